@@ -1,0 +1,36 @@
+# libconvoke.so and libconvoke.a, from one set of objects.
+file(GLOB_RECURSE convoke_sources CONFIGURE_DEPENDS lib/*.cpp bindings/c/*.cpp)
+set(convoke_libraries Threads::Threads OpenSSL::Crypto PkgConfig::HIGHWAY ${CMAKE_DL_LIBS})
+
+# What code needs in order to include the library's private headers.
+add_library(convoke_headers INTERFACE)
+target_include_directories(convoke_headers INTERFACE lib bindings/c)
+target_include_directories(convoke_headers SYSTEM INTERFACE ${ASIO_INCLUDE_DIR} ${FMT_INCLUDE_DIR}
+                           ${HIREDIS_INCLUDE_DIR})
+target_compile_definitions(convoke_headers INTERFACE ASIO_STANDALONE ASIO_NO_DEPRECATED)
+target_link_libraries(convoke_headers INTERFACE ${convoke_libraries})
+
+add_library(convoke_objects OBJECT ${convoke_sources})
+target_link_libraries(convoke_objects PRIVATE convoke_headers)
+
+add_library(convoke SHARED $<TARGET_OBJECTS:convoke_objects>)
+add_library(convoke_static STATIC $<TARGET_OBJECTS:convoke_objects>)
+foreach(target convoke convoke_static)
+  add_library(Convoke::${target} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME convoke)
+  target_link_libraries(${target} PRIVATE ${convoke_libraries})
+  target_include_directories(${target} INTERFACE
+                             $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/bindings/c>
+                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+endforeach()
+
+set(convoke_version_script ${PROJECT_SOURCE_DIR}/bindings/c/convoke.map)
+set_target_properties(convoke PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1
+                      LINK_DEPENDS ${convoke_version_script})
+# nodelete: the library's threads and fork handlers must outlive a dlclose.
+target_link_options(convoke PRIVATE LINKER:--version-script=${convoke_version_script}
+                    LINKER:-z,nodelete)
+
+# The tool and the unit tests reach behind the C ABI.
+add_library(convoke_internals INTERFACE)
+target_link_libraries(convoke_internals INTERFACE convoke_static convoke_headers)

@@ -1,0 +1,37 @@
+// The table of algorithms.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "algorithms/schedule.hpp"
+#include "base/call.hpp"
+
+namespace convoke {
+
+// Where a rank stands in a call.
+struct Position {
+  int rank = 0;
+  int size = 1;
+  int root = 0;
+};
+
+// One way to run one operation. Algorithms of one family share a name across operations.
+struct Algorithm {
+  std::string_view name;
+  Operation operation;
+  Schedule (*schedule)(Position);
+  // Each result is one left fold over the raw inputs of ranks 0, 1, 2 and so on, which `exact` mode
+  // and operators that do not commute need. True of every algorithm that does not reduce.
+  bool in_rank_order;
+};
+
+std::span<const Algorithm> all_algorithms();
+
+// Null if the operation has none by that name.
+const Algorithm* find_algorithm(Operation operation, std::string_view name);
+
+// Each family's name, once.
+std::span<const std::string_view> algorithm_names();
+
+}  // namespace convoke

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+
+namespace convoke {
+
+using Clock = std::chrono::steady_clock;
+using Duration = Clock::duration;
+using Time = Clock::time_point;
+
+inline constexpr Duration kForever = Duration::max();
+inline constexpr Time kNever = Time::max();
+
+// start + span, which saturates at kNever.
+constexpr Time after(Time start, Duration span) {
+  return span >= kNever - start ? kNever : start + span;
+}
+
+// "250 ms", "1.5 s", "600 s".
+std::string describe(Duration span);
+
+}  // namespace convoke

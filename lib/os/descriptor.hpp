@@ -1,0 +1,51 @@
+// File descriptors that a forked child does not keep. Otherwise a child would hold its dead
+// parent's sockets open, and the peers would take the parent for alive.
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+namespace convoke::os {
+
+// While this lives, a forked child finds /dev/null in the descriptor's place. It must end before
+// the descriptor is closed. Use it for descriptors that something else owns, such as Asio.
+class HiddenFromChildren {
+ public:
+  HiddenFromChildren() = default;
+  explicit HiddenFromChildren(int fd);
+  HiddenFromChildren(HiddenFromChildren&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  HiddenFromChildren& operator=(HiddenFromChildren other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~HiddenFromChildren();
+
+  int fd() const { return fd_; }
+
+ private:
+  int fd_ = -1;
+};
+
+// Owns a descriptor, which is hidden from children.
+class Descriptor {
+ public:
+  Descriptor() = default;
+  explicit Descriptor(int fd) : hidden_(fd) {}
+  Descriptor(Descriptor&&) noexcept = default;
+  Descriptor& operator=(Descriptor other) noexcept {
+    std::swap(hidden_, other.hidden_);
+    return *this;
+  }
+  ~Descriptor();
+
+  int get() const { return hidden_.fd(); }
+  explicit operator bool() const { return get() >= 0; }
+
+ private:
+  HiddenFromChildren hidden_;
+};
+
+// Differs between a process and its forked children, which lack its threads and descriptors.
+uint32_t fork_generation();
+
+}  // namespace convoke::os

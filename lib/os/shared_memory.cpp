@@ -1,0 +1,93 @@
+#include "os/shared_memory.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "base/error.hpp"
+
+namespace convoke::os {
+namespace {
+
+// A message with room for some bytes and one descriptor.
+struct DescriptorMessage {
+  explicit DescriptorMessage(size_t size) : part{bytes, size} {
+    header.msg_iov = &part;
+    header.msg_iovlen = 1;
+    header.msg_control = control;
+    header.msg_controllen = sizeof control;
+  }
+
+  char bytes[256] = {};
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
+  iovec part;
+  msghdr header = {};
+};
+
+}  // namespace
+
+Descriptor create_segment(size_t bytes) {
+  Descriptor segment(::memfd_create("convoke", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  // The seal spares readers a SIGBUS from a segment that shrinks.
+  if (!segment || ::ftruncate(segment.get(), static_cast<off_t>(bytes)) != 0 ||
+      ::fcntl(segment.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0) {
+    fail_with_errno("create a shared segment");
+  }
+  return segment;
+}
+
+Mapping::~Mapping() {
+  if (data_ != nullptr) ::munmap(data_, size_);
+}
+
+Mapping Mapping::of_segment(const Descriptor& segment, Access access) {
+  struct stat status = {};
+  if (::fstat(segment.get(), &status) != 0) fail_with_errno("read a shared segment's size");
+  const auto size = static_cast<size_t>(status.st_size);
+  const int protection = access == Access::read ? PROT_READ : PROT_READ | PROT_WRITE;
+  void* data = ::mmap(nullptr, size, protection, MAP_SHARED, segment.get(), 0);
+  if (data == MAP_FAILED) fail_with_errno("map a shared segment");
+  ::madvise(data, size, MADV_DONTFORK);
+  return {data, size};
+}
+
+Mapping Mapping::anonymous(size_t bytes) {
+  void* data = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (data == MAP_FAILED) fail_with_errno(text("allocate {} bytes", bytes));
+  ::madvise(data, bytes, MADV_HUGEPAGE);
+  return {data, bytes};
+}
+
+bool send_descriptor(int socket, const Descriptor& descriptor) {
+  DescriptorMessage message(1);
+  cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
+  rights->cmsg_level = SOL_SOCKET;
+  rights->cmsg_type = SCM_RIGHTS;
+  rights->cmsg_len = CMSG_LEN(sizeof(int));
+  const int fd = descriptor.get();
+  std::memcpy(CMSG_DATA(rights), &fd, sizeof fd);
+  return ::sendmsg(socket, &message.header, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
+}
+
+ReceivedDescriptor receive_descriptor(int socket) {
+  DescriptorMessage message(sizeof DescriptorMessage::bytes);
+  const ssize_t size = ::recvmsg(socket, &message.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+  if (size <= 0) return {.closed = size == 0 || (errno != EAGAIN && errno != EINTR)};
+
+  const cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
+  if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS) {
+    if ((message.header.msg_flags & MSG_CTRUNC) == 0) return {};
+    errno = EMFILE;
+    fail_with_errno("receive a shared segment");
+  }
+  int fd = -1;
+  std::memcpy(&fd, CMSG_DATA(rights), sizeof fd);
+  return {.descriptor = Descriptor(fd)};
+}
+
+}  // namespace convoke::os

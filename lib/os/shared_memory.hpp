@@ -1,0 +1,56 @@
+// Memory that is shared by passing its descriptor, so that it has no name to leak.
+#pragma once
+
+#include <cstddef>
+#include <utility>
+
+#include "os/descriptor.hpp"
+
+namespace convoke::os {
+
+// A zeroed segment whose size is sealed, and whose pages exist only once they are touched.
+Descriptor create_segment(size_t bytes);
+
+// Owns mapped pages.
+class Mapping {
+ public:
+  enum class Access { read, read_write };
+
+  Mapping() = default;
+  Mapping(Mapping&& other) noexcept
+      : data_(std::exchange(other.data_, nullptr)), size_(std::exchange(other.size_, 0)) {}
+  Mapping& operator=(Mapping other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+    return *this;
+  }
+  ~Mapping();
+
+  // A whole segment. Forked children do not inherit it.
+  static Mapping of_segment(const Descriptor& segment, Access access);
+
+  // Zeroed memory of this process, in huge pages where it is large enough.
+  static Mapping anonymous(size_t bytes);
+
+  std::byte* data() const { return data_; }
+  size_t size() const { return size_; }
+
+ private:
+  Mapping(void* data, size_t size) : data_(static_cast<std::byte*>(data)), size_(size) {}
+
+  std::byte* data_ = nullptr;
+  size_t size_ = 0;
+};
+
+// Sends one byte with the descriptor over a Unix socket, without blocking. Sets errno if false.
+bool send_descriptor(int socket, const Descriptor& descriptor);
+
+struct ReceivedDescriptor {
+  bool closed = false;    // the peer has gone, and all that it sent has been read
+  Descriptor descriptor;  // empty if none came
+};
+
+// Reads and drops some waiting bytes, without blocking, and keeps a descriptor that came with them.
+ReceivedDescriptor receive_descriptor(int socket);
+
+}  // namespace convoke::os

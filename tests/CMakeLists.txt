@@ -1,0 +1,23 @@
+find_package(Catch2 REQUIRED)
+
+# Test code is left unoptimised, which makes it several times quicker to compile.
+add_compile_options(-O0)
+
+add_library(convoke_catch STATIC support/catch_main.cpp)
+target_include_directories(convoke_catch PUBLIC .)
+target_link_libraries(convoke_catch PUBLIC Catch2::Catch2)
+
+# Makes this folder's *.cpp one Catch2 program, test_NAME, and one CTest test, NAME.
+function(convoke_add_suite name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(test_${name} ${sources})
+  target_link_libraries(test_${name} PRIVATE convoke_catch convoke_internals)
+  add_test(NAME ${name} COMMAND test_${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+endfunction()
+
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite ${suites})
+  cmake_path(GET suite PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()
