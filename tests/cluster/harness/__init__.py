@@ -1,0 +1,53 @@
+"""Runs jobs of real processes on clusters made of network namespaces.
+
+    from harness import ClusterTest, main, program
+
+    class Example(ClusterTest):
+        def test_two_hosts(self):
+            a, b = self.cluster.add_hosts(2)
+            self.cluster.launch([program("collectives")], [a, a, b]).check()
+
+    if __name__ == "__main__":
+        main()
+
+One convoke_add_cluster_test line in CMakeLists.txt hands such a file to CTest.
+"""
+
+import os
+import unittest
+
+from .cluster import Cluster, Network
+from .host import Host, Traffic
+from .process import Job, Process
+from .sandbox import main
+
+__all__ = [
+    "SOAK",
+    "Cluster",
+    "ClusterTest",
+    "Host",
+    "Job",
+    "Network",
+    "Process",
+    "Traffic",
+    "main",
+    "program",
+]
+
+SOAK = os.environ.get("SOAK") == "1"
+
+
+def program(target: str) -> str:
+    """The path of an executable that the test's line in CMakeLists.txt lists under PROGRAMS."""
+    path = os.environ.get(f"PROGRAM_{target}")
+    if path is None:
+        raise RuntimeError(f"run this test through CTest, or set PROGRAM_{target} to that program")
+    return path
+
+
+class ClusterTest(unittest.TestCase):
+    """Gives each test an empty cluster, and afterwards ends all that ran on it."""
+
+    def setUp(self) -> None:
+        self.cluster = Cluster()
+        self.addCleanup(self.cluster.close)
