@@ -12,3 +12,7 @@ set_target_properties(convoke_tool PROPERTIES OUTPUT_NAME convoke
 
 # Optimising the two large header-only libraries would triple their compile time, for no gain.
 set_source_files_properties(convoke/main.cpp convoke/json.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+# Never built: it tells clang-tidy how to read the part of the timing loop that needs no peer.
+add_library(compare_loop OBJECT EXCLUDE_FROM_ALL compare/loop/loop.cpp compare/loop/convoke.cpp)
+target_link_libraries(compare_loop PRIVATE convoke)

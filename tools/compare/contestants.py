@@ -1,0 +1,100 @@
+"""How each contestant is started, with its best settings for the case, on loopback alone."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from . import builds
+from .cases import Case
+
+CONVOKE = "convoke"
+BASELINE = "baseline"
+
+
+@dataclass(frozen=True)
+class Launch:
+    launcher: list[str]
+    program: Path
+    environment: dict[str, str]
+
+    def command(self, case: Case) -> list[str]:
+        # Each rank is confined by itself, because a launcher may widen the mask that it inherits.
+        cpus = case.shared_cores and ",".join(map(str, one_cpu_per_core()[: case.shared_cores]))
+        return [*self.launcher, *(["taskset", "-c", cpus] if cpus else []), str(self.program)]
+
+
+def one_cpu_per_core() -> list[int]:
+    cores: dict[str, int] = {}
+    for cpu in sorted(os.sched_getaffinity(0)):
+        siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
+        cores.setdefault(siblings.read_text() if siblings.exists() else str(cpu), cpu)
+    return list(cores.values())
+
+
+def convoke_run(case: Case, bind: bool) -> list[str]:
+    tool = builds.RELEASE / "bin" / "convoke"
+    return [str(tool), "run", "-n", str(case.ranks), *([] if bind else ["--no-bind"]), "--"]
+
+
+def convoke(case: Case, name: str = CONVOKE, lib: Path = builds.RELEASE) -> Launch:
+    launcher = convoke_run(case, bind=not case.shared_cores)
+    return Launch(launcher, builds.convoke_loop(name, lib), {"CONVOKE_TRANSPORTS": case.transport})
+
+
+def baseline(path_or_revision: str, case: Case) -> Launch:
+    return convoke(case, BASELINE, builds.baseline_library(path_or_revision))
+
+
+def ucx_environment(case: Case) -> dict[str, str]:
+    return {
+        "UCX_TLS": "self,tcp" if case.transport == "tcp" else "self,sm",
+        "UCX_NET_DEVICES": "lo",
+    }
+
+
+def open_mpi(case: Case, pml: str, ucc: bool = False) -> Launch:
+    parameters = {
+        "pml": pml,
+        "btl": "self,tcp" if case.transport == "tcp" else "self,sm",
+        "btl_tcp_if_include": "lo",
+        "coll_ucc_enable": str(int(ucc)),
+        "coll_ucc_priority": "100",
+        "pml_ucx_tls": "any",
+        "pml_ucx_devices": "any",
+        "mpi_yield_when_idle": "1" if case.shared_cores else "0",
+    }
+    launcher = [str(builds.mpi_prefix("openmpi") / "bin" / "mpiexec"), "-n", str(case.ranks)]
+    launcher += ["--allow-run-as-root", "--oversubscribe"]
+    launcher += ["--bind-to", "none" if case.shared_cores else "core"]
+    for name, value in parameters.items():
+        launcher += ["--mca", name, value]
+    return Launch(launcher, builds.mpi_loop("openmpi"), ucx_environment(case))
+
+
+def mpich(case: Case) -> Launch:
+    launcher = [str(builds.mpi_prefix("mpich") / "bin" / "mpiexec"), "-n", str(case.ranks)]
+    launcher += ["-launcher", "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1"]
+    launcher += ["-bind-to", "none" if case.shared_cores else "core"]
+    environment = ucx_environment(case) | {
+        "MPIR_CVAR_CH4_NETMOD": "ucx",
+        "MPIR_CVAR_NOLOCAL": "1" if case.transport == "tcp" else "0",
+    }
+    return Launch(launcher, builds.mpi_loop("mpich"), environment)
+
+
+def gloo(case: Case) -> Launch:
+    """Always on TCP, having no shared-memory path. Unbound, having two threads a rank."""
+    return Launch(convoke_run(case, bind=False), builds.gloo_loop(), {})
+
+
+Contestant = Callable[[Case], Launch]
+
+PEERS: dict[str, Contestant] = {
+    "ompi-ob1": partial(open_mpi, pml="ob1"),
+    "ompi-ucx": partial(open_mpi, pml="ucx"),
+    "ucc": partial(open_mpi, pml="ucx", ucc=True),
+    "mpich": mpich,
+    "gloo": gloo,
+}

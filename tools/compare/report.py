@@ -1,0 +1,77 @@
+"""A race's results, as a table or as JSON."""
+
+from statistics import geometric_mean
+
+from .cases import describe_size
+from .contestants import BASELINE
+from .race import Race
+
+JSON_FORMAT_VERSION = 1
+
+
+def describe_time(microseconds: float) -> str:
+    decimals = 2 if microseconds < 10 else 1 if microseconds < 1000 else 0
+    return f"{microseconds:,.{decimals}f}"
+
+
+def against_goal(speed_up: float, goal: float | None) -> str:
+    verdict = f" (goal {goal}x: {'met' if speed_up >= goal else 'MISSED'})" if goal else ""
+    return f"{speed_up:.2f}x{verdict}"
+
+
+def summarise(
+    speed_ups: dict[int, float], mean_goal: float | None, worst_goal: float | None
+) -> str:
+    worst = min(speed_ups, key=lambda size: speed_ups[size])
+    return (
+        f"geometric mean {against_goal(geometric_mean(speed_ups.values()), mean_goal)}; "
+        f"worst, at {describe_size(worst)}, {against_goal(speed_ups[worst], worst_goal)}"
+    )
+
+
+def as_table(race: Race) -> str:
+    rows = [["us a call", *map(describe_size, race.sizes)]]
+    for name in race.rounds:
+        rows.append([name, *(describe_time(race.time(name, size)) for size in race.sizes)])
+    notes = []
+    if over_peers := race.speed_ups():
+        rows.append(["fastest peer", *map(race.fastest_peer, race.sizes)])
+        rows.append(["speed-up", *(f"{ratio:.2f}x" for ratio in over_peers.values())])
+        goals = race.case.mean_goal, race.case.worst_goal
+        notes.append(f"Over the fastest peer: {summarise(over_peers, *goals)}")
+    if over_baseline := race.speed_ups(BASELINE):
+        rows.append(["over baseline", *(f"{ratio:.2f}x" for ratio in over_baseline.values())])
+        notes.append(f"Over the baseline: {summarise(over_baseline, None, None)}")
+    notes += [f"Dropped {name} after the first round: {why}" for name, why in race.hopeless.items()]
+    notes += [f"FAILED: {name} {why}" for name, why in race.failed.items()]
+
+    lines = [f"{label:<14}" + "".join(f"{cell:>12}" for cell in cells) for label, *cells in rows]
+    return "\n".join([race.case.title, *lines, *notes, ""])
+
+
+def speed_ups_as_json(speed_ups: dict[int, float]) -> dict[str, object] | None:
+    ratios = list(speed_ups.values())
+    if not ratios:
+        return None
+    return {"by_size": ratios, "mean": geometric_mean(ratios), "worst": min(ratios)}
+
+
+def as_json(race: Race) -> dict[str, object]:
+    return {
+        "case": race.case.name,
+        "ranks": race.case.ranks,
+        "transport": race.case.transport,
+        "goals": {"mean": race.case.mean_goal, "worst": race.case.worst_goal},
+        "bytes": race.sizes,
+        "contestants": {
+            name: {
+                "median_us": [race.time(name, size) for size in race.sizes],
+                "rounds_us": [list(times.values()) for times in rounds],
+            }
+            for name, rounds in race.rounds.items()
+        },
+        "speed_up": speed_ups_as_json(race.speed_ups()),
+        "over_baseline": speed_ups_as_json(race.speed_ups(BASELINE)),
+        "hopeless": race.hopeless,
+        "failed": race.failed,
+    }
