@@ -1,0 +1,40 @@
+# shellcheck shell=bash disable=SC2034
+# The Debian packages that each command needs, and their installation.
+
+build_packages=(g++ cmake ninja-build ccache pkg-config libasio-dev libhwy-dev libfmt-dev
+  libssl-dev libhiredis-dev libcli11-dev nlohmann-json3-dev)
+test_packages=(catch2 redis-server iproute2 nftables python3 libseccomp-dev binutils util-linux)
+full_test_packages=()
+lint_packages=(git clang-format clang-tidy shellcheck python3 python3-venv)
+compare_packages=(git python3 util-linux libgloo-dev)
+
+as_root() {
+  if [[ $EUID -eq 0 ]]; then
+    "$@"
+  elif command -v sudo >/dev/null; then
+    sudo "$@"
+  else
+    die "there is no sudo here, so run this as root: $*"
+  fi
+}
+
+is_installed() {
+  dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null | grep -qx installed
+}
+
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    say "There is no apt here. If a step fails, install your system's equivalents of: $*"
+    return
+  fi
+  local package missing=()
+  for package in "$@"; do
+    is_installed "$package" || missing+=("$package")
+  done
+  [[ ${#missing[@]} -gt 0 ]] || return 0
+
+  say "Installing ${missing[*]}"
+  as_root apt-get update -qq >&2 || say "Going on with the package lists that are here"
+  as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
+}
