@@ -4,17 +4,12 @@
 #include <span>
 #include <string_view>
 
+#include "algorithms/position.hpp"
 #include "algorithms/schedule.hpp"
+#include "algorithms/work.hpp"
 #include "base/call.hpp"
 
 namespace convoke {
-
-// Where a rank stands in a call.
-struct Position {
-  int rank = 0;
-  int size = 1;
-  int root = 0;
-};
 
 // One way to run one operation. Algorithms of one family share a name across operations.
 struct Algorithm {
@@ -24,8 +19,10 @@ struct Algorithm {
   // Each result is one left fold over the raw inputs of ranks 0, 1, 2 and so on, which `exact` mode
   // and operators that do not commute need. True of every algorithm that does not reduce.
   bool in_rank_order;
+  Work (*work)(int size);
 };
 
+// Of two algorithms that cost the same, the earlier is chosen.
 std::span<const Algorithm> all_algorithms();
 
 // Null if the operation has none by that name.

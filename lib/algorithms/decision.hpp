@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "algorithms/algorithm.hpp"
+#include "algorithms/work.hpp"
 
 namespace convoke {
 
@@ -44,8 +45,14 @@ class DecisionTable {
     const Algorithm* algorithm;
   };
 
-  std::array<std::array<std::vector<Range>, 2>, kScheduledOperations> ranges_;
+  std::vector<Range> plan(Operation operation, bool in_rank_order,
+                          std::string_view preferred) const;
+
+  int size_;
+  Prices prices_;
+  size_t ideal_tile_bytes_;  // for an algorithm that needs little scratch
   size_t largest_tile_bytes_;
+  std::array<std::array<std::vector<Range>, 2>, kScheduledOperations> ranges_;
 };
 
 }  // namespace convoke

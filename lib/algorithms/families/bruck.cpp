@@ -1,0 +1,67 @@
+// Bruck, Ho, Kipnis, Upfal and Weathersby, "Efficient Algorithms for All-to-All Communications in
+// Multiport Message-Passing Systems" (1997). Blocks go by their indices, so nothing is rotated.
+#include <algorithm>
+#include <array>
+
+#include "algorithms/families/phases.hpp"
+
+namespace convoke {
+namespace {
+
+// The paper's concatenation: each round doubles what a rank holds.
+void allgather(Schedule& s, Position at) {
+  std::vector<int> skips;
+  for (int skip = 1; skip < at.size; skip *= 2) skips.push_back(skip);
+  skips.push_back(at.size);
+  allgather_by_skips(s, at, skips);
+}
+
+// The paper's index operation: held[i] has i ranks to go in all, and makes a hop for each bit of i.
+Schedule alltoall(Position at) {
+  Schedule s(at.size);
+  std::vector<Block> held(at.size);
+  for (int i = 0; i < at.size; ++i) held[i] = input(at.ahead(i));
+
+  for (int hop = 1; hop < at.size; hop *= 2) {
+    for (int i = hop; i < at.size; ++i) {
+      if ((i & hop) != 0) s.send(held[i], at.ahead(hop));
+    }
+    s.next_stage();
+    for (int i = hop; i < at.size; ++i) {
+      if ((i & hop) == 0) continue;
+      held[i] = s.scratch(at.rank);
+      s.receive(held[i], at.behind(hop));
+    }
+  }
+  // In place, an earlier write could replace a block that has not left yet.
+  for (int i = 0; i < at.size; ++i) s.copy(output(at.behind(i)), held[i]);
+  return s;
+}
+
+Work alltoall_work(int size) {
+  const int64_t rounds = ceil_log2(size);
+  int64_t hops = 0;  // the bits that are set in 0 to size - 1
+  for (int64_t hop = 1; hop < size; hop *= 2) {
+    hops += size / (2 * hop) * hop + std::max<int64_t>(size % (2 * hop) - hop, 0);
+  }
+  return {.rounds = rounds,
+          .exchanges = rounds,
+          .sent = hops,
+          .received = hops,
+          .staged = hops,
+          .tiles_held = hops + size * rounds};
+}
+
+}  // namespace
+
+std::span<const Algorithm> bruck_family() {
+  constexpr std::string_view kName = "bruck";
+  static constexpr auto kFamily = std::to_array<Algorithm>({
+      {kName, Operation::allgather, allgather_by<allgather>, true, allgather_by_skips_work},
+      {kName, Operation::allgatherv, allgather_by<allgather>, true, allgather_by_skips_work},
+      {kName, Operation::alltoall, alltoall, true, alltoall_work},
+  });
+  return kFamily;
+}
+
+}  // namespace convoke

@@ -1,0 +1,98 @@
+// Ranks combine whole buffers over distances that double.
+#include <array>
+
+#include "algorithms/algorithm.hpp"
+
+namespace convoke {
+namespace {
+
+// Thakur, Rabenseifner and Gropp, "Optimization of Collective Communication Operations in MPICH"
+// (2005). A power of two of the ranks form a hypercube. Each of the rest is the guest of one of
+// them, which takes its input first and gives it the result last.
+Schedule allreduce(Position at) {
+  const int cube = 1 << floor_log2(at.size);
+  const bool is_guest = at.rank >= cube;
+  const bool is_host = at.rank + cube < at.size;
+
+  Schedule s;
+  Block partial = input(0);
+  if (at.size > cube) {
+    if (is_guest) s.send(partial, at.rank - cube);
+    s.next_stage();
+    if (is_host) {
+      partial = s.scratch(0);
+      s.reduce(partial, {input(0), from(at.rank + cube)});
+    }
+  }
+
+  for (int distance = 1; distance < cube; distance *= 2) {
+    const int partner = at.rank ^ distance;
+    if (!is_guest) s.send(partial, partner);
+    s.next_stage();
+    if (is_guest) continue;
+    // Both put the lower rank's operand first, and so get the same bits.
+    const auto pair = at.rank < partner ? std::vector{partial, from(partner)}
+                                        : std::vector{from(partner), partial};
+    if (2 * distance == cube) {
+      s.finish(output(0), pair);
+    } else {
+      partial = s.scratch(0);
+      s.reduce(partial, pair);
+    }
+  }
+  if (at.size == 1) s.finish(output(0), {partial});
+
+  if (at.size > cube) {
+    if (is_host) s.send(output(0), at.rank + cube);
+    s.next_stage();
+    if (is_guest) s.receive(output(0), at.rank - cube);
+  }
+  return s;
+}
+
+// Hillis and Steele, "Data Parallel Algorithms" (1986). After the round of distance d, a partial
+// result covers the 2d ranks that end with its own.
+Schedule scan(Position at) {
+  Schedule s;
+  Block partial = input(0);
+  for (int distance = 1; distance < at.size; distance *= 2) {
+    if (at.rank + distance < at.size) s.send(partial, at.rank + distance);
+    s.next_stage();
+    if (at.rank < distance) continue;
+    const Block wider = s.scratch(0);
+    s.reduce(wider, {from(at.rank - distance), partial});
+    partial = wider;
+  }
+  // A step of its own, because later ranks need the partial result undivided.
+  s.finish(output(0), {partial});
+  return s;
+}
+
+Work doubling_work(int rounds, int staged) {
+  return {.rounds = rounds,
+          .exchanges = rounds,
+          .sent = rounds,
+          .received = rounds,
+          .staged = staged,
+          .tiles_held = 2 * rounds + 1};
+}
+
+Work allreduce_work(int size) {
+  const int rounds = floor_log2(size) + (size > 1 << floor_log2(size) ? 2 : 0);
+  return doubling_work(rounds, ceil_log2(size) - 1);
+}
+
+Work scan_work(int size) { return doubling_work(ceil_log2(size), ceil_log2(size)); }
+
+}  // namespace
+
+std::span<const Algorithm> recursive_doubling_family() {
+  constexpr std::string_view kName = "recursive_doubling";
+  static constexpr auto kFamily = std::to_array<Algorithm>({
+      {kName, Operation::allreduce, allreduce, false, allreduce_work},
+      {kName, Operation::scan, scan, false, scan_work},
+  });
+  return kFamily;
+}
+
+}  // namespace convoke

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <vector>
+
+namespace convoke {
+
+// Where a rank stands in a call.
+struct Position {
+  // The ranks stand in a circle. A distance is from 0 to `size`.
+  int ahead(int distance) const { return (rank + distance) % size; }
+  int behind(int distance) const { return (rank + size - distance) % size; }
+
+  // Trees number their nodes around the circle, from 0 at the root.
+  int node() const { return behind(root); }
+  int rank_of(int node) const { return (root + node) % size; }
+  bool is_root() const { return rank == root; }
+
+  // Each rank starts with its own neighbour, so that they do not all turn to rank 0 at once.
+  std::vector<int> others() const {
+    std::vector<int> ranks;
+    ranks.reserve(size - 1);
+    for (int distance = 1; distance < size; ++distance) ranks.push_back(ahead(distance));
+    return ranks;
+  }
+
+  // In `size` rounds each rank meets every rank once, itself included, and is its partner's
+  // partner.
+  int partner(int round) const { return (round + size - rank) % size; }
+
+  int rank = 0;
+  int size = 1;
+  int root = 0;
+};
+
+}  // namespace convoke
