@@ -1,0 +1,68 @@
+#include "os/local_socket.hpp"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <cerrno>
+
+#include "base/error.hpp"
+
+namespace convoke::os {
+namespace {
+
+struct LocalAddress {
+  explicit LocalAddress(std::string_view name) {
+    const size_t length = name.copy(address.sun_path + 1, kLongestLocalName);
+    size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + length);
+  }
+
+  const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&address); }
+
+  sockaddr_un address = {.sun_family = AF_UNIX};
+  socklen_t size;
+};
+
+Descriptor open_socket(int type) {
+  return Descriptor(::socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+}
+
+// Each type of socket has its own names, so a listener and a beacon can share one.
+Descriptor open_named_socket(int type, std::string_view name) {
+  const LocalAddress address(name);
+  Descriptor socket = open_socket(type);
+  if (!socket || ::bind(socket.get(), address.get(), address.size) != 0) {
+    fail_with_errno("open a Unix socket");
+  }
+  return socket;
+}
+
+}  // namespace
+
+Descriptor listen_locally(std::string_view name) {
+  Descriptor socket = open_named_socket(SOCK_STREAM, name);
+  if (::listen(socket.get(), SOMAXCONN) != 0) fail_with_errno("listen on a Unix socket");
+  return socket;
+}
+
+Descriptor connect_locally(std::string_view name) {
+  const LocalAddress address(name);
+  Descriptor socket = open_socket(SOCK_STREAM);
+  if (socket && ::connect(socket.get(), address.get(), address.size) == 0) return socket;
+  const int code = errno;
+  socket = {};
+  errno = code;
+  return {};
+}
+
+Descriptor light_beacon(std::string_view name) { return open_named_socket(SOCK_DGRAM, name); }
+
+BeaconFinder::BeaconFinder() : socket_(open_socket(SOCK_DGRAM)) {}
+
+// Connecting a datagram socket only looks the name up, and can be repeated.
+BeaconFinder::Sighting BeaconFinder::look_for(std::string_view name) const {
+  const LocalAddress address(name);
+  if (::connect(socket_.get(), address.get(), address.size) == 0) return Sighting::present;
+  return errno == ECONNREFUSED ? Sighting::absent : Sighting::unknown;
+}
+
+}  // namespace convoke::os

@@ -1,0 +1,110 @@
+#include "rendezvous/network/address_book.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include "base/text.hpp"
+#include "os/local_socket.hpp"
+
+namespace convoke::network {
+
+using Sighting = os::BeaconFinder::Sighting;
+
+std::string describe(const Route& route) {
+  if (const auto* endpoint = std::get_if<Endpoint>(&route)) return endpoint->to_string();
+  if (const auto* name = std::get_if<AdvertisedAddress>(&route)) {
+    return text("{}:{}", name->host, name->port);
+  }
+  return "its Unix socket";
+}
+
+AddressBook::AddressBook(std::vector<Card> cards, std::vector<InterfaceAddress> own_interfaces)
+    : own_interfaces_(std::move(own_interfaces)) {
+  const os::BeaconFinder finder;
+  entries_.reserve(cards.size());
+  for (Card& card : cards) {
+    const bool shares_host = finder.look_for(card.local_name) == Sighting::present;
+    entries_.push_back({std::move(card), shares_host});
+  }
+}
+
+std::vector<Route> AddressBook::tcp_routes(MemberId member) const {
+  const Entry& entry = entries_[member];
+  std::vector<Route> routes;
+  std::set<Endpoint> listed;
+  const auto add = [&](const Endpoint& endpoint) {
+    if (listed.insert(endpoint).second) routes.emplace_back(endpoint);
+  };
+  const auto add_advertised = [&] {
+    for (const AdvertisedAddress& advertised : entry.card.advertised) {
+      if (const auto literal = IpAddress::parse(advertised.host)) {
+        add({*literal, advertised.port});
+      } else {
+        routes.emplace_back(advertised);
+      }
+    }
+  };
+
+  for (const Endpoint& endpoint : entry.proven) add(endpoint);
+  const std::vector<IpAddress> addresses = ranked_addresses(entry);
+  for (const IpAddress& address : addresses) {
+    if (entry.shares_host || working_addresses_.contains(address)) add({address, entry.card.port});
+  }
+  add_advertised();
+  for (const IpAddress& address : addresses) add({address, entry.card.port});
+  return routes;
+}
+
+std::vector<IpAddress> AddressBook::ranked_addresses(const Entry& entry) const {
+  std::vector<IpAddress> addresses = entry.card.addresses;
+
+  // An address that this host also holds, such as docker0's, leads only to this host. If the member
+  // has no other, it may be here after all, behind a sandbox that hides Unix sockets.
+  const auto own = [&](const IpAddress& address) { return is_own(address); };
+  if (!entry.shares_host && !std::ranges::all_of(addresses, own)) std::erase_if(addresses, own);
+
+  const auto merit = [&](const IpAddress& address) {
+    const bool same_subnet = std::ranges::any_of(
+        own_interfaces_, [&](const InterfaceAddress& own) { return own.subnet_holds(address); });
+    return std::tuple(entry.shares_host && address.is_loopback(), same_subnet,
+                      address == entry.card.toward_store);
+  };
+  std::ranges::stable_sort(addresses, std::greater(), merit);
+  return addresses;
+}
+
+bool AddressBook::is_own(const IpAddress& address) const {
+  return address.is_loopback() ||
+         std::ranges::count(own_interfaces_, address, &InterfaceAddress::address) != 0;
+}
+
+void AddressBook::note_reached(MemberId member, const Route& route) {
+  Entry& entry = entries_[member];
+  if (const auto* endpoint = std::get_if<Endpoint>(&route)) {
+    std::erase(entry.proven, *endpoint);
+    entry.proven.insert(entry.proven.begin(), *endpoint);
+    working_addresses_.insert(endpoint->address);
+  } else {
+    entry.shares_host = true;
+  }
+}
+
+bool AddressBook::is_proven(MemberId member, const Route& route) const {
+  const Entry& entry = entries_[member];
+  if (const auto* endpoint = std::get_if<Endpoint>(&route)) {
+    return std::ranges::count(entry.proven, *endpoint) != 0;
+  }
+  return std::holds_alternative<LocalRoute>(route) && entry.shares_host;
+}
+
+bool AddressBook::has_proven_route(MemberId member) const {
+  return entries_[member].shares_host || !entries_[member].proven.empty();
+}
+
+bool AddressBook::has_left_this_host(MemberId member) const {
+  const Entry& entry = entries_[member];
+  return entry.shares_host &&
+         os::BeaconFinder().look_for(entry.card.local_name) == Sighting::absent;
+}
+
+}  // namespace convoke::network

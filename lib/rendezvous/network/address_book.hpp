@@ -1,0 +1,59 @@
+// What this rank knows about reaching each member: its card, and what has worked so far.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <variant>
+#include <vector>
+
+#include "rendezvous/network/card.hpp"
+#include "rendezvous/network/interfaces.hpp"
+
+namespace convoke::network {
+
+struct LocalRoute {
+  std::string name;
+};
+
+// A way to a member: its Unix socket, an address, or a name that is yet to be resolved.
+using Route = std::variant<LocalRoute, Endpoint, AdvertisedAddress>;
+
+std::string describe(const Route& route);
+
+class AddressBook {
+ public:
+  // Looks for every member's beacon, to learn which of them share this host.
+  AddressBook(std::vector<Card> cards, std::vector<InterfaceAddress> own_interfaces);
+
+  int size() const { return static_cast<int>(entries_.size()); }
+  const Card& card(MemberId member) const { return entries_[member].card; }
+
+  // Best first.
+  std::vector<Route> tcp_routes(MemberId member) const;
+
+  void note_reached(MemberId member, const Route& route);
+  void note_dialled_from(const IpAddress& source) { working_addresses_.insert(source); }
+
+  // Whether the route is known to have led to the member, so that its refusal means death.
+  bool is_proven(MemberId member, const Route& route) const;
+  bool has_proven_route(MemberId member) const;
+
+  // Whether the member's beacon was on this host and no longer is.
+  bool has_left_this_host(MemberId member) const;
+
+ private:
+  struct Entry {
+    Card card;
+    bool shares_host = false;
+    std::vector<Endpoint> proven;  // the latest first
+  };
+
+  bool is_own(const IpAddress& address) const;
+  std::vector<IpAddress> ranked_addresses(const Entry& entry) const;
+
+  std::vector<Entry> entries_;
+  std::vector<InterfaceAddress> own_interfaces_;
+  std::set<IpAddress> working_addresses_;  // of any member, since members share hosts
+};
+
+}  // namespace convoke::network

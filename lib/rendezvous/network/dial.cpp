@@ -1,0 +1,132 @@
+#include "rendezvous/network/dial.hpp"
+
+#include <cerrno>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "os/shared_memory.hpp"
+#include "rendezvous/network/sockets.hpp"
+
+namespace convoke::network {
+
+Dial::Dial(DialContext context, Target target, ConnectionId replaces, Duration timeout,
+           Observer& observer)
+    : context_(context),
+      target_(target),
+      replaces_(replaces),
+      observer_(observer),
+      deadline_(context.loop),
+      pause_(context.loop) {
+  deadline_.in(timeout, [this] { fail(Race::Outcome::lost); });
+  start_race();
+}
+
+bool Dial::both_allow(convoke_transport transport) const {
+  return context_.book.card(context_.identity.self).member.transports.has(transport) &&
+         context_.book.card(target_.member).member.transports.has(transport);
+}
+
+bool Dial::may_use_local_socket() const {
+  return target_.purpose.control || (both_allow(CONVOKE_TRANSPORT_SHM) && segments_pass_);
+}
+
+bool Dial::may_use_tcp() const {
+  return target_.purpose.control || both_allow(CONVOKE_TRANSPORT_TCP);
+}
+
+void Dial::start_race() {
+  std::vector<Route> routes;
+  if (may_use_tcp()) routes = context_.book.tcp_routes(target_.member);
+  if (may_use_local_socket()) {
+    routes.insert(routes.begin(), LocalRoute{context_.book.card(target_.member).local_name});
+  }
+  if (routes.empty()) return pause_.in(Duration::zero(), [this] { fail(Race::Outcome::lost); });
+  race_.emplace(context_, target_, std::move(routes),
+                [this](Race::Outcome outcome) { on_race_ended(outcome); });
+}
+
+void Dial::on_race_ended(Race::Outcome outcome) {
+  if (outcome != Race::Outcome::won) return fail(outcome);
+  Path path = race_->take_path();
+  race_.reset();
+  claim(std::move(path));
+}
+
+void Dial::claim(Path path) {
+  claimed_ = std::make_unique<Path>(std::move(path));
+  if (!claimed_->conversation.say(claimed_->handshake.claim(replaces_))) {
+    return race_again("it closed the connection during the handshake");
+  }
+  if (claimed_->local && !target_.purpose.control && !pass_segment()) return;
+  claimed_->conversation.hear(sizeof(Verdict), [this](auto bytes) { on_verdict(bytes); });
+}
+
+// Arranges another race if it fails.
+bool Dial::pass_segment() {
+  try {
+    const os::Descriptor segment = os::create_segment(1);
+    if (os::send_descriptor(claimed_->conversation.watch().fd(), segment)) return true;
+    // These say that the peer has closed, or that many descriptors are in flight just now.
+    const int code = errno;
+    segments_pass_ = code == EPIPE || code == ECONNRESET || code == ETOOMANYREFS;
+    race_again("cannot pass it a shared segment: " + explain(code));
+  } catch (const Error& error) {
+    segments_pass_ = false;
+    race_again(error.message);
+  }
+  return false;
+}
+
+void Dial::on_verdict(std::string_view bytes) {
+  if (bytes.empty()) return race_again("it closed the connection during the handshake");
+  switch (static_cast<Verdict>(bytes[0])) {
+    case Verdict::accepted:
+      return observer_.on_dialled({target_, claimed_->handshake.id(), claimed_->local,
+                                   std::move(claimed_->conversation.watch())});
+    case Verdict::no_segment:
+      segments_pass_ = false;
+      return race_again("it cannot use a shared segment");
+    default:
+      // The member's own dial is about to arrive and cancel this one, unless it fails after all.
+      return race_again("it has this connection already");
+  }
+}
+
+void Dial::race_again(std::string setback) {
+  log(segments_pass_ ? CONVOKE_LOG_DEBUG : CONVOKE_LOG_INFO, "rank {} dials rank {} again: {}",
+      context_.identity.self, target_.member, setback);
+  claimed_.reset();
+  setback_ = std::move(setback);
+  pause_.in(backoff_.next(), [this] { start_race(); });
+}
+
+void Dial::fail(Race::Outcome outcome) {
+  FailedDial failed = {.other_secret = outcome == Race::Outcome::other_secret};
+  failed.failure.member_gone = outcome == Race::Outcome::member_gone;
+  if (outcome == Race::Outcome::lost) {
+    failed.failure.attempts = describe_attempts();
+  } else {
+    failed.failure.attempts = "tried " + race_->describe_attempts();
+    if (failed.other_secret) failed.failure.attempts += "; give every rank the same CONVOKE_SECRET";
+  }
+  observer_.on_dial_failed(target_, std::move(failed));
+}
+
+std::string Dial::describe_attempts() const {
+  if (claimed_) return "it answered, but did not finish the handshake";
+  std::string description = setback_.empty() ? "" : setback_ + "; ";
+  if (race_) description += text("tried {}; ", race_->describe_attempts());
+  return description + advice();
+}
+
+std::string Dial::advice() const {
+  if (!may_use_tcp()) {
+    return may_use_local_socket() || !segments_pass_
+               ? "shared memory does not reach it, so allow tcp in CONVOKE_TRANSPORTS on both ranks"
+               : "the two ranks allow neither shm nor tcp in common; check CONVOKE_TRANSPORTS";
+  }
+  return "behind a firewall, set CONVOKE_PORTS to ports that are open; behind NAT, set "
+         "CONVOKE_ADVERTISE; if an address is missing, check CONVOKE_INTERFACES";
+}
+
+}  // namespace convoke::network

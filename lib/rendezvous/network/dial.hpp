@@ -1,0 +1,71 @@
+// Gets one connection: races the member's routes, then claims the winner.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "rendezvous/network/race.hpp"
+
+namespace convoke::network {
+
+// A socket whose handshake is over.
+struct Established {
+  Target target;
+  ConnectionId id = 0;
+  bool local = false;
+  Watch watch;
+};
+
+struct FailedDial {
+  DialFailure failure;
+  bool other_secret = false;
+};
+
+class Dial {
+ public:
+  // Each is called from the loop, ends the dial, and must destroy it.
+  class Observer {
+   public:
+    virtual ~Observer() = default;
+    virtual void on_dialled(Established connection) = 0;
+    virtual void on_dial_failed(Target target, FailedDial failed) = 0;
+  };
+
+  // `replaces` is as in DiallerHandshake::claim.
+  Dial(DialContext context, Target target, ConnectionId replaces, Duration timeout,
+       Observer& observer);
+
+  bool has_claim_outstanding() const { return claimed_ != nullptr; }
+
+  // What has been tried so far, and the setting that might help.
+  std::string describe_attempts() const;
+
+ private:
+  bool both_allow(convoke_transport transport) const;
+  bool may_use_local_socket() const;
+  bool may_use_tcp() const;
+  std::string advice() const;
+
+  void start_race();
+  void on_race_ended(Race::Outcome outcome);
+  void claim(Path path);
+  bool pass_segment();
+  void on_verdict(std::string_view bytes);
+  void race_again(std::string setback);
+  void fail(Race::Outcome outcome);
+
+  DialContext context_;
+  Target target_;
+  ConnectionId replaces_;
+  Observer& observer_;
+
+  std::optional<Race> race_;
+  std::unique_ptr<Path> claimed_;
+  std::string setback_;  // why the last claim came to nothing
+  bool segments_pass_ = true;
+  Timer deadline_;
+  Timer pause_;
+  Backoff backoff_;
+};
+
+}  // namespace convoke::network

@@ -1,0 +1,79 @@
+#include "rendezvous/network/interfaces.hpp"
+
+#include <fnmatch.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "base/error.hpp"
+
+namespace convoke::network {
+namespace {
+
+bool is_allowed(const std::string& name, std::span<const std::string> patterns) {
+  bool only_exclusions = true;
+  bool included = false;
+  for (const std::string& pattern : patterns) {
+    const bool excludes = pattern.starts_with('^');
+    const bool matches = ::fnmatch(pattern.c_str() + (excludes ? 1 : 0), name.c_str(), 0) == 0;
+    if (excludes && matches) return false;
+    only_exclusions &= excludes;
+    included |= matches;
+  }
+  return included || only_exclusions;
+}
+
+[[noreturn]] void refuse_patterns(std::span<const InterfaceAddress> interfaces,
+                                  std::span<const std::string> patterns) {
+  std::string given;
+  for (const std::string& pattern : patterns) given += (given.empty() ? "" : ",") + pattern;
+  std::string existing;
+  for (const InterfaceAddress& entry : interfaces) {
+    existing +=
+        text("{}{} ({})", existing.empty() ? "" : ", ", entry.name, entry.address.to_string());
+  }
+  refuse(
+      "CONVOKE_INTERFACES={} matches no interface that is up and has an address; this host has {}",
+      given, existing.empty() ? "none" : existing);
+}
+
+}  // namespace
+
+bool InterfaceAddress::subnet_holds(const IpAddress& other) const {
+  if (address.is_v4() != other.is_v4()) return false;
+  for (size_t i = 0; i < address.bytes.size(); ++i) {
+    if (((address.bytes[i] ^ other.bytes[i]) & netmask.bytes[i]) != 0) return false;
+  }
+  return true;
+}
+
+std::vector<InterfaceAddress> list_interfaces() {
+  ifaddrs* first = nullptr;
+  if (::getifaddrs(&first) != 0) fail_with_errno("list the network interfaces");
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, ::freeifaddrs);
+
+  std::vector<InterfaceAddress> interfaces;
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    const auto address = IpAddress::of(entry->ifa_addr);
+    const auto netmask = IpAddress::of(entry->ifa_netmask);
+    if ((entry->ifa_flags & IFF_UP) == 0 || !address || !netmask) continue;
+    if (!address->needs_scope()) interfaces.push_back({entry->ifa_name, *address, *netmask});
+  }
+  return interfaces;
+}
+
+std::vector<IpAddress> select_addresses(std::span<const InterfaceAddress> interfaces,
+                                        std::span<const std::string> patterns) {
+  std::vector<IpAddress> selected;
+  for (const InterfaceAddress& entry : interfaces) {
+    if (is_allowed(entry.name, patterns) && std::ranges::count(selected, entry.address) == 0) {
+      selected.push_back(entry.address);
+    }
+  }
+  if (selected.empty() && !patterns.empty()) refuse_patterns(interfaces, patterns);
+  return selected;
+}
+
+}  // namespace convoke::network

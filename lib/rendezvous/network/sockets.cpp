@@ -1,0 +1,34 @@
+#include "rendezvous/network/sockets.hpp"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include <cctype>
+#include <cerrno>
+#include <system_error>
+
+namespace convoke::network {
+
+os::Descriptor open_tcp_socket(int family) {
+  os::Descriptor socket(::socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (!socket) return {};
+  set_option(socket.get(), IPPROTO_TCP, TCP_NODELAY, 1);
+  // Diallers need it too: the kernel may give one a port on which another rank is about to listen.
+  set_option(socket.get(), SOL_SOCKET, SO_REUSEADDR, 1);
+  return socket;
+}
+
+void set_option(int socket, int level, int option, int value) {
+  ::setsockopt(socket, level, option, &value, sizeof value);
+}
+
+bool would_block() { return errno == EAGAIN || errno == EINTR; }
+
+std::string explain(int code) {
+  std::string clause = std::generic_category().message(code);
+  clause[0] = static_cast<char>(std::tolower(static_cast<unsigned char>(clause[0])));
+  return code == EMFILE ? clause + ", raise the limit with `ulimit -n`" : clause;
+}
+
+}  // namespace convoke::network

@@ -1,0 +1,22 @@
+// Small helpers around socket calls.
+#pragma once
+
+#include <string>
+
+#include "os/descriptor.hpp"
+
+namespace convoke::network {
+
+// Non-blocking, close-on-exec and without Nagle's delay, as are the sockets that it accepts. On
+// failure it returns nothing and sets errno.
+os::Descriptor open_tcp_socket(int family);
+
+void set_option(int socket, int level, int option, int value);
+
+// Whether the call that has just failed should be repeated once the socket is ready.
+bool would_block();
+
+// An errno value as a lower-case clause.
+std::string explain(int code);
+
+}  // namespace convoke::network
