@@ -1,0 +1,65 @@
+#include "algorithms/checker/checker.hpp"
+
+#include <vector>
+
+#include "algorithms/checker/contract.hpp"
+#include "algorithms/checker/simulation.hpp"
+#include "base/error.hpp"
+
+namespace convoke::checker {
+namespace {
+
+void check_size_and_root(int size, int root) {
+  if (size < 1 || size > kMostRanks)
+    refuse("the checker takes 1 to {} ranks, not {}", kMostRanks, size);
+  if (root < 0 || root >= size) refuse("root {} is not one of {} ranks", root, size);
+}
+
+void check_placements(Scenario scenario, std::span<const Schedule> schedules) {
+  for (const bool in_place : {false, true}) {
+    if (!has_form(scenario.operation, in_place)) continue;
+    scenario.in_place = in_place;
+    try {
+      check(scenario, schedules);
+    } catch (Error& error) {
+      error.message += text(" ({}{})", in_place ? "in place" : "out of place",
+                            scenario.scaled ? ", scaled" : "");
+      throw;
+    }
+  }
+}
+
+}  // namespace
+
+void check(const Scenario& scenario, std::span<const Schedule> schedules) {
+  const int size = static_cast<int>(schedules.size());
+  check_size_and_root(size, scenario.root);
+  const int parts = schedules.front().parts();
+  for (int rank = 0; rank < size; ++rank) {
+    if (schedules[rank].parts() == parts) continue;
+    refuse("rank {} cuts its buffers into {} parts, and rank 0 into {}", rank,
+           schedules[rank].parts(), parts);
+  }
+
+  const Contract contract(scenario, size, parts);
+  contract.check_outcomes(simulate(contract, schedules));
+}
+
+void check(const Algorithm& algorithm, int size, int root) {
+  check_size_and_root(size, root);
+  std::vector<Schedule> schedules;
+  schedules.reserve(size);
+  for (int rank = 0; rank < size; ++rank)
+    schedules.push_back(algorithm.schedule({rank, size, root}));
+
+  Scenario scenario{
+      .operation = algorithm.operation, .root = root, .in_rank_order = algorithm.in_rank_order};
+  check_placements(scenario, schedules);
+  if (!reduces(algorithm.operation)) return;
+
+  for (Schedule& schedule : schedules) schedule = with_scaled_input(schedule);
+  scenario.scaled = true;
+  check_placements(scenario, schedules);
+}
+
+}  // namespace convoke::checker

@@ -1,0 +1,138 @@
+#include "algorithms/decision.hpp"
+
+#include <limits>
+
+#include "support/catch.hpp"
+
+namespace convoke {
+namespace {
+
+using enum Operation;
+
+constexpr uint64_t kKiB = 1024;
+constexpr uint64_t kSmall = 8;
+constexpr uint64_t kLarge = 256 * kKiB * kKiB;
+
+Layout hosts(int count, int ranks_each) {
+  Layout layout;
+  for (int rank = 0; rank < count * ranks_each; ++rank)
+    layout.host_of_rank.push_back(rank / ranks_each);
+  return layout;
+}
+
+Layout crowded(Layout layout) {
+  layout.crowded = true;
+  return layout;
+}
+
+std::string choice(const Layout& layout, Operation operation, uint64_t bytes,
+                   bool in_rank_order = false, std::string_view preferred = "") {
+  return std::string(DecisionTable(layout, preferred).choose(operation, bytes, in_rank_order).name);
+}
+
+size_t tile_bytes(const Layout& layout, std::string_view name) {
+  return DecisionTable(layout, "").tile_bytes(*find_algorithm(allreduce, name));
+}
+
+template <class Visit>
+void for_each_call(Visit visit) {
+  for (size_t index = 0; index < kScheduledOperations; ++index) {
+    for (const uint64_t bytes :
+         {uint64_t{0}, kSmall, 64 * kKiB, kLarge, std::numeric_limits<uint64_t>::max()}) {
+      const auto operation = static_cast<Operation>(index);
+      CAPTURE(name_of(operation), bytes);
+      visit(operation, bytes);
+    }
+  }
+}
+
+TEST_CASE("one or two ranks always take one shot") {
+  for (const Layout& layout : {hosts(1, 1), hosts(1, 2), crowded(hosts(1, 2)), hosts(2, 1)}) {
+    const DecisionTable table(layout, "");
+    for_each_call([&](Operation operation, uint64_t bytes) {
+      CHECK(table.choose(operation, bytes, false).name == "one_shot");
+    });
+  }
+}
+
+TEST_CASE("shared memory takes one shot when small and two when large") {
+  for (const Layout& layout :
+       {hosts(1, 3), hosts(1, 4), hosts(1, 8), crowded(hosts(1, 8)), crowded(hosts(1, 64))}) {
+    CAPTURE(layout.host_of_rank.size(), layout.crowded);
+    for (const Operation operation : {allreduce, reduce}) {
+      CHECK(choice(layout, operation, kSmall) == "one_shot");
+      CHECK(choice(layout, operation, kLarge) == "two_shot");
+    }
+    for (const Operation operation :
+         {broadcast, allgather, reduce_scatter, alltoall, gather, scatter}) {
+      CHECK(choice(layout, operation, kLarge) == "one_shot");
+    }
+  }
+}
+
+TEST_CASE("many ranks with a CPU each take logarithmic algorithms for small calls") {
+  CHECK(choice(hosts(1, 64), allreduce, kSmall) == "recursive_doubling");
+  CHECK(choice(hosts(1, 64), barrier, 0) == "dissemination");
+  CHECK(choice(hosts(1, 64), allreduce, kLarge) == "two_shot");
+}
+
+TEST_CASE("a network takes few messages when small and few bytes when large") {
+  Layout without_shared_memory = hosts(1, 32);
+  without_shared_memory.shared_memory = false;
+  for (const Layout& layout : {hosts(16, 1), hosts(8, 8), hosts(100, 1), without_shared_memory}) {
+    CAPTURE(layout.host_of_rank.size());
+    CHECK(choice(layout, barrier, 0) == "dissemination");
+    CHECK(choice(layout, allreduce, kSmall) == "recursive_doubling");
+    CHECK(choice(layout, alltoall, kSmall) == "bruck");
+    for (const Operation operation : {broadcast, reduce, gather, scatter}) {
+      CHECK(choice(layout, operation, kSmall) == "binomial");
+    }
+    for (const Operation operation :
+         {allreduce, reduce_scatter, reduce_scatterv, allgather, allgatherv}) {
+      CHECK(choice(layout, operation, kLarge) == "circulant");
+    }
+    CHECK(choice(layout, alltoall, kLarge) == "pairwise");
+    CHECK(choice(layout, reduce, kLarge) == "tree");
+    const std::string large_broadcast = choice(layout, broadcast, kLarge);
+    CHECK((large_broadcast == "tree" || large_broadcast == "scatter_allgather"));
+  }
+}
+
+TEST_CASE("a preferred algorithm is used wherever it can serve") {
+  const Layout layout = hosts(1, 8);
+  CHECK(choice(layout, allreduce, kSmall, false, "ring") == "ring");
+  CHECK(choice(layout, allreduce, kLarge, false, "one_shot") == "one_shot");
+  CHECK(choice(layout, allreduce, kSmall, true, "two_shot") == "two_shot");
+  CHECK(choice(layout, allreduce, kLarge, true, "ring") == "two_shot");
+  CHECK(choice(layout, barrier, 0, false, "ring") == "one_shot");
+  CHECK(choice(hosts(1, 1), allreduce, kSmall, false, "ring") == "ring");
+}
+
+TEST_CASE("every call has an algorithm and a tile, at any size") {
+  for (const Layout& layout :
+       {hosts(1, 1), hosts(1, 7), hosts(3, 5), hosts(1, 1000), hosts(2048, 8), hosts(16384, 1)}) {
+    const DecisionTable table(layout, "");
+    for_each_call([&](Operation operation, uint64_t bytes) {
+      CHECK(table.choose(operation, bytes, false).operation == operation);
+      CHECK(table.choose(operation, bytes, true).operation == operation);
+      CHECK(table.choose(operation, bytes, true).in_rank_order);
+    });
+    for (const Algorithm& algorithm : all_algorithms()) {
+      const size_t bytes = table.tile_bytes(algorithm);
+      CHECK((bytes > 0 && bytes % 64 == 0 && bytes <= table.largest_tile_bytes()));
+    }
+  }
+}
+
+TEST_CASE("tiles shrink as ranks are added") {
+  CHECK(tile_bytes(hosts(1, 2), "one_shot") == 64 * kKiB);
+  CHECK(tile_bytes(hosts(1, 16), "two_shot") == 32 * kKiB);
+  CHECK(tile_bytes(hosts(1, 256), "two_shot") == 8 * kKiB);
+
+  CHECK(tile_bytes(hosts(8, 1), "circulant") == 256 * kKiB);
+  CHECK(tile_bytes(hosts(129, 1), "one_shot") == 64 * kKiB);
+  CHECK(tile_bytes(hosts(2, 33), "recursive_doubling") == 64 * kKiB);
+}
+
+}  // namespace
+}  // namespace convoke

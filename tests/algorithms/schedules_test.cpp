@@ -1,0 +1,140 @@
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+#include <random>
+#include <set>
+#include <vector>
+
+#include "algorithms/algorithm.hpp"
+#include "algorithms/checker/checker.hpp"
+#include "support/catch.hpp"
+
+namespace convoke {
+namespace {
+
+bool has_root(Operation operation) {
+  using enum Operation;
+  return std::set{broadcast, reduce, gather, gatherv, scatter, scatterv}.contains(operation);
+}
+
+std::set<int> roots_to_try(Operation operation, int size, std::mt19937& random) {
+  if (!has_root(operation)) return {0};
+  if (size > 8) return {static_cast<int>(random() % size), static_cast<int>(random() % size)};
+  std::set<int> roots;
+  for (int root = 0; root < size; ++root) roots.insert(root);
+  return roots;
+}
+
+// The stages that each scratch block lives through. One that is sent lives until it is taken.
+std::vector<int64_t> scratch_lifetimes(const Schedule& schedule) {
+  std::vector<int64_t> first(schedule.scratch_like().size(), -1);
+  std::vector<int64_t> lifetimes(first.size());
+  const auto use = [&](Operand operand, int64_t stage) {
+    if (operand.kind != Operand::Kind::scratch) return;
+    if (first[operand.index] < 0) first[operand.index] = stage;
+    lifetimes[operand.index] = std::max(lifetimes[operand.index], stage - first[operand.index] + 1);
+  };
+  int64_t stage = 0;
+  for (const Stage& steps : schedule.stages()) {
+    for (const Step& step : steps) {
+      use(step.block, step.verb == Step::Verb::send ? stage + 1 : stage);
+      for (const Operand source : step.sources) use(source, stage);
+    }
+    ++stage;
+  }
+  return lifetimes;
+}
+
+Work count_work(const Schedule& schedule) {
+  Work work{.rounds = std::ssize(schedule.stages()) - 1};
+  for (const Stage& stage : schedule.stages()) {
+    for (const Step& step : stage) {
+      int64_t messages = 0;
+      for (const Operand source : step.sources) messages += source.kind == Operand::Kind::message;
+      work.sent += std::ssize(step.peers);
+      work.received += messages;
+      if (step.verb != Step::Verb::copy) work.tiles_held = std::max(work.tiles_held, messages);
+    }
+  }
+  for (const int64_t lifetime : scratch_lifetimes(schedule)) work.tiles_held += lifetime;
+  return work;
+}
+
+TEST_CASE("every algorithm passes the checker") {
+  const int most_ranks = std::getenv("SOAK") != nullptr ? checker::kMostRanks : 64;
+  std::mt19937 random(1);
+  for (const Algorithm& algorithm : all_algorithms()) {
+    for (int size = 1; size <= most_ranks; ++size) {
+      for (const int root : roots_to_try(algorithm.operation, size, random)) {
+        CAPTURE(algorithm.name, name_of(algorithm.operation), size, root);
+        REQUIRE_NOTHROW(checker::check(algorithm, size, root));
+      }
+    }
+  }
+}
+
+TEST_CASE("an algorithm's stated work is that of its schedules") {
+  for (const Algorithm& algorithm : all_algorithms()) {
+    for (const int size : {2, 3, 4, 5, 7, 8, 13, 16, 17, 31, 33}) {
+      CAPTURE(algorithm.name, name_of(algorithm.operation), size);
+      const Work stated = algorithm.work(size);
+      Work most;
+      for (int rank = 0; rank < size; ++rank) {
+        const Work work = count_work(algorithm.schedule({rank, size, 0}));
+        for (const auto count : {&Work::rounds, &Work::sent, &Work::received, &Work::tiles_held}) {
+          most.*count = std::max(most.*count, work.*count);
+        }
+      }
+      CHECK(stated.rounds == most.rounds);
+      CHECK(stated.tiles_held >= most.tiles_held);
+      // Phases add up their busiest ranks, which may be different ones.
+      CHECK(stated.sent >= most.sent);
+      CHECK(stated.sent <= 2 * most.sent);
+      CHECK(stated.received >= most.received);
+      CHECK(stated.received <= 2 * most.received);
+    }
+  }
+}
+
+TEST_CASE("a scaled copy is kept only while it is being read") {
+  Schedule s;
+  s.send(input(0), 1);
+  s.next_stage();
+  s.send(input(0), 2);
+  s.next_stage();
+  s.next_stage();
+  s.finish(output(0), {input(0)});
+  CHECK(scratch_lifetimes(with_scaled_input(s)) == std::vector<int64_t>{3, 1});
+}
+
+TEST_CASE("the table has each family's operations") {
+  std::map<std::string_view, std::string> operations;
+  for (const std::string_view name : algorithm_names()) {
+    REQUIRE(operations.emplace(name, "").second);
+    for (size_t index = 0; index < kScheduledOperations; ++index) {
+      const auto operation = static_cast<Operation>(index);
+      const Algorithm* algorithm = find_algorithm(operation, name);
+      if (name == "one_shot") REQUIRE((algorithm != nullptr && algorithm->in_rank_order));
+      if (algorithm != nullptr) operations[name].append(name_of(operation)).append(" ");
+    }
+  }
+  operations.erase("one_shot");
+  const std::string in_blocks =
+      "allreduce reduce reduce_scatter reduce_scatterv allgather allgatherv ";
+  CHECK(operations == decltype(operations){
+                          {"two_shot", "allreduce reduce "},
+                          {"recursive_doubling", "allreduce scan "},
+                          {"dissemination", "barrier "},
+                          {"binomial", "barrier broadcast allreduce reduce gather scatter "},
+                          {"circulant", in_blocks},
+                          {"bruck", "allgather allgatherv alltoall "},
+                          {"ring", in_blocks},
+                          {"pairwise", "alltoall alltoallv "},
+                          {"tree", "broadcast reduce "},
+                          {"scatter_allgather", "broadcast "},
+                      });
+  CHECK(find_algorithm(Operation::allreduce, "rings") == nullptr);
+}
+
+}  // namespace
+}  // namespace convoke
