@@ -11,7 +11,11 @@ namespace convoke::kernels {
 
 struct FloatModes {
   static FloatModes standard() { return {0x1f80}; }
-  static FloatModes current() { return {__builtin_ia32_stmxcsr()}; }
+  static FloatModes current() {
+    FloatModes modes{};
+    asm volatile("stmxcsr %0" : "=m"(modes.mxcsr));
+    return modes;
+  }
   bool is_standard() const { return (mxcsr & ~kRaisedExceptions) == standard().mxcsr; }
   void install() const { asm volatile("ldmxcsr %0" : : "m"(mxcsr) : "memory"); }
 

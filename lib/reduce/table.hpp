@@ -116,8 +116,7 @@ class TableBuilder {
     std::fill_n(factors.begin(), std::min(count, factors.size()),
                 *static_cast<const Stored*>(factor));
     for (size_t done = 0; done < count; done += factors.size()) {
-      const std::array<const void*, 2> sources{static_cast<const Stored*>(in) + done,
-                                               factors.data()};
+      const SourcePair sources{static_cast<const Stored*>(in) + done, factors.data()};
       reduce<Format, Product>(static_cast<Stored*>(out) + done, sources,
                               std::min(count - done, factors.size()), 1);
     }

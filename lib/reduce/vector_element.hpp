@@ -1,12 +1,5 @@
-// element.hpp for a whole vector at a time, with the same bits. Highway includes this file once
-// for each target, hence the unusual guard.
-#if defined(CONVOKE_VECTOR_ELEMENT_HPP) == defined(HWY_TARGET_TOGGLE)
-#ifdef CONVOKE_VECTOR_ELEMENT_HPP
-#undef CONVOKE_VECTOR_ELEMENT_HPP
-#else
-#define CONVOKE_VECTOR_ELEMENT_HPP
-#endif
-
+// element.hpp for a whole vector at a time, with the same bits. This file has no guard, as it is
+// included once for each target.
 #include <hwy/highway.h>
 
 #include "reduce/element.hpp"
@@ -242,5 +235,3 @@ HWY_INLINE V divide_lanes(V sums, uint32_t divisor) {
 
 }  // namespace convoke::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#endif

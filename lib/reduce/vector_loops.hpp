@@ -1,15 +1,5 @@
-// Reduces a vector at a time. Highway includes this file once for each target, hence the unusual
-// guard.
-#if defined(CONVOKE_VECTOR_LOOPS_HPP) == defined(HWY_TARGET_TOGGLE)
-#ifdef CONVOKE_VECTOR_LOOPS_HPP
-#undef CONVOKE_VECTOR_LOOPS_HPP
-#else
-#define CONVOKE_VECTOR_LOOPS_HPP
-#endif
-
+// Reduces a vector at a time. This file has no guard, as it is included once for each target.
 #include <hwy/highway.h>
-
-#include <array>
 
 #include "reduce/scalar_loops.hpp"
 #include "reduce/vector_element.hpp"
@@ -23,6 +13,8 @@ struct VectorFold {
   using Stored = typename Format::Stored;
   using Lanes = Vectorised<Format>;
   static constexpr size_t kWidth = Lanes::kWidth;
+  // Unrolling is slow to compile, so only the common reductions get it.
+  static constexpr bool kIsUnrolled = std::same_as<Op, Sum> && sizeof(Stored) > 1;
 
   // Whole vectors cover the ragged ends too, by overlapping the aligned middle. They are read
   // before anything is written, since `out` may be a source.
@@ -30,7 +22,9 @@ struct VectorFold {
     const auto first = fold_vector(0);
     const auto last = fold_vector(count - kWidth);
     size_t at = elements_before_alignment();
-    for (; at + 4 * kWidth <= count; at += 4 * kWidth) reduce_four_vectors(at);
+    if constexpr (kIsUnrolled) {
+      for (; at + 4 * kWidth <= count; at += 4 * kWidth) reduce_four_vectors(at);
+    }
     for (; at + kWidth <= count; at += kWidth) store(fold_vector(at), at);
     store(first, 0);
     store(last, count - kWidth);
@@ -89,11 +83,9 @@ struct VectorLoops {
     if (count < Vectorised<Format>::kWidth) {
       return ScalarLoops::fold<Format, Op>(out, sources, count, divisor);
     }
-    // The commonest reduction gets a loop of its own, with nothing in it but the additions.
-    if constexpr (FloatSum<Format, Op> && sizeof(typename Format::Stored) > 1) {
+    if constexpr (HasPairLoop<Format, Op>) {
       if (sources.size() == 2 && divisor == 1) {
-        using Pair = std::array<const void*, 2>;
-        return VectorFold<Format, Op, Pair>{out, {sources[0], sources[1]}, 1}.run(count);
+        return VectorFold<Format, Op, SourcePair>{out, {sources[0], sources[1]}, 1}.run(count);
       }
     }
     VectorFold<Format, Op>{out, sources, divisor}.run(count);
@@ -102,5 +94,3 @@ struct VectorLoops {
 
 }  // namespace convoke::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#endif
