@@ -124,6 +124,7 @@ TEST_CASE("the checker rejects misused blocks") {
     {"cannot know the length of block 3", {scatterv}, 4, use_binomial<scatter>},
     {"cannot know the length", {alltoallv}, 2,
      [](Schedule& s, Position at) { s = find_algorithm(alltoall, "bruck")->schedule(at); }},
+    {"allgather cannot be cut into 2 parts", {allgather}, 2, [](Schedule&, Position) {}, 2},
     {"rank 1 cuts its buffers into 2 parts", {allreduce}, 2,
      [](Schedule& s, Position at) { s = Schedule(at.rank + 1); }},
     {"in the stage that sends it", {.operation = allreduce, .in_place = true}, 2,

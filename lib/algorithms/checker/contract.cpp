@@ -29,7 +29,9 @@ Contract::Contract(const Scenario& scenario, int size, int parts)
     : scenario_(scenario),
       size_(size),
       blocks_(has_block_per_rank(scenario.operation) ? size : parts) {
-  if (blocks_ < 1) refuse("the buffers are cut into {} parts", blocks_);
+  if (parts < 1 || (parts > 1 && has_block_per_rank(scenario.operation))) {
+    refuse("the buffers of {} cannot be cut into {} parts", name_of(scenario.operation), parts);
+  }
 }
 
 bool Contract::has_input(int rank, int block) const {

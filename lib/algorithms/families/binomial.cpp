@@ -99,7 +99,7 @@ Schedule allreduce(Position at) {
 }
 
 Schedule scatter(Position at) {
-  Schedule s(at.size);
+  Schedule s;
   binomial_scatter(s, at, /*keep=*/false);
   if (at.is_root()) s.copy(output(at.rank), input(at.rank));
   return s;

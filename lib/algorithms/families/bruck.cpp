@@ -18,7 +18,7 @@ void allgather(Schedule& s, Position at) {
 
 // The paper's index operation: held[i] has i ranks to go in all, and makes a hop for each bit of i.
 Schedule alltoall(Position at) {
-  Schedule s(at.size);
+  Schedule s;
   std::vector<Block> held(at.size);
   for (int i = 0; i < at.size; ++i) held[i] = input(at.ahead(i));
 

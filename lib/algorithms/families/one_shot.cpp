@@ -66,7 +66,7 @@ Schedule scan(Position at) {
 
 // A rank copies its own block while its messages travel, here and below.
 Schedule allgather(Position at) {
-  Schedule s(at.size);
+  Schedule s;
   s.send(input(at.rank), at.others());
   s.copy(output(at.rank), input(at.rank));
   s.next_stage();
@@ -75,7 +75,7 @@ Schedule allgather(Position at) {
 }
 
 Schedule scatter(Position at) {
-  Schedule s(at.size);
+  Schedule s;
   if (at.is_root()) {
     for (const int peer : at.others()) s.send(input(peer), peer);
     s.copy(output(at.rank), input(at.rank));
@@ -86,7 +86,7 @@ Schedule scatter(Position at) {
 }
 
 Schedule alltoall(Position at) {
-  Schedule s(at.size);
+  Schedule s;
   for (const int peer : at.others()) s.send(input(peer), peer);
   s.copy(output(at.rank), input(at.rank));
   s.next_stage();

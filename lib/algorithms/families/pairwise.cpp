@@ -8,7 +8,7 @@ namespace convoke {
 namespace {
 
 Schedule alltoall(Position at) {
-  Schedule s(at.size);
+  Schedule s;
   for (int round = 0; round < at.size; ++round) {
     const int partner = at.partner(round);
     if (partner != at.rank) s.send(input(partner), partner);

@@ -43,14 +43,14 @@ Work allgather_by_skips_work(int size);
 
 template <ReduceScatterPhase reduce_scatter>
 Schedule reduce_scatter_by(Position at) {
-  Schedule s(at.size);
+  Schedule s;
   reduce_scatter(s, at, output(at.rank));
   return s;
 }
 
 template <AllgatherPhase allgather>
 Schedule allgather_by(Position at) {
-  Schedule s(at.size);
+  Schedule s;
   s.copy(output(at.rank), input(at.rank));
   allgather(s, at);
   return s;
@@ -58,7 +58,7 @@ Schedule allgather_by(Position at) {
 
 template <GatherPhase gather>
 Schedule gather_by(Position at) {
-  Schedule s(at.size);
+  Schedule s;
   if (at.is_root()) s.copy(output(at.rank), input(at.rank));
   gather(s, at, input(at.rank));
   return s;
