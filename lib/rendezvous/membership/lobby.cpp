@@ -1,0 +1,113 @@
+#include "rendezvous/membership/lobby.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "rendezvous/membership/open_group.hpp"
+#include "rendezvous/membership/shrink.hpp"
+
+namespace convoke::membership {
+namespace {
+
+constexpr size_t kMostParkedConnections = 4096;
+constexpr size_t kMostUnopenedGroups = 4096;
+constexpr size_t kClosedGroupsKept = 1024;
+constexpr size_t kFarewellsInGoodbye = 8;
+constexpr Duration kNoticeDelay = 100ms;
+
+}  // namespace
+
+Lobby::Lobby(Context& context, Mesh& mesh)
+    : context_(context), mesh_(mesh), notice_alarm_(context.timers, [this] { send_notices(); }) {}
+
+Lobby::Arrivals Lobby::on_opened(GroupId group) {
+  if (closed_.erase(group) != 0) std::erase(closing_order_, group);
+  auto entry = unopened_.extract(group);
+  if (entry.empty()) return {};
+  parked_count_ -= entry.mapped().connections.size();
+  return std::move(entry.mapped());
+}
+
+void Lobby::on_closed(GroupId group, Activity activity, std::vector<MemberId> peers) {
+  on_opened(group);
+  context_.network.forget(group);
+  closed_[group] = std::move(activity);
+  closing_order_.push_back(group);
+  std::erase(peers, context_.self);
+  if (!peers.empty()) {
+    unsent_notices_[group] = std::move(peers);
+    notice_alarm_.ring_within(kNoticeDelay);
+  }
+  if (closing_order_.size() > kClosedGroupsKept) {
+    if (unsent_notices_.contains(closing_order_.front())) send_notices();
+    closed_.erase(closing_order_.front());
+    closing_order_.pop_front();
+  }
+}
+
+void Lobby::park(GroupId group, ParkedConnection connection) {
+  if (closed(group) != nullptr) return context_.network.forget(group);
+  if (parked_count_ < kMostParkedConnections + 2 * context_.members.size()) {
+    ++parked_count_;
+    return unopened_[group].connections.push_back(std::move(connection));
+  }
+  const Member& self = context_.members[context_.self];
+  const std::string message = text(
+      "pid {} on {} already holds {} connections for communicators that it has not created yet; "
+      "make the members of each subgroup create it at about the same time",
+      self.pid, self.host_name, parked_count_);
+  post_verdict(mesh_, group, {{CONVOKE_ERROR_SYSTEM, message}});
+}
+
+// A notice that is dropped here is repeated when a call needs that rank.
+void Lobby::on_closed_by(MemberId member, GroupId group, const Activity& activity) {
+  if (closed(group) != nullptr) return;
+  if (unopened_.size() >= kMostUnopenedGroups && !unopened_.contains(group)) return;
+  unopened_[group].closed_by[member] = activity;
+}
+
+void Lobby::on_bulletin(const Bulletin& bulletin) {
+  const GroupId group = bulletin.subject;
+  if (const auto* inquiry = std::get_if<Inquiry>(&bulletin.news)) {
+    answer(bulletin, inquiry->audience, Testimony{bulletin.version});
+  } else if (const auto* search = std::get_if<Search>(&bulletin.news)) {
+    answer(bulletin, search->audience, Testimony{bulletin.version});
+  } else if (const auto* ballot = std::get_if<Ballot>(&bulletin.news)) {
+    answer(bulletin, ballot->audience, Vote{bulletin.version});
+  } else if (const auto* decision = std::get_if<Decision>(&bulletin.news)) {
+    // This member gave up on a shrink that counted it in. The others must not wait for it.
+    if (closed(group) != nullptr && holds(decision->survivors, context_.self)) {
+      on_closed(successor_id(group, decision->survivors), {}, decision->survivors);
+    }
+  }
+}
+
+const Activity* Lobby::closed(GroupId group) const {
+  const auto found = closed_.find(group);
+  return found == closed_.end() ? nullptr : &found->second;
+}
+
+std::vector<Farewell> Lobby::latest_farewells() const {
+  std::vector<Farewell> farewells;
+  for (auto group = closing_order_.rbegin(); group != closing_order_.rend(); ++group) {
+    if (farewells.size() == kFarewellsInGoodbye) break;
+    farewells.push_back({*group, closed_.at(*group)});
+  }
+  return farewells;
+}
+
+void Lobby::answer(const Bulletin& question, const MemberSet& audience, Note if_unopened) {
+  if (!audience.contains(context_.self)) return;
+  const Activity* activity = closed(question.subject);
+  mesh_.reply(question.topic(), activity != nullptr ? Closed{*activity} : std::move(if_unopened));
+}
+
+void Lobby::send_notices() {
+  for (auto& [group, peers] : std::exchange(unsent_notices_, {})) {
+    if (const Activity* activity = closed(group)) {
+      mesh_.send(std::move(peers), group, Closed{*activity});
+    }
+  }
+}
+
+}  // namespace convoke::membership

@@ -1,0 +1,51 @@
+// The votes in one ballot of a shrink, and whom its leader should still wait for.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "rendezvous/membership/open_group.hpp"
+
+namespace convoke::membership {
+
+class Tally {
+ public:
+  // How long a rank that was blamed for silence or a missed deadline has to turn up.
+  static constexpr Duration kGrace = 500ms;
+
+  explicit Tally(const OpenGroup& group);
+
+  void add(int rank, Vote vote);
+
+  std::vector<int> awaited() const;
+  std::vector<int> shrinking() const;
+  std::vector<int> callers() const;  // those shrinking that are neither gone nor excluded
+  std::vector<int> acceptors(const Version& ballot) const;
+  std::optional<std::vector<int>> latest_accepted() const;
+
+  // `ranks` ascend.
+  bool is_quorum(const std::vector<int>& ranks) const;
+
+  // After which a rank that nobody blames is no longer waited for.
+  Duration longest_silence() const;
+
+ private:
+  struct Entry {
+    std::optional<Vote> vote;
+    Time heard;
+    bool excluded = false;
+    int accusers = 0;
+  };
+
+  bool has_stance(int rank, Vote::Stance stance) const;
+  bool counts(int rank) const;
+  bool is_dropped(int rank) const;
+  void count_accusations(const Vote& vote, int weight);
+
+  const OpenGroup& group_;
+  Time began_;
+  std::vector<Entry> ranks_;
+  int shrinking_count_ = 0;
+};
+
+}  // namespace convoke::membership
