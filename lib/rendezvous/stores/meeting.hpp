@@ -20,6 +20,8 @@ namespace convoke {
 std::shared_ptr<const StoreAddress> parse_store_url(std::string_view url);
 std::shared_ptr<const StoreAddress> custom_store(const convoke_store_callbacks& callbacks);
 
+inline constexpr int kLargestJob = 1 << 16;
+
 using JobId = std::array<uint8_t, 16>;  // random, so no two meetings share one
 
 struct Meeting {

@@ -1,0 +1,42 @@
+// Which store ranks meet through.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "convoke.h"
+
+namespace convoke {
+
+struct StoreAddress {
+  enum class Kind : uint8_t { tcp, local, file, redis, custom };
+
+  Kind kind = Kind::tcp;
+  std::string host;  // tcp, redis
+  uint16_t port = 0;
+  std::string path;  // file: the folder; local: the socket's name
+  std::string user;  // redis
+  std::string password;
+  int database = 0;
+  std::shared_ptr<const convoke_store_callbacks> callbacks;  // custom
+
+  // Whether the address is literally a loopback one. A name that resolves to one does not count.
+  bool on_loopback() const;
+
+  // Whether only ranks on one host can use it.
+  bool implies_one_host() const { return kind == Kind::local || on_loopback(); }
+
+  // The URL, without credentials.
+  std::string describe() const;
+};
+
+inline constexpr std::string_view kStoreUrlForms =
+    "tcp://host:port, tcp://[v6]:port, file:///dir, redis://[[user]:password@]host[:port][/db] or "
+    "local://name";
+
+// Any text that may have been meant as a store's URL, fit for a message.
+std::string hide_credentials(std::string_view url);
+
+}  // namespace convoke

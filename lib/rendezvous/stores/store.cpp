@@ -1,0 +1,32 @@
+#include "rendezvous/stores/store.hpp"
+
+#include "rendezvous/stores/address.hpp"
+
+namespace convoke {
+
+std::optional<std::string> PolledStore::get(const std::string& key, Time until) {
+  while (true) {
+    waiter_.check_stop();
+    std::optional<std::string> value = try_get(key, until);
+    if (value || Clock::now() >= until) return value;
+    waiter_.pause(until);
+  }
+}
+
+std::unique_ptr<Store> open_store(const JoinOptions& options, const Waiter& waiter) {
+  const StoreAddress& address = *options.store;
+  switch (address.kind) {
+    case StoreAddress::Kind::file:
+      return open_file_store(address, waiter);
+    case StoreAddress::Kind::redis:
+      return open_redis_store(address, waiter);
+    case StoreAddress::Kind::custom:
+      return open_custom_store(address, waiter);
+    case StoreAddress::Kind::tcp:
+    case StoreAddress::Kind::local:
+      break;
+  }
+  return options.rank == 0 ? serve_tcp_store(options, waiter) : dial_tcp_store(options, waiter);
+}
+
+}  // namespace convoke

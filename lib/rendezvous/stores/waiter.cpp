@@ -1,0 +1,68 @@
+#include "rendezvous/stores/waiter.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "base/error.hpp"
+
+namespace convoke {
+
+using namespace std::chrono_literals;
+
+Bell::Bell() {
+  int ends[2];
+  if (::pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0) fail_with_errno("make a pipe");
+  ear_ = os::Descriptor(ends[0]);
+  rope_ = os::Descriptor(ends[1]);
+}
+
+void Bell::ring() const {
+  [[maybe_unused]] const ssize_t written = ::write(rope_.get(), "!", 1);  // full means rung
+}
+
+Waiter::Waiter(Time deadline, std::stop_token stop, int ranks)
+    : deadline_(deadline), stop_(std::move(stop)), ranks_(ranks) {
+  if (stop_.stop_possible()) on_stop_.emplace(stop_, [&bell = bell_.emplace()] { bell.ring(); });
+}
+
+Time Waiter::request_deadline() const { return after(std::max(deadline_, Clock::now()), 500ms); }
+
+Duration Waiter::retry_delay() const {
+  const Duration longest = std::clamp<Duration>(ranks_ * 400us, 25ms, 250ms);
+  const Duration shortest = std::min<Duration>(ranks_ * 25us, longest);
+  return std::clamp(elapsed() / 6, shortest, longest);
+}
+
+void Waiter::check_stop() const {
+  if (stop_.stop_requested()) fail(CONVOKE_ERROR_ABORTED, "this rank aborted while ranks met");
+}
+
+void Waiter::poll(std::vector<pollfd>& watched, Time until) const {
+  const std::chrono::nanoseconds span = std::clamp<Duration>(until - Clock::now(), 0s, 1h);
+  const timespec timeout = {.tv_sec = span / 1s, .tv_nsec = (span % 1s).count()};
+  for (pollfd& entry : watched) entry.revents = 0;
+
+  watched.push_back(bell_ ? bell_->watch() : pollfd{.fd = -1});
+  if (::ppoll(watched.data(), watched.size(), &timeout, nullptr) < 0 && errno != EINTR) {
+    fail_with_errno("wait for the store");
+  }
+  watched.pop_back();
+  check_stop();
+}
+
+void Waiter::pause(Time until) const {
+  std::vector<pollfd> nothing;
+  poll(nothing, std::min(until, Clock::now() + retry_delay()));
+}
+
+void Waiter::wind_down() {
+  on_stop_.reset();
+  bell_.reset();
+  stop_ = {};
+  deadline_ = Clock::now();
+}
+
+}  // namespace convoke
