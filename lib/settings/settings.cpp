@@ -1,0 +1,159 @@
+#include "settings/settings.hpp"
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <numeric>
+#include <set>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "base/parse.hpp"
+#include "rendezvous/stores/address.hpp"
+#include "settings/environment.hpp"
+#include "settings/launchers.hpp"
+#include "settings/table.hpp"
+
+namespace convoke {
+namespace {
+
+constexpr std::string_view kPrefix = "CONVOKE_";
+
+// "peer_timeout", for any spelling of CONVOKE_PEER_TIMEOUT.
+std::string short_name(std::string_view name) {
+  std::string lower = parse::lower_case(parse::trim(name));
+  if (lower.starts_with(parse::lower_case(kPrefix))) lower.erase(0, kPrefix.size());
+  return lower;
+}
+
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t i = 1; i < row.size(); ++i) {
+      const size_t replaced = diagonal + (letter == b[i - 1] ? 0 : 1);
+      diagonal = std::exchange(row[i], std::min({replaced, row[i] + 1, row[i - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+const Setting& nearest_setting(std::string_view name) {
+  const std::string wanted = short_name(parse::printable(name));
+  return *std::ranges::min_element(all_settings(), {}, [&](const Setting& setting) {
+    return edit_distance(wanted, short_name(setting.name));
+  });
+}
+
+std::string accepted_by(const Setting& setting) {
+  std::string accepts(setting.accepts);
+  if (setting.choices == nullptr) return accepts;
+  for (const std::string_view choice : setting.choices()) accepts += text(", {}", choice);
+  return accepts;
+}
+
+std::string shown(const Setting& setting, std::string_view value) {
+  if (value.empty()) return "";
+  if (setting.privacy == Setting::Privacy::secret) return "(hidden)";
+  if (setting.privacy == Setting::Privacy::credentials) return hide_credentials(value);
+  return parse::printable(value);
+}
+
+void apply(const Setting& setting, std::string_view value, SettingsDraft& draft) {
+  if (value.empty()) return;
+  if (setting.privacy != Setting::Privacy::secret) value = parse::trim(value);
+  try {
+    if (setting.apply(value, draft)) return;
+  } catch (const Error& error) {
+    fail(error.status, "{}: {}", setting.name, error.message);
+  }
+  refuse("{} is \"{}\", but it accepts {}", setting.name, shown(setting, value),
+         accepted_by(setting));
+}
+
+// The config's values by setting. Its own fields win over its list, and later entries over earlier.
+std::map<std::string_view, std::string> configured_values(const Overrides& overrides) {
+  std::map<std::string_view, std::string> values;
+  for (const auto& [name, value] : overrides.settings) {
+    const Setting& setting = nearest_setting(name);
+    if (short_name(name) != short_name(setting.name)) {
+      refuse("\"{}\" is no setting: the nearest is {}", parse::printable(name), setting.name);
+    }
+    if (!parse::trim(value).empty()) values[setting.name] = value;
+  }
+  if (overrides.rank) values["CONVOKE_RANK"] = std::to_string(*overrides.rank);
+  if (overrides.size) values["CONVOKE_SIZE"] = std::to_string(*overrides.size);
+  if (overrides.store) values["CONVOKE_STORE"] = "";
+  return values;
+}
+
+bool first_mention_of(const std::string& name) {
+  struct Mentions {
+    std::mutex mutex;
+    std::set<std::string> names;
+  };
+  static Mentions& mentions = *new Mentions;  // never destroyed, since threads may outlive `main`
+  const std::lock_guard lock(mentions.mutex);
+  return mentions.names.insert(name).second;
+}
+
+void warn_of_unknown_variables(const Environment& environment) {
+  for (const auto& [name, value] : environment.variables) {
+    if (!name.starts_with(kPrefix) ||
+        std::ranges::count(all_settings(), name, &Setting::name) > 0) {
+      continue;
+    }
+    if (first_mention_of(name)) {
+      log(CONVOKE_LOG_WARNING, "{} is no setting and is ignored: the nearest is {}",
+          parse::printable(name), nearest_setting(name).name);
+    }
+  }
+}
+
+}  // namespace
+
+Settings load_settings(const Overrides& overrides, const Environment& environment) {
+  const auto configured = configured_values(overrides);
+  SettingsDraft draft;
+  draft.join.store = overrides.store;
+  for (const Setting& setting : all_settings()) {
+    const auto found = configured.find(setting.name);
+    apply(setting, found != configured.end() ? found->second : environment.get(setting.name),
+          draft);
+  }
+  // The warnings come before the launcher's errors, which a misspelt name may well explain.
+  if (draft.log_level) set_stderr_log_level(*draft.log_level);
+  warn_of_unknown_variables(environment);
+  place_in_job(environment, draft.rank, draft.size, draft.join);
+  return static_cast<Settings&&>(draft);
+}
+
+std::vector<SettingReport> report_settings(const Environment& environment) {
+  std::vector<SettingReport> reports;
+  for (const Setting& setting : all_settings()) {
+    const std::string_view value = environment.get(setting.name);
+    reports.push_back({.name = std::string(setting.name),
+                       .meaning = std::string(setting.meaning),
+                       .accepts = accepted_by(setting),
+                       .default_value = std::string(setting.default_value),
+                       .value = shown(setting, value)});
+    try {
+      SettingsDraft draft;
+      apply(setting, value, draft);
+    } catch (const Error& error) {
+      reports.back().problem = error.message;
+    }
+  }
+  return reports;
+}
+
+Settings load_settings(const Overrides& overrides) {
+  return load_settings(overrides, Environment::of_this_process());
+}
+
+std::vector<SettingReport> report_settings() {
+  return report_settings(Environment::of_this_process());
+}
+
+}  // namespace convoke

@@ -1,0 +1,134 @@
+#include "settings/table.hpp"
+
+#include "algorithms/algorithm.hpp"
+#include "base/error.hpp"
+#include "base/parse.hpp"
+#include "rendezvous/stores/address.hpp"
+#include "rendezvous/stores/meeting.hpp"
+#include "settings/values.hpp"
+
+namespace convoke {
+namespace {
+
+using Text = std::string_view;
+using Draft = SettingsDraft;
+
+template <class Field, class Value>
+bool assign(Field& field, std::optional<Value> value) {
+  if (value) field = std::move(*value);
+  return value.has_value();
+}
+
+bool assign_text(std::string& field, Text value) {
+  field = value;
+  return true;
+}
+
+bool assign_store(Text url, Draft& draft) {
+  draft.join.store = parse_store_url(url);
+  return true;
+}
+
+bool assign_transports(Text names, Draft& draft) {
+  TransportSet& transports = draft.join.transports;
+  if (!assign(transports, values::read_transports(names))) return false;
+  if (transports.has(CONVOKE_TRANSPORT_SHM) || transports.has(CONVOKE_TRANSPORT_TCP)) return true;
+  fail(CONVOKE_ERROR_UNSUPPORTED, "\"{}\" leaves no transport that this build has: add shm or tcp",
+       parse::printable(names));
+}
+
+constexpr Text kTimeoutForms =
+    "a time of 1 ms or more, such as 30, 1.5s, 500ms, 10min or 2h; or none";
+
+static_assert(kLargestJob == 65536, "the table states this limit");
+
+constexpr Setting kSettings[] = {
+    {.name = "CONVOKE_RANK",
+     .meaning = "This rank's number",
+     .accepts = "a number from 0 to 65535, less than the size",
+     .default_value = "from the launcher",
+     .apply = [](Text v,
+                 Draft& d) { return assign(d.rank, parse::number(v, 0, kLargestJob - 1)); }},
+    {.name = "CONVOKE_SIZE",
+     .meaning = "The number of ranks",
+     .accepts = "a number from 1 to 65536",
+     .default_value = "from the launcher, else 1",
+     .apply = [](Text v, Draft& d) { return assign(d.size, parse::number(v, 1, kLargestJob)); }},
+    {.name = "CONVOKE_STORE",
+     .meaning = "Where ranks meet",
+     .accepts = kStoreUrlForms,
+     .default_value = "from the launcher",
+     .apply = assign_store,
+     .privacy = Setting::Privacy::credentials},
+    {.name = "CONVOKE_TRANSPORTS",
+     .meaning = "The transports that may be used",
+     .accepts = "a list of shm, verbs, fabric and tcp, such as shm,tcp",
+     .default_value = "all that work",
+     .apply = assign_transports},
+    {.name = "CONVOKE_TIMEOUT",
+     .meaning = "The deadline of every operation, start-up included",
+     .accepts = kTimeoutForms,
+     .default_value = "10min",
+     .apply = [](Text v, Draft& d) { return assign(d.join.timeout, values::read_timeout(v)); }},
+    {.name = "CONVOKE_PEER_TIMEOUT",
+     .meaning = "The silence after which a peer counts as lost",
+     .accepts = kTimeoutForms,
+     .default_value = "60s",
+     .apply = [](Text v,
+                 Draft& d) { return assign(d.join.peer_timeout, values::read_timeout(v)); }},
+    {.name = "CONVOKE_INTERFACES",
+     .meaning = "The network interfaces that may be used",
+     .accepts = "a list of names or shell patterns, where ^ excludes, such as eth*,^eth2",
+     .default_value = "all",
+     .apply = [](Text v,
+                 Draft& d) { return assign(d.join.interfaces, values::read_interfaces(v)); }},
+    {.name = "CONVOKE_PORTS",
+     .meaning = "The ports that ranks may listen on",
+     .accepts = "a port from 1 to 65535, or a range such as 50000-50007",
+     .default_value = "any free port",
+     .apply = [](Text v, Draft& d) { return assign(d.join.ports, values::read_ports(v)); }},
+    {.name = "CONVOKE_ADVERTISE",
+     .meaning = "Where peers should dial this rank, as behind NAT",
+     .accepts = "a list of host, host:port or [v6]:port",
+     .default_value = "this host's addresses",
+     .apply = [](Text v,
+                 Draft& d) { return assign(d.join.advertised, values::read_addresses(v)); }},
+    {.name = "CONVOKE_SECRET",
+     .meaning = "The secret with which the job's ranks authenticate each other",
+     .accepts = "any text, taken exactly as it is",
+     .default_value = "no authentication",
+     .apply = [](Text v, Draft& d) { return assign_text(d.join.secret, v); },
+     .privacy = Setting::Privacy::secret},
+    {.name = "CONVOKE_EXACT",
+     .meaning = "Reduces in rank order, so that results do not depend on size or placement",
+     .accepts = "1, true, on or yes; 0, false, off or no",
+     .default_value = "0",
+     .apply = [](Text v, Draft& d) { return assign(d.exact, values::read_switch(v)); }},
+    {.name = "CONVOKE_ALGORITHM",
+     .meaning = "The algorithm for every call that it can serve",
+     .accepts = "auto",
+     .default_value = "auto",
+     .apply = [](Text v, Draft& d) { return assign(d.algorithm, values::read_algorithm(v)); },
+     .choices = algorithm_names},
+    {.name = "CONVOKE_TOPOLOGY",
+     .meaning = "A file that describes the cluster",
+     .accepts = "a path",
+     .default_value = "none",
+     .apply = [](Text v, Draft& d) { return assign_text(d.topology_file, v); }},
+    {.name = "CONVOKE_LOG",
+     .meaning = "How much is written to stderr",
+     .accepts = "off, error, warning, info or debug",
+     .default_value = "warning",
+     .apply = [](Text v, Draft& d) { return assign(d.log_level, values::read_log_level(v)); }},
+    {.name = "CONVOKE_TRACE",
+     .meaning = "A file to write a trace to",
+     .accepts = "a path",
+     .default_value = "none",
+     .apply = [](Text v, Draft& d) { return assign_text(d.trace_file, v); }},
+};
+
+}  // namespace
+
+std::span<const Setting> all_settings() { return kSettings; }
+
+}  // namespace convoke
