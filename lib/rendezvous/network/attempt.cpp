@@ -25,6 +25,12 @@ int pending_error(int socket) {
   return ::getsockopt(socket, SOL_SOCKET, SO_ERROR, &code, &size) == 0 ? code : errno;
 }
 
+bool is_connected(int socket) {
+  sockaddr_storage peer = {};
+  socklen_t size = sizeof peer;
+  return ::getpeername(socket, reinterpret_cast<sockaddr*>(&peer), &size) == 0;
+}
+
 }  // namespace
 
 Attempt::Attempt(DialContext context, Target target, Route route, Task on_end)
@@ -80,23 +86,28 @@ void Attempt::connect(const Endpoint& endpoint) {
     return end(State::blocked, explain(errno));
   }
   path_ = make_path(context_, target_, false, std::move(socket));
+  await_connect(family);
+}
+
+void Attempt::await_connect(int family) {
   path_->conversation.watch().when_writable([this, family] { on_connect_finished(family); });
 }
 
 void Attempt::on_connect_finished(int family) {
   const int socket = path_->conversation.watch().fd();
   const int code = pending_error(socket);
-  if (code == 0) {
+  if (code == 0 && is_connected(socket)) {
     os::keep_icmp_errors(socket, family, false);
     greet();
+  } else if (os::has_icmp_error(socket)) {
+    end(State::blocked,
+        code == 0 || code == ECONNREFUSED ? "rejected by a firewall" : explain(code));
+  } else if (code == 0) {
+    await_connect(family);
   } else if (code == ECONNRESET || code == EPIPE) {
     try_again("closed without an answer");
-  } else if (code != ECONNREFUSED) {
-    end(State::blocked, explain(code));
-  } else if (os::has_icmp_error(socket)) {
-    end(State::blocked, "rejected by a firewall");
   } else {
-    end(State::vacant, explain(code));
+    end(code == ECONNREFUSED ? State::vacant : State::blocked, explain(code));
   }
 }
 

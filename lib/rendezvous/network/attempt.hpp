@@ -17,7 +17,7 @@ struct DialContext {
 };
 
 struct Target {
-  auto operator<=>(const Target&) const = default;
+  auto operator<=>(const Target&) const = default;  // NOLINT(modernize-use-nullptr)
 
   MemberId member = 0;
   Purpose purpose;
@@ -55,6 +55,7 @@ class Attempt {
   void look_up(const AdvertisedAddress& name);
   void connect(const LocalRoute& local);
   void connect(const Endpoint& endpoint);
+  void await_connect(int family);
   void on_connect_finished(int family);
   void greet();
   void on_challenge(std::string_view bytes);

@@ -38,6 +38,7 @@ void EventLoop::post(Task task) { asio::post(state_->context, std::move(task)); 
 void EventLoop::run(const Task& after_each) {
   const auto keep_running = asio::make_work_guard(state_->context);
   const Task run_one = [this] { state_->context.run_one(); };
+  state_->context.restart();
   while (!state_->context.stopped()) {
     log_exceptions(after_each);
     log_exceptions(run_one);

@@ -20,7 +20,7 @@ class EventLoop {
   // Any thread may call it.
   void post(Task task);
 
-  // Runs tasks, and `after_each` between them, until one stops the loop. Exceptions are logged.
+  // Runs tasks, and `after_each` between them, until one of them calls stop. Logs exceptions.
   void run(const Task& after_each);
   void stop();
 

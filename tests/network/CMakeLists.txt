@@ -1,0 +1,2 @@
+convoke_add_suite(network)
+convoke_add_cluster_test(test_firewall_rules.py PROGRAMS test_network)

@@ -1,0 +1,117 @@
+// Cards, interfaces, ports and the order of routes. No address here is ever dialled.
+#include "base/wire.hpp"
+#include "os/local_socket.hpp"
+#include "rig.hpp"
+#include "support/catch.hpp"
+
+namespace convoke::network {
+namespace {
+
+using Strings = std::vector<std::string>;
+
+std::vector<InterfaceAddress> typical_host() {
+  return {{"lo", ip("127.0.0.1"), ip("255.0.0.0")},
+          {"eth0", ip("192.0.2.1"), ip("255.255.255.0")},
+          {"eth1", ip("2001:db8::1"), ip("ffff:ffff:ffff:ffff::")},
+          {"docker0", ip("172.17.0.1"), ip("255.255.0.0")}};
+}
+
+Strings selected_by(const Strings& patterns) {
+  Strings literals;
+  for (const IpAddress& address : select_addresses(typical_host(), patterns)) {
+    literals.push_back(address.to_string());
+  }
+  return literals;
+}
+
+Card typical_card() {
+  return {.member = {"node-b", 4121, TransportSet::all(), std::string("a\0b", 3)},
+          .local_name = "convoke-test-" + to_hex(random_bytes(8)),
+          .port = 9,
+          .addresses = {ip("172.17.0.1"), ip("127.0.0.1"), ip("203.0.113.2"), ip("198.51.100.2"),
+                        ip("2001:db8::2")},
+          .toward_store = ip("198.51.100.2"),
+          .advertised = {{"gateway.example", 80}}};
+}
+
+Strings routes_to(const AddressBook& book, MemberId member) {
+  Strings routes;
+  for (const Route& route : book.tcp_routes(member)) routes.push_back(describe(route));
+  return routes;
+}
+
+IpAddress bound_address(const os::Descriptor& socket) {
+  sockaddr_storage storage = {};
+  socklen_t size = sizeof storage;
+  ::getsockname(socket.get(), reinterpret_cast<sockaddr*>(&storage), &size);
+  return IpAddress::of(reinterpret_cast<sockaddr*>(&storage)).value_or(IpAddress());
+}
+
+}  // namespace
+
+TEST_CASE("interfaces are chosen by name, pattern and exclusion") {
+  CHECK(selected_by({}).size() == 4);
+  CHECK(selected_by({"eth0"}) == Strings{"192.0.2.1"});
+  CHECK(selected_by({"eth*"}) == Strings{"192.0.2.1", "2001:db8::1"});
+  CHECK(selected_by({"^eth0", "eth*"}) == Strings{"2001:db8::1"});
+  CHECK(selected_by({"^docker*", "^lo"}) == Strings{"192.0.2.1", "2001:db8::1"});
+  CHECK_THROWS_WITH(selected_by({"ib0", "ib1"}),
+                    contains("CONVOKE_INTERFACES=ib0,ib1") && contains("eth0 (192.0.2.1)"));
+}
+
+TEST_CASE("routes come best first") {
+  const Card card = typical_card();
+  SECTION("to another host") {
+    AddressBook book({card, card}, typical_host());
+    CHECK(routes_to(book, 0) ==
+          Strings{"gateway.example:80", "[2001:db8::2]:9", "198.51.100.2:9", "203.0.113.2:9"});
+
+    const Endpoint worked = {ip("203.0.113.2"), 9};
+    book.note_reached(0, worked);
+    CHECK(routes_to(book, 0) ==
+          Strings{"203.0.113.2:9", "gateway.example:80", "[2001:db8::2]:9", "198.51.100.2:9"});
+    CHECK(routes_to(book, 1) == routes_to(book, 0));
+    CHECK(book.is_proven(0, worked));
+    CHECK_FALSE(book.is_proven(1, worked));
+  }
+  SECTION("on this host") {
+    const os::Descriptor beacon = os::light_beacon(card.local_name);
+    CHECK(routes_to(AddressBook({card}, typical_host()), 0).front() == "127.0.0.1:9");
+  }
+}
+
+TEST_CASE("a card survives the wire, and a damaged one names its rank") {
+  const std::string bytes = encode_card(typical_card());
+  const Card card = decode_card(bytes, 3);
+  CHECK(encode_card(card) == bytes);
+  CHECK(card.member.facts == typical_card().member.facts);
+  CHECK(card.toward_store == ip("198.51.100.2"));
+
+  for (size_t size = 0; size < bytes.size(); ++size) {
+    CHECK_THROWS_WITH(decode_card(bytes.substr(0, size), 3), contains("rank 3"));
+  }
+  CHECK_THROWS_WITH(decode_card(WireWriter().put(kWireVersion + 1).bytes(), 3),
+                    contains("rank 3 speaks wire version"));
+}
+
+TEST_CASE("a local job, and one restricted to lo, listen only on loopback") {
+  const JoinOptions options =
+      GENERATE(JoinOptions{.local = true}, JoinOptions{.interfaces = {"lo"}});
+  const Listeners listeners = Listeners::open(options, list_interfaces());
+  REQUIRE_FALSE(listeners.tcp.empty());
+  for (const os::Descriptor& socket : listeners.tcp) CHECK(bound_address(socket).is_loopback());
+  for (const IpAddress& address : make_card({}, listeners, options, "192.0.2.1").addresses) {
+    CHECK(address.is_loopback());
+  }
+}
+
+TEST_CASE("an advertised address takes the listener's port unless it has its own") {
+  const JoinOptions options = {.local = true, .advertised = {{"a.example", 0}, {"b.example", 80}}};
+  const Listeners listeners = Listeners::open(options, list_interfaces());
+  const Card card = make_card({}, listeners, options, "127.0.0.1");
+  CHECK(card.advertised.at(0).port == listeners.port);
+  CHECK(card.advertised.at(1).port == 80);
+  CHECK(card.toward_store == ip("127.0.0.1"));
+}
+
+}  // namespace convoke::network

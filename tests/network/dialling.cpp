@@ -1,0 +1,273 @@
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
+#include <random>
+
+#include "rig.hpp"
+#include "support/catch.hpp"
+
+namespace convoke::network {
+namespace {
+
+using namespace std::chrono_literals;
+using Manner = HeldPort::Manner;
+
+TransportSet only(convoke_transport transport) {
+  TransportSet set;
+  set.add(transport);
+  return set;
+}
+
+int nodelay_of(const os::Descriptor& socket) {
+  int value = 0;
+  socklen_t size = sizeof value;
+  ::getsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &value, &size);
+  return value;
+}
+
+}  // namespace
+
+TEST_CASE("a lane is handed over ready for data") {
+  const auto placement = GENERATE(Placement::together, Placement::apart);
+  const std::string secret = GENERATE("", "sesame");
+  Rig rig(2, placement, secret);
+  rig.start();
+
+  // The acceptor writes before the dialler has read the verdict.
+  rig[1].network->dial(0, kLane);
+  rig.run_until([&] { return !rig[0].seen.connected.empty(); });
+  send_bytes(rig[0].seen.connected[0].connection.socket, "first");
+  rig.run_until([&] { return !rig[1].seen.connected.empty(); });
+  rig.run_until([&] { return peek(rig[1].seen.connected[0].connection.socket) == "first"; });
+  CHECK(peek(rig[0].seen.connected[0].connection.socket).empty());
+
+  for (const int rank : {0, 1}) {
+    const auto& [member, purpose, connection] = rig[rank].seen.connected[0];
+    CHECK(member == 1 - rank);
+    CHECK(purpose == kLane);
+    CHECK(connection.transport ==
+          (placement == Placement::together ? CONVOKE_TRANSPORT_SHM : CONVOKE_TRANSPORT_TCP));
+    CHECK((::fcntl(connection.socket.get(), F_GETFL) & O_NONBLOCK) != 0);
+    CHECK((::fcntl(connection.socket.get(), F_GETFD) & FD_CLOEXEC) != 0);
+    CHECK(nodelay_of(connection.socket) == (placement == Placement::apart ? 1 : 0));
+  }
+}
+
+TEST_CASE("a dialler finishes although the acceptor has written and gone") {
+  Rig rig(2, GENERATE(Placement::together, Placement::apart));
+  rig.start();
+  rig[1].network->dial(0, kLane);
+  rig.run_until([&] { return !rig[0].seen.connected.empty(); });
+  send_bytes(rig[0].seen.connected[0].connection.socket, "last");
+  rig[0].seen.connected.clear();
+  rig[0].network.reset();
+
+  rig.run_until([&] { return !rig[1].seen.connected.empty(); });
+  rig.run_until([&] { return peek(rig[1].seen.connected[0].connection.socket) == "last"; });
+  CHECK(rig[1].seen.failures.empty());
+}
+
+TEST_CASE("a lane takes a transport that both members allow") {
+  SECTION("TCP on one host") {
+    Rig rig(2, Placement::together);
+    rig.cards[1].member.transports = only(CONVOKE_TRANSPORT_TCP);
+    rig.start();
+    rig.connect(0, 1, kLane);
+    CHECK(rig[0].seen.connected[0].connection.transport == CONVOKE_TRANSPORT_TCP);
+    CHECK(rig[1].seen.connected[0].connection.transport == CONVOKE_TRANSPORT_TCP);
+  }
+  SECTION("only shared memory, between hosts") {
+    Rig rig(2, Placement::apart);
+    rig.cards[0].member.transports = only(CONVOKE_TRANSPORT_SHM);
+    rig.start();
+    const DialFailure failure = rig.fail_to_connect(0, 1, kLane);
+    CHECK_FALSE(failure.member_gone);
+    CHECK_THAT(failure.attempts, contains("not on this host") && contains("CONVOKE_TRANSPORTS"));
+    CHECK_NOTHROW(rig.connect(0, 1, kControl));
+  }
+  SECTION("none in common") {
+    Rig rig(2, Placement::together);
+    rig.cards[0].member.transports = only(CONVOKE_TRANSPORT_SHM);
+    rig.cards[1].member.transports = only(CONVOKE_TRANSPORT_TCP);
+    rig.start();
+    CHECK_THAT(rig.fail_to_connect(0, 1, kLane).attempts, contains("neither shm nor tcp"));
+  }
+}
+
+TEST_CASE("members that both dial get one and the same connection") {
+  const auto placement = GENERATE(Placement::together, Placement::apart);
+  const Purpose purpose = GENERATE(kControl, kLane);
+  const int first = GENERATE(0, 1);
+  const int head_start = GENERATE(range(0, 14));  // turns of the loop: every step of the handshake
+  CAPTURE(placement, purpose.control, first, head_start);
+
+  Rig rig(2, placement);
+  rig.start();
+  rig[first].network->dial(1 - first, purpose);
+  rig.run_until([turn = 0, head_start]() mutable { return turn++ == head_start; });
+  rig[1 - first].network->dial(first, purpose);
+  rig.run_until([&] { return !rig[0].seen.connected.empty() && !rig[1].seen.connected.empty(); });
+  rig.run_for(5ms);
+
+  if (purpose.control) {
+    rig[0].network->send(1, "ping");
+    rig.run_until([&] { return !rig[1].seen.frames.empty(); });
+  } else {
+    send_bytes(rig[0].seen.connected[0].connection.socket, "ping");
+    rig.run_until([&] { return peek(rig[1].seen.connected[0].connection.socket) == "ping"; });
+  }
+  for (const int rank : {0, 1}) {
+    CHECK(rig[rank].seen.connected.size() == 1);
+    CHECK(rig[rank].seen.failures.empty());
+    CHECK(rig[rank].seen.closed.empty());
+  }
+}
+
+TEST_CASE("every pair of many members connects once, and nothing is left open") {
+  constexpr int kSize = 12;
+  const auto placement = GENERATE(Placement::together, Placement::apart);
+  const int descriptors = count_entries("/proc/self/fd");
+  {
+    Rig rig(kSize, placement, "sesame");
+    rig.start();
+    std::mt19937 random(1);
+    std::deque<Timer> timers;
+    for (int from = 0; from < kSize; ++from) {
+      for (int to = 0; to < kSize; ++to) {
+        if (from == to) continue;
+        timers.emplace_back(rig.loop).in(std::chrono::microseconds(random() % 3000), [&, from, to] {
+          rig[from].network->dial(to, kControl);
+          rig[from].network->dial(to, kLane);
+        });
+      }
+    }
+    for (Rig::Rank& rank : rig.ranks) {
+      rig.run_until([&] { return rank.seen.connected.size() >= 2 * size_t{kSize - 1}; });
+    }
+    rig.run_for(20ms);
+    for (const Rig::Rank& rank : rig.ranks) {
+      CHECK(rank.seen.connected.size() == 2 * size_t{kSize - 1});
+      CHECK(rank.seen.failures.empty());
+      CHECK(rank.seen.closed.empty());
+    }
+  }
+  CHECK(count_entries("/proc/self/fd") == descriptors);
+}
+
+TEST_CASE("a forgotten group's lanes can be dialled again") {
+  Rig rig(2, Placement::together);
+  rig.start();
+  rig.connect(0, 1, kLane);
+  rig[0].network->forget(kLane.group);
+  rig[1].network->forget(kLane.group);
+  rig.connect(1, 0, kLane);
+  CHECK(rig[0].seen.connected.size() == 2);
+}
+
+TEST_CASE("addresses that lead nowhere, or to the wrong process, are passed over") {
+  const HeldPort silent(Manner::silent);
+  const HeldPort closed(Manner::refuses);
+  Rig rig(4, Placement::apart);
+  rig[3].identity.job[0] ^= 1;
+  rig.cards[1].advertised = {
+      closed.address(), {"127.0.0.1", rig.cards[2].port}, {"127.0.0.1", rig.cards[3].port}};
+
+  SECTION("until one leads to the member") {
+    rig.cards[1].advertised.push_back(silent.address());
+    rig.start();
+    rig.connect(0, 1, kControl);
+    CHECK(rig[1].seen.connected.size() == 1);
+  }
+  SECTION("and are listed if none does") {
+    rig.cards[1].addresses.clear();
+    rig.start();
+    const DialFailure failure = rig.fail_to_connect(0, 1);
+    CHECK_FALSE(failure.member_gone);
+    CHECK_THAT(failure.attempts,
+               contains(text("127.0.0.1:{} (connection refused)", closed.port)) &&
+                   contains(text("{} (another rank of this job", rig.cards[2].port)) &&
+                   contains(text("{} (another job", rig.cards[3].port)) &&
+                   contains("CONVOKE_PORTS") && contains("CONVOKE_ADVERTISE"));
+  }
+  CHECK(rig[2].seen.connected.empty());
+  CHECK(rig[3].seen.connected.empty());
+}
+
+TEST_CASE("the dialler resolves an advertised name") {
+  Rig rig(2, Placement::apart);
+  rig.cards[1].addresses.clear();
+  rig.cards[1].advertised = {{"localhost", rig.cards[1].port}};
+  rig.start();
+  rig.connect(0, 1, kControl);
+  CHECK(rig[1].seen.connected.size() == 1);
+}
+
+TEST_CASE("members with different secrets get no connection") {
+  Rig rig(2, GENERATE(Placement::together, Placement::apart), "sesame");
+  rig[1].identity.secret = GENERATE("", "barley");
+  rig.start();
+  for (const int from : {0, 1}) {
+    const DialFailure failure = rig.fail_to_connect(from, 1 - from);
+    CHECK_FALSE(failure.member_gone);
+    CHECK_THAT(failure.attempts, contains("CONVOKE_SECRET") && !contains("sesame"));
+    CHECK(rig[1 - from].seen.connected.empty());
+  }
+}
+
+TEST_CASE("a member is gone only when a route that led to it refuses") {
+  SECTION("on this host, even if they never connected") {
+    Rig rig(2, Placement::together);
+    if (GENERATE(false, true)) rig.cards[1].member.transports = only(CONVOKE_TRANSPORT_TCP);
+    rig.start();
+    rig[1].network.reset();
+    CHECK(rig.fail_to_connect(0, 1, kControl).member_gone);
+    CHECK(rig.fail_to_connect(0, 1, kLane).member_gone);
+  }
+  SECTION("elsewhere, whoever dialled, and without waiting for silent addresses") {
+    const HeldPort silent(Manner::silent);
+    Rig rig(2, Placement::apart);
+    rig.cards[1].advertised = {silent.address()};
+    rig.start();
+    const int dialler = GENERATE(0, 1);
+    rig.connect(dialler, 1 - dialler, kControl);
+    rig.run_until([&] { return !rig[0].network->is_probing(); });
+    rig[1].network.reset();
+    rig.run_until([&] { return !rig[0].seen.closed.empty(); });
+    CHECK(rig.fail_to_connect(0, 1).member_gone);
+  }
+  SECTION("when the next job has taken its port") {
+    Rig rig(2, Placement::apart);
+    rig.start();
+    rig.connect(0, 1, kLane);
+    rig[1].network.reset();
+    const uint16_t port = rig.cards[1].port;
+    rig[1].identity.job[0] ^= 1;
+    rig[1].network.emplace(
+        rig.loop, rig[1].identity, AddressBook(rig.cards, {}),
+        Listeners::open({.local = true, .ports = {port, port}}, list_interfaces()), kPatience);
+    const DialFailure failure = rig.fail_to_connect(0, 1);
+    CHECK(failure.member_gone);
+    CHECK_THAT(failure.attempts, contains("another job"));
+  }
+  SECTION("not when it has always refused, although it dialled us") {
+    const HeldPort closed(Manner::refuses);
+    Rig rig(2, Placement::apart);
+    rig.cards[1].port = closed.port;
+    rig.start();
+    rig.connect(1, 0, kControl);
+    CHECK_FALSE(rig.fail_to_connect(0, 1, kLane).member_gone);
+  }
+  SECTION("not when it falls silent") {
+    Rig rig(2, Placement::apart);
+    rig.start(1s);
+    rig.connect(0, 1, kLane);
+    rig[1].network.reset();
+    const HeldPort silent(Manner::silent, rig.cards[1].port);
+    const DialFailure failure = rig.fail_to_connect(0, 1);
+    CHECK_FALSE(failure.member_gone);
+    CHECK_THAT(failure.attempts, contains("no answer"));
+  }
+}
+
+}  // namespace convoke::network

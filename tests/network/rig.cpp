@@ -1,0 +1,123 @@
+#include "rig.hpp"
+
+#include <dirent.h>
+#include <netinet/in.h>
+
+#include "rendezvous/network/sockets.hpp"
+
+namespace convoke::network {
+
+Rig::Rig(int size, Placement placement, const std::string& secret) : ranks(size) {
+  JobId job;
+  random_bytes(job.size()).copy(reinterpret_cast<char*>(job.data()), job.size());
+  for (int rank = 0; rank < size; ++rank) {
+    const JoinOptions options = {.rank = rank, .size = size, .local = true};
+    ranks[rank].identity = {job, rank, size, secret};
+    ranks[rank].listeners = Listeners::open(options, list_interfaces());
+    cards.push_back(
+        make_card({.transports = TransportSet::all()}, ranks[rank].listeners, options, ""));
+    if (placement == Placement::apart) cards.back().local_name += "-elsewhere";
+  }
+}
+
+void Rig::start(Duration peer_timeout) {
+  for (Rank& rank : ranks) {
+    rank.network.emplace(loop, rank.identity, AddressBook(cards, {}), std::move(rank.listeners),
+                         peer_timeout);
+    rank.network->deliver_to(rank.seen);
+  }
+}
+
+void Rig::run_until(const std::function<bool()>& condition) {
+  const Time deadline = Clock::now() + kPatience / 2;
+  Timer tick(loop);
+  Task keep_ticking = [&] { tick.in(std::chrono::milliseconds(1), keep_ticking); };
+  keep_ticking();
+  bool met = false;
+  loop.run([&] {
+    met = condition();
+    if (met || Clock::now() > deadline) loop.stop();
+  });
+  if (!met) throw std::runtime_error("what the test waited for never happened");
+}
+
+void Rig::run_for(Duration span) {
+  run_until([end = Clock::now() + span] { return Clock::now() >= end; });
+}
+
+namespace {
+
+// Returns whether the dial gave a connection.
+bool dial_to_the_end(Rig& rig, MemberId from, MemberId to, Purpose purpose) {
+  const Recorder& seen = rig[from].seen;
+  const size_t connected = seen.connected.size();
+  const size_t failures = seen.failures.size();
+  rig[from].network->dial(to, purpose);
+  rig.run_until(
+      [&] { return seen.connected.size() > connected || seen.failures.size() > failures; });
+  return seen.connected.size() > connected;
+}
+
+}  // namespace
+
+void Rig::connect(MemberId from, MemberId to, Purpose purpose) {
+  if (dial_to_the_end(*this, from, to, purpose)) return;
+  throw std::runtime_error(ranks[from].seen.failures.back().attempts);
+}
+
+DialFailure Rig::fail_to_connect(MemberId from, MemberId to, Purpose purpose) {
+  if (dial_to_the_end(*this, from, to, purpose)) throw std::runtime_error("the dial succeeded");
+  return ranks[from].seen.failures.back();
+}
+
+HeldPort::HeldPort(Manner manner, uint16_t wanted) : socket(open_tcp_socket(AF_INET)) {
+  const SocketAddress address({ip("127.0.0.1"), wanted});
+  sockaddr_in bound = {};
+  socklen_t size = sizeof bound;
+  if (::bind(socket.get(), address.get(), address.size()) != 0 ||
+      (manner == Manner::silent && ::listen(socket.get(), SOMAXCONN) != 0) ||
+      ::getsockname(socket.get(), reinterpret_cast<sockaddr*>(&bound), &size) != 0) {
+    fail_with_errno("hold a port");
+  }
+  port = ntohs(bound.sin_port);
+}
+
+os::Descriptor connect_to_loopback(uint16_t port) {
+  const SocketAddress address({ip("127.0.0.1"), port});
+  os::Descriptor socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (::connect(socket.get(), address.get(), address.size()) != 0) fail_with_errno("connect");
+  return socket;
+}
+
+void send_bytes(const os::Descriptor& socket, std::string_view bytes) {
+  if (::send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) != std::ssize(bytes)) {
+    fail_with_errno("send");
+  }
+}
+
+std::string peek(const os::Descriptor& socket) {
+  char bytes[256];
+  const ssize_t got = ::recv(socket.get(), bytes, sizeof bytes, MSG_DONTWAIT | MSG_PEEK);
+  return {bytes, got > 0 ? static_cast<size_t>(got) : 0};
+}
+
+bool has_closed(const os::Descriptor& socket) {
+  char bytes[256];
+  const ssize_t got = ::recv(socket.get(), bytes, sizeof bytes, MSG_DONTWAIT);
+  return got == 0 || (got < 0 && !would_block());
+}
+
+IpAddress ip(const std::string& literal) {
+  const auto address = IpAddress::parse(literal);
+  if (!address) throw std::invalid_argument(literal);
+  return *address;
+}
+
+int count_entries(const char* folder) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> entries(::opendir(folder), ::closedir);
+  int count = 0;
+  while (::readdir(entries.get()) != nullptr) ++count;
+  return count;
+}
+
+}  // namespace convoke::network
