@@ -17,6 +17,10 @@ constexpr Time after(Time start, Duration span) {
   return span >= kNever - start ? kNever : start + span;
 }
 
+inline Time from_now(Duration span) {
+  return span == kForever ? kNever : after(Clock::now(), span);
+}
+
 // "250 ms", "1.5 s", "600 s".
 std::string describe(Duration span);
 

@@ -53,6 +53,7 @@ Mapping Mapping::of_segment(const Descriptor& segment, Access access) {
   void* data = ::mmap(nullptr, size, protection, MAP_SHARED, segment.get(), 0);
   if (data == MAP_FAILED) fail_with_errno("map a shared segment");
   ::madvise(data, size, MADV_DONTFORK);
+  ::madvise(data, size, MADV_DONTDUMP);  // a core dump would fill in every untouched page
   return {data, size};
 }
 

@@ -1,0 +1,69 @@
+#include "boundary.hpp"
+
+#include "handles.hpp"
+
+namespace convoke::abi {
+namespace {
+
+thread_local std::string last_error;
+
+}  // namespace
+
+convoke_status remember(const Error& error) noexcept {
+  try {
+    last_error = error.message;
+  } catch (const std::bad_alloc&) {
+    last_error = "out of memory";  // short enough to need none
+  }
+  return error.status;
+}
+
+convoke_status remember_current(const convoke_comm* comm) noexcept try {
+  const Error error = current_error();
+  if (comm != nullptr) comm->remember(error.message);
+  return remember(error);
+} catch (const std::bad_alloc&) {
+  return remember({CONVOKE_ERROR_SYSTEM, "out of memory"});
+}
+
+void check_struct_size(uint32_t size, std::string_view name) {
+  constexpr uint32_t kSmallest = 8;
+  constexpr uint32_t kLargest = 4096;
+  if (size < kSmallest || size > kLargest) {
+    refuse("the struct_size of {} is {}; start from the struct's _INIT macro", name, size);
+  }
+}
+
+void check_unknown_parts(std::span<const std::byte> unknown_bytes, uint32_t unknown_flags,
+                         std::string_view name) {
+  if (unknown_flags != 0) refuse("{} has unknown flags: {:#x}", name, unknown_flags);
+  if (std::count(unknown_bytes.begin(), unknown_bytes.end(), std::byte{0}) !=
+      std::ssize(unknown_bytes)) {
+    refuse("{} sets unknown fields, beyond those of Convoke {}", name, convoke_version_string());
+  }
+}
+
+void write_outcome(convoke_outcome* outcome, convoke_status status, const Error* error) {
+  convoke_outcome value{.status = status, .message = ""};
+  if (error != nullptr) {
+    value.message = error->message.c_str();
+    value.ranks_at_fault = error->ranks_at_fault.data();
+    value.fault_count = error->ranks_at_fault.size();
+  }
+  write_struct(outcome, value, "outcome");
+}
+
+Duration read_timeout(int64_t milliseconds) {
+  using std::chrono::duration_cast;
+  if (milliseconds < CONVOKE_NO_TIMEOUT) {
+    refuse("timeout_ms is {}; the only negative value is CONVOKE_NO_TIMEOUT", milliseconds);
+  }
+  const std::chrono::milliseconds timeout(milliseconds);
+  const bool endless = milliseconds == CONVOKE_NO_TIMEOUT ||
+                       timeout >= duration_cast<std::chrono::milliseconds>(kForever);
+  return endless ? kForever : timeout;
+}
+
+}  // namespace convoke::abi
+
+const char* convoke_last_error() { return convoke::abi::last_error.c_str(); }

@@ -1,0 +1,61 @@
+#include "handles.hpp"
+
+void convoke_comm::remember(const std::string& message) const {
+  if (is_inherited()) return;  // its lock may have been held at the fork
+  const std::lock_guard lock(mutex);
+  last_error = message;
+}
+
+namespace convoke::abi {
+
+Communicator::Ptr Cradle::share() const {
+  const std::lock_guard lock(mutex_);
+  return communicator_;
+}
+
+void Cradle::deliver(Communicator::Ptr communicator) {
+  const std::lock_guard lock(mutex_);
+  if (closed_) return;
+  if (stop_.stop_requested()) communicator->abort();
+  communicator_ = std::move(communicator);
+  ready_.store(communicator_.get(), std::memory_order_release);
+}
+
+void Cradle::abort() {
+  stop_.request_stop();
+  if (const Communicator::Ptr communicator = share()) communicator->abort();
+}
+
+void Cradle::close() {
+  stop_.request_stop();
+  std::unique_lock lock(mutex_);
+  closed_ = true;
+  const Communicator::Ptr communicator = std::move(communicator_);
+  lock.unlock();
+  if (communicator) communicator->close();
+}
+
+void refuse_handle(const convoke_comm* comm) {
+  if (required(comm, "comm").is_inherited()) {
+    refuse("the communicator was created before a fork, and belongs to the parent process");
+  }
+  if (const Error* error = comm->creation->error()) {
+    throw Error(error->status, "the communicator's creation failed: " + error->message,
+                error->ranks_at_fault);
+  }
+  refuse("the communicator is not created yet: wait for its request first");
+}
+
+void Options::read(const convoke_options* given) {
+  const auto options = read_struct(given, CONVOKE_OPTION_STREAM | CONVOKE_OPTION_EXACT, "options");
+  outlet = RequestOutlet(options.request);
+  asynchronous = options.request != nullptr;
+  exact = (options.flags & CONVOKE_OPTION_EXACT) != 0;
+  algorithm = options.algorithm;
+  if (options.timeout_ms != 0) timeout = read_timeout(options.timeout_ms);
+  if ((options.flags & CONVOKE_OPTION_STREAM) != 0 || options.stream != nullptr) {
+    fail(CONVOKE_ERROR_UNSUPPORTED, "options name a GPU stream, but this build has no GPU support");
+  }
+}
+
+}  // namespace convoke::abi

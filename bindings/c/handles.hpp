@@ -1,0 +1,125 @@
+// What the C ABI's opaque handles hold.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <stop_token>
+#include <thread>
+
+#include "boundary.hpp"
+#include "communicator.hpp"
+
+struct convoke_store {
+  std::shared_ptr<const convoke::StoreAddress> address;
+};
+
+struct convoke_request {
+  std::shared_ptr<convoke::Request> state;
+  const uint32_t fork_generation = convoke::os::fork_generation();
+};
+
+namespace convoke::abi {
+
+// Where a communicator appears once it has been made. Its maker may outlive the handle.
+class Cradle {
+ public:
+  Communicator* get() const { return ready_.load(std::memory_order_acquire); }
+  Communicator::Ptr share() const;
+
+  void deliver(Communicator::Ptr communicator);
+
+  // These two also apply to a communicator that is delivered later.
+  void abort();
+  void close();
+
+  const std::stop_source& stop() const { return stop_; }
+
+ private:
+  std::atomic<Communicator*> ready_ = nullptr;
+  std::stop_source stop_;
+  mutable std::mutex mutex_;
+  Communicator::Ptr communicator_;
+  bool closed_ = false;
+};
+
+}  // namespace convoke::abi
+
+struct convoke_comm {
+  // Null until it has been made.
+  convoke::Communicator* get() const { return cradle->get(); }
+  bool is_inherited() const { return fork_generation != convoke::os::fork_generation(); }
+  void remember(const std::string& message) const;
+
+  const std::shared_ptr<convoke::abi::Cradle> cradle = std::make_shared<convoke::abi::Cradle>();
+  const uint32_t fork_generation = convoke::os::fork_generation();
+  std::shared_ptr<convoke::Request> creation;  // null if that was a blocking call
+  std::thread maker;
+
+  mutable std::mutex mutex;
+  mutable std::string last_error;
+};
+
+namespace convoke::abi {
+
+[[noreturn]] void refuse_handle(const convoke_comm* comm);
+
+// Throws unless the handle holds a communicator that this process can use.
+inline Communicator& communicator_of(const convoke_comm* comm) {
+  Communicator* communicator = comm != nullptr ? comm->get() : nullptr;
+  if (communicator == nullptr || comm->is_inherited()) refuse_handle(comm);
+  return *communicator;
+}
+
+// Where an asynchronous call leaves its request. It holds null until then.
+class RequestOutlet {
+ public:
+  RequestOutlet() = default;
+  explicit RequestOutlet(convoke_request** destination) : destination_(destination) {
+    if (destination == nullptr) return;
+    *destination = nullptr;
+    handle_ = std::make_unique<convoke_request>();  // now, while failing still starts nothing
+  }
+
+  explicit operator bool() const { return destination_ != nullptr; }
+
+  void put(std::shared_ptr<Request> request) {
+    if (destination_ == nullptr) return;
+    handle_->state = std::move(request);
+    *destination_ = handle_.release();
+  }
+
+ private:
+  convoke_request** destination_ = nullptr;
+  std::unique_ptr<convoke_request> handle_;
+};
+
+struct Options : CallOptions {
+  explicit Options(const convoke_options* given) {
+    if (given != nullptr) read(given);
+  }
+
+  RequestOutlet outlet;
+
+ private:
+  void read(const convoke_options* given);
+};
+
+// Runs a collective's `body`. One that is refused still takes its turn.
+template <class Body>
+convoke_status take_turn(convoke_comm* comm, Operation operation, Body body) noexcept {
+  return guarded(comm, [&] {
+    Communicator& communicator = communicator_of(comm);
+    const uint64_t turns_before = communicator.collectives_made();
+    try {
+      body(communicator);
+    } catch (Error& error) {
+      if (communicator.collectives_made() != turns_before) throw;
+      communicator.skip_turn(operation);
+      error.message = text("{} was refused: {}", name_of(operation), error.message);
+      throw;
+    }
+  });
+}
+
+}  // namespace convoke::abi

@@ -1,0 +1,85 @@
+// Turns a communicator's calls into tasks for its lanes.
+#include <algorithm>
+
+#include "communicator.hpp"
+
+namespace convoke {
+namespace {
+
+const Algorithm& named_algorithm(std::string_view name, Operation operation, bool in_rank_order) {
+  const Algorithm* named = find_algorithm(operation, name);
+  if (named != nullptr && (named->in_rank_order || !in_rank_order)) return *named;
+
+  std::string choices;
+  for (const Algorithm& algorithm : all_algorithms()) {
+    if (algorithm.operation != operation || (in_rank_order && !algorithm.in_rank_order)) continue;
+    choices += text("{}{}", choices.empty() ? "" : ", ", algorithm.name);
+  }
+  const auto names = algorithm_names();
+  if (std::find(names.begin(), names.end(), name) == names.end()) {
+    refuse("there is no algorithm '{}'; this call can use {}", name, choices);
+  }
+  fail(CONVOKE_ERROR_UNSUPPORTED, "the algorithm '{}' cannot {}; this call can use {}", name,
+       named == nullptr ? text("run {}", name_of(operation)) : "combine ranks in order", choices);
+}
+
+}  // namespace
+
+std::shared_ptr<Request> Communicator::collective(const CollectiveArguments& arguments,
+                                                  const CallOptions& options) {
+  return submit<CollectiveTask>(*collectives_, options, [&](CollectiveTask& task) {
+    prepare(task, arguments, options);
+    return std::max(task.binding.input.longest, task.binding.output.longest);
+  });
+}
+
+void Communicator::prepare(CollectiveTask& task, const CollectiveArguments& arguments,
+                           const CallOptions& options) const {
+  Call& call = task.call;
+  bind_collective(arguments, rank_, size(), call, task.binding);
+  if (reduces(call.operation)) {
+    const int contributions = call.operation == Operation::scan ? rank_ + 1 : size();
+    call.op = operators_.resolve(arguments.op, arguments.dtype, contributions, task.reduction);
+    if (options.exact || family_->settings.exact) call.flags = Call::kExact;
+  }
+  task.algorithm = &choose_algorithm(call, options);
+  task.tile_bytes = decisions_.tile_bytes(*task.algorithm);
+  call.detail += task.algorithm - all_algorithms().data();
+}
+
+const Algorithm& Communicator::choose_algorithm(const Call& call,
+                                                const CallOptions& options) const {
+  const bool in_rank_order = call.flags == Call::kExact || call.op == Call::kOrderedCallback;
+  if (options.algorithm != nullptr) {
+    return named_algorithm(options.algorithm, call.operation, in_rank_order);
+  }
+  return decisions_.choose(call.operation, call.count * type_info(call.dtype).size, in_rank_order);
+}
+
+std::shared_ptr<Request> Communicator::message(const MessageArguments& arguments,
+                                               const CallOptions& options) {
+  const bool sends = arguments.operation == Operation::send;
+  const TypeInfo& type = checked_type(arguments.dtype);
+  if (sends || arguments.peer != CONVOKE_ANY_SOURCE) {
+    check_rank(sends ? "destination" : "source", arguments.peer, size());
+  }
+  if (arguments.tag < 0 && (sends || arguments.tag != CONVOKE_ANY_TAG)) {
+    refuse("tag {} is negative", arguments.tag);
+  }
+  const auto bytes =
+      checked_span(name_of(arguments.operation), arguments.data, 0, arguments.count, type);
+
+  return submit<MessageTask>(*messages_, options, [&](MessageTask& task) {
+    task.call = {.count = arguments.count,
+                 .root = arguments.tag,
+                 .operation = arguments.operation,
+                 .dtype = static_cast<uint8_t>(arguments.dtype)};
+    task.peer = arguments.peer;
+    task.data = bytes.data();
+    task.bytes = bytes.size();
+    task.envelope = arguments.envelope;
+    return bytes.size();
+  });
+}
+
+}  // namespace convoke

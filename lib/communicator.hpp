@@ -1,0 +1,159 @@
+// One rank's view of a group: it checks calls and hands them to its two lanes, and it stands
+// between those lanes and the control plane.
+#pragma once
+
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <stop_token>
+#include <vector>
+
+#include "algorithms/decision.hpp"
+#include "arguments.hpp"
+#include "facts.hpp"
+#include "memory/buffer_pool.hpp"
+#include "operators.hpp"
+#include "progress/collective_lane.hpp"
+#include "progress/message_lane.hpp"
+#include "rendezvous/job.hpp"
+#include "settings/settings.hpp"
+
+namespace convoke {
+
+struct CallOptions {
+  bool asynchronous = false;
+  bool exact = false;
+  std::optional<Duration> timeout;
+  const char* algorithm = nullptr;
+};
+
+struct MessageArguments {
+  Operation operation = Operation::send;
+  const void* data = nullptr;
+  size_t count = 0;
+  convoke_dtype dtype = CONVOKE_UINT8;
+  int peer = 0;
+  int tag = 0;
+  convoke_envelope* envelope = nullptr;
+};
+
+// What a root communicator shares with its descendants.
+struct Family {
+  Settings settings;
+  std::shared_ptr<Trace> trace;
+  std::shared_ptr<Job> job;
+  SharedFacts facts;
+};
+
+class Communicator final : private LaneOwner {
+ public:
+  using Ptr = std::shared_ptr<Communicator>;
+
+  // Blocks until it has made a communicator, or a stop is requested. Its parent must outlive it.
+  using Maker = std::function<Ptr(const std::stop_source&)>;
+
+  // Making groups: groups.cpp.
+  static Ptr create(const Settings& settings, const std::stop_token& stop);
+  std::shared_ptr<Request> split(int color, int key, const CallOptions& options,
+                                 std::function<void(Ptr)> deliver);
+  Ptr subgroup(std::span<const int> ranks, uint64_t tag);
+  Maker prepare_shrink(std::span<const int> exclude, const CallOptions& options);
+  Maker prepare_grow(int size, std::shared_ptr<const StoreAddress> store,
+                     const CallOptions& options);
+
+  Communicator(std::shared_ptr<const Family> family, GroupId id, std::vector<MemberId> members);
+  ~Communicator() override;
+
+  // Calls: calls.cpp. An asynchronous one returns its request.
+  std::shared_ptr<Request> collective(const CollectiveArguments& arguments,
+                                      const CallOptions& options);
+  std::shared_ptr<Request> message(const MessageArguments& arguments, const CallOptions& options);
+
+  // Uses up the sequence number of a collective that has been refused.
+  void skip_turn(Operation operation) { collectives_->skip_turn(operation); }
+  uint64_t collectives_made() const { return collectives_->calls_made(); }
+
+  void abort();
+
+  // Ends pending calls. What remains serves only a shrink or a grow that is under way.
+  void close();
+
+  int rank() const { return rank_; }
+  int size() const { return static_cast<int>(members_.size()); }
+
+  // Null while it is usable. Once set, it never changes.
+  const Error* failure() const;
+
+  Operators& operators() { return operators_; }
+  BufferPool& buffers() { return buffers_; }
+  convoke_peer_info peer_info(int rank) const;
+  uint64_t counter(convoke_counter counter, int peer, convoke_transport transport) const;
+
+ private:
+  class Observer;
+  class Interruptible;
+
+  void connect(LaneId lane, int rank) override;
+  void report(Symptom symptom) override;
+  void announce(Error cause) override;
+  std::string name(int rank) const override;
+
+  void fail_lanes(const Failure& failure);
+  void log_failure(const Error& cause) const;
+  void check_usable() const;
+  std::array<Lane*, 2> lanes() const { return {collectives_.get(), messages_.get()}; }
+
+  void prepare(CollectiveTask& task, const CollectiveArguments& arguments,
+               const CallOptions& options) const;
+  const Algorithm& choose_algorithm(const Call& call, const CallOptions& options) const;
+  template <class TaskType, class Prepare>
+  std::shared_ptr<Request> submit(Lane& lane, const CallOptions& options, Prepare prepare);
+  Duration timeout_of(const CallOptions& options) const {
+    return options.timeout.value_or(family_->settings.join.timeout);
+  }
+
+  static Ptr join(const Settings& settings, Duration timeout, std::shared_ptr<Trace> trace,
+                  const std::stop_token& stop);
+  Ptr make_child(GroupId id, std::span<const int> ranks) const;
+  Ptr shrink(const std::vector<int>& exclude, Time deadline, const std::stop_source& stop);
+
+  const std::shared_ptr<const Family> family_;
+  const GroupId id_;
+  const std::vector<MemberId> members_;
+  const int rank_;
+  const Layout layout_;
+  const DecisionTable decisions_;
+
+  Operators operators_;
+  BufferPool buffers_;
+  std::shared_ptr<CollectiveLane> collectives_;
+  std::shared_ptr<MessageLane> messages_;
+  std::shared_ptr<Observer> observer_;
+
+  mutable std::mutex mutex_;
+  std::optional<Error> failure_;
+  std::map<GroupId, uint64_t> subgroups_made_;
+  std::list<std::stop_source> interruptible_;  // shrinks and grows under way
+};
+
+// Runs a blocking call from the stack, so that it allocates nothing. `prepare` fills in the task,
+// and returns about how many bytes it moves.
+template <class TaskType, class Prepare>
+std::shared_ptr<Request> Communicator::submit(Lane& lane, const CallOptions& options,
+                                              Prepare prepare) {
+  if (options.asynchronous) {
+    auto task = std::make_unique<TaskType>();
+    task->timeout = timeout_of(options);
+    const size_t bytes = prepare(*task);
+    return lane.start(std::move(task), bytes);
+  }
+  TaskType task;
+  task.timeout = timeout_of(options);
+  prepare(task);
+  lane.run(task);
+  return nullptr;
+}
+
+}  // namespace convoke

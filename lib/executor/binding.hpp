@@ -1,0 +1,42 @@
+// Ties a schedule's block indices to one call's memory.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "base/aligned_buffer.hpp"
+
+namespace convoke {
+
+// One of the caller's buffers, as blocks.
+struct Blocks {
+  std::span<std::byte> operator[](int index) const {
+    if (!uneven.empty()) return uneven[index];
+    const size_t offset = std::min(index * stride, bytes);
+    return {data + offset, std::min(longest, bytes - offset)};
+  }
+
+  // Cuts a single block into parts of whole cache lines. The last ones may be short, or empty.
+  void cut(int parts) { stride = longest = round_up(divide_rounding_up(bytes, parts), kCacheLine); }
+
+  std::byte* data = nullptr;  // null where this rank has no such buffer
+  size_t bytes = 0;
+  size_t stride = 0;  // 0: there is a single block, which every index names
+  size_t longest = 0;
+  std::vector<std::span<std::byte>> uneven;  // the `v` forms' blocks
+};
+
+struct Binding {
+  // The length of a scratch block that is like the blocks with this index.
+  size_t length_like(int index) const {
+    const bool only_output_knows = input.bytes == 0 || !output.uneven.empty();
+    return (only_output_knows ? output : input)[index].size();
+  }
+
+  Blocks input;
+  Blocks output;
+};
+
+}  // namespace convoke

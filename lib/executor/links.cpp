@@ -1,0 +1,65 @@
+#include "executor/links.hpp"
+
+namespace convoke {
+
+void Links::attach(int peer, convoke_transport transport, std::unique_ptr<Channel> channel) {
+  Link& link = links_[peer];
+  link.channel = std::move(channel);
+  link.requested = true;
+  link.traffic.transport = transport;
+  attached_.push_back(peer);
+}
+
+void Links::detach_all() {
+  for (const int peer : attached_) links_[peer].channel.reset();
+  attached_.clear();
+}
+
+void Links::drop_unsent() {
+  for (const int peer : backlog_) {
+    links_[peer].queue.clear();
+    links_[peer].first_unsent = 0;
+  }
+  backlog_.clear();
+}
+
+bool Links::flush_backlog() {
+  bool moved = false;
+  size_t kept = 0;
+  for (const int peer : backlog_) {
+    Link& link = links_[peer];
+    if (link.channel && flush(link)) moved = true;
+    if (!link.queue.empty()) backlog_[kept++] = peer;
+  }
+  backlog_.resize(kept);
+  return moved;
+}
+
+bool Links::flush(Link& link) {
+  const std::span<const Message> unsent = link.unsent();
+  const size_t sent = link.channel->send(unsent);
+  for (const Message& message : unsent.first(sent))
+    link.traffic.bytes_sent.add(message.header.size);
+  link.first_unsent += sent;
+  // Waiting for half keeps the cost of erasing constant per message.
+  if (2 * link.first_unsent >= link.queue.size()) {
+    link.queue.erase(link.queue.begin(), link.queue.begin() + link.first_unsent);
+    link.first_unsent = 0;
+  }
+  return sent > 0;
+}
+
+bool Links::backlog_overlaps(const std::byte* data, size_t size) const {
+  const std::less<> before;
+  for (const int peer : backlog_) {
+    for (const Message& message : links_[peer].unsent()) {
+      if (message.header.size > 0 && size > 0 && before(message.data, data + size) &&
+          before(data, message.data + message.header.size)) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+}  // namespace convoke

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/counter.hpp"
+#include "transports/transport.hpp"
+
+namespace convoke {
+
+// What has passed between this rank and one peer. Any thread may read it.
+struct Traffic {
+  std::atomic<convoke_transport> transport = CONVOKE_TRANSPORT_NONE;
+  Counter bytes_sent;
+  Counter bytes_received;
+  Counter wait_nanoseconds;
+};
+
+// One lane's channels, each with a queue of the messages that it has not taken yet. A channel is
+// asked for on first use, and messages can be queued before it exists.
+class Links {
+ public:
+  // `request` asks for a peer's channel, which arrives later through `attach`.
+  Links(int size, std::function<void(int peer)> request)
+      : links_(size), request_(std::move(request)) {}
+
+  void attach(int peer, convoke_transport transport, std::unique_ptr<Channel> channel);
+  void detach_all();
+
+  void need(int peer) {
+    if (!std::exchange(links_[peer].requested, true)) request_(peer);
+  }
+
+  // Null until it is attached.
+  Channel* channel(int peer) const { return links_[peer].channel.get(); }
+  std::span<const int> attached() const { return attached_; }
+
+  Traffic& traffic(int peer) { return links_[peer].traffic; }
+  const Traffic& traffic(int peer) const { return links_[peer].traffic; }
+
+  // Queues one message for each peer, and returns its serial. `data` is read until it is sent.
+  uint64_t send(std::span<const int> peers, Header header, const std::byte* data) {
+    ++last_serial_;
+    for (const int peer : peers) {
+      std::vector<Message>& queue = links_[peer].queue;
+      if (queue.empty()) backlog_.push_back(peer);
+      queue.push_back({header, data, last_serial_});
+    }
+    return last_serial_;
+  }
+
+  // Offers each queue to its channel. True if any message was sent.
+  bool flush() { return !backlog_.empty() && flush_backlog(); }
+
+  void drop_unsent();
+
+  uint64_t last_serial() const { return last_serial_; }
+
+  // The peers that have messages in their queues.
+  std::span<const int> backlog() const { return backlog_; }
+
+  bool has_sent(int peer, uint64_t serial) const {
+    const std::span<const Message> unsent = links_[peer].unsent();
+    return unsent.empty() || unsent.front().serial > serial;
+  }
+
+  bool has_sent_all_up_to(uint64_t serial) const {
+    for (const int peer : backlog_) {
+      if (!has_sent(peer, serial)) return false;
+    }
+    return true;
+  }
+
+  // Whether a queued message overlaps these bytes.
+  bool still_reads(const std::byte* data, size_t size) const {
+    return !backlog_.empty() && backlog_overlaps(data, size);
+  }
+
+ private:
+  struct Link {
+    std::span<const Message> unsent() const { return std::span(queue).subspan(first_unsent); }
+
+    std::unique_ptr<Channel> channel;
+    std::vector<Message> queue;
+    size_t first_unsent = 0;
+    bool requested = false;
+    Traffic traffic;
+  };
+
+  bool flush_backlog();
+  static bool flush(Link& link);
+  bool backlog_overlaps(const std::byte* data, size_t size) const;
+
+  std::vector<Link> links_;
+  std::vector<int> attached_;
+  std::vector<int> backlog_;
+  uint64_t last_serial_ = 0;
+  std::function<void(int)> request_;
+};
+
+}  // namespace convoke

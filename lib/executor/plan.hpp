@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <vector>
+
+#include "algorithms/algorithm.hpp"
+#include "algorithms/schedule.hpp"
+
+namespace convoke {
+
+// A schedule, and what running it takes. It serves every count.
+struct Plan {
+  // A scratch block's tiles take turns in these slots.
+  struct Slots {
+    size_t first = 0;
+    size_t count = 0;
+  };
+
+  explicit Plan(Schedule steps);
+
+  Schedule schedule;
+  std::vector<Slots> slots_of_scratch;
+  size_t scratch_slots = 0;
+  size_t most_sources = 0;
+  std::vector<int> peers;
+};
+
+class PlanCache {
+ public:
+  struct Key {
+    auto operator<=>(const Key&) const = default;
+
+    const Algorithm* algorithm = nullptr;
+    int root = 0;
+    bool scaled = false;
+  };
+
+  PlanCache(int rank, int size) : rank_(rank), size_(size) {}
+
+  // The plan lasts until the next look-up.
+  const Plan& find(const Key& key) {
+    if (key != last_key_) look_up(key);
+    return *last_plan_;
+  }
+
+ private:
+  void look_up(const Key& key);
+
+  int rank_;
+  int size_;
+  std::map<Key, Plan> plans_;
+  Key last_key_;
+  const Plan* last_plan_ = nullptr;
+};
+
+}  // namespace convoke

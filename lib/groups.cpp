@@ -1,0 +1,168 @@
+// The ways to make a communicator. Every member derives the same group id on its own.
+#include <algorithm>
+#include <condition_variable>
+#include <numeric>
+
+#include "base/log.hpp"
+#include "communicator.hpp"
+
+namespace convoke {
+namespace {
+
+constexpr GroupId kRootGroup = mix(0, "root");
+
+struct SplitChoice {
+  int32_t color;
+  int32_t key;
+};
+
+std::vector<int> ranks_of_color(std::span<const SplitChoice> choices, int color) {
+  std::vector<int> ranks;
+  for (int rank = 0; rank < std::ssize(choices); ++rank) {
+    if (choices[rank].color == color) ranks.push_back(rank);
+  }
+  std::stable_sort(ranks.begin(), ranks.end(),
+                   [&](int a, int b) { return choices[a].key < choices[b].key; });
+  return ranks;
+}
+
+}  // namespace
+
+// While this lives, an abort stops the work.
+class Communicator::Interruptible {
+ public:
+  Interruptible(Communicator& communicator, const std::stop_source& work)
+      : communicator_(communicator) {
+    const std::lock_guard lock(communicator_.mutex_);
+    entry_ = communicator_.interruptible_.insert(communicator_.interruptible_.end(), work);
+  }
+
+  ~Interruptible() {
+    const std::lock_guard lock(communicator_.mutex_);
+    communicator_.interruptible_.erase(entry_);
+  }
+
+ private:
+  Communicator& communicator_;
+  std::list<std::stop_source>::iterator entry_;
+};
+
+Communicator::Ptr Communicator::create(const Settings& settings, const std::stop_token& stop) {
+  if (settings.log_level) set_stderr_log_level(*settings.log_level);
+  std::shared_ptr<Trace> trace;
+  if (!settings.trace_file.empty()) trace = Trace::open(settings.trace_file, settings.join.rank);
+  return join(settings, settings.join.timeout, std::move(trace), stop);
+}
+
+Communicator::Ptr Communicator::join(const Settings& settings, Duration timeout,
+                                     std::shared_ptr<Trace> trace, const std::stop_token& stop) {
+  JoinOptions options = settings.join;
+  options.timeout = timeout;
+  const std::shared_ptr<Job> job = Job::join(options, gather_local_facts(settings), stop);
+  auto family = std::make_shared<Family>(
+      Family{settings, std::move(trace), job, SharedFacts(job->members())});
+  std::vector<MemberId> everyone(job->members().size());
+  std::iota(everyone.begin(), everyone.end(), 0);
+  return std::make_shared<Communicator>(std::move(family), kRootGroup, std::move(everyone));
+}
+
+Communicator::Ptr Communicator::make_child(GroupId id, std::span<const int> ranks) const {
+  std::vector<MemberId> members;
+  for (const int rank : ranks) members.push_back(members_[rank]);
+  return std::make_shared<Communicator>(family_, id, std::move(members));
+}
+
+std::shared_ptr<Request> Communicator::split(int color, int key, const CallOptions& options,
+                                             std::function<void(Ptr)> deliver) {
+  if (color < 0 && color != CONVOKE_NO_COLOR) {
+    refuse("color {} is negative, and is not CONVOKE_NO_COLOR", color);
+  }
+  return submit<CollectiveTask>(*collectives_, options, [&](CollectiveTask& task) {
+    const auto choices = std::make_shared<std::vector<SplitChoice>>(size());
+    (*choices)[rank_] = {color, key};
+    prepare(task,
+            {.operation = Operation::allgather,
+             .send = {&(*choices)[rank_]},
+             .recv = {choices->data()},
+             .count = sizeof(SplitChoice)},
+            options);
+    task.call.operation = Operation::split;
+    task.on_success = [this, choices, color, deliver = std::move(deliver)](const Call& call) {
+      if (color == CONVOKE_NO_COLOR) return;
+      const GroupId id = mix(mix(mix(id_, "split"), call.sequence), color);
+      deliver(make_child(id, ranks_of_color(*choices, color)));
+    };
+    return sizeof(SplitChoice);
+  });
+}
+
+Communicator::Ptr Communicator::subgroup(std::span<const int> ranks, uint64_t tag) {
+  std::vector<bool> listed(size());
+  GroupId id = mix(mix(id_, "subgroup"), tag);
+  for (const int rank : ranks) {
+    check_rank("member", rank, size());
+    if (listed[rank]) refuse("member {} is listed twice", rank);
+    listed[rank] = true;
+    id = mix(id, rank);
+  }
+  if (!listed[rank_]) refuse("only members make a subgroup, and the caller ({}) is not one", rank_);
+  check_usable();
+  {
+    const std::lock_guard lock(mutex_);
+    id = mix(id, subgroups_made_[id]++);
+  }
+  return make_child(id, ranks);
+}
+
+Communicator::Maker Communicator::prepare_shrink(std::span<const int> exclude,
+                                                 const CallOptions& options) {
+  for (const int rank : exclude) check_rank("excluded rank", rank, size());
+  return [this, excluded = std::vector(exclude.begin(), exclude.end()),
+          deadline = from_now(timeout_of(options))](const std::stop_source& stop) {
+    return shrink(excluded, deadline, stop);
+  };
+}
+
+Communicator::Ptr Communicator::shrink(const std::vector<int>& exclude, Time deadline,
+                                       const std::stop_source& stop) {
+  struct Answer {
+    std::mutex mutex;
+    std::condition_variable_any came;
+    std::optional<std::variant<Survivors, Error>> value;
+  };
+  const auto answer = std::make_shared<Answer>();
+  const Interruptible interruptible(*this, stop);
+  announce({CONVOKE_ERROR_ABORTED, name(rank_) + " has begun to shrink the communicator"});
+  family_->job->shrink(id_, exclude, deadline, [answer](auto value) {
+    const std::lock_guard lock(answer->mutex);
+    answer->value = std::move(value);
+    answer->came.notify_one();
+  });
+
+  std::unique_lock lock(answer->mutex);
+  if (!answer->came.wait(lock, stop.get_token(), [&] { return answer->value.has_value(); })) {
+    fail(CONVOKE_ERROR_ABORTED, "the shrink was aborted");
+  }
+  if (const Error* error = std::get_if<Error>(&*answer->value)) throw Error(*error);
+  auto& [id, members] = std::get<Survivors>(*answer->value);
+  return std::make_shared<Communicator>(family_, id, std::move(members));
+}
+
+// The grown group is a new job, so old ranks and newcomers meet in just the same way.
+Communicator::Maker Communicator::prepare_grow(int new_size,
+                                               std::shared_ptr<const StoreAddress> store,
+                                               const CallOptions& options) {
+  if (new_size < size()) refuse("size {} is less than the present size, {}", new_size, size());
+  check_usable();
+  Settings settings = family_->settings;
+  settings.join.rank = rank_;
+  settings.join.size = new_size;
+  if (store) settings.join.store = std::move(store);
+  if (!settings.join.store) refuse("growing needs a store: pass one, or set CONVOKE_STORE");
+  return [this, settings, timeout = timeout_of(options)](const std::stop_source& stop) {
+    const Interruptible interruptible(*this, stop);
+    return join(settings, timeout, family_->trace, stop.get_token());
+  };
+}
+
+}  // namespace convoke

@@ -1,0 +1,85 @@
+#include "os/processors.hpp"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <string_view>
+
+#include "base/hash.hpp"
+#include "os/descriptor.hpp"
+
+namespace convoke::os {
+namespace {
+
+// Empty if it cannot be read.
+std::string read_small_file(const std::string& path) {
+  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  char bytes[4096];
+  const ssize_t size = file ? ::read(file.get(), bytes, sizeof bytes) : 0;
+  return {bytes, size > 0 ? static_cast<size_t>(size) : 0};
+}
+
+uint64_t inode_of(const std::string& path) {
+  struct stat status = {};
+  return ::stat(path.c_str(), &status) == 0 ? status.st_ino : 0;
+}
+
+// The path on the line of /proc/self/cgroup that holds `marker`.
+std::string cgroup_path(const std::string& lines, std::string_view marker) {
+  const size_t line = lines.find(marker);
+  const size_t start = line == std::string::npos ? line : lines.find('/', line);
+  return start == std::string::npos ? "" : lines.substr(start, lines.find('\n', start) - start);
+}
+
+// "QUOTA PERIOD" as a number of CPUs. No limit is written "max" or "-1", and gives 0.
+uint32_t parse_quota(const std::string& limit) {
+  char* rest = nullptr;
+  const long quota = std::strtol(limit.c_str(), &rest, 10);
+  const long period = std::strtol(rest, nullptr, 10);
+  return quota > 0 && period > 0 ? static_cast<uint32_t>((quota + period - 1) / period) : 0;
+}
+
+}  // namespace
+
+std::vector<uint64_t> allowed_cpus() {
+  constexpr size_t kMostCpus = 8192;  // Linux's own limit
+  std::vector<uint64_t> mask(kMostCpus / 64);
+  ::sched_getaffinity(0, kMostCpus / 8, reinterpret_cast<cpu_set_t*>(mask.data()));
+  while (!mask.empty() && mask.back() == 0) mask.pop_back();
+  return mask;
+}
+
+CpuQuota cpu_quota() {
+  const std::string lines = "\n" + read_small_file("/proc/self/cgroup");
+  const bool version_2 = ::access("/sys/fs/cgroup/cgroup.controllers", F_OK) == 0;
+  const std::string mount = version_2 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu";
+  std::string path = cgroup_path(lines, version_2 ? "\n0::" : "cpuacct");
+
+  CpuQuota tightest;
+  for (;; path.resize(path.rfind('/'))) {
+    const std::string folder = mount + path;
+    const uint32_t cpus =
+        parse_quota(version_2 ? read_small_file(folder + "/cpu.max")
+                              : read_small_file(folder + "/cpu.cfs_quota_us") +
+                                    read_small_file(folder + "/cpu.cfs_period_us"));
+    if (cpus != 0 && (tightest.cpus == 0 || cpus <= tightest.cpus)) {
+      tightest = {cpus, inode_of(folder)};
+    }
+    if (path.empty()) return tightest;
+  }
+}
+
+uint64_t host_identity() {
+  std::string kernel = read_small_file("/proc/sys/kernel/random/boot_id");
+  if (kernel.empty()) {
+    char name[256] = {};
+    ::gethostname(name, sizeof name - 1);
+    kernel = name;
+  }
+  return mix(inode_of("/proc/thread-self/ns/net"), kernel);
+}
+
+}  // namespace convoke::os

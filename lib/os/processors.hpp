@@ -1,0 +1,33 @@
+// The processors that this process may use, and the machine that they are in.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace convoke::os {
+
+// The calling thread's affinity mask, 64 CPUs to a word.
+std::vector<uint64_t> allowed_cpus();
+
+// The tightest CPU quota on the way up from this process's cgroup.
+struct CpuQuota {
+  uint32_t cpus = 0;    // rounded up; 0: no quota
+  uint64_t cgroup = 0;  // equal in processes that share the quota
+};
+CpuQuota cpu_quota();
+
+// Equal in processes that share a kernel and a network namespace. It only guides planning: whether
+// two ranks share memory is decided by trying.
+uint64_t host_identity();
+
+// Tells the processor that this thread is spinning.
+inline void spin_pause() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb" ::: "memory");
+#endif
+}
+
+}  // namespace convoke::os

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <bit>
+#include <vector>
+
+#include "base/call.hpp"
+
+namespace convoke {
+
+// A rank's last collectives. One thread records at a time and takes no lock; any thread may read.
+class CallLog {
+ public:
+  // Calls come in the order of their sequence numbers.
+  void record(const Call& call) {
+    const auto words = std::bit_cast<Words>(call);
+    Entry& entry = ring_[call.sequence % kLength];
+    for (size_t i = 0; i < words.size(); ++i) entry[i].store(words[i], std::memory_order_release);
+    last_.store(call.sequence, std::memory_order_release);
+  }
+
+  void finish(uint64_t sequence) { finished_.store(sequence, std::memory_order_release); }
+  uint64_t finished() const { return finished_.load(std::memory_order_acquire); }
+
+  // Oldest first.
+  std::vector<Call> recent() const {
+    std::vector<Call> calls;
+    const uint64_t last = last_.load(std::memory_order_acquire);
+    for (uint64_t sequence = last < kLength ? 1 : last - kLength + 1; sequence <= last;
+         ++sequence) {
+      const Entry& entry = ring_[sequence % kLength];
+      // The sequence number is written first and read last, so it shows any overwriting.
+      Words words;
+      for (size_t i = words.size(); i-- > 0;) words[i] = entry[i].load(std::memory_order_acquire);
+      if (words[0] == sequence) calls.push_back(std::bit_cast<Call>(words));
+    }
+    return calls;
+  }
+
+ private:
+  static constexpr uint64_t kLength = 32;
+  using Words = std::array<uint64_t, sizeof(Call) / sizeof(uint64_t)>;
+  using Entry = std::array<std::atomic<uint64_t>, std::tuple_size_v<Words>>;
+  static_assert(offsetof(Call, sequence) == 0);
+
+  std::array<Entry, kLength> ring_ = {};
+  std::atomic<uint64_t> last_ = 0;
+  std::atomic<uint64_t> finished_ = 0;
+};
+
+}  // namespace convoke

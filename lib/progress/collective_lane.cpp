@@ -1,0 +1,71 @@
+#include "progress/collective_lane.hpp"
+
+namespace convoke {
+
+void CollectiveLane::skip_turn(Operation operation) {
+  auto task = std::make_unique<CollectiveTask>();
+  task->call = {.operation = operation, .flags = Call::kRefused};
+  start(std::move(task), 0);
+}
+
+void CollectiveLane::admit(Task& task) {
+  calls_made_.add(1);
+  task.call.sequence = calls_made_.value();
+}
+
+bool CollectiveLane::advance() {
+  if (tasks_.empty()) return false;
+  auto& task = static_cast<CollectiveTask&>(*tasks_.front());
+  if (!running_) begin(task);
+  if (task.algorithm != nullptr) {
+    try {
+      const bool moved = executor_.advance();
+      if (!executor_.finished()) return moved;
+    } catch (const ForeignMessage& message) {
+      report(task, message);
+      return true;
+    }
+  }
+  end(task);
+  return true;
+}
+
+void CollectiveLane::begin(CollectiveTask& task) {
+  calls_.record(task.call);
+  if (setup_.trace) task.began = Clock::now();
+  if (task.algorithm == nullptr) return;
+  const bool scaled = task.reduction.scale_kernel != nullptr;
+  executor_.start(plans_.find({task.algorithm, task.call.root, scaled}), task.binding,
+                  task.reduction, task.tile_bytes, task.call.signature());
+  running_ = true;
+}
+
+void CollectiveLane::end(CollectiveTask& task) {
+  running_ = false;
+  calls_.finish(task.call.sequence);
+  if (task.on_success) task.on_success(task.call);
+  finish(task);
+}
+
+void CollectiveLane::report(const CollectiveTask& task, const ForeignMessage& message) {
+  Symptom symptom{Symptom::Kind::mismatch, task.call, {message.peer}};
+  if (message.sent_bytes) {
+    const size_t element = std::max<size_t>(type_info(task.call.dtype).size, 1);
+    symptom.detail =
+        text("it sent {} elements where rank {} expected {}", *message.sent_bytes / element,
+             setup_.rank, message.expected_bytes / element);
+  }
+  halt(std::move(symptom));
+}
+
+void CollectiveLane::list_waits(std::vector<Wait>& waits) const {
+  if (!running_ || tasks_.empty()) return;
+  executor_.for_each_awaited([&](int peer) { waits.push_back({tasks_.front(), peer}); });
+  for (const int peer : links_.backlog()) waits.push_back({tasks_.front(), peer});
+}
+
+void CollectiveLane::list_senders(std::vector<int>& peers) const {
+  if (running_) executor_.for_each_awaited([&](int peer) { peers.push_back(peer); });
+}
+
+}  // namespace convoke

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+
+#include "executor/executor.hpp"
+#include "progress/call_log.hpp"
+#include "progress/lane.hpp"
+
+namespace convoke {
+
+struct CollectiveTask : Task {
+  const Algorithm* algorithm = nullptr;  // null in a refused call, which only takes its turn
+  size_t tile_bytes = 0;
+  Binding binding;
+  Reduction reduction;
+  // Runs before the call is seen to end, and may fail it.
+  std::function<void(const Call&)> on_success;
+};
+
+// Runs collectives one at a time, in the order made.
+class CollectiveLane final : public Lane {
+ public:
+  CollectiveLane(const LaneSetup& setup, size_t largest_tile_bytes)
+      : Lane(setup, LaneId::collectives, largest_tile_bytes),
+        plans_(setup.rank, setup.size),
+        executor_(links_) {}
+
+  // Uses up the sequence number of a call that was refused.
+  void skip_turn(Operation operation);
+
+  // Any thread may read these.
+  const CallLog& calls() const { return calls_; }
+  uint64_t calls_made() const { return calls_made_.value(); }
+
+ private:
+  void admit(Task& task) override;
+  bool advance() override;
+  void list_waits(std::vector<Wait>& waits) const override;
+  void list_senders(std::vector<int>& peers) const override;
+
+  void begin(CollectiveTask& task);
+  void end(CollectiveTask& task);
+  void report(const CollectiveTask& task, const ForeignMessage& message);
+
+  PlanCache plans_;
+  Executor executor_;
+  bool running_ = false;  // the front task has begun
+  Counter calls_made_;
+  CallLog calls_;
+};
+
+}  // namespace convoke

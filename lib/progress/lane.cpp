@@ -1,0 +1,295 @@
+// How threads drive a lane, and how they wait: spin, then yield, then sleep.
+#include "progress/lane.hpp"
+
+#include <algorithm>
+
+#include "base/log.hpp"
+#include "os/processors.hpp"
+
+namespace convoke {
+namespace {
+
+constexpr int kSpins = 2000;
+constexpr Duration kLongestYield = std::chrono::milliseconds(1);
+
+// Below this, waking the progress thread would cost more than the call.
+constexpr size_t kWorthAThread = size_t{32} * 1024;
+
+// A call that never stalls must still notice its deadline.
+constexpr uint32_t kStepsBetweenClockReads = 256;
+
+}  // namespace
+
+// A user's thread in the lane, for which the progress thread steps aside.
+class Lane::Caller {
+ public:
+  explicit Caller(Lane& lane) : lock(lane.mutex_), lane_(lane) { count(+1); }
+
+  ~Caller() {
+    count(-1);
+    lane_.hand_over(urgent);
+  }
+
+  template <class Done>
+  void drive(Duration longest, Done done) {
+    const bool spin = lane_.setup_.may_spin && longest > Duration::zero();
+    lane_.drive(lock, spin ? kSpins : 0, from_now(longest), done);
+  }
+
+  Lock lock;
+  bool urgent = false;  // it leaves work that should not wait for the end of a nap
+
+ private:
+  void count(int change) {
+    lane_.callers_.store(lane_.callers_.load(std::memory_order_relaxed) + change,
+                         std::memory_order_relaxed);
+  }
+
+  Lane& lane_;
+};
+
+Lane::Lane(const LaneSetup& setup, LaneId id, size_t largest_message)
+    : setup_(setup),
+      links_(setup.size, [this](int peer) { setup_.owner.connect(id_, peer); }),
+      id_(id),
+      shape_{setup.rank, setup.size, largest_message},
+      progress_thread_([this] { drive_in_background(); }, [this] { return shared_from_this(); }) {}
+
+void Lane::run(Task& task) {
+  {
+    Caller caller(*this);
+    enqueue(task);
+    caller.drive(kForever, [&] { return task.done; });
+  }
+  if (task.error) throw Error(std::move(*task.error));
+}
+
+std::shared_ptr<Request> Lane::start(std::unique_ptr<Task> task, size_t bytes) {
+  auto request = std::make_shared<Request>(weak_from_this());
+  task->request = request;
+  task->started = Clock::now();
+  Caller caller(*this);
+  enqueue(*task.release());
+  caller.urgent = bytes >= kWorthAThread;
+  if (!caller.urgent) step();
+  notify(caller.lock);
+  return request;
+}
+
+void Lane::wait(const Request& request, Duration longest) {
+  Caller(*this).drive(longest, [&] { return request.status() != CONVOKE_PENDING; });
+}
+
+void Lane::close(const Error& cause) {
+  Lock lock(mutex_);
+  closed_ = true;
+  failure_ = {failure_ ? failure_->error : cause};
+  apply_failure();
+  wake_sleeper();
+  sleeper_left_.wait(lock, [this] { return !has_sleeper_; });
+  links_.detach_all();
+  transports_ = {};
+  notify(lock);
+  lock.unlock();
+  progress_thread_.stop();
+
+  const std::lock_guard news_lock(news_mutex_);
+  news_.clear();
+}
+
+void Lane::post(News news) {
+  const bool connected = std::holds_alternative<Connected>(news);
+  {
+    const std::lock_guard lock(news_mutex_);
+    news_.push_back(std::move(news));
+    has_news_ = true;
+  }
+  doorbell_.ring();
+  if (connected && listens()) progress_thread_.run_soon();
+}
+
+void Lane::enqueue(Task& task) {
+  if (has_news_.load(std::memory_order_relaxed)) read_news();
+  if (setup_.trace) task.began = Clock::now();
+  tasks_.push_back(task);
+  admit(task);
+  if (failure_) apply_failure();
+  wake_sleeper();
+}
+
+void Lane::finish(Task& task, std::optional<Error> error) {
+  if (stalled_) end_stall();
+  tasks_.remove(task);
+  if (setup_.trace) {
+    setup_.trace->record(task.call, setup_.group, task.began, Clock::now(),
+                         error ? &*error : nullptr);
+  }
+  wake_sleeper();
+  if (!task.request) {
+    if (error) task.error = std::move(error);
+    task.done = true;
+    return;
+  }
+  const std::unique_ptr<Task> owned(&task);
+  const Notification notification = task.request->complete(std::move(error));
+  if (notification.callback != nullptr) notifications_.push_back(notification);
+}
+
+template <class Done>
+void Lane::drive(Lock& lock, int spins, Time until, Done done) {
+  int spins_left = spins;
+  while (!done()) {
+    if (step()) {
+      spins_left = spins;
+    } else if (spins_left > 0) {
+      --spins_left;
+      os::spin_pause();
+    } else if (pause(lock, until)) {
+      spins_left = spins;
+    }
+    if (!notifications_.empty()) notify(lock);
+    if (until != kNever && Clock::now() >= until) break;
+    if (!done()) mutex_.let_others_in();
+  }
+  if (!notifications_.empty()) notify(lock);
+}
+
+void Lane::drive_in_background() {
+  if (callers_.load() > 0) return;  // the last one to leave hands over again
+  Lock lock(mutex_);
+  drive(lock, 0, kNever,
+        [this] { return callers_ > 0 || closed_ || (tasks_.empty() && (!listens() || failure_)); });
+}
+
+void Lane::hand_over(bool urgent) {
+  if (closed_ || (tasks_.empty() && (!listens() || failure_ || links_.attached().empty()))) return;
+  try {
+    urgent ? progress_thread_.run_now() : progress_thread_.run_soon();
+  } catch (...) {
+    fail_locally();
+  }
+}
+
+// True if anything moved.
+bool Lane::step() {
+  bool moved = has_news_.load(std::memory_order_relaxed);
+  if (moved) read_news();
+  try {
+    if (!halted_ && advance()) moved = true;
+  } catch (...) {
+    fail_locally();
+    moved = true;
+  }
+  if (!moved) return false;
+  if (stalled_) end_stall();
+  wake_sleeper();
+  if (!tasks_.empty() && ++steps_ % kStepsBetweenClockReads == 0) check_deadlines(Clock::now());
+  return true;
+}
+
+void Lane::read_news() {
+  std::vector<News> news;
+  {
+    const std::lock_guard lock(news_mutex_);
+    news.swap(news_);
+    has_news_ = false;
+  }
+  if (closed_) return;
+  for (News& item : news) {
+    if (auto* connected = std::get_if<Connected>(&item)) {
+      attach(std::move(*connected));
+    } else if (const auto* departed = std::get_if<Departed>(&item)) {
+      on_departure(*departed);
+    } else {
+      failure_ = std::get<Failure>(std::move(item));
+      apply_failure();
+    }
+  }
+}
+
+void Lane::attach(Connected connected) try {
+  auto& [kind, socket] = connected.connection;
+  std::unique_ptr<Transport>& transport = transports_.at(kind);
+  if (!transport) transport = make_transport(kind, shape_);
+  links_.attach(connected.rank, kind, transport->open(connected.rank, std::move(socket)));
+  log(CONVOKE_LOG_DEBUG, "rank {} reaches rank {} over {}", setup_.rank, connected.rank,
+      kTransportNames[kind]);
+} catch (...) {
+  fail_locally();
+}
+
+// Follows a step that moved nothing. True if something has moved since.
+bool Lane::pause(Lock& lock, Time until) {
+  const Time now = Clock::now();
+  if (!stalled_) begin_stall(now);
+  if (!tasks_.empty() && now - stall_.since < kLongestYield) {
+    if (now >= until) return false;
+    lock.unlock();
+    std::this_thread::yield();
+    lock.lock();
+    return false;
+  }
+
+  const bool had_failed = halted_ && failure_;
+  until = std::min(until, inspect(now));
+  if (!had_failed && halted_ && failure_) return true;
+  if (!has_sleeper_) return sleep(lock, until);
+  sleeper_left_.wait_until(lock, until);
+  return false;
+}
+
+bool Lane::sleep(Lock& lock, Time until) {
+  std::vector<int> senders;
+  std::vector<Channel*> armed;
+  std::vector<pollfd> handles;
+  if (!halted_) {
+    list_senders(senders);
+    std::sort(senders.begin(), senders.end());
+    for (const int peer : links_.attached()) {
+      const Interest interest{.reading = std::binary_search(senders.begin(), senders.end(), peer),
+                              .writing = !links_.has_sent(peer, links_.last_serial())};
+      Channel* channel = links_.channel(peer);
+      if ((!interest.reading && !interest.writing) || channel->closed()) continue;
+      armed.push_back(channel);
+      handles.push_back(channel->arm(interest));
+    }
+  }
+  handles.push_back(doorbell_.handle());
+
+  bool moved = false;
+  for (const Time wake : {std::min(until, Clock::now() + kArmingDelay), until}) {
+    moved = step();
+    if (moved) break;
+    has_sleeper_ = true;
+    sleeper_woken_ = false;
+    lock.unlock();
+    const bool ready = os::wait_for_any(handles, wake - Clock::now());
+    lock.lock();
+    has_sleeper_ = false;
+    sleeper_left_.notify_all();
+    if (ready || sleeper_woken_) break;
+  }
+
+  if (handles.back().revents != 0) doorbell_.reset();
+  try {
+    for (size_t i = 0; i < armed.size(); ++i) armed[i]->disarm(handles[i].revents);
+  } catch (...) {
+    fail_locally();
+  }
+  return moved;
+}
+
+// What the sleeper waits for has changed, and its own task may have ended.
+void Lane::wake_sleeper() {
+  if (has_sleeper_ && !std::exchange(sleeper_woken_, true)) doorbell_.ring();
+}
+
+void Lane::notify(Lock& lock) {
+  if (notifications_.empty()) return;
+  const std::vector<Notification> due = std::exchange(notifications_, {});
+  lock.unlock();
+  for (const Notification& notification : due) notification.run();
+  lock.lock();
+}
+
+}  // namespace convoke

@@ -1,0 +1,184 @@
+// A lane is one communicator's queue of calls of one kind, with its own connections and its own
+// lock. Whichever thread waits for a call drives the whole lane. When none does, the lane's
+// progress thread takes over.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "executor/links.hpp"
+#include "os/doorbell.hpp"
+#include "progress/polite_mutex.hpp"
+#include "progress/progress_thread.hpp"
+#include "progress/task.hpp"
+#include "progress/trace.hpp"
+#include "rendezvous/group.hpp"
+
+namespace convoke {
+
+// What a lane needs from its communicator. None of it blocks.
+class LaneOwner {
+ public:
+  virtual ~LaneOwner() = default;
+
+  virtual void connect(LaneId lane, int rank) = 0;
+
+  // Asks for a diagnosis, which comes back as a Failure.
+  virtual void report(Symptom symptom) = 0;
+
+  // Fails the communicator on every rank, this one included.
+  virtual void announce(Error cause) = 0;
+
+  // "rank 5 (node-b, pid 4121)".
+  virtual std::string name(int rank) const = 0;
+};
+
+struct LaneSetup {
+  LaneOwner& owner;
+  GroupId group;
+  int rank;
+  int size;
+  bool may_spin;  // false where ranks outnumber the host's CPUs
+  std::shared_ptr<Trace> trace;
+};
+
+class Lane : public std::enable_shared_from_this<Lane> {
+ public:
+  struct Connected {
+    int rank;
+    Connection connection;
+  };
+  struct Departed {
+    int rank;
+    bool orderly;
+  };
+  using News = std::variant<Connected, Departed, Failure>;
+
+  virtual ~Lane() = default;
+
+  // Makes a blocking call. Throws if it fails.
+  void run(Task& task);
+
+  // Makes an asynchronous call. A small one starts on this thread, in the hope of a prompt `wait`.
+  std::shared_ptr<Request> start(std::unique_ptr<Task> task, size_t bytes);
+  void wait(const Request& request, Duration longest);
+  void expect_no_caller() { progress_thread_.run_now(); }
+
+  // Ends every call with `cause` and drops the connections. The owner is not used again.
+  void close(const Error& cause);
+
+  // These never wait for the lane's lock.
+  void post(News news);
+  std::vector<int> waiting_for() const;
+  const Traffic& traffic(int peer) const { return links_.traffic(peer); }
+
+ protected:
+  Lane(const LaneSetup& setup, LaneId id, size_t largest_message);
+
+  // A task, and a rank that it cannot go on without.
+  struct Wait {
+    const Task* task;
+    int rank;
+  };
+
+  // Gives a new task its sequence number, if the lane has them.
+  virtual void admit(Task& task) = 0;
+
+  // Does a bounded amount of work, without blocking. True if anything moved.
+  virtual bool advance() = 0;
+
+  // What stopped the last `advance`.
+  virtual void list_waits(std::vector<Wait>& waits) const = 0;
+
+  // The peers whose next message would let `advance` move.
+  virtual void list_senders(std::vector<int>& peers) const = 0;
+
+  // Whether the lane reads messages while it has no task.
+  virtual bool listens() const { return false; }
+  virtual void on_departure(Departed /*departed*/) {}
+  virtual bool has_gone(int rank) const;
+
+  void finish(Task& task, std::optional<Error> error = std::nullopt);
+
+  // Stops the lane until the diagnosis comes.
+  void halt(Symptom symptom);
+
+  const LaneSetup setup_;
+  Links links_;
+  TaskList tasks_;
+
+ private:
+  using Lock = std::unique_lock<PoliteMutex>;
+  class Caller;
+
+  // A time without progress that has outlasted the spin.
+  struct Stall {
+    Time since;
+    Time next_report;
+    std::vector<Wait> waits;
+    bool published = false;
+  };
+
+  // Driving: lane.cpp.
+  void enqueue(Task& task);
+  template <class Done>
+  void drive(Lock& lock, int spins, Time until, Done done);
+  void drive_in_background();
+  void hand_over(bool urgent);
+  bool step();
+  void read_news();
+  void attach(Connected connected);
+  bool pause(Lock& lock, Time until);
+  bool sleep(Lock& lock, Time until);
+  void wake_sleeper();
+  void notify(Lock& lock);
+
+  // Watching for trouble: lane_failure.cpp.
+  void begin_stall(Time now);
+  void end_stall();
+  Time inspect(Time now);
+  Time check_deadlines(Time now);
+  Time check_stall(Time now);
+  Symptom symptom_of(Symptom::Kind kind, const Task& task) const;
+  void fail_locally();
+  void apply_failure();
+  void fail_task(Task& task);
+
+  const LaneId id_;
+  const LaneShape shape_;
+  std::array<std::unique_ptr<Transport>, kTransportNames.size()> transports_;
+
+  PoliteMutex mutex_;
+  std::atomic<int> callers_ = 0;  // changes under the lock
+  uint32_t steps_ = 0;
+  std::vector<Notification> notifications_;
+  bool closed_ = false;
+
+  // One thread at a time sleeps on the channels. Others wait for it to wake.
+  bool has_sleeper_ = false;
+  bool sleeper_woken_ = false;
+  std::condition_variable_any sleeper_left_;
+  os::Doorbell doorbell_;
+
+  bool stalled_ = false;
+  Stall stall_;
+  bool halted_ = false;
+  std::optional<Symptom> symptom_;  // why it halted, while it waits for the diagnosis
+  Time diagnosis_due_;
+  std::optional<Failure> failure_;
+
+  mutable std::mutex news_mutex_;
+  std::atomic<bool> has_news_ = false;
+  std::vector<News> news_;
+  std::vector<int> waiting_for_;
+
+  ProgressThread progress_thread_;
+};
+
+}  // namespace convoke

@@ -1,0 +1,97 @@
+// Tagged sends and receives.
+//
+// A small message goes at once, for as long as the receiver's credit lasts. Any other is offered,
+// and its data follows when the receiver accepts. Credit returns only on frames that the sender is
+// waiting for anyway: a frame that came after it had exited would reset its TCP connection, and
+// lose what it had sent.
+#pragma once
+
+#include <deque>
+#include <list>
+#include <map>
+#include <unordered_map>
+
+#include "progress/lane.hpp"
+
+namespace convoke {
+
+// call.operation tells a send from a receive, and call.root is the tag.
+struct MessageTask : Task {
+  int peer = 0;  // or CONVOKE_ANY_SOURCE
+  std::byte* data = nullptr;
+  uint64_t bytes = 0;
+  convoke_envelope* envelope = nullptr;
+};
+
+class MessageLane final : public Lane {
+ public:
+  explicit MessageLane(const LaneSetup& setup);
+
+  // Any thread may read these.
+  uint64_t sends_made() const { return sends_made_.value(); }
+  uint64_t receives_made() const { return receives_made_.value(); }
+
+ private:
+  struct Frame;
+
+  // A message that has come, or has been offered.
+  struct Arrival {
+    int source = 0;
+    int tag = 0;
+    uint8_t dtype = 0;
+    uint64_t bytes = 0;
+
+    enum class State : uint8_t { offered, flowing, held } state = State::offered;
+    uint32_t offer = 0;
+    MessageTask* local_send = nullptr;  // the offer is this rank's own
+    MessageTask* receive = nullptr;     // once it is matched
+    bool buffered = false;              // its data goes to `buffer`, for want of a receive
+    bool on_credit = false;
+    std::vector<std::byte> buffer;
+    uint64_t bytes_come = 0;
+  };
+  using ArrivalPtr = std::shared_ptr<Arrival>;
+
+  struct Peer {
+    uint64_t credit_spent = 0;
+    uint32_t offers_made = 0;
+    std::unordered_map<uint32_t, MessageTask*> offered;
+    std::deque<std::pair<uint64_t, MessageTask*>> sending;  // with the serial of its last frame
+
+    uint64_t credit_owed = 0;
+    uint64_t buffered_cost = 0;
+    uint32_t offers_seen = 0;
+    std::deque<ArrivalPtr> flowing;  // in the order accepted
+  };
+
+  void admit(Task& task) override;
+  bool advance() override;
+  void list_waits(std::vector<Wait>& waits) const override;
+  void list_senders(std::vector<int>& peers) const override;
+  bool listens() const override { return true; }
+  void on_departure(Departed departed) override;
+  bool has_gone(int rank) const override;
+
+  void begin_send(MessageTask& task);
+  void begin_receive(MessageTask& task);
+  uint64_t send_frame(int rank, Frame frame, const void* data, size_t size);
+  void send_data(int rank, uint32_t offer);
+  bool finish_sends();
+
+  bool read_frame(int rank, Channel& channel);
+  bool read_data(int rank, Channel& channel, size_t size);
+  void arrive(const ArrivalPtr& arrival, const std::byte* data);
+  void match(const ArrivalPtr& arrival, MessageTask& receive);
+  void accept(const ArrivalPtr& arrival);
+  void deliver(Arrival& arrival, const std::byte* data);
+
+  std::map<int, Peer> peers_;
+  std::deque<MessageTask*> admitted_;
+  std::list<MessageTask*> unmatched_receives_;
+  std::list<ArrivalPtr> unmatched_arrivals_;
+  std::map<int, bool> departed_;  // whether in good order
+  Counter sends_made_;
+  Counter receives_made_;
+};
+
+}  // namespace convoke

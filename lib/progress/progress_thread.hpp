@@ -1,0 +1,45 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+namespace convoke {
+
+// Runs `work` when asked, on a thread that starts on first use. After each run it naps rather than
+// sleeps, so that a stream of `run_soon` calls makes no system calls.
+class ProgressThread {
+ public:
+  // The thread keeps its owner alive, since a callback in `work` may drop all other references.
+  ProgressThread(std::function<void()> work, std::function<std::shared_ptr<void>()> owner)
+      : work_(std::move(work)), owner_(std::move(owner)) {}
+
+  void run_now();
+
+  void run_soon() {
+    due_ = true;
+    if (asleep_) run_now();
+  }
+
+  // `work` must be about to return. It may be the caller.
+  void stop();
+
+ private:
+  void loop();
+
+  const std::function<void()> work_;
+  const std::function<std::shared_ptr<void>()> owner_;
+  std::atomic<bool> due_ = false;
+  std::atomic<bool> asleep_ = true;
+
+  std::mutex mutex_;
+  std::condition_variable called_;
+  bool urgent_ = false;
+  bool stopped_ = false;
+  std::thread thread_;
+};
+
+}  // namespace convoke

@@ -1,0 +1,42 @@
+#include "progress/request.hpp"
+
+#include "progress/lane.hpp"
+
+namespace convoke {
+
+convoke_status Request::wait(Duration longest) {
+  if (status() != CONVOKE_PENDING) return status();
+  if (const std::shared_ptr<Lane> lane = lane_.lock()) {
+    lane->wait(*this, longest);
+  } else {
+    std::unique_lock lock(mutex_);
+    completed_.wait_until(lock, from_now(longest), [this] { return status() != CONVOKE_PENDING; });
+  }
+  return status();
+}
+
+void Request::on_completion(convoke_completion_fn callback, void* context) {
+  std::unique_lock lock(mutex_);
+  if (notification_.callback != nullptr) refuse("the request has a completion callback already");
+  notification_ = {callback, context, status()};
+  const Notification notification = notification_;
+  const std::shared_ptr<Lane> lane = lane_.lock();
+  lock.unlock();  // from here on, the callback may free this request
+
+  if (notification.status != CONVOKE_PENDING) {
+    notification.run();
+  } else if (lane) {
+    lane->expect_no_caller();
+  }
+}
+
+Notification Request::complete(std::optional<Error> error) {
+  const std::lock_guard lock(mutex_);
+  error_ = std::move(error);
+  notification_.status = error_ ? error_->status : CONVOKE_OK;
+  status_.store(notification_.status, std::memory_order_release);
+  completed_.notify_all();
+  return notification_;
+}
+
+}  // namespace convoke

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "base/call.hpp"
+#include "progress/request.hpp"
+
+namespace convoke {
+
+// One call in a lane. A blocking call's lives on its stack; the lane owns an asynchronous call's.
+struct Task {
+  virtual ~Task() = default;
+
+  Call call;
+  Duration timeout = kForever;
+  Time started;  // left unset until something needs it, so that a quick call reads no clock
+  Time began;    // when its turn came; set only for a trace
+  std::shared_ptr<Request> request;  // null in a blocking call
+
+  bool done = false;
+  std::optional<Error> error;
+
+  Task* previous = nullptr;
+  Task* next = nullptr;
+};
+
+// Tasks in the order made, linked through themselves so that a call allocates nothing.
+class TaskList {
+ public:
+  Task* front() const { return front_; }
+  bool empty() const { return front_ == nullptr; }
+
+  void push_back(Task& task) {
+    task.previous = back_;
+    (back_ != nullptr ? back_->next : front_) = &task;
+    back_ = &task;
+  }
+
+  void remove(Task& task) {
+    (task.previous != nullptr ? task.previous->next : front_) = task.next;
+    (task.next != nullptr ? task.next->previous : back_) = task.previous;
+  }
+
+ private:
+  Task* front_ = nullptr;
+  Task* back_ = nullptr;
+};
+
+}  // namespace convoke

@@ -1,0 +1,67 @@
+// The layout of the segment that a rank shares with its host's other ranks: a small queue for each
+// peer, then one slab of payload slots for them all. Only the owner can write to it, so a peer that
+// wakes late can harm nobody.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "base/aligned_buffer.hpp"
+#include "transports/transport.hpp"
+
+namespace convoke::shm {
+
+inline constexpr uint32_t kCellsPerQueue = 16;
+inline constexpr uint32_t kSlotsPerPeer = 4;
+inline constexpr uint32_t kNoSlot = UINT32_MAX;
+
+// Processors fetch cache lines in pairs.
+inline constexpr size_t kApart = 2 * kCacheLine;
+
+// One message. Its first cache line holds the flag, the header and 40 bytes of payload.
+struct alignas(kApart) Cell {
+  std::atomic<uint32_t> number;  // counts the queue's messages from 1; stored last
+  uint32_t taken;                // Queue::taken, which saves the peer from fetching that line
+  uint64_t tag;
+  uint32_t size;
+  uint32_t slot;  // kNoSlot: the payload follows
+  std::byte payload[232];
+};
+static_assert(sizeof(Cell) == 256 && std::atomic<uint32_t>::is_always_lock_free);
+
+// All that the owner tells one peer.
+struct Queue {
+  alignas(kApart) std::atomic<uint32_t> taken;  // how many of the peer's messages are finished with
+  alignas(kApart) std::atomic<uint32_t> sleep;  // non-zero while asleep, and different each time
+  Cell cells[kCellsPerQueue];
+};
+
+class SegmentLayout {
+ public:
+  explicit SegmentLayout(const LaneShape& shape)
+      : slab_offset_(round_up(sizeof(Queue) * shape.size, kPage)),
+        slot_bytes_(round_up(shape.largest_message, kPage)),
+        slots_(kSlotsPerPeer * std::min(shape.size, kMostRanksOnHost)) {}
+
+  // Nearly all of this is never touched, and so never exists.
+  size_t bytes() const { return slot_offset(slots_); }
+  uint32_t slots() const { return slots_; }
+  size_t slot_bytes() const { return slot_bytes_; }
+  size_t slot_offset(uint32_t slot) const { return slab_offset_ + slot * slot_bytes_; }
+
+  static Queue* queue(std::byte* segment, int peer) {
+    return reinterpret_cast<Queue*>(segment) + peer;
+  }
+
+ private:
+  static constexpr size_t kPage = 4096;
+  static constexpr int kMostRanksOnHost = 4096;
+
+  size_t slab_offset_;
+  size_t slot_bytes_;
+  uint32_t slots_;
+};
+
+}  // namespace convoke::shm

@@ -1,0 +1,207 @@
+// Shared memory. The Unix socket under a channel passes the segments, wakes a sleeping peer, and
+// closes when the peer dies.
+#include "transports/shm/shm.hpp"
+
+#include <sys/socket.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "os/shared_memory.hpp"
+#include "transports/shm/segment.hpp"
+#include "transports/shm/slab.hpp"
+
+namespace convoke::shm {
+namespace {
+
+// This rank's segment.
+struct Outbox {
+  explicit Outbox(const LaneShape& shape)
+      : rank(shape.rank),
+        layout(shape),
+        segment(os::create_segment(layout.bytes())),
+        mapping(os::Mapping::of_segment(segment, os::Mapping::Access::read_write)),
+        slab(mapping.data(), layout) {}
+
+  int rank;
+  SegmentLayout layout;
+  os::Descriptor segment;
+  os::Mapping mapping;
+  Slab slab;
+};
+
+class ShmChannel final : public Channel {
+ public:
+  ShmChannel(Outbox& outbox, int peer, os::Descriptor socket)
+      : outbox_(outbox),
+        out_(*SegmentLayout::queue(outbox.mapping.data(), peer)),
+        socket_(std::move(socket)) {
+    // A peer that has gone may still have left its own segment, and messages in it.
+    if (!os::send_descriptor(socket_.get(), outbox.segment) && errno != EPIPE &&
+        errno != ECONNRESET) {
+      fail_with_errno("pass a shared segment");
+    }
+  }
+
+  size_t send(std::span<const Message> queue) override {
+    size_t sent = 0;
+    while (sent < queue.size() && make_room_for(queue[sent])) publish(queue[sent++]);
+    if (sent > 0) wake_peer();
+    return sent;
+  }
+
+  const Header* peek() override {
+    if (payload_ != nullptr) return &header_;
+    if (!attached()) return nullptr;
+    const Cell& cell = in_->cells[taken_ % kCellsPerQueue];
+    if (cell.number.load(std::memory_order_acquire) != taken_ + 1) return nullptr;
+    header_ = {cell.tag, cell.size};
+    payload_ = locate_payload(cell);
+    reclaim_up_to(cell.taken);
+    return &header_;
+  }
+
+  const std::byte* borrow() override { return payload_; }
+
+  void release() override {
+    payload_ = nullptr;
+    out_.taken.store(++taken_, std::memory_order_release);
+    wake_peer();
+  }
+
+  bool receive(std::byte* destination) override {
+    if (header_.size > 0) std::memcpy(destination, payload_, header_.size);
+    release();
+    return true;
+  }
+
+  bool closed() const override { return closed_; }
+
+  pollfd arm(Interest /*interest*/) override {
+    sleeps_ += 2;
+    out_.sleep.store(sleeps_, std::memory_order_seq_cst);
+    return {socket_.get(), POLLIN, 0};
+  }
+
+  void disarm(short ready_events) override {
+    out_.sleep.store(0, std::memory_order_relaxed);
+    if (ready_events != 0) read_socket();
+  }
+
+ private:
+  static bool fits_in_cell(const Message& message) {
+    return message.header.size <= sizeof(Cell::payload);
+  }
+
+  bool has_room_for(const Message& message) const {
+    return sent_ - reclaimed_ < kCellsPerQueue &&
+           (fits_in_cell(message) || slots_held_ < kSlotsPerPeer);
+  }
+
+  bool make_room_for(const Message& message) {
+    if (has_room_for(message)) return true;
+    if (attached()) reclaim_up_to(in_->taken.load(std::memory_order_acquire));
+    return has_room_for(message);
+  }
+
+  void reclaim_up_to(uint32_t taken) {
+    if (taken - reclaimed_ > sent_ - reclaimed_) return;  // older news than this rank has
+    for (; reclaimed_ != taken; ++reclaimed_) {
+      const uint32_t slot = slot_of_cell_[reclaimed_ % kCellsPerQueue];
+      if (slot == kNoSlot) continue;
+      outbox_.slab.drop(slot);
+      --slots_held_;
+    }
+  }
+
+  void publish(const Message& message) {
+    const uint32_t index = sent_ % kCellsPerQueue;
+    Cell& cell = out_.cells[index];
+    uint32_t slot = kNoSlot;
+    if (!fits_in_cell(message)) {
+      slot = outbox_.slab.hold(message);
+      ++slots_held_;
+    } else if (message.header.size > 0) {
+      std::memcpy(cell.payload, message.data, message.header.size);
+    }
+    slot_of_cell_[index] = slot;
+    cell.taken = taken_;
+    cell.tag = message.header.tag;
+    cell.size = static_cast<uint32_t>(message.header.size);
+    cell.slot = slot;
+    cell.number.store(++sent_, std::memory_order_release);
+  }
+
+  const std::byte* locate_payload(const Cell& cell) const {
+    const uint32_t slot = cell.slot;
+    const SegmentLayout& layout = outbox_.layout;
+    if (slot == kNoSlot && header_.size <= sizeof cell.payload) return cell.payload;
+    if (slot < layout.slots() && header_.size <= layout.slot_bytes()) {
+      return inbox_.data() + layout.slot_offset(slot);
+    }
+    fail(CONVOKE_ERROR_SYSTEM, "a peer's message lies outside its shared segment");
+  }
+
+  // A peer that has not passed its segment yet cannot be asleep on this channel.
+  void wake_peer() {
+    if (!attached()) return;
+    const uint32_t sleep = in_->sleep.load(std::memory_order_relaxed);
+    if (sleep == 0 || sleep == sleep_ended_) return;
+    sleep_ended_ = sleep;
+    ::send(socket_.get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+  }
+
+  bool attached() {
+    if (in_ == nullptr && !closed_) read_socket();
+    return in_ != nullptr;
+  }
+
+  [[gnu::cold]] void read_socket() {
+    const auto [closed, segment] = os::receive_descriptor(socket_.get());
+    closed_ = closed_ || closed;
+    if (!segment || in_ != nullptr) return;
+    inbox_ = os::Mapping::of_segment(segment, os::Mapping::Access::read);
+    if (inbox_.size() != outbox_.layout.bytes()) {
+      fail(CONVOKE_ERROR_SYSTEM, "a peer's shared segment has {} bytes instead of {}",
+           inbox_.size(), outbox_.layout.bytes());
+    }
+    in_ = SegmentLayout::queue(inbox_.data(), outbox_.rank);
+  }
+
+  Outbox& outbox_;
+  Queue& out_;
+  uint32_t sent_ = 0;
+  uint32_t reclaimed_ = 0;
+  uint32_t slots_held_ = 0;
+  uint32_t slot_of_cell_[kCellsPerQueue] = {};
+
+  const Queue* in_ = nullptr;
+  uint32_t taken_ = 0;
+  Header header_;
+  const std::byte* payload_ = nullptr;  // of the message that `peek` has found
+
+  uint32_t sleeps_ = 1;       // stays odd, so it is never zero
+  uint32_t sleep_ended_ = 0;  // the peer's last sleep that this rank has ended
+  bool closed_ = false;
+  os::Descriptor socket_;
+  os::Mapping inbox_;
+};
+
+class ShmTransport final : public Transport {
+ public:
+  explicit ShmTransport(const LaneShape& shape) : outbox_(shape) {}
+
+  std::unique_ptr<Channel> open(int peer, os::Descriptor socket) override {
+    return std::make_unique<ShmChannel>(outbox_, peer, std::move(socket));
+  }
+
+ private:
+  Outbox outbox_;
+};
+
+}  // namespace
+}  // namespace convoke::shm
+
+std::unique_ptr<convoke::Transport> convoke::make_shm_transport(const LaneShape& shape) {
+  return std::make_unique<shm::ShmTransport>(shape);
+}

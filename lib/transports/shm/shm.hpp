@@ -1,0 +1,9 @@
+#pragma once
+
+#include "transports/transport.hpp"
+
+namespace convoke {
+
+std::unique_ptr<Transport> make_shm_transport(const LaneShape& shape);
+
+}  // namespace convoke

@@ -1,0 +1,84 @@
+// A transport carries tagged messages between two ranks, reliably and in order. Nothing here
+// blocks, and one thread calls at a time.
+#pragma once
+
+#include <poll.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "base/time.hpp"
+#include "convoke.h"
+#include "os/descriptor.hpp"
+
+namespace convoke {
+
+struct Header {
+  uint64_t tag = 0;
+  uint64_t size = 0;
+};
+
+struct Message {
+  Header header;
+  const std::byte* data = nullptr;
+  uint64_t serial = 0;  // rises from 1; messages with the same one hold the same bytes
+};
+
+// What a sleeping rank wants to be woken for.
+struct Interest {
+  bool reading = false;
+  bool writing = false;
+};
+
+// A sender checks for a sleeping peer without a memory fence, so each may miss the other's last
+// store. Processors publish a store in far less than this.
+inline constexpr Duration kArmingDelay = std::chrono::milliseconds(1);
+
+// Both directions between this rank and one peer.
+class Channel {
+ public:
+  virtual ~Channel() = default;
+
+  // Returns how many of the leading messages are finished with. They reach the peer even if this
+  // process ends now. The others must be offered again, unchanged and first.
+  virtual size_t send(std::span<const Message> queue) = 0;
+
+  // The next message's header, once it has come. Its payload is then taken in one of two ways.
+  virtual const Header* peek() = 0;
+
+  // Lends the payload, aligned to 8 bytes, until `release`. Null until all of it has come.
+  virtual const std::byte* borrow() = 0;
+  virtual void release() = 0;
+
+  // Places the payload. Until it returns true, it must be called again with the same destination.
+  virtual bool receive(std::byte* destination) = 0;
+
+  // The peer has gone. What it sent before can still be taken.
+  virtual bool closed() const = 0;
+
+  // Gives a handle to sleep on. Anything that happens within kArmingDelay of this call may fail to
+  // make the handle ready, so look again before sleeping, and once more after that delay.
+  virtual pollfd arm(Interest interest) = 0;
+  virtual void disarm(short ready_events) = 0;
+};
+
+// What one rank's channels of one kind share, in one lane. It must outlive them.
+class Transport {
+ public:
+  virtual ~Transport() = default;
+
+  virtual std::unique_ptr<Channel> open(int peer, os::Descriptor socket) = 0;
+};
+
+// The same on every rank of a lane, but for `rank`.
+struct LaneShape {
+  int rank = 0;
+  int size = 1;
+  size_t largest_message = 0;
+};
+
+std::unique_ptr<Transport> make_transport(convoke_transport kind, const LaneShape& shape);
+
+}  // namespace convoke
