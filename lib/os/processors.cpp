@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "base/hash.hpp"
+#include "base/text.hpp"
 #include "os/descriptor.hpp"
 
 namespace convoke::os {
@@ -53,7 +54,7 @@ std::vector<uint64_t> allowed_cpus() {
 }
 
 CpuQuota cpu_quota() {
-  const std::string lines = "\n" + read_small_file("/proc/self/cgroup");
+  const std::string lines = text("\n{}", read_small_file("/proc/self/cgroup"));
   const bool version_2 = ::access("/sys/fs/cgroup/cgroup.controllers", F_OK) == 0;
   const std::string mount = version_2 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu";
   std::string path = cgroup_path(lines, version_2 ? "\n0::" : "cpuacct");
