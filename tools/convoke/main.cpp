@@ -1,18 +1,43 @@
 // The command line. This is the only file that includes CLI11, which is slow to compile.
 #include <CLI/CLI.hpp>
+#include <algorithm>
+#include <charconv>
 #include <climits>
 #include <cstdio>
+#include <filesystem>
 
 #include "base/error.hpp"
+#include "base/types.hpp"
+#include "bench/bench.hpp"
+#include "bench/collectives.hpp"
+#include "info.hpp"
 #include "run/run.hpp"
 
 namespace convoke::tool {
 namespace {
 
 constexpr int kBadUsage = 2;
+constexpr size_t kLargestSize = size_t{1} << 40;
+constexpr const char* kAsRank = "--as-rank";  // tells the ranks of `bench -n` to ignore -n
 
-constexpr const char* kRunFooter = R"(
-Everything after -- is the program and its arguments. The exit status is 0, or that of the first
+constexpr const char* kFooter = R"(Examples:
+  convoke run -n 4 -- ./train     start four ranks of a program
+  convoke bench -n 4              time allreduce on four ranks
+  convoke info                    show what works here, and every setting
+  convoke COMMAND --help          list a command's options)";
+
+constexpr const char* kBenchFooter =
+    R"(Sizes count the bytes of the larger buffer, and take K, M or G. Without -n, this is one rank of
+whichever launcher started it. The exit status is 1 if any element was wrong.
+
+Examples:
+  convoke bench -n 4 -b 8 -e 128M -f 2
+  convoke bench -n 2 -c reduce_scatter -d bfloat16 -o avg --json
+  CONVOKE_TRANSPORTS=tcp convoke bench -n 2
+  srun -N 2 convoke bench)";
+
+constexpr const char* kRunFooter =
+    R"(Everything after -- is the program and its arguments. The exit status is 0, or that of the first
 rank to fail (128 + the signal's number if it was killed).
 
 Examples:
@@ -53,25 +78,123 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
   return run;
 }
 
-int dispatch(int argc, char** argv) {
+size_t parse_size(const std::string& flag, const std::string& spelling) {
+  std::string word = spelling;
+  for (char& letter : word) letter = std::tolower(letter, std::locale::classic());
+  size_t number = 0;
+  const auto [rest, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+  int shift = 0;
+  for (const std::string unit : {"", "k", "m", "g", "t"}) {
+    const bool matches = rest == unit || rest == unit + "b" || (shift > 0 && rest == unit + "ib");
+    if (matches && error == std::errc() && number <= kLargestSize >> shift) return number << shift;
+    shift += 10;
+  }
+  refuse("{} takes a size such as 4096, 64K or 1GiB, up to 1T, not '{}'", flag, spelling);
+}
+
+// An option that takes one of `names`, and passes its index on.
+void add_choice(CLI::App& app, const std::string& flags, const std::string& meaning,
+                const std::vector<std::string>& names, const std::function<void(int)>& choose) {
+  const auto on_name = [=](const std::string& name) {
+    choose(static_cast<int>(std::find(names.begin(), names.end(), name) - names.begin()));
+  };
+  std::string help = meaning + ":";
+  for (size_t i = 0; i < names.size(); ++i) help += (i % 5 == 0 ? "\n  " : " ") + names[i];
+  app.add_option_function<std::string>(flags, on_name, help)
+      ->type_name("NAME")
+      ->transform(CLI::IsMember(names, CLI::ignore_case).description(""));
+}
+
+void add_bench_choices(CLI::App& bench, BenchOptions& options) {
+  std::vector<std::string> names;
+  for (const Collective& collective : collectives()) names.emplace_back(collective.name);
+  add_choice(bench, "-c,--collective", "What to time (default allreduce)", names,
+             [&options](int index) { options.collective = collectives()[index].name; });
+  names.clear();
+  for (const TypeInfo& type : std::span(kTypes).subspan(CONVOKE_INT8))
+    names.emplace_back(type.name);
+  add_choice(bench, "-d,--type", "The elements' type (default float32)", names,
+             [&options](int index) { options.dtype = convoke_dtype(CONVOKE_INT8 + index); });
+  names = {kOperatorNames.begin() + CONVOKE_SUM, kOperatorNames.end()};
+  add_choice(bench, "-o,--op", "The operator (default sum)", names,
+             [&options](int index) { options.op = CONVOKE_SUM + index; });
+}
+
+CLI::App* add_bench(CLI::App& app, BenchOptions& options, int& local_ranks) {
+  CLI::App* bench = app.add_subcommand("bench", "Time a collective, and check its results");
+  bench->footer(kBenchFooter)->option_defaults()->take_last();
+  bench->add_option("-n,--ranks", local_ranks, "Start so many ranks on this machine")
+      ->type_name("N")
+      ->check(at_least(1));
+  const auto add_size = [bench](const std::string& flags, size_t& bytes, const char* meaning) {
+    const auto set = [flags, &bytes](const std::string& word) { bytes = parse_size(flags, word); };
+    bench->add_option_function<std::string>(flags, set, meaning)->type_name("SIZE");
+  };
+  add_size("-b,--min-bytes", options.first_bytes, "The first size (default 8)");
+  add_size("-e,--max-bytes", options.last_bytes, "The last size (default 64M, or -b if larger)");
+  bench->add_option("-f,--factor", options.factor, "From one size to the next (default 2)");
+  add_bench_choices(*bench, options);
+  bench->add_option("-r,--root", options.root, "The root (default 0)")->check(at_least(0));
+  bench->add_option("--seconds", options.seconds, "For each measurement (default 0.05)");
+  bench->add_option("--iterations", options.iterations, "A fixed number of calls instead")
+      ->check(at_least(1));
+  bench->add_flag("--json", options.json, "Print JSON instead of a table");
+  bench->add_flag(kAsRank)->group("");
+  bench->callback([bench, &options, &local_ranks] {
+    if (bench->count("-e") == 0) {
+      options.last_bytes = std::max(options.last_bytes, options.first_bytes);
+    }
+    if (bench->count(kAsRank) > 0) local_ranks = 0;
+    if (local_ranks > 0 && options.root >= local_ranks) {
+      refuse("--root is {}, but the ranks are 0 to {}", options.root, local_ranks - 1);
+    }
+    check(options);
+  });
+  return bench;
+}
+
+// The ranks keep our stdout and stderr, so that they can tell a terminal.
+int rerun_as_ranks(int ranks, std::span<char*> arguments) {
+  RunOptions options{.ranks = ranks, .relay_output = false};
+  options.command.assign(arguments.begin(), arguments.end());
+  options.command.front() = std::filesystem::read_symlink("/proc/self/exe");
+  options.command.emplace_back(kAsRank);
+  return run(options);
+}
+
+int dispatch(std::span<char*> arguments) {
   CLI::App app("Convoke: collective communication for heterogeneous clusters", "convoke");
+  app.footer(kFooter)->require_subcommand(0, 1);
+  app.set_version_flag("--version", text("convoke {}", convoke_version_string()));
   RunOptions run_options;
   const CLI::App* run_command = add_run(app, run_options);
+  BenchOptions bench_options;
+  int local_ranks = 0;
+  const CLI::App* bench_command = add_bench(app, bench_options, local_ranks);
+  bool info_as_json = false;
+  CLI::App* info_command =
+      app.add_subcommand("info", "Show the version, SIMD target, usable transports and settings");
+  info_command->footer("The exit status is 1 if a setting in the environment is bad.")
+      ->add_flag("--json", info_as_json, "Print JSON instead of text");
 
   // CLI11 would take some of the program's arguments apart, so it never sees them.
-  char** const end = argv + argc;
-  char** const dashes = std::find(argv, end, std::string_view("--"));
+  const auto dashes = std::find(arguments.begin(), arguments.end(), std::string_view("--"));
   try {
-    app.parse(static_cast<int>(dashes - argv), argv);
+    app.parse(static_cast<int>(dashes - arguments.begin()), arguments.data());
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadUsage;
   }
-  if (dashes != end) {
+  if (dashes != arguments.end()) {
+    if (!run_command->parsed()) refuse("only convoke run takes a program after --");
     std::vector<std::string>& command = run_options.command;
-    command.insert(command.end(), command.empty() ? dashes + 1 : dashes, end);
+    command.insert(command.end(), command.empty() ? dashes + 1 : dashes, arguments.end());
   }
 
   if (run_command->parsed()) return run(run_options);
+  if (info_command->parsed()) return info(info_as_json);
+  if (bench_command->parsed()) {
+    return local_ranks > 0 ? rerun_as_ranks(local_ranks, arguments) : bench(bench_options);
+  }
   std::fputs(app.help().c_str(), stderr);
   return kBadUsage;
 }
@@ -81,7 +204,7 @@ int dispatch(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   try {
-    return convoke::tool::dispatch(argc, argv);
+    return convoke::tool::dispatch({argv, argv + argc});
   } catch (...) {
     const convoke::Error error = convoke::current_error();
     std::fprintf(stderr, "convoke: %s\n", error.what());

@@ -1,13 +1,11 @@
 #include "run/run.hpp"
 
-#include <sys/random.h>
-
-#include <array>
 #include <cerrno>
 #include <climits>
 #include <cstdlib>
 #include <cstring>
 
+#include "random_token.hpp"
 #include "run/supervisor.hpp"
 
 namespace convoke::tool {
@@ -16,12 +14,6 @@ namespace {
 bool is_set(const char* variable) {
   const char* value = std::getenv(variable);
   return value != nullptr && *value != '\0';
-}
-
-std::string random_token() {
-  std::array<uint64_t, 2> bits{};
-  if (::getentropy(bits.data(), sizeof bits) != 0) fail_with_errno("get random bytes");
-  return text("{:016x}{:016x}", bits[0], bits[1]);
 }
 
 void check(const RunOptions& options) {

@@ -1,0 +1,91 @@
+#include "info.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <thread>
+
+#include "base/types.hpp"
+#include "comm.hpp"
+#include "json.hpp"
+#include "print.hpp"
+#include "random_token.hpp"
+#include "reduce/kernels.hpp"
+
+namespace convoke::tool {
+namespace {
+
+// One of two ranks that add up their numbers over the transport. Returns what went wrong, if any.
+std::string probe_as(int rank, convoke_transport transport, const std::string& store) try {
+  const std::string name(kTransportNames[transport]);
+  const auto settings = std::to_array<convoke_setting>(
+      {{"store", store.c_str()}, {"transports", name.c_str()}, {"timeout", "10s"}});
+  const convoke_comm_config config{.struct_size = sizeof config,
+                                   .flags = CONVOKE_CONFIG_RANK,
+                                   .rank = rank,
+                                   .size = 2,
+                                   .settings = settings.data(),
+                                   .setting_count = settings.size()};
+  const Comm comm = create_comm(&config);
+
+  int32_t sum = rank + 1;
+  require(convoke_allreduce(comm.get(), &sum, &sum, 1, CONVOKE_INT32, CONVOKE_SUM, nullptr));
+  convoke_peer_info peer = CONVOKE_PEER_INFO_INIT;
+  require(convoke_comm_peer_info(comm.get(), 1 - rank, &peer));
+  if (peer.transport != transport) return "another transport carried the data";
+  return sum == 3 ? "" : "it gave a wrong sum";
+} catch (...) {
+  return current_error().message;
+}
+
+TransportReport probe(convoke_transport transport) {
+  const std::string store = "local://" + random_token();
+  std::string second_problem;
+  std::thread second([&] { second_problem = probe_as(1, transport, store); });
+  const std::string first_problem = probe_as(0, transport, store);
+  second.join();
+  return {std::string(kTransportNames[transport]),
+          first_problem.empty() ? second_problem : first_problem};
+}
+
+InfoReport gather_report() {
+  InfoReport report{.version = convoke_version_string(),
+                    .simd_target = std::string(simd_target()),
+                    .settings = report_settings()};
+  // The probes are about the machine, and must neither trip over a job's settings nor act on them.
+  for (const SettingReport& setting : report.settings) ::unsetenv(setting.name.c_str());
+  for (size_t transport = CONVOKE_TRANSPORT_SHM; transport < kTransportNames.size(); ++transport) {
+    report.transports.push_back(probe(static_cast<convoke_transport>(transport)));
+  }
+  return report;
+}
+
+std::string describe(const SettingReport& setting) {
+  std::string lines = text("  {}{}\n      {}\n      accepts: {}\n      default: {}\n", setting.name,
+                           setting.value.empty() ? "" : " = " + setting.value, setting.meaning,
+                           setting.accepts, setting.default_value);
+  if (!setting.problem.empty()) lines += text("      REFUSED: {}\n", setting.problem);
+  return lines;
+}
+
+std::string describe(const InfoReport& report) {
+  std::string lines = text("Convoke {}\nSIMD target: {}\n", report.version, report.simd_target);
+  lines += "\nTransports, as tried between two ranks on this machine:\n";
+  for (const auto& [name, problem] : report.transports) {
+    lines += text("  {:<7} {}\n", name, problem.empty() ? "usable" : "not usable: " + problem);
+  }
+  lines += "\nSettings:\n";
+  for (const SettingReport& setting : report.settings) lines += describe(setting);
+  return lines;
+}
+
+}  // namespace
+
+int info(bool json) {
+  const InfoReport report = gather_report();
+  print(json ? to_json(report) : describe(report));
+  const auto is_bad = [](const SettingReport& setting) { return !setting.problem.empty(); };
+  return std::any_of(report.settings.begin(), report.settings.end(), is_bad) ? 1 : 0;
+}
+
+}  // namespace convoke::tool

@@ -1,0 +1,26 @@
+// `convoke info`: what the library sees on this machine.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "settings/settings.hpp"
+
+namespace convoke::tool {
+
+struct TransportReport {
+  std::string name;
+  std::string problem;  // empty if it works
+};
+
+struct InfoReport {
+  std::string version;
+  std::string simd_target;
+  std::vector<TransportReport> transports;
+  std::vector<SettingReport> settings;
+};
+
+// Returns the exit status, which is 1 if a setting is bad.
+int info(bool json);
+
+}  // namespace convoke::tool
