@@ -1,1 +1,20 @@
-# The installed files.
+# The installed files. Every path in them is relative, so the prefix can be moved.
+include(CMakePackageConfigHelpers)
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/Convoke)
+
+install(FILES bindings/c/convoke.h bindings/c/convoke.hpp TYPE INCLUDE)
+install(TARGETS convoke_tool)
+install(TARGETS convoke EXPORT ConvokeTargets)
+install(TARGETS convoke_static EXPORT ConvokeStaticTargets)
+
+install(EXPORT ConvokeTargets NAMESPACE Convoke:: DESTINATION ${package_dir})
+install(EXPORT ConvokeStaticTargets NAMESPACE Convoke:: DESTINATION ${package_dir})
+write_basic_package_version_file(ConvokeConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(FILES cmake/ConvokeConfig.cmake ${PROJECT_BINARY_DIR}/ConvokeConfigVersion.cmake
+        DESTINATION ${package_dir})
+
+file(RELATIVE_PATH pkgconfig_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
+     ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(cmake/convoke.pc.in convoke.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/convoke.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

@@ -24,6 +24,10 @@ foreach(target convoke convoke_static)
                              $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 endforeach()
 
+# A project that has not enabled C++ links with the C driver, which leaves these out.
+target_link_libraries(convoke_static INTERFACE
+                      "$<INSTALL_INTERFACE:$<$<LINK_LANGUAGE:C>:stdc++$<SEMICOLON>m>>")
+
 set(convoke_version_script ${PROJECT_SOURCE_DIR}/bindings/c/convoke.map)
 set_target_properties(convoke PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1
                       LINK_DEPENDS ${convoke_version_script})

@@ -1,0 +1,27 @@
+# find_package(Convoke) gives Convoke::convoke, the shared library, which needs no other package.
+#
+# find_package(Convoke COMPONENTS static) also gives Convoke::convoke_static, which needs the
+# development files of OpenSSL and Highway.
+include(${CMAKE_CURRENT_LIST_DIR}/ConvokeTargets.cmake)
+
+foreach(_convoke_component ${Convoke_FIND_COMPONENTS})
+  set(Convoke_${_convoke_component}_FOUND FALSE)
+  set(_convoke_problem "there is no component '${_convoke_component}': the only one is 'static'")
+  if(_convoke_component STREQUAL "static")
+    set(_convoke_problem "the static library needs pkg-config, OpenSSL and Highway (libhwy)")
+    find_package(Threads QUIET)
+    find_package(OpenSSL QUIET COMPONENTS Crypto)
+    find_package(PkgConfig QUIET)
+    if(PKG_CONFIG_FOUND)
+      pkg_check_modules(HIGHWAY QUIET IMPORTED_TARGET libhwy)
+    endif()
+    if(Threads_FOUND AND OpenSSL_FOUND AND HIGHWAY_FOUND)
+      include(${CMAKE_CURRENT_LIST_DIR}/ConvokeStaticTargets.cmake)
+      set(Convoke_static_FOUND TRUE)
+    endif()
+  endif()
+  if(Convoke_FIND_REQUIRED_${_convoke_component} AND NOT Convoke_${_convoke_component}_FOUND)
+    set(Convoke_FOUND FALSE)
+    set(Convoke_NOT_FOUND_MESSAGE ${_convoke_problem})
+  endif()
+endforeach()
