@@ -1,0 +1,71 @@
+"""The peer benchmark's timing loop and arithmetic, with no peer installed."""
+
+import os
+import unittest
+from pathlib import Path
+
+from compare import report
+from compare.cases import CASES, MIB, sizes_for
+from compare.contestants import Launch
+from compare.race import Race, run_race
+from tool import TOOL
+
+SHM, TCP, CROWDED = CASES
+
+
+def race_the_loop(ranks=2, case=SHM, **variables):
+    launch = Launch(
+        [TOOL, "run", "-n", str(ranks), "--"], Path(os.environ["FAULTY_LOOP"]), variables
+    )
+    return run_race(case, {"convoke": launch}, [8, 40028], rounds=2, seconds=0.01)
+
+
+def scripted(script):
+    return Launch(["sh", "-c", script], Path("sh"), {})
+
+
+class Loop(unittest.TestCase):
+    def test_right_results_pass_at_any_rank_count(self):
+        for ranks in (2, 3, 8):
+            race = race_the_loop(ranks)
+            self.assertEqual((race.failed, len(race.rounds["convoke"])), ({}, 2))
+
+    def test_one_wrong_element_fails_the_contestant(self):
+        self.assertIn("wrong elements", race_the_loop(SPOIL="1").failed["convoke"])
+
+    def test_the_tcp_case_needs_traffic_on_loopback(self):
+        self.assertEqual(race_the_loop(case=TCP, CONVOKE_TRANSPORTS="tcp").failed, {})
+        silent = {"mpich": scripted(f"echo result 8 1.0 {10**15} 0")}
+        self.assertIn("did not use TCP", run_race(TCP, silent, [8], 1, 0.01).failed["mpich"])
+
+
+class Scoring(unittest.TestCase):
+    def test_the_speed_up_is_over_the_fastest_peer_at_each_size(self):
+        rounds = {
+            "convoke": [{8: 1, 16: 10}, {8: 100, 16: 10}, {8: 1, 16: 10}],
+            "ucc": [{8: 8, 16: 50}],
+            "mpich": [{8: 9, 16: 5}],
+            "baseline": [{8: 1, 16: 1}],
+        }
+        table = report.as_table(Race(SHM, [8, 16], rounds))
+        self.assertIn(
+            "mean 2.00x (goal 1.3x: met); worst, at 16 B, 0.50x (goal 0.9x: MISSED)", table
+        )
+        self.assertRegex(table, r"over baseline +1.00x +0.10x")
+
+    def test_a_hopeless_peer_runs_one_round(self):
+        times = {"ucc": 1, "mpich": 3, "gloo": 50, "convoke": 50}
+        launches = {name: scripted(f"echo result 8 {time} 1 0") for name, time in times.items()}
+        race = run_race(SHM, launches, [8], rounds=3, seconds=0.01)
+        self.assertEqual([len(race.rounds[name]) for name in times], [3, 3, 1, 3])
+        self.assertIn("Dropped gloo", report.as_table(race))
+
+    def test_sizes_are_presets_or_whole_elements(self):
+        self.assertEqual(sizes_for(CROWDED, ["standard"])[-1], 16 * MIB)
+        self.assertEqual(sizes_for(CROWDED, ["32MiB", "12"]), [12, 32 * MIB])
+        with self.assertRaisesRegex(ValueError, "multiple of 4"):
+            sizes_for(SHM, ["7"])
+
+
+if __name__ == "__main__":
+    unittest.main()

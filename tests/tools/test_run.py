@@ -1,0 +1,253 @@
+"""convoke run, with shell scripts as its ranks."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+import unittest
+from pathlib import Path
+
+from tool import PATIENCE, convoke, finish, start
+
+SHOW_JOB = 'echo "$CONVOKE_RANK,$CONVOKE_SIZE,$CONVOKE_STORE,$CONVOKE_SECRET"'
+SHOW_CPUS = "import os; print(*sorted(os.sched_getaffinity(0)))"
+
+
+def start_script(ranks, script, *flags, **options):
+    return start("run", "-n", ranks, *flags, "--", "sh", "-c", script, **options)
+
+
+def run_script(ranks, script, *flags, **options):
+    return finish(start_script(ranks, script, *flags, **options))
+
+
+def read_pids(launcher, lines):
+    return [int(pid) for _ in range(lines) for pid in launcher.stdout.readline().split()]
+
+
+def state_of(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+    except OSError:
+        return "Z"
+
+
+def reach_state(pids, states):
+    deadline = time.monotonic() + PATIENCE
+    while any(state_of(pid) not in states for pid in pids):
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.01)
+    return bool(pids)
+
+
+def job_of(*arguments, **options):
+    lines = run_script(*arguments, **options).stdout.splitlines()
+    return [list(column) for column in zip(*sorted(s.split(",") for s in lines), strict=True)]
+
+
+class Environment(unittest.TestCase):
+    def test_one_host_gets_a_fresh_store_and_secret(self):
+        ranks, sizes, stores, secrets = job_of(3, SHOW_JOB)
+        self.assertEqual((ranks, sizes), (["0", "1", "2"], ["3"] * 3))
+        self.assertEqual((len(set(stores)), len(set(secrets))), (1, 1))
+        self.assertRegex(stores[0], "^local://[0-9a-f]{32}$")
+        self.assertRegex(secrets[0], "^[0-9a-f]{32}$")
+        _, _, next_stores, next_secrets = job_of(1, SHOW_JOB)
+        self.assertNotIn(next_stores[0], stores)
+        self.assertNotIn(next_secrets[0], secrets)
+
+    def test_a_given_store_and_secret_are_kept(self):
+        job = job_of(1, SHOW_JOB, "--store", "file:///meet", env={"CONVOKE_SECRET": "mine"})
+        self.assertEqual(job, [["0"], ["1"], ["file:///meet"], ["mine"]])
+
+    def test_each_host_takes_its_share_of_the_ranks_and_invents_no_secret(self):
+        job = job_of(2, SHOW_JOB, "--hosts", 3, "--host-index", 2, "--store", "file:///meet")
+        self.assertEqual(job, [["4", "5"], ["6"] * 2, ["file:///meet"] * 2, [""] * 2])
+
+    def test_arguments_reach_the_program_unchanged(self):
+        words = ["-n", "--", "", "[a,b]", "two words", "--help"]
+        result = convoke("run", "-n", 1, "--", "printf", r"%s\n", *words)
+        self.assertEqual(result.stdout.splitlines(), words)
+
+    def test_only_rank_0_reads_stdin(self):
+        launcher = start_script(2, 'echo "$CONVOKE_RANK:$(cat)"', stdin=subprocess.PIPE)
+        self.assertCountEqual(finish(launcher, "hello").stdout.split(), ["0:hello", "1:"])
+
+
+class Binding(unittest.TestCase):
+    allowed = os.sched_getaffinity(0)
+
+    def masks(self, ranks, *flags, **options):
+        result = convoke("run", "-n", ranks, *flags, sys.executable, "-c", SHOW_CPUS, **options)
+        return [set(map(int, line.split())) for line in result.stdout.splitlines()]
+
+    def test_ranks_that_fit_get_their_own_cores_unless_told_not_to(self):
+        cores = subprocess.check_output(["lscpu", "--parse=CPU,CORE"], text=True).splitlines()
+        rows = [line.split(",") for line in cores if not line.startswith("#")]
+        one_a_core = {core: int(cpu) for cpu, core in rows if int(cpu) in self.allowed}
+        cpus = set(list(one_a_core.values())[-2:])
+        confined = {"preexec_fn": lambda: os.sched_setaffinity(0, cpus)}
+        self.assertCountEqual(self.masks(len(cpus), **confined), [{cpu} for cpu in cpus])
+        self.assertEqual(self.masks(2, "--no-bind", **confined), [cpus] * 2)
+        self.assertEqual(self.masks(3, **confined), [cpus] * 3)
+
+    def test_binding_stays_within_the_launchers_mask(self):
+        last = {max(self.allowed)}
+        self.assertEqual(self.masks(1, preexec_fn=lambda: os.sched_setaffinity(0, last)), [last])
+
+
+class Output(unittest.TestCase):
+    def test_lines_written_in_pieces_are_never_mixed(self):
+        program = """if True:
+            import os
+            digit = os.environ["CONVOKE_RANK"].encode()
+            for length in (1, 100, 20000) * 5:
+                for fd in (1, 2):
+                    for _ in range(10):
+                        os.write(fd, digit * length)
+                        os.sched_yield()
+                    os.write(fd, b"\\n")
+        """
+        result = convoke("run", "-n", 4, "--", sys.executable, "-c", program)
+        expected = [str(rank) * n for rank in range(4) for n in (10, 1000, 200000) * 5]
+        self.assertTrue(sorted(result.stdout.splitlines()) == sorted(expected))
+        self.assertTrue(sorted(result.stderr.splitlines()) == sorted(expected))
+
+    def test_a_last_line_without_a_newline_gets_one(self):
+        self.assertEqual(run_script(2, "printf end").stdout, "end\nend\n")
+
+    def test_the_job_ends_when_its_reader_goes(self):
+        launcher = start_script(2, "exec yes")
+        launcher.stdout.close()
+        self.assertEqual(launcher.wait(PATIENCE), 128 + signal.SIGPIPE)
+        launcher.stderr.close()
+
+    def test_signals_get_through_while_nobody_reads(self):
+        launcher = start_script(1, "echo $$ >&2; exec yes")
+        rank = int(launcher.stderr.readline())
+        launcher.terminate()
+        self.assertTrue(reach_state([rank], "Z"))
+        self.assertEqual(finish(launcher).returncode, 128 + signal.SIGTERM)
+
+
+class Failure(unittest.TestCase):
+    def test_the_first_failure_ends_the_job_and_gives_its_status(self):
+        script = '[ "$CONVOKE_RANK" = 1 ] && { echo oops >&2; exit 7; }; exec sleep 1000'
+        result = run_script(3, script)
+        self.assertEqual(result.returncode, 7)
+        self.assertRegex(result.stderr, r"^oops\nconvoke: rank 1 \(pid \d+\) exited with status 7")
+
+    def test_the_others_have_time_to_say_what_they_saw(self):
+        with tempfile.TemporaryDirectory() as folder:
+            os.mkfifo(f"{folder}/link")
+            script = """
+                if [ "$CONVOKE_RANK" = 0 ]; then exec 3>link; kill -KILL $$; fi
+                cat link; sleep 0.1; echo lost my peer; exit 1
+            """
+            result = run_script(2, script, cwd=folder)
+        self.assertEqual((result.returncode, result.stdout), (137, "lost my peer\n"))
+        self.assertRegex(result.stderr, r"rank 0 \(pid \d+\) was killed by signal 9")
+
+    def test_a_rank_that_ignores_sigterm_is_killed(self):
+        script = '[ "$CONVOKE_RANK" = 0 ] && exit 3; exec sleep 1000'
+        result = run_script(
+            2, script, preexec_fn=lambda: signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        )
+        self.assertEqual(result.returncode, 3)
+        self.assertIn("killing the ranks", result.stderr)
+
+    def test_keep_going_lets_the_others_finish(self):
+        script = '[ "$CONVOKE_RANK" = 0 ] && exit 3; sleep 1.5; echo finished'
+        result = run_script(3, script, "--keep-going")
+        self.assertEqual((result.returncode, result.stdout), (3, "finished\n" * 2))
+
+    def test_statuses_survive_an_inherited_ignore_of_sigchld(self):
+        result = run_script(
+            1, "exit 5", preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        )
+        self.assertEqual(result.returncode, 5)
+
+
+class Signals(unittest.TestCase):
+    def test_signals_are_forwarded(self):
+        program = """if True:
+            import signal, sys
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+            print("ready", flush=True)
+            print(signal.sigwait([int(sys.argv[1])]).name)
+        """
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1):
+            launcher = start("run", "-n", 2, "--", sys.executable, "-c", program, int(number))
+            self.assertEqual([launcher.stdout.readline() for _ in range(2)], ["ready\n"] * 2)
+            launcher.send_signal(number)
+            result = finish(launcher)
+            self.assertEqual((result.returncode, result.stdout), (0, f"{number.name}\n" * 2))
+
+    def test_a_second_interrupt_kills(self):
+        launcher = start_script(1, "trap '' INT; echo $$; exec sleep 1000")
+        read_pids(launcher, 1)
+        deadline = time.monotonic() + PATIENCE
+        while launcher.poll() is None and time.monotonic() < deadline:
+            launcher.send_signal(signal.SIGINT)
+            time.sleep(0.2)
+        self.assertEqual(finish(launcher).returncode, 128 + signal.SIGINT)
+
+    def test_the_job_stops_and_continues_as_one(self):
+        launcher = start_script(2, "echo $$; exec sleep 1000")
+        pids = [launcher.pid, *read_pids(launcher, 2)]
+        launcher.send_signal(signal.SIGTSTP)
+        self.assertTrue(reach_state(pids, "T"))
+        launcher.send_signal(signal.SIGCONT)
+        self.assertTrue(reach_state(pids, "RS"))
+        launcher.terminate()
+        self.assertEqual(finish(launcher).returncode, 128 + signal.SIGTERM)
+
+    def test_nothing_outlives_a_killed_launcher(self):
+        launcher = start_script(2, "sleep 1000 & echo $$ $!; wait")
+        pids = read_pids(launcher, 2)
+        launcher.kill()
+        finish(launcher)
+        self.assertTrue(reach_state(pids, "Z"))
+
+    def test_nothing_outlives_a_finished_job(self):
+        result = run_script(2, "sleep 1000 & echo $!")
+        self.assertEqual(result.returncode, 0)
+        self.assertTrue(reach_state(result.stdout.split(), "Z"))
+
+
+class BadInput(unittest.TestCase):
+    def test_a_program_that_cannot_run_is_named_once(self):
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "plain").touch()
+            Path(folder, "local-program").touch(0o755)
+            for program, status, hint in (
+                ("./absent", 127, "No such file"),
+                ("./plain", 126, "Permission denied"),
+                ("local-program", 127, "write ./local-program"),
+            ):
+                result = convoke("run", "-n", 3, "--", program, cwd=folder)
+                self.assertEqual(result.returncode, status)
+                self.assertRegex(result.stderr, f"^convoke: cannot run '{program}': .*{hint}.*\n$")
+
+    def test_bad_options_are_explained(self):
+        for arguments, cause in (
+            ("run -- true", "--ranks is required"),
+            ("run -n 0 -- true", "--ranks"),
+            ("run -n 2", "name a program"),
+            ("run -n 2 --hosts 2 --host-index 0 -- true", "add --store"),
+            ("run -n 2 --hosts 2 --store file:///meet -- true", "needs --host-index"),
+            ("run -n 2 --hosts 2 --host-index 2 --store file:///meet -- true", "from 0 to 1"),
+            ("walk", "walk"),
+            ("", "Examples:"),
+        ):
+            with self.subTest(arguments):
+                result = convoke(*arguments.split())
+                self.assertEqual(result.returncode, 2)
+                self.assertIn(cause, result.stderr)
+
+
+if __name__ == "__main__":
+    unittest.main()
