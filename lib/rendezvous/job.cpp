@@ -4,9 +4,11 @@
 
 #include <atomic>
 #include <climits>
+#include <future>
 #include <mutex>
 #include <set>
 
+#include "os/thread.hpp"
 #include "rendezvous/network/control_thread.hpp"
 
 namespace convoke {
@@ -41,11 +43,19 @@ class LiveThreads {
     thread->leave();
   }
 
-  void end_all() {
-    std::unique_lock lock(mutex_);
-    const auto threads = std::exchange(threads_, {});
-    lock.unlock();
-    for (const auto& thread : threads) thread->leave();
+  // The exiting thread may hold a lock that a control thread needs, if it is in a signal handler or
+  // a callback. So another thread does the work, and this one waits only so long.
+  void end_all_at_exit() {
+    constexpr Duration kLongestWait = std::chrono::seconds(1);
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock || threads_.empty()) return;
+    const auto ended = std::make_shared<std::promise<void>>();
+    const std::future<void> end = ended->get_future();
+    os::start_thread("convoke-exit", [threads = threads_, ended] {
+      for (const auto& thread : threads) thread->leave();
+      ended->set_value();
+    }).detach();
+    end.wait_for(kLongestWait);
   }
 
  private:
@@ -56,7 +66,13 @@ class LiveThreads {
 };
 
 // Runs after the program's own exit handlers and static destructors, which may still communicate.
-[[gnu::destructor]] void say_goodbye_at_exit() { LiveThreads::instance().end_all(); }
+[[gnu::destructor]] void say_goodbye_at_exit() {
+  try {
+    LiveThreads::instance().end_all_at_exit();
+  } catch (const std::exception&) {
+    return;  // the peers see the sockets close instead
+  }
+}
 
 class ThreadedJob final : public Job {
  public:

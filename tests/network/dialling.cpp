@@ -1,7 +1,13 @@
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 
+#include <future>
 #include <random>
 
 #include "rig.hpp"
@@ -24,6 +30,22 @@ int nodelay_of(const os::Descriptor& socket) {
   socklen_t size = sizeof value;
   ::getsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &value, &size);
   return value;
+}
+
+// Makes a system call fail on this thread whenever its fourth argument has all of `bits`.
+bool forbid(uint32_t call, uint32_t bits) {
+  sock_filter steps[] = {
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 4),
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[3])),
+      BPF_STMT(BPF_ALU | BPF_AND | BPF_K, bits),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, bits, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+  };
+  const sock_fprog filter = {std::size(steps), steps};
+  return ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+         ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0;
 }
 
 }  // namespace
@@ -92,6 +114,23 @@ TEST_CASE("a lane takes a transport that both members allow") {
     rig.cards[1].member.transports = only(CONVOKE_TRANSPORT_TCP);
     rig.start();
     CHECK_THAT(rig.fail_to_connect(0, 1, kLane).attempts, contains("neither shm nor tcp"));
+  }
+}
+
+TEST_CASE("a lane falls back to TCP when either end cannot use a segment") {
+  const bool dialler_fails = GENERATE(true, false);
+  Rig rig(2, Placement::together);
+  rig.start();
+  auto sandboxed = std::async(std::launch::async, [&] {
+    const bool filtered =
+        dialler_fails ? forbid(SYS_memfd_create, 0) : forbid(SYS_mmap, MAP_SHARED);
+    rig.connect(0, 1, kLane);
+    return filtered;
+  });
+  REQUIRE(sandboxed.get());
+  for (const int rank : {0, 1}) {
+    REQUIRE(rig[rank].seen.connected.size() == 1);
+    CHECK(rig[rank].seen.connected[0].connection.transport == CONVOKE_TRANSPORT_TCP);
   }
 }
 

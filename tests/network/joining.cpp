@@ -229,4 +229,21 @@ TEST_CASE("a process that exits says goodbye, and one that dies does not") {
   CHECK(tally->connections == 1);
 }
 
+TEST_CASE("a process can exit while its control thread is stuck") {
+  std::fflush(nullptr);
+  const pid_t child = ::fork();
+  if (child == 0) {
+    ::alarm(60);
+    const auto job = Job::join({}, "", {});
+    std::atomic<bool> stuck = false;
+    job->open_group(1, {0}, std::make_shared<Tally>());
+    job->shrink(1, {}, kNever, [&](const auto&) {
+      stuck = true;
+      std::this_thread::sleep_for(2 * kPatience);
+    });
+    std::exit(eventually([&] { return stuck.load(); }) ? 0 : 1);
+  }
+  CHECK(exit_status_of(child) == 0);
+}
+
 }  // namespace convoke::network

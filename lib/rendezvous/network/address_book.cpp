@@ -23,7 +23,8 @@ AddressBook::AddressBook(std::vector<Card> cards, std::vector<InterfaceAddress> 
   const os::BeaconFinder finder;
   entries_.reserve(cards.size());
   for (Card& card : cards) {
-    const bool shares_host = finder.look_for(card.local_name) == Sighting::present;
+    const bool shares_host =
+        !card.local_name.empty() && finder.look_for(card.local_name) == Sighting::present;
     entries_.push_back({std::move(card), shares_host});
   }
 }

@@ -95,7 +95,7 @@ Error ControlThread::start_up_error(const std::vector<MemberId>& missing) const 
   Error error(CONVOKE_ERROR_TIMEOUT, "", missing);
   std::ranges::sort(error.ranks_at_fault);
   error.message =
-      text("{} met the others at the store, but had no connection with this rank {} later",
+      text("{} came to the store, but had not connected with this rank {} later",
            name_ranks(error.ranks_at_fault), convoke::describe(Clock::now() - start_time_));
   size_t explained = 0;
   for (const MemberId member : error.ranks_at_fault) {
