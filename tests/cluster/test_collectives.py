@@ -35,7 +35,7 @@ class Collectives(ClusterTest):
         before = {host: host.traffic().sent for host in placement}
         sent = self.run_job(placement)
         for host, start in before.items():
-            local = [rank for rank, place in zip(sent, placement) if place is host]
+            local = [rank for rank, place in zip(sent, placement, strict=True) if place is host]
             over_tcp = sum(rank["tcp"] for rank in local)
             self.assertGreater(over_tcp, 1_000_000)
             self.assert_carried(host.traffic().sent - start, over_tcp)
@@ -62,7 +62,9 @@ class Collectives(ClusterTest):
         hosts = self.cluster.add_hosts(3)
         for spread in SPREADS:
             with self.subTest(spread=spread):
-                self.run_across([host for host, ranks in zip(hosts, spread) for _ in range(ranks)])
+                self.run_across(
+                    [host for host, ranks in zip(hosts, spread, strict=False) for _ in range(ranks)]
+                )
 
     def test_hosts_with_interleaved_ranks(self):
         a, b = self.cluster.add_hosts(2)

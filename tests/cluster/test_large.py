@@ -1,4 +1,4 @@
-"""Messages so large that counts pass 32 bits, and that any memory which grew with them would show."""
+"""Messages so large that counts pass 31 bits, and that memory which grew with them would show."""
 
 from harness import SOAK, ClusterTest, main, program
 

@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Optional
 
 from . import sandbox
 from .host import Host
@@ -111,7 +110,7 @@ class Cluster:
         command: Sequence[str],
         placement: Sequence[Host],
         rank: int,
-        env: Optional[Environment] = None,
+        env: Environment | None = None,
     ) -> Process:
         """Starts a rank on placement[rank]. Unless `env` names a store, rank 0 serves one."""
         identity = {
@@ -122,7 +121,7 @@ class Cluster:
         return placement[rank].start(command, {**identity, **(env or {})}, f"rank {rank}")
 
     def launch(
-        self, command: Sequence[str], placement: Sequence[Host], env: Optional[Environment] = None
+        self, command: Sequence[str], placement: Sequence[Host], env: Environment | None = None
     ) -> Job:
         """Starts every rank, as start_rank does."""
         return Job(self.start_rank(command, placement, rank, env) for rank in range(len(placement)))

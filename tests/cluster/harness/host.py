@@ -4,7 +4,7 @@ import os
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, Optional
+from typing import NamedTuple
 
 from .process import Environment, Process
 
@@ -35,8 +35,8 @@ class Host:
     def __init__(self, name: str, folder: Path) -> None:
         self.name = name
         self.interfaces: list[str] = []  # those on a Network: eth0, eth1 and so on
-        self.ipv4: Optional[str] = None  # the first address of each family
-        self.ipv6: Optional[str] = None
+        self.ipv4: str | None = None  # the first address of each family
+        self.ipv6: str | None = None
         self._folder = folder
         self._processes: list[Process] = []
         (folder / "nsswitch.conf").write_text(NSSWITCH)
@@ -53,7 +53,7 @@ class Host:
         return f"{self.ipv4 or '127.0.0.1'}:{port}"
 
     def start(
-        self, command: Sequence[str], env: Optional[Environment] = None, name: str = ""
+        self, command: Sequence[str], env: Environment | None = None, name: str = ""
     ) -> Process:
         """Starts a command here. The process's id is that of the command itself."""
         enter = ["nsenter", f"--target={self.pid}", "--net", "--mount", "--uts"]

@@ -8,7 +8,6 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Optional
 
 # Seconds. It only ends a hang, so it allows for sanitizers on a loaded machine.
 TIME_LIMIT = 240.0
@@ -34,7 +33,7 @@ class Process:
     def __init__(self, command: Sequence[str], env: Environment, name: str) -> None:
         self.name = name
         inherited = {key: value for key, value in os.environ.items() if INHERITED.fullmatch(key)}
-        self._output = tempfile.TemporaryFile("a+b")
+        self._output = tempfile.TemporaryFile("a+b")  # noqa: SIM115 (close() closes it)
         self._last_output = ""
         self._closed = False
         self._child = subprocess.Popen(
@@ -49,7 +48,7 @@ class Process:
         self.pid = self._child.pid
 
     @property
-    def status(self) -> Optional[int]:
+    def status(self) -> int | None:
         """The exit status, minus the signal that ended it, or None while it runs."""
         if self._closed:
             return self._child.returncode
@@ -80,7 +79,7 @@ class Process:
         assert not self._closed
         os.kill(self.pid, number)
 
-    def expect(self, pattern: str, limit: float = TIME_LIMIT) -> "re.Match[str]":
+    def expect(self, pattern: str, limit: float = TIME_LIMIT) -> re.Match[str]:
         """Waits for a regular expression to appear in its output."""
         wait_until(lambda: self.status is not None or re.search(pattern, self.output), limit)
         match = re.search(pattern, self.output)
@@ -113,7 +112,7 @@ class Job(list[Process]):
     def report(self) -> str:
         return "\n".join(process.report() for process in self)
 
-    def expect(self, pattern: str, limit: float = TIME_LIMIT) -> "list[re.Match[str]]":
+    def expect(self, pattern: str, limit: float = TIME_LIMIT) -> list[re.Match[str]]:
         return [process.expect(pattern, limit) for process in self]
 
     def wait(self, limit: float = TIME_LIMIT) -> list[int]:

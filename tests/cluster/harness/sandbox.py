@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 import unittest
-from typing import NoReturn, Optional
+from typing import NoReturn
 
 SKIPPED = 77  # the test's SKIP_RETURN_CODE in CTest
 MARK = "HARNESS_SANDBOX"
@@ -22,7 +22,7 @@ def unshare_command() -> list[str]:
     return ["unshare", *as_root, "--net", "--mount", "--uts"]
 
 
-def obstacle() -> Optional[str]:
+def obstacle() -> str | None:
     """Why this machine cannot hold a cluster, if it cannot."""
     missing = [tool for tool in TOOLS if shutil.which(tool) is None]
     if missing:
