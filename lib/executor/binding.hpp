@@ -31,7 +31,8 @@ struct Blocks {
 struct Binding {
   // The length of a scratch block that is like the blocks with this index.
   size_t length_like(int index) const {
-    const bool only_output_knows = input.bytes == 0 || !output.uneven.empty();
+    const bool has_input = input.bytes > 0 || !input.uneven.empty();
+    const bool only_output_knows = !has_input || !output.uneven.empty();
     return (only_output_knows ? output : input)[index].size();
   }
 
