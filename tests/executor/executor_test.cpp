@@ -1,0 +1,223 @@
+// The real executor runs every algorithm in many tiny tiles, over channels that delay and fragment.
+#include "executor/executor.hpp"
+
+#include <cstdlib>
+#include <deque>
+#include <numeric>
+
+#include "arguments.hpp"
+#include "executor/unruly_channel.hpp"
+#include "operators.hpp"
+#include "support/catch.hpp"
+
+namespace convoke::test {
+namespace {
+
+using enum Operation;
+using Values = std::vector<uint32_t>;
+
+constexpr size_t kTileBytes = 64;
+constexpr uint32_t kUnwritten = 0xabababab;
+
+uint32_t value_of(int rank, int block, size_t index) {
+  return static_cast<uint32_t>(mix(mix(rank, block), index));
+}
+
+bool is_one_of(Operation operation, std::initializer_list<Operation> operations) {
+  return std::ranges::find(operations, operation) != operations.end();
+}
+
+// A call, and what it means.
+struct Case {
+  bool sends_blocks() const {
+    return is_one_of(operation,
+                     {reduce_scatter, reduce_scatterv, scatter, scatterv, alltoall, alltoallv});
+  }
+  bool receives_blocks() const {
+    return is_one_of(operation, {allgather, allgatherv, gather, gatherv, alltoall, alltoallv});
+  }
+  bool has_input(int rank) const {
+    return rank == root || !is_one_of(operation, {scatter, scatterv});
+  }
+  bool has_output(int rank) const {
+    return rank == root || !is_one_of(operation, {reduce, gather, gatherv});
+  }
+
+  // The elements that go from one rank to another.
+  size_t length(int from, int to) const {
+    const bool by_sender = is_one_of(operation, {allgatherv, gatherv, alltoallv});
+    const bool by_receiver = is_one_of(operation, {reduce_scatterv, scatterv, alltoallv});
+    if (!by_sender && !by_receiver) return count;
+    const uint64_t luck = mix(mix(count, by_sender ? from : 0), by_receiver ? to : 0);
+    return luck % 4 == 0 ? 0 : luck % (count + 1);
+  }
+
+  uint32_t factor(int rank) const { return scaled ? 2 * rank + 3 : 1; }
+
+  Values input(int rank) const {
+    Values values;
+    for (int to = 0; to < (sends_blocks() ? size : 1); ++to) {
+      for (size_t i = 0; i < length(rank, to); ++i) values.push_back(value_of(rank, to, i));
+    }
+    return values;
+  }
+
+  Values output(int rank) const {
+    const int block = sends_blocks() ? rank : 0;
+    Values values(reduces(operation) ? length(0, rank) : 0);
+    for (int from = 0; from < (operation == scan ? rank + 1 : size); ++from) {
+      if (!reduces(operation) && !receives_blocks() && from != root) continue;
+      for (size_t i = 0; i < length(from, rank); ++i) {
+        if (reduces(operation)) {
+          values[i] += factor(from) * value_of(from, block, i);
+        } else {
+          values.push_back(value_of(from, block, i));
+        }
+      }
+    }
+    return values;
+  }
+
+  const Algorithm& algorithm;
+  Operation operation;
+  int size;
+  int root;
+  size_t count;
+  bool scaled;
+};
+
+struct Rank {
+  Rank(int rank, int size) : rank(rank), links(size, [](int) {}), plans(rank, size) {}
+
+  void start(const Case& call, bool in_place, uint64_t signature) {
+    std::vector<size_t> send_counts;
+    std::vector<size_t> recv_counts;
+    for (int peer = 0; peer < call.size; ++peer) {
+      send_counts.push_back(call.length(rank, peer));
+      recv_counts.push_back(call.length(peer, rank));
+    }
+    const auto before_mine = [&](const std::vector<size_t>& counts) {
+      return std::accumulate(counts.begin(), counts.begin() + rank, size_t{0});
+    };
+    const Values input = call.has_input(rank) ? call.input(rank) : Values();
+    const Values output = call.has_output(rank) ? call.output(rank) : Values();
+
+    size_t send_at = 0;
+    size_t recv_at = input.size();
+    if (call.operation == broadcast ||
+        (in_place && call.has_input(rank) && call.has_output(rank))) {
+      send_at = call.receives_blocks() && !call.sends_blocks() ? before_mine(recv_counts) : 0;
+      recv_at = call.sends_blocks() && !call.receives_blocks() ? before_mine(send_counts) : 0;
+    }
+    memory.assign(input.size() + output.size() + 1, kUnwritten);
+    std::ranges::copy(input, memory.data() + send_at);
+    expected = memory;
+    std::ranges::copy(output, expected.data() + recv_at);
+
+    Call description;
+    binding = {};
+    bind_collective({.operation = call.operation,
+                     .send = {memory.data() + send_at, send_counts.data()},
+                     .recv = {memory.data() + recv_at, recv_counts.data()},
+                     .count = call.operation == scatterv ? recv_counts[0] : send_counts[0],
+                     .dtype = CONVOKE_UINT32,
+                     .root = call.root},
+                    rank, call.size, description, binding);
+    const uint32_t factor = call.factor(rank);
+    reduction = {};
+    operators.resolve(
+        call.scaled ? operators.add_prescaled_sum(&factor, CONVOKE_UINT32) : CONVOKE_SUM,
+        CONVOKE_UINT32, call.size, reduction);
+    executor.start(plans.find({&call.algorithm, call.root, call.scaled}), binding, reduction,
+                   kTileBytes, signature);
+  }
+
+  int rank;
+  Links links;
+  PlanCache plans;
+  Executor executor{links};
+  Operators operators;
+  Binding binding;
+  Reduction reduction;
+  Values memory;
+  Values expected;
+};
+
+struct Group {
+  Group(int size, uint32_t seed) : random(seed), wires(static_cast<size_t>(size) * size) {
+    for (int rank = 0; rank < size; ++rank) {
+      Links& links = ranks.emplace_back(rank, size).links;
+      for (int peer = 0; peer < size; ++peer) {
+        links.attach(peer, CONVOKE_TRANSPORT_NONE,
+                     std::make_unique<UnrulyChannel>(wires[rank * size + peer],
+                                                     wires[peer * size + rank], random));
+      }
+    }
+  }
+
+  // One rank at a time gets a burst of turns, so that some run far ahead. False on a deadlock.
+  bool run() {
+    const auto finished = [](const Rank& rank) { return rank.executor.finished(); };
+    for (int idle = 0; !std::ranges::all_of(ranks, finished); ++idle) {
+      if (idle == 5000) return false;
+      Executor& executor = ranks[random() % ranks.size()].executor;
+      for (uint32_t turns = random() % 16; turns > 0 && !executor.finished(); --turns) {
+        if (executor.advance()) idle = 0;
+      }
+    }
+    return true;
+  }
+
+  std::mt19937 random;
+  std::vector<Wire> wires;
+  std::deque<Rank> ranks;
+};
+
+TEST_CASE(
+    "every algorithm gives the right result in many tiles, however its messages are delayed") {
+  const int size = GENERATE(1, 2, 3, 4, 5, 6, 7, 8, 13);
+  const int rounds = std::getenv("SOAK") != nullptr ? 200 : 8;
+  Group group(size, size);
+  for (const Algorithm& algorithm : all_algorithms()) {
+    const Operation operation = algorithm.operation;
+    for (int round = 0; round < rounds; ++round) {
+      const bool rooted =
+          is_one_of(operation, {broadcast, reduce, gather, gatherv, scatter, scatterv});
+      const size_t longest = round % 4 == 0 ? 3 : (algorithm.schedule({0, size, 0}).parts() * 120);
+      const Case call{.algorithm = algorithm,
+                      .operation = operation,
+                      .size = size,
+                      .root = rooted ? static_cast<int>(group.random() % size) : 0,
+                      .count = operation == barrier ? 0 : group.random() % longest,
+                      .scaled = reduces(operation) && round % 3 == 2};
+      CAPTURE(size, algorithm.name, name_of(operation), round, call.root, call.count);
+      for (Rank& rank : group.ranks) {
+        rank.start(call, operation != alltoallv && (round % 2 == 1 || group.random() % 3 == 0),
+                   round);
+      }
+      REQUIRE(group.run());
+      for (const Rank& rank : group.ranks) REQUIRE(rank.memory == rank.expected);
+    }
+  }
+}
+
+TEST_CASE("a message of another call, or for a block of another length, is never used") {
+  const bool same_call = GENERATE(false, true);
+  Group group(2, 1);
+  const Algorithm& algorithm = *find_algorithm(broadcast, "one_shot");
+  group.ranks[0].start({algorithm, broadcast, 2, 0, same_call ? 50U : 40U}, true, mix(1, 1));
+  group.ranks[1].start({algorithm, broadcast, 2, 0, 40}, true, mix(1, same_call ? 1 : 2));
+  const Values before = group.ranks[1].memory;
+  try {
+    group.run();
+    FAIL("the message was accepted");
+  } catch (const ForeignMessage& message) {
+    CHECK(message.peer == 0);
+    CHECK(message.expected_bytes == 160);
+    CHECK(message.sent_bytes.value_or(0) == (same_call ? 200 : 0));
+  }
+  CHECK(group.ranks[1].memory == before);
+}
+
+}  // namespace
+}  // namespace convoke::test

@@ -1,0 +1,76 @@
+// An in-process transport that is as awkward as the Channel contract allows. It holds one message,
+// reads the sender's buffer late and in fragments, and often does nothing at all.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <random>
+#include <vector>
+
+#include "transports/transport.hpp"
+
+namespace convoke::test {
+
+// One direction.
+struct Wire {
+  std::optional<Message> message;
+  size_t bytes_moved = 0;
+  bool taken = false;  // the sender has not heard yet
+};
+
+class UnrulyChannel final : public Channel {
+ public:
+  UnrulyChannel(Wire& out, Wire& in, std::mt19937& random) : out_(out), in_(in), random_(random) {}
+
+  size_t send(std::span<const Message> queue) override {
+    if (dawdles()) return 0;
+    if (std::exchange(out_.taken, false)) return 1;
+    if (!out_.message) out_ = {queue.front()};
+    return 0;
+  }
+
+  const Header* peek() override {
+    if (!header_ && in_.message && !dawdles()) header_ = in_.message->header;
+    return header_ ? &*header_ : nullptr;
+  }
+
+  const std::byte* borrow() override {
+    lent_.resize(header_->size + 1);
+    return move_fragment(lent_.data()) ? lent_.data() : nullptr;
+  }
+
+  void release() override {
+    header_.reset();
+    std::ranges::fill(lent_, std::byte{0xdd});
+  }
+
+  bool receive(std::byte* destination) override {
+    if (!move_fragment(destination)) return false;
+    release();
+    return true;
+  }
+
+  bool closed() const override { return false; }
+  pollfd arm(Interest /*interest*/) override { return {-1, 0, 0}; }
+  void disarm(short /*ready_events*/) override {}
+
+ private:
+  bool dawdles() { return random_() % 3 == 0; }
+
+  bool move_fragment(std::byte* destination) {
+    const size_t size = std::min<size_t>(header_->size - in_.bytes_moved, random_() % 128);
+    std::copy_n(in_.message->data + in_.bytes_moved, size, destination + in_.bytes_moved);
+    in_.bytes_moved += size;
+    if (in_.bytes_moved < header_->size) return false;
+    in_ = {.taken = true};
+    return true;
+  }
+
+  Wire& out_;
+  Wire& in_;
+  std::mt19937& random_;
+  std::optional<Header> header_;
+  std::vector<std::byte> lent_;
+};
+
+}  // namespace convoke::test
