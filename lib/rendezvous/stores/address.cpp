@@ -123,17 +123,21 @@ std::string StoreAddress::describe() const {
 
 std::string hide_credentials(std::string_view url) {
   const size_t separator = url.find("://");
-  const size_t start = separator == std::string_view::npos ? 0 : separator + 3;
-  std::string shown(url);
-  if (const size_t at = shown.rfind('@'); at != std::string::npos) {
-    const size_t first = start <= at ? start : 0;
-    shown.replace(first, at - first, "***");
+  const size_t at = url.rfind('@');
+  const size_t start = separator < at ? separator + 3 : 0;
+  const std::string_view scheme = url.substr(0, start);
+  std::string shown(url.substr(start));
+  if (at != std::string_view::npos) {
+    shown.replace(0, at - start, "***");
+  } else if (parse::lower_case(scheme).find("redis") != std::string::npos &&
+             !parse::host_and_port(parse::split(shown, '/').front())) {
+    shown = "***";  // perhaps a password whose "@host" was forgotten
   }
   // Other Redis clients take a password in a query.
   if (const size_t query = shown.find('?'); query != std::string::npos) {
     shown.replace(query + 1, std::string::npos, "***");
   }
-  return parse::printable(shown);
+  return parse::printable(std::string(scheme) + shown);
 }
 
 std::shared_ptr<const StoreAddress> parse_store_url(std::string_view url) {

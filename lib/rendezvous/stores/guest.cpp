@@ -59,9 +59,8 @@ class Visit {
       throw;
     }
     if_possible([&] { withdraw(); });
-    if (verdict) return accept(decode_verdict(*verdict));
-    if (self_.waiter.expired() && objection_) throw Error(*objection_);
-    return std::nullopt;
+    if (!verdict) return std::nullopt;
+    return accept(decode_verdict(*verdict));
   }
 
  private:
@@ -157,8 +156,9 @@ Minutes follow_notices(const Attendee& self, std::optional<Notice>& last) {
     if (std::optional<Minutes> minutes = Visit(self, *notice).run()) return std::move(*minutes);
   } while (!waiter.expired());
   throw Error(CONVOKE_ERROR_TIMEOUT,
-              text("rank 0 never arrived at {} within {}, or died there: check that it starts, "
-                   "with the same CONVOKE_STORE, or raise CONVOKE_TIMEOUT",
+              text("rank 0 never arrived at {} within {}, or left without this rank: check that it "
+                   "starts with the same CONVOKE_STORE and that no other process has this rank, or "
+                   "raise CONVOKE_TIMEOUT",
                    self.options.store->describe(), describe(waiter.elapsed())),
               {0});
 }

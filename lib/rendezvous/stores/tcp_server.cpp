@@ -9,6 +9,7 @@
 #include <asio/steady_timer.hpp>
 #include <cerrno>
 #include <map>
+#include <set>
 
 #include "base/log.hpp"
 #include "base/wire.hpp"
@@ -59,7 +60,7 @@ struct Session {
   Watched socket;
   std::string greeting;
   bool admitted = false;
-  bool has_written = false;
+  std::set<std::string> written;  // keys
   std::string inbox;
   std::optional<std::string> awaited_key;
   uint64_t gets = 0;
@@ -153,7 +154,7 @@ class Server final : public Store {
 
   void drop(Session& session) {
     if (session.admitted) --admitted_;
-    if (session.has_written) --writers_;
+    if (!session.written.empty()) --writers_;
     if (session.awaited_key) waiting_.erase({*session.awaited_key, session.id});
     sessions_.erase(session.id);
   }
@@ -169,6 +170,7 @@ class Server final : public Store {
       session.admitted ? handle_requests(session) : handle_introduction(session);
     } catch (const Error& error) {
       log(CONVOKE_LOG_DEBUG, "the store dropped a connection: {}", error.message);
+      for (const std::string& key : session.written) replies_.erase(key);
       return drop(session);
     }
     session.socket.when(kReadable, [this, &session] { read(session); });
@@ -211,12 +213,19 @@ class Server final : public Store {
       } else if (request->verb == Verb::remove) {
         replies_.erase(key);
       } else {
-        if (replies_.size() >= most_keys_) refuse("the store holds {} keys already", most_keys_);
-        if (!std::exchange(session.has_written, true)) ++writers_;
-        put(key, request->value);
+        handle_set(session, key, request->value);
       }
     }
     session.inbox.erase(0, session.inbox.size() - rest.size());
+  }
+
+  void handle_set(Session& session, const std::string& key, std::string_view value) {
+    constexpr size_t kMostKeysOfOneClient = 16;
+    if (session.written.size() >= kMostKeysOfOneClient) refuse("it sets too many keys");
+    if (replies_.size() >= most_keys_) refuse("the store is full");
+    if (session.written.empty()) ++writers_;
+    session.written.insert(key);
+    put(key, value);
   }
 
   void handle_get(Session& session, const std::string& key, Duration wait) {
