@@ -1,0 +1,152 @@
+#include <cstdlib>
+#include <fstream>
+
+#include "algorithms/algorithm.hpp"
+#include "base/log.hpp"
+#include "loading.hpp"
+#include "rendezvous/stores/meeting.hpp"
+
+namespace convoke::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+Settings with(const std::string& name, const std::string& value) {
+  return load_settings({}, {{{"CONVOKE_" + name, value}}});
+}
+
+TEST_CASE("with nothing set, a rank is a group of one with the documented defaults") {
+  const Settings settings = load("CONVOKE_TIMEOUT= CONVOKE_RANK= CONVOKE_STORE=");
+  CHECK(settings.join.rank == 0);
+  CHECK(settings.join.size == 1);
+  CHECK(!settings.join.store);
+  CHECK(settings.join.transports.bits == TransportSet::all().bits);
+  CHECK(!settings.log_level);
+  for (const SettingReport& report : report_settings({})) {
+    const Settings spelt_out = report.name.ends_with("TIMEOUT") || report.name.ends_with("EXACT")
+                                   ? load(report.name + "=" + report.default_value)
+                                   : settings;
+    CHECK(spelt_out.join.timeout == settings.join.timeout);
+    CHECK(spelt_out.join.peer_timeout == settings.join.peer_timeout);
+    CHECK(spelt_out.exact == settings.exact);
+  }
+}
+
+TEST_CASE("values ignore case and surrounding spaces where that is unambiguous") {
+  CHECK(with("TIMEOUT", "30").join.timeout == 30s);
+  CHECK(with("TIMEOUT", " 500 MS ").join.timeout == 500ms);
+  CHECK(with("TIMEOUT", "1.5s").join.timeout == 1500ms);
+  CHECK(with("TIMEOUT", "2h").join.timeout == 2h);
+  CHECK(with("TIMEOUT", "None").join.timeout == kForever);
+  CHECK(with("PEER_TIMEOUT", "3min").join.peer_timeout == 3min);
+  CHECK(with("TRANSPORTS", "TCP, shm").join.transports.bits == 0b110);
+  CHECK(with("TRANSPORTS", "verbs,tcp").join.transports.bits == 0b1100);
+  CHECK(with("INTERFACES", "Eth*, ^eth2").join.interfaces ==
+        std::vector<std::string>{"Eth*", "^eth2"});
+  CHECK(with("PORTS", "50000 - 50007").join.ports.last == 50007);
+  CHECK(with("PORTS", "80").join.ports.first == 80);
+  CHECK(with("SECRET", " Mixed ").join.secret == " Mixed ");
+  CHECK(with("EXACT", " On").exact);
+  CHECK(!with("EXACT", "0").exact);
+  CHECK(with("LOG", "WARNING").log_level == CONVOKE_LOG_WARNING);
+  CHECK(with("TOPOLOGY", " /A b ").topology_file == "/A b");
+  CHECK(with("TRACE", "t.json").trace_file == "t.json");
+  CHECK(with("ALGORITHM", "AUTO").algorithm.empty());
+  for (const std::string_view name : algorithm_names()) {
+    CHECK(with("ALGORITHM", text(" {} ", name)).algorithm == name);
+  }
+
+  const auto advertised = with("ADVERTISE", "gate:80, fd00::1,[::2]:9").join.advertised;
+  REQUIRE(advertised.size() == 3);
+  CHECK((advertised[0].host == "gate" && advertised[0].port == 80));
+  CHECK((advertised[1].host == "fd00::1" && advertised[1].port == 0));
+  CHECK((advertised[2].host == "::2" && advertised[2].port == 9));
+}
+
+TEST_CASE("a bad value names its setting and what that accepts, as does the report") {
+  const std::string variable = GENERATE(
+      "RANK=-1", "RANK=1x", "SIZE=0", "SIZE=65537", "SIZE=99999999999999999999", "STORE=host:1",
+      "TIMEOUT=0", "TIMEOUT=-3", "TIMEOUT=soon", "TIMEOUT=5x", "TIMEOUT=nan", "TIMEOUT=inf",
+      "TIMEOUT=1e3", "PEER_TIMEOUT=99999999999999999999h", "TRANSPORTS=udp", "TRANSPORTS=none",
+      "TRANSPORTS=tcp,", "INTERFACES=^", "INTERFACES=a,,b", "INTERFACES=10.0.0.0/8", "PORTS=0",
+      "PORTS=9-1", "PORTS=1-70000", "PORTS=1-2-3", "ADVERTISE=a:b", "ADVERTISE=[::1", "EXACT=2",
+      "ALGORITHM=magic", "LOG=loud");
+  CAPTURE(variable);
+  const Environment environment = environment_of("CONVOKE_" + variable);
+  int problems = 0;
+  for (const SettingReport& report : report_settings(environment)) {
+    if (report.problem.empty()) continue;
+    ++problems;
+    CHECK(environment.get(report.name) == report.value);
+    CHECK_THAT(report.problem, contains(report.name) && contains(report.accepts));
+    CHECK_THROWS_WITH(load_settings({}, environment), report.problem);
+  }
+  CHECK(problems == 1);
+}
+
+TEST_CASE("transports that this build lacks cannot be the only ones") {
+  CHECK_THROWS_WITH(with("TRANSPORTS", "verbs,fabric"),
+                    contains("CONVOKE_TRANSPORTS") && contains("add shm or tcp"));
+}
+
+TEST_CASE("a config wins over the environment, even a bad one") {
+  const Settings settings = load(
+      "CONVOKE_RANK=x CONVOKE_SIZE=x CONVOKE_STORE=x CONVOKE_TIMEOUT=x CONVOKE_SECRET=kept",
+      {.rank = 0,
+       .size = 3,
+       .store = parse_store_url("file:///a"),
+       .settings = {{"timeout", "1"}, {"Convoke_Timeout", "2"}, {"SIZE", "9"}, {"secret", ""}}});
+  CHECK(settings.join.size == 3);
+  CHECK(settings.join.store->path == "/a");
+  CHECK(settings.join.timeout == 2s);
+  CHECK(settings.join.secret == "kept");
+  CHECK_THROWS_WITH(load("", {.rank = -1, .size = 2}), contains("CONVOKE_RANK is \"-1\""));
+  CHECK_THROWS_WITH(load("", {.settings = {{"peer_timout", "1"}}}),
+                    contains("peer_timout") && contains("nearest is CONVOKE_PEER_TIMEOUT"));
+}
+
+TEST_CASE("an unknown variable of the process gets one warning, with the nearest name") {
+  std::string warnings;
+  const auto keep = [](void* all, convoke_log_level, const char* line) {
+    *static_cast<std::string*>(all) += line;
+  };
+  set_log_callback(keep, &warnings, CONVOKE_LOG_WARNING);
+  ::setenv("CONVOKE_TRANSPORT", "tcp", 1);
+  load_settings({.rank = 0, .size = 1});
+  load_settings({.rank = 0, .size = 1});
+  ::unsetenv("CONVOKE_TRANSPORT");
+  set_log_callback(nullptr, nullptr, CONVOKE_LOG_WARNING);
+  CHECK(warnings ==
+        "CONVOKE_TRANSPORT is no setting and is ignored: the nearest is CONVOKE_TRANSPORTS");
+}
+
+TEST_CASE("the report hides secrets") {
+  const std::string store = GENERATE("redis://:hunter2@host", "redis://:hunter2@host:x");
+  const auto reports =
+      report_settings(environment_of("CONVOKE_SECRET=hunter2 CONVOKE_STORE=" + store));
+  std::string shown;
+  for (const SettingReport& report : reports) shown += report.value + report.problem;
+  CHECK_THAT(shown, contains("redis://***@host") && contains("(hidden)") && !contains("hunter2"));
+}
+
+TEST_CASE("the settings page shows the table") {
+  std::string rows;
+  for (const SettingReport& report : report_settings({})) {
+    // New algorithms need no change to the page.
+    const std::string accepts = report.name == "CONVOKE_ALGORITHM"
+                                    ? "auto, or a name that `convoke info` lists"
+                                    : report.accepts;
+    rows += text("| `{}` | {} | {} | {} |\n", report.name, report.meaning, accepts,
+                 report.default_value);
+  }
+  std::string on_page;
+  std::ifstream page(SETTINGS_PAGE);
+  for (std::string line; std::getline(page, line);) {
+    if (line.starts_with("| `CONVOKE_")) on_page += line + "\n";
+  }
+  INFO("the page's table should be:\n" << rows);
+  CHECK((on_page == rows));
+}
+
+}  // namespace
+}  // namespace convoke::test

@@ -1,0 +1,259 @@
+// What every store must do.
+#include <deque>
+#include <random>
+#include <set>
+
+#include "fixtures.hpp"
+#include "rendezvous/stores/records.hpp"
+#include "rendezvous/stores/store.hpp"
+
+namespace convoke::test {
+namespace {
+
+JoinOptions with_timeout(JoinOptions options, Duration timeout) {
+  options.timeout = timeout;
+  return options;
+}
+
+TEST_CASE("a store sets, replaces, waits for and removes keys") {
+  const std::string kind = EVERY_STORE;
+  CAPTURE(kind);
+  const Venue venue(kind);
+  const JoinOptions first = venue.options(0, 2);
+  const JoinOptions second = venue.options(1, 2);
+  const std::string large = std::string(3 << 20, '\0') + "end";
+  const Waiter waiter(Clock::now() + kPatience, {}, 2);
+
+  std::jthread echo([&] {
+    const auto store = open_store(second, waiter);
+    store->set("empty", "");
+    store->set("key", "old");
+    store->set("key", std::string(kLargestGuestValue, 'x'));
+    store->set("doomed", "value");
+    store->remove("doomed");
+    store->remove("never set");
+    store->set("echo", store->get("large", waiter.deadline()) == large ? "same" : "different");
+  });
+  const auto store = open_store(first, waiter);
+  CHECK(!store->get("echo", kAtOnce));
+  CHECK(!store->get("echo", Clock::now() + 10ms));
+  store->set("large", large);
+  CHECK(store->get("echo", waiter.deadline()) == "same");
+  CHECK(store->get("empty", kAtOnce) == std::string());
+  CHECK((store->get("key", kAtOnce) == std::string(kLargestGuestValue, 'x')));
+  CHECK(store->get("doomed", kAtOnce).has_value() == (kind == "minimal"));
+}
+
+TEST_CASE("ranks meet in any order, and leave nothing behind") {
+  const std::string kind = EVERY_STORE;
+  const Venue venue(kind);
+  std::mt19937 random(7);
+  for (const int size : {2, 3, 8}) {
+    CAPTURE(kind, size);
+    std::vector<JoinOptions> order = venue.everyone(size);
+    std::shuffle(order.begin(), order.end(), random);
+    std::map<int, Rank> ranks;
+    for (JoinOptions& options : order) {
+      options.secret = size == 3 ? "shared" : "";
+      ranks.try_emplace(options.rank, options);
+      std::this_thread::sleep_for(random() % 20 * 1ms);
+    }
+    std::vector<Outcome> outcomes(size);
+    for (auto& [rank, thread] : ranks) outcomes[rank] = thread.outcome();
+    require_one_meeting(outcomes);
+  }
+  if (kind == "file" || kind == "redis" || kind == "custom") CHECK(venue.key_count() == 0);
+}
+
+TEST_CASE("back-to-back meetings of changing sizes and chairs never mix") {
+  const std::string kind = EVERY_STORE;
+  CAPTURE(kind);
+  const Venue venue(kind);
+  const int rounds = std::getenv("SOAK") != nullptr ? 2000 : 48;
+  const auto size_in = [](int round) { return round % 6 == 4 ? 2 : 4; };
+  // The two threads that sit a round out keep their ranks, since they are early for the next.
+  const auto rank_in = [](int round, int thread) {
+    return thread < 2 ? thread ^ (round / 3 % 2) : thread;
+  };
+
+  std::vector<std::vector<Outcome>> outcomes(rounds);
+  for (int round = 0; round < rounds; ++round) outcomes[round].resize(size_in(round));
+  std::deque<std::jthread> threads;
+  for (int thread = 0; thread < 4; ++thread) {
+    threads.emplace_back([&, thread] {
+      for (int round = 0; round < rounds; ++round) {
+        const int rank = rank_in(round, thread);
+        if (rank >= size_in(round)) continue;
+        outcomes[round][rank] = try_to_meet(venue.options(rank, size_in(round)), round);
+        if (!outcomes[round][rank].meeting) return;
+      }
+    });
+  }
+  for (std::jthread& thread : threads) thread.join();
+
+  std::set<JobId> jobs;
+  for (int round = 0; round < rounds; ++round) {
+    CAPTURE(round);
+    require_one_meeting(outcomes[round], round);
+    REQUIRE(jobs.insert(outcomes[round][0].meeting->job).second);
+  }
+}
+
+TEST_CASE("processes meet") {
+  const Venue venue(GENERATE("tcp", "local", "file", "redis"));
+  std::deque<Child> children;
+  for (int rank = 4; rank >= 0; --rank) {
+    children.emplace_back([&] {
+      const Outcome outcome = try_to_meet(venue.options(rank, 5));
+      return outcome.meeting && outcome.meeting->cards.at(3) == card_of(3) ? 0 : 1;
+    });
+  }
+  for (Child& child : children) CHECK(child.wait() == 0);
+}
+
+TEST_CASE("the keys of a job killed in start-up are not taken for the next one's") {
+  const Venue venue(GENERATE("file", "redis"));
+  const int dead_size = GENERATE(3, 4, 6);
+  {
+    JoinOptions dead = venue.options(0, dead_size);
+    dead.secret = dead_size == 6 ? "old" : "";
+    std::deque<Child> children;
+    for (; dead.rank < dead_size - 1; ++dead.rank) {
+      children.emplace_back([&] { return try_to_meet(dead, 99).error.status; });
+    }
+    venue.wait_for_keys(dead_size - 1);
+  }
+  Rank one(venue.options(1, 4));
+  Rank three(venue.options(3, 4));
+  std::this_thread::sleep_for(50ms);
+  Rank zero(venue.options(0, 4));
+  Rank two(venue.options(2, 4));
+  require_one_meeting({zero.outcome(), one.outcome(), two.outcome(), three.outcome()});
+  CHECK(venue.key_count() == 0);
+}
+
+TEST_CASE("a dead job's keys do not hide that rank 0 is the one missing") {
+  const Venue venue("file");
+  {
+    const Child dead([&] { return try_to_meet(venue.options(0, 3)).error.status; });
+    venue.wait_for_keys(1);
+  }
+  const Outcome outcome = try_to_meet(with_timeout(venue.options(1, GENERATE(3, 4)), 100ms));
+  require_error(outcome, CONVOKE_ERROR_TIMEOUT, "rank 0 never arrived");
+  CHECK(outcome.error.ranks_at_fault == std::vector{0});
+}
+
+TEST_CASE("every waiting rank learns which ranks never arrived, and the store can be used again") {
+  const std::string kind = EVERY_STORE;
+  CAPTURE(kind);
+  const Venue venue(kind);
+  std::vector<JoinOptions> ranks = {venue.options(0, 5), venue.options(2, 5), venue.options(3, 5)};
+  ranks[kind == "local" || kind == "redis" ? 0 : 1].timeout = 1s;  // the chair's, or a guest's
+  for (const Outcome& outcome : meet_on_threads(ranks)) {
+    require_error(outcome, CONVOKE_ERROR_TIMEOUT, "rank 1, rank 4 never arrived");
+    CHECK(outcome.error.ranks_at_fault == std::vector{1, 4});
+  }
+  require_one_meeting(meet_on_threads(venue.everyone(5)));
+}
+
+TEST_CASE("a missing rank 0 is named") {
+  const Venue venue(EVERY_STORE);
+  const Outcome outcome = try_to_meet(with_timeout(venue.options(1, 2), 30ms));
+  require_error(outcome, CONVOKE_ERROR_TIMEOUT, "rank 0 never arrived");
+  CHECK(outcome.error.ranks_at_fault == std::vector{0});
+}
+
+TEST_CASE("a duplicate rank is named on every rank") {
+  const Venue venue(GENERATE("tcp", "file", "minimal"));
+  for (const Outcome& outcome :
+       meet_on_threads({venue.options(0, 3), venue.options(1, 3), venue.options(1, 3)})) {
+    require_error(outcome, CONVOKE_ERROR_MISMATCH, "rank 1 is a duplicate");
+    CHECK(outcome.error.ranks_at_fault == std::vector{1});
+  }
+}
+
+TEST_CASE("two ranks 0 of a store that outlives them both fail") {
+  const Venue venue(GENERATE("file", "minimal"));
+  for (const Outcome& outcome : meet_on_threads({venue.options(0, 2), venue.options(0, 2)})) {
+    require_error(outcome, CONVOKE_ERROR_MISMATCH, "rank 0 is a duplicate");
+  }
+}
+
+TEST_CASE("sizes that disagree are named on every rank") {
+  const Venue venue(EVERY_STORE);
+  const int odd_size = GENERATE(2, 7);
+  for (const Outcome& outcome :
+       meet_on_threads({venue.options(0, 3), venue.options(1, odd_size), venue.options(2, 3)})) {
+    require_error(outcome, CONVOKE_ERROR_MISMATCH,
+                  text("rank 1 has a size of {}, but rank 0 has a size of 3", odd_size));
+  }
+}
+
+TEST_CASE("a wrong secret is named on every rank of a store that cannot refuse it") {
+  const Venue venue(GENERATE("file", "redis", "custom"));
+  std::vector<JoinOptions> ranks = venue.everyone(2);
+  ranks[0].secret = "hunter2";
+  ranks[1].secret = GENERATE("hunter3", "");
+  const CapturedLog log;
+  for (const Outcome& outcome : meet_on_threads(ranks)) {
+    require_error(outcome, CONVOKE_ERROR_MISMATCH, "rank 1 has a different CONVOKE_SECRET");
+    CHECK_THAT(outcome.error.message, !contains("hunter"));
+  }
+  for (const std::string& line : log.lines) CHECK_THAT(line, !contains("hunter"));
+}
+
+TEST_CASE("a guest tells a chair of another wire version") {
+  const Venue venue("custom");
+  const JoinOptions options = venue.options(0, 2);
+  const Waiter waiter(Clock::now() + kPatience, {}, 2);
+  const auto store = open_store(options, waiter);
+  const meeting::Notice notice{.job = std::string(16, 'j'), .wire_version = 999, .size = 2};
+  const meeting::Keys keys(notice.job);
+  store->set(meeting::Keys::notice(), meeting::encode_notice(notice));
+
+  Rank guest(venue.options(1, 2));
+  const Error complaint =
+      meeting::decode_complaint(store->get(keys.complaint(), waiter.deadline()).value());
+  store->set(keys.verdict(), meeting::encode_verdict(complaint));
+  require_error(guest.outcome(), CONVOKE_ERROR_MISMATCH, "but rank 0 speaks 999");
+}
+
+TEST_CASE("a stop request ends a wait that has no deadline") {
+  const Venue venue(EVERY_STORE);
+  Rank rank(with_timeout(venue.options(GENERATE(0, 1), 2), kForever));
+  std::this_thread::sleep_for(10ms);
+  rank.abort();
+  require_error(rank.outcome(), CONVOKE_ERROR_ABORTED, "aborted");
+}
+
+TEST_CASE("the other ranks learn of an abort") {
+  const Venue venue(GENERATE("file", "redis", "custom"));
+  const int quitter = GENERATE(0, 1);
+  std::deque<Rank> ranks;
+  for (int rank = 0; rank < 3; ++rank) ranks.emplace_back(venue.options(rank, 4));
+  venue.wait_for_keys(3);
+  ranks[quitter].abort();
+  for (int rank = 0; rank < 3; ++rank) {
+    require_error(ranks[rank].outcome(), CONVOKE_ERROR_ABORTED,
+                  rank == quitter ? "this rank aborted" : text("rank {} aborted", quitter));
+  }
+  require_one_meeting(meet_on_threads(venue.everyone(4)));
+}
+
+TEST_CASE("a card past the limit is refused") {
+  const Venue venue("file");
+  const auto huge = [](const std::string&) { return std::string(kLargestCard + 1, 'x'); };
+  CHECK_THROWS_WITH(meet(venue.options(1, 2), huge, kNever, {}), contains("the limit is 65536"));
+}
+
+TEST_CASE("many ranks meet, and each logs its store requests") {
+  const Venue venue(GENERATE("tcp", "file"));
+  const int size = std::getenv("SOAK") != nullptr ? 256 : 64;
+  const CapturedLog log;
+  require_one_meeting(meet_on_threads(venue.everyone(size)));
+  REQUIRE(std::ssize(log.lines) == size);
+  CHECK_THAT(log.lines[0], contains(text("met {} ranks in ", size)) && contains(" store requests"));
+}
+
+}  // namespace
+}  // namespace convoke::test
