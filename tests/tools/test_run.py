@@ -160,7 +160,7 @@ class Failure(unittest.TestCase):
         self.assertIn("killing the ranks", result.stderr)
 
     def test_keep_going_lets_the_others_finish(self):
-        script = '[ "$CONVOKE_RANK" = 0 ] && exit 3; sleep 1.5; echo finished'
+        script = '[ "$CONVOKE_RANK" = 0 ] && exit 3; sleep 2.5; echo finished'
         result = run_script(3, script, "--keep-going")
         self.assertEqual((result.returncode, result.stdout), (3, "finished\n" * 2))
 

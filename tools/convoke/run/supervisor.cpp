@@ -10,7 +10,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration kGrace = 1s;         // for the other ranks to print their own errors
+constexpr Duration kGrace = 2s;         // for the other ranks to print their own errors
 constexpr Duration kTimeToExit = 3s;    // between SIGTERM and SIGKILL
 constexpr Duration kRepeatGap = 500ms;  // a quicker second SIGINT is the first, sent two ways
 
