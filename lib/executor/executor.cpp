@@ -75,6 +75,7 @@ bool Executor::run(const Step& step) {
     if (!locate_tile(step)) return true;
     if (step.verb == Verb::send) {
       links_.send(step.peers, header(), tile_.target);
+      for (const int peer : step.peers) links_.traffic(peer).bytes_sent.add(tile_.bytes);
       return true;
     }
     begin_step(step);

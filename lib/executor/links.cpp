@@ -36,10 +36,7 @@ bool Links::flush_backlog() {
 }
 
 bool Links::flush(Link& link) {
-  const std::span<const Message> unsent = link.unsent();
-  const size_t sent = link.channel->send(unsent);
-  for (const Message& message : unsent.first(sent))
-    link.traffic.bytes_sent.add(message.header.size);
+  const size_t sent = link.channel->send(link.unsent());
   link.first_unsent += sent;
   // Waiting for half keeps the cost of erasing constant per message.
   if (2 * link.first_unsent >= link.queue.size()) {

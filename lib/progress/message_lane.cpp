@@ -98,6 +98,7 @@ void MessageLane::begin_receive(MessageTask& task) {
 
 uint64_t MessageLane::send_frame(int rank, Frame frame, const void* data, size_t size) {
   frame.credit = std::exchange(peers_[rank].credit_owed, 0);
+  if (frame.kind != Frame::offer) links_.traffic(rank).bytes_sent.add(size);
   return links_.send({&rank, 1}, {std::bit_cast<uint64_t>(frame), size},
                      static_cast<const std::byte*>(data));
 }
