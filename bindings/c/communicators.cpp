@@ -28,8 +28,8 @@ Overrides read_overrides(const convoke_comm_config& config) {
   if (config.size != 0) overrides.size = config.size;
   if (config.store != nullptr) overrides.store = config.store->address;
   for (const auto& [name, value] : array_of(config.settings, config.setting_count, "settings")) {
-    overrides.settings.emplace_back(&required(name, "a setting's name"),
-                                    &required(value, text("the value of {}", name)));
+    const std::string key = &required(name, "a setting's name");
+    overrides.settings.emplace_back(key, &required(value, "the value of " + key));
   }
   return overrides;
 }
