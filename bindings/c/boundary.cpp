@@ -27,9 +27,7 @@ convoke_status remember_current(const convoke_comm* comm) noexcept try {
 }
 
 void check_struct_size(uint32_t size, std::string_view name) {
-  constexpr uint32_t kSmallest = 8;
-  constexpr uint32_t kLargest = 4096;
-  if (size < kSmallest || size > kLargest) {
+  if (size < kSmallestStruct || size > kLargestStruct) {
     refuse("the struct_size of {} is {}; start from the struct's _INIT macro", name, size);
   }
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <cstring>
 #include <string_view>
 
@@ -11,6 +12,9 @@
 #include "convoke.h"
 
 namespace convoke::abi {
+
+inline constexpr uint32_t kSmallestStruct = 8;
+inline constexpr uint32_t kLargestStruct = 4096;
 
 // Keeps the message as this thread's last error, and returns the status.
 convoke_status remember(const Error& error) noexcept;
@@ -26,6 +30,16 @@ convoke_status guarded(const convoke_comm* comm, Body body) noexcept {
   } catch (...) {
     return remember_current(comm);
   }
+}
+
+// The same for a call whose options or config, which may be null, can ask for a request. Whatever
+// the call is refused for, it leaves a null one.
+template <class Struct, class Body>
+convoke_status guarded(const convoke_comm* comm, const Struct* given, Body body) noexcept {
+  const bool has_request_field = given != nullptr && given->struct_size <= kLargestStruct &&
+                                 given->struct_size >= offsetof(Struct, request) + sizeof(void*);
+  if (has_request_field && given->request != nullptr) *given->request = nullptr;
+  return guarded(comm, body);
 }
 
 template <class T>

@@ -63,7 +63,7 @@ convoke_comm* make_handle(Communicator::Maker make, Communicator::Ptr parent,
 }  // namespace
 
 convoke_status convoke_comm_create(const convoke_comm_config* config, convoke_comm** comm) {
-  return guarded(nullptr, [&] {
+  return guarded(nullptr, config, [&] {
     convoke_comm*& result = cleared(comm);
     const convoke_comm_config given = config != nullptr
                                           ? read_struct(config, CONVOKE_CONFIG_RANK, "config")
@@ -79,7 +79,7 @@ convoke_status convoke_comm_create(const convoke_comm_config* config, convoke_co
 convoke_status convoke_comm_split(convoke_comm* comm, int color, int key,
                                   const convoke_options* options, convoke_comm** part) {
   if (part != nullptr) *part = nullptr;
-  return take_turn(comm, Operation::split, [&](Communicator& parent) {
+  return take_turn(comm, Operation::split, options, [&](Communicator& parent) {
     Options parsed(options);
     convoke_comm*& result = cleared(part);
     auto handle = std::make_unique<convoke_comm>();
@@ -94,7 +94,7 @@ convoke_status convoke_comm_split(convoke_comm* comm, int color, int key,
 convoke_status convoke_comm_subgroup(convoke_comm* comm, const int* members, size_t member_count,
                                      uint64_t tag, const convoke_options* options,
                                      convoke_comm** subgroup) {
-  return guarded(comm, [&] {
+  return guarded(comm, options, [&] {
     convoke_comm*& result = cleared(subgroup);
     Options parsed(options);
     auto handle = std::make_unique<convoke_comm>();
@@ -111,7 +111,7 @@ convoke_status convoke_comm_subgroup(convoke_comm* comm, const int* members, siz
 
 convoke_status convoke_comm_shrink(convoke_comm* comm, const int* exclude, size_t exclude_count,
                                    const convoke_options* options, convoke_comm** survivors) {
-  return guarded(comm, [&] {
+  return guarded(comm, options, [&] {
     convoke_comm*& result = cleared(survivors);
     Options parsed(options);
     auto shrink =
@@ -122,7 +122,7 @@ convoke_status convoke_comm_shrink(convoke_comm* comm, const int* exclude, size_
 
 convoke_status convoke_comm_grow(convoke_comm* comm, int size, convoke_store* store,
                                  const convoke_options* options, convoke_comm** grown) {
-  return guarded(comm, [&] {
+  return guarded(comm, options, [&] {
     convoke_comm*& result = cleared(grown);
     Options parsed(options);
     auto grow = communicator_of(comm).prepare_grow(

@@ -71,13 +71,12 @@ inline Communicator& communicator_of(const convoke_comm* comm) {
   return *communicator;
 }
 
-// Where an asynchronous call leaves its request. It holds null until then.
+// Where an asynchronous call leaves its request.
 class RequestOutlet {
  public:
   RequestOutlet() = default;
   explicit RequestOutlet(convoke_request** destination) : destination_(destination) {
     if (destination == nullptr) return;
-    *destination = nullptr;
     handle_ = std::make_unique<convoke_request>();  // now, while failing still starts nothing
   }
 
@@ -107,8 +106,9 @@ struct Options : CallOptions {
 
 // Runs a collective's `body`. One that is refused still takes its turn.
 template <class Body>
-convoke_status take_turn(convoke_comm* comm, Operation operation, Body body) noexcept {
-  return guarded(comm, [&] {
+convoke_status take_turn(convoke_comm* comm, Operation operation, const convoke_options* options,
+                         Body body) noexcept {
+  return guarded(comm, options, [&] {
     Communicator& communicator = communicator_of(comm);
     const uint64_t turns_before = communicator.collectives_made();
     try {

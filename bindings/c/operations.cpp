@@ -8,7 +8,7 @@ namespace {
 
 convoke_status collective(convoke_comm* comm, const CollectiveArguments& arguments,
                           const convoke_options* options) {
-  return take_turn(comm, arguments.operation, [&](Communicator& communicator) {
+  return take_turn(comm, arguments.operation, options, [&](Communicator& communicator) {
     Options parsed(options);
     parsed.outlet.put(communicator.collective(arguments, parsed));
   });
@@ -16,7 +16,7 @@ convoke_status collective(convoke_comm* comm, const CollectiveArguments& argumen
 
 convoke_status message(convoke_comm* comm, const MessageArguments& arguments,
                        const convoke_options* options) {
-  return guarded(comm, [&] {
+  return guarded(comm, options, [&] {
     Options parsed(options);
     if (const convoke_envelope* envelope = arguments.envelope) {
       if (read_struct(envelope, 0, "envelope").struct_size < sizeof *envelope) {
