@@ -5,7 +5,7 @@
 # In the file, program("target") is that executable's path.
 function(convoke_add_cluster_test file)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "PROGRAMS;LABELS")
-  find_package(Python3 3.9 REQUIRED QUIET COMPONENTS Interpreter)
+  find_package(Python3 3.10 REQUIRED QUIET COMPONENTS Interpreter)
   string(REGEX REPLACE "^test_(.*)\\.py$" "cluster_\\1" name ${file})
   set(environment PYTHONPATH=${CMAKE_CURRENT_FUNCTION_LIST_DIR} PYTHONDONTWRITEBYTECODE=1)
   foreach(target ${arg_PROGRAMS})
@@ -17,3 +17,5 @@ function(convoke_add_cluster_test file)
 endfunction()
 
 convoke_add_cluster_test(test_harness.py)
+convoke_add_cluster_test(test_collectives.py PROGRAMS collectives)
+convoke_add_cluster_test(test_large.py PROGRAMS collectives footprint LABELS nosan)

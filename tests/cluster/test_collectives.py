@@ -1,7 +1,5 @@
 """Every operation gives right results: at each size, on each transport, with each algorithm."""
 
-import re
-
 from harness import ClusterTest, main, program
 
 SIZES = (1, 2, 3, 5, 7, 8)
@@ -47,8 +45,8 @@ class Collectives(ClusterTest):
             [program("collectives")], {"CONVOKE_ALGORITHM": "unheard_of"}
         )
         self.assertNotEqual(process.wait(), 0)
-        listed = process.expect(r"CONVOKE_ALGORITHM.*?((?:\w+, )+\w+(?:,? or \w+)?)")[1]
-        names = re.split(r",? or |, ", listed)
+        listed = process.expect(r"CONVOKE_ALGORITHM .* accepts auto, (.*)\n")[1]
+        names = listed.split(", ")
         self.assertLessEqual({"one_shot", "ring", "scatter_allgather"}, set(names))
         return names
 
