@@ -10,15 +10,15 @@ namespace {
 // A connection closes just before the news of why it did.
 constexpr Duration kNewsTime = 15ms;
 
-// Longer than a delayed acknowledgement, so that the search can tell whether a host responds.
-constexpr Duration kAnswerTime = 250ms;
-constexpr Duration kSearchTime = 200ms;
+// A hearing waits this long for answers, and as long again for its search. It outlasts a delayed
+// acknowledgement, so that the search can tell whether a host responds.
+constexpr Duration kStep = 220ms;
 constexpr Duration kLastResort = Job::kLongestDiagnosis - 50ms;
 
 // Slow calls are no failure, so their inquiries are spaced out and nobody rushes to take one over.
 constexpr Duration kRoutineInterval = 900ms;
 constexpr Duration kRoutineLapse = 3s;
-constexpr Duration kUrgentLapse = kAnswerTime + kSearchTime + 100ms;
+constexpr Duration kUrgentLapse = 2 * kStep + 60ms;
 
 constexpr uint32_t kUrgentPrecedence = 1U << 31;
 constexpr size_t kCallsInTestimony = 64;
@@ -46,7 +46,10 @@ void Diagnosis::report(Symptom symptom) {
   if (symptom.kind == Symptom::Kind::slow) slow_calls_.add(symptom);
   if (has_fatal_symptom() && gravity(symptom) <= gravity(*symptom_)) return;
   symptom_ = std::move(symptom);
-  if (has_fatal_symptom()) last_resort_alarm_.ring_within(kLastResort);
+  if (has_fatal_symptom()) {
+    verdict_due_ = std::min(verdict_due_, group_.context.now() + kLastResort);
+    last_resort_alarm_.ring_by(verdict_due_);
+  }
   if (judge_departure()) return;
   if (is_running()) group_.mesh.reply(Topic::of<Inquiry>(group_.id), testimony());
   pursue_alarm_.ring_within(symptom_->kind == Symptom::Kind::closed ? kNewsTime : Duration{});
@@ -79,8 +82,10 @@ void Diagnosis::on_inquiry(const Bulletin& bulletin, const Inquiry& inquiry) {
   hearing_.reset();
   hearing_alarm_.cancel();
   if (bulletin.author == group_.context.self) {
-    hearing_.emplace(Hearing{bulletin.version, own_evidence()});
-    hearing_alarm_.ring_within(kAnswerTime);
+    // One that takes over from a stopped judge has to hurry.
+    const Duration step = std::min(kStep, (verdict_due_ - now) / 5 * 2);
+    hearing_.emplace(Hearing{bulletin.version, own_evidence(), step});
+    hearing_alarm_.ring_within(step);
   }
   group_.sample_activity();
   group_.mesh.reply(bulletin.topic(), testimony());
@@ -203,7 +208,7 @@ void Diagnosis::on_hearing_alarm() {
   }
   hearing_->searched = true;
   group_.mesh.post(group_.id, hearing_->version, Search{group_.audience, MemberSet(absentees)});
-  hearing_alarm_.ring_within(kSearchTime);
+  hearing_alarm_.ring_within(hearing_->step);
 }
 
 void Diagnosis::conclude() {

@@ -41,6 +41,7 @@ class Diagnosis {
   struct Hearing {
     Version version;
     Evidence evidence;
+    Duration step;
     bool searched = false;
   };
 
@@ -59,6 +60,7 @@ class Diagnosis {
   OpenGroup& group_;
   SlowCalls slow_calls_;
   std::optional<Symptom> symptom_;  // the gravest
+  Time verdict_due_ = kNever;
   bool suspects_silence_ = false;
   std::optional<Running> running_;
   Time next_routine_inquiry_;

@@ -1,6 +1,7 @@
 // What an inquiry has learned, and what follows from it. These functions word the verdicts.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -29,7 +30,7 @@ struct Evidence {
 
 struct Mismatch {
   Failure failure;
-  bool settled;  // the ranks that have yet to make the call cannot change who is in the minority
+  bool settled;  // every rank has made the call, so the minority is known
 };
 
 // The first sequence number at which calls differ.

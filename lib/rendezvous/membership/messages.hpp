@@ -181,7 +181,7 @@ struct Proposal {
 };
 
 struct Vote {
-  enum class Stance : uint8_t { absent, shrinking, withdrawn };
+  enum class Stance : uint8_t { absent, shrinking, timed_out, withdrawn };
 
   Version ballot;
   Stance stance = Stance::absent;

@@ -79,13 +79,10 @@ std::optional<Mismatch> find_mismatch(const Evidence& evidence) {
     message += ": the counts or the algorithm differ";
   }
 
-  const size_t undecided = roster
-                               .ranks_where([&](int rank) {
-                                 return call_of(rank) == nullptr && !evidence.ranks[rank].is_gone();
-                               })
-                               .size();
+  const std::vector<int> yet_to_call = roster.ranks_where(
+      [&](int rank) { return call_of(rank) == nullptr && !evidence.ranks[rank].is_gone(); });
   return Mismatch{{{CONVOKE_ERROR_MISMATCH, message, std::move(at_fault)}, *sequence},
-                  undecided == 0};
+                  yet_to_call.empty()};
 }
 
 }  // namespace convoke::membership

@@ -174,11 +174,12 @@ void Shrink::repeat_ballot() {
   campaign_->repeat_interval = std::min(
       {2 * campaign_->repeat_interval, kLongestRepeat, campaign_->tally.longest_silence() / 4});
   if (campaign_->proposal) return post_ballot(Ballot::Stage::proposing, *campaign_->proposal);
-  post_ballot(Ballot::Stage::gathering, campaign_->tally.awaited());
+  post_ballot(Ballot::Stage::gathering, campaign_->tally.to_blame());
 }
 
 void Shrink::vote() {
   Vote vote{.ballot = promised_, .accepted = accepted_};
+  if (timed_out_) vote.stance = Vote::Stance::timed_out;
   if (withdrawal_) vote.stance = Vote::Stance::withdrawn;
   if (request_) {
     vote.stance = Vote::Stance::shrinking;
@@ -219,9 +220,11 @@ Error Shrink::no_majority(const std::vector<int>& side) const {
 
 void Shrink::time_out() {
   std::vector<int> late = awaited_;
-  if (campaign_ && (late.empty() || campaign_->version.step > 1)) late = campaign_->tally.awaited();
+  if (campaign_ && (late.empty() || campaign_->version.step > 1))
+    late = campaign_->tally.to_blame();
   if (!campaign_ && late.empty() && leader_) late = {*leader_};
   std::erase(late, group_.self);
+  timed_out_ = true;
   resign();
   finish(Error(CONVOKE_ERROR_TIMEOUT,
                late.empty() ? "the ranks did not agree on the survivors by the deadline"

@@ -80,6 +80,7 @@ class Shrink {
   std::optional<Error> withdrawal_;
   std::optional<std::vector<MemberId>> decision_;
   bool claimed_ = false;
+  bool timed_out_ = false;
 
   Version promised_;
   std::optional<Proposal> accepted_;

@@ -33,6 +33,12 @@ std::vector<int> Tally::awaited() const {
   });
 }
 
+std::vector<int> Tally::to_blame() const {
+  std::vector<int> late = awaited();
+  std::erase_if(late, [&](int rank) { return has_stance(rank, Vote::Stance::timed_out); });
+  return late.empty() ? awaited() : late;
+}
+
 std::vector<int> Tally::shrinking() const {
   return group_.roster.ranks_where(
       [&](int rank) { return has_stance(rank, Vote::Stance::shrinking); });

@@ -18,6 +18,7 @@ class Tally {
   void add(int rank, Vote vote);
 
   std::vector<int> awaited() const;
+  std::vector<int> to_blame() const;  // those awaited, less any that came and timed out
   std::vector<int> shrinking() const;
   std::vector<int> callers() const;  // those shrinking that are neither gone nor excluded
   std::vector<int> acceptors(const Version& ballot) const;

@@ -1,0 +1,183 @@
+#include "scenario.hpp"
+
+namespace convoke::simulation {
+namespace {
+
+const ShrinkResult& result_on(Cluster& cluster, int member, Time end, GroupId group) {
+  const std::optional<ShrinkResult>& result = cluster.observer(member, group).shrunk;
+  REQUIRE(cluster.run_until([&] { return result.has_value(); }, end - cluster.now()));
+  return *result;
+}
+
+// Checks that `members` get a group of just themselves within `limit`, and opens it.
+GroupId expect_survivors(Cluster& cluster, const Ranks& members, Duration limit,
+                         GroupId group = kWorld) {
+  const Time end = cluster.now() + limit;
+  std::set<GroupId> ids;
+  for (const int member : members) {
+    INFO("on member " << member);
+    const ShrinkResult& result = result_on(cluster, member, end, group);
+    if (const auto* error = std::get_if<Error>(&result)) FAIL(error->message);
+    REQUIRE(std::get<Survivors>(result).members == members);
+    ids.insert(std::get<Survivors>(result).id);
+  }
+  REQUIRE(ids.size() == 1);
+  for (const int member : members) cluster.open(member, *ids.begin(), members);
+  return *ids.begin();
+}
+
+Error expect_error(Cluster& cluster, const Ranks& members, Duration limit, convoke_status status) {
+  const Time end = cluster.now() + limit;
+  for (const int member : members) {
+    INFO("on member " << member);
+    const auto* error = std::get_if<Error>(&result_on(cluster, member, end, kWorld));
+    REQUIRE(error != nullptr);
+    REQUIRE(error->status == status);
+  }
+  return std::get<Error>(*cluster.observer(members[0]).shrunk);
+}
+
+void shrink_all(Cluster& cluster, const Ranks& members, const Ranks& exclude = {}) {
+  for (const int member : members) cluster.shrink(member, kWorld, exclude);
+}
+
+TEST_CASE("a group shrinks within milliseconds of each kill, down to one") {
+  Cluster cluster({});
+  Ranks members = cluster.everyone();
+  GroupId group = kWorld;
+  while (members.size() > 1) {
+    cluster.kill(members[0]);
+    members.erase(members.begin());
+    for (const int member : members) cluster.shrink(member, group);
+    const GroupId parent = std::exchange(group, expect_survivors(cluster, members, 70ms, group));
+    for (const int member : members) cluster[member].close_group(parent);
+    expect_no_failure(cluster, members, 10ms, group);
+  }
+}
+
+TEST_CASE("a rank that nobody can dial is dropped soon after its death") {
+  Cluster cluster({.can_dial = [](int, int to) { return to != 1; }});
+  cluster.kill(1);
+  shrink_all(cluster, all_but(cluster, {1}));
+  expect_survivors(cluster, all_but(cluster, {1}), 200ms);
+}
+
+TEST_CASE("a healthy group shrinks, and its members are told to join in") {
+  Cluster cluster({});
+  cluster.observer(2).call(allreduce());
+  cluster.shrink(2, kWorld, {6});
+  const Failure failure =
+      expect_failure(cluster, cluster.everyone(), 5ms, CONVOKE_ERROR_ABORTED, {2});
+  CHECK(failure.first_sequence == 2);
+  cluster.run_for(100s);  // innocent ranks are waited for
+  shrink_all(cluster, all_but(cluster, {2, 6}));
+  expect_survivors(cluster, all_but(cluster, {6}), 10ms);
+
+  cluster.shrink(6, kWorld, GENERATE(Ranks{}, Ranks{6}));
+  expect_error(cluster, {6}, 5ms, CONVOKE_ERROR_EXCLUDED);
+  cluster.shrink(2);
+  expect_error(cluster, {2}, 0ms, CONVOKE_ERROR_INVALID_ARGUMENT);
+}
+
+TEST_CASE("a rank that aborted survives, however late it is") {
+  Cluster cluster({});
+  cluster[3].announce(kWorld, abort_by(3));
+  cluster.run_for(5ms);
+  shrink_all(cluster, all_but(cluster, {3}));
+  cluster.run_for(100s);
+  cluster.shrink(3);
+  expect_survivors(cluster, cluster.everyone(), 10ms);
+}
+
+TEST_CASE("a rank that missed a deadline has a short grace") {
+  Cluster cluster({.peer_timeout = 2s});
+  const Ranks others = all_but(cluster, {5});
+  stall_in_ring(cluster, others, allreduce(), Symptom::Kind::deadline);
+  expect_failure(cluster, others, 10ms, CONVOKE_ERROR_TIMEOUT, {5});
+  shrink_all(cluster, others);
+  SECTION("and takes it") {
+    cluster.run_for(300ms);
+    cluster.shrink(5);
+    expect_survivors(cluster, cluster.everyone(), 10ms);
+  }
+  SECTION("and is dropped") {
+    const GroupId group = expect_survivors(cluster, others, 600ms);
+    cluster.stop(5);
+    expect_no_failure(cluster, others, 10s, group);
+  }
+}
+
+TEST_CASE("a stopped rank that wakes after a shrink is excluded") {
+  Cluster cluster({.size = GENERATE(2, 3, 16), .peer_timeout = 2s});
+  const Ranks others = all_but(cluster, {1});
+  cluster.stop(1);
+  expect_failure(cluster, others, 3s, CONVOKE_ERROR_PEER_LOST, {1});
+  shrink_all(cluster, others);
+  const GroupId group = expect_survivors(cluster, others, 600ms);
+  const int ending = GENERATE(0, 1, 2);
+  for (const int member : others) {
+    cluster[member].close_group(kWorld);
+    if (ending == 1) cluster.leave(member);
+    if (ending == 2) cluster.kill(member);
+  }
+  cluster.run_for(1min);
+  cluster.shrink(1);  // before it has read anything
+  cluster.resume(1);
+  const Error error = expect_error(cluster, {1}, 10ms, CONVOKE_ERROR_EXCLUDED);
+  CHECK_THAT(error.message, contains("the others have gone on without it"));
+  expect_no_failure(cluster, others, 10s, group);
+}
+
+TEST_CASE("a partition leaves one group, which its healing does not disturb") {
+  Cluster cluster({.peer_timeout = 5s});
+  const Ranks losers = GENERATE(Ranks{0}, Ranks{0, 1, 2}, Ranks{4, 5, 6, 7}, Ranks{1, 3, 5, 7});
+  const Ranks winners = all_but(cluster, losers);
+  cluster.partition(losers);
+  cluster.run_for(6s);
+  shrink_all(cluster, cluster.everyone());
+  const GroupId group = expect_survivors(cluster, winners, 600ms);
+  const Error error = expect_error(cluster, losers, 50ms, CONVOKE_ERROR_EXCLUDED);
+  CHECK_THAT(error.message, contains("is not among a majority"));
+  expect_no_failure(cluster, winners, 20s, group);
+  cluster.heal();
+  expect_no_failure(cluster, winners, 20s, group);
+}
+
+TEST_CASE("`exclude` lets a minority go on") {
+  Cluster cluster({.size = 4});
+  cluster.partition({3});
+  cluster.shrink(3, kWorld, {0, 1, 2});
+  expect_survivors(cluster, {3}, 1ms);
+}
+
+TEST_CASE("a shrink outlives its leader") {
+  Cluster cluster({.peer_timeout = 2s});
+  shrink_all(cluster, all_but(cluster, {7}));
+  cluster.run_for(200ms);
+  Duration limit = 100ms;
+  SECTION("killed") { cluster.kill(0); }
+  SECTION("closing the group") { cluster[0].close_group(kWorld); }
+  SECTION("stopped") {
+    cluster.stop(0);
+    limit = 3500ms;
+  }
+  cluster.shrink(7);
+  expect_survivors(cluster, all_but(cluster, {0}), limit);
+}
+
+TEST_CASE("a shrink that times out names who is missing, and can be repeated") {
+  Cluster cluster({.size = 4});
+  for (const int rank : {0, 1, 3}) cluster.shrink(rank, kWorld, {}, 2s);
+  cluster.run_for(1999ms);
+  CHECK(!cluster.observer(0).shrunk);
+  expect_error(cluster, {0, 1, 3}, 30ms, CONVOKE_ERROR_TIMEOUT);
+  for (const int rank : {0, 1, 3}) {
+    CHECK(std::get<Error>(*cluster.observer(rank).shrunk).message ==
+          "rank 2 (node-0, pid 4002) did not join the shrink by the deadline");
+  }
+  shrink_all(cluster, cluster.everyone());
+  expect_survivors(cluster, cluster.everyone(), 10ms);
+}
+
+}  // namespace
+}  // namespace convoke::simulation
