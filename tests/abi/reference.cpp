@@ -18,7 +18,7 @@ struct Complex {
 
 template <class T>
 T canonical(T value) {
-  return value != value ? std::numeric_limits<T>::quiet_NaN() : value;
+  return std::isnan(value) ? std::numeric_limits<T>::quiet_NaN() : value;
 }
 
 template <class Real>
@@ -51,7 +51,7 @@ struct SmallFloat {
 
   static Value widen(Stored stored) {
     const int code = stored & (kSign - 1);
-    if (code > kOverflow || code == kNan) return NAN;
+    if (code >= std::min<int>(kOverflow + 1, kNan)) return NAN;
     const int binade = std::max((code >> kFractionBits) - 1, 0);
     const auto units = static_cast<float>(code - (binade << kFractionBits));
     const float magnitude =
