@@ -1,6 +1,6 @@
 """Every operation gives right results: at each size, on each transport, with each algorithm."""
 
-from harness import ClusterTest, main, program
+from harness import SOAK, ClusterTest, main, program
 
 SIZES = (1, 2, 3, 5, 7, 8)
 TRANSPORTS = ("shm", "tcp")
@@ -10,16 +10,17 @@ SPREADS = ((1, 1), (2, 1), (1, 3, 1), (4, 1, 2), (3, 5))
 
 
 class Collectives(ClusterTest):
-    def run_job(self, placement, env=None):
+    def run_job(self, placement, env=None, arguments=()):
         """Returns the bytes that each rank sent, by transport."""
-        job = self.cluster.launch([program("collectives")], placement, env)
+        job = self.cluster.launch([program("collectives"), *arguments], placement, env)
         job.check()
         reports = job.expect(r"\Apassed: shm (?P<shm>\d+), tcp (?P<tcp>\d+)\n\Z")
         return [{name: int(report[name]) for name in TRANSPORTS} for report in reports]
 
-    def run_on(self, transport, size, env=None):
+    def run_on(self, transport, size, env=None, arguments=()):
         host = self.cluster.add_host()
-        sent = self.run_job([host] * size, {"CONVOKE_TRANSPORTS": transport, **(env or {})})
+        env = {"CONVOKE_TRANSPORTS": transport, **(env or {})}
+        sent = self.run_job([host] * size, env, arguments)
         used = {name for name in TRANSPORTS if any(rank[name] for rank in sent)}
         self.assertEqual(used, {transport} if size > 1 else set())
         self.assert_carried(host.traffic("lo").sent, sum(rank["tcp"] for rank in sent))
@@ -69,11 +70,12 @@ class Collectives(ClusterTest):
         self.run_across([a, b, a, b, a])
 
     def test_each_algorithm_on_each_transport(self):
+        runs = [(size, []) for size in SIZES] if SOAK else [(5, []), (8, ["quick"])]
         for algorithm in self.algorithms():
             for transport in TRANSPORTS:
-                for size in (4, 7):
+                for size, arguments in runs:
                     with self.subTest(algorithm=algorithm, transport=transport, size=size):
-                        self.run_on(transport, size, {"CONVOKE_ALGORITHM": algorithm})
+                        self.run_on(transport, size, {"CONVOKE_ALGORITHM": algorithm}, arguments)
 
 
 if __name__ == "__main__":

@@ -12,9 +12,10 @@ class Large(ClusterTest):
         return self.cluster.launch(command, [host] * size, {"CONVOKE_TRANSPORTS": transport})
 
     def test_more_than_2_to_the_31_elements(self):
-        operations = ["allreduce", "broadcast", "alltoall", "any_source"]
+        operations = ["allreduce", "any_source"]
         if SOAK:
-            operations += ["reduce", "scan", "reduce_scatter", "allgather", "gather", "scatter"]
+            operations += ["broadcast", "reduce", "scan", "reduce_scatter"]
+            operations += ["allgather", "gather", "scatter", "alltoall"]
         for transport in TRANSPORTS:
             with self.subTest(transport=transport):
                 command = [program("collectives"), str(2**31 + 11), *operations]
