@@ -117,6 +117,27 @@ static void check_one(convoke_comm* comm, const char* name, size_t total) {
   run(&trial, operation, count_for(&trial, operation, total), kFormInPlace);
 }
 
+static uint64_t bytes_sent(convoke_comm* comm, convoke_transport transport) {
+  const Trial trial = trial_on(comm, "counter");
+  uint64_t bytes;
+  complete(
+      &trial,
+      convoke_comm_counter(comm, CONVOKE_COUNTER_BYTES_SENT, CONVOKE_ALL_PEERS, transport, &bytes),
+      NULL);
+  return bytes;
+}
+
+/* What the communicators that have been retired sent. */
+static uint64_t sent_over_shm;
+static uint64_t sent_over_tcp;
+
+static void retire(convoke_comm* comm) {
+  const Trial trial = trial_on(comm, "destroy");
+  sent_over_shm += bytes_sent(comm, CONVOKE_TRANSPORT_SHM);
+  sent_over_tcp += bytes_sent(comm, CONVOKE_TRANSPORT_TCP);
+  complete(&trial, convoke_comm_destroy(comm), NULL);
+}
+
 /* Checks that a new group consists of `members` of its parent and works, then destroys it. */
 static void check_group(const Trial* parent, convoke_comm* group, const int* members, int size) {
   if (convoke_comm_size(group) != size || members[convoke_comm_rank(group)] != parent->rank) {
@@ -126,7 +147,7 @@ static void check_group(const Trial* parent, convoke_comm* group, const int* mem
   complete(parent, convoke_allgather(group, &parent->rank, found, 1, CONVOKE_INT32, NULL), NULL);
   if (memcmp(found, members, (size_t)size * sizeof *found) != 0) fail(parent, "wrong members");
   check_quickly(group);
-  complete(parent, convoke_comm_destroy(group), NULL);
+  retire(group);
 }
 
 /* Rank 1 stays out. The others part by their remainder modulo 2, in descending order. */
@@ -173,16 +194,6 @@ static void check_groups(convoke_comm* comm, bool asynchronous) {
   check_subgroup(comm, asynchronous);
 }
 
-static uint64_t bytes_sent(convoke_comm* comm, convoke_transport transport) {
-  const Trial trial = trial_on(comm, "counter");
-  uint64_t bytes;
-  complete(
-      &trial,
-      convoke_comm_counter(comm, CONVOKE_COUNTER_BYTES_SENT, CONVOKE_ALL_PEERS, transport, &bytes),
-      NULL);
-  return bytes;
-}
-
 int main(int argc, char** argv) {
   const bool quick = argc == 2 && strcmp(argv[1], "quick") == 0;
   if (argc == 2 && !quick) {
@@ -206,8 +217,8 @@ int main(int argc, char** argv) {
     if (!quick) check_groups(comm, true);
   }
 
-  printf("passed: shm %" PRIu64 ", tcp %" PRIu64 "\n", bytes_sent(comm, CONVOKE_TRANSPORT_SHM),
-         bytes_sent(comm, CONVOKE_TRANSPORT_TCP));
+  retire(comm);
   stage_release();
-  return convoke_comm_destroy(comm) == CONVOKE_OK ? EXIT_SUCCESS : EXIT_FAILURE;
+  printf("passed: shm %" PRIu64 ", tcp %" PRIu64 "\n", sent_over_shm, sent_over_tcp);
+  return EXIT_SUCCESS;
 }

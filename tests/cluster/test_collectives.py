@@ -26,7 +26,7 @@ class Collectives(ClusterTest):
         self.assert_carried(host.traffic("lo").sent, sum(rank["tcp"] for rank in sent))
 
     def assert_carried(self, interface_bytes, payload_bytes):
-        """The margin is for headers, start-up, and groups whose counters go unreported."""
+        """The margin is for headers, start-up and retransmission."""
         self.assertGreaterEqual(interface_bytes, payload_bytes)
         self.assertLess(interface_bytes, 2 * payload_bytes + 1_000_000)
 
