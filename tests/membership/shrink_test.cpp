@@ -165,6 +165,17 @@ TEST_CASE("a shrink outlives its leader") {
   expect_survivors(cluster, all_but(cluster, {0}), limit);
 }
 
+TEST_CASE("the survivors do not wait for a member that closed the group as they agreed") {
+  Cluster cluster({.size = 3});
+  shrink_all(cluster, cluster.everyone());
+  REQUIRE(cluster.run_until([&] { return cluster.observer(0).shrunk.has_value(); }, 10ms));
+  cluster[2].close_group(kWorld);
+  const Survivors agreed = std::get<Survivors>(*cluster.observer(0).shrunk);
+  REQUIRE(agreed.members == cluster.everyone());
+  const Observer& next = cluster.open(0, agreed.id, agreed.members);
+  CHECK(cluster.run_until([&] { return next.departures.contains(2); }, 200ms));
+}
+
 TEST_CASE("a shrink that times out names who is missing, and can be repeated") {
   Cluster cluster({.size = 4});
   for (const int rank : {0, 1, 3}) cluster.shrink(rank, kWorld, {}, 2s);

@@ -57,7 +57,6 @@ class Cluster::Node final : public ControlNetwork {
     if (!connected_.contains({member, {}})) return;
     ++cluster_.traffic.frames;
     cluster_.traffic.bytes += frame.size();
-    if (cluster_.on_frame_sent) cluster_.on_frame_sent(frame);
     tell(member, [&to = peer(member), from = self_, frame = std::move(frame)] {
       if (to.connected_.contains({from, {}})) to.membership->on_frame(from, frame);
     });

@@ -100,7 +100,6 @@ class Cluster {
     size_t dials = 0;
     size_t timers = 0;
   } traffic;
-  std::function<void(const std::string&)> on_frame_sent;
 
  private:
   class Node;

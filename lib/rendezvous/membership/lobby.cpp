@@ -4,7 +4,6 @@
 
 #include "base/text.hpp"
 #include "rendezvous/membership/open_group.hpp"
-#include "rendezvous/membership/shrink.hpp"
 
 namespace convoke::membership {
 namespace {
@@ -67,18 +66,12 @@ void Lobby::on_closed_by(MemberId member, GroupId group, const Activity& activit
 }
 
 void Lobby::on_bulletin(const Bulletin& bulletin) {
-  const GroupId group = bulletin.subject;
   if (const auto* inquiry = std::get_if<Inquiry>(&bulletin.news)) {
     answer(bulletin, inquiry->audience, Testimony{bulletin.version});
   } else if (const auto* search = std::get_if<Search>(&bulletin.news)) {
     answer(bulletin, search->audience, Testimony{bulletin.version});
   } else if (const auto* ballot = std::get_if<Ballot>(&bulletin.news)) {
     answer(bulletin, ballot->audience, Vote{bulletin.version});
-  } else if (const auto* decision = std::get_if<Decision>(&bulletin.news)) {
-    // This member gave up on a shrink that counted it in. The others must not wait for it.
-    if (closed(group) != nullptr && holds(decision->survivors, context_.self)) {
-      on_closed(successor_id(group, decision->survivors), {}, decision->survivors);
-    }
   }
 }
 

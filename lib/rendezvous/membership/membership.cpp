@@ -241,13 +241,17 @@ class Protocol final : public Membership, private Mesh::Listener {
     for (int rank = 0; rank < group.roster.size() && !group.failure(); ++rank) {
       if (!group.is_gone(rank)) peers.push_back(group.roster.member(rank));
     }
-    if (const auto successor = group.shrink.unclaimed()) {
-      lobby_.on_closed(successor->id, {}, successor->members);
-    }
+    if (const auto successor = group.shrink.unclaimed()) decline(id, successor->members);
     lobby_.on_closed(id, group.activity(kCallsInFarewell), std::move(peers));
     std::erase_if(dial_backs_, [&](const auto& entry) { return get<0>(entry.first) == id; });
     groups_.erase(id);
     if (const Bulletin* ballot = mesh_.latest(Topic::of<Ballot>(id))) lobby_.on_bulletin(*ballot);
+  }
+
+  // This member gave up on a shrink. If that counted it in, the others must not wait for it.
+  void decline(GroupId parent, const std::vector<MemberId>& survivors) {
+    const GroupId id = successor_id(parent, survivors);
+    if (holds(survivors, context_.self) && find(id) == nullptr) lobby_.on_closed(id, {}, survivors);
   }
 
   void sample_activity() {
@@ -265,6 +269,10 @@ class Protocol final : public Membership, private Mesh::Listener {
       if (!sightings.empty()) {
         mesh_.reply(bulletin.topic(), Sightings{bulletin.version, std::move(sightings)});
       }
+    }
+    if (const auto* decision = std::get_if<Decision>(&bulletin.news)) {
+      if (lobby_.closed(bulletin.subject) != nullptr)
+        decline(bulletin.subject, decision->survivors);
     }
     Group* group = find(bulletin.subject);
     group != nullptr ? group->on_bulletin(bulletin) : lobby_.on_bulletin(bulletin);
