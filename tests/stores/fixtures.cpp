@@ -254,7 +254,8 @@ void require_one_meeting(const std::vector<Outcome>& outcomes, int round) {
   std::vector<std::string> cards(outcomes.size());
   for (size_t rank = 0; rank < cards.size(); ++rank) cards[rank] = card_of(rank, round);
   for (const Outcome& outcome : outcomes) {
-    REQUIRE(outcome.error.message == std::string());
+    INFO(outcome.error.message);
+    REQUIRE(outcome.meeting.has_value());
     REQUIRE(outcome.meeting->job == outcomes[0].meeting->job);
     REQUIRE((outcome.meeting->cards == cards));
   }

@@ -13,7 +13,7 @@ Meeting meet(const JoinOptions& options, const CardMaker& make_card, Time deadli
     refuse("{} ranks need a store to meet through: set CONVOKE_STORE", options.size);
   if (options.size > kLargestJob) refuse("at most {} ranks can meet", kLargestJob);
 
-  Waiter waiter(deadline, stop, options.size);
+  Waiter waiter(deadline, stop, options.rank == 0 ? 1 : options.size);
   waiter.check_stop();
   const std::unique_ptr<Store> store = open_store(options, waiter);
   const std::string card = make_card(store->local_address());

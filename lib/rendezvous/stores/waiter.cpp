@@ -23,16 +23,17 @@ void Bell::ring() const {
   [[maybe_unused]] const ssize_t written = ::write(rope_.get(), "!", 1);  // full means rung
 }
 
-Waiter::Waiter(Time deadline, std::stop_token stop, int ranks)
-    : deadline_(deadline), stop_(std::move(stop)), ranks_(ranks) {
+Waiter::Waiter(Time deadline, std::stop_token stop, int crowd)
+    : deadline_(deadline), stop_(std::move(stop)), crowd_(crowd) {
   if (stop_.stop_possible()) on_stop_.emplace(stop_, [&bell = bell_.emplace()] { bell.ring(); });
 }
 
 Time Waiter::request_deadline() const { return after(std::max(deadline_, Clock::now()), 500ms); }
 
 Duration Waiter::retry_delay() const {
-  const Duration longest = std::clamp<Duration>(ranks_ * 400us, 25ms, 250ms);
-  const Duration shortest = std::min<Duration>(ranks_ * 25us, longest);
+  const Duration leisurely = std::max<Duration>(crowd_ * 400us, elapsed() / 50);
+  const Duration longest = std::clamp<Duration>(leisurely, 5ms, 250ms);
+  const Duration shortest = std::min<Duration>(crowd_ * 25us, longest);
   return std::clamp(elapsed() / 6, shortest, longest);
 }
 

@@ -28,7 +28,8 @@ class Bell {
 
 class Waiter {
  public:
-  Waiter(Time deadline, std::stop_token stop, int ranks);
+  // `crowd` is the number of ranks that wait for the same thing.
+  Waiter(Time deadline, std::stop_token stop, int crowd);
 
   Time deadline() const { return deadline_; }
   bool expired() const { return Clock::now() >= deadline_; }
@@ -40,7 +41,7 @@ class Waiter {
   Time request_deadline() const;
 
   // How long to leave between two tries. It grows with the time already spent, so waiting adds a
-  // bounded fraction to that, and with the number of ranks, which may all share a few cores.
+  // bounded fraction to that, and with the crowd, which may all share a few cores.
   Duration retry_delay() const;
 
   // These throw CONVOKE_ERROR_ABORTED once a stop has been requested. `poll` may return early.
@@ -55,7 +56,7 @@ class Waiter {
   Time start_ = Clock::now();
   Time deadline_;
   std::stop_token stop_;
-  int ranks_;
+  int crowd_;
   std::optional<Bell> bell_;
   std::optional<std::stop_callback<std::function<void()>>> on_stop_;
 };
