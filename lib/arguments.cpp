@@ -7,6 +7,7 @@
 namespace convoke {
 namespace {
 
+using namespace std::string_view_literals;
 using Bytes = std::span<std::byte>;
 
 // What a buffer holds.
@@ -61,11 +62,10 @@ class Binder {
   Binder(const CollectiveArguments& arguments, int rank, int size)
       : arguments_(arguments), type_(checked_type(arguments.dtype)), rank_(rank), size_(size) {}
 
-  void bind(Call& call, Binding& binding) const {
+  void bind(Shape shape, Call& call, Binding& binding) const {
     check_rank("root", arguments_.root, size_);
-    const Shape shape = shape_of(arguments_.operation);
     const bool one_buffer = arguments_.operation == Operation::broadcast;
-    bind_side(one_buffer ? "broadcast" : "send", shape.send, arguments_.send, arguments_.recv,
+    bind_side(one_buffer ? "broadcast"sv : "send"sv, shape.send, arguments_.send, arguments_.recv,
               binding.input);
     bind_side("recv", shape.recv, arguments_.recv, arguments_.send, binding.output);
 
@@ -103,7 +103,8 @@ class Binder {
     if (side.form == Form::even) blocks.stride = blocks.longest;
   }
 
-  void bind_uneven(std::string_view name, const BufferArguments& buffer, Blocks& blocks) const {
+  [[gnu::noinline]] void bind_uneven(std::string_view name, const BufferArguments& buffer,
+                                     Blocks& blocks) const {
     const size_t* counts = checked_counts(buffer);
     blocks.uneven.reserve(size_);
     size_t offset = 0;
@@ -145,7 +146,7 @@ class Binder {
                        : "in place, the smaller lies at this rank's block of the larger");
   }
 
-  void check_uneven_blocks(const Binding& binding) const {
+  [[gnu::noinline]] void check_uneven_blocks(const Binding& binding) const {
     const Bytes own_input = binding.input[rank_];
     const Bytes own_output = binding.output[rank_];
     if (own_input.size() != own_output.size()) {
@@ -191,11 +192,30 @@ class Binder {
   int size_;
 };
 
+// Compiled once for each operation, so that its shape costs no time.
+template <Operation operation>
+[[gnu::flatten]] void bind_as(const CollectiveArguments& arguments, int rank, int size, Call& call,
+                              Binding& binding) {
+  constexpr Shape kShape = shape_of(operation);
+  Binder(arguments, rank, size).bind(kShape, call, binding);
+}
+
+constexpr auto kBinders = []<size_t... index>(std::index_sequence<index...>) {
+  return std::array{bind_as<static_cast<Operation>(index)>...};
+}
+(std::make_index_sequence<kScheduledOperations>());
+
+[[noreturn, gnu::cold, gnu::noinline]] void refuse_overflow(std::string_view name, size_t offset,
+                                                            size_t count, const TypeInfo& type) {
+  refuse("the {} buffer's byte count overflows: {} elements of {}{}", name, count, type.name,
+         offset == 0 ? "" : text(" at offset {}", offset));
+}
+
 }  // namespace
 
 void bind_collective(const CollectiveArguments& arguments, int rank, int size, Call& call,
                      Binding& binding) {
-  Binder(arguments, rank, size).bind(call, binding);
+  kBinders[static_cast<size_t>(arguments.operation)](arguments, rank, size, call, binding);
 }
 
 std::span<std::byte> checked_span(std::string_view name, const void* data, size_t offset,
@@ -205,8 +225,7 @@ std::span<std::byte> checked_span(std::string_view name, const void* data, size_
   uintptr_t end_address = 0;
   if (__builtin_add_overflow(offset, count, &end) || __builtin_mul_overflow(end, type.size, &end) ||
       __builtin_add_overflow(reinterpret_cast<uintptr_t>(data), end, &end_address)) {
-    refuse("the {} buffer's byte count overflows: {} elements of {}{}", name, count, type.name,
-           offset == 0 ? "" : text(" at offset {}", offset));
+    refuse_overflow(name, offset, count, type);
   }
   if (data == nullptr) refuse("the {} buffer is null, but should hold {} elements", name, count);
   // Schedules never write to input, so one pointer type serves both buffers.

@@ -6,7 +6,8 @@
 namespace convoke {
 namespace {
 
-const Algorithm& named_algorithm(std::string_view name, Operation operation, bool in_rank_order) {
+[[gnu::noinline]] const Algorithm& named_algorithm(std::string_view name, Operation operation,
+                                                   bool in_rank_order) {
   const Algorithm* named = find_algorithm(operation, name);
   if (named != nullptr && (named->in_rank_order || !in_rank_order)) return *named;
 
@@ -25,8 +26,8 @@ const Algorithm& named_algorithm(std::string_view name, Operation operation, boo
 
 }  // namespace
 
-std::shared_ptr<Request> Communicator::collective(const CollectiveArguments& arguments,
-                                                  const CallOptions& options) {
+[[gnu::flatten]] std::shared_ptr<Request> Communicator::collective(
+    const CollectiveArguments& arguments, const CallOptions& options) {
   return submit<CollectiveTask>(*collectives_, options, [&](CollectiveTask& task) {
     prepare(task, arguments, options);
     return std::max(task.binding.input.longest, task.binding.output.longest);
@@ -43,8 +44,6 @@ void Communicator::prepare(CollectiveTask& task, const CollectiveArguments& argu
     if (options.exact || family_->settings.exact) call.flags = Call::kExact;
   }
   task.algorithm = &choose_algorithm(call, options);
-  task.tile_bytes = decisions_.tile_bytes(*task.algorithm);
-  call.detail += task.algorithm - all_algorithms().data();
 }
 
 const Algorithm& Communicator::choose_algorithm(const Call& call,

@@ -71,7 +71,7 @@ Communicator::Communicator(std::shared_ptr<const Family> family, GroupId id,
                         .size = size(),
                         .may_spin = !family_->facts.is_crowded(family_->job->self()),
                         .trace = family_->trace};
-  collectives_ = std::make_shared<CollectiveLane>(setup, decisions_.largest_tile_bytes());
+  collectives_ = std::make_shared<CollectiveLane>(setup, decisions_);
   messages_ = std::make_shared<MessageLane>(setup);
   observer_ = std::make_shared<Observer>(*this);
   family_->job->open_group(id_, members_, observer_);

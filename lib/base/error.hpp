@@ -30,12 +30,14 @@ template <class... Args>
   throw Error(status, format_text(pattern, fmt::make_format_args(arguments...)));
 }
 
-// Refuses the caller's input.
+// Refuses the caller's input. Arguments go by value, which lets a check's operands stay in
+// registers. NOLINTBEGIN(performance-unnecessary-value-param)
 template <class... Args>
 [[noreturn, gnu::cold, gnu::noinline]] void refuse(fmt::format_string<const Args&...> pattern,
-                                                   const Args&... arguments) {
+                                                   Args... arguments) {
   fail<Args...>(CONVOKE_ERROR_INVALID_ARGUMENT, pattern, arguments...);
 }
+// NOLINTEND(performance-unnecessary-value-param)
 
 // Throws "cannot <action>: <errno's meaning>".
 [[noreturn]] void fail_with_errno(std::string_view action);

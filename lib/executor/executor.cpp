@@ -9,7 +9,8 @@ namespace {
 using Kind = Operand::Kind;
 using Verb = Step::Verb;
 
-ForeignMessage explain(int peer, const Header& header, uint64_t signature, size_t expected_bytes) {
+[[gnu::cold, gnu::noinline]] ForeignMessage explain(int peer, const Header& header,
+                                                    uint64_t signature, size_t expected_bytes) {
   constexpr uint64_t kLongestBlock = uint64_t{1} << 44;
   const uint64_t sent_bytes = header.tag - signature;
   if (sent_bytes > kLongestBlock) return {peer, expected_bytes, std::nullopt};
@@ -19,7 +20,7 @@ ForeignMessage explain(int peer, const Header& header, uint64_t signature, size_
 }  // namespace
 
 void Executor::start(const Plan& plan, Binding& binding, const Reduction& reduction,
-                     size_t tile_bytes, uint64_t signature) {
+                     uint64_t signature) {
   if (const int parts = plan.schedule.parts(); parts > 1) {
     binding.input.cut(parts);
     binding.output.cut(parts);
@@ -30,10 +31,10 @@ void Executor::start(const Plan& plan, Binding& binding, const Reduction& reduct
   binding_ = &binding;
   reduction_ = &reduction;
   signature_ = signature;
-  tile_bytes_ = tile_bytes;
-  tiles_ = longest <= tile_bytes ? 1 : divide_rounding_up(longest, tile_bytes);
+  tile_bytes_ = plan.tile_bytes;
+  tiles_ = longest <= tile_bytes_ ? 1 : divide_rounding_up(longest, tile_bytes_);
   ticks_ = tiles_ + plan.schedule.stages().size() - 1;
-  slot_bytes_ = std::min(tile_bytes, round_up(longest, kCacheLine));
+  slot_bytes_ = std::min(tile_bytes_, round_up(longest, kCacheLine));
   slots_ = scratch_.reserve(plan.scratch_slots * slot_bytes_);
   if (sources_.size() < plan.most_sources) sources_.resize(plan.most_sources);
 
@@ -42,7 +43,7 @@ void Executor::start(const Plan& plan, Binding& binding, const Reduction& reduct
   for (const int peer : plan.peers) links_.need(peer);
 }
 
-bool Executor::advance() {
+[[gnu::flatten]] bool Executor::advance() {
   moved_ = links_.flush();
   // A call of one tile is short enough to run in one go.
   while (tick_ < ticks_ && run_tick() && tiles_ == 1) continue;

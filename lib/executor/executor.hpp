@@ -27,8 +27,7 @@ class Executor {
 
   // The arguments must last until the call has finished. Only messages that carry the same
   // signature are accepted.
-  void start(const Plan& plan, Binding& binding, const Reduction& reduction, size_t tile_bytes,
-             uint64_t signature);
+  void start(const Plan& plan, Binding& binding, const Reduction& reduction, uint64_t signature);
 
   // Does a bounded amount of work, without blocking. True if anything moved.
   bool advance();

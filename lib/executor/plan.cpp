@@ -19,7 +19,8 @@ struct Lifetime {
 
 }  // namespace
 
-Plan::Plan(Schedule steps) : schedule(std::move(steps)) {
+Plan::Plan(Schedule steps, std::string_view algorithm, size_t tile_bytes)
+    : schedule(std::move(steps)), algorithm_hash(mix(0, algorithm)), tile_bytes(tile_bytes) {
   std::vector<Lifetime> lifetimes(schedule.scratch_like().size());
   const auto use = [&](Operand operand, size_t stage) {
     if (operand.kind == Operand::Kind::scratch) lifetimes[operand.index].include(stage);
@@ -52,7 +53,10 @@ void PlanCache::look_up(const Key& key) {
     if (key.scaled) schedule = with_scaled_input(schedule);
     last_key_ = {};
     if (plans_.size() == kMostPlans) plans_.clear();
-    found = plans_.emplace(key, std::move(schedule)).first;
+    found =
+        plans_
+            .try_emplace(key, std::move(schedule), key.algorithm->name, tile_bytes_(*key.algorithm))
+            .first;
   }
   last_key_ = key;
   last_plan_ = &found->second;

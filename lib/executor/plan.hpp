@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <map>
 #include <vector>
 
@@ -17,9 +18,11 @@ struct Plan {
     size_t count = 0;
   };
 
-  explicit Plan(Schedule steps);
+  Plan(Schedule steps, std::string_view algorithm, size_t tile_bytes);
 
   Schedule schedule;
+  uint64_t algorithm_hash;
+  size_t tile_bytes;
   std::vector<Slots> slots_of_scratch;
   size_t scratch_slots = 0;
   size_t most_sources = 0;
@@ -36,7 +39,10 @@ class PlanCache {
     bool scaled = false;
   };
 
-  PlanCache(int rank, int size) : rank_(rank), size_(size) {}
+  using TileRule = std::function<size_t(const Algorithm&)>;
+
+  PlanCache(int rank, int size, TileRule tile_bytes)
+      : rank_(rank), size_(size), tile_bytes_(std::move(tile_bytes)) {}
 
   // The plan lasts until the next look-up.
   const Plan& find(const Key& key) {
@@ -49,6 +55,7 @@ class PlanCache {
 
   int rank_;
   int size_;
+  TileRule tile_bytes_;
   std::map<Key, Plan> plans_;
   Key last_key_;
   const Plan* last_plan_ = nullptr;

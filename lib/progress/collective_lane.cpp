@@ -31,12 +31,13 @@ bool CollectiveLane::advance() {
 }
 
 void CollectiveLane::begin(CollectiveTask& task) {
-  calls_.record(task.call);
   if (setup_.trace) task.began = Clock::now();
-  if (task.algorithm == nullptr) return;
+  if (task.algorithm == nullptr) return calls_.record(task.call);
   const bool scaled = task.reduction.scale_kernel != nullptr;
-  executor_.start(plans_.find({task.algorithm, task.call.root, scaled}), task.binding,
-                  task.reduction, task.tile_bytes, task.call.signature());
+  const Plan& plan = plans_.find({task.algorithm, task.call.root, scaled});
+  task.call.detail += plan.algorithm_hash;
+  calls_.record(task.call);
+  executor_.start(plan, task.binding, task.reduction, task.call.signature());
   running_ = true;
 }
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "algorithms/decision.hpp"
 #include "executor/executor.hpp"
 #include "progress/call_log.hpp"
 #include "progress/lane.hpp"
@@ -10,7 +11,6 @@ namespace convoke {
 
 struct CollectiveTask : Task {
   const Algorithm* algorithm = nullptr;  // null in a refused call, which only takes its turn
-  size_t tile_bytes = 0;
   Binding binding;
   Reduction reduction;
   // Runs before the call is seen to end, and may fail it.
@@ -20,9 +20,11 @@ struct CollectiveTask : Task {
 // Runs collectives one at a time, in the order made.
 class CollectiveLane final : public Lane {
  public:
-  CollectiveLane(const LaneSetup& setup, size_t largest_tile_bytes)
-      : Lane(setup, LaneId::collectives, largest_tile_bytes),
-        plans_(setup.rank, setup.size),
+  CollectiveLane(const LaneSetup& setup, const DecisionTable& decisions)
+      : Lane(setup, LaneId::collectives, decisions.largest_tile_bytes()),
+        plans_(
+            setup.rank, setup.size,
+            [&decisions](const Algorithm& algorithm) { return decisions.tile_bytes(algorithm); }),
         executor_(links_) {}
 
   // Uses up the sequence number of a call that was refused.

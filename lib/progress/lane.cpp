@@ -55,7 +55,7 @@ Lane::Lane(const LaneSetup& setup, LaneId id, size_t largest_message)
       shape_{setup.rank, setup.size, largest_message},
       progress_thread_([this] { drive_in_background(); }, [this] { return shared_from_this(); }) {}
 
-void Lane::run(Task& task) {
+[[gnu::flatten]] void Lane::run(Task& task) {
   {
     Caller caller(*this);
     enqueue(task);
@@ -187,7 +187,7 @@ bool Lane::step() {
   return true;
 }
 
-void Lane::read_news() {
+[[gnu::noinline]] void Lane::read_news() {
   std::vector<News> news;
   {
     const std::lock_guard lock(news_mutex_);
@@ -219,7 +219,7 @@ void Lane::attach(Connected connected) try {
 }
 
 // Follows a step that moved nothing. True if something has moved since.
-bool Lane::pause(Lock& lock, Time until) {
+[[gnu::noinline]] bool Lane::pause(Lock& lock, Time until) {
   const Time now = Clock::now();
   if (!stalled_) begin_stall(now);
   if (!tasks_.empty() && now - stall_.since < kLongestYield) {
@@ -284,7 +284,7 @@ void Lane::wake_sleeper() {
   if (has_sleeper_ && !std::exchange(sleeper_woken_, true)) doorbell_.ring();
 }
 
-void Lane::notify(Lock& lock) {
+[[gnu::noinline]] void Lane::notify(Lock& lock) {
   if (notifications_.empty()) return;
   const std::vector<Notification> due = std::exchange(notifications_, {});
   lock.unlock();

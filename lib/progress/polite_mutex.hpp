@@ -1,39 +1,57 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
-#include <mutex>
 #include <thread>
 
 namespace convoke {
 
-// A mutex that a busy holder can pass on. Unlocking and locking again would not do that, since the
-// holder would nearly always win the race against a thread that has to wake first.
+// A mutex that a busy holder can pass on, and that costs one atomic exchange when nobody else wants
+// it. Those who do want it poll, since its holder offers it after every step and never sleeps on
+// it.
 class PoliteMutex {
  public:
   void lock() {
-    if (mutex_.try_lock()) return;
-    ++waiting_;
-    mutex_.lock();
-    --waiting_;
-    ++handovers_;
+    if (locked_.exchange(true, std::memory_order_acquire)) wait_for_turn();
   }
 
-  void unlock() { mutex_.unlock(); }
+  void unlock() { locked_.store(false, std::memory_order_release); }
 
-  // Gives a waiting thread its turn, if there is one.
+  // Gives a waiting thread its turn, if there is one. Unlocking and locking again would not do
+  // that, since the holder would nearly always win the race.
   void let_others_in() {
     if (waiting_.load(std::memory_order_relaxed) == 0) return;
-    const uint32_t seen = handovers_;
+    const uint32_t seen = turns_;
     unlock();
-    while (handovers_ == seen) std::this_thread::yield();
+    wait_until([&] { return turns_ != seen; });
     lock();
   }
 
  private:
-  std::mutex mutex_;
+  [[gnu::noinline]] void wait_for_turn() {
+    ++waiting_;
+    wait_until([this] { return !locked_.exchange(true, std::memory_order_acquire); });
+    --waiting_;
+    ++turns_;
+  }
+
+  // A user's operator can make one step last long, and a thread of lower priority needs the CPU.
+  template <class Condition>
+  [[gnu::noinline]] static void wait_until(Condition holds) {
+    constexpr int kYields = 200;
+    for (int tries = 0; !holds(); tries += tries < kYields ? 1 : 0) {
+      if (tries < kYields) {
+        std::this_thread::yield();
+      } else {
+        std::this_thread::sleep_for(std::chrono::microseconds(100));
+      }
+    }
+  }
+
+  std::atomic<bool> locked_ = false;
   std::atomic<uint32_t> waiting_ = 0;
-  std::atomic<uint32_t> handovers_ = 0;
+  std::atomic<uint32_t> turns_ = 0;
 };
 
 }  // namespace convoke

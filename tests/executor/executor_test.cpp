@@ -87,7 +87,10 @@ struct Case {
 };
 
 struct Rank {
-  Rank(int rank, int size) : rank(rank), links(size, [](int) {}), plans(rank, size) {}
+  Rank(int rank, int size)
+      : rank(rank),
+        links(size, [](int) {}),
+        plans(rank, size, [](const Algorithm&) { return kTileBytes; }) {}
 
   void start(const Case& call, bool in_place, uint64_t signature) {
     std::vector<size_t> send_counts;
@@ -129,7 +132,7 @@ struct Rank {
         call.scaled ? operators.add_prescaled_sum(&factor, CONVOKE_UINT32) : CONVOKE_SUM,
         CONVOKE_UINT32, call.size, reduction);
     executor.start(plans.find({&call.algorithm, call.root, call.scaled}), binding, reduction,
-                   kTileBytes, signature);
+                   signature);
   }
 
   int rank;
