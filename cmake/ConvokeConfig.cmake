@@ -1,21 +1,17 @@
 # find_package(Convoke) gives Convoke::convoke, the shared library, which needs no other package.
 #
 # find_package(Convoke COMPONENTS static) also gives Convoke::convoke_static, which needs the
-# development files of OpenSSL and Highway.
+# development files of OpenSSL.
 include(${CMAKE_CURRENT_LIST_DIR}/ConvokeTargets.cmake)
 
 foreach(_convoke_component ${Convoke_FIND_COMPONENTS})
   set(Convoke_${_convoke_component}_FOUND FALSE)
   set(_convoke_problem "there is no component '${_convoke_component}': the only one is 'static'")
   if(_convoke_component STREQUAL "static")
-    set(_convoke_problem "the static library needs pkg-config, OpenSSL and Highway (libhwy)")
+    set(_convoke_problem "the static library needs OpenSSL")
     find_package(Threads QUIET)
     find_package(OpenSSL QUIET COMPONENTS Crypto)
-    find_package(PkgConfig QUIET)
-    if(PKG_CONFIG_FOUND)
-      pkg_check_modules(HIGHWAY QUIET IMPORTED_TARGET libhwy)
-    endif()
-    if(Threads_FOUND AND OpenSSL_FOUND AND HIGHWAY_FOUND)
+    if(Threads_FOUND AND OpenSSL_FOUND)
       include(${CMAKE_CURRENT_LIST_DIR}/ConvokeStaticTargets.cmake)
       set(Convoke_static_FOUND TRUE)
     endif()

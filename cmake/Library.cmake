@@ -1,17 +1,24 @@
 # libconvoke.so and libconvoke.a, from one set of objects.
 file(GLOB_RECURSE convoke_sources CONFIGURE_DEPENDS lib/*.cpp bindings/c/*.cpp)
-set(convoke_libraries Threads::Threads OpenSSL::Crypto PkgConfig::HIGHWAY ${CMAKE_DL_LIBS})
+set(convoke_libraries Threads::Threads OpenSSL::Crypto ${CMAKE_DL_LIBS})
 
 # What code needs in order to include the library's private headers.
 add_library(convoke_headers INTERFACE)
 target_include_directories(convoke_headers INTERFACE lib bindings/c)
 target_include_directories(convoke_headers SYSTEM INTERFACE ${ASIO_INCLUDE_DIR} ${FMT_INCLUDE_DIR}
-                           ${HIREDIS_INCLUDE_DIR})
-target_compile_definitions(convoke_headers INTERFACE ASIO_STANDALONE ASIO_NO_DEPRECATED)
+                           ${HIGHWAY_INCLUDE_DIR} ${HIREDIS_INCLUDE_DIR})
+# Each Asio loop runs on one thread, so it needs no fences, which ThreadSanitizer cannot follow.
+target_compile_definitions(convoke_headers INTERFACE ASIO_STANDALONE ASIO_NO_DEPRECATED
+                           ASIO_DISABLE_FENCED_BLOCK)
 target_link_libraries(convoke_headers INTERFACE ${convoke_libraries})
 
 add_library(convoke_objects OBJECT ${convoke_sources})
 target_link_libraries(convoke_objects PRIVATE convoke_headers)
+
+# Most of the code is off the data path, where -O3 would only slow the build and swell the library.
+file(GLOB_RECURSE convoke_cold_sources lib/rendezvous/*.cpp lib/settings/*.cpp lib/algorithms/*.cpp)
+set_source_files_properties(${convoke_cold_sources} PROPERTIES
+                            COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 
 add_library(convoke SHARED $<TARGET_OBJECTS:convoke_objects>)
 add_library(convoke_static STATIC $<TARGET_OBJECTS:convoke_objects>)

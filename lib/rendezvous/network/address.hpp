@@ -13,7 +13,7 @@ namespace convoke::network {
 
 // An IPv6 address, or an IPv4 address in its mapped form, ::ffff:a.b.c.d.
 struct IpAddress {
-  auto operator<=>(const IpAddress&) const = default;  // NOLINT(modernize-use-nullptr)
+  auto operator<=>(const IpAddress&) const = default;
 
   static std::optional<IpAddress> parse(const std::string& literal);
   static std::optional<IpAddress> of(const sockaddr* address);
@@ -28,7 +28,7 @@ struct IpAddress {
 };
 
 struct Endpoint {
-  auto operator<=>(const Endpoint&) const = default;  // NOLINT(modernize-use-nullptr)
+  auto operator<=>(const Endpoint&) const = default;
 
   std::string to_string() const;
 

@@ -17,7 +17,7 @@ struct DialContext {
 };
 
 struct Target {
-  auto operator<=>(const Target&) const = default;  // NOLINT(modernize-use-nullptr)
+  auto operator<=>(const Target&) const = default;
 
   MemberId member = 0;
   Purpose purpose;
