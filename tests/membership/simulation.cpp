@@ -75,8 +75,8 @@ class Cluster::Node final : public ControlNetwork {
   }
 
   void run(Action action) {
-    if (stopped) backlog.push_back(std::move(action));
-    if (stopped || !alive) return;
+    if (stopped) return backlog.push_back(std::move(action));
+    if (!alive) return;
     cluster_.touched_.push_back(self_);
     action();
   }

@@ -145,10 +145,10 @@ std::string describe_ranks(const Roster& roster, const std::vector<int>& ranks,
   constexpr size_t kMostClauses = 16;
   std::vector<std::pair<std::string, std::vector<int>>> clauses;
   for (const int rank : ranks) {
-    std::string words = describe(rank, true);
+    const std::string words = describe(rank, true);
     auto clause = std::find_if(clauses.begin(), clauses.end(),
                                [&](const auto& other) { return other.first == words; });
-    if (clause == clauses.end()) clause = clauses.insert(clause, {std::move(words), {}});
+    if (clause == clauses.end()) clause = clauses.insert(clause, {words, {}});
     clause->second.push_back(rank);
   }
   std::string message;

@@ -82,9 +82,9 @@ const Activity* Lobby::closed(GroupId group) const {
 
 std::vector<Farewell> Lobby::latest_farewells() const {
   std::vector<Farewell> farewells;
-  for (auto group = closing_order_.rbegin(); group != closing_order_.rend(); ++group) {
-    if (farewells.size() == kFarewellsInGoodbye) break;
-    farewells.push_back({*group, closed_.at(*group)});
+  for (size_t age = 0; age < std::min(kFarewellsInGoodbye, closing_order_.size()); ++age) {
+    const GroupId group = closing_order_.rbegin()[age];
+    farewells.push_back({group, closed_.at(group)});
   }
   return farewells;
 }

@@ -16,7 +16,7 @@ inline constexpr size_t kLargestControlFrame = size_t{1} << 20;
 
 // Names one connection between two members.
 struct Purpose {
-  auto operator<=>(const Purpose&) const = default;
+  auto operator<=>(const Purpose&) const = default;  // NOLINT(modernize-use-nullptr)
 
   bool control = true;  // the control link; otherwise a group's lane
   GroupId group = 0;

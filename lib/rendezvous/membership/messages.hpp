@@ -29,7 +29,7 @@ class MemberSet {
 
 // Orders the bulletins of one topic.
 struct Version {
-  auto operator<=>(const Version&) const = default;
+  auto operator<=>(const Version&) const = default;  // NOLINT(modernize-use-nullptr)
 
   bool same_attempt(const Version& other) const {
     return round == other.round && precedence == other.precedence;
@@ -114,7 +114,7 @@ struct Decision {
 using News = std::variant<Fate, Silence, Inquiry, Search, Finding, Verdict, Ballot, Decision>;
 
 struct Topic {
-  auto operator<=>(const Topic&) const = default;
+  auto operator<=>(const Topic&) const = default;  // NOLINT(modernize-use-nullptr)
 
   template <class Kind>
   static Topic of(uint64_t subject) {
