@@ -17,6 +17,10 @@ function(convoke_add_suite name)
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+if(CONVOKE_SANITIZE STREQUAL "thread")
+  # These run on one thread, where ThreadSanitizer has nothing to find.
+  list(FILTER suites EXCLUDE REGEX "/(algorithms|executor|fuzz|membership|reduce|settings)/[^/]*$")
+endif()
 foreach(suite ${suites})
   cmake_path(GET suite PARENT_PATH folder)
   add_subdirectory(${folder})
