@@ -92,7 +92,7 @@ void Communicator::close() {
 void Communicator::abort() {
   announce({CONVOKE_ERROR_ABORTED, name(rank_) + " aborted the communicator", {rank_}});
   const std::lock_guard lock(mutex_);
-  for (std::stop_source& work : interruptible_) work.request_stop();
+  std::exchange(next_abort_, {}).request_stop();
 }
 
 void Communicator::connect(LaneId lane, int rank) { family_->job->connect(id_, lane, rank); }
@@ -114,6 +114,7 @@ void Communicator::fail_lanes(const Failure& failure) {
     if (failure_) return;
     failure_ = failure.error;
   }
+  failed_.request_stop();
   log_failure(failure.error);
   for (Lane* lane : lanes()) lane->post(failure);
 }

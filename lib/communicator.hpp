@@ -2,7 +2,6 @@
 // between those lanes and the control plane.
 #pragma once
 
-#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -13,7 +12,6 @@
 #include "algorithms/decision.hpp"
 #include "arguments.hpp"
 #include "facts.hpp"
-#include "memory/buffer_pool.hpp"
 #include "operators.hpp"
 #include "progress/collective_lane.hpp"
 #include "progress/message_lane.hpp"
@@ -52,7 +50,7 @@ class Communicator final : private LaneOwner {
   using Ptr = std::shared_ptr<Communicator>;
 
   // Blocks until it has made a communicator, or a stop is requested. Its parent must outlive it.
-  using Maker = std::function<Ptr(const std::stop_source&)>;
+  using Maker = std::function<Ptr(const std::stop_token&)>;
 
   // Making groups: groups.cpp.
   static Ptr create(const Settings& settings, const std::stop_token& stop);
@@ -87,13 +85,11 @@ class Communicator final : private LaneOwner {
   const Error* failure() const;
 
   Operators& operators() { return operators_; }
-  BufferPool& buffers() { return buffers_; }
   convoke_peer_info peer_info(int rank) const;
   uint64_t counter(convoke_counter counter, int peer, convoke_transport transport) const;
 
  private:
   class Observer;
-  class Interruptible;
 
   void connect(LaneId lane, int rank) override;
   void report(Symptom symptom) override;
@@ -117,7 +113,7 @@ class Communicator final : private LaneOwner {
   static Ptr join(const Settings& settings, Duration timeout, std::shared_ptr<Trace> trace,
                   const std::stop_token& stop);
   Ptr make_child(GroupId id, std::span<const int> ranks) const;
-  Ptr shrink(const std::vector<int>& exclude, Time deadline, const std::stop_source& stop);
+  Ptr shrink(const std::vector<int>& exclude, Time deadline, const std::stop_token& stop);
 
   const std::shared_ptr<const Family> family_;
   const GroupId id_;
@@ -127,7 +123,6 @@ class Communicator final : private LaneOwner {
   const DecisionTable decisions_;
 
   Operators operators_;
-  BufferPool buffers_;
   std::shared_ptr<CollectiveLane> collectives_;
   std::shared_ptr<MessageLane> messages_;
   std::shared_ptr<Observer> observer_;
@@ -135,7 +130,8 @@ class Communicator final : private LaneOwner {
   mutable std::mutex mutex_;
   std::optional<Error> failure_;
   std::map<GroupId, uint64_t> subgroups_made_;
-  std::list<std::stop_source> interruptible_;  // shrinks and grows under way
+  std::stop_source failed_;      // stops a grow
+  std::stop_source next_abort_;  // stops a shrink, which may follow an abort
 };
 
 // Runs a blocking call from the stack, so that it allocates nothing. `prepare` fills in the task,

@@ -26,26 +26,26 @@ std::vector<int> ranks_of_color(std::span<const SplitChoice> choices, int color)
   return ranks;
 }
 
-}  // namespace
-
-// While this lives, an abort stops the work.
-class Communicator::Interruptible {
+// Stops when either of two tokens does.
+class EitherStop {
  public:
-  Interruptible(Communicator& communicator, const std::stop_source& work)
-      : communicator_(communicator) {
-    const std::lock_guard lock(communicator_.mutex_);
-    entry_ = communicator_.interruptible_.insert(communicator_.interruptible_.end(), work);
-  }
+  EitherStop(const std::stop_token& first, const std::stop_token& second)
+      : first_(first, Forward{source_}), second_(second, Forward{source_}) {}
 
-  ~Interruptible() {
-    const std::lock_guard lock(communicator_.mutex_);
-    communicator_.interruptible_.erase(entry_);
-  }
+  std::stop_token token() const { return source_.get_token(); }
 
  private:
-  Communicator& communicator_;
-  std::list<std::stop_source>::iterator entry_;
+  struct Forward {
+    void operator()() { target.request_stop(); }
+    std::stop_source target;
+  };
+
+  std::stop_source source_;
+  std::stop_callback<Forward> first_;
+  std::stop_callback<Forward> second_;
 };
+
+}  // namespace
 
 Communicator::Ptr Communicator::create(const Settings& settings, const std::stop_token& stop) {
   if (settings.log_level) set_stderr_log_level(*settings.log_level);
@@ -117,22 +117,22 @@ Communicator::Ptr Communicator::subgroup(std::span<const int> ranks, uint64_t ta
 Communicator::Maker Communicator::prepare_shrink(std::span<const int> exclude,
                                                  const CallOptions& options) {
   for (const int rank : exclude) check_rank("excluded rank", rank, size());
+  const std::lock_guard lock(mutex_);
   return [this, excluded = std::vector(exclude.begin(), exclude.end()),
-          deadline = from_now(timeout_of(options))](const std::stop_source& stop) {
-    return shrink(excluded, deadline, stop);
+          deadline = from_now(timeout_of(options)),
+          aborted = next_abort_.get_token()](const std::stop_token& stop) {
+    return shrink(excluded, deadline, EitherStop(stop, aborted).token());
   };
 }
 
 Communicator::Ptr Communicator::shrink(const std::vector<int>& exclude, Time deadline,
-                                       const std::stop_source& stop) {
+                                       const std::stop_token& stop) {
   struct Answer {
     std::mutex mutex;
     std::condition_variable_any came;
     std::optional<std::variant<Survivors, Error>> value;
   };
   const auto answer = std::make_shared<Answer>();
-  const Interruptible interruptible(*this, stop);
-  announce({CONVOKE_ERROR_ABORTED, name(rank_) + " has begun to shrink the communicator"});
   family_->job->shrink(id_, exclude, deadline, [answer](auto value) {
     const std::lock_guard lock(answer->mutex);
     answer->value = std::move(value);
@@ -140,7 +140,7 @@ Communicator::Ptr Communicator::shrink(const std::vector<int>& exclude, Time dea
   });
 
   std::unique_lock lock(answer->mutex);
-  if (!answer->came.wait(lock, stop.get_token(), [&] { return answer->value.has_value(); })) {
+  if (!answer->came.wait(lock, stop, [&] { return answer->value.has_value(); })) {
     fail(CONVOKE_ERROR_ABORTED, "the shrink was aborted");
   }
   if (const Error* error = std::get_if<Error>(&*answer->value)) throw Error(*error);
@@ -159,9 +159,13 @@ Communicator::Maker Communicator::prepare_grow(int new_size,
   settings.join.size = new_size;
   if (store) settings.join.store = std::move(store);
   if (!settings.join.store) refuse("growing needs a store: pass one, or set CONVOKE_STORE");
-  return [this, settings, timeout = timeout_of(options)](const std::stop_source& stop) {
-    const Interruptible interruptible(*this, stop);
-    return join(settings, timeout, family_->trace, stop.get_token());
+  return [this, settings, timeout = timeout_of(options)](const std::stop_token& stop) {
+    try {
+      return join(settings, timeout, family_->trace, EitherStop(stop, failed_.get_token()).token());
+    } catch (const Error&) {
+      check_usable();  // that failure is the cause, if there is one
+      throw;
+    }
   };
 }
 

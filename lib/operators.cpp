@@ -1,5 +1,6 @@
 #include "operators.hpp"
 
+#include <atomic>
 #include <bit>
 #include <cstring>
 
@@ -7,6 +8,14 @@
 
 namespace convoke {
 namespace {
+
+// Ids are the process's, so that one communicator does not mistake another's operator for its own.
+// They wrap, since a program may create one for each call.
+convoke_op next_id() {
+  constexpr convoke_op kFirst = 256;  // leaves room for more built-in ones
+  static std::atomic<uint64_t> created = 0;
+  return kFirst + static_cast<convoke_op>(created++ % (INT32_MAX - kFirst));
+}
 
 [[noreturn]] void refuse_operator(convoke_op op) {
   refuse("operator {} is neither built in nor one of this communicator's", op);
@@ -66,11 +75,9 @@ uint8_t Operators::resolve(convoke_op op, convoke_dtype dtype, int contributions
 
 convoke_op Operators::add(const Created& created) {
   const std::lock_guard lock(mutex_);
-  // A program may create one for each call, and so use up the ids.
-  do {
-    next_ = next_ == INT32_MAX ? kFirstCreated : next_ + 1;
-  } while (!created_.try_emplace(next_, created).second);
-  return next_;
+  convoke_op op = next_id();
+  while (!created_.try_emplace(op, created).second) op = next_id();
+  return op;
 }
 
 Operators::Created Operators::find(convoke_op op) const {

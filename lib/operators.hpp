@@ -25,14 +25,11 @@ class Operators {
     Reduction reduction;
   };
 
-  static constexpr convoke_op kFirstCreated = 256;  // leaves room for more built-in ones
-
   convoke_op add(const Created& created);
   Created find(convoke_op op) const;
 
   mutable std::mutex mutex_;
   std::map<convoke_op, Created> created_;
-  convoke_op next_ = kFirstCreated;
 };
 
 }  // namespace convoke

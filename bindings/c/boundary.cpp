@@ -1,19 +1,33 @@
 #include "boundary.hpp"
 
+#include <pthread.h>
+
 #include "handles.hpp"
 
 namespace convoke::abi {
 namespace {
 
-thread_local std::string last_error;
+// A thread_local string would be destroyed before the program's exit handlers, which may still call
+// the library. A key's destructor runs only when its thread ends.
+std::string& last_error() {
+  static const pthread_key_t key = [] {
+    pthread_key_t created = 0;
+    pthread_key_create(&created, [](void* message) { delete static_cast<std::string*>(message); });
+    return created;
+  }();
+  auto* message = static_cast<std::string*>(pthread_getspecific(key));
+  if (message == nullptr) pthread_setspecific(key, message = new std::string);
+  return *message;
+}
 
 }  // namespace
 
 convoke_status remember(const Error& error) noexcept {
   try {
-    last_error = error.message;
+    last_error().clear();
+    last_error() = error.message;
   } catch (const std::bad_alloc&) {
-    last_error = "out of memory";  // short enough to need none
+    return error.status;  // without its message
   }
   return error.status;
 }
@@ -64,4 +78,8 @@ Duration read_timeout(int64_t milliseconds) {
 
 }  // namespace convoke::abi
 
-const char* convoke_last_error() { return convoke::abi::last_error.c_str(); }
+const char* convoke_last_error() try {
+  return convoke::abi::last_error().c_str();
+} catch (const std::bad_alloc&) {
+  return "out of memory";
+}

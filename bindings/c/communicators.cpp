@@ -70,7 +70,7 @@ convoke_status convoke_comm_create(const convoke_comm_config* config, convoke_co
                                           : convoke_comm_config{};
     RequestOutlet outlet(given.request);
     const auto create = [settings = load_settings(read_overrides(given))](const auto& stop) {
-      return Communicator::create(settings, stop.get_token());
+      return Communicator::create(settings, stop);
     };
     result = make_handle(create, nullptr, outlet);
   });
@@ -142,7 +142,7 @@ convoke_status convoke_comm_destroy(convoke_comm* comm) {
   // A forked child has none of the threads to stop, and must not say the parent's goodbye.
   if (comm == nullptr || comm->is_inherited()) return CONVOKE_OK;
   return guarded(nullptr, [&] {
-    comm->cradle->close();
+    if (!comm->cradle->close()) return;  // this is a callback that the first destroy is running
     if (comm->maker.get_id() == std::this_thread::get_id()) comm->maker.detach();
     if (comm->maker.joinable()) comm->maker.join();
     delete comm;

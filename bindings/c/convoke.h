@@ -157,10 +157,11 @@ CONVOKE_API convoke_status convoke_request_wait(convoke_request* request, int64_
 
 typedef void (*convoke_completion_fn)(void* context, convoke_status status);
 
-/* Calls `callback` once when the operation has ended: on any thread, or before this returns if it
- * has ended already. A wait may return before the callback has run. The callback may call the
- * library and free the request, but later calls on the communicator may wait until it returns. A
- * request takes one callback. */
+/* Calls `callback` once when the operation has ended, or before this returns if it has ended
+ * already. Otherwise it runs on one of the library's threads, or inside a blocking call, test, wait
+ * or destroy on the same communicator, so hold no lock there that it needs. A wait may return
+ * before it has run. It may call the library and free the request, but later calls on the
+ * communicator may wait until it returns. A request takes one callback. */
 CONVOKE_API convoke_status convoke_request_on_completion(convoke_request* request,
                                                          convoke_completion_fn callback,
                                                          void* context);
@@ -237,7 +238,7 @@ typedef struct convoke_comm_config {
  *
  * Here and in split, subgroup, shrink and grow, a call that fails leaves a null handle. An
  * asynchronous one gives its handle at once: until its request succeeds the handle can only be
- * aborted, and whatever happens it must be destroyed. */
+ * aborted, and whatever happens it must be destroyed. Its request tells the ranks at fault. */
 CONVOKE_API convoke_status convoke_comm_create(const convoke_comm_config* config,
                                                convoke_comm** comm);
 
@@ -273,9 +274,10 @@ CONVOKE_API convoke_status convoke_comm_grow(convoke_comm* comm, int size, convo
 /* Fails the communicator on every rank, which releases its blocked calls and its requests. */
 CONVOKE_API convoke_status convoke_comm_abort(convoke_comm* comm);
 
-/* Frees the handle, which may be null, with its operators and buffers. It waits for no peer and
- * works after a failure; requests still pending end as CONVOKE_ERROR_ABORTED. No other thread may
- * be in a call that was given `comm`. A parent may be destroyed before its children. */
+/* Frees the handle, which may be null, and its operators. It works after a failure, and waits only
+ * for callbacks that are running and, up to a second, for finished sends to leave this host.
+ * Requests still pending end as CONVOKE_ERROR_ABORTED. No other thread may be in a call that was
+ * given `comm`. A parent may be destroyed before its children. */
 CONVOKE_API convoke_status convoke_comm_destroy(convoke_comm* comm);
 
 /* This rank's number, from 0. -1 for a handle that is null or not created yet. */
@@ -289,8 +291,9 @@ CONVOKE_API int convoke_comm_size(const convoke_comm* comm);
  */
 CONVOKE_API convoke_status convoke_comm_outcome(const convoke_comm* comm, convoke_outcome* outcome);
 
-/* Copies the message of the last call on `comm` that failed or was refused, on any thread, as
- * snprintf does: it returns the full length, and writes at most `capacity` bytes with the NUL. */
+/* Copies the message of the last call on `comm` that returned an error, on any thread, as snprintf
+ * does: it returns the full length, and writes at most `capacity` bytes with the NUL. A request's
+ * failure is in its own outcome. */
 CONVOKE_API size_t convoke_comm_last_error(const convoke_comm* comm, char* message,
                                            size_t capacity);
 
@@ -408,7 +411,8 @@ typedef struct convoke_envelope {
   { sizeof(convoke_envelope), 0, 0, 0, 0 }
 
 /* Receives a message of at most `count` elements; a longer one, or one of another type, is a
- * mismatch. `envelope` may be null. Like `buffer`, it must last until the operation ends. */
+ * mismatch. `envelope` may be null. Like `buffer`, it must last until the operation ends. A
+ * missed deadline fails the communicator, so give an open-ended receive CONVOKE_NO_TIMEOUT. */
 CONVOKE_API convoke_status convoke_recv(convoke_comm* comm, void* buffer, size_t count,
                                         convoke_dtype dtype, int source, int tag,
                                         convoke_envelope* envelope, const convoke_options* options);
@@ -421,8 +425,8 @@ CONVOKE_API convoke_status convoke_recv(convoke_comm* comm, void* buffer, size_t
 typedef convoke_status (*convoke_reduce_fn)(void* context, const void* left, const void* right,
                                             void* out, size_t count, convoke_dtype dtype);
 
-/* Makes an operator for this communicator, with no communication. Unless it commutes, ranks are
- * combined in ascending order. */
+/* Makes an operator for this communicator alone, with no communication. Unless it commutes, ranks
+ * are combined in ascending order. `context` must last until the calls made with it have ended. */
 CONVOKE_API convoke_status convoke_op_create(convoke_comm* comm, convoke_reduce_fn function,
                                              void* context, int commutes, convoke_op* op);
 
@@ -437,11 +441,12 @@ CONVOKE_API convoke_status convoke_op_destroy(convoke_comm* comm, convoke_op op)
 /* ---- Buffers -------------------------------------------------------------------------------- */
 
 /* Allocates zeroed, page-aligned host memory that suits the communicator's transports, with no
- * communication. Any call takes it, on any communicator. Zero bytes give null. */
+ * communication. Any call takes it, on any communicator, and it outlives this one. Zero bytes
+ * give null. */
 CONVOKE_API convoke_status convoke_buffer_allocate(convoke_comm* comm, size_t bytes, void** buffer);
 
-/* Frees a buffer, which may be null, through the communicator that allocated it. */
-CONVOKE_API convoke_status convoke_buffer_free(convoke_comm* comm, void* buffer);
+/* Frees a buffer, which may be null. */
+CONVOKE_API convoke_status convoke_buffer_free(void* buffer);
 
 /* ---- Seeing inside -------------------------------------------------------------------------- */
 

@@ -140,7 +140,7 @@ struct Blocks {
   std::span<const size_t> offsets = {};
 };
 
-// Memory from Communicator::allocate. It keeps its communicator alive.
+// Memory from Communicator::allocate. It may outlive its communicator.
 template <Element T>
 class Buffer {
  public:
@@ -153,11 +153,9 @@ class Buffer {
  private:
   friend class Communicator;
   struct Free {
-    void operator()(T* memory) const { convoke_buffer_free(comm.get(), memory); }
-    std::shared_ptr<convoke_comm> comm;
+    void operator()(T* memory) const { convoke_buffer_free(memory); }
   };
-  Buffer(std::shared_ptr<convoke_comm> comm, void* memory, size_t size)
-      : memory_(static_cast<T*>(memory), Free{std::move(comm)}), size_(size) {}
+  Buffer(void* memory, size_t size) : memory_(static_cast<T*>(memory)), size_(size) {}
 
   std::unique_ptr<T, Free> memory_;
   size_t size_;
@@ -523,7 +521,7 @@ class Communicator {
     }
     void* memory = nullptr;
     detail::check(convoke_buffer_allocate(handle(), count * sizeof(T), &memory));
-    return {handle_, memory, count};
+    return {memory, count};
   }
 
   convoke_peer_info peer_info(int rank) const {

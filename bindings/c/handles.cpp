@@ -26,18 +26,23 @@ void Cradle::abort() {
   if (const Communicator::Ptr communicator = share()) communicator->abort();
 }
 
-void Cradle::close() {
+bool Cradle::close() {
   stop_.request_stop();
   std::unique_lock lock(mutex_);
-  closed_ = true;
+  if (std::exchange(closed_, true)) return false;
+  ready_ = nullptr;
   const Communicator::Ptr communicator = std::move(communicator_);
   lock.unlock();
   if (communicator) communicator->close();
+  return true;
 }
 
 void refuse_handle(const convoke_comm* comm) {
   if (required(comm, "comm").is_inherited()) {
     refuse("the communicator was created before a fork, and belongs to the parent process");
+  }
+  if (!comm->creation || comm->creation->status() == CONVOKE_OK) {
+    refuse("the communicator is being destroyed");
   }
   if (const Error* error = comm->creation->error()) {
     throw Error(error->status, "the communicator's creation failed: " + error->message,

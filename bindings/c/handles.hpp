@@ -31,9 +31,9 @@ class Cradle {
 
   // These two also apply to a communicator that is delivered later.
   void abort();
-  void close();
+  bool close();  // false if it was closed already
 
-  const std::stop_source& stop() const { return stop_; }
+  std::stop_token stop() const { return stop_.get_token(); }
 
  private:
   std::atomic<Communicator*> ready_ = nullptr;

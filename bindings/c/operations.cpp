@@ -19,7 +19,8 @@ convoke_status message(convoke_comm* comm, const MessageArguments& arguments,
   return guarded(comm, options, [&] {
     Options parsed(options);
     if (const convoke_envelope* envelope = arguments.envelope) {
-      if (read_struct(envelope, 0, "envelope").struct_size < sizeof *envelope) {
+      constexpr size_t kFirstVersion = offsetof(convoke_envelope, count) + sizeof(size_t);
+      if (read_struct(envelope, 0, "envelope").struct_size < kFirstVersion) {
         refuse("the struct_size of envelope is too small; start from CONVOKE_ENVELOPE_INIT");
       }
     }

@@ -1,5 +1,6 @@
 // The C ABI: stores, operators and buffers.
 #include "handles.hpp"
+#include "memory/buffers.hpp"
 #include "rendezvous/stores/meeting.hpp"
 
 using namespace convoke;
@@ -48,10 +49,11 @@ convoke_status convoke_op_destroy(convoke_comm* comm, convoke_op op) {
 convoke_status convoke_buffer_allocate(convoke_comm* comm, size_t bytes, void** buffer) {
   return guarded(comm, [&] {
     required(buffer, "buffer") = nullptr;
-    *buffer = communicator_of(comm).buffers().allocate(bytes);
+    communicator_of(comm);
+    *buffer = allocate_buffer(bytes);
   });
 }
 
-convoke_status convoke_buffer_free(convoke_comm* comm, void* buffer) {
-  return guarded(comm, [&] { communicator_of(comm).buffers().free(buffer); });
+convoke_status convoke_buffer_free(void* buffer) {
+  return guarded(nullptr, [&] { free_buffer(buffer); });
 }

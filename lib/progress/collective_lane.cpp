@@ -20,7 +20,7 @@ bool CollectiveLane::advance() {
   if (task.algorithm != nullptr) {
     try {
       const bool moved = executor_.advance();
-      if (!executor_.finished()) return moved;
+      if (!executor_.finished()) return moved || halt_if_peer_has_gone(task);
     } catch (const ForeignMessage& message) {
       report(task, message);
       return true;
@@ -59,10 +59,24 @@ void CollectiveLane::report(const CollectiveTask& task, const ForeignMessage& me
   halt(std::move(symptom));
 }
 
-void CollectiveLane::list_waits(std::vector<Wait>& waits) const {
-  if (!running_ || tasks_.empty()) return;
-  executor_.for_each_awaited([&](int peer) { waits.push_back({tasks_.front(), peer}); });
-  for (const int peer : links_.backlog()) waits.push_back({tasks_.front(), peer});
+void CollectiveLane::for_each_awaited(auto visit) const {
+  executor_.for_each_awaited(visit);
+  for (const int peer : links_.backlog()) visit(peer);
+}
+
+// Follows an attempt that moved nothing, so all that a closed channel held has been taken.
+bool CollectiveLane::halt_if_peer_has_gone(const Task& task) {
+  std::optional<int> gone;
+  for_each_awaited([&](int peer) {
+    if (links_.channel(peer) != nullptr && links_.channel(peer)->closed()) gone = peer;
+  });
+  if (gone) halt({Symptom::Kind::closed, task.call, {*gone}});
+  return gone.has_value();
+}
+
+void CollectiveLane::list_waits(const Task& task, std::vector<int>& ranks) const {
+  if (running_ && &task == tasks_.front())
+    for_each_awaited([&](int peer) { ranks.push_back(peer); });
 }
 
 void CollectiveLane::list_senders(std::vector<int>& peers) const {

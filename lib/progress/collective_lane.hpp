@@ -37,11 +37,13 @@ class CollectiveLane final : public Lane {
  private:
   void admit(Task& task) override;
   bool advance() override;
-  void list_waits(std::vector<Wait>& waits) const override;
+  void list_waits(const Task& task, std::vector<int>& ranks) const override;
   void list_senders(std::vector<int>& peers) const override;
 
   void begin(CollectiveTask& task);
   void end(CollectiveTask& task);
+  void for_each_awaited(auto visit) const;
+  bool halt_if_peer_has_gone(const Task& task);
   void report(const CollectiveTask& task, const ForeignMessage& message);
 
   PlanCache plans_;

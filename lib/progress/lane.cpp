@@ -12,6 +12,8 @@ namespace {
 constexpr int kSpins = 2000;
 constexpr Duration kLongestYield = std::chrono::milliseconds(1);
 
+constexpr Duration kLongestFarewell = std::chrono::milliseconds(500);
+
 // Below this, waking the progress thread would cost more than the call.
 constexpr size_t kWorthAThread = size_t{32} * 1024;
 
@@ -52,6 +54,7 @@ Lane::Lane(const LaneSetup& setup, LaneId id, size_t largest_message)
     : setup_(setup),
       links_(setup.size, [this](int peer) { setup_.owner.connect(id_, peer); }),
       id_(id),
+      listens_(id == LaneId::messages),
       shape_{setup.rank, setup.size, largest_message},
       progress_thread_([this] { drive_in_background(); }, [this] { return shared_from_this(); }) {}
 
@@ -72,7 +75,6 @@ std::shared_ptr<Request> Lane::start(std::unique_ptr<Task> task, size_t bytes) {
   enqueue(*task.release());
   caller.urgent = bytes >= kWorthAThread;
   if (!caller.urgent) step();
-  notify(caller.lock);
   return request;
 }
 
@@ -82,11 +84,13 @@ void Lane::wait(const Request& request, Duration longest) {
 
 void Lane::close(const Error& cause) {
   Lock lock(mutex_);
+  const bool healthy = !failure_ && !closed_ && tasks_.empty();
   closed_ = true;
   failure_ = {failure_ ? failure_->error : cause};
   apply_failure();
   wake_sleeper();
   sleeper_left_.wait(lock, [this] { return !has_sleeper_; });
+  if (healthy) let_sends_leave();
   links_.detach_all();
   transports_ = {};
   notify(lock);
@@ -97,6 +101,16 @@ void Lane::close(const Error& cause) {
   news_.clear();
 }
 
+// The kernel would go on sending without this process, but perhaps not without its container.
+void Lane::let_sends_leave() {
+  const Time limit = from_now(kLongestFarewell);
+  for (const int peer : links_.attached()) {
+    while (!links_.channel(peer)->wind_down() && Clock::now() < limit) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  }
+}
+
 void Lane::post(News news) {
   const bool connected = std::holds_alternative<Connected>(news);
   {
@@ -105,15 +119,20 @@ void Lane::post(News news) {
     has_news_ = true;
   }
   doorbell_.ring();
-  if (connected && listens()) progress_thread_.run_soon();
+  if (connected && listens_) progress_thread_.run_soon();
 }
 
 void Lane::enqueue(Task& task) {
-  if (has_news_.load(std::memory_order_relaxed)) read_news();
   if (setup_.trace) task.began = Clock::now();
   tasks_.push_back(task);
+  next_deadline_ = {};
   admit(task);
-  if (failure_) apply_failure();
+  try {
+    if (has_news_.load(std::memory_order_relaxed)) read_news();
+    if (failure_) apply_failure();
+  } catch (...) {
+    fail_locally();
+  }
   wake_sleeper();
 }
 
@@ -139,7 +158,7 @@ template <class Done>
 void Lane::drive(Lock& lock, int spins, Time until, Done done) {
   int spins_left = spins;
   while (!done()) {
-    if (step()) {
+    if (step() || !notifications_.empty()) {
       spins_left = spins;
     } else if (spins_left > 0) {
       --spins_left;
@@ -157,25 +176,27 @@ void Lane::drive(Lock& lock, int spins, Time until, Done done) {
 void Lane::drive_in_background() {
   if (callers_.load() > 0) return;  // the last one to leave hands over again
   Lock lock(mutex_);
-  drive(lock, 0, kNever,
-        [this] { return callers_ > 0 || closed_ || (tasks_.empty() && (!listens() || failure_)); });
+  drive(lock, 0, kNever, [this] { return callers_ > 0 || !has_work(); });
 }
 
-void Lane::hand_over(bool urgent) {
-  if (closed_ || (tasks_.empty() && (!listens() || failure_ || links_.attached().empty()))) return;
-  try {
-    urgent ? progress_thread_.run_now() : progress_thread_.run_soon();
-  } catch (...) {
-    fail_locally();
-  }
+bool Lane::has_work() const {
+  if (!tasks_.empty() || !notifications_.empty()) return true;
+  return listens_ && !failure_ && (has_news_ || !links_.attached().empty());
+}
+
+void Lane::hand_over(bool urgent) try {
+  if (has_work()) urgent ? progress_thread_.run_now() : progress_thread_.run_soon();
+} catch (...) {
+  fail_locally();
 }
 
 // True if anything moved.
 bool Lane::step() {
   bool moved = has_news_.load(std::memory_order_relaxed);
-  if (moved) read_news();
   try {
+    if (moved) read_news();
     if (!halted_ && advance()) moved = true;
+    if (moved && ++steps_ % kStepsBetweenClockReads == 0) check_deadlines(Clock::now());
   } catch (...) {
     fail_locally();
     moved = true;
@@ -183,7 +204,6 @@ bool Lane::step() {
   if (!moved) return false;
   if (stalled_) end_stall();
   wake_sleeper();
-  if (!tasks_.empty() && ++steps_ % kStepsBetweenClockReads == 0) check_deadlines(Clock::now());
   return true;
 }
 
@@ -219,7 +239,7 @@ void Lane::attach(Connected connected) try {
 }
 
 // Follows a step that moved nothing. True if something has moved since.
-[[gnu::noinline]] bool Lane::pause(Lock& lock, Time until) {
+[[gnu::noinline]] bool Lane::pause(Lock& lock, Time until) try {
   const Time now = Clock::now();
   if (!stalled_) begin_stall(now);
   if (!tasks_.empty() && now - stall_.since < kLongestYield) {
@@ -236,6 +256,9 @@ void Lane::attach(Connected connected) try {
   if (!has_sleeper_) return sleep(lock, until);
   sleeper_left_.wait_until(lock, until);
   return false;
+} catch (...) {
+  fail_locally();
+  return true;
 }
 
 bool Lane::sleep(Lock& lock, Time until) {
@@ -271,11 +294,7 @@ bool Lane::sleep(Lock& lock, Time until) {
   }
 
   if (handles.back().revents != 0) doorbell_.reset();
-  try {
-    for (size_t i = 0; i < armed.size(); ++i) armed[i]->disarm(handles[i].revents);
-  } catch (...) {
-    fail_locally();
-  }
+  for (size_t i = 0; i < armed.size(); ++i) armed[i]->disarm(handles[i].revents);
   return moved;
 }
 

@@ -81,28 +81,19 @@ class Lane : public std::enable_shared_from_this<Lane> {
  protected:
   Lane(const LaneSetup& setup, LaneId id, size_t largest_message);
 
-  // A task, and a rank that it cannot go on without.
-  struct Wait {
-    const Task* task;
-    int rank;
-  };
-
   // Gives a new task its sequence number, if the lane has them.
   virtual void admit(Task& task) = 0;
 
   // Does a bounded amount of work, without blocking. True if anything moved.
   virtual bool advance() = 0;
 
-  // What stopped the last `advance`.
-  virtual void list_waits(std::vector<Wait>& waits) const = 0;
+  // Adds the ranks that the last `advance` left the task waiting for.
+  virtual void list_waits(const Task& task, std::vector<int>& ranks) const = 0;
 
   // The peers whose next message would let `advance` move.
   virtual void list_senders(std::vector<int>& peers) const = 0;
 
-  // Whether the lane reads messages while it has no task.
-  virtual bool listens() const { return false; }
   virtual void on_departure(Departed /*departed*/) {}
-  virtual bool has_gone(int rank) const;
 
   void finish(Task& task, std::optional<Error> error = std::nullopt);
 
@@ -121,7 +112,7 @@ class Lane : public std::enable_shared_from_this<Lane> {
   struct Stall {
     Time since;
     Time next_report;
-    std::vector<Wait> waits;
+    std::vector<int> ranks;
     bool published = false;
   };
 
@@ -130,6 +121,8 @@ class Lane : public std::enable_shared_from_this<Lane> {
   template <class Done>
   void drive(Lock& lock, int spins, Time until, Done done);
   void drive_in_background();
+  bool has_work() const;
+  void let_sends_leave();
   void hand_over(bool urgent);
   bool step();
   void read_news();
@@ -146,11 +139,12 @@ class Lane : public std::enable_shared_from_this<Lane> {
   Time check_deadlines(Time now);
   Time check_stall(Time now);
   Symptom symptom_of(Symptom::Kind kind, const Task& task) const;
-  void fail_locally();
+  void fail_locally() noexcept;
   void apply_failure();
   void fail_task(Task& task);
 
   const LaneId id_;
+  const bool listens_;  // it reads messages even while it has no task
   const LaneShape shape_;
   std::array<std::unique_ptr<Transport>, kTransportNames.size()> transports_;
 
@@ -171,6 +165,7 @@ class Lane : public std::enable_shared_from_this<Lane> {
   bool halted_ = false;
   std::optional<Symptom> symptom_;  // why it halted, while it waits for the diagnosis
   Time diagnosis_due_;
+  Time next_deadline_;  // no task's is earlier
   std::optional<Failure> failure_;
 
   mutable std::mutex news_mutex_;

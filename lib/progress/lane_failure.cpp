@@ -17,6 +17,14 @@ constexpr Duration kGrace = 50ms;
 
 constexpr Duration kLongestWaitForDiagnosis = Job::kLongestDiagnosis + 2s;
 
+// Looking at the oldest few keeps a stall cheap when thousands of requests are pending.
+constexpr int kTasksInStall = 256;
+
+void sort_without_repeats(std::vector<int>& ranks) {
+  std::sort(ranks.begin(), ranks.end());
+  ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
+}
+
 // The last resort, for when the control thread does not answer.
 Error without_diagnosis(const Symptom& symptom) {
   const std::string ranks = symptom.ranks.empty() ? "every rank" : name_ranks(symptom.ranks);
@@ -37,29 +45,22 @@ std::vector<int> Lane::waiting_for() const {
   return waiting_for_;
 }
 
-bool Lane::has_gone(int rank) const {
-  return links_.channel(rank) != nullptr && links_.channel(rank)->closed();
-}
-
 void Lane::begin_stall(Time now) {
   stalled_ = true;
   stall_.since = now;
   stall_.next_report = now + kSlow;
-  stall_.waits.clear();
-  if (halted_) return;
-  list_waits(stall_.waits);
-  // One wait for each rank is enough: that of its oldest task.
-  std::stable_sort(stall_.waits.begin(), stall_.waits.end(),
-                   [](Wait a, Wait b) { return a.rank < b.rank; });
-  const auto same_rank = [](Wait a, Wait b) { return a.rank == b.rank; };
-  stall_.waits.erase(std::unique(stall_.waits.begin(), stall_.waits.end(), same_rank),
-                     stall_.waits.end());
+  stall_.ranks.clear();
+  const Task* task = halted_ ? nullptr : tasks_.front();
+  for (int n = 0; task != nullptr && n < kTasksInStall; ++n, task = task->next) {
+    list_waits(*task, stall_.ranks);
+  }
+  sort_without_repeats(stall_.ranks);
 }
 
 void Lane::end_stall() {
   stalled_ = false;
   const auto waited = std::chrono::nanoseconds(Clock::now() - stall_.since).count();
-  for (const Wait& wait : stall_.waits) links_.traffic(wait.rank).wait_nanoseconds.add(waited);
+  for (const int rank : stall_.ranks) links_.traffic(rank).wait_nanoseconds.add(waited);
   if (!halted_ && std::exchange(stall_.published, false)) {
     const std::lock_guard lock(news_mutex_);
     waiting_for_.clear();
@@ -82,13 +83,7 @@ Time Lane::check_stall(Time now) {
   if (tasks_.empty()) return kNever;
   if (!std::exchange(stall_.published, true)) {
     const std::lock_guard lock(news_mutex_);
-    for (const Wait& wait : stall_.waits) waiting_for_.push_back(wait.rank);
-  }
-
-  for (const Wait& wait : stall_.waits) {
-    if (!has_gone(wait.rank)) continue;
-    halt({Symptom::Kind::closed, wait.task->call, {wait.rank}});
-    return now;
+    waiting_for_ = stall_.ranks;
   }
 
   if (failure_) {
@@ -104,7 +99,8 @@ Time Lane::check_stall(Time now) {
 
 // Returns the next deadline.
 Time Lane::check_deadlines(Time now) {
-  Time next = kNever;
+  if (now < next_deadline_) return next_deadline_;
+  next_deadline_ = kNever;
   for (Task* task = tasks_.front(); task != nullptr && !halted_; task = task->next) {
     if (task->started == Time{}) task->started = now;
     const Time deadline = after(task->started, task->timeout);
@@ -113,20 +109,15 @@ Time Lane::check_deadlines(Time now) {
       halt(symptom_of(Symptom::Kind::deadline, task->call.sequence != 0 ? *tasks_.front() : *task));
       break;
     }
-    next = std::min(next, deadline);
+    next_deadline_ = std::min(next_deadline_, deadline);
   }
-  return next;
+  return next_deadline_;
 }
 
 Symptom Lane::symptom_of(Symptom::Kind kind, const Task& task) const {
-  std::vector<Wait> waits;
-  list_waits(waits);
   Symptom symptom{kind, task.call};
-  for (const Wait& wait : waits) {
-    if (wait.task == &task) symptom.ranks.push_back(wait.rank);
-  }
-  std::sort(symptom.ranks.begin(), symptom.ranks.end());
-  symptom.ranks.erase(std::unique(symptom.ranks.begin(), symptom.ranks.end()), symptom.ranks.end());
+  list_waits(task, symptom.ranks);
+  sort_without_repeats(symptom.ranks);
   return symptom;
 }
 
@@ -139,7 +130,7 @@ void Lane::halt(Symptom symptom) {
 }
 
 // The exception being handled is this rank's own fault, or names the ranks whose fault it is.
-void Lane::fail_locally() {
+void Lane::fail_locally() noexcept try {
   halted_ = true;
   if (failure_) return apply_failure();
   Error cause = current_error();
@@ -148,6 +139,11 @@ void Lane::fail_locally() {
     cause.ranks_at_fault = {setup_.rank};
   }
   setup_.owner.announce(std::move(cause));
+} catch (...) {
+  // There is no memory for a message. This one is short enough to need none.
+  const Error cause(CONVOKE_ERROR_SYSTEM, "out of memory");
+  failure_ = {cause};
+  while (!tasks_.empty()) finish(*tasks_.front(), cause);
 }
 
 // Collectives that came before the failure go on, since other ranks have finished them.

@@ -49,6 +49,7 @@ void MessageLane::admit(Task& task) {
 
 bool MessageLane::advance() {
   bool moved = !admitted_.empty();
+  if (moved && (!departed_.empty() || !drained_.empty())) losses_unchecked_ = true;
   for (; !admitted_.empty(); admitted_.pop_front()) {
     MessageTask& task = *admitted_.front();
     if (task.peer != CONVOKE_ANY_SOURCE && task.peer != setup_.rank) links_.need(task.peer);
@@ -56,8 +57,23 @@ bool MessageLane::advance() {
   }
   // A send that can end now does not wait for every channel to be polled.
   if (finish_sends()) return true;
-  for (const int rank : links_.attached()) moved = read_frame(rank, *links_.channel(rank)) || moved;
-  return finish_sends() || moved;
+  for (const int rank : links_.attached()) moved = poll(rank) || moved;
+  moved = finish_sends() || moved;
+  return (std::exchange(losses_unchecked_, false) && halt_if_peer_has_gone()) || moved;
+}
+
+bool MessageLane::poll(int rank) {
+  if (drained_.contains(rank)) return false;
+  Channel& channel = *links_.channel(rank);
+  // A lane that other peers keep busy never sleeps, which is how some channels learn of their end.
+  if (departed_.contains(rank)) channel.look_for_close();
+  const bool was_closed = channel.closed();
+  if (read_frame(rank, channel)) return true;
+  if (was_closed) {
+    drained_.insert(rank);
+    losses_unchecked_ = true;
+  }
+  return channel.closed();
 }
 
 void MessageLane::begin_send(MessageTask& task) {
@@ -258,29 +274,41 @@ void MessageLane::deliver(Arrival& arrival, const std::byte* data) {
   finish(receive);
 }
 
-void MessageLane::on_departure(Departed departed) { departed_[departed.rank] = departed.orderly; }
+void MessageLane::on_departure(Departed departed) {
+  departed_[departed.rank] = departed.orderly;
+  losses_unchecked_ = true;
+}
 
 // Without a connection, nothing that the rank sent can still be on its way.
 bool MessageLane::has_gone(int rank) const {
-  return links_.channel(rank) != nullptr ? Lane::has_gone(rank) : departed_.contains(rank);
+  return links_.channel(rank) != nullptr ? drained_.contains(rank) : departed_.contains(rank);
 }
 
 // A receive from any source needs a rank that died, which may have been the sender. It needs those
 // that left in good order only when no other remains.
-void MessageLane::list_waits(std::vector<Wait>& waits) const {
-  const bool all_left = std::ssize(departed_) == setup_.size - 1;
+std::optional<int> MessageLane::missing_rank(const MessageTask& task) const {
+  if (task.peer != CONVOKE_ANY_SOURCE)
+    return has_gone(task.peer) ? std::optional(task.peer) : std::nullopt;
+  int gone = 0;
+  for (const auto& [rank, orderly] : departed_) {
+    if (has_gone(rank) && (!orderly || ++gone == setup_.size - 1)) return rank;
+  }
+  return std::nullopt;
+}
+
+bool MessageLane::halt_if_peer_has_gone() {
   for (const Task* task = tasks_.front(); task != nullptr; task = task->next) {
-    const int peer = static_cast<const MessageTask*>(task)->peer;
-    if (peer != CONVOKE_ANY_SOURCE) {
-      waits.push_back({task, peer});
-      continue;
-    }
-    const bool drained = std::all_of(departed_.begin(), departed_.end(),
-                                     [this](const auto& entry) { return has_gone(entry.first); });
-    for (const auto& [rank, orderly] : departed_) {
-      if (!orderly || (all_left && drained)) waits.push_back({task, rank});
+    if (const std::optional<int> rank = missing_rank(static_cast<const MessageTask&>(*task))) {
+      halt({Symptom::Kind::closed, task->call, {*rank}});
+      return true;
     }
   }
+  return false;
+}
+
+void MessageLane::list_waits(const Task& task, std::vector<int>& ranks) const {
+  const int peer = static_cast<const MessageTask&>(task).peer;
+  if (peer != CONVOKE_ANY_SOURCE) ranks.push_back(peer);
 }
 
 void MessageLane::list_senders(std::vector<int>& peers) const {

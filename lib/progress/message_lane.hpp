@@ -9,6 +9,7 @@
 #include <deque>
 #include <list>
 #include <map>
+#include <set>
 #include <unordered_map>
 
 #include "progress/lane.hpp"
@@ -66,11 +67,9 @@ class MessageLane final : public Lane {
 
   void admit(Task& task) override;
   bool advance() override;
-  void list_waits(std::vector<Wait>& waits) const override;
+  void list_waits(const Task& task, std::vector<int>& ranks) const override;
   void list_senders(std::vector<int>& peers) const override;
-  bool listens() const override { return true; }
   void on_departure(Departed departed) override;
-  bool has_gone(int rank) const override;
 
   void begin_send(MessageTask& task);
   void begin_receive(MessageTask& task);
@@ -78,6 +77,7 @@ class MessageLane final : public Lane {
   void send_data(int rank, uint32_t offer);
   bool finish_sends();
 
+  bool poll(int rank);
   bool read_frame(int rank, Channel& channel);
   bool read_data(int rank, Channel& channel, size_t size);
   void arrive(const ArrivalPtr& arrival, const std::byte* data);
@@ -85,11 +85,17 @@ class MessageLane final : public Lane {
   void accept(const ArrivalPtr& arrival);
   void deliver(Arrival& arrival, const std::byte* data);
 
+  bool has_gone(int rank) const;
+  std::optional<int> missing_rank(const MessageTask& task) const;
+  bool halt_if_peer_has_gone();
+
   std::map<int, Peer> peers_;
   std::deque<MessageTask*> admitted_;
   std::list<MessageTask*> unmatched_receives_;
   std::list<ArrivalPtr> unmatched_arrivals_;
   std::map<int, bool> departed_;  // whether in good order
+  std::set<int> drained_;         // their channels have closed, and hold nothing more
+  bool losses_unchecked_ = false;
   Counter sends_made_;
   Counter receives_made_;
 };

@@ -1,8 +1,15 @@
 #include "progress/request.hpp"
 
+#include "base/log.hpp"
 #include "progress/lane.hpp"
 
 namespace convoke {
+
+void Notification::run() const noexcept try {
+  if (callback != nullptr) callback(context, status);
+} catch (...) {
+  log(CONVOKE_LOG_WARNING, "a completion callback threw an exception, which was dropped");
+}
 
 convoke_status Request::wait(Duration longest) {
   if (status() != CONVOKE_PENDING) return status();

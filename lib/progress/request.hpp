@@ -15,9 +15,7 @@ class Lane;
 
 // A completion callback that is due. It must be run with no lock held.
 struct Notification {
-  void run() const {
-    if (callback != nullptr) callback(context, status);
-  }
+  void run() const noexcept;
 
   convoke_completion_fn callback = nullptr;
   void* context = nullptr;

@@ -58,6 +58,12 @@ class Channel {
   // The peer has gone. What it sent before can still be taken.
   virtual bool closed() const = 0;
 
+  // Brings `closed` up to date, in a channel that otherwise learns of it only by sleeping.
+  virtual void look_for_close() {}
+
+  // Prepares for this end to be dropped. False while sent messages have not left this host.
+  virtual bool wind_down() { return true; }
+
   // Gives a handle to sleep on. Anything that happens within kArmingDelay of this call may fail to
   // make the handle ready, so look again before sleeping, and once more after that delay.
   virtual pollfd arm(Interest interest) = 0;

@@ -97,10 +97,15 @@ TEST_CASE("allocated buffers are zeroed and aligned, and serve any communicator"
     CHECK((Bytes(buffer, buffer + kLargeBytes) == Bytes(kLargeBytes, 3 * (1 + 2 + 3))));
   }
 
-  // The other two go with their communicators.
-  check_invalid(convoke_buffer_free(others[0], buffers[0]), "buffer");
-  ok(convoke_buffer_free(owners[0], buffers[0]));
-  check_invalid(convoke_buffer_free(owners[0], buffers[0]), "buffer");
+  for (uint8_t* buffer : buffers) ok(convoke_buffer_free(buffer));
+  check_invalid(convoke_buffer_free(buffers[0]), "buffer");
+}
+
+TEST_CASE("a buffer outlives its communicator") {
+  void* buffer = nullptr;
+  ok(convoke_buffer_allocate(Ranks(1)[0], 100, &buffer));
+  CHECK(static_cast<uint8_t*>(buffer)[99] == 0);
+  ok(convoke_buffer_free(buffer));
 }
 
 TEST_CASE("an empty buffer is null, and an impossible one is an error") {
@@ -108,7 +113,7 @@ TEST_CASE("an empty buffer is null, and an impossible one is an error") {
   void* buffer = &alone;
   ok(convoke_buffer_allocate(alone[0], 0, &buffer));
   CHECK(buffer == nullptr);
-  ok(convoke_buffer_free(alone[0], nullptr));
+  ok(convoke_buffer_free(nullptr));
   for (const size_t bytes : {SIZE_MAX, SIZE_MAX / 4}) {
     CHECK(convoke_buffer_allocate(alone[0], bytes, &buffer) != CONVOKE_OK);
     CHECK(buffer == nullptr);

@@ -247,7 +247,7 @@ TEST_CASE_METHOD(Pair, "groups are split, chosen, grown and shrunk") {
   CHECK(comms[1].size() == 2);
 }
 
-TEST_CASE("a buffer keeps its communicator alive") {
+TEST_CASE("a buffer outlives its communicator") {
   Buffer<float> buffer = Communicator::create({.rank = 0, .size = 1}).allocate<float>(1000);
   buffer[999] = 2;
   Communicator alone = Communicator::create({.rank = 0, .size = 1});

@@ -77,6 +77,8 @@ class ShmChannel final : public Channel {
 
   bool closed() const override { return closed_; }
 
+  void look_for_close() override { read_socket(); }
+
   pollfd arm(Interest /*interest*/) override {
     sleeps_ += 2;
     out_.sleep.store(sleeps_, std::memory_order_seq_cst);

@@ -1,6 +1,8 @@
 // TCP. On the wire, a message is its Header and then its payload.
 #include "transports/tcp/tcp.hpp"
 
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
@@ -60,6 +62,19 @@ class TcpChannel final : public Channel {
   }
 
   bool closed() const override { return closed_; }
+
+  // Closing a socket that has unread bytes resets it, which drops what it has still to send.
+  bool wind_down() override {
+    int unread = 0;
+    ::ioctl(socket_.get(), SIOCINQ, &unread);
+    for (; unread > 0; unread -= static_cast<int>(ahead_.size())) {
+      ::recv(socket_.get(), ahead_.data(), ahead_.size(), MSG_DONTWAIT);
+    }
+    pollfd broken = {socket_.get(), 0, 0};
+    int unsent = 0;
+    return ::ioctl(socket_.get(), SIOCOUTQNSD, &unsent) != 0 || unsent == 0 ||
+           ::poll(&broken, 1, 0) > 0;
+  }
 
   pollfd arm(Interest interest) override {
     const int events = (interest.reading ? POLLIN : 0) | (interest.writing ? POLLOUT : 0);
