@@ -3,8 +3,7 @@
 #include <stdexcept>
 #include <thread>
 
-#include "abi/ranks.hpp"
-#include "abi/support.hpp"
+#include "support.hpp"
 
 namespace convoke::test {
 namespace {
