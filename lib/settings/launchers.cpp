@@ -234,7 +234,7 @@ std::shared_ptr<const StoreAddress> implied_store(const Environment& environment
 }  // namespace
 
 void place_in_job(const Environment& environment, std::optional<int> rank, std::optional<int> size,
-                  JoinOptions& join) {
+                  std::optional<int> local_size, JoinOptions& join) {
   std::optional<Launcher> launcher = find_launcher(environment);
   std::string_view rank_source = "CONVOKE_RANK";
   std::string_view size_source = "CONVOKE_SIZE";
@@ -269,7 +269,8 @@ void place_in_job(const Environment& environment, std::optional<int> rank, std::
     if (join.size > 1) throw;  // a group of one is not stopped by another program's variables
   }
   if (!join.store && join.size > 1) refuse_without_store(environment, join.size);
-  join.local = (launcher && launcher->one_host) || !join.store || join.store->implies_one_host();
+  const bool one_host = local_size ? *local_size == join.size : launcher && launcher->one_host;
+  join.local = one_host || !join.store || join.store->implies_one_host();
 }
 
 }  // namespace convoke

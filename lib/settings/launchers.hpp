@@ -11,6 +11,6 @@ namespace convoke {
 // Sets the rank, the size and `local`, and the store unless `join` has one. The launcher supplies
 // only what was not given. Throws an Error that names a missing or malformed variable.
 void place_in_job(const Environment& environment, std::optional<int> rank, std::optional<int> size,
-                  JoinOptions& join);
+                  std::optional<int> local_size, JoinOptions& join);
 
 }  // namespace convoke

@@ -125,7 +125,7 @@ Settings load_settings(const Overrides& overrides, const Environment& environmen
   // The warnings come before the launcher's errors, which a misspelt name may well explain.
   if (draft.log_level) set_stderr_log_level(*draft.log_level);
   warn_of_unknown_variables(environment);
-  place_in_job(environment, draft.rank, draft.size, draft.join);
+  place_in_job(environment, draft.rank, draft.size, draft.local_size, draft.join);
   return static_cast<Settings&&>(draft);
 }
 

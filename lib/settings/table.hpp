@@ -14,6 +14,7 @@ namespace convoke {
 struct SettingsDraft : Settings {
   std::optional<int> rank;
   std::optional<int> size;
+  std::optional<int> local_size;
 };
 
 struct Setting {

@@ -97,6 +97,14 @@ TEST_CASE("only a literal loopback store makes a job local") {
   CHECK(!load(pair + "tcp://localhost:1").join.local);
 }
 
+TEST_CASE("a local size that is the size makes a job local on any store") {
+  const std::string job = "CONVOKE_RANK=1 CONVOKE_SIZE=2 CONVOKE_STORE=file:///s ";
+  CHECK(placement(job + "CONVOKE_LOCAL_SIZE=2") == "1 of 2 at file:///s, local");
+  CHECK(placement(job + "CONVOKE_LOCAL_SIZE=1") == "1 of 2 at file:///s");
+  CHECK(placement(job + "CONVOKE_LOCAL_SIZE=1 RANK=1 WORLD_SIZE=2 LOCAL_WORLD_SIZE=2") ==
+        "1 of 2 at file:///s");
+}
+
 TEST_CASE("a group of one keeps the store that it was given") {
   CHECK(placement(kStore) == "0 of 1 at file:///s");
   CHECK(placement("MASTER_ADDR=head MASTER_PORT=80") == "0 of 1 at tcp://head:80");

@@ -31,7 +31,8 @@ void check(const RunOptions& options) {
 }
 
 Variables job_variables(const RunOptions& options) {
-  Variables variables{{"CONVOKE_SIZE", std::to_string(options.ranks * options.hosts)}};
+  Variables variables{{"CONVOKE_SIZE", std::to_string(options.ranks * options.hosts)},
+                      {"CONVOKE_LOCAL_SIZE", std::to_string(options.ranks)}};
   if (!options.store.empty()) variables.emplace_back("CONVOKE_STORE", options.store);
   if (options.hosts > 1) return variables;
 
