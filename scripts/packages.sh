@@ -4,7 +4,9 @@
 build_packages=(g++ cmake ninja-build ccache pkg-config libasio-dev libhwy-dev libfmt-dev
   libssl-dev libhiredis-dev libcli11-dev nlohmann-json3-dev)
 test_packages=(catch2 redis-server iproute2 nftables python3 libseccomp-dev binutils util-linux)
-full_test_packages=()
+full_test_packages=(openmpi-bin mpich)
+# Installing these would add users and start services, so the tests only unpack them.
+slurm_packages=(slurmctld slurmd slurm-client slurm-wlm-basic-plugins)
 lint_packages=(git clang-format clang-tidy shellcheck python3 python3-venv)
 compare_packages=(git python3 util-linux libgloo-dev)
 
@@ -37,4 +39,16 @@ install_packages() {
   as_root apt-get update -qq >&2 || say "Going on with the package lists that are here"
   as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
+}
+
+# unpack_packages FOLDER PACKAGE...: puts their files there, without installing them.
+unpack_packages() {
+  local folder=$1 archive
+  [[ ! -e $folder/unpacked ]] || return 0
+  say "Unpacking ${*:2} into $folder"
+  mkdir -p "$folder"
+  (cd "$folder" && apt-get download -qq "${@:2}") >&2
+  for archive in "$folder"/*.deb; do dpkg-deb --extract "$archive" "$folder"; done
+  rm "$folder"/*.deb
+  touch "$folder/unpacked"
 }

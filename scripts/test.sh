@@ -18,6 +18,14 @@ done
 # Whatever the tests labelled `all` need is set up here, or listed in full_test_packages.
 prepare_full_tests() {
   install_packages "${full_test_packages[@]}"
+  unpack_packages "$cache/slurm" "${slurm_packages[@]}"
+  # conda-forge's torchrun is much newer than Debian's, and quicker to install.
+  if ! command -v micromamba >/dev/null; then
+    install_packages python3-torch
+  elif [[ ! -x $cache/torch/bin/torchrun ]]; then
+    say "Installing PyTorch into $cache/torch"
+    micromamba create -q -y -p "$cache/torch" -c conda-forge pytorch-cpu 'libblas=*=*openblas' >&2
+  fi
 }
 
 # test_preset PRESET LABELS_LEFT_OUT
