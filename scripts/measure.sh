@@ -18,7 +18,9 @@ configure release -DBUILD_TESTING=ON
 cmake --build build/release --target "${programs[@]}" >&2
 
 for program in "${programs[@]}"; do
-  export "PROGRAM_$program=$(find "$PWD/build/release" -type f -name "$program" -print -quit)"
+  path=$(find "$PWD/build/release" -type f -name "$program" -print -quit)
+  if [[ $program == convoke_tool ]]; then path=$PWD/build/release/bin/convoke; fi
+  export "PROGRAM_$program=$path"
 done
 export PYTHONPATH=$PWD/tests/cluster:$PWD/tools PYTHONDONTWRITEBYTECODE=1
 exec python3 "$benchmark" "${@:2}"

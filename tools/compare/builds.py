@@ -49,15 +49,18 @@ def compile_object(source: str, name: str, *flags: str) -> Path:
 
 
 @cache
-def build_loop(name: str, source: str, library: str, include: Path, lib: Path | None) -> Path:
-    objects = compile_object("loop.cpp", "loop"), compile_object(source, name, f"-I{include}")
+def build_loop(
+    name: str, source: str, library: str, include: Path, lib: Path | None, main: str = "loop"
+) -> Path:
+    target = OUTPUT / (name if main == "loop" else f"{name}-{main}")
+    objects = compile_object(f"{main}.cpp", main), compile_object(source, name, f"-I{include}")
     search = (f"-L{lib}", f"-Wl,-rpath,{lib}") if lib else ()
-    execute("c++", *objects, *search, f"-l{library}", "-pthread", "-o", OUTPUT / name)
-    return OUTPUT / name
+    execute("c++", *objects, *search, f"-l{library}", "-pthread", "-o", target)
+    return target
 
 
-def convoke_loop(name: str, lib: Path) -> Path:
-    return build_loop(name, "convoke.cpp", "convoke", ROOT / "bindings" / "c", lib)
+def convoke_loop(name: str, lib: Path, main: str = "loop") -> Path:
+    return build_loop(name, "convoke.cpp", "convoke", ROOT / "bindings" / "c", lib, main)
 
 
 def mpi_loop(name: str) -> Path:
@@ -65,8 +68,8 @@ def mpi_loop(name: str) -> Path:
     return build_loop(name, "mpi.cpp", "mpi", prefix / "include", prefix / "lib")
 
 
-def gloo_loop() -> Path:
-    return build_loop("gloo", "gloo.cpp", "gloo", SOURCES, None)
+def gloo_loop(main: str = "loop") -> Path:
+    return build_loop("gloo", "gloo.cpp", "gloo", SOURCES, None, main)
 
 
 @cache
