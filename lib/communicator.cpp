@@ -42,7 +42,12 @@ class Communicator::Observer final : public GroupObserver {
 
   void on_departure(int rank, bool orderly) override {
     const std::lock_guard lock(mutex_);
-    if (communicator_ != nullptr) communicator_->messages_->post(Lane::Departed{rank, orderly});
+    if (communicator_ == nullptr) return;
+    communicator_->messages_->post(Lane::Departed{rank, orderly});
+    communicator_->trouble_.report(
+        {CONVOKE_ERROR_PEER_LOST,
+         communicator_->name(rank) + (orderly ? " has left the communicator" : " has died"),
+         {rank}});
   }
 
   void on_failure(const Failure& failure) override {
@@ -114,9 +119,9 @@ void Communicator::fail_lanes(const Failure& failure) {
     if (failure_) return;
     failure_ = failure.error;
   }
-  failed_.request_stop();
   log_failure(failure.error);
   for (Lane* lane : lanes()) lane->post(failure);
+  trouble_.report(failure.error);
 }
 
 void Communicator::log_failure(const Error& cause) const {

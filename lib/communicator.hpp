@@ -17,6 +17,7 @@
 #include "progress/message_lane.hpp"
 #include "rendezvous/job.hpp"
 #include "settings/settings.hpp"
+#include "trouble.hpp"
 
 namespace convoke {
 
@@ -112,6 +113,8 @@ class Communicator final : private LaneOwner {
 
   static Ptr join(const Settings& settings, Duration timeout, std::shared_ptr<Trace> trace,
                   const std::stop_token& stop);
+  Ptr join_together(const Communicator& parent, const Settings& settings, Duration timeout);
+  GroupId next_id_like(GroupId id);
   Ptr make_child(GroupId id, std::span<const int> ranks) const;
   Ptr shrink(const std::vector<int>& exclude, Time deadline, const std::stop_token& stop);
 
@@ -127,10 +130,11 @@ class Communicator final : private LaneOwner {
   std::shared_ptr<MessageLane> messages_;
   std::shared_ptr<Observer> observer_;
 
+  Trouble trouble_;  // its failure, or a rank's departure: either dooms a grow
+
   mutable std::mutex mutex_;
   std::optional<Error> failure_;
   std::map<GroupId, uint64_t> subgroups_made_;
-  std::stop_source failed_;      // stops a grow
   std::stop_source next_abort_;  // stops a shrink, which may follow an abort
 };
 

@@ -107,11 +107,12 @@ Communicator::Ptr Communicator::subgroup(std::span<const int> ranks, uint64_t ta
   }
   if (!listed[rank_]) refuse("only members make a subgroup, and the caller ({}) is not one", rank_);
   check_usable();
-  {
-    const std::lock_guard lock(mutex_);
-    id = mix(id, subgroups_made_[id]++);
-  }
-  return make_child(id, ranks);
+  return make_child(next_id_like(id), ranks);
+}
+
+GroupId Communicator::next_id_like(GroupId id) {
+  const std::lock_guard lock(mutex_);
+  return mix(id, subgroups_made_[id]++);
 }
 
 Communicator::Maker Communicator::prepare_shrink(std::span<const int> exclude,
@@ -159,14 +160,37 @@ Communicator::Maker Communicator::prepare_grow(int new_size,
   settings.join.size = new_size;
   if (store) settings.join.store = std::move(store);
   if (!settings.join.store) refuse("growing needs a store: pass one, or set CONVOKE_STORE");
-  return [this, settings, timeout = timeout_of(options)](const std::stop_token& stop) {
-    try {
-      return join(settings, timeout, family_->trace, EitherStop(stop, failed_.get_token()).token());
-    } catch (const Error&) {
-      check_usable();  // that failure is the cause, if there is one
-      throw;
-    }
+  const GroupId twin_id = next_id_like(mix(id_, "grow"));
+  const std::lock_guard lock(mutex_);
+  return [this, settings, twin_id, timeout = timeout_of(options),
+          aborted = next_abort_.get_token()](const std::stop_token& stop) {
+    // The present ranks share their fate in a twin, so that a failed grow leaves this one usable.
+    Communicator twin(family_, twin_id, members_);
+    const EitherStop either(stop, aborted);
+    const std::stop_callback on_abort(either.token(), [&] { twin.abort(); });
+    Ptr grown = twin.join_together(*this, settings, timeout);
+    twin.collective({.operation = Operation::barrier}, {.timeout = timeout});
+    return grown;
   };
+}
+
+// The meeting ends, on every rank and for the same cause, as soon as one rank cannot finish it.
+Communicator::Ptr Communicator::join_together(const Communicator& parent, const Settings& settings,
+                                              Duration timeout) {
+  constexpr Duration kTimeToHearWhy = std::chrono::milliseconds(300);
+  const std::stop_callback on_trouble(parent.trouble_.token(),
+                                      [&] { announce(*parent.trouble_.cause()); });
+  try {
+    return join(settings, timeout, family_->trace, trouble_.token());
+  } catch (...) {
+    const Error error = current_error();
+    // Meanwhile the others get the same answer from the store, if it has one for all.
+    trouble_.wait_for(kTimeToHearWhy);
+    announce(trouble_.cause().value_or(error));
+    // The store knows only that a rank walked out or vanished, not why.
+    if (error.status != CONVOKE_ERROR_ABORTED && error.status != CONVOKE_ERROR_PEER_LOST) throw;
+    throw Error(*failure());
+  }
 }
 
 }  // namespace convoke
