@@ -1,6 +1,7 @@
 #include "base/log.hpp"
 
 #include <atomic>
+#include <csignal>
 #include <cstdio>
 #include <deque>
 #include <mutex>
@@ -30,6 +31,27 @@ Log& the_log() {
 
 thread_local bool must_not_block = false;
 
+// Stderr may be a pipe that nobody reads, which must not end the process.
+class SigpipeDiscarded {
+ public:
+  SigpipeDiscarded() {
+    sigemptyset(&sigpipe_);
+    sigaddset(&sigpipe_, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &sigpipe_, &previous_);
+  }
+
+  ~SigpipeDiscarded() {
+    if (sigismember(&previous_, SIGPIPE) == 1) return;
+    constexpr timespec kAtOnce = {};
+    sigtimedwait(&sigpipe_, nullptr, &kAtOnce);
+    pthread_sigmask(SIG_SETMASK, &previous_, nullptr);
+  }
+
+ private:
+  sigset_t sigpipe_;
+  sigset_t previous_;
+};
+
 void emit(convoke_log_level level, const std::string& line) {
   static constexpr const char* kLabels[] = {"error", "warning", "info", "debug"};
   Log& state = the_log();
@@ -37,6 +59,7 @@ void emit(convoke_log_level level, const std::string& line) {
   if (state.callback != nullptr) {
     state.callback(state.context, level, line.c_str());
   } else {
+    const SigpipeDiscarded guard;
     std::fprintf(stderr, "convoke %s: %s\n", kLabels[level - CONVOKE_LOG_ERROR], line.c_str());
   }
 }
@@ -51,6 +74,20 @@ void drain_backlog() {
     emit(level, line);
     lock.lock();
     state.backlog.pop_front();
+  }
+}
+
+// A rank that has failed often exits at once, with the reason still in the backlog. The lock is
+// only tried, since a forked child may find it held.
+[[gnu::destructor]] void await_backlog_at_exit() {
+  constexpr int kMostMilliseconds = 200;
+  Log& state = the_log();
+  for (int waited = 0; waited < kMostMilliseconds; ++waited) {
+    if (const std::unique_lock lock(state.backlog_mutex, std::try_to_lock);
+        lock && state.backlog.empty()) {
+      return;
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 }
 
