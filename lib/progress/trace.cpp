@@ -10,6 +10,7 @@
 #include <cstring>
 #include <vector>
 
+#include "base/hash.hpp"
 #include "base/log.hpp"
 
 namespace convoke {
@@ -58,6 +59,13 @@ std::string json_safe(std::string words) {
   return words;
 }
 
+// A replacement has the rank of an earlier process, but needs a track of its own. The rank is in
+// the low bits, so that the ranks of one meeting never share one.
+int track_of(int rank) {
+  const uint64_t birth = mix(::getpid(), Clock::now().time_since_epoch().count());
+  return static_cast<int>((birth % 0x7fff + 1) << 16) + rank;
+}
+
 }  // namespace
 
 std::shared_ptr<Trace> Trace::open(const std::string& path, int rank) {
@@ -68,14 +76,17 @@ std::shared_ptr<Trace> Trace::open(const std::string& path, int rank) {
 
 Trace::Trace(std::string path, int rank)
     : path_(std::move(path)),
-      rank_(rank),
+      track_(track_of(rank)),
       wall_clock_offset_(std::chrono::system_clock::now().time_since_epoch() -
                          Clock::now().time_since_epoch()),
       file_(
           ::open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | (rank == 0 ? O_TRUNC : 0), 0666)) {
   if (!file_) refuse("CONVOKE_TRACE: cannot write to '{}': {}", path_, std::strerror(errno));
   events_ = text(R"(,{{"ph":"M","name":"process_name","pid":{},"args":{{"name":"rank {}"}}}})",
-                 rank_ + 1, rank_);
+                 track_, rank);
+  events_ +=
+      text(R"(,{{"ph":"M","name":"process_sort_index","pid":{},"args":{{"sort_index":{}}}}})",
+           track_, rank);
 }
 
 void Trace::record(const Call& call, uint64_t group, Time start, Time end, const Error* error) {
@@ -83,7 +94,7 @@ void Trace::record(const Call& call, uint64_t group, Time start, Time end, const
   // Calls may overlap without nesting, which only the format's asynchronous events can show. A
   // communicator's collectives never do, so they are plain slices on one thread.
   const std::string common = text(R"("name":"{}","cat":"convoke","pid":{},"tid":{})",
-                                  name_of(call.operation), rank_ + 1, group % 1'000'000 + 1);
+                                  name_of(call.operation), track_, group % 1'000'000 + 1);
   const std::string arguments = text(R"("args":{{"call":"{}","result":"{}"}})", describe(call),
                                      error != nullptr ? json_safe(error->message) : "ok");
   const std::string began = microseconds(start.time_since_epoch() + wall_clock_offset_);

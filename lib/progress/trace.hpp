@@ -29,7 +29,7 @@ class Trace {
   void write_events();
 
   const std::string path_;
-  const int rank_;
+  const int track_;
   const uint32_t fork_generation_ = os::fork_generation();
   const Duration wall_clock_offset_;  // lines up the ranks of different hosts
   const os::Descriptor file_;
