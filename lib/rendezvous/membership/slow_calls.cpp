@@ -62,6 +62,13 @@ Finding explain_slow_calls(const Evidence& evidence) {
       finding.explanations.push_back({{rank}, explain_stall(evidence, rank, symptom).message});
     }
   }
+  // A rank may report its call just after it has testified.
+  for (int rank = 0; rank < evidence.roster.size(); ++rank) {
+    const std::optional<Testimony>& testimony = evidence.ranks[rank].testimony;
+    if (!testimony || testimony->symptom) continue;
+    const auto found = by_sequence.find(testimony->activity.finished + 1);
+    if (found != by_sequence.end()) finding.explanations[found->second].ranks.push_back(rank);
+  }
   return finding;
 }
 
