@@ -19,6 +19,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Library.cmake)
 
 add_subdirectory(tools)
+add_subdirectory(examples)
 include(cmake/Install.cmake)
 
 if(BUILD_TESTING)
