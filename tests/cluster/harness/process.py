@@ -63,8 +63,11 @@ class Process:
         """Its stdout and stderr so far."""
         if self._closed:
             return self._last_output
+        return self.output_from(0).decode(errors="replace")
+
+    def output_from(self, offset: int) -> bytes:
         descriptor = self._output.fileno()
-        return os.pread(descriptor, os.fstat(descriptor).st_size, 0).decode(errors="replace")
+        return os.pread(descriptor, os.fstat(descriptor).st_size - offset, offset)
 
     def report(self) -> str:
         state = "still running" if self.status is None else f"status {self.status}"
