@@ -132,6 +132,34 @@ TEST_CASE("the keys of a job killed in start-up are not taken for the next one's
   CHECK(venue.key_count() == 0);
 }
 
+TEST_CASE("a rank that is restarted while the others wait takes its own place") {
+  const Venue venue("file");
+  std::optional<Child> first_try(std::in_place,
+                                 [&] { return try_to_meet(venue.options(1, 3), 99).error.status; });
+  Rank zero(venue.options(0, 3));
+  venue.wait_for_keys(2);
+  std::this_thread::sleep_for(300ms);  // for rank 0 to read the card
+  first_try.reset();
+  Rank one(venue.options(1, 3));
+  std::this_thread::sleep_for(300ms);
+  Rank two(venue.options(2, 3));
+  require_one_meeting({zero.outcome(), one.outcome(), two.outcome()});
+}
+
+TEST_CASE("a rank beyond rank 0's size warns of both sizes while it waits") {
+  const Venue venue("file");
+  const CapturedLog log;
+  JoinOptions left_out = venue.options(4, 8);
+  left_out.timeout = 4s;
+  Rank zero(venue.options(0, 4));
+  venue.wait_for_keys(1);
+  CHECK(try_to_meet(left_out).error.status == CONVOKE_ERROR_TIMEOUT);
+  zero.abort();
+  zero.outcome();
+  REQUIRE_FALSE(log.lines.empty());
+  CHECK_THAT(log.lines[0], contains("rank 4 has a size of 8, but rank 0 has a size of 4"));
+}
+
 TEST_CASE("a dead job's keys do not hide that rank 0 is the one missing") {
   const Venue venue("file");
   {

@@ -63,6 +63,7 @@ class Chair {
       if (!keep_notice_posted()) return duplicate_rank(0);
       if (waiter_.expired()) return blame_absentees();
     }
+    refresh_cards();
     // A guest complains before it posts its card. One that has just timed out is still listening.
     std::optional<Error> complaint = read_complaint();
     if (complaint && complaint->status == CONVOKE_ERROR_TIMEOUT) return std::nullopt;
@@ -74,10 +75,21 @@ class Chair {
     for (; next_ < options_.size; ++next_) {
       std::optional<std::string> card = store_.get(keys_.card(next_), until);
       if (!card) return false;
-      check_signed_card(*card);
-      cards_[next_] = std::move(*card);
+      keep_card(next_, std::move(*card));
     }
     return true;
+  }
+
+  // A rank that was restarted while the others were awaited has replaced its card.
+  void refresh_cards() {
+    for (int rank = 1; rank < options_.size; ++rank) {
+      if (auto card = store_.get(keys_.card(rank), kAtOnce)) keep_card(rank, std::move(*card));
+    }
+  }
+
+  void keep_card(int rank, std::string card) {
+    check_signed_card(card);
+    cards_[rank] = std::move(card);
   }
 
   std::optional<Error> read_complaint() {

@@ -14,6 +14,8 @@ using namespace std::chrono_literals;
 // How long a guest that has run out of time waits for the chair to say who is missing.
 constexpr Duration kPatienceWithChair = 1s;
 
+constexpr Duration kPatienceWhenLeftOut = 2s;
+
 // Why this rank does not fit in the meeting, if it does not.
 std::optional<Error> objection_to(const Notice& notice, const JoinOptions& options) {
   const auto object = [&](const std::string& clause) {
@@ -76,11 +78,20 @@ class Visit {
       const Time until = std::min(waiter.deadline(), Clock::now() + interval);
       if (auto verdict = store_.get(keys_.verdict(), until)) return verdict;
       if (superseded()) return store_.get(keys_.verdict(), kAtOnce);
-      if (invited()) keep_card_posted();
+      invited() ? keep_card_posted() : warn_if_left_out();
     }
     if (!invited()) return std::nullopt;
     if (!objection_) complain({CONVOKE_ERROR_TIMEOUT, "", {}});
     return store_.get(keys_.verdict(), Clock::now() + kPatienceWithChair);
+  }
+
+  void warn_if_left_out() {
+    if (Clock::now() - began_ < kPatienceWhenLeftOut || std::exchange(warned_, true)) return;
+    log(CONVOKE_LOG_WARNING,
+        "rank {} has a size of {}, but rank 0 has a size of {}, which leaves it out: it waits for "
+        "a "
+        "later meeting. If none is meant to follow, give every rank the same CONVOKE_SIZE",
+        rank_, self_.options.size, notice_.size);
   }
 
   bool superseded() {
@@ -140,7 +151,9 @@ class Visit {
   const Notice notice_;
   const Keys keys_;
   std::optional<Error> objection_;
+  const Time began_ = Clock::now();
   bool complained_ = false;
+  bool warned_ = false;
 };
 
 Minutes follow_notices(const Attendee& self, std::optional<Notice>& last) {
