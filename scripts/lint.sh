@@ -98,7 +98,7 @@ failed=()
 check clang-format on_files clang-format --dry-run --Werror -- '*.c' '*.h' '*.cpp' '*.hpp'
 check "ruff format" on_files "$linters/ruff" format --diff --quiet -- '*.py'
 check "ruff check" on_files "$linters/ruff" check --quiet -- '*.py'
-check mypy on_files env MYPYPATH=tests/cluster "$linters/mypy" --strict -- '*.py' ':!tests/'
+check mypy on_files env MYPYPATH=tests/cluster:tests/failures "$linters/mypy" --strict -- '*.py' ':!tests/'
 check shellcheck on_files shellcheck -- '*.sh' "${scripts[@]}"
 check clang-tidy clang_tidy
 [[ ${#failed[@]} -eq 0 ]] || die "lint failed: ${failed[*]}"

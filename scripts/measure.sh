@@ -22,5 +22,5 @@ for program in "${programs[@]}"; do
   if [[ $program == convoke_tool ]]; then path=$PWD/build/release/bin/convoke; fi
   export "PROGRAM_$program=$path"
 done
-export PYTHONPATH=$PWD/tests/cluster:$PWD/tools PYTHONDONTWRITEBYTECODE=1
+export PYTHONPATH=$PWD/tests/cluster:$PWD/tests/failures:$PWD/tools PYTHONDONTWRITEBYTECODE=1
 exec python3 "$benchmark" "${@:2}"
