@@ -64,6 +64,11 @@ void Liveness::on_fate(MemberId member, const Fate& fate) {
   if (fate.presence >= Presence::died) graph_.retire(member);
 }
 
+void Liveness::on_silence(MemberId member) {
+  members_[member].silence_reported = context_.now();
+  if (!graph_.linked(member)) members_[member].cut_off = true;
+}
+
 void Liveness::say_goodbye(std::vector<Farewell> farewells) {
   post(context_.self, {Presence::left, std::move(farewells)});
   mesh_.flush();
@@ -84,7 +89,12 @@ Duration Liveness::heartbeat_interval() const {
 
 void Liveness::beat() {
   mesh_.send_heartbeat({peer_timeout_});
-  graph_.bypass_links_quiet_for(3 * heartbeat_interval());
+  const Duration unusual_quiet = 3 * heartbeat_interval();
+  graph_.bypass_links_quiet_for(unusual_quiet);
+  for (const MemberId member : graph_.neighbours()) {
+    members_[member].cut_off =
+        graph_.quiet_for(member) >= unusual_quiet && !context_.network.host_responds(member);
+  }
   watch_for_silence();
   on_beat_();
   beat_alarm_.ring_within(heartbeat_interval());

@@ -20,12 +20,14 @@ class Liveness {
   void on_dial_failed(MemberId member, const Purpose& purpose, const DialFailure& failure);
   void on_heartbeat(const Heartbeat& heartbeat);
   void on_fate(MemberId member, const Fate& fate);
-  void on_silence(MemberId member) { members_[member].silence_reported = context_.now(); }
+  void on_silence(MemberId member);
 
   void say_goodbye(std::vector<Farewell> farewells);
 
   const Fate& fate(MemberId member) const { return members_[member].fate; }
   Time fate_learned(MemberId member) const { return members_[member].learned; }
+  // Whether its host had stopped answering, when last looked at.
+  bool was_cut_off(MemberId member) const { return members_[member].cut_off; }
   std::vector<Sighting> sightings(const MemberSet& wanted) const;
 
   // The shortest of any member's, since a member relies on others to watch most of its peers.
@@ -37,6 +39,7 @@ class Liveness {
     Fate fate;
     Time learned;
     Time silence_reported = Time::min();
+    bool cut_off = false;
   };
 
   // Is posted when due, unless better news comes first.

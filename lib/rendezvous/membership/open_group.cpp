@@ -34,6 +34,11 @@ Presence OpenGroup::presence(int rank) const {
   return closed_.contains(rank) ? Presence::left : liveness.fate(roster.member(rank)).presence;
 }
 
+bool OpenGroup::may_be_alive(int rank) const {
+  return !is_gone(rank) ||
+         (presence(rank) == Presence::died && liveness.was_cut_off(roster.member(rank)));
+}
+
 const Activity* OpenGroup::last_activity(int rank) const {
   if (const auto found = closed_.find(rank); found != closed_.end()) return &found->second;
   for (const Farewell& farewell : liveness.fate(roster.member(rank)).farewells) {

@@ -26,6 +26,9 @@ class OpenGroup {
   Presence presence(int rank) const;
   bool is_gone(int rank) const { return presence(rank) >= Presence::died; }
 
+  // A rank that was cut off may have gone on in another group, and closed its old port since.
+  bool may_be_alive(int rank) const;
+
   // What a rank did before it left, if it said.
   const Activity* last_activity(int rank) const;
 

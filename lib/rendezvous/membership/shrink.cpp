@@ -211,7 +211,7 @@ void Shrink::withdraw(Error error) {
 
 Error Shrink::no_majority(const std::vector<int>& side) const {
   const std::vector<int> others = group_.roster.ranks_where(
-      [&](int rank) { return !holds(side, rank) && !group_.is_gone(rank); });
+      [&](int rank) { return !holds(side, rank) && group_.may_be_alive(rank); });
   std::string message = text("{} is not among a majority of the ranks that may be alive",
                              group_.roster.name(group_.self));
   if (!others.empty()) message += text(": {} did not take part", name_ranks(others));

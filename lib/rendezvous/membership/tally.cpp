@@ -68,7 +68,8 @@ std::optional<std::vector<int>> Tally::latest_accepted() const {
 }
 
 bool Tally::is_quorum(const std::vector<int>& ranks) const {
-  const std::vector<int> voters = group_.roster.ranks_where([&](int rank) { return counts(rank); });
+  const std::vector<int> voters = group_.roster.ranks_where(
+      [&](int rank) { return group_.may_be_alive(rank) && !has_stood_down(rank); });
   const auto is_in = [&](int rank) { return std::binary_search(ranks.begin(), ranks.end(), rank); };
   const size_t in_favour = std::count_if(voters.begin(), voters.end(), is_in);
   return 2 * in_favour > voters.size() ||
@@ -81,10 +82,11 @@ bool Tally::has_stance(int rank, Vote::Stance stance) const {
   return ranks_[rank].vote && ranks_[rank].vote->stance == stance;
 }
 
-bool Tally::counts(int rank) const {
-  return !group_.is_gone(rank) && !ranks_[rank].excluded &&
-         !has_stance(rank, Vote::Stance::withdrawn);
+bool Tally::has_stood_down(int rank) const {
+  return ranks_[rank].excluded || has_stance(rank, Vote::Stance::withdrawn);
 }
+
+bool Tally::counts(int rank) const { return !group_.is_gone(rank) && !has_stood_down(rank); }
 
 // Each side of a healed partition blames the other, so blame takes a majority of the callers.
 bool Tally::is_dropped(int rank) const {
