@@ -24,6 +24,9 @@ PATIENCE = 50.0
 SMALL = 4  # elements of 4 bytes
 LARGE = 1 << 20
 
+# On a loaded machine, the verdict may come before a refused redial has confirmed the death.
+DIED = "has (closed its connections and has probably )?died"
+
 check = unittest.TestCase()
 check.maxDiff = None
 

@@ -10,7 +10,7 @@ import unittest
 
 from harness import SOAK, main
 from harness.process import wait_until
-from stage import PATIENCE, SANITIZED, Group, Puppet, check, side_by_side, store_of
+from stage import DIED, PATIENCE, SANITIZED, Group, Puppet, check, side_by_side, store_of
 
 SEEDS, ROUNDS = (10, 100) if SOAK else (2, 6) if SANITIZED else (5, 8)
 SIZE = 6
@@ -64,7 +64,7 @@ class Chaos:
         kind = self.random.choice(["kill", "kill", "stop", "cut"])
         if kind == "kill":
             victim.kill()
-            return [victim], "has died"
+            return [victim], DIED
         if kind == "stop":
             victim.stop()
             return [victim], "is stopped"
@@ -86,7 +86,7 @@ class Chaos:
         remaining = survivors.without(rank)
         if victim.pid in calls[0].succeed():
             survivors.expect_members(calls)
-            survivors.expect_blame(remaining.begin("barrier"), "PEER_LOST", [rank], "has died")
+            survivors.expect_blame(remaining.begin("barrier"), "PEER_LOST", [rank], DIED)
             calls = remaining.begin("shrink")
         remaining.expect_members(calls)
         victim.process.close()

@@ -4,9 +4,8 @@ import time
 import unittest
 
 from harness import main
-from stage import SMALL, settle, staged
+from stage import DIED, SMALL, settle, staged
 
-DIED = "has died"
 STOPPED = "is stopped: its host answers"
 UNREACHABLE = "unreachable: (its host does|their hosts do) not answer"
 ABSENT = "is alive but has not made this call"

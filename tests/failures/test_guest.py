@@ -8,7 +8,7 @@ import unittest
 from pathlib import Path
 
 from harness import main
-from stage import LARGE, PATIENCE, SMALL, Group, Puppet, settle, staged, store_of
+from stage import DIED, LARGE, PATIENCE, SMALL, Group, Puppet, settle, staged, store_of
 
 
 class Idle(unittest.TestCase):
@@ -75,7 +75,7 @@ class Exit(unittest.TestCase):
     @staged()
     def test_slower_ranks_complete_after_an_abrupt_exit(self, scene):
         group = self.finish_early(scene, abruptly=1)
-        group.expect_blame(group.without(0).begin("barrier"), "PEER_LOST", [0], "has died")
+        group.expect_blame(group.without(0).begin("barrier"), "PEER_LOST", [0], DIED)
 
     @staged()
     def test_every_rank_exits_straight_after_its_last_call(self, scene):
@@ -144,7 +144,7 @@ class Fork(unittest.TestCase):
         (child,) = group[0].do("fork", stays=1)
         calls = group.without(0).begin("allreduce", count=scene.count)
         group[0].kill()
-        group.expect_blame(calls, "PEER_LOST", [0], "has died")
+        group.expect_blame(calls, "PEER_LOST", [0], DIED)
         survivors = group.without(0)
         survivors.shrink()
         survivors.grow([Puppet(group[0].host, {})], store_of(group)).finish()

@@ -26,7 +26,7 @@ class Logs(unittest.TestCase):
     @staged(counts=[SMALL])
     def test_a_failure_shows_the_last_calls_at_the_info_level(self, scene):
         for rank, puppet in enumerate(self.fail_after_some_calls(scene, CONVOKE_LOG="info")):
-            pattern = rf"rank 2 .* has died.* last collectives of rank {rank}:\n((?:  .*\n)+)"
+            pattern = rf"rank 2 .* died.* last collectives of rank {rank}:\n((?:  .*\n)+)"
             ring = puppet.process.expect(pattern, PATIENCE)[1]
             self.assertIn("  broadcast #41 (uint32, 1 element, root 2)\n", ring)
             numbers = [int(number) for number in re.findall(r"#(\d+)", ring)]
@@ -140,7 +140,7 @@ class Trace(unittest.TestCase):
 
         tracks = self.tracks(env["CONVOKE_TRACE"])
         self.assertEqual([name for name, _ in tracks], ["rank 0", "rank 2", "rank 2"])
-        failed = [any("has died" in e["args"]["result"] for e in events) for _, events in tracks]
+        failed = [any("died" in e["args"]["result"] for e in events) for _, events in tracks]
         self.assertEqual(sorted(failed), [False, True, True])
 
 

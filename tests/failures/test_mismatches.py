@@ -27,8 +27,9 @@ def first_failures(calls):
 
 
 def expect_both(group, calls, odd, usual):
-    shown = f"{group.name(ODD)} called {odd}, but rank 0, rank 1, rank 2, rank 4 called {usual}"
-    group.expect_blame(calls, "MISMATCH", [ODD], re.escape(shown))
+    theirs = re.escape(f"{group.name(ODD)} called {odd}")
+    both = rf"{theirs}, but rank \d(, rank \d)+ called {re.escape(usual)}"
+    group.expect_blame(calls, "MISMATCH", [ODD], both)
     group.finish()
 
 

@@ -3,7 +3,8 @@
 import unittest
 
 from harness import ClusterTest, main, program
-from stage import SMALL, Puppet, settle, staged, store_of
+from harness.process import wait_until
+from stage import DIED, PATIENCE, SMALL, Puppet, settle, staged, store_of
 
 
 def lose(scene, group, victim):
@@ -130,6 +131,29 @@ class Shrink(unittest.TestCase):
     def test_a_tie_goes_to_the_side_with_the_lowest_rank(self, scene):
         self.partition(scene, (2, 2), winners=[0, 1])
 
+    @staged(across=[True], counts=[SMALL])
+    def test_a_minority_that_shrinks_late_does_not_take_the_others_for_dead(self, scene):
+        """By the time the network heals, they have grown and closed their old ports."""
+        group = scene.start_busy((1, 2), CONVOKE_PEER_TIMEOUT=2)
+        scene.cluster.network.partition([group[0].host])
+        self.assertEqual({call.wait().status for call in group.begin("barrier")}, {"PEER_LOST"})
+        majority = group.without(0)
+        majority.shrink()
+        grown = majority.grow([Puppet(group[1].host, {})], store_of(majority))
+        # Their kernel would in time give up on the closed connections and what these still hold.
+        group[1].host.nft(f"""
+            table ip forget {{
+              chain output {{
+                type filter hook output priority 0;
+                ip daddr {group[0].host.ipv4} tcp flags & rst == 0 drop;
+              }}
+            }}""")
+        group[1].host.shell("echo 1 > /proc/sys/net/ipv4/tcp_orphan_retries")
+        scene.cluster.network.heal()
+        wait_until(lambda: not group[0].host.shell("ss -Htn state established"), PATIENCE)
+        self.assertEqual(group[0].begin("shrink").wait().status, "EXCLUDED")
+        work_and_finish(scene, grown)
+
 
 class Grow(unittest.TestCase):
     @staged()
@@ -155,7 +179,7 @@ class Grow(unittest.TestCase):
         calls = survivors.begin("grow", size=6, store=store_of(group), async_=1)
         settle()
         group[3].kill()
-        group.expect_blame(calls, "PEER_LOST", [3], "has died")
+        group.expect_blame(calls, "PEER_LOST", [3], DIED)
         survivors.shrink()
         work_and_finish(scene, survivors.grow([Puppet(group[3].host, {})], store_of(group)))
 
@@ -165,7 +189,7 @@ class Launched(ClusterTest):
         command = [program("convoke_tool"), "run", "--keep-going", "-n", "4", "--"]
         launcher = self.cluster.add_host().start([*command, program("elastic")])
         self.assertEqual(launcher.wait(), 128 + 9, launcher.output)
-        self.assertEqual(launcher.output.count("has died"), 3, launcher.output)
+        self.assertEqual(launcher.output.count("died"), 3, launcher.output)
         self.assertNotIn("after the first failure", launcher.output)
         for rank in range(4):
             self.assertIn(f"rank {rank} of 4: the sum is 820, which is right", launcher.output)

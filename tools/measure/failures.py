@@ -11,7 +11,7 @@ from contextlib import closing
 from typing import NamedTuple
 
 from harness import Cluster, sandbox
-from stage import LARGE, SMALL, Group, Pending, Reply, Scene
+from stage import DIED, LARGE, SMALL, Group, Pending, Reply, Scene
 
 SPREAD = (2, 2, 2, 2)
 VICTIM = 5
@@ -35,7 +35,7 @@ def kill(scene: Scene) -> float:
     group, calls = start_calls(scene)
     event = time.monotonic()
     group[VICTIM].kill()
-    return slowest(group.expect_blame(calls, "PEER_LOST", [VICTIM], "has died"), event)
+    return slowest(group.expect_blame(calls, "PEER_LOST", [VICTIM], DIED), event)
 
 
 def abort(scene: Scene) -> float:
