@@ -1,17 +1,15 @@
 # find_package(Convoke) gives Convoke::convoke, the shared library, which needs no other package.
 #
-# find_package(Convoke COMPONENTS static) also gives Convoke::convoke_static, which needs the
-# development files of OpenSSL.
+# find_package(Convoke COMPONENTS static) also gives Convoke::convoke_static.
 include(${CMAKE_CURRENT_LIST_DIR}/ConvokeTargets.cmake)
 
 foreach(_convoke_component ${Convoke_FIND_COMPONENTS})
   set(Convoke_${_convoke_component}_FOUND FALSE)
   set(_convoke_problem "there is no component '${_convoke_component}': the only one is 'static'")
   if(_convoke_component STREQUAL "static")
-    set(_convoke_problem "the static library needs OpenSSL")
+    set(_convoke_problem "the static library needs Threads")
     find_package(Threads QUIET)
-    find_package(OpenSSL QUIET COMPONENTS Crypto)
-    if(Threads_FOUND AND OpenSSL_FOUND)
+    if(Threads_FOUND)
       include(${CMAKE_CURRENT_LIST_DIR}/ConvokeStaticTargets.cmake)
       set(Convoke_static_FOUND TRUE)
     endif()

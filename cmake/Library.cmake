@@ -1,12 +1,12 @@
 # libconvoke.so and libconvoke.a, from one set of objects.
 file(GLOB_RECURSE convoke_sources CONFIGURE_DEPENDS lib/*.cpp bindings/c/*.cpp)
-set(convoke_libraries Threads::Threads OpenSSL::Crypto ${CMAKE_DL_LIBS})
+set(convoke_libraries Threads::Threads ${CMAKE_DL_LIBS})
 
 # What code needs in order to include the library's private headers.
 add_library(convoke_headers INTERFACE)
 target_include_directories(convoke_headers INTERFACE lib bindings/c)
 target_include_directories(convoke_headers SYSTEM INTERFACE ${ASIO_INCLUDE_DIR} ${FMT_INCLUDE_DIR}
-                           ${HIGHWAY_INCLUDE_DIR})
+                           ${HIGHWAY_INCLUDE_DIR} ${OPENSSL_INCLUDE_DIR})
 # Each Asio loop runs on one thread, so it needs no fences, which ThreadSanitizer cannot follow.
 target_compile_definitions(convoke_headers INTERFACE ASIO_STANDALONE ASIO_NO_DEPRECATED
                            ASIO_DISABLE_FENCED_BLOCK)

@@ -1,5 +1,6 @@
 #include "rendezvous/auth.hpp"
 
+#include <dlfcn.h>
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
@@ -10,6 +11,39 @@
 #include "base/error.hpp"
 
 namespace convoke {
+namespace {
+
+// Loading libcrypto takes milliseconds, which a job without a secret is spared.
+struct OpenSsl {
+  OpenSsl() {
+    const std::string file = text("libcrypto.so.{}", OPENSSL_SHLIB_VERSION);
+    void* handle = ::dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL);
+    if (handle == nullptr) {
+      fail(CONVOKE_ERROR_UNSUPPORTED, "CONVOKE_SECRET needs OpenSSL's {}, which is not installed",
+           file);
+    }
+    const auto load = [&]<class Function>(Function*& function, const char* name) {
+      function = reinterpret_cast<Function*>(::dlsym(handle, name));
+      if (function == nullptr) fail(CONVOKE_ERROR_UNSUPPORTED, "{} lacks {}", file, name);
+    };
+    load(start, "OPENSSL_init_crypto");
+    load(sha256, "EVP_sha256");
+    load(hmac, "HMAC");
+    // OpenSSL would otherwise free its tables at exit, under a control thread that still uses them.
+    start(OPENSSL_INIT_NO_ATEXIT, nullptr);
+  }
+
+  decltype(&OPENSSL_init_crypto) start;
+  decltype(&EVP_sha256) sha256;
+  decltype(&HMAC) hmac;
+};
+
+const OpenSsl& openssl() {
+  static const OpenSsl library;
+  return library;
+}
+
+}  // namespace
 
 std::string random_bytes(size_t count) {
   std::string bytes(count, '\0');
@@ -22,21 +56,21 @@ std::string random_bytes(size_t count) {
 }
 
 std::string hmac_sha256(std::string_view secret, std::string_view message) {
-  // OpenSSL would otherwise free its tables at exit, under a control thread that still uses them.
-  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
-
   std::string digest(kHmacBytes, '\0');
   const char* key = secret.empty() ? "" : secret.data();  // null would mean "the previous key"
-  if (HMAC(EVP_sha256(), key, static_cast<int>(secret.size()),
-           reinterpret_cast<const unsigned char*>(message.data()), message.size(),
-           reinterpret_cast<unsigned char*>(digest.data()), nullptr) == nullptr) {
+  if (openssl().hmac(openssl().sha256(), key, static_cast<int>(secret.size()),
+                     reinterpret_cast<const unsigned char*>(message.data()), message.size(),
+                     reinterpret_cast<unsigned char*>(digest.data()), nullptr) == nullptr) {
     fail(CONVOKE_ERROR_SYSTEM, "OpenSSL cannot compute HMAC-SHA256, which CONVOKE_SECRET needs");
   }
   return digest;
 }
 
 bool equal_in_constant_time(std::string_view a, std::string_view b) {
-  return a.size() == b.size() && CRYPTO_memcmp(a.data(), b.data(), a.size()) == 0;
+  if (a.size() != b.size()) return false;
+  volatile int differences = 0;  // so that the compiler cannot stop at the first
+  for (size_t i = 0; i < a.size(); ++i) differences = differences | (a[i] ^ b[i]);
+  return differences == 0;
 }
 
 std::string to_hex(std::string_view bytes) {

@@ -72,8 +72,8 @@ class Installed(unittest.TestCase):
 
     def test_the_library_needs_little_at_load_time(self):
         needed = {n for n in needed_by(self.library) if not re.fullmatch(SYSTEM_LIBRARIES, n)}
-        self.assertLessEqual(needed, {"libcrypto", "libhwloc"})
-        self.assertIn("libcrypto", needed)
+        self.assertEqual(needed, set())
+        self.assertIn("libc", needed_by(self.library))
 
     def test_every_version_is_cmakes(self):
         parts = re.findall(r"#define CONVOKE_VERSION_(?:MAJOR|MINOR|PATCH) (\d+)", self.header)
