@@ -2,6 +2,7 @@
 # programs: collectives confined convoke_tool cycles hello
 
 import argparse
+import os
 import re
 import time
 from collections.abc import Callable
@@ -63,14 +64,33 @@ def scale() -> None:
                 print(scale_row(hosts[: size // RANKS_A_HOST], store))
 
 
-def time_to_first_allreduce(contestant: Path) -> float:
-    """Gloo's ranks meet in their working folder."""
+def time_to_first_allreduce(contestant: Path, host_count: int) -> float:
+    """Gloo's ranks meet in their working folder, and must be told their host's address."""
     with closing(Cluster()) as cluster:
-        host = cluster.add_host()
-        command = ["env", f"--chdir={cluster.folder}", str(contestant)]
+        hosts = cluster.add_hosts(host_count)
+        for host in hosts:
+            host.set_names(f"{host.ipv4} this-host")
+        store = f"file://{cluster.folder}"
+        env = {"GLOO_ADDRESS": "this-host"}
+        os.chdir(cluster.folder)
         launch = time.monotonic()
-        [output] = convoke_run([host], GLOO_SIZE, f"file://{cluster.folder}", command).check()
+        job = convoke_run(hosts, GLOO_SIZE // host_count, store, [str(contestant)], env)
+        os.chdir(builds.ROOT)
+        output = "".join(job.check())
     return max(map(float, re.findall(r"reduced at (\S+)", output))) - launch
+
+
+def race(contestants: dict[str, Path], host_count: int) -> None:
+    times: dict[str, list[float]] = {name: [] for name in contestants}
+    for _ in range(ROUNDS):
+        for name, contestant in contestants.items():
+            times[name].append(time_to_first_allreduce(contestant, host_count))
+    print(f"  {host_count} x {GLOO_SIZE // host_count} ranks")
+    for name, seconds in times.items():
+        spread = f"{min(seconds):.3f} to {max(seconds):.3f}"
+        print(f"    {name:8}{median(seconds):6.3f} s, the median of {ROUNDS} from {spread}")
+    ratio = median(times["Gloo"]) / median(times["Convoke"])
+    print(f"    Gloo takes {ratio:.1f} times as long ({verdict('3 times', ratio >= 3)})")
 
 
 def gloo() -> None:
@@ -78,16 +98,9 @@ def gloo() -> None:
         "Convoke": builds.convoke_loop("convoke", builds.RELEASE, main="first_allreduce"),
         "Gloo": builds.gloo_loop(main="first_allreduce"),
     }
-    times: dict[str, list[float]] = {name: [] for name in contestants}
-    for _ in range(ROUNDS):
-        for name, contestant in contestants.items():
-            times[name].append(time_to_first_allreduce(contestant))
-    print(f"From launch to the end of the first allreduce: {GLOO_SIZE} ranks, one host, file store")
-    for name, seconds in times.items():
-        spread = f"{min(seconds):.3f} to {max(seconds):.3f}"
-        print(f"  {name:8}{median(seconds):6.3f} s, the median of {ROUNDS} from {spread}")
-    ratio = median(times["Gloo"]) / median(times["Convoke"])
-    print(f"  Gloo takes {ratio:.1f} times as long ({verdict('3 times', ratio >= 3)})")
+    print("From launch to the end of the first allreduce, on a file store")
+    for host_count in GLOO_SIZE // RANKS_A_HOST, 1:
+        race(contestants, host_count)
 
 
 def cycles() -> None:

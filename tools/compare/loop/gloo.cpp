@@ -1,4 +1,5 @@
-// Gloo has no launcher, so `convoke run` starts it. Its ranks meet in the working folder.
+// Gloo has no launcher, so `convoke run` starts it. Its ranks meet in the working folder, and
+// listen on GLOO_ADDRESS, or else on loopback.
 #include <gloo/allreduce.h>
 #include <gloo/math.h>
 #include <gloo/rendezvous/context.h>
@@ -30,7 +31,8 @@ void allreduce(std::span<T> values, void (*combine)(void*, const void*, const vo
 
 Place start() {
   const Place place{std::stoi(std::getenv("CONVOKE_RANK")), std::stoi(std::getenv("CONVOKE_SIZE"))};
-  auto device = gloo::transport::tcp::CreateDevice("127.0.0.1");
+  const char* address = std::getenv("GLOO_ADDRESS");
+  auto device = gloo::transport::tcp::CreateDevice(address != nullptr ? address : "127.0.0.1");
   gloo::rendezvous::FileStore store(".");
   context = std::make_shared<gloo::rendezvous::Context>(place.rank, place.size);
   context->connectFullMesh(store, device);
