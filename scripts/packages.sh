@@ -1,9 +1,10 @@
 # shellcheck shell=bash disable=SC2034
 # The Debian packages that each command needs, and their installation.
 
-build_packages=(g++ cmake ninja-build ccache pkg-config libasio-dev libhwy-dev libfmt-dev
-  libssl-dev libhiredis-dev libcli11-dev nlohmann-json3-dev)
-test_packages=(catch2 redis-server iproute2 nftables python3 libseccomp-dev binutils util-linux)
+build_packages=(g++ make cmake ninja-build ccache pkg-config libasio-dev libhwy-dev libfmt-dev
+  libssl-dev libcli11-dev nlohmann-json3-dev)
+test_packages=(catch2 redis-server libhiredis-dev iproute2 nftables python3 libseccomp-dev binutils
+  util-linux)
 full_test_packages=(openmpi-bin mpich)
 # Installing these would add users and start services, so the tests only unpack them.
 slurm_packages=(slurmctld slurmd slurm-client slurm-wlm-basic-plugins)

@@ -238,6 +238,7 @@ class BadInput(unittest.TestCase):
             ("run -n 0 -- true", "--ranks"),
             ("run -n 2", "name a program"),
             ("run -n 2 --hosts 2 --host-index 0 -- true", "add --store"),
+            ("run -n 2 --store a:29500 -- true", "tcp://host:port"),
             ("run -n 2 --hosts 2 --store file:///meet -- true", "needs --host-index"),
             ("run -n 2 --hosts 2 --host-index 2 --store file:///meet -- true", "from 0 to 1"),
             ("walk", "walk"),

@@ -89,8 +89,7 @@ class Visit {
     if (Clock::now() - began_ < kPatienceWhenLeftOut || std::exchange(warned_, true)) return;
     log(CONVOKE_LOG_WARNING,
         "rank {} has a size of {}, but rank 0 has a size of {}, which leaves it out: it waits for "
-        "a "
-        "later meeting. If none is meant to follow, give every rank the same CONVOKE_SIZE",
+        "a later meeting. If none is meant to follow, give every rank the same CONVOKE_SIZE",
         rank_, self_.options.size, notice_.size);
   }
 

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "random_token.hpp"
+#include "rendezvous/stores/meeting.hpp"
 #include "run/supervisor.hpp"
 
 namespace convoke::tool {
@@ -28,6 +29,7 @@ void check(const RunOptions& options) {
   if (options.hosts > 1 && options.store.empty() && !is_set("CONVOKE_STORE")) {
     refuse("a job on several hosts needs a place to meet: add --store tcp://FIRST_HOST:PORT");
   }
+  if (!options.store.empty()) parse_store_url(options.store);
 }
 
 Variables job_variables(const RunOptions& options) {
