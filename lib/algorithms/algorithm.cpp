@@ -5,9 +5,9 @@
 namespace convoke {
 
 // Each is defined by its file in families/.
-std::span<const Algorithm> one_shot_family(), two_shot_family(), recursive_doubling_family(),
-    dissemination_family(), binomial_family(), circulant_family(), bruck_family(), ring_family(),
-    pairwise_family(), tree_family(), scatter_allgather_family();
+std::span<const Algorithm> one_shot_family(), two_shot_family(), star_family(),
+    recursive_doubling_family(), dissemination_family(), binomial_family(), circulant_family(),
+    bruck_family(), ring_family(), pairwise_family(), tree_family(), scatter_allgather_family();
 
 namespace {
 
@@ -15,6 +15,7 @@ struct Table {
   Table() {
     add(one_shot_family());
     add(two_shot_family());
+    add(star_family());
     add(recursive_doubling_family());
     add(dissemination_family());
     add(binomial_family());

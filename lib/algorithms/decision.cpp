@@ -27,6 +27,7 @@ bool all_share_memory(const Layout& layout) {
 Prices prices_for(const Layout& layout) {
   Prices prices = all_share_memory(layout) ? tuning::kSharedMemory : tuning::kNetwork;
   if (layout.crowded) prices.round += tuning::kCrowdedRound;
+  if (layout.crowded && all_share_memory(layout)) prices.common_exchange = tuning::kCrowdedExchange;
   return prices;
 }
 
@@ -55,7 +56,8 @@ struct Cost {
 Cost cost_of(const Algorithm& algorithm, int size, const Prices& prices, int64_t tile_bytes) {
   const Work work = algorithm.work(size);
   const int64_t moved = work.sent + work.received;
-  const int64_t fixed = work.rounds * prices.round + work.exchanges * prices.exchange +
+  const int64_t exchange = prices.exchange + (work.one_busy_rank ? 0 : prices.common_exchange);
+  const int64_t fixed = work.rounds * prices.round + work.exchanges * exchange +
                         moved * prices.message + work.filling * tile_bytes * prices.byte;
   const int64_t per_block_byte =
       (moved - work.repeated) * prices.byte + work.repeated * prices.repeated_byte +

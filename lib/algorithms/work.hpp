@@ -9,16 +9,17 @@ namespace convoke {
 // What an algorithm asks of a rank, in closed form. Each count is that of the rank where it is
 // highest. A block travels as one message, so a count of blocks is also one of messages.
 struct Work {
-  int64_t rounds = 0;      // messages that must travel one after another
-  int64_t exchanges = 0;   // peers to talk to, summed over the rounds
-  int64_t sent = 0;        // blocks
-  int64_t repeated = 0;    // of those sent, the ones that only add a peer to a send
-  int64_t received = 0;    // blocks
-  int64_t staged = 0;      // blocks written to scratch
-  int64_t filling = 0;     // tiles that must travel before the pipeline is full
-  int64_t tiles_held = 0;  // at most: slots of scratch, and the messages of the widest reduce
-  int64_t parts = 1;       // how many blocks the call's count is cut into
-  bool contended = false;  // many peers use one rank's link at once
+  int64_t rounds = 0;          // messages that must travel one after another
+  int64_t exchanges = 0;       // peers to talk to, summed over the rounds
+  int64_t sent = 0;            // blocks
+  int64_t repeated = 0;        // of those sent, the ones that only add a peer to a send
+  int64_t received = 0;        // blocks
+  int64_t staged = 0;          // blocks written to scratch
+  int64_t filling = 0;         // tiles that must travel before the pipeline is full
+  int64_t tiles_held = 0;      // at most: slots of scratch, and the messages of the widest reduce
+  int64_t parts = 1;           // how many blocks the call's count is cut into
+  bool contended = false;      // many peers use one rank's link at once
+  bool one_busy_rank = false;  // each of the others talks only to it
 };
 
 // One phase after another, on a buffer that is cut into `parts`.
@@ -39,10 +40,11 @@ constexpr Work in_phases(int parts, const Work& first, const Work& second) {
 struct Prices {
   int64_t round;
   int64_t exchange;
-  int64_t message;         // at each end
-  int64_t byte;            // at each end
-  int64_t repeated_byte;   // in place of `byte`
-  int64_t contended_byte;  // on top of `byte`
+  int64_t common_exchange;  // on top of `exchange`, unless there is one busy rank
+  int64_t message;          // at each end
+  int64_t byte;             // at each end
+  int64_t repeated_byte;    // in place of `byte`
+  int64_t contended_byte;   // on top of `byte`
   int64_t staged_byte;
 };
 

@@ -56,8 +56,7 @@ TEST_CASE("one or two ranks always take one shot") {
 }
 
 TEST_CASE("shared memory takes one shot when small and two when large") {
-  for (const Layout& layout :
-       {hosts(1, 3), hosts(1, 4), hosts(1, 8), crowded(hosts(1, 8)), crowded(hosts(1, 64))}) {
+  for (const Layout& layout : {hosts(1, 3), hosts(1, 4), hosts(1, 8), crowded(hosts(1, 8))}) {
     CAPTURE(layout.host_of_rank.size(), layout.crowded);
     for (const Operation operation : {allreduce, reduce}) {
       CHECK(choice(layout, operation, kSmall) == "one_shot");
@@ -74,6 +73,20 @@ TEST_CASE("many ranks with a CPU each take logarithmic algorithms for small call
   CHECK(choice(hosts(1, 64), allreduce, kSmall) == "recursive_doubling");
   CHECK(choice(hosts(1, 64), barrier, 0) == "dissemination");
   CHECK(choice(hosts(1, 64), allreduce, kLarge) == "two_shot");
+}
+
+TEST_CASE("many ranks on few CPUs take the fewest messages when small") {
+  const Layout layout = crowded(hosts(1, 64));
+  CHECK(choice(layout, barrier, 0) == "star");
+  CHECK(choice(layout, allreduce, kSmall) == "star");
+  CHECK(choice(layout, reduce, kSmall) == "one_shot");
+  for (const Operation operation : {allreduce, reduce}) {
+    CHECK(choice(layout, operation, kLarge) == "two_shot");
+  }
+  for (const Operation operation :
+       {broadcast, allgather, reduce_scatter, alltoall, gather, scatter}) {
+    CHECK(choice(layout, operation, kLarge) == "one_shot");
+  }
 }
 
 TEST_CASE("a network takes few messages when small and few bytes when large") {

@@ -123,6 +123,7 @@ TEST_CASE("the table has each family's operations") {
       "allreduce reduce reduce_scatter reduce_scatterv allgather allgatherv ";
   CHECK(operations == decltype(operations){
                           {"two_shot", "allreduce reduce "},
+                          {"star", "barrier allreduce "},
                           {"recursive_doubling", "allreduce scan "},
                           {"dissemination", "barrier "},
                           {"binomial", "barrier broadcast allreduce reduce gather scatter "},

@@ -8,15 +8,6 @@
 namespace convoke {
 namespace {
 
-// A block of each rank below `end`, in rank order.
-std::vector<Operand> contributions(Position at, int block, int end) {
-  std::vector<Operand> sources;
-  sources.reserve(end);
-  for (int rank = 0; rank < end; ++rank)
-    sources.push_back(rank == at.rank ? input(block) : from(rank));
-  return sources;
-}
-
 void receive_from_all(Schedule& s, Position at) {
   for (const int peer : at.others()) s.receive(output(peer), peer);
 }
@@ -105,7 +96,8 @@ Work one_round(int size, int sent, int repeated, int received) {
           .sent = sent,
           .repeated = repeated,
           .received = received,
-          .contended = size > 2};
+          .contended = size > 2,
+          .one_busy_rank = sent == 1 || received == 1};
 }
 
 Work reducing(Work work) {
@@ -120,6 +112,14 @@ Work scatter_work(int size) { return one_round(size, size - 1, 0, 1); }
 Work alltoall_work(int size) { return one_round(size, size - 1, 0, size - 1); }
 
 }  // namespace
+
+std::vector<Operand> contributions(Position at, int block, int end) {
+  std::vector<Operand> sources;
+  sources.reserve(end);
+  for (int rank = 0; rank < end; ++rank)
+    sources.push_back(rank == at.rank ? input(block) : from(rank));
+  return sources;
+}
 
 void direct_reduce_scatter(Schedule& s, Position at, Block result) {
   for (const int peer : at.others()) s.send(input(peer), peer);

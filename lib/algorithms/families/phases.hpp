@@ -16,6 +16,8 @@ using AllgatherPhase = void(Schedule& s, Position at);
 using GatherPhase = void(Schedule& s, Position at, Block mine);
 
 // one_shot.cpp
+// A block of each rank below `end`, in rank order.
+std::vector<Operand> contributions(Position at, int block, int end);
 ReduceScatterPhase direct_reduce_scatter;
 AllgatherPhase direct_allgather;
 GatherPhase direct_gather;
