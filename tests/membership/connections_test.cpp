@@ -139,6 +139,18 @@ TEST_CASE("the last rank learns of every departure, and none is a failure") {
   expect_no_failure(cluster, {9}, 60s);
 }
 
+TEST_CASE("a repair that overtakes a goodbye does not make it a death") {
+  const int leavers = GENERATE(16, 40);
+  Cluster cluster({.size = GENERATE(64, 128), .one_host = GENERATE(true, false)});
+  for (int rank = 1; rank <= leavers; ++rank) cluster.leave(rank);
+  cluster.run_for(3s);
+  std::map<int, bool> all_orderly;
+  for (int rank = 1; rank <= leavers; ++rank) all_orderly[rank] = true;
+  for (int rank = leavers + 1; rank <= cluster.size(); ++rank) {
+    REQUIRE(cluster.observer(rank % cluster.size()).departures == all_orderly);
+  }
+}
+
 TEST_CASE("two strangers still talk when everyone else has gone") {
   const bool one_way = GENERATE(false, true);
   const bool orderly = GENERATE(false, true);

@@ -141,7 +141,7 @@ class Cluster::Node final : public ControlNetwork {
     const Target back{self_, purpose};
     if (!alive) {
       // As on a real network, only a member that was reached before is known to be gone.
-      const bool gone = dialler.reached_.contains(self_);
+      const bool gone = cluster_.options_.one_host || dialler.reached_.contains(self_);
       return cluster_.transmit(self_, from,
                                [=, &dialler] { dialler.fail_dial(back, id, gone, "refused"); });
     }

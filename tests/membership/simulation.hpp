@@ -48,6 +48,7 @@ struct Options {
   Duration longest_delay = 500us;
   std::function<bool(MemberId, MemberId)> can_dial = [](MemberId, MemberId) { return true; };
   bool firewalls_reject = false;  // rather than drop
+  bool one_host = false;          // any refusal shows that a member is gone
 };
 
 class Cluster {

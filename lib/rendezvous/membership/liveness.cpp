@@ -8,9 +8,6 @@ namespace {
 // A link that closes and is not back by then is news, even while the redial goes unanswered.
 constexpr Duration kReconnectTime = 30ms;
 
-// A dial to a member that was no neighbour can overtake its goodbye, and all that came before it.
-constexpr Duration kGoodbyeTime = 300ms;
-
 // A member's neighbours all notice its silence at about the same time. One report is enough.
 constexpr Duration kSameSilence = 200ms;
 
@@ -38,10 +35,12 @@ void Liveness::on_link_closed(MemberId member) {
 
 void Liveness::on_dial_failed(MemberId member, const Purpose& purpose, const DialFailure& failure) {
   if (graph_.linked(member)) return;  // the link will tell, after all that it still holds
+  // A dial to a member that was no neighbour can overtake its goodbye, and all that came before it.
+  const Duration goodbye_time = mesh_.longest_flood();
   if (failure.member_gone) {
-    presume(member, Presence::died, graph_.was_linked(member) ? Duration{} : kGoodbyeTime);
+    presume(member, Presence::died, graph_.was_linked(member) ? Duration{} : goodbye_time);
   } else if (purpose.control && graph_.is_next_in_line(member)) {
-    presume(member, Presence::disconnected, kGoodbyeTime);
+    presume(member, Presence::disconnected, goodbye_time);
   }
 }
 

@@ -1,6 +1,7 @@
 #include "rendezvous/membership/mesh.hpp"
 
 #include <algorithm>
+#include <bit>
 
 namespace convoke::membership {
 namespace {
@@ -47,6 +48,11 @@ void Mesh::send(std::vector<MemberId> recipients, GroupId group, Note note, uint
 void Mesh::send_heartbeat(const Heartbeat& heartbeat) {
   const std::string record = encode(heartbeat);
   for (const MemberId neighbour : graph_.neighbours()) enqueue(neighbour, record, kAtOnce);
+}
+
+Duration Mesh::longest_flood() const {
+  const auto most_hops = static_cast<int>(std::bit_width(context_.members.size() - 1));
+  return (most_hops + 1) * kAtLeisure;
 }
 
 void Mesh::flush() { flush_due_by(kNever); }

@@ -44,6 +44,9 @@ class Mesh {
   // Records wait a little, to share a frame. This sends them now.
   void flush();
 
+  // How long a bulletin that waits at every hop, as a goodbye does, may take to reach everyone.
+  Duration longest_flood() const;
+
   const Bulletin* latest(Topic topic) const;
   uint32_t next_round(Topic topic) const;
 
