@@ -12,7 +12,6 @@ class Run {
  public:
   explicit Run(uint64_t seed)
       : faults_(static_cast<Faults>(seed % 4)),
-        one_way_(is_one_way(seed)),
         cluster_(options(seed)),
         ranks_(cluster_.size(), {{kWorld, cluster_.everyone()}}) {
     for (const MemberId member : cluster_.everyone()) watch(member);
@@ -44,11 +43,9 @@ class Run {
     bool out = false;
   };
 
-  static bool is_one_way(uint64_t seed) { return seed / 4 % 4 == 0; }
-
   static Options options(uint64_t seed) {
     std::mt19937_64 random(seed);
-    const bool one_way = is_one_way(seed);
+    const bool one_way = seed / 4 % 4 == 0;
     return {.size = 2 + static_cast<int>(random() % (random() % 8 == 0 ? 15 : 6)),
             .seed = seed,
             .peer_timeout = 2s,
@@ -133,14 +130,28 @@ class Run {
     const auto& error = std::get<Error>(result);
     if (error.status == CONVOKE_ERROR_TIMEOUT) return shrink_soon(member);
     if (error.status != CONVOKE_ERROR_EXCLUDED) violate("unexpected error: " + error.message);
-    // A death that no redial can confirm counts against the majority.
-    if (faults_ == Faults::crashes && !one_way_) {
+    const bool was_dropped = error.message.find("was dropped") != std::string::npos;
+    if (faults_ == Faults::crashes && (was_dropped || has_quorum(rank.group.members))) {
       violate("a healthy rank was excluded: " + error.message);
     }
     rank.out = true;
     cluster_.schedule(member, cluster_.random(1s), [=, this] {
       cluster_.random(2) == 0 ? cluster_.leave(member) : cluster_[member].close_group(parent);
     });
+  }
+
+  // A death that none of the living can confirm counts against their majority.
+  bool has_quorum(const Ranks& members) const {
+    Ranks living = members;
+    std::erase_if(living, [&](int rank) { return !cluster_.is_alive(rank) || ranks_[rank].out; });
+    Ranks doubtful = members;
+    std::erase_if(doubtful, [&](int rank) {
+      const auto confirms = [&](int witness) { return cluster_.can_confirm_end(witness, rank); };
+      return cluster_.is_alive(rank) || ranks_[rank].out ||
+             std::any_of(living.begin(), living.end(), confirms);
+    });
+    return living.size() > doubtful.size() ||
+           (living.size() == doubtful.size() && living < doubtful);
   }
 
   // A group whose members have all died or given up holds nobody back.
@@ -173,7 +184,6 @@ class Run {
   }
 
   Faults faults_;
-  bool one_way_;
   Cluster cluster_;
   std::vector<Rank> ranks_;
   std::map<GroupId, std::vector<Survivors>> successors_;

@@ -62,6 +62,20 @@ TEST_CASE("a rank that nobody can dial is dropped soon after its death") {
   expect_survivors(cluster, all_but(cluster, {1}), 200ms);
 }
 
+TEST_CASE("a leader without a quorum waits for proof of a death") {
+  Cluster cluster({.size = 2});
+  cluster.kill(0);
+  cluster.run_until([&] { return cluster.traffic.dials > 2; }, 10ms);
+  cluster.cut(0, 1);  // holds the redial back
+  cluster.shrink(1);
+  cluster.run_for(700ms);
+  SECTION("which comes") {
+    cluster.heal();
+    expect_survivors(cluster, {1}, 100ms);
+  }
+  SECTION("but not for ever") { expect_error(cluster, {1}, 500ms, CONVOKE_ERROR_EXCLUDED); }
+}
+
 TEST_CASE("a healthy group shrinks, and its members are told to join in") {
   Cluster cluster({});
   cluster.observer(2).call(allreduce());

@@ -120,6 +120,18 @@ class Cluster::Node final : public ControlNetwork {
     other.tell(self_, [this, member] { close_link(member); });
   }
 
+  void leave() {
+    membership->leave();
+    for (const auto& [member, purpose] : connected_) {
+      if (alive && purpose.control) bade_farewell_.insert(member);
+    }
+  }
+
+  bool can_confirm_end(MemberId member) const {
+    return cluster_.options_.one_host || reached_.contains(member) ||
+           peer(member).bade_farewell_.contains(self_);
+  }
+
   const Duration peer_timeout;
   std::unique_ptr<Membership> membership;
   std::map<GroupId, std::shared_ptr<Observer>> observers;
@@ -185,6 +197,7 @@ class Cluster::Node final : public ControlNetwork {
   std::set<Target> connected_;
   std::map<Target, uint64_t> dials_;
   std::set<MemberId> reached_;
+  std::set<MemberId> bade_farewell_;
   Time armed_ = kNever;
 };
 
@@ -295,7 +308,7 @@ void Cluster::kill(MemberId member) {
 }
 
 void Cluster::leave(MemberId member) {
-  (*this)[member].leave();
+  nodes_[member]->leave();
   kill(member);
 }
 
@@ -310,6 +323,10 @@ void Cluster::resume(MemberId member) {
 }
 
 bool Cluster::is_alive(MemberId member) const { return nodes_[member]->alive; }
+
+bool Cluster::can_confirm_end(MemberId witness, MemberId ended) const {
+  return nodes_[witness]->can_confirm_end(ended);
+}
 
 void Cluster::cut(MemberId a, MemberId b) { wire(a, b).is_cut = wire(b, a).is_cut = true; }
 

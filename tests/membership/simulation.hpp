@@ -86,6 +86,9 @@ class Cluster {
   void resume(MemberId member);
   bool is_alive(MemberId member) const;
 
+  // Whether `witness` was sent the goodbye of a member that has ended, or can prove it by a redial.
+  bool can_confirm_end(MemberId witness, MemberId ended) const;
+
   // Cuts hold packets back, as TCP does until a path heals.
   void cut(MemberId a, MemberId b);
   void partition(const std::vector<MemberId>& side);

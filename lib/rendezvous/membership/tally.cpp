@@ -28,8 +28,10 @@ void Tally::add(int rank, Vote vote) {
 }
 
 std::vector<int> Tally::awaited() const {
+  const bool has_quorum = is_quorum(callers());
   return group_.roster.ranks_where([&](int rank) {
-    return counts(rank) && !has_stance(rank, Vote::Stance::shrinking) && !is_dropped(rank);
+    return counts(rank) && !has_stance(rank, Vote::Stance::shrinking) &&
+           !is_dropped(rank, has_quorum);
   });
 }
 
@@ -88,14 +90,17 @@ bool Tally::has_stood_down(int rank) const {
 
 bool Tally::counts(int rank) const { return !group_.is_gone(rank) && !has_stood_down(rank); }
 
-// Each side of a healed partition blames the other, so blame takes a majority of the callers.
-bool Tally::is_dropped(int rank) const {
+bool Tally::is_dropped(int rank, bool has_quorum) const {
   const Time now = group_.context.now();
   const Entry& entry = ranks_[rank];
   if (group_.presence(rank) == Presence::disconnected) {
     const Time since = group_.liveness.fate_learned(group_.roster.member(rank));
-    if (now - std::max(entry.heard, since) >= kGraceWhenDisconnected) return true;
+    const Duration waited = now - std::max(entry.heard, since);
+    // Giving up is for good, and a denial or proof of the death may yet make a quorum.
+    if (!has_quorum) return waited >= group_.mesh.longest_flood() + kGrace;
+    if (waited >= kGraceWhenDisconnected) return true;
   }
+  // Each side of a healed partition blames the other, so blame takes a majority of the callers.
   const bool blamed = 2 * entry.accusers > shrinking_count_;
   return (blamed && now - began_ >= kGrace) || now - entry.heard >= longest_silence();
 }

@@ -41,7 +41,7 @@ class Tally {
   bool has_stance(int rank, Vote::Stance stance) const;
   bool has_stood_down(int rank) const;
   bool counts(int rank) const;
-  bool is_dropped(int rank) const;
+  bool is_dropped(int rank, bool has_quorum) const;
   void count_accusations(const Vote& vote, int weight);
 
   const OpenGroup& group_;
