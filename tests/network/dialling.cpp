@@ -9,6 +9,7 @@
 
 #include <future>
 #include <random>
+#include <thread>
 
 #include "rig.hpp"
 #include "support/catch.hpp"
@@ -88,6 +89,18 @@ TEST_CASE("a dialler finishes although the acceptor has written and gone") {
   rig.run_until([&] { return !rig[1].seen.connected.empty(); });
   rig.run_until([&] { return peek(rig[1].seen.connected[0].connection.socket) == "last"; });
   CHECK(rig[1].seen.failures.empty());
+}
+
+TEST_CASE("a dial outlasts a suspension of its process") {
+  const int head_start = GENERATE(0, 3, 6);  // turns of the loop
+  Rig rig(2, GENERATE(Placement::together, Placement::apart));
+  rig.start(250ms);
+  rig[1].network->dial(0, kLane);
+  rig.run_until([turn = 0, head_start]() mutable { return turn++ == head_start; });
+  std::this_thread::sleep_for(350ms);
+  rig.run_until([&] { return !rig[1].seen.connected.empty() || !rig[1].seen.failures.empty(); });
+  CHECK(rig[1].seen.failures.empty());
+  CHECK(rig[0].seen.connected.size() == 1);
 }
 
 TEST_CASE("a lane takes a transport that both members allow") {

@@ -14,11 +14,25 @@ Dial::Dial(DialContext context, Target target, ConnectionId replaces, Duration t
     : context_(context),
       target_(target),
       replaces_(replaces),
+      timeout_(timeout),
       observer_(observer),
       deadline_(context.loop),
       pause_(context.loop) {
-  deadline_.in(timeout, [this] { fail(Race::Outcome::lost); });
+  expire_at(after(Clock::now(), timeout));
   start_race();
+}
+
+// Time in which this process did not run is not the member's fault. And a claim gets a timeout of
+// its own, because the member may have adopted the connection already.
+void Dial::expire_at(Time due) {
+  constexpr Duration kUsualLateness = std::chrono::milliseconds(50);
+  constexpr Duration kTimeToCatchUp = std::chrono::seconds(1);
+  deadline_.at(due, [this, due] {
+    const Time now = Clock::now();
+    if (now - due > kUsualLateness) return expire_at(now + kTimeToCatchUp);
+    if (claimed_ && now < claim_expires_) return expire_at(claim_expires_);
+    fail(Race::Outcome::lost);
+  });
 }
 
 bool Dial::both_allow(convoke_transport transport) const {
@@ -54,6 +68,7 @@ void Dial::on_race_ended(Race::Outcome outcome) {
 
 void Dial::claim(Path path) {
   claimed_ = std::make_unique<Path>(std::move(path));
+  claim_expires_ = after(Clock::now(), timeout_);
   if (!claimed_->conversation.say(claimed_->handshake.claim(replaces_))) {
     return race_again("it closed the connection during the handshake");
   }

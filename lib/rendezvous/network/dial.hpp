@@ -46,6 +46,7 @@ class Dial {
   bool may_use_tcp() const;
   std::string advice() const;
 
+  void expire_at(Time due);
   void start_race();
   void on_race_ended(Race::Outcome outcome);
   void claim(Path path);
@@ -57,10 +58,12 @@ class Dial {
   DialContext context_;
   Target target_;
   ConnectionId replaces_;
+  Duration timeout_;
   Observer& observer_;
 
   std::optional<Race> race_;
   std::unique_ptr<Path> claimed_;
+  Time claim_expires_;
   std::string setback_;  // why the last claim came to nothing
   bool segments_pass_ = true;
   Timer deadline_;
