@@ -97,6 +97,22 @@ TEST_CASE("parked connections are bounded") {
   CHECK_THAT(failure->error.message, contains("communicators that it has not created yet"));
 }
 
+TEST_CASE("notices for groups that were closed long ago crowd out no others") {
+  Cluster cluster({.size = 2});
+  for (GroupId group = 100; group < 6000; ++group) {
+    for (const int rank : {0, 1}) cluster.open(rank, group, {0, 1});
+  }
+  for (GroupId group = 100; group < 6000; ++group) {
+    for (const int rank : {0, 1}) cluster[rank].close_group(group);
+  }
+  cluster.run_for(1s);
+  cluster.open(0, kPair, {0, 1});
+  cluster[0].close_group(kPair);
+  cluster.run_for(1s);
+  const Observer& late = cluster.open(1, kPair, {0, 1});
+  CHECK(cluster.run_until([&] { return late.departures.contains(0); }, 100ms));
+}
+
 TEST_CASE("connecting to a rank that has gone gives a prompt verdict") {
   const int gone = GENERATE(1, 11);  // a neighbour, and a stranger
   const bool one_way = GENERATE(false, true);

@@ -23,6 +23,7 @@ Lobby::Arrivals Lobby::on_opened(GroupId group) {
   if (closed_.erase(group) != 0) std::erase(closing_order_, group);
   auto entry = unopened_.extract(group);
   if (entry.empty()) return {};
+  if (!entry.mapped().closed_by.empty()) std::erase(notice_order_, group);
   parked_count_ -= entry.mapped().connections.size();
   return std::move(entry.mapped());
 }
@@ -58,11 +59,18 @@ void Lobby::park(GroupId group, ParkedConnection connection) {
   post_verdict(mesh_, group, {{CONVOKE_ERROR_SYSTEM, message}});
 }
 
-// A notice that is dropped here is repeated when a call needs that rank.
+// A late notice for a group that was closed long ago is never collected, so the oldest make room.
+// One that is dropped too soon is repeated when a call needs that rank.
 void Lobby::on_closed_by(MemberId member, GroupId group, const Activity& activity) {
   if (closed(group) != nullptr) return;
-  if (unopened_.size() >= kMostUnopenedGroups && !unopened_.contains(group)) return;
-  unopened_[group].closed_by[member] = activity;
+  auto& closed_by = unopened_[group].closed_by;
+  if (closed_by.empty()) notice_order_.push_back(group);
+  closed_by[member] = activity;
+  if (notice_order_.size() <= kMostUnopenedGroups) return;
+  const auto oldest = unopened_.find(notice_order_.front());
+  notice_order_.pop_front();
+  oldest->second.closed_by.clear();
+  if (oldest->second.connections.empty()) unopened_.erase(oldest);
 }
 
 void Lobby::on_bulletin(const Bulletin& bulletin) {

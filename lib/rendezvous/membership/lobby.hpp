@@ -46,6 +46,7 @@ class Lobby {
   Context& context_;
   Mesh& mesh_;
   std::map<GroupId, Arrivals> unopened_;
+  std::deque<GroupId> notice_order_;  // the unopened groups that hold notices, oldest first
   size_t parked_count_ = 0;
   std::map<GroupId, Activity> closed_;
   std::deque<GroupId> closing_order_;
