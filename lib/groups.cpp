@@ -10,6 +10,7 @@ namespace convoke {
 namespace {
 
 constexpr GroupId kRootGroup = mix(0, "root");
+constexpr Duration kLongestAbandonment = std::chrono::seconds(1);
 
 struct SplitChoice {
   int32_t color;
@@ -141,8 +142,13 @@ Communicator::Ptr Communicator::shrink(const std::vector<int>& exclude, Time dea
   });
 
   std::unique_lock lock(answer->mutex);
-  if (!answer->came.wait(lock, stop, [&] { return answer->value.has_value(); })) {
-    fail(CONVOKE_ERROR_ABORTED, "the shrink was aborted");
+  const auto has_come = [&] { return answer->value.has_value(); };
+  if (!answer->came.wait(lock, stop, has_come)) {
+    // An agreement that came first stands. No answer comes once the process is exiting.
+    family_->job->abandon_shrink(id_);
+    if (!answer->came.wait_for(lock, kLongestAbandonment, has_come)) {
+      fail(CONVOKE_ERROR_ABORTED, "the shrink was aborted");
+    }
   }
   if (const Error* error = std::get_if<Error>(&*answer->value)) throw Error(*error);
   auto& [id, members] = std::get<Survivors>(*answer->value);

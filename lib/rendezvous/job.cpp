@@ -108,6 +108,8 @@ class ThreadedJob final : public Job {
     post(&Membership::shrink, group, std::move(exclude), deadline, std::move(done));
   }
 
+  void abandon_shrink(GroupId group) override { post(&Membership::abandon_shrink, group); }
+
  private:
   template <class... Args>
   void post(void (Membership::*method)(Args...), Args... arguments) {

@@ -31,7 +31,7 @@ class Job {
                           std::shared_ptr<GroupObserver> observer) = 0;
 
   // Drops the observer and any shrink in progress. Peers that still need this rank learn that it
-  // has left the group.
+  // has left the group, even if it never opened it.
   virtual void close_group(GroupId group) = 0;
 
   // Leads to on_connection, or else to on_failure. Either end may ask, or both.
@@ -47,6 +47,9 @@ class Job {
   // once, unless the group is closed first.
   virtual void shrink(GroupId group, std::vector<int> exclude, Time deadline,
                       ShrinkCallback done) = 0;
+
+  // Ends a shrink that is still in progress with CONVOKE_ERROR_ABORTED. It may be called again.
+  virtual void abandon_shrink(GroupId group) = 0;
 
   static constexpr Duration kLongestDiagnosis = std::chrono::milliseconds(700);
 };

@@ -173,6 +173,21 @@ TEST_CASE("a subgroup's members wait for nobody, and meet by tag and by turn") {
   for (Ranks* group : {&second, &tagged, &first}) CHECK_NOTHROW(group->prove_usable());
 }
 
+TEST_CASE("a shrink that was aborted can be called again") {
+  Ranks ranks(2);
+  Ranks unborn = Ranks::empty(1);
+  Request shrink;
+  ok(convoke_comm_shrink(ranks[0], nullptr, 0, &shrink.options, &unborn[0]));
+  ok(convoke_comm_abort(ranks[0]));
+  CHECK(shrink.wait().status == CONVOKE_ERROR_ABORTED);
+  Ranks survivors = Ranks::empty(2);
+  Request again;
+  ok(convoke_comm_shrink(ranks[0], nullptr, 0, &again.options, &survivors[0]));
+  ok(convoke_comm_shrink(ranks[1], nullptr, 0, nullptr, &survivors[1]));
+  ok(again.wait());
+  survivors.prove_usable();
+}
+
 TEST_CASE("a parent may be destroyed before its children have been used") {
   ON_EACH_TRANSPORT(transport);
   std::optional<Ranks> parent(Ranks(4, {{"transports", transport}}));

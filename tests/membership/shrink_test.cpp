@@ -190,6 +190,27 @@ TEST_CASE("the survivors do not wait for a member that closed the group as they 
   CHECK(cluster.run_until([&] { return next.departures.contains(2); }, 200ms));
 }
 
+TEST_CASE("a rank that abandons a shrink is not counted in") {
+  const int quitter = GENERATE(0, 1);  // the leader, and a voter
+  Cluster cluster({.size = 4});
+  shrink_all(cluster, {0, 1, 2});
+  cluster.run_for(100ms);
+  cluster[quitter].abandon_shrink(kWorld);
+  expect_error(cluster, {quitter}, 0ms, CONVOKE_ERROR_ABORTED);
+  cluster.run_for(10ms);
+  cluster.shrink(3);
+  cluster.run_for(1s);
+  REQUIRE(!cluster.observer(3).shrunk);
+  SECTION("until it calls again") {
+    cluster.shrink(quitter);
+    expect_survivors(cluster, cluster.everyone(), 10ms);
+  }
+  SECTION("and may leave") {
+    cluster[quitter].close_group(kWorld);
+    expect_survivors(cluster, all_but(cluster, {quitter}), 50ms);
+  }
+}
+
 TEST_CASE("a shrink that times out names who is missing, and can be repeated") {
   Cluster cluster({.size = 4});
   for (const int rank : {0, 1, 3}) cluster.shrink(rank, kWorld, {}, 2s);

@@ -43,6 +43,7 @@ struct Recorder final : Membership {
   void report(GroupId, Symptom) override {}
   void announce(GroupId, Failure) override {}
   void shrink(GroupId, std::vector<int>, Time, ShrinkCallback) override {}
+  void abandon_shrink(GroupId) override {}
   void leave() override {}
 
   std::vector<Connected> connected;

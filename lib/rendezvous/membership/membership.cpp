@@ -171,6 +171,10 @@ class Protocol final : public Membership, private Mesh::Listener {
     });
   }
 
+  void abandon_shrink(GroupId id) override {
+    with_group(id, [&](Group& group) { group.shrink.abandon(); });
+  }
+
   void leave() override {
     handle([&] {
       while (!groups_.empty()) close(groups_.begin()->second);

@@ -84,6 +84,7 @@ class Membership {
   virtual void announce(GroupId group, Failure failure) = 0;
   virtual void shrink(GroupId group, std::vector<int> exclude, Time deadline,
                       ShrinkCallback done) = 0;
+  virtual void abandon_shrink(GroupId group) = 0;
 
   // Sends the goodbye. The network then flushes its links and closes them.
   virtual void leave() = 0;

@@ -52,6 +52,10 @@ void Shrink::start(std::vector<int> exclude, Time deadline, ShrinkCallback done)
   progress();
 }
 
+void Shrink::abandon() {
+  if (request_) give_up({CONVOKE_ERROR_ABORTED, "the shrink was aborted"});
+}
+
 void Shrink::on_ballot(const Bulletin& bulletin, const Ballot& ballot) {
   if (decision_ || bulletin.version < promised_) return;
   promised_ = bulletin.version;
@@ -224,12 +228,18 @@ void Shrink::time_out() {
     late = campaign_->tally.to_blame();
   if (!campaign_ && late.empty() && leader_) late = {*leader_};
   std::erase(late, group_.self);
+  give_up(Error(CONVOKE_ERROR_TIMEOUT,
+                late.empty()
+                    ? "the ranks did not agree on the survivors by the deadline"
+                    : group_.roster.name(late) + " did not join the shrink by the deadline",
+                late));
+}
+
+// For now: the others wait for this member to call again, or to leave.
+void Shrink::give_up(Error error) {
   timed_out_ = true;
   resign();
-  finish(Error(CONVOKE_ERROR_TIMEOUT,
-               late.empty() ? "the ranks did not agree on the survivors by the deadline"
-                            : group_.roster.name(late) + " did not join the shrink by the deadline",
-               late));
+  finish(std::move(error));
 }
 
 // What the others need goes out first, because the process may exit as soon as it has its answer.

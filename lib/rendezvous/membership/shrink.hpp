@@ -32,6 +32,7 @@ class Shrink {
   explicit Shrink(OpenGroup& group);
 
   void start(std::vector<int> exclude, Time deadline, ShrinkCallback done);
+  void abandon();
 
   void on_ballot(const Bulletin& bulletin, const Ballot& ballot);
   void on_vote(int rank, Vote vote);
@@ -73,6 +74,7 @@ class Shrink {
   void withdraw(Error error);
   Error no_majority(const std::vector<int>& side) const;
   void time_out();
+  void give_up(Error error);
   void finish(std::variant<Survivors, Error> result);
 
   OpenGroup& group_;
