@@ -83,18 +83,26 @@ TEST_CASE("a group that is opened late gets what came before") {
   }
 }
 
-TEST_CASE("parked connections are bounded") {
-  Cluster cluster({.size = 2});
-  constexpr GroupId kLast = 4200;
+TEST_CASE("a rank that runs far ahead through subgroups is held back") {
+  const int mute = GENERATE(-1, 0, 1);  // the member that cannot dial
+  Cluster cluster(
+      {.size = 2, .peer_timeout = 2s, .can_dial = [=](int a, int) { return a != mute; }});
+  constexpr GroupId kLast = 600;
   for (GroupId group = 2; group <= kLast; ++group) {
     cluster.open(0, group, {0, 1});
     cluster[0].connect(group, kLane, 1);
   }
-  cluster.run_for(10ms);
-  CHECK(cluster.open(1, 2, {0, 1}).connections.size() == 1);
-  const std::optional<Failure>& failure = cluster.observer(0, kLast).failure;
-  REQUIRE(failure);
-  CHECK_THAT(failure->error.message, contains("communicators that it has not created yet"));
+  cluster.run_for(5s);
+  size_t parked = 0;
+  for (GroupId group = 2; group <= kLast; ++group) {
+    parked += cluster.open(1, group, {0, 1}).connections.size();
+  }
+  CHECK(parked == 256);
+  cluster.run_for(4s);
+  for (GroupId group = 2; group <= kLast; ++group) {
+    REQUIRE(cluster.observer(1, group).connections.size() == 1);
+    REQUIRE(!cluster.observer(0, group).failure);
+  }
 }
 
 TEST_CASE("notices for groups that were closed long ago crowd out no others") {

@@ -160,6 +160,11 @@ class Cluster::Node final : public ControlNetwork {
     run([=, this, &dialler] {
       if (!dialler.alive || !dialler.dials_.contains(back) || dialler.dials_[back] != id) return;
       if (connected_.contains({from, purpose}) || dialler.connected_.contains(back)) return;
+      if (!purpose.control && !membership->has_room_for(purpose.group)) {
+        return cluster_.schedule(from, 256ms, [=, &dialler] {
+          if (dialler.dials_.erase(back) != 0) dialler.dial(back.first, purpose);
+        });
+      }
       const Action finish = [=, &dialler] { dialler.adopt(back); };
       dialler.dials_[back] = 0;  // it can no longer fail
       if (purpose.control) {

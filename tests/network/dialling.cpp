@@ -103,6 +103,18 @@ TEST_CASE("a dial outlasts a suspension of its process") {
   CHECK(rig[0].seen.connected.size() == 1);
 }
 
+TEST_CASE("a lane is put off until the acceptor has room for it") {
+  Rig rig(2, GENERATE(Placement::together, Placement::apart));
+  rig.start(500ms);
+  rig[0].seen.has_room = false;
+  rig[1].network->dial(0, kLane);
+  rig.run_for(700ms);
+  CHECK(rig[0].seen.connected.empty());
+  rig[0].seen.has_room = true;
+  rig.run_until([&] { return !rig[1].seen.connected.empty(); });
+  CHECK(rig[1].seen.failures.empty());
+}
+
 TEST_CASE("a lane takes a transport that both members allow") {
   SECTION("TCP on one host") {
     Rig rig(2, Placement::together);

@@ -34,6 +34,7 @@ struct Recorder final : Membership {
   }
   void on_link_closed(MemberId member) override { closed.push_back(member); }
 
+  bool has_room_for(GroupId) const override { return has_room; }
   Time next_timer() const override { return kNever; }
   void on_timer() override {}
   std::vector<MemberId> missing_neighbours() const override { return {}; }
@@ -46,6 +47,7 @@ struct Recorder final : Membership {
   void abandon_shrink(GroupId) override {}
   void leave() override {}
 
+  bool has_room = true;
   std::vector<Connected> connected;
   std::vector<DialFailure> failures;
   std::vector<std::string> frames;

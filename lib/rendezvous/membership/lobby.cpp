@@ -2,13 +2,10 @@
 
 #include <algorithm>
 
-#include "base/text.hpp"
-#include "rendezvous/membership/open_group.hpp"
-
 namespace convoke::membership {
 namespace {
 
-constexpr size_t kMostParkedConnections = 4096;
+constexpr size_t kMostParkedConnections = 256;  // a quarter of the usual `ulimit -n`
 constexpr size_t kMostUnopenedGroups = 4096;
 constexpr size_t kClosedGroupsKept = 1024;
 constexpr size_t kFarewellsInGoodbye = 8;
@@ -45,18 +42,14 @@ void Lobby::on_closed(GroupId group, Activity activity, std::vector<MemberId> pe
   }
 }
 
+bool Lobby::is_full(size_t expected) const {
+  return parked_count_ + expected >= kMostParkedConnections;
+}
+
 void Lobby::park(GroupId group, ParkedConnection connection) {
   if (closed(group) != nullptr) return context_.network.forget(group);
-  if (parked_count_ < kMostParkedConnections + 2 * context_.members.size()) {
-    ++parked_count_;
-    return unopened_[group].connections.push_back(std::move(connection));
-  }
-  const Member& self = context_.members[context_.self];
-  const std::string message = text(
-      "pid {} on {} already holds {} connections for communicators that it has not created yet; "
-      "make the members of each subgroup create it at about the same time",
-      self.pid, self.host_name, parked_count_);
-  post_verdict(mesh_, group, {{CONVOKE_ERROR_SYSTEM, message}});
+  ++parked_count_;
+  unopened_[group].connections.push_back(std::move(connection));
 }
 
 // A late notice for a group that was closed long ago is never collected, so the oldest make room.

@@ -30,6 +30,9 @@ class Lobby {
   // `peers` are told, unless this member's goodbye comes first.
   void on_closed(GroupId group, Activity activity, std::vector<MemberId> peers);
 
+  // Whether it would be, with `expected` more connections. Each holds a descriptor.
+  bool is_full(size_t expected = 0) const;
+
   void park(GroupId group, ParkedConnection connection);
   void on_closed_by(MemberId member, GroupId group, const Activity& activity);
   void on_bulletin(const Bulletin& bulletin);

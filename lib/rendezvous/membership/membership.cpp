@@ -131,6 +131,10 @@ class Protocol final : public Membership, private Mesh::Listener {
     });
   }
 
+  bool has_room_for(GroupId id) const override {
+    return !lobby_.is_full() || groups_.contains(id) || lobby_.closed(id) != nullptr;
+  }
+
   Time next_timer() const override { return has_left_ ? kNever : context_.timers.next_due(); }
 
   void on_timer() override {
@@ -312,6 +316,8 @@ class Protocol final : public Membership, private Mesh::Listener {
     if (const Activity* activity = lobby_.closed(id)) {
       return mesh_.send({member}, id, Closed{*activity}, request.attempt);
     }
+    // The request is repeated. Dials that are under way will need room too.
+    if (find(id) == nullptr && lobby_.is_full(dial_backs_.size())) return;
     dial_backs_[{id, member, request.lane}] = request.attempt;
     context_.network.dial(member, {false, id, request.lane});
   }

@@ -68,6 +68,9 @@ class Membership {
   virtual void on_frame(MemberId member, std::string_view frame) = 0;
   virtual void on_link_closed(MemberId member) = 0;
 
+  // False while too many connections wait for groups that are not open here. The dialler retries.
+  virtual bool has_room_for(GroupId group) const = 0;
+
   // Any other call may change when on_timer is next due.
   virtual Time next_timer() const = 0;
   virtual void on_timer() = 0;

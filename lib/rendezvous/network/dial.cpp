@@ -8,6 +8,12 @@
 #include "rendezvous/network/sockets.hpp"
 
 namespace convoke::network {
+namespace {
+
+constexpr Duration kUsualLateness = std::chrono::milliseconds(50);
+constexpr Duration kTimeToCatchUp = std::chrono::seconds(1);
+
+}  // namespace
 
 Dial::Dial(DialContext context, Target target, ConnectionId replaces, Duration timeout,
            Observer& observer)
@@ -25,8 +31,6 @@ Dial::Dial(DialContext context, Target target, ConnectionId replaces, Duration t
 // Time in which this process did not run is not the member's fault. And a claim gets a timeout of
 // its own, because the member may have adopted the connection already.
 void Dial::expire_at(Time due) {
-  constexpr Duration kUsualLateness = std::chrono::milliseconds(50);
-  constexpr Duration kTimeToCatchUp = std::chrono::seconds(1);
   deadline_.at(due, [this, due] {
     const Time now = Clock::now();
     if (now - due > kUsualLateness) return expire_at(now + kTimeToCatchUp);
@@ -102,8 +106,11 @@ void Dial::on_verdict(std::string_view bytes) {
       segments_pass_ = false;
       return race_again("it cannot use a shared segment");
     default:
-      // The member's own dial is about to arrive and cancel this one, unless it fails after all.
-      return race_again("it has this connection already");
+      // Either the member's own dial is about to cancel this one, or the member has yet to make
+      // room.
+      // The latter lasts as long as the member likes, and is no failure.
+      if (!target_.purpose.control) expire_at(after(Clock::now() + kTimeToCatchUp, timeout_));
+      return race_again("it has this connection already, or no room for it yet");
   }
 }
 

@@ -65,7 +65,9 @@ bool Switchboard::admits(const Target& target, ConnectionId replaces) const {
       identity_.self < target.member) {
     return false;
   }
-  if (!target.purpose.control) return !lanes_.contains(target);
+  if (!target.purpose.control) {
+    return !lanes_.contains(target) && membership_->has_room_for(target.purpose.group);
+  }
   // A claim that names the present link comes from a member who has seen it close.
   return !links_.contains(target.member) || replaces == last_link_id(target.member);
 }
