@@ -107,7 +107,6 @@ Communicator::Ptr Communicator::subgroup(std::span<const int> ranks, uint64_t ta
     id = mix(id, rank);
   }
   if (!listed[rank_]) refuse("only members make a subgroup, and the caller ({}) is not one", rank_);
-  check_usable();
   return make_child(next_id_like(id), ranks);
 }
 

@@ -173,6 +173,16 @@ TEST_CASE("a subgroup's members wait for nobody, and meet by tag and by turn") {
   for (Ranks* group : {&second, &tagged, &first}) CHECK_NOTHROW(group->prove_usable());
 }
 
+TEST_CASE("a subgroup can be made although its parent has failed") {
+  Ranks ranks(3);
+  const int members[] = {0, 1};
+  Ranks pair = Ranks::empty(2);
+  ok(convoke_comm_subgroup(ranks[0], members, 2, 0, nullptr, &pair[0]));
+  ok(convoke_comm_abort(ranks[1]));
+  ok(convoke_comm_subgroup(ranks[1], members, 2, 0, nullptr, &pair[1]));
+  CHECK_NOTHROW(pair.prove_usable());
+}
+
 TEST_CASE("a shrink that was aborted can be called again") {
   Ranks ranks(2);
   Ranks unborn = Ranks::empty(1);
