@@ -27,6 +27,24 @@ std::vector<int> ranks_of_color(std::span<const SplitChoice> choices, int color)
   return ranks;
 }
 
+// A split may succeed on other ranks and fail on this one. They must not wait for it in its part.
+class PromisedGroup {
+ public:
+  PromisedGroup(std::weak_ptr<Job> job, GroupId id) : job_(std::move(job)), id_(id) {}
+  PromisedGroup(const PromisedGroup&) = delete;
+  PromisedGroup& operator=(const PromisedGroup&) = delete;
+  ~PromisedGroup() {
+    if (const std::shared_ptr<Job> job = job_.lock()) job->close_group(id_);
+  }
+
+  GroupId id() const { return id_; }
+  void mark_kept() { job_.reset(); }
+
+ private:
+  std::weak_ptr<Job> job_;
+  GroupId id_;
+};
+
 // Stops when either of two tokens does.
 class EitherStop {
  public:
@@ -88,10 +106,12 @@ std::shared_ptr<Request> Communicator::split(int color, int key, const CallOptio
              .count = sizeof(SplitChoice)},
             options);
     task.call.operation = Operation::split;
-    task.on_success = [this, choices, color, deliver = std::move(deliver)](const Call& call) {
-      if (color == CONVOKE_NO_COLOR) return;
-      const GroupId id = mix(mix(mix(id_, "split"), call.sequence), color);
-      deliver(make_child(id, ranks_of_color(*choices, color)));
+    const GroupId id = mix(mix(mix(id_, "split"), collectives_made() + 1), color);
+    const auto part = std::make_shared<PromisedGroup>(family_->job, id);
+    task.on_success = [this, choices, color, part, deliver = std::move(deliver)](const Call&) {
+      if (color != CONVOKE_NO_COLOR)
+        deliver(make_child(part->id(), ranks_of_color(*choices, color)));
+      part->mark_kept();
     };
     return sizeof(SplitChoice);
   });

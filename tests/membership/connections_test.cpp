@@ -105,6 +105,16 @@ TEST_CASE("a rank that runs far ahead through subgroups is held back") {
   }
 }
 
+TEST_CASE("a member that closes a group without opening it has left it") {
+  Cluster cluster({});
+  cluster.open(0, kPair, {0, 3}).call(allreduce(), {1});
+  cluster[3].close_group(kPair);
+  cluster[0].report(kPair,
+                    {Symptom::Kind::closed, cluster.observer(0, kPair).doing.recent_calls[0], {1}});
+  const Failure failure = expect_failure(cluster, {0}, 50ms, CONVOKE_ERROR_PEER_LOST, {1}, kPair);
+  CHECK_THAT(failure.error.message, contains("has left the communicator"));
+}
+
 TEST_CASE("notices for groups that were closed long ago crowd out no others") {
   Cluster cluster({.size = 2});
   for (GroupId group = 100; group < 6000; ++group) {

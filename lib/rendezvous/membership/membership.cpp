@@ -154,7 +154,10 @@ class Protocol final : public Membership, private Mesh::Listener {
   }
 
   void close_group(GroupId id) override {
-    with_group(id, [&](Group& group) { close(group); });
+    handle([&] {
+      Group* group = find(id);
+      group != nullptr ? close(*group) : lobby_.on_closed(id, {}, {});
+    });
   }
 
   void connect(GroupId id, LaneId lane, int rank) override {
