@@ -52,7 +52,8 @@ class Communicator::Observer final : public GroupObserver {
 
   void on_failure(const Failure& failure) override {
     const std::lock_guard lock(mutex_);
-    if (communicator_ != nullptr) communicator_->fail_lanes(failure);
+    if (communicator_ == nullptr) return;
+    communicator_->fail_lanes(failure, std::unique_lock(communicator_->mutex_));
   }
 
  private:
@@ -104,21 +105,18 @@ void Communicator::connect(LaneId lane, int rank) { family_->job->connect(id_, l
 
 void Communicator::report(Symptom symptom) { family_->job->report(id_, std::move(symptom)); }
 
-// The peers may finish what this rank has finished; here, everything ends at once.
+// The peers may finish what this rank has finished; here, everything ends at once. They are told
+// first, because a thread that learns of it may exit. The lock holds back the control plane's echo.
 void Communicator::announce(Error cause) {
-  Failure failure{std::move(cause)};
-  const uint64_t first_unfinished = collectives_->calls().finished() + 1;
-  fail_lanes(failure);
-  failure.first_sequence = first_unfinished;
-  family_->job->announce(id_, std::move(failure));
+  std::unique_lock lock(mutex_);
+  family_->job->announce(id_, {cause, collectives_->calls().finished() + 1});
+  fail_lanes({std::move(cause)}, std::move(lock));
 }
 
-void Communicator::fail_lanes(const Failure& failure) {
-  {
-    const std::lock_guard lock(mutex_);
-    if (failure_) return;
-    failure_ = failure.error;
-  }
+void Communicator::fail_lanes(const Failure& failure, std::unique_lock<std::mutex> lock) {
+  if (failure_) return;
+  failure_ = failure.error;
+  lock.unlock();
   log_failure(failure.error);
   for (Lane* lane : lanes()) lane->post(failure);
   trouble_.report(failure.error);

@@ -97,7 +97,7 @@ class Communicator final : private LaneOwner {
   void announce(Error cause) override;
   std::string name(int rank) const override;
 
-  void fail_lanes(const Failure& failure);
+  void fail_lanes(const Failure& failure, std::unique_lock<std::mutex> lock);
   void log_failure(const Error& cause) const;
   void check_usable() const;
   std::array<Lane*, 2> lanes() const { return {collectives_.get(), messages_.get()}; }

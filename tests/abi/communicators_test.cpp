@@ -173,6 +173,29 @@ TEST_CASE("a subgroup's members wait for nobody, and meet by tag and by turn") {
   for (Ranks* group : {&second, &tagged, &first}) CHECK_NOTHROW(group->prove_usable());
 }
 
+TEST_CASE("an abort is on its way before the rank that aborts can see it") {
+  // The log hears of a failure at that moment, and holds the aborting thread there.
+  struct Witness {
+    std::thread::id aborter = std::this_thread::get_id();
+    convoke_comm* peer = nullptr;
+    bool peer_knew = false;
+  } witness;
+  const auto await_peer = [](void* context, convoke_log_level, const char*) {
+    auto* self = static_cast<Witness*>(context);
+    if (std::this_thread::get_id() != self->aborter) return;
+    for (int tries = 0; tries < 300 && !self->peer_knew; ++tries) {
+      linger();
+      self->peer_knew = result_of(self->peer).status == CONVOKE_ERROR_ABORTED;
+    }
+  };
+  Ranks ranks(2);
+  witness.peer = ranks[1];
+  ok(convoke_set_log_callback(await_peer, &witness, CONVOKE_LOG_INFO));
+  ok(convoke_comm_abort(ranks[0]));
+  ok(convoke_set_log_callback(nullptr, nullptr, CONVOKE_LOG_INFO));
+  CHECK(witness.peer_knew);
+}
+
 TEST_CASE("a subgroup can be made although its parent has failed") {
   Ranks ranks(3);
   const int members[] = {0, 1};
