@@ -5,6 +5,7 @@
 
 #include "base/log.hpp"
 #include "communicator.hpp"
+#include "rendezvous/stores/address.hpp"
 
 namespace convoke {
 namespace {
@@ -185,6 +186,7 @@ Communicator::Maker Communicator::prepare_grow(int new_size,
   settings.join.size = new_size;
   if (store) settings.join.store = std::move(store);
   if (!settings.join.store) refuse("growing needs a store: pass one, or set CONVOKE_STORE");
+  settings.join.local = settings.join.store->implies_one_host();  // newcomers may be anywhere
   const GroupId twin_id = next_id_like(mix(id_, "grow"));
   const std::lock_guard lock(mutex_);
   return [this, settings, twin_id, timeout = timeout_of(options),

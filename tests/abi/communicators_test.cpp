@@ -1,4 +1,7 @@
 // Making communicators and stores, and ending them in any order.
+#include <netinet/in.h>
+#include <unistd.h>
+
 #include <atomic>
 #include <map>
 #include <mutex>
@@ -204,6 +207,31 @@ TEST_CASE("a subgroup can be made although its parent has failed") {
   ok(convoke_comm_abort(ranks[1]));
   ok(convoke_comm_subgroup(ranks[1], members, 2, 0, nullptr, &pair[1]));
   CHECK_NOTHROW(pair.prove_usable());
+}
+
+TEST_CASE("a job on one host grows through a store that names a host") {
+  const int socket = ::socket(AF_INET, SOCK_STREAM, 0);
+  sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  socklen_t size = sizeof address;
+  REQUIRE(::bind(socket, reinterpret_cast<sockaddr*>(&address), size) == 0);
+  REQUIRE(::getsockname(socket, reinterpret_cast<sockaddr*>(&address), &size) == 0);
+  ::close(socket);
+  // This passes for a host's name, and resolves to 127.0.0.2.
+  const std::string url = "tcp://127.2:" + std::to_string(ntohs(address.sin_port));
+  convoke_store* store = nullptr;
+  ok(convoke_store_create(url.c_str(), &store));
+
+  const Settings settings = {{"interfaces", "lo"}};
+  Ranks alone(1, settings);
+  Ranks grown = Ranks::empty(2);
+  Request grow;
+  ok(convoke_comm_grow(alone[0], 2, store, &grow.options, &grown[0]));
+  Request creation;
+  ok(create_rank(1, 2, settings, &grown[1], &creation.handle, store));
+  ok(convoke_store_destroy(store));
+  REQUIRE(convoke_request_wait(creation.handle, 20'000) == CONVOKE_OK);
+  ok(grow.wait());
+  grown.prove_usable();
 }
 
 TEST_CASE("a shrink that was aborted can be called again") {
