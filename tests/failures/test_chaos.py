@@ -24,8 +24,15 @@ ENV = {
     "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.arena_max=1",
 }
 
-# Less than the smallest block in each round would add up to, with room for the C library's own.
+# Bytes. The C library keeps a little for each thread stack that it caches. In a soak, leaking the
+# smallest block in each round would exceed it.
 HEAP_ALLOWANCE = 2048
+
+
+def bury(victim):
+    """It never reaches the exit at which a sanitizer would fail it."""
+    victim.process.close()
+    check.assertNotIn("Sanitizer", victim.process.output)
 
 
 class Chaos:
@@ -89,7 +96,7 @@ class Chaos:
             survivors.expect_blame(remaining.begin("barrier"), "PEER_LOST", [rank], DIED)
             calls = remaining.begin("shrink")
         remaining.expect_members(calls)
-        victim.process.close()
+        bury(victim)
         return remaining
 
     def dismiss(self, victims, calls, cause):
@@ -103,7 +110,7 @@ class Chaos:
             victims[0].resume()
             self.expect_exclusion(victims, calls)
         for victim in victims:
-            victim.process.close()
+            bury(victim)
 
     def expect_exclusion(self, victims, calls):
         for call in calls:

@@ -194,6 +194,22 @@ class Launched(ClusterTest):
         for rank in range(4):
             self.assertIn(f"rank {rank} of 4: the sum is 820, which is right", launcher.output)
 
+    def test_a_replacement_started_from_outside_the_launcher(self):
+        rank = """{
+            echo "0 create rank=$CONVOKE_RANK size=3"; echo "1 barrier"
+            [ "$CONVOKE_RANK" != 0 ] || echo "2 exit abruptly=1"
+            printf '%s\\n' "2 barrier" "3 shrink" "4 grow size=3" "5 allreduce" "6 exit"
+        } | "$0" """
+        host = self.cluster.add_host()
+        env = {"CONVOKE_SECRET": "shared with the replacement"}
+        command = [program("convoke_tool"), "run", "--keep-going", "--store", "local://job"]
+        launcher = host.start([*command, "-n", "3", "--", "sh", "-c", rank, program("puppet")], env)
+        launcher.expect("reply\t3\tCONVOKE_OK", PATIENCE)
+        replacement = Puppet(host, env | {"CONVOKE_STORE": "local://job"})
+        replacement.do("create", rank=2, size=3)
+        replacement.do("allreduce")
+        self.assertEqual(launcher.check(PATIENCE).count("reply\t5\tCONVOKE_OK"), 2)
+
 
 if __name__ == "__main__":
     main()
