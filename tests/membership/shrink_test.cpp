@@ -64,8 +64,9 @@ TEST_CASE("a rank that nobody can dial is dropped soon after its death") {
 
 TEST_CASE("a leader without a quorum waits for proof of a death") {
   Cluster cluster({.size = 2});
+  cluster.traffic = {};
   cluster.kill(0);
-  cluster.run_until([&] { return cluster.traffic.dials > 2; }, 10ms);
+  cluster.run_until([&] { return cluster.traffic.dials > 0; }, 10ms);
   cluster.cut(0, 1);  // holds the redial back
   cluster.shrink(1);
   cluster.run_for(700ms);

@@ -5,11 +5,11 @@ namespace convoke::simulation {
 namespace {
 
 constexpr size_t kSize = 256;
-constexpr size_t kFlood = kSize * 15;
+constexpr size_t kFlood = kSize * 9;
 
 TEST_CASE("traffic stays modest at 256 members", "[traffic]") {
   Cluster cluster({.size = kSize});
-  CHECK(cluster.traffic.dials == kFlood);
+  CHECK(cluster.traffic.dials == kFlood / 2);
   CHECK(cluster.traffic.frames == 0);
   cluster.run_for(1100ms);
   cluster.traffic = {};

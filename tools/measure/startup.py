@@ -18,7 +18,7 @@ from situations import SITUATIONS, run_every_collective
 RANKS_A_HOST = 16
 SIZES = (16, 64, 256)
 GLOO_SIZE = 64
-ROUNDS = 5
+ROUNDS = 9
 CYCLES = 1000
 
 

@@ -17,18 +17,28 @@ constexpr Duration kBackoffAfterClose = 5ms;
 constexpr Duration kFirstBackoff = 250ms;
 constexpr Duration kLongestBackoff = 30s;
 
+constexpr Duration kHeadStart = 100ms;
+
+// Connections are most of the cost of starting a large job. Steps of four halve them, and still
+// leave any member within log2(size) hops.
+int next_offset(int offset, int size) { return offset * (size > 32 && offset > 1 ? 4 : 2); }
+
 }  // namespace
 
 Graph::Graph(Context& context)
     : context_(context),
       links_(context.size()),
       repair_alarm_(context.timers, [this] { repair(); }) {
-  for (int offset = 1; 2 * offset <= context.size(); offset *= 2) {
+  for (int offset = 1; 2 * offset <= context.size(); offset = next_offset(offset, context.size())) {
     missing_.push_back(at_offset(offset));
     if (2 * offset < context.size()) missing_.push_back(at_offset(-offset));
   }
   std::sort(missing_.begin(), missing_.end());
-  for (const MemberId member : missing_) dial(member);
+  // The lower member of a pair dials first. Unless that way is closed, the other never has to.
+  for (const MemberId member : missing_) {
+    links_[member].redial_at = context.now() + (member < context.self ? kHeadStart : Duration{});
+    redial_if_due(member);
+  }
 }
 
 void Graph::on_connected(MemberId member) {
