@@ -1,2 +1,4 @@
-add_executable(elastic elastic.c)
-target_link_libraries(elastic PRIVATE Convoke::convoke)
+foreach(example allreduce elastic)
+  add_executable(${example} ${example}.c)
+  target_link_libraries(${example} PRIVATE Convoke::convoke)
+endforeach()

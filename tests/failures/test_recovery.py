@@ -185,6 +185,11 @@ class Grow(unittest.TestCase):
 
 
 class Launched(ClusterTest):
+    def test_the_allreduce_example(self):
+        command = [program("convoke_tool"), "run", "-n", "4", "--", program("allreduce")]
+        lines = self.cluster.add_host().start(command).check().splitlines()
+        self.assertEqual(sorted(lines), [f"rank {rank} has 10" for rank in range(4)])
+
     def test_the_elastic_example(self):
         command = [program("convoke_tool"), "run", "--keep-going", "-n", "4", "--"]
         launcher = self.cluster.add_host().start([*command, program("elastic")])
