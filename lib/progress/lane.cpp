@@ -158,14 +158,14 @@ template <class Done>
 void Lane::drive(Lock& lock, int spins, Time until, Done done) {
   int spins_left = spins;
   while (!done()) {
-    if (step() || !notifications_.empty()) {
-      spins_left = spins;
-    } else if (spins_left > 0) {
+    bool moved = step() || !notifications_.empty();
+    if (!moved && spins_left > 0) {
       --spins_left;
       os::spin_pause();
-    } else if (pause(lock, until)) {
-      spins_left = spins;
+    } else if (!moved) {
+      moved = pause(lock, until);
     }
+    if (moved) spins_left = spins;
     if (!notifications_.empty()) notify(lock);
     if (until != kNever && Clock::now() >= until) break;
     if (!done()) mutex_.let_others_in();
