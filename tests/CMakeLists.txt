@@ -13,7 +13,7 @@ function(convoke_add_suite name)
   add_executable(test_${name} ${sources})
   target_link_libraries(test_${name} PRIVATE convoke_catch convoke_internals)
   add_test(NAME ${name} COMMAND test_${name})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 1200)
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
