@@ -159,7 +159,7 @@ network::Roster meet_the_others(const Member& member, const JoinOptions& options
 
 std::shared_ptr<Job> Job::join(const JoinOptions& options, std::string facts,
                                const std::stop_token& stop) {
-  const Time deadline = after(Clock::now(), options.timeout);
+  const Time deadline = from_now(options.timeout);
   Member member = this_member(options, std::move(facts));
   network::Roster roster = options.size == 1 ? roster_of_one(std::move(member))
                                              : meet_the_others(member, options, deadline, stop);

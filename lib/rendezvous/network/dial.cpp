@@ -24,7 +24,7 @@ Dial::Dial(DialContext context, Target target, ConnectionId replaces, Duration t
       observer_(observer),
       deadline_(context.loop),
       pause_(context.loop) {
-  expire_at(after(Clock::now(), timeout));
+  expire_at(from_now(timeout));
   start_race();
 }
 
@@ -72,7 +72,7 @@ void Dial::on_race_ended(Race::Outcome outcome) {
 
 void Dial::claim(Path path) {
   claimed_ = std::make_unique<Path>(std::move(path));
-  claim_expires_ = after(Clock::now(), timeout_);
+  claim_expires_ = from_now(timeout_);
   if (!claimed_->conversation.say(claimed_->handshake.claim(replaces_))) {
     return race_again("it closed the connection during the handshake");
   }

@@ -39,7 +39,7 @@ class Timer {
 
   // Each replaces the task that was set before.
   void at(Time time, Task task);
-  void in(Duration span, Task task) { at(after(Clock::now(), span), std::move(task)); }
+  void in(Duration span, Task task) { at(from_now(span), std::move(task)); }
   void cancel();
 
  private:

@@ -157,7 +157,7 @@ class Chair {
 
   void see_guests_off() {
     if (store_.transient()) {
-      const Time patience = after(Clock::now(), options_.peer_timeout);
+      const Time patience = from_now(options_.peer_timeout);
       return store_.linger(std::min(patience, waiter_.request_deadline()));
     }
     if (earlier_) remove_keys_of(*earlier_);

@@ -42,12 +42,12 @@ class StoreDialer::Lookup {
 
   ~Lookup() { state_->done ? thread_.join() : thread_.detach(); }
 
-  pollfd watch() const { return state_->bell.watch(); }
+  pollfd watch() const { return state_->bell.handle(); }
   const StoreEndpoints* result() const { return state_->done ? &state_->result : nullptr; }
 
  private:
   struct State {
-    Bell bell;
+    os::Doorbell bell;
     StoreEndpoints result;
     std::atomic<bool> done = false;
   };

@@ -1,8 +1,5 @@
 #include "rendezvous/stores/waiter.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
 
@@ -11,17 +8,6 @@
 namespace convoke {
 
 using namespace std::chrono_literals;
-
-Bell::Bell() {
-  int ends[2];
-  if (::pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0) fail_with_errno("make a pipe");
-  ear_ = os::Descriptor(ends[0]);
-  rope_ = os::Descriptor(ends[1]);
-}
-
-void Bell::ring() const {
-  [[maybe_unused]] const ssize_t written = ::write(rope_.get(), "!", 1);  // full means rung
-}
 
 Waiter::Waiter(Time deadline, std::stop_token stop, int crowd)
     : deadline_(deadline), stop_(std::move(stop)), crowd_(crowd) {
@@ -46,7 +32,7 @@ void Waiter::poll(std::vector<pollfd>& watched, Time until) const {
   const timespec timeout = {.tv_sec = span / 1s, .tv_nsec = (span % 1s).count()};
   for (pollfd& entry : watched) entry.revents = 0;
 
-  watched.push_back(bell_ ? bell_->watch() : pollfd{.fd = -1});
+  watched.push_back(bell_ ? bell_->handle() : pollfd{.fd = -1});
   if (::ppoll(watched.data(), watched.size(), &timeout, nullptr) < 0 && errno != EINTR) {
     fail_with_errno("wait for the store");
   }

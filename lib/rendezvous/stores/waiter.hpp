@@ -9,22 +9,9 @@
 #include <vector>
 
 #include "base/time.hpp"
-#include "os/descriptor.hpp"
+#include "os/doorbell.hpp"
 
 namespace convoke {
-
-// Wakes a poll from another thread, and stays ready from then on.
-class Bell {
- public:
-  Bell();
-
-  void ring() const;
-  pollfd watch() const { return {.fd = ear_.get(), .events = POLLIN}; }
-
- private:
-  os::Descriptor ear_;
-  os::Descriptor rope_;
-};
 
 class Waiter {
  public:
@@ -57,7 +44,7 @@ class Waiter {
   Time deadline_;
   std::stop_token stop_;
   int crowd_;
-  std::optional<Bell> bell_;
+  std::optional<os::Doorbell> bell_;
   std::optional<std::stop_callback<std::function<void()>>> on_stop_;
 };
 
