@@ -1,12 +1,28 @@
 # libconvoke.so and libconvoke.a, from one set of objects.
 file(GLOB_RECURSE convoke_sources CONFIGURE_DEPENDS lib/*.cpp bindings/c/*.cpp)
-set(convoke_libraries Threads::Threads ${CMAKE_DL_LIBS})
+set(convoke_libraries Threads::Threads ${CMAKE_DL_LIBS} ${HWLOC_LIBRARY})
+
+# An optional part is a folder. Where it is left out, its absent.cpp stands for the rest.
+function(convoke_optional_part folder wanted)
+  file(GLOB_RECURSE part ${folder}/*.cpp)
+  set(absent ${PROJECT_SOURCE_DIR}/${folder}/absent.cpp)
+  list(REMOVE_ITEM part ${absent})
+  if(wanted AND part)
+    list(REMOVE_ITEM convoke_sources ${absent})
+  elseif(part)
+    list(REMOVE_ITEM convoke_sources ${part})
+  endif()
+  set(convoke_sources ${convoke_sources} PARENT_SCOPE)
+endfunction()
+
+convoke_optional_part(lib/transports/verbs "${convoke_has_verbs}")
+convoke_optional_part(lib/transports/fabric "${convoke_has_fabric}")
 
 # What code needs in order to include the library's private headers.
 add_library(convoke_headers INTERFACE)
 target_include_directories(convoke_headers INTERFACE lib bindings/c)
 target_include_directories(convoke_headers SYSTEM INTERFACE ${ASIO_INCLUDE_DIR} ${FMT_INCLUDE_DIR}
-                           ${HIGHWAY_INCLUDE_DIR} ${OPENSSL_INCLUDE_DIR})
+                           ${HIGHWAY_INCLUDE_DIR} ${OPENSSL_INCLUDE_DIR} ${convoke_include_dirs})
 # Each Asio loop runs on one thread, so it needs no fences, which ThreadSanitizer cannot follow.
 target_compile_definitions(convoke_headers INTERFACE ASIO_STANDALONE ASIO_NO_DEPRECATED
                            ASIO_DISABLE_FENCED_BLOCK)
@@ -16,7 +32,8 @@ add_library(convoke_objects OBJECT ${convoke_sources})
 target_link_libraries(convoke_objects PRIVATE convoke_headers)
 
 # Most of the code is off the data path, where -O3 would only slow the build and swell the library.
-file(GLOB_RECURSE convoke_cold_sources lib/rendezvous/*.cpp lib/settings/*.cpp lib/algorithms/*.cpp)
+file(GLOB_RECURSE convoke_cold_sources lib/rendezvous/*.cpp lib/settings/*.cpp lib/algorithms/*.cpp
+     lib/topology/*.cpp)
 set_source_files_properties(${convoke_cold_sources} PROPERTIES
                             COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 
@@ -45,3 +62,5 @@ target_link_options(convoke PRIVATE LINKER:--version-script=${convoke_version_sc
 # The tool and the unit tests reach behind the C ABI.
 add_library(convoke_internals INTERFACE)
 target_link_libraries(convoke_internals INTERFACE convoke_static convoke_headers)
+
+include(${CMAKE_CURRENT_LIST_DIR}/Cuda.cmake)

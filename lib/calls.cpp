@@ -44,6 +44,17 @@ void Communicator::prepare(CollectiveTask& task, const CollectiveArguments& argu
     if (options.exact || family_->settings.exact) call.flags = Call::kExact;
   }
   task.algorithm = &choose_algorithm(call, options);
+  if (family_->offers_rdma) {
+    register_for_call(task, task.binding.input.extent());
+    register_for_call(task, task.binding.output.extent());
+  }
+}
+
+// Nothing is pinned until a transport asks. Below this size, copying costs less than pinning.
+void Communicator::register_for_call(Task& task, std::span<std::byte> buffer) {
+  constexpr size_t kWorthPinning = size_t{256} * 1024;
+  if (buffer.size() < kWorthPinning || find_region(buffer.data(), buffer.size())) return;
+  task.registrations.emplace_back(std::make_shared<Region>(buffer));
 }
 
 const Algorithm& Communicator::choose_algorithm(const Call& call,
@@ -77,6 +88,7 @@ std::shared_ptr<Request> Communicator::message(const MessageArguments& arguments
     task.data = bytes.data();
     task.bytes = bytes.size();
     task.envelope = arguments.envelope;
+    if (family_->offers_rdma) register_for_call(task, bytes);
     return bytes.size();
   });
 }

@@ -76,7 +76,8 @@ Communicator::Communicator(std::shared_ptr<const Family> family, GroupId id,
                         .rank = rank_,
                         .size = size(),
                         .may_spin = !family_->facts.is_crowded(family_->job->self()),
-                        .trace = family_->trace};
+                        .trace = family_->trace,
+                        .rdma = {family_->settings.rdma_devices}};
   collectives_ = std::make_shared<CollectiveLane>(setup, decisions_);
   messages_ = std::make_shared<MessageLane>(setup);
   observer_ = std::make_shared<Observer>(*this);

@@ -44,6 +44,7 @@ struct Family {
   std::shared_ptr<Trace> trace;
   std::shared_ptr<Job> job;
   SharedFacts facts;
+  bool offers_rdma = false;
 };
 
 class Communicator final : private LaneOwner {
@@ -104,6 +105,7 @@ class Communicator final : private LaneOwner {
 
   void prepare(CollectiveTask& task, const CollectiveArguments& arguments,
                const CallOptions& options) const;
+  static void register_for_call(Task& task, std::span<std::byte> buffer);
   const Algorithm& choose_algorithm(const Call& call, const CallOptions& options) const;
   template <class TaskType, class Prepare>
   std::shared_ptr<Request> submit(Lane& lane, const CallOptions& options, Prepare prepare);

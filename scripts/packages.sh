@@ -2,12 +2,9 @@
 # The Debian packages that each command needs, and their installation.
 
 build_packages=(g++ make cmake ninja-build ccache pkg-config libasio-dev libhwy-dev libfmt-dev
-  libssl-dev libcli11-dev nlohmann-json3-dev)
+  libssl-dev libcli11-dev nlohmann-json3-dev libhwloc-dev libibverbs-dev libfabric-dev)
 test_packages=(catch2 redis-server libhiredis-dev iproute2 nftables python3 libseccomp-dev binutils
   util-linux)
-full_test_packages=(openmpi-bin mpich)
-# Installing these would add users and start services, so the tests only unpack them.
-slurm_packages=(slurmctld slurmd slurm-client slurm-wlm-basic-plugins)
 lint_packages=(git clang-format clang-tidy shellcheck python3 python3-venv)
 compare_packages=(git python3 util-linux libgloo-dev)
 

@@ -15,19 +15,6 @@ for argument in "$@"; do
   esac
 done
 
-# Whatever the tests labelled `all` need is set up here, or listed in full_test_packages.
-prepare_full_tests() {
-  install_packages "${full_test_packages[@]}"
-  unpack_packages "$cache/slurm" "${slurm_packages[@]}"
-  # conda-forge's torchrun is much newer than Debian's, and quicker to install.
-  if ! command -v micromamba >/dev/null; then
-    install_packages python3-torch
-  elif [[ ! -x $cache/torch/bin/torchrun ]]; then
-    say "Installing PyTorch into $cache/torch"
-    micromamba create -q -y -p "$cache/torch" -c conda-forge pytorch-cpu 'libblas=*=*openblas' >&2
-  fi
-}
-
 # test_preset PRESET LABELS_LEFT_OUT
 test_preset() {
   local preset=$1 wrapper=()
@@ -46,8 +33,12 @@ test_preset() {
 
 failed=()
 install_packages "${build_packages[@]}" "${test_packages[@]}"
+# Each of these installs what one group of tests needs, and may read $all.
+for needs in scripts/needs/*.sh; do
+  # shellcheck source=/dev/null
+  source "$needs"
+done
 if $all; then
-  prepare_full_tests
   test_preset release none
   test_preset asan nosan
   test_preset tsan nosan

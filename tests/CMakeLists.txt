@@ -3,6 +3,11 @@ find_package(Catch2 REQUIRED)
 # Test code is left unoptimised, which makes it several times quicker to compile.
 add_compile_options(-O0)
 
+if(CONVOKE_SANITIZE MATCHES "address")
+  add_library(convoke_forked_leaks OBJECT support/forked_leaks.c)
+  link_libraries(convoke_forked_leaks $<TARGET_OBJECTS:convoke_forked_leaks>)
+endif()
+
 add_library(convoke_catch STATIC support/catch_main.cpp)
 target_include_directories(convoke_catch PUBLIC .)
 target_link_libraries(convoke_catch PUBLIC Catch2::Catch2)

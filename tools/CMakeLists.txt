@@ -8,7 +8,8 @@ target_include_directories(convoke_tool_objects PRIVATE convoke)
 target_link_libraries(convoke_tool_objects PRIVATE convoke_internals CLI11::CLI11
                       nlohmann_json::nlohmann_json)
 # Optimising the two large header-only libraries would only make the build slower.
-set_source_files_properties(convoke/main.cpp convoke/json.cpp PROPERTIES COMPILE_OPTIONS -O0)
+file(GLOB_RECURSE tool_slow_sources convoke/main.cpp convoke/*command.cpp convoke/*json.cpp)
+set_source_files_properties(${tool_slow_sources} PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(convoke_tool)
 target_link_libraries(convoke_tool PRIVATE convoke_tool_objects)

@@ -7,25 +7,25 @@
 namespace convoke::abi {
 namespace {
 
-// A thread_local string would be destroyed before the program's exit handlers, which may still call
+// A thread_local would be destroyed before the program's exit handlers, which may still call
 // the library. A key's destructor runs only when its thread ends.
-std::string& last_error() {
+Error& last_error() {
   static const pthread_key_t key = [] {
     pthread_key_t created = 0;
-    pthread_key_create(&created, [](void* message) { delete static_cast<std::string*>(message); });
+    pthread_key_create(&created, [](void* error) { delete static_cast<Error*>(error); });
     return created;
   }();
-  auto* message = static_cast<std::string*>(pthread_getspecific(key));
-  if (message == nullptr) pthread_setspecific(key, message = new std::string);
-  return *message;
+  auto* error = static_cast<Error*>(pthread_getspecific(key));
+  if (error == nullptr) pthread_setspecific(key, error = new Error(CONVOKE_OK, ""));
+  return *error;
 }
 
 }  // namespace
 
 convoke_status remember(const Error& error) noexcept {
   try {
-    last_error().clear();
-    last_error() = error.message;
+    last_error() = Error(error.status, "");
+    last_error() = error;
   } catch (const std::bad_alloc&) {
     return error.status;  // without its message
   }
@@ -79,7 +79,12 @@ Duration read_timeout(int64_t milliseconds) {
 }  // namespace convoke::abi
 
 const char* convoke_last_error() try {
-  return convoke::abi::last_error().c_str();
+  return convoke::abi::last_error().message.c_str();
 } catch (const std::bad_alloc&) {
   return "out of memory";
+}
+
+convoke_status convoke_last_outcome(convoke_outcome* outcome) {
+  using namespace convoke::abi;
+  return guarded(nullptr, [&] { write_outcome(outcome, last_error().status, &last_error()); });
 }

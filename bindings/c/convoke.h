@@ -71,6 +71,9 @@ typedef struct convoke_outcome {
 #define CONVOKE_OUTCOME_INIT \
   { sizeof(convoke_outcome), CONVOKE_OK, NULL, NULL, 0 }
 
+/* This thread's last failure in full. Its pointers are valid until the thread's next failure. */
+CONVOKE_API convoke_status convoke_last_outcome(convoke_outcome* outcome);
+
 /* ---- Types and operators -------------------------------------------------------------------- */
 
 typedef enum convoke_dtype {
@@ -125,8 +128,15 @@ typedef struct convoke_store convoke_store;     /* where ranks meet */
 #define CONVOKE_NO_TIMEOUT (-1)
 
 enum {
-  CONVOKE_OPTION_STREAM = 1, /* `stream` is set */
-  CONVOKE_OPTION_EXACT = 2   /* reduce in `exact` mode, whatever CONVOKE_EXACT says */
+  /* Orders the call on `stream`: it starts after the stream's earlier work, the stream's later work
+   * waits for it, and it returns at once. If it fails, so does the communicator, and the stream is
+   * released. */
+  CONVOKE_OPTION_STREAM = 1,
+  /* Reduces in `exact` mode, whatever CONVOKE_EXACT says. */
+  CONVOKE_OPTION_EXACT = 2,
+  /* As CONVOKE_OPTION_STREAM, but the stream does not wait, so that several calls can run side by
+   * side. It needs a request, which convoke_request_hold_stream can take later. */
+  CONVOKE_OPTION_AFTER_STREAM = 4
 };
 
 /* A null pointer to options means a blocking call with the communicator's defaults. */
@@ -140,7 +150,8 @@ typedef struct convoke_options {
   int64_t timeout_ms;
   /* An algorithm's name, the same on every rank. Null: CONVOKE_ALGORITHM, or the best one. */
   const char* algorithm;
-  /* The GPU stream to order the call on. CONVOKE_ERROR_UNSUPPORTED without GPU support. */
+  /* A CUstream or cudaStream_t, read only if a flag says so. CONVOKE_ERROR_UNSUPPORTED without a
+   * CUDA driver. A call with no stream expects device buffers to be ready. */
   void* stream;
 } convoke_options;
 #define CONVOKE_OPTIONS_INIT \
@@ -165,6 +176,9 @@ typedef void (*convoke_completion_fn)(void* context, convoke_status status);
 CONVOKE_API convoke_status convoke_request_on_completion(convoke_request* request,
                                                          convoke_completion_fn callback,
                                                          void* context);
+
+/* Makes the later work of a CUDA stream wait until the operation has ended, however it ends. */
+CONVOKE_API convoke_status convoke_request_hold_stream(convoke_request* request, void* stream);
 
 /* Fills in the request's status (CONVOKE_PENDING before it ends), message and ranks at fault. */
 CONVOKE_API convoke_status convoke_request_outcome(const convoke_request* request,
@@ -301,7 +315,8 @@ CONVOKE_API size_t convoke_comm_last_error(const convoke_comm* comm, char* messa
  *
  * Only `recv` is written. In place is send == recv; where the two differ in size, it is the smaller
  * one lying at this rank's block of the larger. Any other overlap is refused. A buffer or count
- * array that this rank does not use may be null. Buffers need only their element's alignment.
+ * array that this rank does not use may be null. Buffers need only their element's alignment. Each
+ * may be in any kind of convoke_memory, whatever the other ranks pass.
  *
  * A collective refused for its arguments still takes its turn. If every rank refused it, the
  * communicator stays usable; otherwise the others get CONVOKE_ERROR_MISMATCH.
@@ -431,7 +446,8 @@ CONVOKE_API convoke_status convoke_op_create(convoke_comm* comm, convoke_reduce_
                                              void* context, int commutes, convoke_op* op);
 
 /* Makes a sum for one type, in which this rank's input is first multiplied by `factor`, a single
- * element of that type. Ranks may use different factors. Not on bool. */
+ * element of that type. Ranks may use different factors. Not on bool. A factor in host memory is
+ * copied now; one in device memory is read as each call starts. */
 CONVOKE_API convoke_status convoke_op_create_prescaled_sum(convoke_comm* comm, const void* factor,
                                                            convoke_dtype dtype, convoke_op* op);
 
@@ -440,13 +456,105 @@ CONVOKE_API convoke_status convoke_op_destroy(convoke_comm* comm, convoke_op op)
 
 /* ---- Buffers -------------------------------------------------------------------------------- */
 
-/* Allocates zeroed, page-aligned host memory that suits the communicator's transports, with no
- * communication. Any call takes it, on any communicator, and it outlives this one. Zero bytes
- * give null. */
-CONVOKE_API convoke_status convoke_buffer_allocate(convoke_comm* comm, size_t bytes, void** buffer);
+typedef enum convoke_memory {
+  CONVOKE_MEMORY_HOST = 1,
+  CONVOKE_MEMORY_PINNED = 2, /* host memory that the CUDA driver has locked */
+  CONVOKE_MEMORY_DEVICE = 3,
+  CONVOKE_MEMORY_MANAGED = 4,
+  CONVOKE_MEMORY_32_BITS = 0x7fffffff
+} convoke_memory;
+
+/* Allocates zeroed memory that is registered already, for any call on any communicator. Host memory
+ * is page-aligned, and other ranks on the host read it in place, which saves a copy; a forked child
+ * shares it too. Device memory is on the thread's current GPU. Zero bytes give null. */
+CONVOKE_API convoke_status convoke_buffer_allocate(convoke_memory memory, size_t bytes,
+                                                   void** buffer);
 
 /* Frees a buffer, which may be null. */
 CONVOKE_API convoke_status convoke_buffer_free(void* buffer);
+
+/* Says what kind of memory an address is in. Without a CUDA driver, all is host memory. */
+CONVOKE_API convoke_status convoke_buffer_memory(const void* buffer, convoke_memory* memory);
+
+typedef struct convoke_registration convoke_registration;
+
+/* Promises that this memory stays mapped until it is deregistered, so that RDMA transports can pin
+ * it once instead of in every call. It is local, and holds for all communicators. Ranges may
+ * overlap. */
+CONVOKE_API convoke_status convoke_buffer_register(const void* buffer, size_t bytes,
+                                                   convoke_registration** registration);
+
+/* Ends a registration, which may be null. Calls that are using the memory carry on. */
+CONVOKE_API convoke_status convoke_buffer_deregister(convoke_registration* registration);
+
+/* ---- Topology ------------------------------------------------------------------------------- */
+
+typedef struct convoke_topology convoke_topology; /* one machine; it never changes */
+
+/* Reads an hwloc XML export or, given null, the part of this machine that the process may use. */
+CONVOKE_API convoke_status convoke_topology_create(const char* xml_file,
+                                                   convoke_topology** topology);
+
+/* Frees the handle, which may be null. */
+CONVOKE_API convoke_status convoke_topology_destroy(convoke_topology* topology);
+
+/* Later versions may add kinds. */
+typedef enum convoke_part_kind {
+  CONVOKE_PART_MACHINE = 1,
+  CONVOKE_PART_PACKAGE = 2,
+  CONVOKE_PART_NUMA_NODE = 3,
+  CONVOKE_PART_CACHE = 4,
+  CONVOKE_PART_CORE = 5,
+  CONVOKE_PART_BRIDGE = 6, /* a PCIe host bridge or switch */
+  CONVOKE_PART_NIC = 7,
+  CONVOKE_PART_GPU = 8,
+  CONVOKE_PART_KIND_32_BITS = 0x7fffffff
+} convoke_part_kind;
+
+#define CONVOKE_NO_PART (-1)
+
+enum { CONVOKE_PART_RDMA = 1 /* a NIC that does RDMA */ };
+
+/* A node of the machine's tree. Parts are numbered from 0, parents first, and refer to each other
+ * by number or CONVOKE_NO_PART. Strings live as long as the topology, and are never null. */
+typedef struct convoke_part {
+  uint32_t struct_size;
+  uint32_t flags;
+  convoke_part_kind kind;
+  int parent;
+  int numa_node;            /* the nearest */
+  int nearest_nic;          /* of a core or a GPU */
+  const char* name;         /* "NUMA 1", "L3", "mlx5_0", "GPU 2" */
+  const char* devices;      /* the system's names for it, with commas between: "mlx5_0,ib0" */
+  const char* pci_address;  /* "0000:3b:00.0" */
+  uint64_t bytes;           /* of a NUMA node or a cache; 0 if unknown */
+  uint64_t bits_per_second; /* of a NIC or a bridge; 0 if unknown */
+} convoke_part;
+#define CONVOKE_PART_INIT \
+  { sizeof(convoke_part), 0, CONVOKE_PART_MACHINE, 0, 0, 0, NULL, NULL, NULL, 0, 0 }
+
+/* The number of parts. -1 for a null handle. */
+CONVOKE_API int convoke_topology_size(const convoke_topology* topology);
+
+/* Describes one part. */
+CONVOKE_API convoke_status convoke_topology_part(const convoke_topology* topology, int number,
+                                                 convoke_part* part);
+
+/* The worst thing that the best path between two parts crosses. Nearer is smaller. */
+typedef enum convoke_distance {
+  CONVOKE_DISTANCE_SELF = 10,
+  CONVOKE_DISTANCE_NVLINK = 20,
+  CONVOKE_DISTANCE_ONE_SWITCH = 30,  /* at most one PCIe switch */
+  CONVOKE_DISTANCE_SWITCHES = 40,    /* several, but no host bridge */
+  CONVOKE_DISTANCE_HOST_BRIDGE = 50, /* one PCIe host bridge */
+  CONVOKE_DISTANCE_NUMA_NODE = 60,   /* the paths inside one NUMA node */
+  CONVOKE_DISTANCE_MACHINE = 70,     /* the links between NUMA nodes */
+  CONVOKE_DISTANCE_32_BITS = 0x7fffffff
+} convoke_distance;
+
+/* Says how far apart two parts are. */
+CONVOKE_API convoke_status convoke_topology_distance(const convoke_topology* topology, int from,
+                                                     int to, convoke_distance* distance);
 
 /* ---- Seeing inside -------------------------------------------------------------------------- */
 
@@ -459,15 +567,28 @@ typedef enum convoke_transport {
   CONVOKE_TRANSPORT_32_BITS = 0x7fffffff
 } convoke_transport;
 
+/* How this rank's device memory last reached a peer. */
+typedef enum convoke_gpu_path {
+  CONVOKE_GPU_PATH_NONE = 0,   /* no call has needed one yet */
+  CONVOKE_GPU_PATH_IPC = 1,    /* the peer reads it in place, by CUDA IPC or a peer copy */
+  CONVOKE_GPU_PATH_DIRECT = 2, /* the NIC reads it: GPUDirect RDMA */
+  CONVOKE_GPU_PATH_STAGED = 3, /* through pinned host memory */
+  CONVOKE_GPU_PATH_32_BITS = 0x7fffffff
+} convoke_gpu_path;
+
 typedef struct convoke_peer_info {
   uint32_t struct_size;
   convoke_transport transport;
   int host; /* the communicator's hosts are numbered from 0, in the order of their first ranks */
   int pid;
   const char* host_name; /* lives as long as the communicator */
+  int numa_node;         /* the system's number for it; -1 if the rank may run on several */
+  int rack;              /* numbered as hosts are; 0 without a cluster file */
+  convoke_gpu_path gpu_path;
+  uint32_t flags; /* none yet */
 } convoke_peer_info;
 #define CONVOKE_PEER_INFO_INIT \
-  { sizeof(convoke_peer_info), CONVOKE_TRANSPORT_NONE, 0, 0, NULL }
+  { sizeof(convoke_peer_info), CONVOKE_TRANSPORT_NONE, 0, 0, NULL, 0, 0, CONVOKE_GPU_PATH_NONE, 0 }
 
 /* Says where a rank runs, and what carries the data between it and this one. */
 CONVOKE_API convoke_status convoke_comm_peer_info(const convoke_comm* comm, int rank,

@@ -140,10 +140,19 @@ struct Blocks {
   std::span<const size_t> offsets = {};
 };
 
-// Memory from Communicator::allocate. It may outlive its communicator.
+// Memory from convoke_buffer_allocate.
 template <Element T>
 class Buffer {
  public:
+  explicit Buffer(size_t count, convoke_memory memory = CONVOKE_MEMORY_HOST) : size_(count) {
+    if (count > SIZE_MAX / sizeof(T)) {
+      throw Error(CONVOKE_ERROR_INVALID_ARGUMENT, "the buffer's size in bytes overflows");
+    }
+    void* allocated = nullptr;
+    detail::check(convoke_buffer_allocate(memory, count * sizeof(T), &allocated));
+    memory_.reset(static_cast<T*>(allocated));
+  }
+
   T* data() const { return memory_.get(); }
   size_t size() const { return memory_ ? size_ : 0; }
   T* begin() const { return data(); }
@@ -151,11 +160,9 @@ class Buffer {
   T& operator[](size_t index) const { return data()[index]; }
 
  private:
-  friend class Communicator;
   struct Free {
     void operator()(T* memory) const { convoke_buffer_free(memory); }
   };
-  Buffer(void* memory, size_t size) : memory_(static_cast<T*>(memory)), size_(size) {}
 
   std::unique_ptr<T, Free> memory_;
   size_t size_;
@@ -512,16 +519,6 @@ class Communicator {
     Operator op(handle_);
     detail::check(convoke_op_create_prescaled_sum(handle(), &factor, kDtype<T>, &op.state_->id));
     return op;
-  }
-
-  template <Element T>
-  Buffer<T> allocate(size_t count) {
-    if (count > SIZE_MAX / sizeof(T)) {
-      throw Error(CONVOKE_ERROR_INVALID_ARGUMENT, "the buffer's size in bytes overflows");
-    }
-    void* memory = nullptr;
-    detail::check(convoke_buffer_allocate(handle(), count * sizeof(T), &memory));
-    return {memory, count};
   }
 
   convoke_peer_info peer_info(int rank) const {

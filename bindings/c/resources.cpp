@@ -1,6 +1,5 @@
-// The C ABI: stores, operators and buffers.
+// The C ABI: stores and operators.
 #include "handles.hpp"
-#include "memory/buffers.hpp"
 #include "rendezvous/stores/meeting.hpp"
 
 using namespace convoke;
@@ -44,16 +43,4 @@ convoke_status convoke_op_create_prescaled_sum(convoke_comm* comm, const void* f
 
 convoke_status convoke_op_destroy(convoke_comm* comm, convoke_op op) {
   return guarded(comm, [&] { communicator_of(comm).operators().remove(op); });
-}
-
-convoke_status convoke_buffer_allocate(convoke_comm* comm, size_t bytes, void** buffer) {
-  return guarded(comm, [&] {
-    required(buffer, "buffer") = nullptr;
-    communicator_of(comm);
-    *buffer = allocate_buffer(bytes);
-  });
-}
-
-convoke_status convoke_buffer_free(void* buffer) {
-  return guarded(nullptr, [&] { free_buffer(buffer); });
 }

@@ -55,9 +55,14 @@ inline constexpr auto kTransportNames =
 
 struct TransportSet {
   static constexpr TransportSet all() { return {(1U << kTransportNames.size()) - 2}; }
+  static constexpr TransportSet only(convoke_transport transport) { return {1U << transport}; }
 
   constexpr bool has(convoke_transport transport) const { return (bits >> transport & 1U) != 0; }
   constexpr void add(convoke_transport transport) { bits |= 1U << transport; }
+  constexpr void remove(convoke_transport transport) { bits &= ~(1U << transport); }
+  constexpr bool has_rdma() const {
+    return has(CONVOKE_TRANSPORT_VERBS) || has(CONVOKE_TRANSPORT_FABRIC);
+  }
 
   uint32_t bits = 0;
 };

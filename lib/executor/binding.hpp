@@ -18,6 +18,19 @@ struct Blocks {
     return {data + offset, std::min(longest, bytes - offset)};
   }
 
+  // From the first byte of any block to the last.
+  std::span<std::byte> extent() const {
+    if (uneven.empty()) return {data, bytes};
+    std::span<std::byte> all;
+    for (const std::span<std::byte> block : uneven) {
+      if (block.empty()) continue;
+      if (all.empty()) all = block;
+      all = {std::min(all.data(), block.data()),
+             std::max(all.data() + all.size(), block.data() + block.size())};
+    }
+    return all;
+  }
+
   // Cuts a single block into parts of whole cache lines. The last ones may be short, or empty.
   void cut(int parts) { stride = longest = round_up(divide_rounding_up(bytes, parts), kCacheLine); }
 

@@ -2,11 +2,10 @@
 
 namespace convoke {
 
-void Links::attach(int peer, convoke_transport transport, std::unique_ptr<Channel> channel) {
+void Links::attach(int peer, std::unique_ptr<Channel> channel) {
   Link& link = links_[peer];
   link.channel = std::move(channel);
   link.requested = true;
-  link.traffic.transport = transport;
   attached_.push_back(peer);
 }
 
@@ -15,7 +14,8 @@ void Links::detach_all() {
   attached_.clear();
 }
 
-void Links::drop_unsent() {
+void Links::quiesce() {
+  for (const int peer : attached_) links_[peer].channel->quiesce();
   for (const int peer : backlog_) {
     links_[peer].queue.clear();
     links_[peer].first_unsent = 0;

@@ -27,7 +27,7 @@ class Links {
   Links(int size, std::function<void(int peer)> request)
       : links_(size), request_(std::move(request)) {}
 
-  void attach(int peer, convoke_transport transport, std::unique_ptr<Channel> channel);
+  void attach(int peer, std::unique_ptr<Channel> channel);
   void detach_all();
 
   void need(int peer) {
@@ -55,7 +55,8 @@ class Links {
   // Offers each queue to its channel. True if any message was sent.
   bool flush() { return !backlog_.empty() && flush_backlog(); }
 
-  void drop_unsent();
+  // Drops the queues, and has the channels let go of all the memory that they were given.
+  void quiesce();
 
   uint64_t last_serial() const { return last_serial_; }
 

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "base/log.hpp"
 #include "os/processors.hpp"
 
 namespace convoke {
@@ -55,7 +54,7 @@ Lane::Lane(const LaneSetup& setup, LaneId id, size_t largest_message)
       links_(setup.size, [this](int peer) { setup_.owner.connect(id_, peer); }),
       id_(id),
       listens_(id == LaneId::messages),
-      shape_{setup.rank, setup.size, largest_message},
+      transports_({setup.rank, setup.size, largest_message, setup.rdma}),
       progress_thread_([this] { drive_in_background(); }, [this] { return shared_from_this(); }) {}
 
 [[gnu::flatten]] void Lane::run(Task& task) {
@@ -92,7 +91,7 @@ void Lane::close(const Error& cause) {
   sleeper_left_.wait(lock, [this] { return !has_sleeper_; });
   if (healthy) let_sends_leave();
   links_.detach_all();
-  transports_ = {};
+  transports_.clear();
   notify(lock);
   lock.unlock();
   progress_thread_.stop();
@@ -139,6 +138,7 @@ void Lane::enqueue(Task& task) {
 void Lane::finish(Task& task, std::optional<Error> error) {
   if (stalled_) end_stall();
   tasks_.remove(task);
+  task.registrations.clear();
   if (setup_.trace) {
     setup_.trace->record(task.call, setup_.group, task.began, Clock::now(),
                          error ? &*error : nullptr);
@@ -228,12 +228,9 @@ bool Lane::step() {
 }
 
 void Lane::attach(Connected connected) try {
-  auto& [kind, socket] = connected.connection;
-  std::unique_ptr<Transport>& transport = transports_.at(kind);
-  if (!transport) transport = make_transport(kind, shape_);
-  links_.attach(connected.rank, kind, transport->open(connected.rank, std::move(socket)));
-  log(CONVOKE_LOG_DEBUG, "rank {} reaches rank {} over {}", setup_.rank, connected.rank,
-      kTransportNames[kind]);
+  auto& [peer, connection] = connected;
+  links_.attach(peer,
+                transports_.open(peer, std::move(connection), links_.traffic(peer).transport));
 } catch (...) {
   fail_locally();
 }

@@ -3,7 +3,6 @@
 // progress thread takes over.
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <condition_variable>
 #include <memory>
@@ -19,6 +18,7 @@
 #include "progress/task.hpp"
 #include "progress/trace.hpp"
 #include "rendezvous/group.hpp"
+#include "transports/transports.hpp"
 
 namespace convoke {
 
@@ -46,6 +46,7 @@ struct LaneSetup {
   int size;
   bool may_spin;  // false where ranks outnumber the host's CPUs
   std::shared_ptr<Trace> trace;
+  RdmaOptions rdma;
 };
 
 class Lane : public std::enable_shared_from_this<Lane> {
@@ -145,8 +146,7 @@ class Lane : public std::enable_shared_from_this<Lane> {
 
   const LaneId id_;
   const bool listens_;  // it reads messages even while it has no task
-  const LaneShape shape_;
-  std::array<std::unique_ptr<Transport>, kTransportNames.size()> transports_;
+  Transports transports_;
 
   PoliteMutex mutex_;
   std::atomic<int> callers_ = 0;  // changes under the lock

@@ -153,7 +153,7 @@ void Lane::apply_failure() {
   };
   if (failure_->first_sequence == 0 || (!tasks_.empty() && !spared(*tasks_.front()))) {
     halted_ = true;
-    links_.drop_unsent();
+    links_.quiesce();
   }
   for (Task* task = tasks_.front(); task != nullptr;) {
     Task& current = *std::exchange(task, task->next);

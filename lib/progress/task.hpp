@@ -1,9 +1,11 @@
 #pragma once
 
+#include <list>
 #include <memory>
 #include <optional>
 
 #include "base/call.hpp"
+#include "memory/regions.hpp"
 #include "progress/request.hpp"
 
 namespace convoke {
@@ -17,6 +19,8 @@ struct Task {
   Time started;  // left unset until something needs it, so that a quick call reads no clock
   Time began;    // when its turn came; set only for a trace
   std::shared_ptr<Request> request;  // null in a blocking call
+
+  std::list<Registration> registrations;  // of its buffers, for the length of the call
 
   bool done = false;
   std::optional<Error> error;

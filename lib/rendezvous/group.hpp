@@ -12,7 +12,7 @@
 #include "base/error.hpp"
 #include "base/time.hpp"
 #include "base/types.hpp"
-#include "os/descriptor.hpp"
+#include "rendezvous/connection.hpp"
 
 namespace convoke {
 
@@ -26,12 +26,6 @@ struct Member {
   int pid = 0;
   TransportSet transports;
   std::string facts;  // for the layers above; the control plane only carries them
-};
-
-// An authenticated stream socket with nothing of the handshake left in it.
-struct Connection {
-  convoke_transport transport = CONVOKE_TRANSPORT_NONE;  // shm: a Unix socket that passes segments
-  os::Descriptor socket;
 };
 
 // What a rank has been doing in a group.

@@ -34,6 +34,7 @@ struct JoinOptions {
   Duration peer_timeout = std::chrono::seconds(60);
   TransportSet transports = TransportSet::all();
   std::vector<std::string> interfaces;  // names or shell patterns; "^name" excludes; empty: all
+  std::vector<std::string> management_interfaces;  // patterns; these carry no payload
   PortRange ports;
   std::vector<AdvertisedAddress> advertised;
 };

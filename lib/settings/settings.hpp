@@ -15,6 +15,8 @@ namespace convoke {
 
 struct Settings {
   JoinOptions join;
+  bool transports_named = false;  // CONVOKE_TRANSPORTS is set
+  std::vector<std::string> rdma_devices;
   bool exact = false;
   std::string algorithm;  // one of algorithm_names(), or empty
   std::string topology_file;

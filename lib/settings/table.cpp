@@ -30,11 +30,8 @@ bool assign_store(Text url, Draft& draft) {
 }
 
 bool assign_transports(Text names, Draft& draft) {
-  TransportSet& transports = draft.join.transports;
-  if (!assign(transports, values::read_transports(names))) return false;
-  if (transports.has(CONVOKE_TRANSPORT_SHM) || transports.has(CONVOKE_TRANSPORT_TCP)) return true;
-  fail(CONVOKE_ERROR_UNSUPPORTED, "\"{}\" leaves no transport that this build has: add shm or tcp",
-       parse::printable(names));
+  draft.transports_named = true;
+  return assign(draft.join.transports, values::read_transports(names));
 }
 
 constexpr Text kTimeoutForms =
@@ -88,6 +85,11 @@ constexpr Setting kSettings[] = {
      .default_value = "all",
      .apply = [](Text v,
                  Draft& d) { return assign(d.join.interfaces, values::read_interfaces(v)); }},
+    {.name = "CONVOKE_RDMA_DEVICES",
+     .meaning = "The RDMA devices that may be used",
+     .accepts = "a list of device or device:port, such as mlx5_0,mlx5_1:2",
+     .default_value = "all that work",
+     .apply = [](Text v, Draft& d) { return assign(d.rdma_devices, values::read_devices(v)); }},
     {.name = "CONVOKE_PORTS",
      .meaning = "The ports that ranks may listen on",
      .accepts = "a port from 1 to 65535, or a range such as 50000-50007",

@@ -81,6 +81,20 @@ std::optional<std::vector<std::string>> read_interfaces(std::string_view value) 
   return patterns;
 }
 
+std::optional<std::vector<std::string>> read_devices(std::string_view value) {
+  std::vector<std::string> devices;
+  for (const std::string_view device : parse::split(value, ',')) {
+    const auto parts = parse::split(device, ':');
+    const bool malformed = parts.front().empty() || parts.size() > 2 ||
+                           (parts.size() == 2 && !parse::number(parts.back(), 1, UINT8_MAX)) ||
+                           device.find_first_of(" /") != std::string_view::npos ||
+                           parse::printable(device) != device;
+    if (malformed) return std::nullopt;
+    devices.emplace_back(device);
+  }
+  return devices;
+}
+
 std::optional<PortRange> read_ports(std::string_view value) {
   const auto ends = parse::split(value, '-');
   const auto first = parse::port(ends.front());

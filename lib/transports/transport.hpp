@@ -7,13 +7,18 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
+#include <string>
+#include <vector>
 
 #include "base/time.hpp"
 #include "convoke.h"
-#include "os/descriptor.hpp"
+#include "rendezvous/connection.hpp"
 
 namespace convoke {
+
+class Region;
 
 struct Header {
   uint64_t tag = 0;
@@ -23,7 +28,8 @@ struct Header {
 struct Message {
   Header header;
   const std::byte* data = nullptr;
-  uint64_t serial = 0;  // rises from 1; messages with the same one hold the same bytes
+  uint64_t serial = 0;    // rises from 1; messages with the same one hold the same bytes
+  bool lendable = false;  // the sender can wait until the receiver has released the payload
 };
 
 // What a sleeping rank wants to be woken for.
@@ -35,6 +41,9 @@ struct Interest {
 // A sender checks for a sleeping peer without a memory fence, so each may miss the other's last
 // store. Processors publish a store in far less than this.
 inline constexpr Duration kArmingDelay = std::chrono::milliseconds(1);
+
+// Smaller payloads may be copied by the processor, so they must be in host memory.
+inline constexpr size_t kSmallestDirectMessage = size_t{32} * 1024;
 
 // Both directions between this rank and one peer.
 class Channel {
@@ -64,6 +73,16 @@ class Channel {
   // Prepares for this end to be dropped. False while sent messages have not left this host.
   virtual bool wind_down() { return true; }
 
+  // The lane has failed, and will only drop this channel. Once this returns, nothing reads or
+  // writes memory that was given to `send` or `receive`.
+  virtual void quiesce() {}
+
+  // Why `send` and `receive` cannot be given this region of a GPU's memory, or empty if they can,
+  // for payloads of kSmallestDirectMessage bytes or more. Null until the channel knows.
+  virtual std::optional<std::string> device_obstacle(Region& /*region*/) {
+    return "the transport has no GPUDirect";
+  }
+
   // Gives a handle to sleep on. Anything that happens within kArmingDelay of this call may fail to
   // make the handle ready, so look again before sleeping, and once more after that delay.
   virtual pollfd arm(Interest interest) = 0;
@@ -75,16 +94,19 @@ class Transport {
  public:
   virtual ~Transport() = default;
 
-  virtual std::unique_ptr<Channel> open(int peer, os::Descriptor socket) = 0;
+  virtual std::unique_ptr<Channel> open(int peer, Connection connection) = 0;
 };
 
-// The same on every rank of a lane, but for `rank`.
+struct RdmaOptions {
+  std::vector<std::string> devices;  // CONVOKE_RDMA_DEVICES: "name" or "name:port"; empty: all
+};
+
+// The size and the largest message are the same on every rank of a lane.
 struct LaneShape {
   int rank = 0;
   int size = 1;
   size_t largest_message = 0;
+  RdmaOptions rdma;
 };
-
-std::unique_ptr<Transport> make_transport(convoke_transport kind, const LaneShape& shape);
 
 }  // namespace convoke

@@ -81,7 +81,7 @@ TEST_CASE("allocated buffers are zeroed and aligned, and serve any communicator"
   std::array<uint8_t*, 3> buffers{};
   for (int rank = 0; rank < 3; ++rank) {
     void* buffer = nullptr;
-    ok(convoke_buffer_allocate(owners[rank], kLargeBytes, &buffer));
+    ok(convoke_buffer_allocate(CONVOKE_MEMORY_HOST, kLargeBytes, &buffer));
     CHECK(reinterpret_cast<uintptr_t>(buffer) % sysconf(_SC_PAGESIZE) == 0);
     buffers[rank] = static_cast<uint8_t*>(buffer);
     CHECK((Bytes(buffers[rank], buffers[rank] + kLargeBytes) == Bytes(kLargeBytes)));
@@ -101,21 +101,20 @@ TEST_CASE("allocated buffers are zeroed and aligned, and serve any communicator"
   check_invalid(convoke_buffer_free(buffers[0]), "buffer");
 }
 
-TEST_CASE("a buffer outlives its communicator") {
+TEST_CASE("a buffer needs no communicator") {
   void* buffer = nullptr;
-  ok(convoke_buffer_allocate(Ranks(1)[0], 100, &buffer));
+  ok(convoke_buffer_allocate(CONVOKE_MEMORY_HOST, 100, &buffer));
   CHECK(static_cast<uint8_t*>(buffer)[99] == 0);
   ok(convoke_buffer_free(buffer));
 }
 
 TEST_CASE("an empty buffer is null, and an impossible one is an error") {
-  Ranks alone(1);
-  void* buffer = &alone;
-  ok(convoke_buffer_allocate(alone[0], 0, &buffer));
+  void* buffer = &buffer;
+  ok(convoke_buffer_allocate(CONVOKE_MEMORY_HOST, 0, &buffer));
   CHECK(buffer == nullptr);
   ok(convoke_buffer_free(nullptr));
   for (const size_t bytes : {SIZE_MAX, SIZE_MAX / 4}) {
-    CHECK(convoke_buffer_allocate(alone[0], bytes, &buffer) != CONVOKE_OK);
+    CHECK(convoke_buffer_allocate(CONVOKE_MEMORY_HOST, bytes, &buffer) != CONVOKE_OK);
     CHECK(buffer == nullptr);
   }
 }

@@ -151,9 +151,8 @@ struct Group {
     for (int rank = 0; rank < size; ++rank) {
       Links& links = ranks.emplace_back(rank, size).links;
       for (int peer = 0; peer < size; ++peer) {
-        links.attach(peer, CONVOKE_TRANSPORT_NONE,
-                     std::make_unique<UnrulyChannel>(wires[rank * size + peer],
-                                                     wires[peer * size + rank], random));
+        links.attach(peer, std::make_unique<UnrulyChannel>(wires[rank * size + peer],
+                                                           wires[peer * size + rank], random));
       }
     }
   }

@@ -69,8 +69,8 @@ TEST_CASE("a lane is handed over ready for data") {
     const auto& [member, purpose, connection] = rig[rank].seen.connected[0];
     CHECK(member == 1 - rank);
     CHECK(purpose == kLane);
-    CHECK(connection.transport ==
-          (placement == Placement::together ? CONVOKE_TRANSPORT_SHM : CONVOKE_TRANSPORT_TCP));
+    CHECK(connection.transports.has(CONVOKE_TRANSPORT_SHM) == (placement == Placement::together));
+    CHECK(connection.transports.has(CONVOKE_TRANSPORT_TCP) == (placement != Placement::together));
     CHECK((::fcntl(connection.socket.get(), F_GETFL) & O_NONBLOCK) != 0);
     CHECK((::fcntl(connection.socket.get(), F_GETFD) & FD_CLOEXEC) != 0);
     CHECK(nodelay_of(connection.socket) == (placement == Placement::apart ? 1 : 0));
@@ -121,8 +121,8 @@ TEST_CASE("a lane takes a transport that both members allow") {
     rig.cards[1].member.transports = only(CONVOKE_TRANSPORT_TCP);
     rig.start();
     rig.connect(0, 1, kLane);
-    CHECK(rig[0].seen.connected[0].connection.transport == CONVOKE_TRANSPORT_TCP);
-    CHECK(rig[1].seen.connected[0].connection.transport == CONVOKE_TRANSPORT_TCP);
+    CHECK(rig[0].seen.connected[0].connection.transports.has(CONVOKE_TRANSPORT_TCP));
+    CHECK(rig[1].seen.connected[0].connection.transports.has(CONVOKE_TRANSPORT_TCP));
   }
   SECTION("only shared memory, between hosts") {
     Rig rig(2, Placement::apart);
@@ -155,7 +155,7 @@ TEST_CASE("a lane falls back to TCP when either end cannot use a segment") {
   REQUIRE(sandboxed.get());
   for (const int rank : {0, 1}) {
     REQUIRE(rig[rank].seen.connected.size() == 1);
-    CHECK(rig[rank].seen.connected[0].connection.transport == CONVOKE_TRANSPORT_TCP);
+    CHECK(rig[rank].seen.connected[0].connection.transports.has(CONVOKE_TRANSPORT_TCP));
   }
 }
 

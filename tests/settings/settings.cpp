@@ -84,9 +84,10 @@ TEST_CASE("a bad value names its setting and what that accepts, as does the repo
   CHECK(problems == 1);
 }
 
-TEST_CASE("transports that this build lacks cannot be the only ones") {
-  CHECK_THROWS_WITH(with("TRANSPORTS", "verbs,fabric"),
-                    contains("CONVOKE_TRANSPORTS") && contains("add shm or tcp"));
+TEST_CASE("RDMA devices may have a port") {
+  CHECK(with("RDMA_DEVICES", "mlx5_0, mlx5_1:2").rdma_devices ==
+        std::vector<std::string>{"mlx5_0", "mlx5_1:2"});
+  CHECK_THROWS_WITH(with("RDMA_DEVICES", "mlx5_0:0"), contains("CONVOKE_RDMA_DEVICES"));
 }
 
 TEST_CASE("a config wins over the environment, even a bad one") {

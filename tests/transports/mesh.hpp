@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "support/catch.hpp"
-#include "transports/transport.hpp"
+#include "transports/transports.hpp"
 
 namespace convoke::test {
 
@@ -39,12 +39,13 @@ inline std::array<os::Descriptor, 2> connected_sockets(convoke_transport kind) {
 
 struct Mesh {
   Mesh(convoke_transport kind, int size) {
+    const TransportSet only = TransportSet::only(kind);
     for (int rank = 0; rank < size; ++rank) {
-      transports.push_back(make_transport(kind, {rank, size, kLargestMessage}));
+      transports.push_back(std::make_unique<Transports>(LaneShape{rank, size, kLargestMessage}));
       for (int peer = 0; peer < rank; ++peer) {
         auto [mine, theirs] = connected_sockets(kind);
-        channels[{rank, peer}] = transports[rank]->open(peer, std::move(mine));
-        channels[{peer, rank}] = transports[peer]->open(rank, std::move(theirs));
+        channels[{rank, peer}] = transports[rank]->open(peer, {only, std::move(mine)}, chosen);
+        channels[{peer, rank}] = transports[peer]->open(rank, {only, std::move(theirs)}, chosen);
       }
     }
   }
@@ -56,7 +57,8 @@ struct Mesh {
     transports[rank].reset();
   }
 
-  std::vector<std::unique_ptr<Transport>> transports;
+  std::atomic<convoke_transport> chosen = CONVOKE_TRANSPORT_NONE;
+  std::vector<std::unique_ptr<Transports>> transports;
   std::map<std::pair<int, int>, std::unique_ptr<Channel>> channels;
 };
 

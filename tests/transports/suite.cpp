@@ -188,10 +188,11 @@ TEST_CASE("what a dead peer sent can be read, and then its channel is closed") {
 TEST_CASE("a peer with a larger message limit is refused rather than believed") {
   const convoke_transport kind = EACH_TRANSPORT;
   auto [left, right] = connected_sockets(kind);
-  const auto large = make_transport(kind, {0, 2, kLargestMessage});
-  const auto small = make_transport(kind, {1, 2, 4096});
-  const auto sender = large->open(1, std::move(left));
-  const auto receiver = small->open(0, std::move(right));
+  Transports large({0, 2, kLargestMessage});
+  Transports small({1, 2, 4096});
+  std::atomic<convoke_transport> chosen;
+  const auto sender = large.open(1, {TransportSet::only(kind), std::move(left)}, chosen);
+  const auto receiver = small.open(0, {TransportSet::only(kind), std::move(right)}, chosen);
   Letters letters(7);
   const auto exchange = [&] {
     sender->send(std::vector{letters.write(5000)});

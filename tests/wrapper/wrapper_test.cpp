@@ -248,7 +248,7 @@ TEST_CASE_METHOD(Pair, "groups are split, chosen, grown and shrunk") {
 }
 
 TEST_CASE("a buffer outlives its communicator") {
-  Buffer<float> buffer = Communicator::create({.rank = 0, .size = 1}).allocate<float>(1000);
+  Buffer<float> buffer(1000);
   buffer[999] = 2;
   Communicator alone = Communicator::create({.rank = 0, .size = 1});
   alone.allreduce(buffer, buffer, CONVOKE_SUM);

@@ -1,4 +1,4 @@
-// The command line. This is the only file that includes CLI11, which is slow to compile.
+// The command line.
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <charconv>
@@ -10,6 +10,7 @@
 #include "base/types.hpp"
 #include "bench/bench.hpp"
 #include "bench/collectives.hpp"
+#include "command.hpp"
 #include "info.hpp"
 #include "run/run.hpp"
 
@@ -18,7 +19,7 @@ namespace {
 
 constexpr int kBadUsage = 2;
 constexpr size_t kLargestSize = size_t{1} << 40;
-constexpr const char* kAsRank = "--as-rank";  // tells the ranks of `bench -n` to ignore -n
+constexpr const char* kAsRank = "--as-rank";  // tells the ranks that -n starts to ignore -n
 
 constexpr const char* kFooter = R"(Examples:
   convoke run -n 4 -- ./train     start four ranks of a program
@@ -123,9 +124,7 @@ void add_bench_choices(CLI::App& bench, BenchOptions& options) {
 CLI::App* add_bench(CLI::App& app, BenchOptions& options, int& local_ranks) {
   CLI::App* bench = app.add_subcommand("bench", "Time a collective, and check its results");
   bench->footer(kBenchFooter)->option_defaults()->take_last();
-  bench->add_option("-n,--ranks", local_ranks, "Start so many ranks on this machine")
-      ->type_name("N")
-      ->check(at_least(1));
+  add_local_ranks(*bench, local_ranks);
   const auto add_size = [bench](const std::string& flags, size_t& bytes, const char* meaning) {
     const auto set = [flags, &bytes](const std::string& word) { bytes = parse_size(flags, word); };
     bench->add_option_function<std::string>(flags, set, meaning)->type_name("SIZE");
@@ -139,12 +138,10 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options, int& local_ranks) {
   bench->add_option("--iterations", options.iterations, "A fixed number of calls instead")
       ->check(at_least(1));
   bench->add_flag("--json", options.json, "Print JSON instead of a table");
-  bench->add_flag(kAsRank)->group("");
   bench->callback([bench, &options, &local_ranks] {
     if (bench->count("-e") == 0) {
       options.last_bytes = std::max(options.last_bytes, options.first_bytes);
     }
-    if (bench->count(kAsRank) > 0) local_ranks = 0;
     if (local_ranks > 0 && options.root >= local_ranks) {
       refuse("--root is {}, but the ranks are 0 to {}", options.root, local_ranks - 1);
     }
@@ -171,6 +168,10 @@ int dispatch(std::span<char*> arguments) {
   BenchOptions bench_options;
   int local_ranks = 0;
   const CLI::App* bench_command = add_bench(app, bench_options, local_ranks);
+  const Command commands[] = {{bench_command, [&] { return bench(bench_options); }, &local_ranks},
+                              add_topo(app),
+                              add_probe(app),
+                              add_plan(app)};
   bool info_as_json = false;
   CLI::App* info_command =
       app.add_subcommand("info", "Show the version, SIMD target, usable transports and settings");
@@ -192,14 +193,25 @@ int dispatch(std::span<char*> arguments) {
 
   if (run_command->parsed()) return run(run_options);
   if (info_command->parsed()) return info(info_as_json);
-  if (bench_command->parsed()) {
-    return local_ranks > 0 ? rerun_as_ranks(local_ranks, arguments) : bench(bench_options);
+  for (const Command& command : commands) {
+    if (command.parser == nullptr || !command.parser->parsed()) continue;
+    const bool starts_ranks = command.local_ranks != nullptr && *command.local_ranks > 0 &&
+                              command.parser->count(kAsRank) == 0;
+    return starts_ranks ? rerun_as_ranks(*command.local_ranks, arguments) : command.run();
   }
   std::fputs(app.help().c_str(), stderr);
   return kBadUsage;
 }
 
 }  // namespace
+
+void add_local_ranks(CLI::App& command, int& local_ranks) {
+  command.add_option("-n,--ranks", local_ranks, "Start so many ranks on this machine")
+      ->type_name("N")
+      ->check(at_least(1));
+  command.add_flag(kAsRank)->group("");
+}
+
 }  // namespace convoke::tool
 
 int main(int argc, char** argv) {

@@ -49,7 +49,9 @@ bool Dial::may_use_local_socket() const {
 }
 
 bool Dial::may_use_tcp() const {
-  return target_.purpose.control || both_allow(CONVOKE_TRANSPORT_TCP);
+  // The RDMA transports are set up over TCP.
+  return target_.purpose.control || both_allow(CONVOKE_TRANSPORT_TCP) ||
+         both_allow(CONVOKE_TRANSPORT_VERBS) || both_allow(CONVOKE_TRANSPORT_FABRIC);
 }
 
 void Dial::start_race() {

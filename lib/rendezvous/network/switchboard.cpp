@@ -97,7 +97,10 @@ void Switchboard::adopt(Established connection) {
     links_.try_emplace(target.member, std::move(connection), observer);
   } else {
     lanes_.insert(target);
-    lane.transport = connection.local ? CONVOKE_TRANSPORT_SHM : CONVOKE_TRANSPORT_TCP;
+    lane.transports.bits = book_.card(identity_.self).member.transports.bits &
+                           book_.card(target.member).member.transports.bits;
+    lane.transports.remove(CONVOKE_TRANSPORT_SHM);
+    if (connection.local) lane.transports = TransportSet::only(CONVOKE_TRANSPORT_SHM);
     lane.socket = connection.watch.release();
   }
   membership_->on_connected(target.member, target.purpose, std::move(lane));

@@ -193,8 +193,8 @@ class ShmTransport final : public Transport {
  public:
   explicit ShmTransport(const LaneShape& shape) : outbox_(shape) {}
 
-  std::unique_ptr<Channel> open(int peer, os::Descriptor socket) override {
-    return std::make_unique<ShmChannel>(outbox_, peer, std::move(socket));
+  std::unique_ptr<Channel> open(int peer, Connection connection) override {
+    return std::make_unique<ShmChannel>(outbox_, peer, std::move(connection.socket));
   }
 
  private:

@@ -169,8 +169,8 @@ class TcpTransport final : public Transport {
  public:
   explicit TcpTransport(const LaneShape& shape) : largest_message_(shape.largest_message) {}
 
-  std::unique_ptr<Channel> open(int /*peer*/, os::Descriptor socket) override {
-    return std::make_unique<TcpChannel>(std::move(socket), largest_message_);
+  std::unique_ptr<Channel> open(int /*peer*/, Connection connection) override {
+    return std::make_unique<TcpChannel>(std::move(connection.socket), largest_message_);
   }
 
  private:

@@ -1,0 +1,54 @@
+#include "memory/regions.hpp"
+
+#include <algorithm>
+#include <cstdint>
+#include <set>
+
+namespace convoke {
+namespace {
+
+uintptr_t address_of(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
+
+struct Registry {
+  // Never destroyed, since the program's exit handlers may still make calls.
+  static Registry& instance() {
+    static Registry& registry = *new Registry;
+    return registry;
+  }
+
+  std::mutex mutex;
+  std::multimap<uintptr_t, std::shared_ptr<Region>> by_start;
+  std::multiset<size_t> sizes;  // the largest bounds a search
+};
+
+}  // namespace
+
+Registration::Registration(std::shared_ptr<Region> region) : region_(std::move(region)) {
+  Registry& registry = Registry::instance();
+  const std::lock_guard lock(registry.mutex);
+  registry.sizes.insert(region_->bytes.size());
+  registry.by_start.emplace(address_of(region_->bytes.data()), region_);
+}
+
+Registration::~Registration() {
+  Registry& registry = Registry::instance();
+  const std::lock_guard lock(registry.mutex);
+  const auto [first, last] = registry.by_start.equal_range(address_of(region_->bytes.data()));
+  registry.by_start.erase(
+      std::find_if(first, last, [&](const auto& entry) { return entry.second == region_; }));
+  registry.sizes.erase(registry.sizes.find(region_->bytes.size()));
+}
+
+std::shared_ptr<Region> find_region(const void* data, size_t size) {
+  Registry& registry = Registry::instance();
+  const uintptr_t end = address_of(data) + size;
+  const std::lock_guard lock(registry.mutex);
+  for (auto entry = std::make_reverse_iterator(registry.by_start.upper_bound(address_of(data)));
+       entry != registry.by_start.rend() && end - entry->first <= *registry.sizes.rbegin();
+       ++entry) {
+    if (end - entry->first <= entry->second->bytes.size()) return entry->second;
+  }
+  return nullptr;
+}
+
+}  // namespace convoke

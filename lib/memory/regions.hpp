@@ -1,0 +1,69 @@
+// Memory that is promised to stay mapped, and that transports may therefore pin or share. Nothing
+// outlives the promise, since a cache keyed by address would go stale after munmap.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "os/descriptor.hpp"
+
+namespace convoke {
+
+// What a NIC needs to know of a GPU's memory, which the host must never touch.
+struct DevicePages {
+  struct DmaBuf {
+    os::Descriptor descriptor;
+    size_t offset = 0;  // of the region's first byte
+  };
+
+  int ordinal = 0;
+  std::string pci_address;
+  std::function<DmaBuf()> export_dma_buf;  // throws an Error that says why it cannot
+};
+
+// Any thread may use it.
+class Region {
+ public:
+  explicit Region(std::span<std::byte> bytes, std::optional<DevicePages> device = std::nullopt)
+      : bytes(bytes), device(std::move(device)) {}
+
+  // What `make` returned when `owner` first asked, such as a NIC's registration. It ends with the
+  // region, and should keep its owner alive, so that no other takes the owner's address.
+  template <class Make>
+  auto attachment(const void* owner, Make make) {
+    const std::lock_guard lock(mutex_);
+    std::shared_ptr<void>& kept = attachments_[owner];
+    if (!kept) kept = make();
+    return std::static_pointer_cast<typename decltype(make())::element_type>(kept);
+  }
+
+  const std::span<std::byte> bytes;
+  const std::optional<DevicePages> device;
+
+ private:
+  std::mutex mutex_;
+  std::map<const void*, std::shared_ptr<void>> attachments_;
+};
+
+// While this lives, find_region finds its region.
+class Registration {
+ public:
+  explicit Registration(std::shared_ptr<Region> region);
+  Registration(const Registration&) = delete;
+  Registration& operator=(const Registration&) = delete;
+  ~Registration();
+
+ private:
+  std::shared_ptr<Region> region_;
+};
+
+// A region that holds all these bytes, or null. Keep it no longer than the transfer that needs it.
+std::shared_ptr<Region> find_region(const void* data, size_t size);
+
+}  // namespace convoke

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "base/types.hpp"
+#include "os/descriptor.hpp"
+
+namespace convoke {
+
+// An authenticated stream socket with nothing of the handshake left in it.
+struct Connection {
+  // Those that both ends allow: shm alone over a Unix socket, and any of the others over TCP.
+  TransportSet transports;
+  os::Descriptor socket;
+};
+
+}  // namespace convoke

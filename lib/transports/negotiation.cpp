@@ -1,0 +1,261 @@
+// For each transport the two ends trade three notes: their addresses, that they have connected, and
+// that a test message got through. A note may give a failure instead. Both ends read both notes of
+// a round, so they always come to the same end.
+#include "transports/negotiation.hpp"
+
+#include <sys/socket.h>
+
+#include <cerrno>
+#include <cstring>
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <set>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "base/parse.hpp"
+#include "os/timer.hpp"
+
+namespace convoke {
+namespace {
+
+constexpr Duration kLongestProof = std::chrono::seconds(5);
+constexpr Duration kProofPollInterval = std::chrono::milliseconds(1);
+
+struct Note {
+  bool failed = false;
+  std::string body;
+};
+
+// Trades notes without reading past them, since the socket may go on to carry data.
+class NoteSocket {
+ public:
+  explicit NoteSocket(int socket) : socket_(socket) {}
+
+  void write(const Note& note) {
+    const Prefix prefix{note.failed, static_cast<uint32_t>(note.body.size())};
+    unsent_.append(reinterpret_cast<const char*>(&prefix), sizeof prefix).append(note.body);
+  }
+
+  // True once all that was written has left.
+  bool flush() {
+    if (unsent_.empty()) return true;
+    unsent_.erase(
+        0, moved(::send(socket_, unsent_.data(), unsent_.size(), MSG_DONTWAIT | MSG_NOSIGNAL)));
+    return unsent_.empty();
+  }
+
+  std::optional<Note> read() {
+    Prefix prefix;
+    if (!fill(sizeof prefix)) return std::nullopt;
+    std::memcpy(&prefix, received_.data(), sizeof prefix);
+    if (prefix.size > kLongestNote) {
+      fail(CONVOKE_ERROR_SYSTEM, "a peer offered a transport in {} bytes", prefix.size);
+    }
+    if (!fill(sizeof prefix + prefix.size)) return std::nullopt;
+    return Note{prefix.failed != 0, std::exchange(received_, {}).substr(sizeof prefix)};
+  }
+
+  bool closed() const { return closed_; }
+  pollfd handle() const {
+    return {socket_, static_cast<short>(unsent_.empty() ? POLLIN : POLLOUT), 0};
+  }
+
+ private:
+  struct Prefix {
+    uint32_t failed = 0;
+    uint32_t size = 0;
+  };
+  static constexpr uint32_t kLongestNote = 65536;
+
+  bool fill(size_t size) {
+    const size_t had = received_.size();
+    if (had >= size) return true;
+    received_.resize(size);
+    received_.resize(had + moved(::recv(socket_, &received_[had], size - had, MSG_DONTWAIT)));
+    return received_.size() == size;
+  }
+
+  size_t moved(ssize_t result) {
+    if (result > 0) return static_cast<size_t>(result);
+    if (result == 0 || (errno != EAGAIN && errno != EINTR)) closed_ = true;
+    return 0;
+  }
+
+  int socket_;
+  std::string unsent_;
+  std::string received_;
+  bool closed_ = false;
+};
+
+// A job has many pairs and lanes, which tend to fail for one reason.
+bool is_news(const std::string& reason) {
+  static auto& mutex = *new std::mutex;
+  static auto& told = *new std::set<std::string>;
+  const std::lock_guard lock(mutex);
+  return told.insert(reason).second;
+}
+
+class NegotiatingChannel final : public Channel {
+ public:
+  NegotiatingChannel(Transports& transports, int peer, Connection connection,
+                     std::atomic<convoke_transport>& chosen)
+      : transports_(transports),
+        peer_(peer),
+        connection_(std::move(connection)),
+        chosen_(chosen),
+        notes_(connection_.socket.get()) {
+    for (const convoke_transport kind : kRdmaTransports) {
+      if (connection_.transports.has(kind)) untried_.push_back(kind);
+    }
+  }
+
+  size_t send(std::span<const Message> queue) override {
+    return agreed() ? channel_->send(queue) : 0;
+  }
+  const Header* peek() override { return agreed() ? channel_->peek() : nullptr; }
+  const std::byte* borrow() override { return channel_->borrow(); }
+  void release() override { channel_->release(); }
+  bool receive(std::byte* destination) override { return channel_->receive(destination); }
+  bool closed() const override { return channel_ ? channel_->closed() : notes_.closed(); }
+  bool wind_down() override { return !channel_ || channel_->wind_down(); }
+
+  void look_for_close() override {
+    if (channel_) channel_->look_for_close();
+  }
+
+  void quiesce() override {
+    if (channel_) channel_->quiesce();
+  }
+
+  std::optional<std::string> device_obstacle(Region& region) override {
+    return agreed() ? channel_->device_obstacle(region) : std::nullopt;
+  }
+
+  // Another thread may carry the negotiation on while this one sleeps, so the timer stays.
+  pollfd arm(Interest interest) override {
+    armed_inner_ = channel_ != nullptr;
+    if (armed_inner_) return channel_->arm(interest);
+    if (round_ != Round::proof) return notes_.handle();
+    if (!timer_) timer_.emplace();
+    return timer_->ring_in(kProofPollInterval);
+  }
+
+  void disarm(short ready_events) override {
+    if (armed_inner_) channel_->disarm(ready_events);
+    if (channel_) timer_.reset();
+  }
+
+ private:
+  enum class Round : uint8_t { address, connection, proof };
+
+  bool agreed() {
+    while (!channel_ && play_round()) continue;
+    return channel_ != nullptr;
+  }
+
+  // True if the round has ended.
+  bool play_round() {
+    if (!ours_ || (round_ == Round::proof && !ours_->failed)) speak();
+    if (!theirs_) theirs_ = notes_.read();
+    if (!notes_.flush() || !ours_ || !theirs_) return false;
+
+    const Note ours = *std::exchange(ours_, std::nullopt);
+    const Note theirs = *std::exchange(theirs_, std::nullopt);
+    if (ours.failed) {
+      give_up(transports_.rank(), ours.body);
+    } else if (theirs.failed) {
+      give_up(peer_, parse::printable(theirs.body));
+    } else if (round_ == Round::address) {
+      peer_address_ = theirs.body;
+      round_ = Round::connection;
+    } else if (round_ == Round::connection) {
+      proof_due_ = from_now(kLongestProof);
+      round_ = Round::proof;
+    } else {
+      settle(untried_.front(), attempt_->finish(std::move(connection_.socket)));
+    }
+    return true;
+  }
+
+  // An end that has its proof goes on proving, since the other's may depend on its progress.
+  void speak() {
+    std::optional<Note> note;
+    try {
+      note = take_step();
+    } catch (const Error& error) {
+      note = {true, error.message};
+    }
+    if (ours_ || !note) return;
+    ours_ = std::move(note);
+    notes_.write(*ours_);
+  }
+
+  std::optional<Note> take_step() {
+    if (round_ == Round::address) {
+      attempt_ = transports_.rdma(untried_.front()).attempt(peer_);
+      return Note{.body = attempt_->address()};
+    }
+    if (round_ == Round::connection) {
+      attempt_->connect(peer_address_);
+      return Note{};
+    }
+    if (attempt_->prove() || (theirs_ && theirs_->failed)) return Note{};
+    if (Clock::now() < proof_due_) return std::nullopt;
+    return Note{true, text("no test message got through in {}; check that the two ports share a "
+                           "network, and that no firewall lies between them",
+                           describe(kLongestProof))};
+  }
+
+  void give_up(int rank_at_fault, const std::string& reason) {
+    const std::string_view kind = kTransportNames[untried_.front()];
+    const std::string problem = text("{} failed between rank {} and rank {}; on rank {}, {}", kind,
+                                     transports_.rank(), peer_, rank_at_fault, reason);
+    attempt_.reset();
+    untried_.pop_front();
+    round_ = Round::address;
+    if (untried_.empty() && !connection_.transports.has(CONVOKE_TRANSPORT_TCP)) {
+      fail(CONVOKE_ERROR_SYSTEM, "{}. CONVOKE_TRANSPORTS allows the pair no other transport",
+           problem);
+    }
+    const convoke_transport next = untried_.empty() ? CONVOKE_TRANSPORT_TCP : untried_.front();
+    log(is_news(reason) ? CONVOKE_LOG_WARNING : CONVOKE_LOG_DEBUG, "{}. Falling back to {}",
+        problem, kTransportNames[next]);
+    if (untried_.empty()) settle(next, transports_.plain(next).open(peer_, std::move(connection_)));
+  }
+
+  void settle(convoke_transport kind, std::unique_ptr<Channel> channel) {
+    channel_ = std::move(channel);
+    attempt_.reset();
+    chosen_ = kind;
+    log(CONVOKE_LOG_DEBUG, "rank {} reaches rank {} over {}", transports_.rank(), peer_,
+        kTransportNames[kind]);
+  }
+
+  Transports& transports_;
+  int peer_;
+  Connection connection_;
+  std::atomic<convoke_transport>& chosen_;
+  std::unique_ptr<Channel> channel_;
+  bool armed_inner_ = false;
+
+  NoteSocket notes_;
+  std::deque<convoke_transport> untried_;
+  std::unique_ptr<PairAttempt> attempt_;
+  Round round_ = Round::address;
+  std::optional<Note> ours_;
+  std::optional<Note> theirs_;
+  std::string peer_address_;
+  Time proof_due_;
+  std::optional<os::Timer> timer_;
+};
+
+}  // namespace
+
+std::unique_ptr<Channel> negotiate(Transports& transports, int peer, Connection connection,
+                                   std::atomic<convoke_transport>& chosen) {
+  return std::make_unique<NegotiatingChannel>(transports, peer, std::move(connection), chosen);
+}
+
+}  // namespace convoke

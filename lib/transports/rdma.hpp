@@ -1,0 +1,57 @@
+// Transports that a pair must try before it can rely on them. negotiation.cpp drives both ends
+// through the same steps, over the pair's socket, and falls back to the next transport.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/device_report.hpp"
+#include "transports/transport.hpp"
+
+namespace convoke {
+
+// One end's attempt to reach one peer. Nothing blocks. An Error from any step ends the attempt at
+// both ends; its message is a clause with the cause and the cure.
+class PairAttempt {
+ public:
+  virtual ~PairAttempt() = default;
+
+  // What the peer's `connect` needs.
+  virtual std::string address() const = 0;
+
+  // The peer's bytes must be checked before use.
+  virtual void connect(std::string_view peer_address) = 0;
+
+  // Called over and over, from when both ends have connected until both have said true. True once
+  // a test message has gone each way.
+  virtual bool prove() = 0;
+
+  // Nothing more of the negotiation will come on the socket, which closes when the peer dies.
+  virtual std::unique_ptr<Channel> finish(os::Descriptor socket) = 0;
+};
+
+// What one rank's channels of one kind share, in one lane. It must outlive them and its attempts.
+class RdmaTransport {
+ public:
+  virtual ~RdmaTransport() = default;
+
+  virtual std::unique_ptr<PairAttempt> attempt(int peer) = 0;
+};
+
+struct RdmaKind {
+  // Why this rank should not offer it, or empty. `named`: CONVOKE_TRANSPORTS names it. Every rank
+  // asks at creation, so where there is no hardware it loads no library. Throws for a bad setting.
+  std::string (*obstacle)(const RdmaOptions& options, bool named);
+
+  // Called when a lane first tries it. An Error fails that attempt.
+  std::unique_ptr<RdmaTransport> (*make)(const LaneShape& shape);
+
+  std::vector<DeviceReport> (*report)(const RdmaOptions& options);
+};
+
+extern const RdmaKind kVerbs;
+extern const RdmaKind kFabric;
+
+}  // namespace convoke

@@ -1,0 +1,44 @@
+// Chooses among the transports.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+
+#include "transports/rdma.hpp"
+#include "transports/transport.hpp"
+
+namespace convoke {
+
+// Best first.
+inline constexpr convoke_transport kRdmaTransports[] = {CONVOKE_TRANSPORT_VERBS,
+                                                        CONVOKE_TRANSPORT_FABRIC};
+
+const RdmaKind& rdma_kind(convoke_transport transport);
+
+// Those of `allowed` that this rank should offer its peers. `named`: the user listed them, and so
+// is told of each that is left out. Throws if that leaves none.
+TransportSet usable_transports(TransportSet allowed, bool named, const RdmaOptions& options);
+
+// One lane's transports, each made on first use. They must outlive their channels.
+class Transports {
+ public:
+  explicit Transports(LaneShape shape) : shape_(std::move(shape)) {}
+
+  // `chosen` is set once the pair has agreed, which may be when the channel is first used.
+  std::unique_ptr<Channel> open(int peer, Connection connection,
+                                std::atomic<convoke_transport>& chosen);
+
+  Transport& plain(convoke_transport kind);
+  RdmaTransport& rdma(convoke_transport kind);
+  int rank() const { return shape_.rank; }
+
+  void clear();
+
+ private:
+  LaneShape shape_;
+  std::map<convoke_transport, std::unique_ptr<Transport>> plain_;
+  std::map<convoke_transport, std::unique_ptr<RdmaTransport>> rdma_;
+};
+
+}  // namespace convoke

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+
+namespace CLI {  // NOLINT(readability-identifier-naming)
+class App;
+}
+
+namespace convoke::tool {
+
+struct Command {
+  const CLI::App* parser = nullptr;
+  std::function<int()> run;    // after parsing; returns the exit status
+  int* local_ranks = nullptr;  // -n: if above 0, the command is run again as so many ranks
+};
+
+// Each adds a subcommand. CLI11 is slow to compile, so keep it to the files named command.cpp.
+Command add_topo(CLI::App& app);
+Command add_probe(CLI::App& app);
+Command add_plan(CLI::App& app);
+
+// Adds -n to a command that runs as a job. It must last until the command has run.
+void add_local_ranks(CLI::App& command, int& local_ranks);
+
+}  // namespace convoke::tool
