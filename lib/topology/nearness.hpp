@@ -1,0 +1,20 @@
+// Which NIC to use. The first call that has a choice to make discovers the machine's I/O devices,
+// which is slow; one name or none costs nothing. Neither function throws.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace convoke::topology {
+
+// Orders device names ("mlx5_0", "eth0") for the CPUs that the calling thread may use: RDMA before
+// Ethernet, then the nearer first, then the faster. Equals take turns at the front as `tie_breaker`
+// (a rank, say) counts up. Names that the machine does not know come last, and take turns too.
+std::vector<std::string> nearest_first(std::vector<std::string> device_names, int tie_breaker);
+
+// The same for a GPU, such as "0000:3B:00.0". Equals are spread over the machine's GPUs.
+std::vector<std::string> nearest_first(std::vector<std::string> device_names,
+                                       std::string_view gpu_pci_address);
+
+}  // namespace convoke::topology
