@@ -70,6 +70,27 @@ class Networks(ClusterTest):
         self.cluster.network.heal()
         self.assertEqual(fetch(c, a.ipv4), "100000")
 
+    def test_a_link_joins_two_hosts_alone(self):
+        a, b, c = self.cluster.add_hosts(3)
+        link = self.cluster.add_link(a, b, mbits=400, mtu=9000)
+        serve(a)
+        self.assertEqual(fetch(b, link.address(a)), "100000")
+        self.assertEqual(fetch(c, link.address(a)), "OSError")
+        self.assertGreater(link.traffic(a).sent, 100000)
+        self.assertLess(a.traffic().sent, 100000)
+        self.assertRegex(b.shell("ip link show eth1"), "mtu 9000 qdisc tbf")
+
+    def test_a_limit_holds_back_the_packets_of_its_pair_alone(self):
+        network = self.cluster.add_network(mbits=400)
+        a, b, c = self.cluster.add_hosts(3)
+        network.slow_pair(a, b, 5)
+        serve(a)
+        self.assertRegex(c.shell("tc qdisc show dev eth0"), "tbf .* rate 400Mbit")
+        self.assertEqual(fetch(c, a.ipv4), "100000")
+        self.assertIn("Sent 0 bytes", a.shell("tc -s class show dev eth0"))
+        self.assertEqual(fetch(b, a.ipv4), "100000")
+        self.assertRegex(a.shell("tc -s class show dev eth0"), r"(?s)rate 5Mbit.*Sent \d{6} bytes")
+
 
 class Processes(ClusterTest):
     def test_ranks_get_their_identity_and_report_back(self):

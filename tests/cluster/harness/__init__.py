@@ -16,7 +16,7 @@ One convoke_add_cluster_test line in CMakeLists.txt hands such a file to CTest.
 import os
 import unittest
 
-from .cluster import Cluster, Network
+from .cluster import Cluster, Link, Network
 from .host import Host, Traffic
 from .process import Job, Process
 from .sandbox import main
@@ -27,6 +27,7 @@ __all__ = [
     "ClusterTest",
     "Host",
     "Job",
+    "Link",
     "Network",
     "Process",
     "Traffic",

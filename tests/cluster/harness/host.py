@@ -24,6 +24,12 @@ exec cat
 """
 
 
+def token_bucket(mbits: float) -> str:
+    """The bucket holds 2 ms, to outlast a late timer. The queue is too long to overflow."""
+    burst = max(int(mbits * 250), 72 << 10)  # a whole offloaded packet, which saves CPU time
+    return f"tbf rate {mbits}mbit burst {burst} limit {8 << 20}"
+
+
 class Traffic(NamedTuple):
     received: int
     sent: int
@@ -34,7 +40,7 @@ class Host:
 
     def __init__(self, name: str, folder: Path) -> None:
         self.name = name
-        self.interfaces: list[str] = []  # those on a Network: eth0, eth1 and so on
+        self.interfaces: list[str] = []  # eth0, eth1 and so on, in the order of their making
         self.ipv4: str | None = None  # the first address of each family
         self.ipv6: str | None = None
         self._folder = folder
@@ -77,6 +83,30 @@ class Host:
     def nft(self, rules: str) -> None:
         """Adds nftables rules, in the syntax of `nft -f`."""
         self.shell(f"nft {shlex.quote(rules)}")
+
+    def next_interface(self) -> str:
+        """Reserves the name of an interface that is about to be made."""
+        self.interfaces.append(f"eth{len(self.interfaces)}")
+        return self.interfaces[-1]
+
+    def raise_interface(self, interface: str) -> None:
+        """The kernel may take a second to notice the carrier, and drops packets until then."""
+        self.shell(
+            f"ip link set {interface} up\n"
+            f"until ip link show {interface} | grep -q 'state UP'; do sleep 0.01; done"
+        )
+
+    def shape(self, interface: str, mbits: float) -> None:
+        """Limits what an interface sends, in Mbit/s. It replaces an earlier limit."""
+        self.shell(f"tc qdisc replace dev {interface} root {token_bucket(mbits)}")
+
+    def shape_toward(self, address: str, mbits: float, interface: str = "eth0") -> None:
+        """Limits what an interface sends to one IPv4 address. It replaces the limit of `shape`."""
+        self.shell(f"""
+            tc qdisc replace dev {interface} root handle 1: htb
+            tc class add dev {interface} parent 1: classid 1:1 htb rate {mbits}mbit quantum 65536
+            tc filter add dev {interface} parent 1: protocol ip u32 \\
+                match ip dst {address}/32 flowid 1:1""")
 
     def traffic(self, interface: str = "eth0") -> Traffic:
         """The bytes that an interface has carried."""

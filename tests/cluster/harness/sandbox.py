@@ -9,7 +9,7 @@ from typing import NoReturn
 
 SKIPPED = 77  # the test's SKIP_RETURN_CODE in CTest
 MARK = "HARNESS_SANDBOX"
-TOOLS = ("unshare", "nsenter", "setpriv", "mount", "hostname", "ip", "nft")
+TOOLS = ("unshare", "nsenter", "setpriv", "mount", "hostname", "ip", "tc", "nft")
 PROBE = "ip link add name switch type bridge && ip link add type veth && mount -t sysfs sysfs /sys"
 
 
