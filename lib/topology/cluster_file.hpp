@@ -1,0 +1,69 @@
+// What no host can see for itself: racks, a torus and the speeds of links. docs/clusters.md has the
+// format.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace convoke {
+
+// In each direction. Zero: not stated.
+struct LinkSpeed {
+  bool operator==(const LinkSpeed&) const = default;
+
+  uint64_t bits_per_second = 0;
+  uint64_t latency_nanoseconds = 0;  // of a small message, one way
+};
+
+// Hosts are given by their indices in `hosts`.
+struct ClusterFile {
+  static constexpr int kVersion = 1;
+  static constexpr size_t kMostAxes = 3;
+
+  struct Rack {
+    bool operator==(const Rack&) const = default;
+
+    std::string name;
+    std::vector<int> hosts;
+  };
+
+  struct Torus {
+    bool operator==(const Torus&) const = default;
+
+    std::vector<int> shape;  // empty: there is no torus
+    std::vector<int> hosts;  // the last axis varies fastest
+  };
+
+  struct Pair {
+    bool operator==(const Pair&) const = default;
+
+    int first = 0;
+    int second = 0;
+    LinkSpeed speed;
+  };
+
+  bool operator==(const ClusterFile&) const = default;
+
+  // Ignores case, and a domain that only one of the two names has.
+  std::optional<int> find_host(std::string_view name) const;
+
+  std::vector<std::string> hosts;  // in lower case; empty: the file serves any hosts
+  std::vector<Rack> racks;         // none, or each host is in one
+  Torus torus;
+  LinkSpeed default_link;
+  LinkSpeed between_racks;  // a rack's uplink, which its hosts share
+  std::vector<Pair> pairs;
+  std::vector<std::string> management_interfaces;  // names or shell patterns
+};
+
+// These throw an Error that names the file, the place in it and the cause.
+ClusterFile read_cluster_file(const std::string& path);
+ClusterFile parse_cluster_file(std::string_view json, std::string_view path);
+
+// The same text for files that differ only in layout, comments or the case of host names.
+std::string to_json(const ClusterFile& cluster);
+
+}  // namespace convoke
