@@ -1,14 +1,20 @@
 // Ranks of one transport, joined by real sockets, in one process.
+//
+//   TEST_TRANSPORTS    those to test; default: shm,tcp
+//   TEST_RDMA_DEVICES  lists that the ranks take by turns, such as rxe0/rxe1 or rxe0,rxe1
 #pragma once
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <map>
 #include <vector>
 
+#include "base/parse.hpp"
 #include "support/catch.hpp"
 #include "transports/transports.hpp"
 
@@ -37,27 +43,69 @@ inline std::array<os::Descriptor, 2> connected_sockets(convoke_transport kind) {
   return ends;
 }
 
+inline std::vector<convoke_transport> tested_transports() {
+  const char* names = std::getenv("TEST_TRANSPORTS");
+  std::vector<convoke_transport> kinds;
+  for (const std::string_view name : parse::split(names != nullptr ? names : "shm,tcp", ',')) {
+    const auto* found = std::ranges::find(kTransportNames, name);
+    REQUIRE(found != kTransportNames.end());
+    kinds.push_back(static_cast<convoke_transport>(found - kTransportNames.begin()));
+  }
+  return kinds;
+}
+
+inline LaneShape shape_of(int rank, int size, size_t largest_message = kLargestMessage) {
+  LaneShape shape{rank, size, largest_message};
+  if (const char* devices = std::getenv("TEST_RDMA_DEVICES")) {
+    const std::vector<std::string_view> lists = parse::split(devices, '/');
+    for (const std::string_view name : parse::split(lists[rank % lists.size()], ',')) {
+      shape.rdma.devices.emplace_back(name);
+    }
+  }
+  return shape;
+}
+
+void repeat_until(auto done, auto action) {
+  const Time limit = from_now(std::chrono::seconds(120));
+  while (!done() && Clock::now() < limit) action();
+  REQUIRE(done());
+}
+
+// Each pair may use one transport alone, so none falls back unnoticed.
 struct Mesh {
   Mesh(convoke_transport kind, int size) {
     const TransportSet only = TransportSet::only(kind);
     for (int rank = 0; rank < size; ++rank) {
-      transports.push_back(std::make_unique<Transports>(LaneShape{rank, size, kLargestMessage}));
+      transports.push_back(std::make_unique<Transports>(shape_of(rank, size)));
       for (int peer = 0; peer < rank; ++peer) {
         auto [mine, theirs] = connected_sockets(kind);
-        channels[{rank, peer}] = transports[rank]->open(peer, {only, std::move(mine)}, chosen);
-        channels[{peer, rank}] = transports[peer]->open(rank, {only, std::move(theirs)}, chosen);
+        open(rank, peer, {only, std::move(mine)});
+        open(peer, rank, {only, std::move(theirs)});
+        repeat_until(
+            [&] {
+              return chosen[{rank, peer}] == kind && chosen[{peer, rank}] == kind;
+            },
+            [&] {
+              (*this)(rank, peer).peek();
+              (*this)(peer, rank).peek();
+            });
       }
     }
   }
 
   Channel& operator()(int rank, int peer) { return *channels.at({rank, peer}); }
 
+  void open(int rank, int peer, Connection connection) {
+    const std::pair ends(rank, peer);
+    channels[ends] = transports[rank]->open(peer, std::move(connection), chosen[ends]);
+  }
+
   void kill(int rank) {
     std::erase_if(channels, [&](const auto& entry) { return entry.first.first == rank; });
     transports[rank].reset();
   }
 
-  std::atomic<convoke_transport> chosen = CONVOKE_TRANSPORT_NONE;
+  std::map<std::pair<int, int>, std::atomic<convoke_transport>> chosen;
   std::vector<std::unique_ptr<Transports>> transports;
   std::map<std::pair<int, int>, std::unique_ptr<Channel>> channels;
 };

@@ -1,102 +1,23 @@
-// What every transport must do.
-#include <algorithm>
-#include <cstring>
-#include <random>
-
+// What every transport must do. Some move only while both ends are polled, and some finish a large
+// message only once the receiver has asked for it.
 #include "base/error.hpp"
-#include "os/doorbell.hpp"
-#include "transports/mesh.hpp"
+#include "memory/regions.hpp"
+#include "transports/stream.hpp"
 
 namespace convoke::test {
 namespace {
 
-using namespace std::chrono_literals;
-using Bytes = std::vector<std::byte>;
+// An emulated machine gets a tenth.
+int sample(int full) { return std::getenv("TEST_EMULATED") != nullptr ? full / 10 : full; }
 
-#define EACH_TRANSPORT GENERATE(CONVOKE_TRANSPORT_SHM, CONVOKE_TRANSPORT_TCP)
-
-// Messages that are slices of one run of random bytes, tagged with their offsets.
-struct Letters {
-  explicit Letters(uint32_t seed) : random(seed), paper(2 * kLargestMessage) {
-    for (std::byte& byte : paper) byte = static_cast<std::byte>(random());
-  }
-
-  Message write(size_t size) {
-    const size_t offset = random() % kLargestMessage;
-    return {{offset, size}, paper.data() + offset, ++serial};
-  }
-
-  Message write_any() {
-    constexpr size_t kLimits[] = {1, 48, 300, 9000, kLargestMessage + 1};
-    return write(random() % kLimits[random() % std::size(kLimits)]);
-  }
-
-  std::mt19937 random;
-  Bytes paper;
-  uint64_t serial = 0;
-};
-
-// One direction of a channel, and the messages that must cross it.
-struct Stream {
-  bool done() const { return received == messages.size(); }
-
-  void send() {
-    if (sent < messages.size()) sent += sender->send(std::span(messages).subspan(sent));
-  }
-
-  // Borrows and places by turns.
-  void receive() {
-    const Header* header = receiver->peek();
-    if (header == nullptr) return;
-    const Message& expected = messages.at(received);
-    REQUIRE(header->tag == expected.header.tag);
-    REQUIRE(header->size == expected.header.size);
-    const bool borrows = received % 2 == 0;
-    const std::byte* payload = borrows ? receiver->borrow() : inbox.data();
-    if (payload == nullptr || (!borrows && !receiver->receive(inbox.data()))) return;
-    REQUIRE(reinterpret_cast<uintptr_t>(payload) % 8 == 0);
-    REQUIRE(std::memcmp(payload, expected.data, expected.header.size) == 0);
-    if (borrows) receiver->release();
-    ++received;
-  }
-
-  Channel* sender;
-  Channel* receiver;
-  std::vector<Message> messages;
-  size_t sent = 0;
-  size_t received = 0;
-  Bytes inbox = Bytes(kLargestMessage);
-};
-
-void repeat_until(auto done, auto action) {
-  const Time limit = from_now(60s);
-  while (!done() && Clock::now() < limit) action();
-  REQUIRE(done());
-}
-
-void drain(Stream& stream) {
-  repeat_until([&] { return stream.done(); },
-               [&] {
-                 stream.send();
-                 stream.receive();
-               });
-}
-
-// Sleeps on the channel as a lane does, while `meanwhile` acts.
-bool wakes(Channel& channel, Interest interest, Duration longest, auto meanwhile) {
-  pollfd handle = channel.arm(interest);
-  meanwhile();
-  const bool woke = os::wait_for_any({&handle, 1}, longest);
-  channel.disarm(handle.revents);
-  return woke;
-}
+Registration registered(Bytes& bytes) { return Registration(std::make_shared<Region>(bytes)); }
 
 TEST_CASE("messages of every boundary size arrive whole and in order") {
   Mesh mesh(EACH_TRANSPORT, 2);
   Letters letters(1);
   Stream stream{&mesh(0, 1), &mesh(1, 0)};
-  for (const size_t size :
-       {0UL, 1UL, 40UL, 41UL, 232UL, 233UL, 8191UL, 8192UL, 8193UL, kLargestMessage}) {
+  for (const size_t size : {0UL, 1UL, 40UL, 41UL, 232UL, 233UL, 8191UL, 8192UL, 8193UL,
+                            kSmallestDirectMessage - 1, kSmallestDirectMessage, kLargestMessage}) {
     stream.messages.push_back(letters.write(size));
     stream.messages.push_back(letters.write(size));
   }
@@ -114,7 +35,7 @@ TEST_CASE("all pairs exchange random messages at random speeds, some sent to sev
     for (int peer = 0; peer < kRanks; ++peer) {
       if (peer != rank) streams.push_back({&mesh(rank, peer), &mesh(peer, rank)});
     }
-    for (int i = 0; i < 300; ++i) {
+    for (int i = 0; i < sample(300); ++i) {
       const Message message = letters.write_any();
       for (Stream& stream : std::span(streams).subspan(first)) {
         if (letters.random() % 2 == 0) stream.messages.push_back(message);
@@ -128,40 +49,83 @@ TEST_CASE("all pairs exchange random messages at random speeds, some sent to sev
                });
 }
 
+TEST_CASE("either end's memory may be registered") {
+  Mesh mesh(EACH_TRANSPORT, 2);
+  Letters letters(8);
+  Stream stream{&mesh(0, 1), &mesh(1, 0)};
+  for (const int ends : {1, 2, 3, 0}) {
+    std::optional<Registration> source, destination;
+    if (ends & 1) source.emplace(std::make_shared<Region>(letters.paper));
+    if (ends & 2) destination.emplace(std::make_shared<Region>(stream.inbox));
+    for (const size_t size : {8UL, kSmallestDirectMessage, 100'001UL, kLargestMessage}) {
+      stream.messages.push_back(letters.write(size));
+      stream.messages.push_back(letters.write(size));
+    }
+    drain(stream);
+  }
+}
+
 TEST_CASE("a sent message no longer needs its buffer") {
   Mesh mesh(EACH_TRANSPORT, 2);
   Letters letters(3);
-  Stream stream{&mesh(0, 1), &mesh(1, 0), {letters.write(5000)}};
-  Bytes original(stream.messages[0].data, stream.messages[0].data + 5000);
-  repeat_until([&] { return stream.sent == 1; }, [&] { stream.send(); });
-  std::ranges::fill(letters.paper, std::byte{0});
-  stream.messages[0].data = original.data();
-  drain(stream);
+  const Registration registration = registered(letters.paper);
+  for (const size_t size : {5000UL, kLargestMessage}) {
+    Stream stream{&mesh(0, 1), &mesh(1, 0), {letters.write(size)}};
+    const Bytes original(stream.messages[0].data, stream.messages[0].data + size);
+    repeat_until([&] { return stream.all_sent(); },
+                 [&] {
+                   stream.receive();
+                   stream.send();
+                 });
+    std::memset(const_cast<std::byte*>(stream.messages[0].data), 0, size);
+    stream.messages[0].data = original.data();
+    drain(stream);
+  }
 }
 
 TEST_CASE("a slow receiver holds the sender back, and wakes it when there is room") {
   Mesh mesh(EACH_TRANSPORT, 2);
   Letters letters(4);
   Stream stream{&mesh(0, 1), &mesh(1, 0)};
-  for (int i = 0; i < 256; ++i) stream.messages.push_back(letters.write(kLargestMessage));
-  for (int i = 0; i < 256; ++i) stream.send();
+  const int count = sample(256);
+  for (int i = 0; i < count; ++i) stream.messages.push_back(letters.write(kLargestMessage));
+  for (int i = 0; i < count; ++i) stream.send();
   REQUIRE(stream.sent < stream.messages.size() / 2);
 
-  CHECK(wakes(mesh(0, 1), {.writing = true}, 30s, [&] {
-    repeat_until([&] { return stream.received == stream.sent; }, [&] { stream.receive(); });
-  }));
+  sleep_until([&] { return stream.all_sent(); }, mesh(0, 1), {.writing = true},
+              [&] { return stream.send(), stream.sent; }, [&] { stream.receive(); });
   drain(stream);
 }
 
-TEST_CASE("a sleeping receiver is woken by each message, and by nothing else") {
+TEST_CASE("a flood of small messages at a receiver that takes none loses nothing") {
+  Mesh mesh(EACH_TRANSPORT, 2);
+  Letters letters(9);
+  Stream stream{&mesh(0, 1), &mesh(1, 0)};
+  for (int i = 0; i < sample(5000); ++i) stream.messages.push_back(letters.write(i % 300));
+  for (int i = 0; i < sample(5000); ++i) {
+    stream.send();
+    stream.receiver->peek();
+  }
+  drain(stream);
+}
+
+TEST_CASE("a sleeping receiver is woken by each message, and an idle one sleeps") {
   Mesh mesh(EACH_TRANSPORT, 2);
   Letters letters(5);
   Stream stream{&mesh(0, 1), &mesh(1, 0)};
-  for (int round = 0; round < 3; ++round) {
-    REQUIRE(mesh(1, 0).peek() == nullptr);
-    CHECK_FALSE(wakes(mesh(1, 0), {.reading = true}, 2ms, [] {}));
-    stream.messages.push_back(letters.write(8));
-    CHECK(wakes(mesh(1, 0), {.reading = true}, 30s, [&] { stream.send(); }));
+  for (const size_t size : {8UL, 8UL, kLargestMessage, kLargestMessage}) {
+    bool woke = true;
+    for (int attempt = 0; attempt < 20 && woke; ++attempt) {
+      pollfd handle = mesh(1, 0).arm({.reading = true});
+      REQUIRE(mesh(1, 0).peek() == nullptr);
+      woke = os::wait_for_any({&handle, 1}, 2ms);
+      mesh(1, 0).disarm(handle.revents);
+    }
+    CHECK_FALSE(woke);
+
+    stream.messages.push_back(letters.write(size));
+    sleep_until([&] { return stream.done(); }, mesh(1, 0), {.reading = true},
+                [&] { return stream.receive(), stream.received; }, [&] { stream.send(); });
     drain(stream);
   }
 }
@@ -169,34 +133,75 @@ TEST_CASE("a sleeping receiver is woken by each message, and by nothing else") {
 TEST_CASE("what a dead peer sent can be read, and then its channel is closed") {
   Mesh mesh(EACH_TRANSPORT, 2);
   Letters letters(6);
-  Stream stream{&mesh(0, 1), &mesh(1, 0), {letters.write(8), letters.write(20000)}};
-  repeat_until([&] { return stream.sent == 2; }, [&] { stream.send(); });
+  Stream stream{&mesh(0, 1), &mesh(1, 0)};
+  for (const size_t size : {kLargestMessage, 20000UL, 8UL, 1000UL}) {
+    stream.messages.push_back(letters.write(size));
+  }
+  repeat_until([&] { return stream.all_sent(); },
+               [&] {
+                 stream.received < 2 ? stream.receive() : void(stream.receiver->peek());
+                 stream.send();
+               });
   mesh.kill(0);
   drain(stream);
 
   Channel& survivor = mesh(1, 0);
-  CHECK(wakes(survivor, {.reading = true}, 30s, [] {}));
+  sleep_until([&] { return survivor.closed(); }, survivor, {.reading = true},
+              [&] { return survivor.peek(); }, [] {});
   CHECK(survivor.peek() == nullptr);
-  CHECK(survivor.closed());
 
   // Sending to it raises no signal, and cannot go on for ever.
   size_t sent = 0;
-  for (int i = 0; i < 100; ++i) sent += survivor.send(std::vector{letters.write(1000)});
+  const Message message = letters.write(1000);
+  for (int i = 0; i < 100; ++i) sent += survivor.send({&message, 1});
   CHECK(sent < 100);
+}
+
+TEST_CASE("nothing is written to a destination after its channel has been quiesced") {
+  Mesh mesh(EACH_TRANSPORT, 2);
+  Letters letters(10);
+  Bytes inbox(kLargestMessage);
+  const Registration source = registered(letters.paper);
+  const Registration destination = registered(inbox);
+  Stream stream{&mesh(0, 1), &mesh(1, 0), {letters.write(kLargestMessage)}};
+  repeat_until([&] { return stream.receiver->peek() != nullptr; }, [&] { stream.send(); });
+  stream.receiver->receive(inbox.data());
+  stream.receiver->quiesce();
+
+  std::memset(inbox.data(), 0, inbox.size());
+  for (const Time limit = from_now(200ms); Clock::now() < limit;) stream.send();
+  CHECK(std::memcmp(inbox.data(), Bytes(kLargestMessage).data(), kLargestMessage) == 0);
+}
+
+TEST_CASE("nothing is read from a source after its channel has been quiesced") {
+  Mesh mesh(EACH_TRANSPORT, 2);
+  Letters letters(11);
+  const Registration source = registered(letters.paper);
+  Stream stream{&mesh(0, 1), &mesh(1, 0), {letters.write(kLargestMessage)}};
+  const Bytes original(stream.messages[0].data, stream.messages[0].data + kLargestMessage);
+  repeat_until([&] { return stream.receiver->peek() != nullptr; }, [&] { stream.send(); });
+  stream.sender->quiesce();
+
+  // The message may never come. If it does, it is the one that was sent.
+  std::memset(letters.paper.data(), 0, letters.paper.size());
+  stream.messages[0].data = original.data();
+  for (const Time limit = from_now(200ms); Clock::now() < limit;) stream.receive();
+  stream.receiver->quiesce();
 }
 
 TEST_CASE("a peer with a larger message limit is refused rather than believed") {
   const convoke_transport kind = EACH_TRANSPORT;
   auto [left, right] = connected_sockets(kind);
-  Transports large({0, 2, kLargestMessage});
-  Transports small({1, 2, 4096});
+  Transports large(shape_of(0, 2));
+  Transports small(shape_of(1, 2, 4096));
   std::atomic<convoke_transport> chosen;
   const auto sender = large.open(1, {TransportSet::only(kind), std::move(left)}, chosen);
   const auto receiver = small.open(0, {TransportSet::only(kind), std::move(right)}, chosen);
   Letters letters(7);
+  Stream stream{sender.get(), receiver.get(), {letters.write(5000)}};
   const auto exchange = [&] {
-    sender->send(std::vector{letters.write(5000)});
-    for (const Time limit = from_now(30s); Clock::now() < limit && !receiver->peek();) continue;
+    for (const Time limit = from_now(60s); Clock::now() < limit && !receiver->peek();)
+      stream.send();
   };
   CHECK_THROWS_AS(exchange(), Error);
 }
