@@ -5,6 +5,7 @@ project(Convoke VERSION 1.0.0 LANGUAGES C CXX
 option(BUILD_TESTING "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(CONVOKE_WERROR "Treat warnings as errors" OFF)
 set(CONVOKE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+set(CONVOKE_PYTHON "" CACHE FILEPATH "A Python with nanobind, to build the Python package for")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -21,6 +22,9 @@ include(cmake/Library.cmake)
 add_subdirectory(tools)
 add_subdirectory(examples)
 include(cmake/Install.cmake)
+if(SKBUILD_PROJECT_NAME STREQUAL "convoke" OR CONVOKE_PYTHON)
+  add_subdirectory(bindings/python)
+endif()
 
 if(BUILD_TESTING)
   enable_testing()

@@ -1,0 +1,53 @@
+"""Calls that are under way."""
+
+import builtins
+from collections.abc import Callable
+from typing import Generic, NamedTuple, TypeVar
+
+from . import _native, _options
+from ._group import Group
+
+Result = TypeVar("Result")
+
+
+class Envelope(NamedTuple):
+    """What a receive got. `length` is in elements."""
+
+    source: int
+    tag: int
+    length: int
+
+
+class Request(Generic[Result]):
+    """An asynchronous call. It goes on, and keeps its arrays, even if this is dropped."""
+
+    def __init__(
+        self, native: _native.Request, group: Group, owner: object, result: Callable[[], Result]
+    ) -> None:
+        self._native = native
+        self._group = group
+        self._owner = owner
+        self._result = result
+
+    def test(self) -> bool:
+        """Whether the call has ended. Raises its error if it failed."""
+        return self._wait(0)
+
+    def wait(self, timeout: float = float("inf")) -> Result:
+        """Waits for the call to end, and raises its error if it failed.
+
+        Python's own TimeoutError after `timeout` seconds, or Ctrl-C, leaves the call pending.
+        """
+        if not self._wait(_options.milliseconds(timeout)):
+            raise builtins.TimeoutError(f"the call is still pending after {timeout} s")
+        return self._result()
+
+    def hold_stream(self, stream: int) -> None:
+        """Makes the later work of a CUDA stream wait until the call has ended."""
+        self._native.hold_stream(stream)
+
+    def _wait(self, milliseconds: int) -> bool:
+        try:
+            return self._group.witness.wait(self._native, milliseconds)
+        finally:
+            self._group.pending.drop_if_ended(self._native)
