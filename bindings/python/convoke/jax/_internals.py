@@ -1,0 +1,49 @@
+"""All that Convoke takes from JAX's private or newer modules."""
+
+from collections.abc import Callable
+
+import jax
+from jax._src import cache_key, distributed, xla_bridge
+from jax.extend.backend import register_backend_factory
+from jax.extend.xla import register_hlo_module_transformation
+from jaxlib._jax import make_gloo_tcp_collectives
+
+
+class CoordinationStore:
+    """The store of JAX's coordinator. It has no `remove`, as JAX's also drops longer keys."""
+
+    def __init__(self) -> None:
+        self._client = distributed.global_state.client
+
+    def set(self, key: str, value: bytes) -> None:
+        self._client.key_value_set_bytes(f"convoke/{key}", value, allow_overwrite=True)
+
+    def get(self, key: str, _patience: float) -> bytes | None:
+        try:
+            return bytes(self._client.key_value_try_get_bytes(f"convoke/{key}"))
+        except jax.errors.JaxRuntimeError as error:
+            if str(error).startswith("NOT_FOUND"):
+                return None
+            raise
+
+
+def keep_gloo_on_loopback() -> None:
+    """XLA compiles across processes only if it holds a Gloo, which then carries nothing.
+
+    Left to itself, that Gloo fails on a host whose own name does not resolve.
+    """
+
+    def make_client() -> object:
+        gloo = make_gloo_tcp_collectives(distributed.global_state.client, hostname="127.0.0.1")
+        return xla_bridge.make_cpu_client(gloo)
+
+    if not xla_bridge.backends_are_initialized():
+        register_backend_factory("cpu", make_client, priority=0, fail_quietly=False)
+
+
+def transform_programs(transform: Callable[[bytes], bytes | None], name: str) -> None:
+    """Passes every CPU program through `transform`, and lets no cache give an untouched one."""
+    register_hlo_module_transformation(transform, name=name, platforms="cpu")
+    earlier_hook = cache_key.custom_hook
+    cache_key.custom_hook = lambda: earlier_hook() + name
+    jax.clear_caches()
