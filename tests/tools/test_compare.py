@@ -10,7 +10,8 @@ from compare.contestants import Launch
 from compare.race import Race, run_race
 from tool import TOOL
 
-SHM, TCP, CROWDED = CASES
+CASE = {case.name: case for case in CASES}
+SHM, TCP, CROWDED = CASE["shm"], CASE["tcp"], CASE["shm8"]
 
 
 def race_the_loop(ranks=2, case=SHM, **variables):
@@ -30,6 +31,11 @@ class Loop(unittest.TestCase):
             race = race_the_loop(ranks)
             self.assertEqual((race.failed, len(race.rounds["convoke"])), ({}, 2))
 
+    def test_every_operation_is_checked(self):
+        for name in ("reduce_scatter", "allgather", "alltoall", "broadcast", "allocated"):
+            race = race_the_loop(3, CASE[name])
+            self.assertEqual((race.failed, len(race.rounds["convoke"])), ({}, 2))
+
     def test_one_wrong_element_fails_the_contestant(self):
         self.assertIn("wrong elements", race_the_loop(SPOIL="1").failed["convoke"])
 
@@ -45,12 +51,14 @@ class Scoring(unittest.TestCase):
             "convoke": [{8: 1, 16: 10}, {8: 100, 16: 10}, {8: 1, 16: 10}],
             "ucc": [{8: 8, 16: 50}],
             "mpich": [{8: 9, 16: 5}],
+            "bare": [{8: 1, 16: 2.5}],
             "baseline": [{8: 1, 16: 1}],
         }
         table = report.as_table(Race(SHM, [8, 16], rounds))
         self.assertIn(
-            "mean 2.00x (goal 1.3x: met); worst, at 16 B, 0.50x (goal 0.9x: MISSED)", table
+            "mean 2.00x (goal 1.6x: met); worst, at 16 B, 0.50x (goal 1.05x: MISSED)", table
         )
+        self.assertIn("Time over that of bare: geometric mean 2.00x (goal 1.3x: MISSED)", table)
         self.assertRegex(table, r"over baseline +1.00x +0.10x")
 
     def test_a_hopeless_peer_runs_one_round(self):

@@ -1,4 +1,4 @@
-"""Times float32 sum allreduce, in place on malloc buffers, in Convoke and its peers."""
+"""Times float32 collectives in Convoke, in its peers and in a bare loop."""
 
 import argparse
 import json
@@ -6,10 +6,20 @@ import sys
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
-from . import CompareError, report
+from . import CompareError, plot, report
 from .cases import CASES, SIZE_PRESETS, Case, sizes_for
-from .contestants import BASELINE, CONVOKE, PEERS, baseline, convoke, one_cpu_per_core
+from .contestants import (
+    BASELINE,
+    CONVOKE,
+    PEERS,
+    YARDSTICKS,
+    Launch,
+    baseline,
+    convoke,
+    one_cpu_per_core,
+)
 from .race import Race, run_race
 
 EXAMPLES = """\
@@ -48,7 +58,10 @@ def parse_arguments() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    lists = {"--cases": [case.name for case in CASES], "--contestants": [CONVOKE, *PEERS]}
+    lists = {
+        "--cases": [case.name for case in CASES],
+        "--contestants": [CONVOKE, *PEERS, *YARDSTICKS],
+    }
     for flag, names in lists.items():
         add(flag, type=list_of(names), default=names, help=f"any of {','.join(names)}")
     presets = ",".join(SIZE_PRESETS)
@@ -57,6 +70,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--rounds", type=int, default=5, help="the median of so many is shown (default: 5)")
     add("--seconds", type=float, default=0.04, help="for each size in a round (default: 0.04)")
     add("--baseline", metavar="PATH_OR_GIT_REV", help="another build of Convoke to race")
+    add("--plot", type=Path, metavar="FILE.svg", help="also draw the times")
     add("--json", action="store_true", help="print JSON, with every round's times")
     arguments = parser.parse_args()
     if arguments.rounds < 1 or not arguments.seconds > 0:
@@ -76,14 +90,16 @@ def with_ranks(case: Case, ranks: int | None) -> Case:
 
 
 def compare(arguments: argparse.Namespace) -> list[Race]:
-    everyone = {CONVOKE: convoke, **PEERS}
+    everyone: dict[str, Callable[[Case], Launch | None]] = {CONVOKE: convoke, **PEERS, **YARDSTICKS}
     contestants = {name: everyone[name] for name in arguments.contestants}
     if arguments.baseline:
         contestants[BASELINE] = partial(baseline, arguments.baseline)
 
     races = []
     for case in (with_ranks(c, arguments.ranks) for c in CASES if c.name in arguments.cases):
-        launches = {name: prepare(case) for name, prepare in contestants.items()}
+        launches = {
+            name: ready for name, prepare in contestants.items() if (ready := prepare(case))
+        }
         sizes = sizes_for(case, arguments.sizes)
         races.append(run_race(case, launches, sizes, arguments.rounds, arguments.seconds))
         if not arguments.json:
@@ -100,6 +116,8 @@ def main() -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+    if arguments.plot:
+        arguments.plot.write_text(plot.draw(races))
     if arguments.json:
         cases = [report.as_json(race) for race in races]
         print(json.dumps({"format_version": report.JSON_FORMAT_VERSION, "cases": cases}, indent=2))

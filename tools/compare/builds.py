@@ -50,10 +50,19 @@ def compile_object(source: str, name: str, *flags: str) -> Path:
 
 @cache
 def build_loop(
-    name: str, source: str, library: str, include: Path, lib: Path | None, main: str = "loop"
+    name: str,
+    source: str,
+    library: str,
+    include: Path,
+    lib: Path | None,
+    main: str = "loop",
+    flags: tuple[str, ...] = (),
 ) -> Path:
     target = OUTPUT / (name if main == "loop" else f"{name}-{main}")
-    objects = compile_object(f"{main}.cpp", main), compile_object(source, name, f"-I{include}")
+    objects = (
+        compile_object(f"{main}.cpp", main),
+        compile_object(source, name, f"-I{include}", *flags),
+    )
     search = (f"-L{lib}", f"-Wl,-rpath,{lib}") if lib else ()
     execute("c++", *objects, *search, f"-l{library}", "-pthread", "-o", target)
     return target
@@ -66,6 +75,10 @@ def convoke_loop(name: str, lib: Path, main: str = "loop") -> Path:
 def mpi_loop(name: str) -> Path:
     prefix = mpi_prefix(name)
     return build_loop(name, "mpi.cpp", "mpi", prefix / "include", prefix / "lib")
+
+
+def bare_loop() -> Path:
+    return build_loop("bare", "bare.cpp", "rt", SOURCES, None, flags=("-march=native",))
 
 
 def gloo_loop(main: str = "loop") -> Path:

@@ -16,22 +16,50 @@ class Case:
     ranks: int
     transport: str
     mean_goal: float
-    worst_goal: float | None = None
-    largest: int | None = None  # of the preset sizes
+    worst_goal: float
+    bare_goal: float | None = None  # Convoke's mean time, over the bare loop's
+    operation: str = "allreduce"
+    allocated: bool = False  # buffers come from the contestant's own allocator
+    smallest: int = 0  # of the preset sizes
+    largest: int | None = None
     shared_cores: int | None = None  # all ranks share so many cores; else each has its own
+
+    def environment(self) -> dict[str, str]:
+        """What tells the timing loop of this case."""
+        return {"LOOP_OPERATION": self.operation} | (
+            {"LOOP_ALLOCATED": "1"} if self.allocated else {}
+        )
+
+
+def crowded(ranks: int) -> Case:
+    title = f"Allreduce, {ranks} ranks on 2 cores, shared memory"
+    return Case(f"shm{ranks}", title, ranks, "shm", 1.7, 1.0, 1.3, largest=16 * MIB, shared_cores=2)
+
+
+def other(operation: str, title: str, mean_goal: float, worst_goal: float) -> Case:
+    title = f"{title}, 2 ranks, shared memory"
+    return Case(operation, title, 2, "shm", mean_goal, worst_goal, operation=operation)
 
 
 CASES = (
-    Case("shm", "2 ranks, shared memory", 2, "shm", mean_goal=1.3, worst_goal=0.9),
-    Case("tcp", "2 ranks, TCP on loopback", 2, "tcp", mean_goal=1.0),
+    Case("shm", "Allreduce, 2 ranks, shared memory", 2, "shm", 1.6, 1.05, 1.3),
+    crowded(3),
+    crowded(4),
+    crowded(8),
+    Case("tcp", "Allreduce, 2 ranks, TCP on loopback", 2, "tcp", 1.1, 0.9),
+    other("reduce_scatter", "Reduce-scatter", 1.3, 0.95),
+    other("allgather", "Allgather", 1.05, 0.9),
+    other("alltoall", "Alltoall", 1.05, 0.9),
+    other("broadcast", "Broadcast from a rotating root", 1.05, 0.9),
     Case(
-        "crowded",
-        "8 ranks on 2 cores, shared memory",
-        8,
+        "allocated",
+        "Allreduce, 2 ranks, in each library's own buffers",
+        2,
         "shm",
-        mean_goal=1.2,
-        largest=16 * MIB,
-        shared_cores=2,
+        3.0,
+        1.8,
+        allocated=True,
+        smallest=64 * KIB,
     ),
 )
 
@@ -59,7 +87,8 @@ def sizes_for(case: Case, words: list[str]) -> list[int]:
     sizes: set[int] = set()
     for word in words:
         if word in SIZE_PRESETS:
-            sizes.update(size for size in SIZE_PRESETS[word] if size <= (case.largest or size))
+            preset = SIZE_PRESETS[word]
+            sizes.update(size for size in preset if case.smallest <= size <= (case.largest or size))
         else:
             sizes.add(parse_size(word))
     return sorted(sizes)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +11,8 @@ from .cases import Case
 
 CONVOKE = "convoke"
 BASELINE = "baseline"
+BARE = "bare"
+FLOOR = "floor"
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,22 @@ def gloo(case: Case) -> Launch:
     return Launch(convoke_run(case, bind=False), builds.gloo_loop(), {})
 
 
+def bare(case: Case) -> Launch | None:
+    if case.transport != "shm":
+        return None
+    environment = {"BARE_CROWDED": "1"} if case.shared_cores else {}
+    return Launch(convoke_run(case, bind=not case.shared_cores), builds.bare_loop(), environment)
+
+
+def floor(case: Case) -> Launch | None:
+    """The bare loop with no copy at all: ranks read and write each other's buffers."""
+    if case.operation != "allreduce" or (launch := bare(case)) is None:
+        return None
+    return replace(
+        launch, environment=launch.environment | {"BARE_FLOOR": "1", "LOOP_ALLOCATED": "1"}
+    )
+
+
 Contestant = Callable[[Case], Launch]
 
 PEERS: dict[str, Contestant] = {
@@ -98,3 +116,6 @@ PEERS: dict[str, Contestant] = {
     "mpich": mpich,
     "gloo": gloo,
 }
+
+# These show what the machine can do with no library. Each gives None for a case that it lacks.
+YARDSTICKS: dict[str, Callable[[Case], Launch | None]] = {BARE: bare, FLOOR: floor}

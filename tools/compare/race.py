@@ -96,7 +96,7 @@ def run_job(command: list[str], environment: dict[str, str], limit: float) -> st
 def run_round(launch: Launch, case: Case, sizes: list[int], seconds: float, limit: float) -> Times:
     command = [*launch.command(case), str(seconds), *map(str, sizes)]
     bytes_before = loopback_bytes()
-    output = run_job(command, launch.environment, limit)
+    output = run_job(command, case.environment() | launch.environment, limit)
 
     times: Times = {}
     payload = 0

@@ -3,7 +3,7 @@
 from statistics import geometric_mean
 
 from .cases import describe_size
-from .contestants import BASELINE
+from .contestants import BARE, BASELINE, FLOOR
 from .race import Race
 
 JSON_FORMAT_VERSION = 1
@@ -14,9 +14,12 @@ def describe_time(microseconds: float) -> str:
     return f"{microseconds:,.{decimals}f}"
 
 
+def verdict(goal: float | None, met: bool) -> str:
+    return f" (goal {goal}x: {'met' if met else 'MISSED'})" if goal else ""
+
+
 def against_goal(speed_up: float, goal: float | None) -> str:
-    verdict = f" (goal {goal}x: {'met' if speed_up >= goal else 'MISSED'})" if goal else ""
-    return f"{speed_up:.2f}x{verdict}"
+    return f"{speed_up:.2f}x{verdict(goal, speed_up >= (goal or 0))}"
 
 
 def summarise(
@@ -39,6 +42,12 @@ def as_table(race: Race) -> str:
         rows.append(["speed-up", *(f"{ratio:.2f}x" for ratio in over_peers.values())])
         goals = race.case.mean_goal, race.case.worst_goal
         notes.append(f"Over the fastest peer: {summarise(over_peers, *goals)}")
+    for name, goal in ((BARE, race.case.bare_goal), (FLOOR, None)):
+        if lags := [1 / ratio for ratio in race.speed_ups(name).values()]:
+            rows.append([f"time / {name}", *(f"{lag:.2f}x" for lag in lags)])
+            mean = geometric_mean(lags)
+            judged = verdict(goal, mean <= (goal or 0))
+            notes.append(f"Time over that of {name}: geometric mean {mean:.2f}x{judged}")
     if over_baseline := race.speed_ups(BASELINE):
         rows.append(["over baseline", *(f"{ratio:.2f}x" for ratio in over_baseline.values())])
         notes.append(f"Over the baseline: {summarise(over_baseline, None, None)}")
@@ -59,6 +68,7 @@ def speed_ups_as_json(speed_ups: dict[int, float]) -> dict[str, object] | None:
 def as_json(race: Race) -> dict[str, object]:
     return {
         "case": race.case.name,
+        "operation": race.case.operation,
         "ranks": race.case.ranks,
         "transport": race.case.transport,
         "goals": {"mean": race.case.mean_goal, "worst": race.case.worst_goal},
@@ -71,6 +81,7 @@ def as_json(race: Race) -> dict[str, object]:
             for name, rounds in race.rounds.items()
         },
         "speed_up": speed_ups_as_json(race.speed_ups()),
+        "over_bare_loop": speed_ups_as_json(race.speed_ups(BARE)),
         "over_baseline": speed_ups_as_json(race.speed_ups(BASELINE)),
         "hopeless": race.hopeless,
         "failed": race.failed,

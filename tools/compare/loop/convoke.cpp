@@ -8,6 +8,7 @@ namespace library {
 namespace {
 
 convoke_comm* world = nullptr;
+int ranks = 0;
 
 void check(convoke_status status) {
   if (status != CONVOKE_OK) throw std::runtime_error(convoke_last_error());
@@ -17,14 +18,39 @@ void check(convoke_status status) {
 
 Place start() {
   check(convoke_comm_create(nullptr, &world));
-  return {convoke_comm_rank(world), convoke_comm_size(world)};
+  ranks = convoke_comm_size(world);
+  return {convoke_comm_rank(world), ranks};
 }
 
 void stop() { check(convoke_comm_destroy(world)); }
 
+float* allocate(size_t count) {
+  void* memory = nullptr;
+  check(convoke_buffer_allocate(CONVOKE_MEMORY_HOST, count * sizeof(float), &memory));
+  return static_cast<float*>(memory);
+}
+
 void allreduce_sum(std::span<float> values) {
   check(convoke_allreduce(world, values.data(), values.data(), values.size(), CONVOKE_FLOAT32,
                           CONVOKE_SUM, nullptr));
+}
+
+void reduce_scatter_sum(std::span<const float> send, std::span<float> recv) {
+  check(convoke_reduce_scatter(world, send.data(), recv.data(), recv.size(), CONVOKE_FLOAT32,
+                               CONVOKE_SUM, nullptr));
+}
+
+void allgather(std::span<const float> send, std::span<float> recv) {
+  check(convoke_allgather(world, send.data(), recv.data(), send.size(), CONVOKE_FLOAT32, nullptr));
+}
+
+void alltoall(std::span<const float> send, std::span<float> recv) {
+  check(convoke_alltoall(world, send.data(), recv.data(), send.size() / ranks, CONVOKE_FLOAT32,
+                         nullptr));
+}
+
+void broadcast(std::span<float> values, int root) {
+  check(convoke_broadcast(world, values.data(), values.size(), CONVOKE_FLOAT32, root, nullptr));
 }
 
 void allreduce_max(std::span<double> values) {

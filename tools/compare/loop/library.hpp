@@ -1,6 +1,7 @@
 // What the timing loop needs from a contestant. Each program links one implementation.
 #pragma once
 
+#include <cstddef>
 #include <span>
 
 namespace library {
@@ -13,8 +14,15 @@ struct Place {
 Place start();
 void stop();
 
-// The collective that is timed, in place.
+// Memory that the contestant likes best, which lasts until the end. Every rank calls it, once.
+float* allocate(size_t count);
+
+// The collectives that are timed. The larger buffer has a block for each rank.
 void allreduce_sum(std::span<float> values);
+void reduce_scatter_sum(std::span<const float> send, std::span<float> recv);
+void allgather(std::span<const float> send, std::span<float> recv);
+void alltoall(std::span<const float> send, std::span<float> recv);
+void broadcast(std::span<float> values, int root);
 
 // For the loop's own bookkeeping, in place.
 void allreduce_max(std::span<double> values);

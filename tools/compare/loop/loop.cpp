@@ -2,18 +2,22 @@
 //
 //   PROGRAM SECONDS_PER_SIZE BYTES...
 //
+// LOOP_OPERATION names the collective (default: allreduce), and BYTES count its larger buffer. That
+// is from malloc, unless LOOP_ALLOCATED asks for the contestant's own memory.
 // Rank 0 prints a line for each size: "result BYTES MICROSECONDS CALLS WRONG_ELEMENTS".
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
 #include <memory>
+#include <stdexcept>
 #include <string>
+#include <vector>
 
 #include "library.hpp"
+#include "workloads.hpp"
 
 namespace {
 
@@ -21,60 +25,6 @@ namespace {
 double now() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
-
-// float32 sum allreduce, in place. Each call multiplies the values by the number of ranks, so they
-// start near the bottom of the normal range and are refilled before they reach the top. The last
-// values then depend on every call having been right.
-class Allreduce {
- public:
-  Allreduce(library::Place place, size_t bytes)
-      : place_(place),
-        memory_(static_cast<float*>(std::malloc(bytes)), std::free),
-        values_(memory_.get(), bytes / sizeof(float)) {
-    if (!memory_) throw std::bad_alloc();
-  }
-
-  int most_calls() const { return static_cast<int>(kDoublings / std::log2(place_.size)); }
-
-  void fill() {
-    for_each_period([&](std::span<float> period) {
-      for (int i = 0; i < std::ssize(period); ++i) {
-        period[i] = static_cast<float>(1 + i + place_.rank) * kUnit;
-      }
-    });
-  }
-
-  void call() { library::allreduce_sum(values_); }
-
-  size_t count_wrong(int calls) {
-    const auto scale = static_cast<float>(kUnit * std::pow(place_.size, calls));
-    const float first_mean = 1 + static_cast<float>(place_.size - 1) / 2;
-    size_t wrong = 0;
-    for_each_period([&](std::span<float> period) {
-      for (int i = 0; i < std::ssize(period); ++i) {
-        const float expected = (first_mean + static_cast<float>(i)) * scale;
-        wrong += !(std::abs(period[i] - expected) <= expected * kTolerance);
-      }
-    });
-    return wrong;
-  }
-
- private:
-  static constexpr float kUnit = 0x1p-120F;
-  static constexpr int kDoublings = 230;
-  static constexpr size_t kPeriod = 1021;     // a prime, so a misplaced block does not line up
-  static constexpr float kTolerance = 1e-4F;  // above the rounding, below the step between values
-
-  void for_each_period(auto visit) {
-    for (size_t at = 0; at < values_.size(); at += kPeriod) {
-      visit(values_.subspan(at, std::min(kPeriod, values_.size() - at)));
-    }
-  }
-
-  library::Place place_;
-  std::unique_ptr<float, decltype(&std::free)> memory_;
-  std::span<float> values_;
-};
 
 struct Tally {
   double seconds = 0;
@@ -125,6 +75,26 @@ void measure(auto collective, library::Place place, size_t bytes, double seconds
   std::fflush(stdout);
 }
 
+void measure(std::string_view operation, const workloads::Setting& setting, double seconds) {
+  const auto run = [&](auto workload) {
+    measure(workload, setting.place, setting.send.size_bytes(), seconds);
+  };
+  if (operation == "allreduce") return run(workloads::Allreduce(setting));
+  if (operation == "reduce_scatter") return run(workloads::ReduceScatter(setting));
+  if (operation == "allgather") return run(workloads::Allgather(setting));
+  if (operation == "alltoall") return run(workloads::Alltoall(setting));
+  if (operation == "broadcast") return run(workloads::Broadcast(setting));
+  throw std::runtime_error("LOOP_OPERATION is unknown");
+}
+
+// Its pages are left untouched.
+auto from_malloc(size_t count) {
+  std::unique_ptr<float, decltype(&std::free)> memory(
+      static_cast<float*>(std::malloc(count * sizeof(float))), std::free);
+  if (!memory) throw std::bad_alloc();
+  return memory;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -133,9 +103,19 @@ int main(int argc, char** argv) try {
     std::fprintf(stderr, "usage, on 2 ranks or more: %s SECONDS_PER_SIZE BYTES...\n", argv[0]);
     return EXIT_FAILURE;
   }
-  for (int i = 2; i < argc; ++i) {
-    const size_t bytes = std::stoull(argv[i]);
-    measure(Allreduce(place, bytes), place, bytes, std::stod(argv[1]));
+  std::vector<size_t> counts;
+  for (int i = 2; i < argc; ++i) counts.push_back(std::stoull(argv[i]) / sizeof(float));
+  const char* operation = std::getenv("LOOP_OPERATION");
+  float* allocated = std::getenv("LOOP_ALLOCATED") != nullptr
+                         ? library::allocate(std::ranges::max(counts))
+                         : nullptr;
+  for (const size_t count : counts) {
+    const size_t room = std::max<size_t>(count, place.size);  // a block is never empty
+    const auto send = from_malloc(room);
+    const auto recv = from_malloc(room);
+    measure(operation != nullptr ? operation : "allreduce",
+            {place, {allocated != nullptr ? allocated : send.get(), count}, {recv.get(), count}},
+            std::stod(argv[1]));
   }
   library::stop();
 } catch (const std::exception& error) {

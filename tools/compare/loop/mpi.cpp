@@ -6,20 +6,52 @@
 #include "library.hpp"
 
 namespace library {
+namespace {
+
+int ranks = 0;
+
+int count_of(std::span<const float> values) { return static_cast<int>(values.size()); }
+
+}  // namespace
 
 Place start() {
   MPI_Init(nullptr, nullptr);
   Place place{};
   MPI_Comm_rank(MPI_COMM_WORLD, &place.rank);
   MPI_Comm_size(MPI_COMM_WORLD, &place.size);
+  ranks = place.size;
   return place;
 }
 
 void stop() { MPI_Finalize(); }
 
+float* allocate(size_t count) {
+  float* memory = nullptr;
+  MPI_Alloc_mem(static_cast<MPI_Aint>(count * sizeof(float)), MPI_INFO_NULL, &memory);
+  return memory;
+}
+
 void allreduce_sum(std::span<float> values) {
-  MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_FLOAT, MPI_SUM,
+  MPI_Allreduce(MPI_IN_PLACE, values.data(), count_of(values), MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+}
+
+void reduce_scatter_sum(std::span<const float> send, std::span<float> recv) {
+  MPI_Reduce_scatter_block(send.data(), recv.data(), count_of(recv), MPI_FLOAT, MPI_SUM,
+                           MPI_COMM_WORLD);
+}
+
+void allgather(std::span<const float> send, std::span<float> recv) {
+  MPI_Allgather(send.data(), count_of(send), MPI_FLOAT, recv.data(), count_of(send), MPI_FLOAT,
                 MPI_COMM_WORLD);
+}
+
+void alltoall(std::span<const float> send, std::span<float> recv) {
+  const int block = count_of(send) / ranks;
+  MPI_Alltoall(send.data(), block, MPI_FLOAT, recv.data(), block, MPI_FLOAT, MPI_COMM_WORLD);
+}
+
+void broadcast(std::span<float> values, int root) {
+  MPI_Bcast(values.data(), count_of(values), MPI_FLOAT, root, MPI_COMM_WORLD);
 }
 
 void allreduce_max(std::span<double> values) {
