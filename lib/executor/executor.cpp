@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/copy.hpp"
+
 namespace convoke {
 namespace {
 
-using Kind = Operand::Kind;
 using Verb = Step::Verb;
 
 [[gnu::cold, gnu::noinline]] ForeignMessage explain(int peer, const Header& header,
@@ -19,150 +20,131 @@ using Verb = Step::Verb;
 
 }  // namespace
 
-void Executor::start(const Plan& plan, Binding& binding, const Reduction& reduction,
-                     uint64_t signature) {
-  if (const int parts = plan.schedule.parts(); parts > 1) {
-    binding.input.cut(parts);
-    binding.output.cut(parts);
-  }
-  const size_t longest = std::max(binding.input.longest, binding.output.longest);
-
-  plan_ = &plan;
-  binding_ = &binding;
-  reduction_ = &reduction;
-  signature_ = signature;
-  tile_bytes_ = plan.tile_bytes;
-  tiles_ = longest <= tile_bytes_ ? 1 : divide_rounding_up(longest, tile_bytes_);
-  ticks_ = tiles_ + plan.schedule.stages().size() - 1;
-  slot_bytes_ = std::min(tile_bytes_, round_up(longest, kCacheLine));
-  slots_ = scratch_.reserve(plan.scratch_slots * slot_bytes_);
-  if (sources_.size() < plan.most_sources) sources_.resize(plan.most_sources);
-
-  tick_ = stage_ = step_ = 0;
-  serial_before_tick_ = serial_before_last_tick_ = links_.last_serial();
+void Executor::prepare_for(const Plan& plan) {
+  if (operands_.size() < plan.most_sources) operands_.resize(plan.most_sources);
   for (const int peer : plan.peers) links_.need(peer);
+  plan_serial_ = plan.serial;
 }
 
+// A call of one tile has no pipeline to keep in step, and is short enough to run in one go.
 [[gnu::flatten]] bool Executor::advance() {
   moved_ = links_.flush();
-  // A call of one tile is short enough to run in one go.
-  while (tick_ < ticks_ && run_tick() && tiles_ == 1) continue;
+  if (!done_) done_ = program_.tiles() == 1 ? run_up_to(program_.actions().size(), 0) : run_tick();
   return moved_;
 }
 
-bool Executor::run_tick() {
+// True after the last tick.
+[[gnu::flatten, gnu::noinline]] bool Executor::run_tick() {
   // The window: only this tick's sends and the last one's may be outstanding.
   if (!links_.has_sent_all_up_to(serial_before_last_tick_)) return false;
 
-  const std::vector<Stage>& stages = plan_->schedule.stages();
-  for (const size_t end = std::min(tick_ + 1, stages.size()); stage_ < end; ++stage_, step_ = 0) {
-    for (const Stage& stage = stages[stage_]; step_ < stage.size(); ++step_) {
-      if (!run(stage[step_])) return false;
-      moved_ = true;
-    }
-    if (links_.flush()) moved_ = true;
+  for (const size_t end = std::min(tick_ + 1, program_.stages()); stage_ < end; ++stage_) {
+    if (!run_up_to(program_.stage_start(stage_ + 1), tick_ - stage_)) return false;
   }
+  // The send that flushes a stage may be of a block that has ended.
+  links_.flush();
 
   ++tick_;
-  stage_ = tick_ < tiles_ ? 0 : tick_ - tiles_ + 1;
+  stage_ = tick_ < program_.tiles() ? 0 : tick_ - program_.tiles() + 1;
+  next_ = program_.stage_start(stage_);
   serial_before_last_tick_ = std::exchange(serial_before_tick_, links_.last_serial());
   moved_ = true;
+  return stage_ == program_.stages();
+}
+
+bool Executor::run_up_to(size_t end, size_t tile_index) {
+  for (; next_ < end; ++next_) {
+    if (!run(program_.actions()[next_], tile_index)) return false;
+    moved_ = true;
+  }
   return true;
 }
 
-// False while the step must wait.
-bool Executor::run(const Step& step) {
-  if (!in_step_) {
-    if (!locate_tile(step)) return true;
-    if (step.verb == Verb::send) {
-      links_.send(step.peers, header(), tile_.target);
-      for (const int peer : step.peers) links_.traffic(peer).bytes_sent.add(tile_.bytes);
-      return true;
-    }
-    begin_step(step);
+bool Executor::run(const Action& action, size_t tile_index) {
+  // A block may end before others do. An empty one has one empty tile.
+  const size_t offset = tile_index * program_.tile_bytes();
+  if (offset > 0 && offset >= action.block_bytes) return true;
+  const Tile tile{tile_index, std::min(program_.tile_bytes(), action.block_bytes - offset),
+                  action.block.tile(tile_index)};
+
+  if (action.verb == Verb::send) {
+    const Message message{header_of(action, tile), tile.target, 0, action.lendable};
+    action.flushes ? links_.send_now(action.peers, message) : links_.send(action.peers, message);
+    for (const int peer : action.peers) links_.traffic(peer).bytes_sent.add(tile.bytes);
+    return true;
   }
 
-  std::erase_if(missing_, [&](size_t source) { return take_message(step, source); });
-  if (!missing_.empty()) return false;
-  if (!placing_) {
-    const bool changes_nothing = step.verb == Verb::copy && sources_[0] == tile_.target;
-    if (!changes_nothing) {
-      if (links_.still_reads(tile_.target, tile_.bytes)) return false;
-      compute(step);
-    }
+  if (waiting_ == Waiting::not_yet) begin(action, tile);
+  if (waiting_ == Waiting::to_place) {
+    if (!place(action, tile)) return false;
+  } else {
+    if (!borrow_all(action, tile) || links_.still_reads(tile.target, tile.bytes)) return false;
+    compute(action, tile);
   }
-  in_step_ = false;
+  waiting_ = Waiting::not_yet;
   return true;
 }
 
-// False if the step's block has ended before this tile. An empty block has one empty tile.
-bool Executor::locate_tile(const Step& step) {
-  const Block block = step.block;
-  tile_.index = tick_ - stage_;
-  tile_.block_bytes =
-      block.kind == Kind::scratch
-          ? binding_->length_like(plan_->schedule.scratch_like()[block.index])
-          : (block.kind == Kind::input ? binding_->input : binding_->output)[block.index].size();
-  const size_t offset = tile_.index * tile_bytes_;
-  if (offset > 0 && offset >= tile_.block_bytes) return false;
-  tile_.bytes = std::min(tile_bytes_, tile_.block_bytes - offset);
-  tile_.target = address_of(block);
+void Executor::begin(const Action& action, const Tile& tile) {
+  const void** operand = operands_.data();
+  for (const Source& source : action.sources) {
+    *operand++ = source.is_message() ? nullptr : source.place.tile(tile.index);
+  }
+  const bool places = action.verb == Verb::copy && action.sources[0].is_message() &&
+                      !links_.still_reads(tile.target, tile.bytes);
+  waiting_ = places ? Waiting::to_place : Waiting::to_borrow;
+}
+
+bool Executor::place(const Action& action, const Tile& tile) {
+  const int peer = action.sources[0].peer;
+  Channel* channel = arrived_from(peer, action, tile);
+  if (channel == nullptr || !(action.streams ? channel->receive_past_caches(tile.target)
+                                             : channel->receive(tile.target))) {
+    return false;
+  }
+  links_.traffic(peer).bytes_received.add(tile.bytes);
   return true;
 }
 
-std::byte* Executor::address_of(Block block) const {
-  if (block.kind == Kind::scratch) {
-    const Plan::Slots slots = plan_->slots_of_scratch[block.index];
-    return slots_ + (slots.first + tile_.index % slots.count) * slot_bytes_;
-  }
-  const Blocks& blocks = block.kind == Kind::input ? binding_->input : binding_->output;
-  return blocks[block.index].data() + tile_.index * tile_bytes_;
-}
-
-void Executor::begin_step(const Step& step) {
-  in_step_ = true;
-  for (size_t i = 0; i < step.sources.size(); ++i) {
-    if (step.sources[i].kind == Kind::message) {
-      missing_.push_back(i);
-    } else {
-      sources_[i] = address_of(step.sources[i]);
+bool Executor::borrow_all(const Action& action, const Tile& tile) {
+  bool has_all = true;
+  const void** operand = operands_.data();
+  for (const Source& source : action.sources) {
+    const void*& payload = *operand++;
+    if (!source.is_message() || payload != nullptr) continue;
+    if (Channel* channel = arrived_from(source.peer, action, tile)) payload = channel->borrow();
+    if (payload == nullptr) {
+      has_all = false;
+      continue;
     }
+    links_.traffic(source.peer).bytes_received.add(tile.bytes);
+    moved_ = true;
   }
-  placing_ = step.verb == Verb::copy && !missing_.empty() &&
-             !links_.still_reads(tile_.target, tile_.bytes);
+  return has_all;
 }
 
-bool Executor::take_message(const Step& step, size_t source) {
-  const int peer = step.sources[source].index;
+// The peer's channel, once the header of its next message has come and been checked.
+Channel* Executor::arrived_from(int peer, const Action& action, const Tile& tile) {
   Channel* channel = links_.channel(peer);
-  const Header* arrived = channel != nullptr ? channel->peek() : nullptr;
-  if (arrived == nullptr) return false;
-  if (arrived->tag != header().tag || arrived->size != tile_.bytes) {
-    throw explain(peer, *arrived, signature_, tile_.block_bytes);
+  const Header* header = channel != nullptr ? channel->peek() : nullptr;
+  if (header == nullptr) return nullptr;
+  if (header->tag != header_of(action, tile).tag || header->size != tile.bytes) {
+    throw explain(peer, *header, signature_, action.block_bytes);
   }
-
-  if (placing_) {
-    if (!channel->receive(tile_.target)) return false;
-  } else {
-    sources_[source] = channel->borrow();
-    if (sources_[source] == nullptr) return false;
-  }
-  links_.traffic(peer).bytes_received.add(tile_.bytes);
-  moved_ = true;
-  return true;
+  return channel;
 }
 
-void Executor::compute(const Step& step) {
-  if (step.verb == Verb::copy) {
-    if (tile_.bytes > 0) std::memcpy(tile_.target, sources_[0], tile_.bytes);
-  } else if (step.verb == Verb::scale) {
-    reduction_->scale(tile_.target, sources_[0], tile_.bytes);
+void Executor::compute(const Action& action, const Tile& tile) {
+  if (action.verb == Verb::copy) {
+    (action.streams ? copy_past_caches : copy)(tile.target, operands_[0], tile.bytes);
+  } else if (action.verb == Verb::scale) {
+    reduction_->scale(tile.target, operands_[0], tile.bytes);
   } else {
-    reduction_->apply(tile_.target, {sources_.data(), step.sources.size()}, tile_.bytes,
-                      step.verb == Verb::finish, callback_workspace_);
+    reduction_->apply(tile.target, {operands_.data(), action.sources.size()}, tile.bytes,
+                      action.verb == Verb::finish, callback_workspace_);
   }
-  for (const Operand source : step.sources) {
-    if (source.kind == Kind::message) links_.channel(source.index)->release();
+  for (const Source& source : action.sources) {
+    if (source.is_message()) links_.channel(source.peer)->release();
   }
 }
 

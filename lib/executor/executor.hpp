@@ -7,9 +7,8 @@
 #include <optional>
 #include <vector>
 
-#include "executor/binding.hpp"
 #include "executor/links.hpp"
-#include "executor/plan.hpp"
+#include "executor/program.hpp"
 #include "executor/reduction.hpp"
 
 namespace convoke {
@@ -25,71 +24,78 @@ class Executor {
  public:
   explicit Executor(Links& links) : links_(links) {}
 
-  // The arguments must last until the call has finished. Only messages that carry the same
-  // signature are accepted.
-  void start(const Plan& plan, Binding& binding, const Reduction& reduction, uint64_t signature);
+  // The plan and the reduction must last until the call has finished. Only messages that carry the
+  // same signature are accepted.
+  void start(const Plan& plan, Binding& binding, const Reduction& reduction, uint64_t signature) {
+    if (plan.serial != plan_serial_) prepare_for(plan);
+    program_.bind(plan, binding);
+    reduction_ = &reduction;
+    signature_ = signature;
+    done_ = false;
+    next_ = tick_ = stage_ = 0;
+    serial_before_tick_ = serial_before_last_tick_ = links_.last_serial();
+  }
 
   // Does a bounded amount of work, without blocking. True if anything moved.
   bool advance();
 
-  bool finished() const { return tick_ == ticks_ && links_.backlog().empty(); }
+  bool finished() const { return done_ && links_.backlog().empty(); }
 
-  // Visits the peers whose messages the current step lacks.
+  // Visits the peers whose messages the current action lacks.
   void for_each_awaited(auto visit) const {
-    for (const size_t source : missing_) {
-      visit(plan_->schedule.stages()[stage_][step_].sources[source].index);
+    if (waiting_ == Waiting::not_yet) return;
+    const std::span sources = program_.actions()[next_].sources;
+    for (size_t i = 0; i < sources.size(); ++i) {
+      if (sources[i].is_message() && operands_[i] == nullptr) visit(sources[i].peer);
     }
   }
 
  private:
-  // The tile of the current step's blocks.
+  // How the current action takes its messages. It cannot change its mind half way.
+  enum class Waiting : uint8_t { not_yet, to_place, to_borrow };
+
+  // One tile of an action's block.
   struct Tile {
     size_t index = 0;
     size_t bytes = 0;
-    size_t block_bytes = 0;
     std::byte* target = nullptr;
   };
 
+  // Those that return a bool give false while they must wait.
+  void prepare_for(const Plan& plan);
   bool run_tick();
-  bool run(const Step& step);
-  bool locate_tile(const Step& step);
-  std::byte* address_of(Block block) const;
-  void begin_step(const Step& step);
-  bool take_message(const Step& step, size_t source);
-  void compute(const Step& step);
+  bool run_up_to(size_t end, size_t tile_index);
+  bool run(const Action& action, size_t tile_index);
+  void begin(const Action& action, const Tile& tile);
+  bool place(const Action& action, const Tile& tile);
+  bool borrow_all(const Action& action, const Tile& tile);
+  Channel* arrived_from(int peer, const Action& action, const Tile& tile);
+  void compute(const Action& action, const Tile& tile);
 
   // Messages carry the block's length too, which catches `v` counts that differ within one pair.
-  Header header() const { return {signature_ + tile_.block_bytes, tile_.bytes}; }
+  Header header_of(const Action& action, const Tile& tile) const {
+    return {signature_ + action.block_bytes, tile.bytes};
+  }
 
   Links& links_;
-  AlignedBuffer scratch_;
   AlignedBuffer callback_workspace_;
 
   // The call.
-  const Plan* plan_ = nullptr;
-  const Binding* binding_ = nullptr;
+  uint64_t plan_serial_ = 0;
+  Program program_;
   const Reduction* reduction_ = nullptr;
   uint64_t signature_ = 0;
-  size_t tile_bytes_ = 0;
-  size_t tiles_ = 0;
-  size_t ticks_ = 0;
-  std::byte* slots_ = nullptr;
-  size_t slot_bytes_ = 0;
 
   // Where it stands.
   size_t tick_ = 0;
   size_t stage_ = 0;
-  size_t step_ = 0;
+  size_t next_ = 0;  // the action
   uint64_t serial_before_tick_ = 0;
   uint64_t serial_before_last_tick_ = 0;
+  bool done_ = true;
   bool moved_ = false;
-
-  // The step that has begun.
-  bool in_step_ = false;
-  bool placing_ = false;  // its one message goes straight to the target
-  Tile tile_;
-  std::vector<const void*> sources_;
-  std::vector<size_t> missing_;  // the sources whose messages have not come
+  Waiting waiting_ = Waiting::not_yet;
+  std::vector<const void*> operands_;  // of the action; null for a message that has not come
 };
 
 }  // namespace convoke

@@ -23,6 +23,12 @@ void Links::quiesce() {
   backlog_.clear();
 }
 
+void Links::enqueue(int peer, const Message& message) {
+  std::vector<Message>& queue = links_[peer].queue;
+  if (queue.empty()) backlog_.push_back(peer);
+  queue.push_back(message);
+}
+
 bool Links::flush_backlog() {
   bool moved = false;
   size_t kept = 0;

@@ -41,15 +41,29 @@ class Links {
   Traffic& traffic(int peer) { return links_[peer].traffic; }
   const Traffic& traffic(int peer) const { return links_[peer].traffic; }
 
-  // Queues one message for each peer, and returns its serial. `data` is read until it is sent.
+  // Queues the message for each peer, under a new serial. Its data is read until it is sent.
+  void send(std::span<const int> peers, Message message) {
+    message.serial = ++last_serial_;
+    for (const int peer : peers) enqueue(peer, message);
+  }
+
   uint64_t send(std::span<const int> peers, Header header, const std::byte* data) {
-    ++last_serial_;
-    for (const int peer : peers) {
-      std::vector<Message>& queue = links_[peer].queue;
-      if (queue.empty()) backlog_.push_back(peer);
-      queue.push_back({header, data, last_serial_});
-    }
+    send(peers, {header, data});
     return last_serial_;
+  }
+
+  // As `send` and then `flush`, but a message that can leave at once is never queued.
+  void send_now(std::span<const int> peers, Message message) {
+    if (!backlog_.empty()) {
+      send(peers, message);
+      flush_backlog();
+      return;
+    }
+    message.serial = ++last_serial_;
+    for (const int peer : peers) {
+      Channel* open = channel(peer);
+      if (open == nullptr || open->send({&message, 1}) == 0) enqueue(peer, message);
+    }
   }
 
   // Offers each queue to its channel. True if any message was sent.
@@ -91,6 +105,7 @@ class Links {
     Traffic traffic;
   };
 
+  void enqueue(int peer, const Message& message);
   bool flush_backlog();
   static bool flush(Link& link);
   bool backlog_overlaps(const std::byte* data, size_t size) const;

@@ -1,6 +1,7 @@
 #include "executor/plan.hpp"
 
 #include <algorithm>
+#include <atomic>
 
 namespace convoke {
 namespace {
@@ -17,10 +18,18 @@ struct Lifetime {
   size_t end = 0;
 };
 
+uint64_t next_serial() {
+  static std::atomic<uint64_t> plans = 0;
+  return ++plans;
+}
+
 }  // namespace
 
 Plan::Plan(Schedule steps, std::string_view algorithm, size_t tile_bytes)
-    : schedule(std::move(steps)), algorithm_hash(mix(0, algorithm)), tile_bytes(tile_bytes) {
+    : serial(next_serial()),
+      schedule(std::move(steps)),
+      algorithm_hash(mix(0, algorithm)),
+      tile_bytes(tile_bytes) {
   std::vector<Lifetime> lifetimes(schedule.scratch_like().size());
   const auto use = [&](Operand operand, size_t stage) {
     if (operand.kind == Operand::Kind::scratch) lifetimes[operand.index].include(stage);
@@ -33,6 +42,7 @@ Plan::Plan(Schedule steps, std::string_view algorithm, size_t tile_bytes)
       for (const Operand source : step.sources) use(source, stage);
       peers.insert(peers.end(), step.peers.begin(), step.peers.end());
       most_sources = std::max(most_sources, step.sources.size());
+      all_sources += step.sources.size();
     }
   }
   std::sort(peers.begin(), peers.end());

@@ -20,12 +20,14 @@ struct Plan {
 
   Plan(Schedule steps, std::string_view algorithm, size_t tile_bytes);
 
+  uint64_t serial;  // from 1; no other plan in the process has it
   Schedule schedule;
   uint64_t algorithm_hash;
   size_t tile_bytes;
   std::vector<Slots> slots_of_scratch;
   size_t scratch_slots = 0;
-  size_t most_sources = 0;
+  size_t most_sources = 0;  // of one step
+  size_t all_sources = 0;
   std::vector<int> peers;
 };
 

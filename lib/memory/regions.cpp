@@ -21,6 +21,19 @@ struct Registry {
   std::multiset<size_t> sizes;  // the largest bounds a search
 };
 
+std::shared_ptr<Region> find(const void* data, size_t size, bool shared) {
+  Registry& registry = Registry::instance();
+  const uintptr_t end = address_of(data) + size;
+  const std::lock_guard lock(registry.mutex);
+  for (auto entry = std::make_reverse_iterator(registry.by_start.upper_bound(address_of(data)));
+       entry != registry.by_start.rend() && end - entry->first <= *registry.sizes.rbegin();
+       ++entry) {
+    const std::shared_ptr<Region>& region = entry->second;
+    if (end - entry->first <= region->bytes.size() && (!shared || region->segment)) return region;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 Registration::Registration(std::shared_ptr<Region> region) : region_(std::move(region)) {
@@ -40,15 +53,11 @@ Registration::~Registration() {
 }
 
 std::shared_ptr<Region> find_region(const void* data, size_t size) {
-  Registry& registry = Registry::instance();
-  const uintptr_t end = address_of(data) + size;
-  const std::lock_guard lock(registry.mutex);
-  for (auto entry = std::make_reverse_iterator(registry.by_start.upper_bound(address_of(data)));
-       entry != registry.by_start.rend() && end - entry->first <= *registry.sizes.rbegin();
-       ++entry) {
-    if (end - entry->first <= entry->second->bytes.size()) return entry->second;
-  }
-  return nullptr;
+  return find(data, size, false);
+}
+
+std::shared_ptr<Region> find_shared_region(const void* data, size_t size) {
+  return find(data, size, true);
 }
 
 }  // namespace convoke

@@ -30,8 +30,9 @@ struct DevicePages {
 // Any thread may use it.
 class Region {
  public:
-  explicit Region(std::span<std::byte> bytes, std::optional<DevicePages> device = std::nullopt)
-      : bytes(bytes), device(std::move(device)) {}
+  explicit Region(std::span<std::byte> bytes, std::optional<DevicePages> device = std::nullopt,
+                  os::Descriptor segment = {})
+      : bytes(bytes), device(std::move(device)), segment(std::move(segment)) {}
 
   // What `make` returned when `owner` first asked, such as a NIC's registration. It ends with the
   // region, and should keep its owner alive, so that no other takes the owner's address.
@@ -45,6 +46,7 @@ class Region {
 
   const std::span<std::byte> bytes;
   const std::optional<DevicePages> device;
+  const os::Descriptor segment;  // if set, the host's other ranks can map the bytes through it
 
  private:
   std::mutex mutex_;
@@ -65,5 +67,8 @@ class Registration {
 
 // A region that holds all these bytes, or null. Keep it no longer than the transfer that needs it.
 std::shared_ptr<Region> find_region(const void* data, size_t size);
+
+// The same, for a region that has a segment.
+std::shared_ptr<Region> find_shared_region(const void* data, size_t size);
 
 }  // namespace convoke

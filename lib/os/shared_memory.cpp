@@ -45,17 +45,31 @@ Mapping::~Mapping() {
   if (data_ != nullptr) ::munmap(data_, size_);
 }
 
-Mapping Mapping::of_segment(const Descriptor& segment, Access access) {
+Mapping Mapping::map(const Descriptor& segment, Access access) {
   struct stat status = {};
   if (::fstat(segment.get(), &status) != 0) fail_with_errno("read a shared segment's size");
   const auto size = static_cast<size_t>(status.st_size);
   const int protection = access == Access::read ? PROT_READ : PROT_READ | PROT_WRITE;
   void* data = ::mmap(nullptr, size, protection, MAP_SHARED, segment.get(), 0);
   if (data == MAP_FAILED) fail_with_errno("map a shared segment");
-  ::madvise(data, size, MADV_DONTFORK);
-  ::madvise(data, size, MADV_DONTDUMP);  // a core dump would fill in every untouched page
   return {data, size};
 }
+
+Mapping Mapping::of_segment(const Descriptor& segment, Access access) {
+  Mapping mapping = map(segment, access);
+  ::madvise(mapping.data_, mapping.size_, MADV_DONTFORK);
+  // A core dump would fill in every untouched page.
+  ::madvise(mapping.data_, mapping.size_, MADV_DONTDUMP);
+  return mapping;
+}
+
+Mapping Mapping::of_buffer(const Descriptor& segment) {
+  Mapping mapping = map(segment, Access::read_write);
+  ::madvise(mapping.data_, mapping.size_, MADV_HUGEPAGE);
+  return mapping;
+}
+
+void Mapping::discard() { ::madvise(data_, size_, MADV_REMOVE); }
 
 Mapping Mapping::anonymous(size_t bytes) {
   void* data = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -82,13 +96,13 @@ ReceivedDescriptor receive_descriptor(int socket) {
 
   const cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
   if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS) {
-    if ((message.header.msg_flags & MSG_CTRUNC) == 0) return {};
+    if ((message.header.msg_flags & MSG_CTRUNC) == 0) return {.any_bytes = true};
     errno = EMFILE;
     fail_with_errno("receive a shared segment");
   }
   int fd = -1;
   std::memcpy(&fd, CMSG_DATA(rights), sizeof fd);
-  return {.descriptor = Descriptor(fd)};
+  return {.any_bytes = true, .descriptor = Descriptor(fd)};
 }
 
 }  // namespace convoke::os

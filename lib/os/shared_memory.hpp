@@ -29,13 +29,20 @@ class Mapping {
   // A whole segment. Forked children do not inherit it.
   static Mapping of_segment(const Descriptor& segment, Access access);
 
+  // A whole segment, as memory for the program, which core dumps and forked children do get.
+  static Mapping of_buffer(const Descriptor& segment);
+
   // Zeroed memory of this process, in huge pages where it is large enough.
   static Mapping anonymous(size_t bytes);
+
+  // Frees a writable segment's pages, in every process that maps it.
+  void discard();
 
   std::byte* data() const { return data_; }
   size_t size() const { return size_; }
 
  private:
+  static Mapping map(const Descriptor& segment, Access access);
   Mapping(void* data, size_t size) : data_(static_cast<std::byte*>(data)), size_(size) {}
 
   std::byte* data_ = nullptr;
@@ -46,7 +53,8 @@ class Mapping {
 bool send_descriptor(int socket, const Descriptor& descriptor);
 
 struct ReceivedDescriptor {
-  bool closed = false;    // the peer has gone, and all that it sent has been read
+  bool closed = false;  // the peer has gone, and all that it sent has been read
+  bool any_bytes = false;
   Descriptor descriptor;  // empty if none came
 };
 

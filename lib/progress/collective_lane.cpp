@@ -24,6 +24,9 @@ bool CollectiveLane::advance() {
     } catch (const ForeignMessage& message) {
       report(task, message);
       return true;
+    } catch (const LoanRecalled& loan) {
+      halt({Symptom::Kind::closed, task.call, {loan.peer}});
+      return true;
     }
   }
   end(task);

@@ -32,6 +32,11 @@ struct Message {
   bool lendable = false;  // the sender can wait until the receiver has released the payload
 };
 
+// Thrown on taking a lent payload whose owner has since failed, and so may have changed it.
+struct LoanRecalled {
+  int peer = 0;
+};
+
 // What a sleeping rank wants to be woken for.
 struct Interest {
   bool reading = false;
@@ -63,6 +68,9 @@ class Channel {
 
   // Places the payload. Until it returns true, it must be called again with the same destination.
   virtual bool receive(std::byte* destination) = 0;
+
+  // As `receive`, for a destination that will not be read soon.
+  virtual bool receive_past_caches(std::byte* destination) { return receive(destination); }
 
   // The peer has gone. What it sent before can still be taken.
   virtual bool closed() const = 0;

@@ -15,7 +15,18 @@ namespace convoke::shm {
 
 inline constexpr uint32_t kCellsPerQueue = 16;
 inline constexpr uint32_t kSlotsPerPeer = 4;
-inline constexpr uint32_t kNoSlot = UINT32_MAX;
+inline constexpr uint32_t kWindows = 64;
+
+// Values of Cell::slot.
+inline constexpr uint32_t kNoSlot = UINT32_MAX;    // the payload follows
+inline constexpr uint32_t kLent = UINT32_MAX - 1;  // a Loan follows
+
+// A payload that stays in the sender's buffer. See windows.hpp.
+struct Loan {
+  uint64_t offset = 0;
+  uint32_t window = 0;
+  uint32_t opens = 0;  // non-zero: the window now shows the next segment on the socket
+};
 
 // Processors fetch cache lines in pairs.
 inline constexpr size_t kApart = 2 * kCacheLine;
@@ -26,7 +37,7 @@ struct alignas(kApart) Cell {
   uint32_t taken;                // Queue::taken, which saves the peer from fetching that line
   uint64_t tag;
   uint32_t size;
-  uint32_t slot;  // kNoSlot: the payload follows
+  uint32_t slot;
   std::byte payload[232];
 };
 static_assert(sizeof(Cell) == 256 && std::atomic<uint32_t>::is_always_lock_free);
@@ -35,6 +46,7 @@ static_assert(sizeof(Cell) == 256 && std::atomic<uint32_t>::is_always_lock_free)
 struct Queue {
   alignas(kApart) std::atomic<uint32_t> taken;  // how many of the peer's messages are finished with
   alignas(kApart) std::atomic<uint32_t> sleep;  // non-zero while asleep, and different each time
+  std::atomic<uint32_t> recalled;  // non-zero once the owner's caller has its lent buffers back
   Cell cells[kCellsPerQueue];
 };
 

@@ -7,12 +7,22 @@
 #include <cerrno>
 #include <cstring>
 
+#include "base/copy.hpp"
 #include "os/shared_memory.hpp"
+#include "topology/placement.hpp"
 #include "transports/shm/segment.hpp"
 #include "transports/shm/slab.hpp"
+#include "transports/shm/windows.hpp"
 
 namespace convoke::shm {
 namespace {
+
+// ThreadSanitizer refuses fences, and cannot follow memory that is mapped twice anyway.
+void fence([[maybe_unused]] std::memory_order order) {
+#ifndef __SANITIZE_THREAD__
+  std::atomic_thread_fence(order);
+#endif
+}
 
 // This rank's segment.
 struct Outbox {
@@ -21,7 +31,9 @@ struct Outbox {
         layout(shape),
         segment(os::create_segment(layout.bytes())),
         mapping(os::Mapping::of_segment(segment, os::Mapping::Access::read_write)),
-        slab(mapping.data(), layout) {}
+        slab(mapping.data(), layout) {
+    topology::prefer_numa_node(mapping.data(), mapping.size(), topology::confined_numa_node());
+  }
 
   int rank;
   SegmentLayout layout;
@@ -34,6 +46,7 @@ class ShmChannel final : public Channel {
  public:
   ShmChannel(Outbox& outbox, int peer, os::Descriptor socket)
       : outbox_(outbox),
+        peer_(peer),
         out_(*SegmentLayout::queue(outbox.mapping.data(), peer)),
         socket_(std::move(socket)) {
     // A peer that has gone may still have left its own segment, and messages in it.
@@ -44,10 +57,13 @@ class ShmChannel final : public Channel {
   }
 
   size_t send(std::span<const Message> queue) override {
-    size_t sent = 0;
-    while (sent < queue.size() && make_room_for(queue[sent])) publish(queue[sent++]);
-    if (sent > 0) wake_peer();
-    return sent;
+    const uint32_t sent_before = sent_;
+    size_t published = sent_ - finished_;
+    while (published < queue.size() && make_room_for(queue[published])) publish(queue[published++]);
+    if (sent_ != sent_before) wake_peer();
+    const uint32_t finished_before = finished_;
+    finished_ = loans_ == 0 ? sent_ : first_open_loan();
+    return finished_ - finished_before;
   }
 
   const Header* peek() override {
@@ -64,15 +80,28 @@ class ShmChannel final : public Channel {
   const std::byte* borrow() override { return payload_; }
 
   void release() override {
+    if (is_loan_) check_loan();
     payload_ = nullptr;
     out_.taken.store(++taken_, std::memory_order_release);
     wake_peer();
   }
 
   bool receive(std::byte* destination) override {
-    if (header_.size > 0) std::memcpy(destination, payload_, header_.size);
+    copy(destination, payload_, header_.size);
     release();
     return true;
+  }
+
+  bool receive_past_caches(std::byte* destination) override {
+    copy_past_caches(destination, payload_, header_.size);
+    release();
+    return true;
+  }
+
+  // Peers may go on reading what they were lent, but then find out that they cannot use it.
+  void quiesce() override {
+    out_.recalled.store(1, std::memory_order_relaxed);
+    fence(std::memory_order_release);
   }
 
   bool closed() const override { return closed_; }
@@ -95,6 +124,21 @@ class ShmChannel final : public Channel {
     return message.header.size <= sizeof(Cell::payload);
   }
 
+  // The number of the first message that lends a buffer which the peer still needs, or `sent_`.
+  uint32_t first_open_loan() {
+    if (attached()) reclaim_up_to(in_->taken.load(std::memory_order_acquire));
+    uint32_t number = reclaimed_;
+    while (number != sent_ && slot_of_cell_[number % kCellsPerQueue] != kLent) ++number;
+    return number;
+  }
+
+  // A seqlock's reader: had this rank seen a write from after the recall, it would see the recall.
+  void check_loan() {
+    fence(std::memory_order_acquire);
+    if (in_->recalled.load(std::memory_order_relaxed) != 0) throw LoanRecalled{peer_};
+    is_loan_ = false;
+  }
+
   bool has_room_for(const Message& message) const {
     return sent_ - reclaimed_ < kCellsPerQueue &&
            (fits_in_cell(message) || slots_held_ < kSlotsPerPeer);
@@ -110,7 +154,8 @@ class ShmChannel final : public Channel {
     if (taken - reclaimed_ > sent_ - reclaimed_) return;  // older news than this rank has
     for (; reclaimed_ != taken; ++reclaimed_) {
       const uint32_t slot = slot_of_cell_[reclaimed_ % kCellsPerQueue];
-      if (slot == kNoSlot) continue;
+      if (slot == kLent) --loans_;
+      if (slot >= kLent) continue;
       outbox_.slab.drop(slot);
       --slots_held_;
     }
@@ -120,11 +165,10 @@ class ShmChannel final : public Channel {
     const uint32_t index = sent_ % kCellsPerQueue;
     Cell& cell = out_.cells[index];
     uint32_t slot = kNoSlot;
-    if (!fits_in_cell(message)) {
-      slot = outbox_.slab.hold(message);
-      ++slots_held_;
-    } else if (message.header.size > 0) {
-      std::memcpy(cell.payload, message.data, message.header.size);
+    if (fits_in_cell(message)) {
+      copy(cell.payload, message.data, message.header.size);
+    } else {
+      slot = stow(message, cell);
     }
     slot_of_cell_[index] = slot;
     cell.taken = taken_;
@@ -134,13 +178,37 @@ class ShmChannel final : public Channel {
     cell.number.store(++sent_, std::memory_order_release);
   }
 
-  const std::byte* locate_payload(const Cell& cell) const {
+  // Returns the cell's slot.
+  [[gnu::noinline]] uint32_t stow(const Message& message, Cell& cell) {
+    if (message.lendable) {
+      if (const auto loan = lent_.lend(message.data, message.header.size, socket_.get())) {
+        std::memcpy(cell.payload, &*loan, sizeof *loan);
+        ++loans_;
+        return kLent;
+      }
+    }
+    const uint32_t slot = outbox_.slab.hold(message);
+    ++slots_held_;
+    return slot;
+  }
+
+  [[gnu::noinline]] const std::byte* locate_loan(const Cell& cell) {
+    Loan loan;
+    std::memcpy(&loan, cell.payload, sizeof loan);
+    // The segment was sent before the cell, but may lie behind some wake-up calls.
+    while (!borrowed_.can_locate(loan) && read_socket()) continue;
+    is_loan_ = true;
+    return borrowed_.locate(loan, header_.size);
+  }
+
+  const std::byte* locate_payload(const Cell& cell) {
     const uint32_t slot = cell.slot;
     const SegmentLayout& layout = outbox_.layout;
     if (slot == kNoSlot && header_.size <= sizeof cell.payload) return cell.payload;
     if (slot < layout.slots() && header_.size <= layout.slot_bytes()) {
       return inbox_.data() + layout.slot_offset(slot);
     }
+    if (slot == kLent && header_.size <= layout.slot_bytes()) return locate_loan(cell);
     fail(CONVOKE_ERROR_SYSTEM, "a peer's message lies outside its shared segment");
   }
 
@@ -158,10 +226,18 @@ class ShmChannel final : public Channel {
     return in_ != nullptr;
   }
 
-  [[gnu::cold]] void read_socket() {
-    const auto [closed, segment] = os::receive_descriptor(socket_.get());
+  // True if there was anything.
+  [[gnu::cold]] bool read_socket() {
+    auto [closed, any, segment] = os::receive_descriptor(socket_.get());
     closed_ = closed_ || closed;
-    if (!segment || in_ != nullptr) return;
+    if (segment && in_ != nullptr)
+      borrowed_.add_segment(std::move(segment));
+    else if (segment)
+      attach(segment);
+    return any;
+  }
+
+  void attach(const os::Descriptor& segment) {
     inbox_ = os::Mapping::of_segment(segment, os::Mapping::Access::read);
     if (inbox_.size() != outbox_.layout.bytes()) {
       fail(CONVOKE_ERROR_SYSTEM, "a peer's shared segment has {} bytes instead of {}",
@@ -171,8 +247,11 @@ class ShmChannel final : public Channel {
   }
 
   Outbox& outbox_;
+  int peer_;
   Queue& out_;
   uint32_t sent_ = 0;
+  uint32_t finished_ = 0;  // those that `send` has said so of; a loan holds back the ones after it
+  uint32_t loans_ = 0;
   uint32_t reclaimed_ = 0;
   uint32_t slots_held_ = 0;
   uint32_t slot_of_cell_[kCellsPerQueue] = {};
@@ -181,12 +260,15 @@ class ShmChannel final : public Channel {
   uint32_t taken_ = 0;
   Header header_;
   const std::byte* payload_ = nullptr;  // of the message that `peek` has found
+  bool is_loan_ = false;
 
   uint32_t sleeps_ = 1;       // stays odd, so it is never zero
   uint32_t sleep_ended_ = 0;  // the peer's last sleep that this rank has ended
   bool closed_ = false;
   os::Descriptor socket_;
   os::Mapping inbox_;
+  OutgoingWindows lent_;
+  IncomingWindows borrowed_;
 };
 
 class ShmTransport final : public Transport {

@@ -1,0 +1,96 @@
+// A plan bound to one call's memory. Every block has its address, so running it looks nothing up.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "executor/binding.hpp"
+#include "executor/plan.hpp"
+
+namespace convoke {
+
+// Where a block's tiles lie. Those of a scratch block take turns in a few slots.
+struct Place {
+  std::byte* tile(size_t index) const {
+    return first + (index < slots ? index : index % slots) * stride;
+  }
+
+  std::byte* first = nullptr;
+  size_t stride = 0;
+  size_t slots = SIZE_MAX;
+};
+
+struct Source {
+  bool is_message() const { return peer >= 0; }
+
+  Place place;
+  int peer = -1;
+};
+
+// A step that has something to do.
+struct Action {
+  Step::Verb verb = Step::Verb::send;
+  bool flushes = false;   // it is the last send of its stage
+  bool lendable = false;  // a send whose block is left alone for all of the next stage
+  bool streams = false;   // a copy that would only push more useful things out of the caches
+  Place block;
+  size_t block_bytes = 0;
+  std::span<const int> peers;
+  std::span<const Source> sources;
+};
+
+class Program {
+ public:
+  // Costs little if the last call had the same plan and memory, as a loop's calls have.
+  void bind(const Plan& plan, Binding& binding) {
+    if (!is_bound_to(plan, binding)) rebind(plan, binding);
+  }
+
+  // Those of all stages, in order.
+  std::span<const Action> actions() const { return actions_; }
+  size_t stages() const { return stage_starts_.size() - 1; }
+  size_t stage_start(size_t stage) const { return stage_starts_[stage]; }
+
+  size_t tiles() const { return tiles_; }
+  size_t tile_bytes() const { return tile_bytes_; }
+
+ private:
+  // What tells one call's Blocks from another's, unless they are uneven.
+  struct Extent {
+    static Extent of(const Blocks& blocks) { return {blocks.data, blocks.bytes, blocks.longest}; }
+    bool operator==(const Extent&) const = default;
+
+    const std::byte* data = nullptr;
+    size_t bytes = 0;
+    size_t longest = 0;
+  };
+
+  bool is_bound_to(const Plan& plan, const Binding& binding) const {
+    return plan.serial == plan_serial_ && Extent::of(binding.input) == input_ &&
+           Extent::of(binding.output) == output_;
+  }
+
+  void rebind(const Plan& plan, Binding& binding);
+  void add_stage(const Stage& stage, const Plan& plan, const Binding& binding);
+  Place place_of(Block block, const Plan& plan, const Binding& binding) const;
+  void mark_lendable_sends();
+  void mark_streaming_copies();
+
+  uint64_t plan_serial_ = 0;  // 0: the next call must bind afresh
+  Extent input_;
+  Extent output_;
+
+  std::vector<Action> actions_;
+  std::vector<Source> sources_;
+  std::vector<size_t> stage_starts_;  // and then the end of the last
+  size_t tiles_ = 0;
+  size_t tile_bytes_ = 0;
+
+  AlignedBuffer scratch_;
+  std::byte* slots_ = nullptr;
+  size_t slot_bytes_ = 0;
+};
+
+}  // namespace convoke
