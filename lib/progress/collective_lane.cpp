@@ -20,7 +20,7 @@ bool CollectiveLane::advance() {
   if (task.algorithm != nullptr) {
     try {
       const bool moved = executor_.advance();
-      if (!executor_.finished()) return moved || halt_if_peer_has_gone(task);
+      if (!executor_.finished()) return moved || (is_stalled() && halt_if_peer_has_gone(task));
     } catch (const ForeignMessage& message) {
       report(task, message);
       return true;

@@ -9,6 +9,7 @@ namespace convoke {
 namespace {
 
 constexpr int kSpins = 2000;
+constexpr int kEagerSpins = 32;  // a pause would be a large part of so short a wait
 constexpr Duration kLongestYield = std::chrono::milliseconds(1);
 
 constexpr Duration kLongestFarewell = std::chrono::milliseconds(500);
@@ -160,8 +161,7 @@ void Lane::drive(Lock& lock, int spins, Time until, Done done) {
   while (!done()) {
     bool moved = step() || !notifications_.empty();
     if (!moved && spins_left > 0) {
-      --spins_left;
-      os::spin_pause();
+      if (--spins_left < kSpins - kEagerSpins) os::spin_pause();
     } else if (!moved) {
       moved = pause(lock, until);
     }

@@ -98,6 +98,9 @@ class Lane : public std::enable_shared_from_this<Lane> {
 
   void finish(Task& task, std::optional<Error> error = std::nullopt);
 
+  // The spin is over, and nothing has moved since it began.
+  bool is_stalled() const { return stalled_; }
+
   // Stops the lane until the diagnosis comes.
   void halt(Symptom symptom);
 

@@ -1,5 +1,6 @@
 // An in-process transport that is as awkward as the Channel contract allows. It holds one message,
-// reads the sender's buffer late and in fragments, and often does nothing at all.
+// reads the sender's buffer late and in fragments, lends it wherever it may, and often does nothing
+// at all.
 #pragma once
 
 #include <algorithm>
@@ -35,11 +36,14 @@ class UnrulyChannel final : public Channel {
   }
 
   const std::byte* borrow() override {
+    is_loan_ = in_.message->lendable && header_->size > 0;
+    if (is_loan_) return in_.message->data;
     lent_.resize(header_->size + 1);
     return move_fragment(lent_.data()) ? lent_.data() : nullptr;
   }
 
   void release() override {
+    if (std::exchange(is_loan_, false)) in_ = {.taken = true};
     header_.reset();
     std::ranges::fill(lent_, std::byte{0xdd});
   }
@@ -71,6 +75,7 @@ class UnrulyChannel final : public Channel {
   std::mt19937& random_;
   std::optional<Header> header_;
   std::vector<std::byte> lent_;
+  bool is_loan_ = false;
 };
 
 }  // namespace convoke::test
