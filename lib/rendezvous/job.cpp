@@ -138,13 +138,16 @@ network::Roster meet_the_others(const Member& member, const JoinOptions& options
                                 const std::stop_token& stop) {
   network::Roster roster = {.interfaces = network::list_interfaces()};
   network::select_addresses(roster.interfaces, options.interfaces);  // refuses a bad list at once
+  network::mark_management(roster.interfaces, options.management_interfaces);
 
   // Listening starts once the store is up, so that no rank takes the store's port.
   const CardMaker make_card = [&](const std::string& address_toward_store) {
     if (!roster.listeners.local) {
       roster.listeners = network::Listeners::open(options, roster.interfaces);
     }
-    return encode_card(network::make_card(member, roster.listeners, options, address_toward_store));
+    auto card = network::make_card(member, roster.listeners, options, address_toward_store);
+    card.nics = network::nics_of(card.addresses, roster.interfaces);
+    return encode_card(card);
   };
   const Meeting meeting = meet(options, make_card, deadline, stop);
 

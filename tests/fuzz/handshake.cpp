@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "rendezvous/network/card.hpp"
+#include "rendezvous/rail_source.hpp"
 
 namespace {
 
@@ -29,6 +30,7 @@ void accept_from(const Identity& identity, std::string_view bytes) {
   if (answer == Answer::member) {
     require(acceptor.peer() >= 0 && acceptor.peer() < identity.size);
     require(acceptor.peer() != identity.self && acceptor.purpose().lane <= LaneId::messages);
+    require(acceptor.purpose().rail < kMostRails);
   }
   if (acceptor.read_claim(bytes.substr(hello.size(), kClaimSize))) {
     require(answer == Answer::member && identity.secret.empty());

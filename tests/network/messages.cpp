@@ -3,6 +3,7 @@
 
 #include "rendezvous/network/frames.hpp"
 #include "rendezvous/network/handshake.hpp"
+#include "rendezvous/rail_source.hpp"
 #include "support/catch.hpp"
 
 namespace convoke::network {
@@ -61,6 +62,8 @@ TEST_CASE("a hello from outside the job's ranks or lanes is a stranger's") {
   };
   CHECK(answer_to(3, LaneId::messages) == Answer::member);
   CHECK(answer_to(3, LaneId{2}) == Answer::stranger);
+  const DiallerHandshake on_no_rail(kDialler, 1, {.control = false, .rail = kMostRails});
+  CHECK(AcceptorHandshake(kAcceptor).read_hello(on_no_rail.hello()) == Answer::stranger);
   for (const MemberId from : {-1, 1, 4})
     CHECK(answer_to(from, LaneId::messages) == Answer::stranger);
 }

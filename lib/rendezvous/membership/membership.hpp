@@ -21,6 +21,7 @@ struct Purpose {
   bool control = true;  // the control link; otherwise a group's lane
   GroupId group = 0;
   LaneId lane = LaneId::collectives;
+  uint8_t rail = 0;  // the network keeps a lane's further rails from the protocol
 };
 
 // Why a dial gave no connection.

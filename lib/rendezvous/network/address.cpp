@@ -52,9 +52,20 @@ bool IpAddress::is_loopback() const {
 
 bool IpAddress::needs_scope() const { return bytes[0] == 0xfe && (bytes[1] & 0xc0) == 0x80; }
 
+bool IpAddress::shares_prefix(const IpAddress& other, size_t bits) const {
+  for (size_t bit = 0; bit < std::min(bits, 8 * bytes.size()); ++bit) {
+    if (((bytes[bit / 8] ^ other.bytes[bit / 8]) & (0x80 >> bit % 8)) != 0) return false;
+  }
+  return is_v4() == other.is_v4();
+}
+
+std::span<const uint8_t> IpAddress::significant_bytes() const {
+  return std::span(bytes).subspan(is_v4() ? kV4Offset : 0);
+}
+
 std::string IpAddress::to_string() const {
   char literal[INET6_ADDRSTRLEN] = {};
-  ::inet_ntop(family(), &bytes[is_v4() ? kV4Offset : 0], literal, sizeof literal);
+  ::inet_ntop(family(), significant_bytes().data(), literal, sizeof literal);
   return literal;
 }
 

@@ -6,6 +6,7 @@
 #include <compare>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,8 @@ struct IpAddress {
   bool is_v4() const;
   bool is_loopback() const;
   bool needs_scope() const;  // fe80::/10, which means nothing without the dialler's interface
+  bool shares_prefix(const IpAddress& other, size_t bits) const;  // of all 128
+  std::span<const uint8_t> significant_bytes() const;             // 4 or 16
   int family() const { return is_v4() ? AF_INET : AF_INET6; }
   std::string to_string() const;
 

@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "os/local_socket.hpp"
+#include "os/routes.hpp"
 
 namespace convoke::network {
 
@@ -72,6 +73,43 @@ std::vector<IpAddress> AddressBook::ranked_addresses(const Entry& entry) const {
   };
   std::ranges::stable_sort(addresses, std::greater(), merit);
   return addresses;
+}
+
+Medium AddressBook::medium(MemberId self, MemberId member, const Route& route) const {
+  const auto has_management = [this](MemberId owner) {
+    return std::ranges::any_of(card(owner).nics,
+                               [](auto& entry) { return entry.second.management; });
+  };
+  const auto* endpoint = std::get_if<Endpoint>(&route);
+  if (endpoint == nullptr || entries_[member].shares_host ||
+      !(has_management(self) || has_management(member))) {
+    return Medium::payload;
+  }
+  if (card(member).is_management(endpoint->address)) return Medium::management;
+  const std::string exit = os::outgoing_interface({}, endpoint->address.significant_bytes());
+  if (exit.empty()) return Medium::nothing;
+  const bool managed = std::ranges::any_of(own_interfaces_, [&](const InterfaceAddress& own) {
+    return own.management && own.device() == exit;
+  });
+  return managed ? Medium::management : Medium::payload;
+}
+
+std::optional<RailRoute> AddressBook::rail_route(MemberId self, MemberId member,
+                                                 size_t rail) const {
+  const std::vector<RailEnds> all = rails(self, member);
+  if (rail == 0 || rail > all.size()) return std::nullopt;
+  const auto [source, target] = all[rail - 1];
+  const auto own = std::ranges::find(own_interfaces_, source, &InterfaceAddress::address);
+  if (own == own_interfaces_.end()) return std::nullopt;
+
+  RailRoute route = {source, {target, card(member).port}, own->device()};
+  route.needs_binding = route.interface != os::outgoing_interface(source.significant_bytes(),
+                                                                  target.significant_bytes());
+  if (!route.needs_binding) return route;
+  // A bound socket is reset by a packet that comes in through another interface.
+  const bool may_bind =
+      own->subnet_holds(target) && (!source.is_v4() || os::has_strict_arp(route.interface));
+  return may_bind ? std::optional(route) : std::nullopt;
 }
 
 bool AddressBook::is_own(const IpAddress& address) const {

@@ -8,6 +8,7 @@
 
 #include "rendezvous/network/card.hpp"
 #include "rendezvous/network/interfaces.hpp"
+#include "rendezvous/network/rails.hpp"
 
 namespace convoke::network {
 
@@ -20,6 +21,17 @@ using Route = std::variant<LocalRoute, Endpoint, AdvertisedAddress>;
 
 std::string describe(const Route& route);
 
+// How this host uses a rail.
+struct RailRoute {
+  IpAddress source;
+  Endpoint target;
+  std::string interface;
+  bool needs_binding = false;  // the routing table prefers another interface on the same subnet
+};
+
+// What a route's packets would travel over.
+enum class Medium : uint8_t { payload, management, nothing };
+
 class AddressBook {
  public:
   // Looks for every member's beacon, to learn which of them share this host.
@@ -30,6 +42,16 @@ class AddressBook {
 
   // Best first.
   std::vector<Route> tcp_routes(MemberId member) const;
+
+  // All routes count as payload routes unless `self` or the member has a management interface.
+  Medium medium(MemberId self, MemberId member, const Route& route) const;
+
+  std::vector<RailEnds> rails(MemberId self, MemberId member) const {
+    return pair_interfaces(card(self), card(member), self < member);
+  }
+
+  // Nothing, unless this host can send the rail's packets through the rail's own interface.
+  std::optional<RailRoute> rail_route(MemberId self, MemberId member, size_t rail) const;
 
   void note_reached(MemberId member, const Route& route);
   void note_dialled_from(const IpAddress& source) { working_addresses_.insert(source); }

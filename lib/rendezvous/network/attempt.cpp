@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "os/local_socket.hpp"
+#include "os/routes.hpp"
 #include "os/tcp_state.hpp"
 #include "rendezvous/network/sockets.hpp"
 
@@ -81,12 +82,24 @@ void Attempt::connect(const Endpoint& endpoint) {
   const SocketAddress address(endpoint);
   os::Descriptor socket = open_tcp_socket(family);
   if (!socket) return end(State::blocked, explain(errno));
+  if (target_.purpose.rail != 0 && !tie_to_rail(socket.get())) {
+    return end(State::blocked, "cannot send through the rail's interface");
+  }
   os::keep_icmp_errors(socket.get(), family, true);
   if (::connect(socket.get(), address.get(), address.size()) != 0 && errno != EINPROGRESS) {
     return end(State::blocked, explain(errno));
   }
   path_ = make_path(context_, target_, false, std::move(socket));
   await_connect(family);
+}
+
+bool Attempt::tie_to_rail(int socket) const {
+  const auto rail =
+      context_.book.rail_route(context_.identity.self, target_.member, target_.purpose.rail);
+  if (!rail) return false;
+  const SocketAddress source({rail->source, 0});
+  return ::bind(socket, source.get(), source.size()) == 0 &&
+         (!rail->needs_binding || os::bind_to_interface(socket, rail->interface));
 }
 
 void Attempt::await_connect(int family) {
@@ -112,6 +125,7 @@ void Attempt::on_connect_finished(int family) {
 }
 
 void Attempt::greet() {
+  greeted_ = true;
   remark_ = "connected, but no answer";
   path_->conversation.say(path_->handshake.hello());  // a closed socket shows when it is read
   path_->conversation.hear(kChallenge, [this](std::string_view bytes) { on_challenge(bytes); });

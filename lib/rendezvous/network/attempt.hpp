@@ -45,6 +45,7 @@ class Attempt {
 
   const Route& route() const { return route_; }
   State state() const { return state_; }
+  bool is_answered_by_a_host() const { return greeted_ && state_ == State::pending; }
   const std::string& remark() const { return remark_; }
 
   Path take_path() { return std::move(*path_); }                       // once reached
@@ -55,6 +56,7 @@ class Attempt {
   void look_up(const AdvertisedAddress& name);
   void connect(const LocalRoute& local);
   void connect(const Endpoint& endpoint);
+  bool tie_to_rail(int socket) const;
   void await_connect(int family);
   void on_connect_finished(int family);
   void greet();
@@ -75,6 +77,7 @@ class Attempt {
   Timer timer_;
   Backoff backoff_;
   int tries_ = 0;
+  bool greeted_ = false;
 };
 
 }  // namespace convoke::network

@@ -27,6 +27,7 @@ Card get_card(WireReader& reader) {
   for (IpAddress& address : card.addresses) {
     for (uint8_t& byte : address.bytes) byte = reader.get<uint8_t>();
     if (reader.get<uint8_t>() != 0) card.toward_store = address;
+    card.nics[address] = {reader.get<uint8_t>(), reader.get<uint8_t>(), reader.get<uint8_t>() != 0};
   }
   card.advertised.resize(get_count(reader));
   for (AdvertisedAddress& advertised : card.advertised) {
@@ -49,6 +50,8 @@ std::string encode_card(const Card& card) {
   for (const IpAddress& address : card.addresses) {
     for (const uint8_t byte : address.bytes) writer.put(byte);
     writer.put<uint8_t>(address == card.toward_store);
+    const Nic nic = card.nics.contains(address) ? card.nics.at(address) : Nic();
+    writer.put(nic.number).put(nic.prefix_bits).put<uint8_t>(nic.management);
   }
   writer.put<uint32_t>(card.advertised.size());
   for (const AdvertisedAddress& advertised : card.advertised) {

@@ -1,5 +1,6 @@
 #include "rendezvous/network/dial.hpp"
 
+#include <algorithm>
 #include <cerrno>
 
 #include "base/error.hpp"
@@ -13,6 +14,12 @@ namespace {
 constexpr Duration kUsualLateness = std::chrono::milliseconds(50);
 constexpr Duration kTimeToCatchUp = std::chrono::seconds(1);
 
+// Long enough for a lost SYN to be sent again, and for the member to dial back.
+constexpr Duration kTimeForPayloadRoutes = std::chrono::seconds(3);
+
+// The member's host may be unable to use a rail that this one can.
+constexpr int kMostRefusalsOfARail = 12;
+
 }  // namespace
 
 Dial::Dial(DialContext context, Target target, ConnectionId replaces, Duration timeout,
@@ -22,6 +29,7 @@ Dial::Dial(DialContext context, Target target, ConnectionId replaces, Duration t
       replaces_(replaces),
       timeout_(timeout),
       observer_(observer),
+      last_resort_(context.loop),
       deadline_(context.loop),
       pause_(context.loop) {
   expire_at(from_now(timeout));
@@ -45,6 +53,7 @@ bool Dial::both_allow(convoke_transport transport) const {
 }
 
 bool Dial::may_use_local_socket() const {
+  if (target_.purpose.rail != 0) return false;
   return target_.purpose.control || (both_allow(CONVOKE_TRANSPORT_SHM) && segments_pass_);
 }
 
@@ -54,9 +63,44 @@ bool Dial::may_use_tcp() const {
          both_allow(CONVOKE_TRANSPORT_VERBS) || both_allow(CONVOKE_TRANSPORT_FABRIC);
 }
 
+std::vector<Route> Dial::tcp_routes() {
+  const AddressBook& book = context_.book;
+  const MemberId self = context_.identity.self;
+  if (target_.purpose.rail != 0) {
+    const auto rail = book.rail_route(self, target_.member, target_.purpose.rail);
+    return rail ? std::vector<Route>{rail->target} : std::vector<Route>();
+  }
+
+  std::vector<Route> routes;
+  std::vector<Route> managed;
+  bool has_payload_route = false;
+  for (Route& route : book.tcp_routes(target_.member)) {
+    const Medium medium = book.medium(self, target_.member, route);
+    has_payload_route |= medium == Medium::payload;
+    (medium == Medium::management ? managed : routes).push_back(std::move(route));
+  }
+  if (target_.purpose.control) {
+    routes.insert(routes.begin(), managed.begin(), managed.end());
+  } else if (management_ == Management::allowed || !has_payload_route) {
+    routes.insert(routes.end(), managed.begin(), managed.end());
+  } else if (management_ == Management::unneeded && !managed.empty()) {
+    management_ = Management::held_back;
+    resort_to_management_later();
+  }
+  return routes;
+}
+
+void Dial::resort_to_management_later() {
+  last_resort_.in(std::min(kTimeForPayloadRoutes, timeout_ / 2), [this] {
+    if (!race_ || race_->awaits_a_process()) return resort_to_management_later();
+    management_ = Management::allowed;
+    start_race();
+  });
+}
+
 void Dial::start_race() {
   std::vector<Route> routes;
-  if (may_use_tcp()) routes = context_.book.tcp_routes(target_.member);
+  if (may_use_tcp()) routes = tcp_routes();
   if (may_use_local_socket()) {
     routes.insert(routes.begin(), LocalRoute{context_.book.card(target_.member).local_name});
   }
@@ -66,6 +110,7 @@ void Dial::start_race() {
 }
 
 void Dial::on_race_ended(Race::Outcome outcome) {
+  if (outcome == Race::Outcome::lost && management_ == Management::held_back) return;
   if (outcome != Race::Outcome::won) return fail(outcome);
   Path path = race_->take_path();
   race_.reset();
@@ -108,9 +153,11 @@ void Dial::on_verdict(std::string_view bytes) {
       segments_pass_ = false;
       return race_again("it cannot use a shared segment");
     default:
+      if (target_.purpose.rail != 0 && ++refusals_ == kMostRefusalsOfARail) {
+        return fail(Race::Outcome::lost);
+      }
       // Either the member's own dial is about to cancel this one, or the member has yet to make
-      // room.
-      // The latter lasts as long as the member likes, and is no failure.
+      // room. The latter lasts as long as the member likes, and is no failure.
       if (!target_.purpose.control) expire_at(after(Clock::now() + kTimeToCatchUp, timeout_));
       return race_again("it has this connection already, or no room for it yet");
   }
@@ -137,6 +184,7 @@ void Dial::fail(Race::Outcome outcome) {
 }
 
 std::string Dial::describe_attempts() const {
+  if (refusals_ == kMostRefusalsOfARail) return "its host cannot use the rail";
   if (claimed_) return "it answered, but did not finish the handshake";
   std::string description = setback_.empty() ? "" : setback_ + "; ";
   if (race_) description += text("tried {}; ", race_->describe_attempts());

@@ -47,6 +47,8 @@ class Dial {
   std::string advice() const;
 
   void expire_at(Time due);
+  std::vector<Route> tcp_routes();
+  void resort_to_management_later();
   void start_race();
   void on_race_ended(Race::Outcome outcome);
   void claim(Path path);
@@ -66,6 +68,13 @@ class Dial {
   Time claim_expires_;
   std::string setback_;  // why the last claim came to nothing
   bool segments_pass_ = true;
+  int refusals_ = 0;
+
+  // A lane keeps off the management network until its other routes have had their time.
+  enum class Management : uint8_t { unneeded, held_back, allowed };
+  Management management_ = Management::unneeded;
+  Timer last_resort_;
+
   Timer deadline_;
   Timer pause_;
   Backoff backoff_;

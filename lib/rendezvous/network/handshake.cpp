@@ -1,6 +1,7 @@
 #include "rendezvous/network/handshake.hpp"
 
 #include "base/wire.hpp"
+#include "rendezvous/rail_source.hpp"
 
 namespace convoke::network {
 namespace {
@@ -56,7 +57,7 @@ DiallerHandshake::DiallerHandshake(const Identity& identity, MemberId peer, Purp
   WireWriter writer = start_message(kHello);
   for (const uint8_t byte : identity.job) writer.put(byte);
   writer.put<int32_t>(identity.self).put<int32_t>(peer);
-  writer.put<uint8_t>(purpose.control).put(purpose.group).put(purpose.lane);
+  writer.put<uint8_t>(purpose.control).put(purpose.group).put(purpose.lane).put(purpose.rail);
   writer.put<uint8_t>(!identity.secret.empty());
   hello_ = writer.bytes() + random_bytes(kNonceBytes);
 }
@@ -90,13 +91,15 @@ Answer AcceptorHandshake::read_hello(std::string_view bytes) {
   const auto from = reader.get<int32_t>();
   const auto to = reader.get<int32_t>();
   const bool control = reader.get<uint8_t>() != 0;
-  const Purpose purpose = {control, reader.get<GroupId>(), reader.get<LaneId>()};
+  const Purpose purpose = {control, reader.get<GroupId>(), reader.get<LaneId>(),
+                           reader.get<uint8_t>()};
   const bool has_secret = reader.get<uint8_t>() != 0;
 
   if (job != identity_->job) return Answer::other_job;
   if (to != identity_->self) return Answer::other_rank;
   if (from < 0 || from >= identity_->size || from == to) return Answer::stranger;
   if (control ? purpose != Purpose() : purpose.lane > LaneId::messages) return Answer::stranger;
+  if (purpose.rail >= kMostRails) return Answer::stranger;
   if (has_secret == identity_->secret.empty()) return Answer::other_secret;
 
   hello_ = bytes;

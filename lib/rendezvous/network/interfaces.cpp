@@ -5,6 +5,7 @@
 #include <net/if.h>
 
 #include <algorithm>
+#include <bit>
 #include <memory>
 
 #include "base/error.hpp"
@@ -74,6 +75,30 @@ std::vector<IpAddress> select_addresses(std::span<const InterfaceAddress> interf
   }
   if (selected.empty() && !patterns.empty()) refuse_patterns(interfaces, patterns);
   return selected;
+}
+
+void mark_management(std::span<InterfaceAddress> interfaces,
+                     std::span<const std::string> patterns) {
+  for (InterfaceAddress& entry : interfaces) {
+    entry.management =
+        !patterns.empty() && !entry.address.is_loopback() && is_allowed(entry.device(), patterns);
+  }
+}
+
+std::map<IpAddress, Nic> nics_of(std::span<const IpAddress> addresses,
+                                 std::span<const InterfaceAddress> interfaces) {
+  std::map<IpAddress, Nic> nics;
+  std::map<std::string, uint8_t> numbers;
+  for (const InterfaceAddress& entry : interfaces) {
+    if (std::ranges::count(addresses, entry.address) == 0) continue;
+    uint8_t prefix_bits = 128;
+    for (const uint8_t byte : entry.netmask.significant_bytes()) {
+      prefix_bits -= 8 - std::popcount(byte);
+    }
+    const uint8_t number = numbers.try_emplace(entry.device(), numbers.size()).first->second;
+    nics.try_emplace(entry.address, Nic{number, prefix_bits, entry.management});
+  }
+  return nics;
 }
 
 }  // namespace convoke::network

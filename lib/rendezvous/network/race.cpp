@@ -39,7 +39,7 @@ void Race::on_attempt_ended(size_t index) {
   Attempt& attempt = *attempts_[index];
   AddressBook& book = context_.book;
   if (attempt.state() == State::reached) {
-    book.note_reached(target_.member, attempt.route());
+    if (target_.purpose.rail == 0) book.note_reached(target_.member, attempt.route());
     winner_ = &attempt;
     return end(Outcome::won);
   }
@@ -59,6 +59,10 @@ void Race::on_attempt_ended(size_t index) {
 
 void Race::end(Outcome outcome) {
   std::exchange(on_end_, [](Outcome) {})(outcome);
+}
+
+bool Race::awaits_a_process() const {
+  return std::ranges::any_of(attempts_, &Attempt::is_answered_by_a_host);
 }
 
 std::string Race::describe_attempts() const {

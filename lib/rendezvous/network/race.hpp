@@ -20,6 +20,9 @@ class Race {
   // Once it is won.
   Path take_path() { return winner_->take_path(); }
 
+  // Whether a route has connected, and only the process at its end has yet to answer.
+  bool awaits_a_process() const;
+
   // Each route so far, with what became of it.
   std::string describe_attempts() const;
 

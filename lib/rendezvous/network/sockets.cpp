@@ -9,6 +9,17 @@
 #include <system_error>
 
 namespace convoke::network {
+namespace {
+
+IpAddress address_from(decltype(::getsockname) ask, int socket) {
+  sockaddr_storage storage = {};
+  socklen_t size = sizeof storage;
+  auto* address = reinterpret_cast<sockaddr*>(&storage);
+  ask(socket, address, &size);
+  return IpAddress::of(address).value_or(IpAddress());
+}
+
+}  // namespace
 
 os::Descriptor open_tcp_socket(int family) {
   os::Descriptor socket(::socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
@@ -22,6 +33,9 @@ os::Descriptor open_tcp_socket(int family) {
 void set_option(int socket, int level, int option, int value) {
   ::setsockopt(socket, level, option, &value, sizeof value);
 }
+
+IpAddress own_address(int socket) { return address_from(::getsockname, socket); }
+IpAddress peer_address(int socket) { return address_from(::getpeername, socket); }
 
 bool would_block() { return errno == EAGAIN || errno == EINTR; }
 

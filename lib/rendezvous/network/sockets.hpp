@@ -4,6 +4,7 @@
 #include <string>
 
 #include "os/descriptor.hpp"
+#include "rendezvous/network/address.hpp"
 
 namespace convoke::network {
 
@@ -12,6 +13,10 @@ namespace convoke::network {
 os::Descriptor open_tcp_socket(int family);
 
 void set_option(int socket, int level, int option, int value);
+
+// Of a connected TCP socket. All zeros if it has been reset.
+IpAddress own_address(int socket);
+IpAddress peer_address(int socket);
 
 // Whether the call that has just failed should be repeated once the socket is ready.
 bool would_block();

@@ -1,6 +1,8 @@
 #include "rendezvous/network/switchboard.hpp"
 
 #include "base/log.hpp"
+#include "os/routes.hpp"
+#include "rendezvous/network/sockets.hpp"
 
 namespace convoke::network {
 
@@ -33,6 +35,7 @@ void Switchboard::forget(GroupId group) {
     return !target.purpose.control && target.purpose.group == group;
   };
   std::erase_if(lanes_, in_group);
+  std::erase_if(rails_, [&](const auto& entry) { return in_group(entry.first); });
   std::erase_if(dials_, [&](const auto& entry) { return in_group(entry.first); });
 }
 
@@ -65,6 +68,10 @@ bool Switchboard::admits(const Target& target, ConnectionId replaces) const {
       identity_.self < target.member) {
     return false;
   }
+  if (target.purpose.rail != 0) {
+    return !lanes_.contains(target) && source_for(target) &&
+           book_.rail_route(identity_.self, target.member, target.purpose.rail);
+  }
   if (!target.purpose.control) {
     return !lanes_.contains(target) && membership_->has_room_for(target.purpose.group);
   }
@@ -74,6 +81,7 @@ bool Switchboard::admits(const Target& target, ConnectionId replaces) const {
 
 void Switchboard::on_accepted(Established connection, std::optional<IpAddress> source) {
   const auto [member, purpose] = connection.target;
+  if (purpose.rail != 0) return adopt(std::move(connection));
   if (source) {
     book_.note_dialled_from(*source);
   } else {
@@ -89,6 +97,7 @@ void Switchboard::on_dialled(Established connection) { adopt(std::move(connectio
 void Switchboard::adopt(Established connection) {
   const Target target = connection.target;
   dials_.erase(target);
+  if (target.purpose.rail != 0) return adopt_rail(std::move(connection));
   Connection lane;
   if (target.purpose.control) {
     link_failures_.erase(target.member);
@@ -97,13 +106,78 @@ void Switchboard::adopt(Established connection) {
     links_.try_emplace(target.member, std::move(connection), observer);
   } else {
     lanes_.insert(target);
-    lane.transports.bits = book_.card(identity_.self).member.transports.bits &
-                           book_.card(target.member).member.transports.bits;
-    lane.transports.remove(CONVOKE_TRANSPORT_SHM);
-    if (connection.local) lane.transports = TransportSet::only(CONVOKE_TRANSPORT_SHM);
-    lane.socket = connection.watch.release();
+    lane = make_lane(std::move(connection));
   }
   membership_->on_connected(target.member, target.purpose, std::move(lane));
+}
+
+Connection Switchboard::make_lane(Established connection) {
+  Connection lane = {TransportSet::only(CONVOKE_TRANSPORT_SHM), connection.watch.release()};
+  if (connection.local) return lane;
+
+  const Card& own = book_.card(identity_.self);
+  const Card& peer = book_.card(connection.target.member);
+  lane.transports.bits = own.member.transports.bits & peer.member.transports.bits;
+  lane.transports.remove(CONVOKE_TRANSPORT_SHM);
+
+  const RailEnds ends = {own_address(lane.socket.get()), peer_address(lane.socket.get())};
+  if (ends.own.is_loopback() || ends.own == ends.peer) return lane;
+  lane.rails = offer_rails(connection.target, ends);
+  if ((own.is_management(ends.own) || peer.is_management(ends.peer)) &&
+      !std::exchange(has_warned_of_management_, true)) {
+    log(CONVOKE_LOG_WARNING,
+        "rank {} reaches rank {} ({}) only over the management network, which will carry their "
+        "data",
+        identity_.self, connection.target.member, peer.member.host_name);
+  }
+  return lane;
+}
+
+// Both ends ask for rails at the first large message, so it does not matter which of them can dial.
+std::shared_ptr<RailSource> Switchboard::offer_rails(const Target& lane, const RailEnds& in_use) {
+  const auto rails = std::make_shared<Rails>();
+  const std::vector<RailEnds> all = book_.rails(identity_.self, lane.member);
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (covers(in_use, all[i], book_.card(identity_.self), book_.card(lane.member))) continue;
+    rails->numbers.push_back(i + 1);
+  }
+  if (rails->numbers.empty()) return nullptr;
+
+  const Task dial = [this, lane, weak = std::weak_ptr(rails)] {
+    if (const auto wanted = weak.lock()) dial_rails(lane, *wanted);
+  };
+  auto source = std::make_shared<RailSource>([loop = loop_, dial]() mutable { loop.post(dial); },
+                                             peer_timeout_);
+  rails->source = source;
+  rails_[lane] = rails;
+  return source;
+}
+
+void Switchboard::dial_rails(Target lane, const Rails& rails) {
+  for (const uint8_t number : rails.numbers) {
+    lane.purpose.rail = number;
+    if (book_.rail_route(identity_.self, lane.member, number)) dial(lane.member, lane.purpose);
+  }
+}
+
+std::shared_ptr<RailSource> Switchboard::source_for(Target rail) const {
+  rail.purpose.rail = 0;
+  const auto rails = rails_.find(rail);
+  return rails != rails_.end() ? rails->second->source.lock() : nullptr;
+}
+
+// One that is dropped here closes before the member has put any payload on it.
+void Switchboard::adopt_rail(Established connection) {
+  const auto [member, purpose] = connection.target;
+  lanes_.insert(connection.target);
+  const auto source = source_for(connection.target);
+  const auto route = book_.rail_route(identity_.self, member, purpose.rail);
+  if (!source || !route || connection.local) return;
+  os::Descriptor socket = connection.watch.release();
+  if (route->needs_binding) os::bind_to_interface(socket.get(), route->interface);
+  std::string name = text("{} to {}", route->interface, route->target.address.to_string());
+  log(CONVOKE_LOG_DEBUG, "rank {} has a rail to rank {}: {}", identity_.self, member, name);
+  source->add({purpose.rail, std::move(name), std::move(socket)});
 }
 
 // Only a route that has led to a member can later show that it is dead. So when a member dials
@@ -121,6 +195,7 @@ void Switchboard::on_dial_failed(Target target, FailedDial failed) {
   log(CONVOKE_LOG_DEBUG, "rank {} cannot dial rank {}: {}", identity_.self, target.member,
       failed.failure.attempts);
   dials_.erase(target);
+  if (target.purpose.rail != 0) return;  // the lane does without
   if (target.purpose.control) link_failures_[target.member] = failed;
   membership_->on_dial_failed(target.member, target.purpose, std::move(failed.failure));
 }

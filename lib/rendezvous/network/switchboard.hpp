@@ -7,6 +7,7 @@
 #include "rendezvous/membership/membership.hpp"
 #include "rendezvous/network/acceptor.hpp"
 #include "rendezvous/network/link.hpp"
+#include "rendezvous/rail_source.hpp"
 
 namespace convoke::network {
 
@@ -45,6 +46,12 @@ class Switchboard final : public ControlNetwork,
     std::optional<Race> race;
   };
 
+  // Where a lane's further rails go, and which of them it could use.
+  struct Rails {
+    std::weak_ptr<RailSource> source;
+    std::vector<uint8_t> numbers;
+  };
+
   bool admits(const Target& target, ConnectionId replaces) const override;
   void on_accepted(Established connection, std::optional<IpAddress> source) override;
   void on_dialled(Established connection) override;
@@ -53,6 +60,11 @@ class Switchboard final : public ControlNetwork,
   void on_link_closed(MemberId member) override;
 
   void adopt(Established connection);
+  Connection make_lane(Established connection);
+  std::shared_ptr<RailSource> offer_rails(const Target& lane, const RailEnds& in_use);
+  void dial_rails(Target lane, const Rails& rails);
+  std::shared_ptr<RailSource> source_for(Target rail) const;
+  void adopt_rail(Established connection);
   void probe(MemberId member);
   ConnectionId last_link_id(MemberId member) const;
   DialContext context() { return {loop_, identity_, book_}; }
@@ -66,7 +78,9 @@ class Switchboard final : public ControlNetwork,
   std::map<MemberId, Link> links_;
   std::map<MemberId, ConnectionId> last_link_ids_;
   std::map<MemberId, FailedDial> link_failures_;
-  std::set<Target> lanes_;  // those that have been handed over
+  std::set<Target> lanes_;                          // those that have been handed over
+  std::map<Target, std::shared_ptr<Rails>> rails_;  // by lane
+  bool has_warned_of_management_ = false;
   std::map<Target, Dial> dials_;
   std::map<MemberId, Probe> probes_;
   Acceptor acceptor_;

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <poll.h>
+
+#include "os/descriptor.hpp"
+
+namespace convoke::os {
+
+// One handle to sleep on for several descriptors. Only news makes it ready: bytes that arrive, or
+// room after a write that found none. Bytes that are left unread do not keep it so.
+class ChangeWatch {
+ public:
+  ChangeWatch();
+
+  void add(int descriptor);
+
+  // Forgets the news so far.
+  pollfd arm();
+
+ private:
+  Descriptor epoll_;
+};
+
+}  // namespace convoke::os

@@ -1,0 +1,51 @@
+#include "os/tcp_flow.hpp"
+
+#include <linux/sockios.h>
+#include <linux/tcp.h>  // the C library's tcp_info lacks the later fields
+#include <netinet/in.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cstddef>
+
+namespace convoke::os {
+namespace {
+
+constexpr uint8_t kEstablished = 1;
+constexpr int64_t kLongestIdleSeconds = 32767;
+
+void set(int socket, int level, int option, int value) {
+  ::setsockopt(socket, level, option, &value, sizeof value);
+}
+
+}  // namespace
+
+std::optional<TcpFlow> read_flow(int socket) {
+  tcp_info info = {};
+  socklen_t size = sizeof info;
+  int backlog = 0;
+  if (::getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size) != 0 ||
+      size < offsetof(tcp_info, tcpi_sndbuf_limited) || ::ioctl(socket, SIOCOUTQ, &backlog) != 0) {
+    return std::nullopt;
+  }
+  const bool overdue = info.tcpi_retransmits > 0 || info.tcpi_probes > 1;
+  return TcpFlow{.delivered = info.tcpi_bytes_acked,
+                 .backlog = static_cast<uint64_t>(backlog),
+                 .busy = std::chrono::microseconds(info.tcpi_busy_time - info.tcpi_rwnd_limited),
+                 .answers = info.tcpi_state == kEstablished && !overdue,
+                 .silence = std::chrono::milliseconds(overdue ? info.tcpi_last_ack_recv : 0)};
+}
+
+void probe_when_idle(int socket, Duration idle) {
+  const auto seconds =
+      static_cast<int>(std::clamp<int64_t>(idle / std::chrono::seconds(1), 1, kLongestIdleSeconds));
+  set(socket, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
+  set(socket, IPPROTO_TCP, TCP_KEEPINTVL, std::max(seconds / 4, 1));
+  set(socket, IPPROTO_TCP, TCP_KEEPCNT, 20);
+  set(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+}
+
+void acknowledge_now(int socket) { set(socket, IPPROTO_TCP, TCP_QUICKACK, 1); }
+
+}  // namespace convoke::os

@@ -1,0 +1,28 @@
+// How the bytes that were written to a TCP socket are getting on.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "base/time.hpp"
+
+namespace convoke::os {
+
+struct TcpFlow {
+  uint64_t delivered = 0;  // the bytes that the peer's kernel has acknowledged
+  uint64_t backlog = 0;    // those that it has not
+  Duration busy{};         // time with a backlog that the receiver had room for, in kernel ticks
+  bool answers = true;     // the connection is open, and nothing is overdue
+  Duration silence{};      // if something is overdue, the time since the last acknowledgement
+};
+
+// Nothing before Linux 4.10.
+std::optional<TcpFlow> read_flow(int socket);
+
+// Has an idle socket probe its peer after this long, so that `answers` and `silence` stay true.
+void probe_when_idle(int socket, Duration idle);
+
+// Sends an acknowledgement that the kernel is holding back.
+void acknowledge_now(int socket);
+
+}  // namespace convoke::os

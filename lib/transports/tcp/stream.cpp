@@ -1,0 +1,81 @@
+#include "transports/tcp/stream.hpp"
+
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+#include "base/error.hpp"
+
+namespace convoke::tcp {
+
+size_t Stream::write(std::span<iovec> parts) {
+  if (parts.empty()) return 0;
+  const msghdr request = {.msg_iov = parts.data(), .msg_iovlen = parts.size()};
+  return bytes_moved(::sendmsg(fd(), &request, MSG_DONTWAIT | MSG_NOSIGNAL));
+}
+
+size_t Stream::read(std::span<std::byte> wanted) {
+  const size_t taken = take_buffered(wanted);
+  return taken == wanted.size() ? taken : taken + receive(wanted.subspan(taken));
+}
+
+size_t Stream::discard(size_t most) {
+  size_t left = most;
+  while (left > 0) {
+    if (buffered() == 0) receive({});
+    if (buffered() == 0) break;
+    const size_t size = std::min(left, buffered());
+    ahead_begin_ += size;
+    left -= size;
+  }
+  return most - left;
+}
+
+// Closing a socket that has unread bytes resets it, which drops what it has still to send.
+bool Stream::wind_down() {
+  int unread = 0;
+  ::ioctl(fd(), SIOCINQ, &unread);
+  discard(buffered() + unread);
+  pollfd broken = {fd(), 0, 0};
+  int unsent = 0;
+  return ::ioctl(fd(), SIOCOUTQNSD, &unsent) != 0 || unsent == 0 || ::poll(&broken, 1, 0) > 0;
+}
+
+size_t Stream::take_buffered(std::span<std::byte> wanted) {
+  const size_t size = std::min(wanted.size(), buffered());
+  std::copy_n(ahead_.data() + ahead_begin_, size, wanted.data());
+  ahead_begin_ += size;
+  return size;
+}
+
+// Fills `wanted`, and in the same system call reads ahead. Returns the bytes put in `wanted`.
+size_t Stream::receive(std::span<std::byte> wanted) {
+  std::memmove(ahead_.data(), ahead_.data() + ahead_begin_, buffered());
+  ahead_end_ -= std::exchange(ahead_begin_, 0);
+  iovec parts[] = {{wanted.data(), wanted.size()},
+                   {ahead_.data() + ahead_end_, ahead_.size() - ahead_end_}};
+  msghdr request = {.msg_iov = parts, .msg_iovlen = 2};
+  const size_t size =
+      bytes_moved(wanted.empty() ? ::recv(fd(), parts[1].iov_base, parts[1].iov_len, MSG_DONTWAIT)
+                                 : ::recvmsg(fd(), &request, MSG_DONTWAIT));
+  const size_t placed = std::min(size, wanted.size());
+  ahead_end_ += size - placed;
+  return placed;
+}
+
+size_t Stream::bytes_moved(ssize_t result) {
+  if (result > 0) return static_cast<size_t>(result);
+  if (result < 0 && (errno == EAGAIN || errno == EINTR)) return 0;
+  // These are this rank's faults, for which the peer must not be blamed.
+  if (result < 0 && (errno == EFAULT || errno == ENOMEM || errno == ENOBUFS || errno == EBADF)) {
+    fail_with_errno("move a buffer over TCP");
+  }
+  closed_ = true;
+  return 0;
+}
+
+}  // namespace convoke::tcp

@@ -1,0 +1,159 @@
+"""Which interfaces carry a job's data, by their byte counters. The puppets check every result."""
+
+from harness import ClusterTest, main
+from stage import LARGE, SMALL, Group, Puppet, store_of
+
+MIB = 1 << 20
+CALL_BYTES = 4 * LARGE  # what each of two ranks sends in one allreduce
+CONTROL_BYTES = 200_000  # more than all that is not payload or padding
+MOST_CALLS = 300
+
+STRICT_ARP = "cd /proc/sys/net/ipv4/conf/all; echo 1 > arp_ignore; echo 2 > arp_announce"
+
+
+def drop(host, condition):
+    host.nft(f"""table inet firewall {{
+        chain input {{ type filter hook input priority 0; {condition} drop; }}
+    }}""")
+
+
+class RailTest(ClusterTest):
+    def two_hosts(self, *speeds):
+        """They have an interface for each speed, in Mbit/s."""
+        self.hosts = [self.cluster.add_host(f"node-{index}") for index in range(2)]
+        self.links = [self.cluster.add_link(*self.hosts, mbits=mbits) for mbits in speeds]
+        return self.hosts
+
+    def start(self, **env):
+        self.group = Group(Puppet(host, env) for host in self.hosts)
+        self.group.expect_members(self.group.create(store_of(self.group)))
+
+    def sent_during(self, action):
+        """The bytes that each interface of the first host sends."""
+        host = self.hosts[0]
+        before = [host.traffic(name).sent for name in host.interfaces]
+        action()
+        after = [host.traffic(name).sent for name in host.interfaces]
+        return [end - start for start, end in zip(before, after, strict=True)]
+
+    def allreduce(self, repeat=1):
+        return self.sent_during(lambda: self.group.do("allreduce", count=LARGE, repeat=repeat))
+
+    def expect_shares(self, *wanted, margin=0.1, action=None):
+        """Rails come when they come, and shares take time to settle."""
+        for _ in range(MOST_CALLS):
+            sent = self.sent_during(action) if action else self.allreduce()
+            shares = [part / sum(sent) for part in sent]
+            if all(abs(a - b) < margin for a, b in zip(shares, wanted, strict=True)):
+                return
+        self.fail(f"the interfaces' shares are {shares}, not {wanted}")
+
+
+class Striping(RailTest):
+    def test_shares_follow_the_links_as_they_change(self):
+        self.two_hosts(200, 50, 200)
+        self.start(CONVOKE_SECRET="sesame")
+        self.expect_shares(4 / 9, 1 / 9, 4 / 9, margin=0.07)
+        self.links[0].shape(50)
+        self.links[1].shape(200)
+        self.expect_shares(1 / 9, 4 / 9, 4 / 9, margin=0.07)
+        self.group.finish()
+
+    def test_sends_are_striped_and_outlive_their_sender(self):
+        self.two_hosts(200, 200)
+        self.start()
+
+        def send(then=lambda sender: None):
+            receipt = self.group[1].begin("recv", peer=0, count=LARGE)
+            self.group[0].do("send", peer=1, count=LARGE)
+            then(self.group[0])
+            receipt.succeed()
+
+        self.expect_shares(0.5, 0.5, action=send)
+        send(then=lambda sender: sender.begin("exit", abruptly=1))
+
+    def test_either_host_may_be_the_one_that_can_dial(self):
+        for deaf in (0, 1):
+            drop(self.two_hosts(200, 200)[deaf], "iifname eth1 tcp flags == syn")
+            self.start()
+            self.expect_shares(0.5, 0.5)
+
+    def test_two_interfaces_on_one_subnet(self):
+        self.cluster.add_network(mbits=200)
+        self.hosts = self.cluster.add_hosts(2)
+        for host in self.hosts:
+            host.shell(STRICT_ARP)
+            self.cluster.network.attach(host)
+        self.start()
+        self.expect_shares(0.5, 0.5)
+
+    def test_a_routed_rail_over_ipv6(self):
+        a, b = self.two_hosts(200, 200)
+        for host, own, other in ((a, 1, 2), (b, 2, 1)):
+            host.shell(f"""
+                ip address flush dev eth1
+                ip address add fd00:{own}::1/64 dev eth1 nodad
+                ip route add fd00:{other}::/64 dev eth1""")
+        self.start()
+        self.expect_shares(0.5, 0.5)
+
+
+class Restraint(RailTest):
+    def test_small_messages_open_no_rail(self):
+        a, _ = self.two_hosts(None, None)
+        self.start()
+        self.group.do("allreduce", count=SMALL, repeat=200)
+        self.assertEqual(a.shell("ss --tcp --no-header state established src 10.200.2.1"), "")
+
+    def test_more_addresses_on_one_interface_open_no_rail(self):
+        self.hosts = self.cluster.add_hosts(2, ipv6=True)
+        for index, host in enumerate(self.hosts):
+            host.shell(f"ip address add 10.9.0.{index + 1}/24 dev eth0 label eth0:1")
+        self.start(CONVOKE_LOG="debug")
+        self.allreduce(repeat=10)
+        self.assertIn("reaches rank 1 over tcp", self.group[0].process.output)
+        self.assertNotIn("has a rail", self.group[0].process.output)
+
+    def test_an_excluded_interface_is_no_rail(self):
+        self.two_hosts(200, 200, 200)
+        self.start(CONVOKE_INTERFACES="^eth1")
+        self.expect_shares(0.5, 0, 0.5)
+        self.assertLess(self.hosts[0].traffic("eth1").sent, 1000)
+
+    def test_a_rail_that_loses_large_packets_gets_no_payload(self):
+        for host in self.two_hosts(None, None):
+            drop(host, "iifname eth1 meta length > 1000")
+        self.start(CONVOKE_LOG="debug")
+        self.allreduce()
+        self.group[0].process.expect("has a rail to rank 1: eth1 to 10.200.2.2")
+        self.assertGreater(self.allreduce(repeat=5)[0], 5 * CALL_BYTES)
+        self.group.finish()
+
+
+class Failures(RailTest):
+    def test_a_rail_that_goes_silent_under_load_fails_the_call_by_name(self):
+        _, b = self.two_hosts(200, 200)
+        self.start(CONVOKE_PEER_TIMEOUT="5s")
+        self.expect_shares(0.5, 0.5)
+        drop(b, "iifname eth1 meta length > 1000")  # first, so that payload is sure to be lost
+        calls = self.group.begin("allreduce", count=LARGE, repeat=0)
+        b.shell("ip link set eth1 down")
+        for pending in calls:
+            reply = pending.wait()
+            self.assertEqual(reply.status, "PEER_LOST", reply.message)
+            self.assertRegex(reply.message, r"rank \d \(node-\d, pid \d+\) .* connection .* broke")
+        logs = "".join(puppet.process.output for puppet in self.group)
+        self.assertRegex(logs, r"a rail to rank \d \(eth1 to 10.200.2.\d\) has carried nothing")
+
+    def test_a_killed_peer_is_named(self):
+        self.two_hosts(200, 200)
+        self.start()
+        self.expect_shares(0.5, 0.5)
+        call = self.group[0].begin("allreduce", count=LARGE, repeat=0)
+        self.group[1].begin("allreduce", count=LARGE, repeat=0)
+        self.group[1].kill()
+        self.group.expect_blame([call], "PEER_LOST", [1], "died")
+
+
+if __name__ == "__main__":
+    main()
