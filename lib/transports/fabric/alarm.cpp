@@ -1,0 +1,52 @@
+#include "transports/fabric/alarm.hpp"
+
+#include <algorithm>
+
+namespace convoke::fabric {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A nap lasts a quarter of the quiet before it, within these limits.
+constexpr Duration kShortestNap = 50us;
+constexpr Duration kLongestNap = 10ms;
+
+// In case a wait object misses something, such as a retransmission that falls due.
+constexpr Duration kLongestSleep = 250ms;
+
+}  // namespace
+
+Alarm::Alarm() { watched_.add(timer_.ring_in(kLongestSleep).fd); }
+
+void Alarm::watch_socket(int fd, std::function<void()> on_readable) {
+  watched_.add(fd);
+  sockets_[fd] = std::move(on_readable);
+}
+
+void Alarm::ignore_socket(int fd) {
+  if (sockets_.erase(fd) > 0) watched_.remove(fd);
+}
+
+void Alarm::arm(Outlook outlook) {
+  if (std::exchange(active_, false)) quiet_since_ = Clock::now();
+  armed_ = true;
+  set(outlook);
+}
+
+void Alarm::disarm(bool rang) {
+  if (!std::exchange(armed_, false) || !rang) return;
+  watched_.for_each_ready([this](int fd) {
+    const auto found = sockets_.find(fd);
+    if (found != sockets_.end()) std::function(found->second)();  // which may remove itself
+  });
+}
+
+void Alarm::set(Outlook outlook) {
+  outlook_ = outlook;
+  const Duration nap = std::clamp((Clock::now() - quiet_since_) / 4, kShortestNap, kLongestNap);
+  timer_.ring_in(outlook == Outlook::busy        ? Duration::zero()
+                 : outlook == Outlook::uncertain ? nap
+                                                 : kLongestSleep);
+}
+
+}  // namespace convoke::fabric

@@ -1,0 +1,58 @@
+// Wakes a lane that sleeps on an endpoint's channels. Most providers move data only while they are
+// polled, and not all can say when that is due, so a timer backs up the provider's wait object.
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "os/timer.hpp"
+#include "os/watch_list.hpp"
+
+namespace convoke::fabric {
+
+class Alarm {
+ public:
+  enum class Outlook {
+    busy,        // there is work to do now
+    uncertain,   // only polling will tell
+    dependable,  // the wait object will tell
+  };
+
+  Alarm();
+
+  void watch_provider(int fd) { watched_.add(fd); }
+  void ignore_provider(int fd) { watched_.remove(fd); }
+
+  // `on_readable` runs in `disarm`.
+  void watch_socket(int fd, std::function<void()> on_readable);
+  void ignore_socket(int fd);
+
+  bool armed() const { return armed_; }
+  pollfd handle() const { return watched_.handle(); }
+  void arm(Outlook outlook);
+  void disarm(bool rang);
+
+  // Something has happened, which a sleeper may have missed.
+  void note_activity() {
+    active_ = true;
+    if (armed_ && outlook_ != Outlook::busy) set(Outlook::busy);
+  }
+
+  // Something must be tried again, of which no wait object will tell.
+  void keep_polling() {
+    if (armed_ && outlook_ == Outlook::dependable) set(Outlook::uncertain);
+  }
+
+ private:
+  void set(Outlook outlook);
+
+  os::WatchList watched_;
+  os::Timer timer_;
+  std::map<int, std::function<void()>> sockets_;
+  bool armed_ = false;
+  Outlook outlook_ = Outlook::busy;
+  bool active_ = true;  // since the last `arm`
+  Time quiet_since_;
+};
+
+}  // namespace convoke::fabric

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <string>
+
+#include "base/aligned_buffer.hpp"
+#include "transports/fabric/endpoint.hpp"
+#include "transports/fabric/window.hpp"
+
+namespace convoke::fabric {
+
+class FabricChannel final : public Channel, private Endpoint::Listener {
+ public:
+  // What the two ends have agreed on.
+  struct Route {
+    fi_addr_t address = FI_ADDR_NOTAVAIL;
+    uint32_t key = 0;
+    size_t largest_transfer = 0;
+  };
+
+  FabricChannel(Endpoint& endpoint, const LaneShape& shape, int peer);
+  ~FabricChannel() override;
+
+  // The steps of a PairAttempt.
+  uint32_t key() const { return key_; }
+  void connect(Route route) { route_ = route; }
+  bool prove();
+  void watch(os::Descriptor socket);
+
+  size_t send(std::span<const Message> queue) override;
+  const Header* peek() override;
+  const std::byte* borrow() override;
+  void release() override;
+  bool receive(std::byte* destination) override;
+  bool closed() const override { return closed_; }
+  void look_for_close() override;
+  bool wind_down() override;
+  void quiesce() override;
+  std::optional<std::string> device_obstacle(Region& region) override;
+  pollfd arm(Interest interest) override;
+  void disarm(short ready_events) override;
+
+ private:
+  using Transfer = Endpoint::Transfer;
+
+  struct Outgoing {
+    Transfer transfer;
+    bool ends_message = false;
+  };
+
+  struct Arrival {
+    bool present = false;
+    Header header;
+    AlignedBuffer payload;
+  };
+
+  bool is_inline(const Header& header) const {
+    return header.size <= std::min(kLargestInline, route_.largest_transfer - sizeof(Packet));
+  }
+  Arrival& next_arrival() { return inbox_[receiving_.taken() % kWindowMessages]; }
+
+  bool post(const Message& message);
+  Transfer send_packet(Packet packet, std::span<const std::byte> payload = {});
+  bool signal(Packet::Kind kind, uint32_t sequence = 0);
+  void on_packet(const Packet& packet, std::span<const std::byte> payload) override;
+  bool place_body(std::byte* destination);
+
+  void progress();
+  bool succeeded(const Transfer& transfer);
+  void break_off(std::string reason);
+  void linger();
+
+  Endpoint& endpoint_;
+  const int rank_;
+  const int peer_;
+  const size_t largest_message_;
+  const uint32_t key_;
+  Route route_;
+  bool has_greeted_ = false;
+  bool was_greeted_ = false;
+
+  SendWindow sending_;
+  std::deque<Outgoing> outgoing_;
+  Transfer signal_;                    // the last packet that was not a message
+  size_t posted_ = 0;                  // of the messages that `send` has not yet returned
+  size_t finished_ = 0;                // of those
+  std::optional<size_t> body_posted_;  // of the next message, once its packet has gone
+
+  ReceiveWindow receiving_;
+  std::array<Arrival, kWindowMessages> inbox_;
+  Transfer incoming_;
+  size_t body_placed_ = 0;
+  Buffer lent_;
+
+  os::Descriptor socket_;
+  bool peer_has_gone_ = false;
+  std::string fault_;
+  Time closes_at_ = kNever;
+  bool closed_ = false;
+};
+
+}  // namespace convoke::fabric

@@ -1,0 +1,51 @@
+// Which of libfabric's providers and devices to use.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "rendezvous/network/address.hpp"
+#include "transports/fabric/library.hpp"
+#include "transports/transport.hpp"
+
+namespace convoke::fabric {
+
+// What must be known of a provider, but is not in its fi_info.
+struct Traits {
+  std::string_view name;
+  bool native = false;             // its hardware is of little or no use without libfabric
+  bool software = false;           // it runs over the kernel's sockets, or shared memory
+  bool over_tcp = false;           // what it has written, the kernel delivers
+  bool peer_reads_source = false;  // of a send, even once its endpoint is closed
+  bool wakes_sleepers = true;      // if it has a wait object, that tells of all that needs progress
+};
+
+// One way to open an endpoint.
+struct Device {
+  Info info;
+  std::string provider;  // such as "tcp;ofi_rxm"
+  std::string name;      // such as "cxi0" or "eth0"
+  Traits traits;
+  std::optional<network::IpAddress> address;
+};
+
+// Looks at sysfs alone, without loading libfabric.
+bool has_native_hardware();
+
+// All that have reliable, ordered, tagged messages, and that FI_PROVIDER allows. The best provider
+// comes first. Throws, with the cause and the cure, if there is none.
+std::vector<Device> list_devices();
+
+bool is_allowed(const Device& device, const RdmaOptions& options);
+
+// Those of the best provider that the options allow. Throws if there is none.
+std::vector<Device> usable_devices(const RdmaOptions& options);
+
+// The same device with FI_HMEM, which lets it reach a GPU's memory. Null if it has none.
+Info with_gpu_memory(const Device& device);
+
+// "1.17".
+std::string describe_version(uint32_t version);
+
+}  // namespace convoke::fabric

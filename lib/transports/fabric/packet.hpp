@@ -1,0 +1,37 @@
+// What crosses the fabric. A message starts with a packet, which lands in a buffer that the peer's
+// endpoint has posted. A small payload rides in the packet. A large one follows as a body, with a
+// tag of its own, straight from the sender's memory to the receiver's.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "transports/transport.hpp"
+
+namespace convoke::fabric {
+
+struct Packet {
+  enum class Kind : uint32_t {
+    message,  // sequence: how many came before it, since completions may be out of order
+    plea,     // the sender's window is full; sequence: the last `taken` that it has heard
+    credit,   // answers a plea
+    greeting  // proves that the path works
+  };
+
+  Header header;
+  uint32_t key = 0;  // names the receiving channel
+  Kind kind = Kind::message;
+  uint32_t sequence = 0;
+  uint32_t taken = 0;  // how many messages the packet's sender has finished receiving
+};
+static_assert(sizeof(Packet) == 32);
+
+inline constexpr size_t kLargestInline = size_t{16} * 1024;
+static_assert(kLargestInline < kSmallestDirectMessage);
+
+inline constexpr uint64_t kPacketTag = 0;
+
+// Bodies from one rank need no more than this, since they are matched in the order sent.
+inline uint64_t body_tag(int sender) { return kPacketTag + 1 + sender; }
+
+}  // namespace convoke::fabric
