@@ -125,14 +125,17 @@ void FabricChannel::on_packet(const Packet& packet, std::span<const std::byte> p
   }
   receiving_.note_arrival();
   arrival.present = true;
+  arrival.seen = false;
   arrival.header = packet.header;
   std::ranges::copy(payload, arrival.payload.reserve(payload.size()));
 }
 
 const Header* FabricChannel::peek() {
   Arrival& arrival = next_arrival();
-  if (!arrival.present) progress();
+  // A caller that comes back to a message without taking it must not hold up those behind it.
+  if (!arrival.present || (arrival.seen && !incoming_)) progress();
   if (!arrival.present) return nullptr;
+  arrival.seen = true;
   if (arrival.header.size > largest_message_) {
     fail(CONVOKE_ERROR_SYSTEM, "a peer sent a message of {} bytes, but the limit is {}",
          arrival.header.size, largest_message_);

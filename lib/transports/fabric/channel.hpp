@@ -51,6 +51,7 @@ class FabricChannel final : public Channel, private Endpoint::Listener {
 
   struct Arrival {
     bool present = false;
+    bool seen = false;
     Header header;
     AlignedBuffer payload;
   };
