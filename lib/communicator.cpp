@@ -155,7 +155,9 @@ convoke_peer_info Communicator::peer_info(int rank) const {
                                 messages_->traffic(rank).transport.load()),
           .host = layout_.host_of_rank[rank],
           .pid = member.pid,
-          .host_name = member.host_name.c_str()};
+          .host_name = member.host_name.c_str(),
+          .numa_node = layout_.numa_node_of_rank[rank],
+          .rack = layout_.rack_of_rank[rank]};
 }
 
 uint64_t Communicator::counter(convoke_counter counter, int peer,

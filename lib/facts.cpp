@@ -1,20 +1,32 @@
 #include "facts.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <bit>
+#include <climits>
 #include <map>
 
 #include "base/wire.hpp"
+#include "os/gpu_driver.hpp"
 #include "os/processors.hpp"
+#include "topology/placement.hpp"
 
 namespace convoke {
 namespace {
+
+constexpr int32_t kNotListed = -1;
 
 struct Facts {
   explicit Facts(std::string_view bytes) {
     WireReader reader(bytes);
     settings = reader.get_string();
     host = reader.get<uint64_t>();
+    listed_host = reader.get<int32_t>();
+    numa_node = reader.get<int32_t>();
+    caches.private_bytes = reader.get<uint64_t>();
+    caches.last_level_bytes = reader.get<uint64_t>();
+    may_have_gpus = reader.get<uint8_t>() != 0;
     quota.cpus = reader.get<uint32_t>();
     quota.cgroup = reader.get<uint64_t>();
     while (reader.remaining() > 0) cpus.push_back(reader.get<uint64_t>());
@@ -22,6 +34,10 @@ struct Facts {
 
   std::string_view settings;  // those that decide schedules
   uint64_t host = 0;
+  int listed_host = kNotListed;  // in the cluster file
+  int numa_node = -1;
+  topology::CacheSizes caches;
+  bool may_have_gpus = false;
   os::CpuQuota quota;
   std::vector<uint64_t> cpus;
 };
@@ -69,19 +85,64 @@ void check_settings_agree(std::span<const Facts> facts) {
               odd);
 }
 
+// A host of the file that has no rank may be the missing one, misspelt.
+void check_hosts_are_listed(std::span<const Member> members, std::span<const Facts> facts,
+                            const ClusterFile& cluster, std::string_view path) {
+  if (cluster.hosts.empty()) return;
+  std::vector<int> strangers;
+  std::vector<bool> has_ranks(cluster.hosts.size());
+  for (int rank = 0; rank < std::ssize(facts); ++rank) {
+    if (static_cast<size_t>(facts[rank].listed_host) < has_ranks.size()) {
+      has_ranks[facts[rank].listed_host] = true;
+    } else {
+      strangers.push_back(rank);
+    }
+  }
+  if (strangers.empty()) return;
+
+  constexpr int kMostNamed = 8;
+  std::string idle;
+  for (int host = 0, named = 0; host < std::ssize(has_ranks) && named <= kMostNamed; ++host) {
+    if (has_ranks[host]) continue;
+    idle += named == 0 ? "; it names these hosts, which have no rank: " : ", ";
+    idle += ++named <= kMostNamed ? text("'{}'", cluster.hosts[host]) : "and more";
+  }
+  throw Error(CONVOKE_ERROR_INVALID_ARGUMENT,
+              text("cluster file {}, at its hosts: rank {} runs on '{}', which is not listed{}",
+                   path, strangers.front(), members[strangers.front()].host_name, idle),
+              strangers);
+}
+
+int32_t own_listed_host(const ClusterFile& cluster) {
+  char name[HOST_NAME_MAX + 1] = {};
+  ::gethostname(name, HOST_NAME_MAX);
+  return cluster.find_host(name).value_or(kNotListed);
+}
+
 }  // namespace
 
-std::string gather_local_facts(const Settings& settings) {
+std::string gather_local_facts(const Settings& settings, const ClusterFile& cluster) {
+  std::string shared =
+      text("CONVOKE_EXACT={:d} CONVOKE_ALGORITHM={}", settings.exact, settings.algorithm);
+  if (!settings.topology_file.empty()) {
+    shared += text(" CONVOKE_TOPOLOGY=(a file whose content hashes to {:016x})",
+                   mix(0, to_json(cluster)));
+  }
+  const topology::CacheSizes caches = topology::cache_sizes();
   const os::CpuQuota quota = os::cpu_quota();
   WireWriter writer;
-  writer.put_string(
-      text("CONVOKE_EXACT={:d} CONVOKE_ALGORITHM={}", settings.exact, settings.algorithm));
-  writer.put(os::host_identity()).put(quota.cpus).put(quota.cgroup);
+  writer.put_string(shared).put(os::host_identity()).put(own_listed_host(cluster));
+  writer.put<int32_t>(topology::confined_numa_node());
+  writer.put(caches.private_bytes).put(caches.last_level_bytes);
+  writer.put<uint8_t>(os::may_have_cuda_driver());
+  writer.put(quota.cpus).put(quota.cgroup);
   for (const uint64_t word : os::allowed_cpus()) writer.put(word);
   return writer.bytes();
 }
 
-SharedFacts::SharedFacts(std::span<const Member> members) {
+SharedFacts::SharedFacts(std::span<const Member> members, const Settings& settings,
+                         ClusterFile cluster)
+    : cluster_(std::move(cluster)) {
   std::vector<Facts> facts;
   std::map<uint64_t, HostLoad> hosts;
   for (const Member& member : members) {
@@ -89,22 +150,38 @@ SharedFacts::SharedFacts(std::span<const Member> members) {
     hosts[rank.host].add(rank);
   }
   check_settings_agree(facts);
+  check_hosts_are_listed(members, facts, cluster_, settings.topology_file);
   for (size_t i = 0; i < members.size(); ++i) {
-    members_.push_back({facts[i].host, members[i].transports.has(CONVOKE_TRANSPORT_SHM),
-                        hosts[facts[i].host].crowded()});
+    members_.push_back({.host = facts[i].host,
+                        .listed_host = facts[i].listed_host,
+                        .numa_node = facts[i].numa_node,
+                        .caches = facts[i].caches,
+                        .shared_memory = members[i].transports.has(CONVOKE_TRANSPORT_SHM),
+                        .crowded = hosts[facts[i].host].crowded(),
+                        .may_have_gpus = facts[i].may_have_gpus});
   }
 }
 
 Layout SharedFacts::layout_of(std::span<const MemberId> group) const {
-  Layout layout;
+  Layout layout{.private_cache_bytes = UINT64_MAX,
+                .last_level_cache_bytes = UINT64_MAX,
+                .all_may_have_gpus = true};
   std::map<uint64_t, int> host_numbers;
+  std::vector<int> listed_hosts;
   for (const MemberId member : group) {
     const Place& place = members_[member];
     layout.host_of_rank.push_back(
         host_numbers.try_emplace(place.host, host_numbers.size()).first->second);
+    layout.numa_node_of_rank.push_back(place.numa_node);
+    listed_hosts.push_back(place.listed_host);
+    layout.private_cache_bytes = std::min(layout.private_cache_bytes, place.caches.private_bytes);
+    layout.last_level_cache_bytes =
+        std::min(layout.last_level_cache_bytes, place.caches.last_level_bytes);
     layout.shared_memory = layout.shared_memory && place.shared_memory;
     layout.crowded = layout.crowded || place.crowded;
+    layout.all_may_have_gpus = layout.all_may_have_gpus && place.may_have_gpus;
   }
+  layout.place_in(cluster_, listed_hosts);
   return layout;
 }
 

@@ -5,18 +5,20 @@
 #include <string>
 #include <vector>
 
-#include "algorithms/decision.hpp"
+#include "algorithms/layout.hpp"
 #include "rendezvous/group.hpp"
 #include "settings/settings.hpp"
+#include "topology/placement.hpp"
 
 namespace convoke {
 
-std::string gather_local_facts(const Settings& settings);
+// `cluster` is the file that the settings name, or else empty.
+std::string gather_local_facts(const Settings& settings, const ClusterFile& cluster);
 
 class SharedFacts {
  public:
-  // Throws if ranks differ in a setting that they must share.
-  explicit SharedFacts(std::span<const Member> members);
+  // Throws if ranks differ in a setting that they must share, or the file lacks a rank's host.
+  SharedFacts(std::span<const Member> members, const Settings& settings, ClusterFile cluster);
 
   Layout layout_of(std::span<const MemberId> group) const;
 
@@ -26,10 +28,15 @@ class SharedFacts {
  private:
   struct Place {
     uint64_t host = 0;
+    int listed_host = 0;
+    int numa_node = -1;
+    topology::CacheSizes caches;
     bool shared_memory = false;
     bool crowded = false;
+    bool may_have_gpus = false;
   };
 
+  ClusterFile cluster_;
   std::vector<Place> members_;
 };
 

@@ -76,13 +76,17 @@ Communicator::Ptr Communicator::create(const Settings& settings, const std::stop
 
 Communicator::Ptr Communicator::join(const Settings& settings, Duration timeout,
                                      std::shared_ptr<Trace> trace, const std::stop_token& stop) {
+  ClusterFile cluster;
+  if (!settings.topology_file.empty()) cluster = read_cluster_file(settings.topology_file);
   JoinOptions options = settings.join;
   options.timeout = timeout;
+  options.management_interfaces = cluster.management_interfaces;
   options.transports =
       usable_transports(options.transports, settings.transports_named, {settings.rdma_devices});
-  const std::shared_ptr<Job> job = Job::join(options, gather_local_facts(settings), stop);
+  const std::shared_ptr<Job> job = Job::join(options, gather_local_facts(settings, cluster), stop);
   auto family = std::make_shared<Family>(Family{
-      settings, std::move(trace), job, SharedFacts(job->members()), options.transports.has_rdma()});
+      settings, std::move(trace), job, SharedFacts(job->members(), settings, std::move(cluster)),
+      options.transports.has_rdma()});
   std::vector<MemberId> everyone(job->members().size());
   std::iota(everyone.begin(), everyone.end(), 0);
   return std::make_shared<Communicator>(std::move(family), kRootGroup, std::move(everyone));

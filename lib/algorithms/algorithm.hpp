@@ -19,7 +19,9 @@ struct Algorithm {
   // Each result is one left fold over the raw inputs of ranks 0, 1, 2 and so on, which `exact` mode
   // and operators that do not commute need. True of every algorithm that does not reduce.
   bool in_rank_order;
+  // An algorithm that follows the layout states its work by axis instead.
   Work (*work)(int size);
+  ShapedWork (*shaped_work)(const Shape& shape) = nullptr;
 };
 
 // Of two algorithms that cost the same, the earlier is chosen.

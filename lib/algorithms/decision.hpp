@@ -9,16 +9,9 @@
 #include <vector>
 
 #include "algorithms/algorithm.hpp"
-#include "algorithms/work.hpp"
+#include "algorithms/cost.hpp"
 
 namespace convoke {
-
-// A communicator's shape.
-struct Layout {
-  std::vector<int> host_of_rank;  // hosts are numbered from 0, in the order of their first ranks
-  bool shared_memory = true;      // every rank allows it
-  bool crowded = false;           // on some host, the job has more ranks than CPUs
-};
 
 class DecisionTable {
  public:
@@ -33,11 +26,13 @@ class DecisionTable {
     return *range->algorithm;
   }
 
-  // The size of the pieces that blocks are cut into: a multiple of 64.
-  size_t tile_bytes(const Algorithm& algorithm) const;
+  size_t tile_bytes(const Algorithm& algorithm) const { return model_.tile_bytes(algorithm); }
+  size_t largest_tile_bytes() const { return model_.largest_tile_bytes(); }
+  const Shape& shape() const { return model_.shape(); }
+  const CostModel& model() const { return model_; }
 
-  // No algorithm's tile is larger.
-  size_t largest_tile_bytes() const { return largest_tile_bytes_; }
+  // Why an algorithm is not weighed against the others, or empty if it is.
+  std::string_view objection_to(const Algorithm& algorithm, bool in_rank_order) const;
 
  private:
   struct Range {
@@ -48,10 +43,7 @@ class DecisionTable {
   std::vector<Range> plan(Operation operation, bool in_rank_order,
                           std::string_view preferred) const;
 
-  int size_;
-  Prices prices_;
-  size_t ideal_tile_bytes_;  // for an algorithm that needs little scratch
-  size_t largest_tile_bytes_;
+  CostModel model_;
   std::array<std::array<std::vector<Range>, 2>, kScheduledOperations> ranges_;
 };
 

@@ -4,6 +4,8 @@
 
 namespace convoke {
 
+class Shape;
+
 // Where a rank stands in a call.
 struct Position {
   // The ranks stand in a circle. A distance is from 0 to `size`.
@@ -30,6 +32,7 @@ struct Position {
   int rank = 0;
   int size = 1;
   int root = 0;
+  const Shape* shape = nullptr;  // null: each rank has a host of its own
 };
 
 }  // namespace convoke

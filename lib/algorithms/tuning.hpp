@@ -11,7 +11,7 @@ namespace convoke::tuning {
 inline constexpr int64_t kNanosecond = 1000;
 inline constexpr int64_t kMicrosecond = 1000 * kNanosecond;
 
-// For a group on one host that shares memory.
+// Between ranks that share memory.
 inline constexpr Prices kSharedMemory{
     .round = 300 * kNanosecond,
     .exchange = 30 * kNanosecond,
@@ -22,7 +22,16 @@ inline constexpr Prices kSharedMemory{
     .staged_byte = 30,
 };
 
-// For any other group.
+// Between NUMA nodes, a cache line takes twice as long, and a node's ranks share 40 GB/s.
+inline constexpr Prices kBetweenNumaNodes = [] {
+  Prices prices = kSharedMemory;
+  prices.round *= 2;
+  prices.link_byte = 25;
+  return prices;
+}();
+
+// Between hosts, and wherever else memory is not shared. A link carries 25 Gbit/s. A cluster file
+// replaces `round` and `link_byte`.
 inline constexpr Prices kNetwork{
     .round = 6 * kMicrosecond,
     .exchange = 5 * kMicrosecond,
@@ -31,6 +40,7 @@ inline constexpr Prices kNetwork{
     .repeated_byte = 160,
     .contended_byte = 40,
     .staged_byte = 30,
+    .link_byte = 320,
 };
 
 // Added to a round where ranks outnumber CPUs, since each must wait for its turn to run.
@@ -39,14 +49,26 @@ inline constexpr int64_t kCrowdedRound = 3 * kMicrosecond;
 // And on one such host, every rank's exchanges take time from all the others.
 inline constexpr int64_t kCrowdedExchange = 200 * kNanosecond;
 
+// So few ranks cannot fill the links between NUMA nodes, and a tier would only add a copy.
+inline constexpr int kMostRanksWithoutNumaTier = 8;
+
+// Beyond this, a leader hears from its group sooner through a tree than from each member in turn.
+inline constexpr int kWidestStar = 16;
+
+// Cutting a buffer finer than this only evens out the work inside unequal hosts.
+inline constexpr int kMostPartsPerRank = 8;
+
 inline constexpr size_t kKiB = 1024;
 
-// In shared memory, a tile from every rank should fit in a core's cache.
-inline constexpr size_t kCacheBytes = 512 * kKiB;
+// In shared memory, a tile from every rank should fit in half of a core's own cache.
+inline constexpr size_t kUsualPrivateCache = 1024 * kKiB;  // where the system does not say
 inline constexpr size_t kLargestSharedTile = 64 * kKiB;
 inline constexpr size_t kSmallestSharedTile = 8 * kKiB;
 
 inline constexpr size_t kNetworkTile = 256 * kKiB;
+
+// Tiers overlap only in a call of several tiles, so a tile shrinks as the parts multiply, to this.
+inline constexpr size_t kSmallestTieredTile = 32 * kKiB;
 
 // Tiles shrink to keep a rank's scratch within this, and also its queues to peers on its own host.
 inline constexpr size_t kMemoryBudget = 8 * kKiB * kKiB;

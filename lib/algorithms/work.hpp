@@ -1,8 +1,9 @@
-// The terms of the cost model. Algorithms state their work; decision.cpp holds the prices.
+// The terms of the cost model. Algorithms state their work; tuning.hpp holds the prices.
 #pragma once
 
 #include <bit>
 #include <cstdint>
+#include <vector>
 
 namespace convoke {
 
@@ -36,6 +37,19 @@ constexpr Work in_phases(int parts, const Work& first, const Work& second) {
           .contended = first.contended || second.contended};
 }
 
+// What an algorithm asks along one axis of a shape. A link carries its blocks in each direction.
+struct AxisWork {
+  Work of_rank;
+  int64_t on_member_link = 0;  // that of a NUMA node or a rack, which all its ranks share
+  int64_t on_host_link = 0;
+};
+
+struct ShapedWork {
+  std::vector<AxisWork> axes;
+  int64_t tiles_held = 0;  // about; uneven layouts may hold up to twice as many
+  int64_t parts = 1;
+};
+
 // In picoseconds.
 struct Prices {
   int64_t round;
@@ -46,6 +60,7 @@ struct Prices {
   int64_t repeated_byte;    // in place of `byte`
   int64_t contended_byte;   // on top of `byte`
   int64_t staged_byte;
+  int64_t link_byte;  // on the link that a member's ranks share, while they do other work
 };
 
 constexpr int floor_log2(int value) { return std::bit_width(static_cast<unsigned>(value) >> 1); }

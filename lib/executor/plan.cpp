@@ -59,7 +59,7 @@ void PlanCache::look_up(const Key& key) {
   constexpr size_t kMostPlans = 256;  // every root of a large group has its own
   auto found = plans_.find(key);
   if (found == plans_.end()) {
-    Schedule schedule = key.algorithm->schedule({rank_, size_, key.root});
+    Schedule schedule = key.algorithm->schedule({rank_, size_, key.root, shape_});
     if (key.scaled) schedule = with_scaled_input(schedule);
     last_key_ = {};
     if (plans_.size() == kMostPlans) plans_.clear();

@@ -43,8 +43,8 @@ class PlanCache {
 
   using TileRule = std::function<size_t(const Algorithm&)>;
 
-  PlanCache(int rank, int size, TileRule tile_bytes)
-      : rank_(rank), size_(size), tile_bytes_(std::move(tile_bytes)) {}
+  PlanCache(int rank, int size, TileRule tile_bytes, const Shape* shape = nullptr)
+      : rank_(rank), size_(size), shape_(shape), tile_bytes_(std::move(tile_bytes)) {}
 
   // The plan lasts until the next look-up.
   const Plan& find(const Key& key) {
@@ -57,6 +57,7 @@ class PlanCache {
 
   int rank_;
   int size_;
+  const Shape* shape_;
   TileRule tile_bytes_;
   std::map<Key, Plan> plans_;
   Key last_key_;

@@ -24,7 +24,8 @@ class CollectiveLane final : public Lane {
       : Lane(setup, LaneId::collectives, decisions.largest_tile_bytes()),
         plans_(
             setup.rank, setup.size,
-            [&decisions](const Algorithm& algorithm) { return decisions.tile_bytes(algorithm); }),
+            [&decisions](const Algorithm& algorithm) { return decisions.tile_bytes(algorithm); },
+            &decisions.shape()),
         executor_(links_) {}
 
   // Uses up the sequence number of a call that was refused.

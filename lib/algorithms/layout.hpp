@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "topology/cluster_file.hpp"
+
+namespace convoke {
+
+// Where a communicator's ranks run. It is the same on all of them.
+struct Layout {
+  int size() const { return static_cast<int>(host_of_rank.size()); }
+
+  // Fills in the racks, the torus and the links. `listed_hosts` has each rank's host in the file.
+  void place_in(const ClusterFile& cluster, std::span<const int> listed_hosts);
+
+  // Whether one link of the torus joins two of its places.
+  bool are_neighbours(int place, int other) const;
+
+  std::vector<int> host_of_rank;  // hosts are numbered from 0, in the order of their first ranks
+  std::vector<int> numa_node_of_rank;  // the system's number; -1 for a rank that may run on several
+  std::vector<int> rack_of_rank;       // numbered as hosts are
+
+  std::vector<int> torus_shape;          // empty: there is no torus
+  std::vector<int> torus_place_of_rank;  // the last axis varies fastest
+
+  // The slowest that these ranks use.
+  LinkSpeed between_hosts;
+  LinkSpeed between_racks;
+
+  // The least that any rank has. 0: unknown.
+  uint64_t private_cache_bytes = 0;
+  uint64_t last_level_cache_bytes = 0;
+
+  bool shared_memory = true;       // every rank allows it
+  bool crowded = false;            // on some host, the job has more ranks than CPUs
+  bool all_may_have_gpus = false;  // every rank has a sign of a CUDA driver
+};
+
+}  // namespace convoke
