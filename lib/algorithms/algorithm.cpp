@@ -7,7 +7,8 @@ namespace convoke {
 // Each is defined by its file in families/.
 std::span<const Algorithm> one_shot_family(), two_shot_family(), star_family(),
     recursive_doubling_family(), dissemination_family(), binomial_family(), circulant_family(),
-    bruck_family(), ring_family(), pairwise_family(), tree_family(), scatter_allgather_family();
+    bruck_family(), ring_family(), pairwise_family(), tree_family(), scatter_allgather_family(),
+    leaders_family(), per_axis_family();
 
 namespace {
 
@@ -25,6 +26,8 @@ struct Table {
     add(pairwise_family());
     add(tree_family());
     add(scatter_allgather_family());
+    add(leaders_family());
+    add(per_axis_family());
   }
 
   void add(std::span<const Algorithm> family) {

@@ -23,6 +23,15 @@ bool can_follow_layout(Operation operation, bool in_rank_order) {
   });
 }
 
+// On one tier, the algorithms that follow the layout are twins of simpler ones. But none of those
+// moves the buffer through the root's link just once.
+bool saves_root_link(const Algorithm& algorithm, const Shape& shape) {
+  const bool rooted =
+      algorithm.operation == Operation::broadcast || algorithm.operation == Operation::reduce;
+  return rooted && algorithm.shaped_work(shape).parts > 1 &&
+         !shape.shares_memory(shape.axes().front());
+}
+
 }  // namespace
 
 DecisionTable::DecisionTable(const Layout& layout, std::string_view preferred) : model_(layout) {
@@ -36,7 +45,9 @@ std::string_view DecisionTable::objection_to(const Algorithm& algorithm, bool in
   if (in_rank_order && !algorithm.in_rank_order) return "does not combine ranks in order";
   const bool follows_layout = algorithm.shaped_work != nullptr;
   if (!shape().is_on_torus()) {
-    return follows_layout && shape().axes().size() < 2 ? "there is only one tier" : "";
+    const bool has_a_twin =
+        follows_layout && shape().axes().size() < 2 && !saves_root_link(algorithm, shape());
+    return has_a_twin ? "there is only one tier" : "";
   }
   if (follows_layout || !can_follow_layout(algorithm.operation, in_rank_order)) return "";
   return "does not keep to the torus's links";

@@ -23,6 +23,7 @@ struct Axis {
 
   bool is_inside_host() const { return kind == Kind::ranks || kind == Kind::numa_nodes; }
   bool is_on_torus() const { return kind == Kind::ring || kind == Kind::patch; }
+  bool has_member_links() const { return kind == Kind::numa_nodes || kind == Kind::racks; }
   int members() const { return static_cast<int>(group_of.size()); }
   int width(int group) const { return first_member[group + 1] - first_member[group]; }
   int position_of(int member) const { return member - first_member[group_of[member]]; }

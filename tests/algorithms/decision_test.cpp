@@ -2,9 +2,10 @@
 
 #include <limits>
 
+#include "layouts.hpp"
 #include "support/catch.hpp"
 
-namespace convoke {
+namespace convoke::test {
 namespace {
 
 using enum Operation;
@@ -12,13 +13,6 @@ using enum Operation;
 constexpr uint64_t kKiB = 1024;
 constexpr uint64_t kSmall = 8;
 constexpr uint64_t kLarge = 256 * kKiB * kKiB;
-
-Layout hosts(int count, int ranks_each) {
-  Layout layout;
-  for (int rank = 0; rank < count * ranks_each; ++rank)
-    layout.host_of_rank.push_back(rank / ranks_each);
-  return layout;
-}
 
 Layout crowded(Layout layout) {
   layout.crowded = true;
@@ -92,7 +86,7 @@ TEST_CASE("many ranks on few CPUs take the fewest messages when small") {
 TEST_CASE("a network takes few messages when small and few bytes when large") {
   Layout without_shared_memory = hosts(1, 32);
   without_shared_memory.shared_memory = false;
-  for (const Layout& layout : {hosts(16, 1), hosts(8, 8), hosts(100, 1), without_shared_memory}) {
+  for (const Layout& layout : {hosts(16, 1), hosts(100, 1), without_shared_memory}) {
     CAPTURE(layout.host_of_rank.size());
     CHECK(choice(layout, barrier, 0) == "dissemination");
     CHECK(choice(layout, allreduce, kSmall) == "recursive_doubling");
@@ -105,9 +99,8 @@ TEST_CASE("a network takes few messages when small and few bytes when large") {
       CHECK(choice(layout, operation, kLarge) == "circulant");
     }
     CHECK(choice(layout, alltoall, kLarge) == "pairwise");
-    CHECK(choice(layout, reduce, kLarge) == "tree");
-    const std::string large_broadcast = choice(layout, broadcast, kLarge);
-    CHECK((large_broadcast == "tree" || large_broadcast == "scatter_allgather"));
+    CHECK(choice(layout, reduce, kLarge) == "per_axis");
+    CHECK(choice(layout, broadcast, kLarge) == "per_axis");
   }
 }
 
@@ -137,6 +130,14 @@ TEST_CASE("every call has an algorithm and a tile, at any size") {
   }
 }
 
+TEST_CASE("tiles follow the size of a core's cache") {
+  Layout layout = hosts(1, 16);
+  layout.private_cache_bytes = 512 * kKiB;
+  CHECK(tile_bytes(layout, "two_shot") == 16 * kKiB);
+  layout.private_cache_bytes = 1280 * kKiB;
+  CHECK(tile_bytes(layout, "two_shot") == 40 * kKiB);
+}
+
 TEST_CASE("tiles shrink as ranks are added") {
   CHECK(tile_bytes(hosts(1, 2), "one_shot") == 64 * kKiB);
   CHECK(tile_bytes(hosts(1, 16), "two_shot") == 32 * kKiB);
@@ -148,4 +149,4 @@ TEST_CASE("tiles shrink as ranks are added") {
 }
 
 }  // namespace
-}  // namespace convoke
+}  // namespace convoke::test

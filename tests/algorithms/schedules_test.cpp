@@ -75,6 +75,7 @@ TEST_CASE("every algorithm passes the checker") {
 
 TEST_CASE("an algorithm's stated work is that of its schedules") {
   for (const Algorithm& algorithm : all_algorithms()) {
+    if (algorithm.work == nullptr) continue;  // per_axis_test.cpp has these
     for (const int size : {2, 3, 4, 5, 7, 8, 13, 16, 17, 31, 33}) {
       CAPTURE(algorithm.name, name_of(algorithm.operation), size);
       const Work stated = algorithm.work(size);
@@ -133,6 +134,8 @@ TEST_CASE("the table has each family's operations") {
                           {"pairwise", "alltoall alltoallv "},
                           {"tree", "broadcast reduce "},
                           {"scatter_allgather", "broadcast "},
+                          {"leaders", "barrier broadcast allreduce reduce "},
+                          {"per_axis", "broadcast " + in_blocks},
                       });
   CHECK(find_algorithm(Operation::allreduce, "rings") == nullptr);
 }

@@ -45,12 +45,12 @@ void check(const Scenario& scenario, std::span<const Schedule> schedules) {
   contract.check_outcomes(simulate(contract, schedules));
 }
 
-void check(const Algorithm& algorithm, int size, int root) {
+void check(const Algorithm& algorithm, int size, int root, const Shape* shape) {
   check_size_and_root(size, root);
   std::vector<Schedule> schedules;
   schedules.reserve(size);
   for (int rank = 0; rank < size; ++rank)
-    schedules.push_back(algorithm.schedule({rank, size, root}));
+    schedules.push_back(algorithm.schedule({rank, size, root, shape}));
 
   Scenario scenario{
       .operation = algorithm.operation, .root = root, .in_rank_order = algorithm.in_rank_order};

@@ -23,6 +23,6 @@ struct Scenario {
 void check(const Scenario& scenario, std::span<const Schedule> schedules);
 
 // Checks the algorithm in every scenario that its operation has.
-void check(const Algorithm& algorithm, int size, int root);
+void check(const Algorithm& algorithm, int size, int root, const Shape* shape = nullptr);
 
 }  // namespace convoke::checker

@@ -43,6 +43,11 @@ void allgather_by_skips(Schedule& s, Position at, const std::vector<int>& skips,
                         bool (*has)(Position at, int block) = nullptr);
 Work allgather_by_skips_work(int size);
 
+// recursive_doubling.cpp
+// Finishes the reduction of each of these ranks' `partial` in its output(0). Other ranks only wait.
+void doubling_allreduce(Schedule& s, std::span<const int> ranks, int rank, Block partial);
+Work doubling_allreduce_work(int size);
+
 template <ReduceScatterPhase reduce_scatter>
 Schedule reduce_scatter_by(Position at) {
   Schedule s;

@@ -1,52 +1,18 @@
 // Ranks combine whole buffers over distances that double.
+#include <algorithm>
 #include <array>
+#include <numeric>
 
-#include "algorithms/algorithm.hpp"
+#include "algorithms/families/phases.hpp"
 
 namespace convoke {
 namespace {
 
-// Thakur, Rabenseifner and Gropp, "Optimization of Collective Communication Operations in MPICH"
-// (2005). A power of two of the ranks form a hypercube. Each of the rest is the guest of one of
-// them, which takes its input first and gives it the result last.
 Schedule allreduce(Position at) {
-  const int cube = 1 << floor_log2(at.size);
-  const bool is_guest = at.rank >= cube;
-  const bool is_host = at.rank + cube < at.size;
-
+  std::vector<int> everyone(at.size);
+  std::iota(everyone.begin(), everyone.end(), 0);
   Schedule s;
-  Block partial = input(0);
-  if (at.size > cube) {
-    if (is_guest) s.send(partial, at.rank - cube);
-    s.next_stage();
-    if (is_host) {
-      partial = s.scratch(0);
-      s.reduce(partial, {input(0), from(at.rank + cube)});
-    }
-  }
-
-  for (int distance = 1; distance < cube; distance *= 2) {
-    const int partner = at.rank ^ distance;
-    if (!is_guest) s.send(partial, partner);
-    s.next_stage();
-    if (is_guest) continue;
-    // Both put the lower rank's operand first, and so get the same bits.
-    const auto pair = at.rank < partner ? std::vector{partial, from(partner)}
-                                        : std::vector{from(partner), partial};
-    if (2 * distance == cube) {
-      s.finish(output(0), pair);
-    } else {
-      partial = s.scratch(0);
-      s.reduce(partial, pair);
-    }
-  }
-  if (at.size == 1) s.finish(output(0), {partial});
-
-  if (at.size > cube) {
-    if (is_host) s.send(output(0), at.rank + cube);
-    s.next_stage();
-    if (is_guest) s.receive(output(0), at.rank - cube);
-  }
+  doubling_allreduce(s, everyone, at.rank, input(0));
   return s;
 }
 
@@ -77,19 +43,64 @@ Work doubling_work(int rounds, int staged) {
           .tiles_held = 2 * rounds + 1};
 }
 
-Work allreduce_work(int size) {
-  const int rounds = floor_log2(size) + (size > 1 << floor_log2(size) ? 2 : 0);
-  return doubling_work(rounds, ceil_log2(size) - 1);
-}
-
 Work scan_work(int size) { return doubling_work(ceil_log2(size), ceil_log2(size)); }
 
 }  // namespace
 
+// Thakur, Rabenseifner and Gropp, "Optimization of Collective Communication Operations in MPICH"
+// (2005). A power of two of the ranks form a hypercube. Each of the rest is the guest of one of
+// them, which takes its input first and gives it the result last.
+void doubling_allreduce(Schedule& s, std::span<const int> ranks, int rank, Block partial) {
+  const int size = static_cast<int>(ranks.size());
+  const int node = static_cast<int>(std::ranges::find(ranks, rank) - ranks.begin());
+  const int cube = 1 << floor_log2(size);
+  const bool in_cube = node < cube;
+  const bool is_guest = !in_cube && node < size;
+  const bool is_host = node + cube < size;
+
+  if (size > cube) {
+    if (is_guest) s.send(partial, ranks[node - cube]);
+    s.next_stage();
+    if (is_host) {
+      const std::vector pair{partial, from(ranks[node + cube])};
+      partial = s.scratch(0);
+      s.reduce(partial, pair);
+    }
+  }
+
+  for (int distance = 1; distance < cube; distance *= 2) {
+    const int partner = node ^ distance;
+    if (in_cube) s.send(partial, ranks[partner]);
+    s.next_stage();
+    if (!in_cube) continue;
+    // Both put the lower node's operand first, and so get the same bits.
+    const Operand theirs = from(ranks[partner]);
+    const auto pair = node < partner ? std::vector{partial, theirs} : std::vector{theirs, partial};
+    if (2 * distance == cube) {
+      s.finish(output(0), pair);
+    } else {
+      partial = s.scratch(0);
+      s.reduce(partial, pair);
+    }
+  }
+  if (size == 1) s.finish(output(0), {partial});
+
+  if (size > cube) {
+    if (is_host) s.send(output(0), ranks[node + cube]);
+    s.next_stage();
+    if (is_guest) s.receive(output(0), ranks[node - cube]);
+  }
+}
+
+Work doubling_allreduce_work(int size) {
+  const int rounds = floor_log2(size) + (size > 1 << floor_log2(size) ? 2 : 0);
+  return doubling_work(rounds, ceil_log2(size) - 1);
+}
+
 std::span<const Algorithm> recursive_doubling_family() {
   constexpr std::string_view kName = "recursive_doubling";
   static constexpr auto kFamily = std::to_array<Algorithm>({
-      {kName, Operation::allreduce, allreduce, false, allreduce_work},
+      {kName, Operation::allreduce, allreduce, false, doubling_allreduce_work},
       {kName, Operation::scan, scan, false, scan_work},
   });
   return kFamily;

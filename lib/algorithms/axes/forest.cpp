@@ -1,0 +1,178 @@
+#include "algorithms/axes/forest.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "algorithms/tuning.hpp"
+
+namespace convoke::axes {
+namespace {
+
+// The members that hold a rank, one along each axis.
+std::vector<int> members_holding(const Nest& nest, int rank) {
+  std::vector<int> members;
+  int member = nest.member_of_rank[rank];
+  for (const Axis& axis : nest.axes) {
+    members.push_back(member);
+    member = axis.group_of[member];
+  }
+  return members;
+}
+
+std::vector<int> address_of(const Nest& nest, int rank) {
+  std::vector<int> digits = members_holding(nest, rank);
+  for (size_t k = 0; k < digits.size(); ++k) digits[k] = nest.axes[k].position_of(digits[k]);
+  return digits;
+}
+
+// How many values each digit takes in the addresses of parts.
+std::vector<int> radices_of(const Shape& shape, const Nest& nest, Cut cut) {
+  std::vector<int> radices(nest.axes.size());
+  int room = tuning::kMostPartsPerRank * shape.size();
+  for (size_t k = radices.size(); k-- > 0;) {
+    const Axis& axis = nest.axes[k];
+    radices[k] = axis.widest;
+    if (cut == Cut::rooted && axis.is_on_torus()) {
+      radices[k] = 1;
+    } else if (cut == Cut::rooted && k + 1 == radices.size()) {
+      radices[k] = axis.widest - 1;  // the relays of the only group
+    }
+    radices[k] = std::min(radices[k], room);
+    room /= radices[k];
+  }
+  return radices;
+}
+
+// One block's tree.
+class Tree {
+ public:
+  Tree(const Shape& shape, Cut cut, int lane)
+      : shape_(shape),
+        nest_(shape.nests()[lane % shape.nests().size()]),
+        cut_(cut),
+        mirrored_(lane / shape.nests().size() % 2 == 1),
+        digits_(nest_.axes.size()) {}
+
+  void address_to_rank(int rank) { digits_ = address_of(nest_, rank); }
+
+  // The outermost digit varies fastest.
+  void address_by_number(int number) {
+    const std::vector<int> radices = radices_of(shape_, nest_, cut_);
+    for (size_t k = radices.size(); k-- > 0; number /= radices[k]) digits_[k] = number % radices[k];
+  }
+
+  void root_at(int rank) { root_members_ = members_holding(nest_, rank); }
+
+  // A rank climbs from axis to axis for as long as it is its group's target.
+  Branch branch_of(int rank, size_t axes) const {
+    Branch whole;
+    int member = nest_.member_of_rank[rank];
+    int first_round = 0;
+    for (size_t k = 0; k < axes && !whole.parent; ++k) {
+      const Axis& axis = nest_.axes[k];
+      const int group = axis.group_of[member];
+      const Pattern pattern(shape_, axis, cut_);
+      const Branch local =
+          pattern.branch({.width = axis.width(group),
+                          .position = axis.position_of(member),
+                          .target = target_in(k, group),
+                          .detour = holds_root(k, group) ? std::optional(digits_[k]) : std::nullopt,
+                          .mirrored = mirrored_ && axis.is_on_torus()});
+      const auto between_ranks = [&](Hop hop) {
+        return Hop{rank_for(k, axis.first_member[group] + hop.peer), first_round + hop.round};
+      };
+      for (const Hop child : local.children) whole.children.push_back(between_ranks(child));
+      if (local.parent) whole.parent = between_ranks(*local.parent);
+      first_round += pattern.rounds();
+      member = group;
+    }
+    return whole;
+  }
+
+  // The rank that stands for a member of axis k.
+  int rank_for(size_t k, int member) const {
+    while (k-- > 0) member = nest_.axes[k].first_member[member] + target_in(k, member);
+    return nest_.rank_of_member[member];
+  }
+
+ private:
+  bool holds_root(size_t k, int group) const {
+    return !root_members_.empty() && nest_.axes[k].group_of[root_members_[k]] == group;
+  }
+
+  // All rings along an axis have the same target, so that the next axis joins neighbours.
+  int target_in(size_t k, int group) const {
+    const Axis& axis = nest_.axes[k];
+    const bool follows_root =
+        holds_root(k, group) || (!root_members_.empty() && axis.is_on_torus());
+    return follows_root ? axis.position_of(root_members_[k]) : digits_[k] % axis.width(group);
+  }
+
+  const Shape& shape_;
+  const Nest& nest_;
+  Cut cut_;
+  bool mirrored_;
+  std::vector<int> digits_;
+  std::vector<int> root_members_;
+};
+
+Tree tree_of_block(const Shape& shape, Position at, Cut cut, int block) {
+  const int lanes = count_lanes(shape, cut);
+  if (cut == Cut::by_rank) {
+    // Neighbours along any axis get different lanes.
+    const std::vector<int> digits = address_of(shape.nests().front(), block);
+    Tree tree(shape, cut, std::reduce(digits.begin(), digits.end()) % lanes);
+    tree.address_to_rank(block);
+    return tree;
+  }
+  Tree tree(shape, cut, block % lanes);
+  tree.address_by_number(block / lanes);
+  if (cut != Cut::shared) tree.root_at(at.root);
+  return tree;
+}
+
+int count_rounds(const Shape& shape, Cut cut, size_t axes) {
+  int rounds = 0;
+  for (size_t k = 0; k < axes; ++k) rounds += Pattern(shape, shape.axes()[k], cut).rounds();
+  return rounds;
+}
+
+}  // namespace
+
+// A ring of odd length has no far side, from which both ways would be as short.
+int count_lanes(const Shape& shape, Cut cut) {
+  const auto has_two_forms = [&](const Axis& axis) {
+    return axis.kind == Axis::Kind::ring && axis.widest > 2 &&
+           (cut == Cut::rooted || axis.widest % 2 == 0);
+  };
+  if (cut == Cut::whole) return 1;
+  return static_cast<int>(shape.nests().size()) *
+         (std::ranges::any_of(shape.axes(), has_two_forms) ? 2 : 1);
+}
+
+int count_blocks(const Shape& shape, Cut cut) {
+  if (cut == Cut::whole) return 1;
+  if (cut == Cut::by_rank) return shape.size();
+  int blocks = count_lanes(shape, cut);
+  for (const int radix : radices_of(shape, shape.nests().front(), cut)) blocks *= radix;
+  return blocks;
+}
+
+Forest grow_forest(const Shape& shape, Position at, Cut cut) {
+  const size_t axes = shape.axes().size();
+  Forest forest{.rounds = count_rounds(shape, cut, axes)};
+  for (int block = 0, blocks = count_blocks(shape, cut); block < blocks; ++block) {
+    forest.branches.push_back(tree_of_block(shape, at, cut, block).branch_of(at.rank, axes));
+  }
+  return forest;
+}
+
+Grove grow_grove(const Shape& shape, int rank, size_t axes) {
+  const Tree tree(shape, Cut::whole, 0);
+  Grove grove{{{tree.branch_of(rank, axes)}, count_rounds(shape, Cut::whole, axes)}};
+  const int tops = axes < shape.axes().size() ? shape.axes()[axes].members() : 1;
+  for (int top = 0; top < tops; ++top) grove.leaders.push_back(tree.rank_for(axes, top));
+  return grove;
+}
+
+}  // namespace convoke::axes

@@ -1,0 +1,106 @@
+#include "algorithms/axes/work.hpp"
+
+#include <algorithm>
+
+#include "algorithms/axes/forest.hpp"
+
+namespace convoke::axes {
+namespace {
+
+using enum Pattern::Kind;
+
+int64_t share(int64_t blocks, int64_t among) { return (blocks + among - 1) / among; }
+
+int64_t peers_heard(const Pattern& pattern, const Axis& axis) {
+  if (pattern.kind() == star) return axis.widest - 1;
+  if (pattern.kind() == halving)
+    return pattern.rounds() + (pattern.has_relay() ? axis.widest - 2 : 0);
+  return pattern.rounds() * std::min(axis.widest - 1, 2);
+}
+
+// The block is passed on only once all of it has come, so the hops count one after another.
+AxisWork of_whole(const Pattern& pattern, const Axis& axis) {
+  const int64_t heard = peers_heard(pattern, axis);
+  const int64_t crossing = axis.is_on_torus() ? pattern.rounds() : heard;
+  return {{.exchanges = heard, .received = heard, .one_busy_rank = true}, crossing, crossing};
+}
+
+// The root takes every part along every axis. A relay takes as many, and passes them on.
+AxisWork of_rooted(const Shape& shape, const Pattern& pattern, const Axis& axis) {
+  const int64_t blocks = count_blocks(shape, Cut::rooted);
+  const int64_t passed_on = axis.widest > 2 ? share(blocks, axis.fewest_ranks) : 0;
+  const int64_t lanes =
+      axis.widest > 2 ? count_lanes(shape, Cut::rooted) : std::ssize(shape.nests());
+  return {{.exchanges = peers_heard(pattern, axis), .sent = passed_on, .received = blocks},
+          blocks,
+          share(blocks, lanes)};
+}
+
+// A member keeps its own share of the blocks, and its ranks and hosts divide the rest between them.
+AxisWork of_dealt(const Shape& shape, const Pattern& pattern, const Axis& axis, Cut cut) {
+  const int64_t blocks = count_blocks(shape, cut);
+  const bool keeps_own_ranks = cut == Cut::by_rank && &axis == &shape.axes().back();
+  const int64_t leaving = blocks - (keeps_own_ranks ? axis.fewest_ranks : blocks / axis.widest);
+  const int64_t each = share(leaving, axis.fewest_ranks);
+  const int64_t directions = axis.kind == Axis::Kind::ring && axis.widest > 2 ? 2 : 1;
+  return {{.exchanges = peers_heard(pattern, axis), .sent = each, .received = each},
+          leaving,
+          share(leaving, axis.fewest_hosts * directions * std::ssize(shape.nests()))};
+}
+
+}  // namespace
+
+ShapedWork converging_work(const Shape& shape, Cut cut) {
+  const int64_t blocks = count_blocks(shape, cut);
+  ShapedWork work{.parts = cut == Cut::by_rank ? 1 : blocks};
+  for (const Axis& axis : shape.axes()) {
+    const Pattern pattern(shape, axis, cut);
+    AxisWork along = cut == Cut::whole    ? of_whole(pattern, axis)
+                     : cut == Cut::rooted ? of_rooted(shape, pattern, axis)
+                                          : of_dealt(shape, pattern, axis, cut);
+    along.of_rank.rounds = pattern.rounds();
+    if (!axis.has_member_links()) along.on_member_link = 0;
+    if (axis.is_inside_host()) along.on_host_link = 0;
+    work.axes.push_back(along);
+
+    // The blocks that leave along a first star go straight from the input.
+    const bool holds_only_own = pattern.kind() == star && &axis == &shape.axes().front();
+    const int64_t held = share(blocks, holds_only_own ? axis.widest : axis.fewest_ranks);
+    work.tiles_held += held * (pattern.rounds() + 1) + (pattern.kind() == star ? axis.widest : 2);
+  }
+  return work;
+}
+
+ShapedWork spreading_work(const Shape& shape, Cut cut) {
+  ShapedWork work = converging_work(shape, cut);
+  work.tiles_held = 0;
+  for (size_t k = 0; k < work.axes.size(); ++k) {
+    const Axis& axis = shape.axes()[k];
+    Work& of_rank = work.axes[k].of_rank;
+    std::swap(of_rank.sent, of_rank.received);
+    if (cut != Cut::rooted && Pattern(shape, axis, cut).kind() == star) {
+      of_rank.repeated = of_rank.sent - share(of_rank.sent, axis.widest - 1);
+    }
+  }
+  return work;
+}
+
+ShapedWork round_trip_work(const Shape& shape, Cut cut) {
+  const ShapedWork converging = converging_work(shape, cut);
+  ShapedWork work = spreading_work(shape, cut);
+  for (size_t k = 0; k < work.axes.size(); ++k) {
+    const Axis& axis = shape.axes()[k];
+    AxisWork& along = work.axes[k];
+    along.of_rank = in_phases(1, converging.axes[k].of_rank, along.of_rank);
+    along.of_rank.one_busy_rank = cut == Cut::whole;
+    along.on_member_link *= 2;
+    // Each part crosses every link of a spanning tree once in each direction.
+    const bool crosses_once = axis.kind == Axis::Kind::patch && cut != Cut::whole;
+    along.on_host_link = crosses_once ? work.parts : 2 * along.on_host_link;
+    if (shape.shares_memory(axis))
+      work.tiles_held = std::max<int64_t>(work.tiles_held, axis.widest);
+  }
+  return work;
+}
+
+}  // namespace convoke::axes

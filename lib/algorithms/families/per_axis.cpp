@@ -1,0 +1,194 @@
+// The algorithms that follow the layout. Each block has a tree that climbs the axes from the
+// innermost (axes/forest.hpp). A reduction converges up the trees, and data spreads down them, so
+// an allreduce is a reduce-scatter along each axis in turn and then an allgather back. A block
+// leaves each NUMA node, host and rack once, and on a torus moves only between neighbours.
+//
+// `per_axis` cuts the buffer so that every rank and link works. `leaders` keeps it whole.
+#include <algorithm>
+#include <array>
+
+#include "algorithms/axes/forest.hpp"
+#include "algorithms/axes/work.hpp"
+#include "algorithms/families/phases.hpp"
+
+namespace convoke {
+namespace {
+
+using namespace axes;
+
+std::vector<int> children_in(const Branch& branch, int round) {
+  std::vector<int> ranks;
+  for (const Hop child : branch.children) {
+    if (child.round == round) ranks.push_back(child.peer);
+  }
+  return ranks;
+}
+
+bool meets_parent_in(const Branch& branch, int round) {
+  return branch.parent && branch.parent->round == round;
+}
+
+// What is left to do when a reduction has converged.
+enum class Then : uint8_t { stop, spread, combine_tops };
+
+// Each rank adds its children's partial results to its own, and passes that to its parent. Where a
+// result is going to spread, the output holds them meanwhile.
+void converge(Schedule& s, const Forest& forest, Then then) {
+  const int blocks = static_cast<int>(forest.branches.size());
+  std::vector<Block> partial(blocks);
+  for (int block = 0; block < blocks; ++block) partial[block] = input(block);
+
+  for (int round = 0; round < forest.rounds; ++round) {
+    for (int block = 0; block < blocks; ++block) {
+      const Branch& branch = forest.branches[block];
+      if (meets_parent_in(branch, round)) s.send(partial[block], branch.parent->peer);
+    }
+    s.next_stage();
+    for (int block = 0; block < blocks; ++block) {
+      const Branch& branch = forest.branches[block];
+      const std::vector<int> children = children_in(branch, round);
+      if (children.empty()) continue;
+      std::vector sources{partial[block]};
+      for (const int child : children) sources.push_back(from(child));
+      if (partial[block] == input(block)) {
+        partial[block] = then == Then::stop && branch.parent ? s.scratch(block) : output(block);
+      }
+      const bool has_all =
+          !branch.parent && round == branch.children.back().round && then != Then::combine_tops;
+      s.add(
+          {has_all ? Step::Verb::finish : Step::Verb::reduce, partial[block], std::move(sources)});
+    }
+  }
+  if (forest.rounds == 0 && then != Then::combine_tops) s.finish(output(0), {input(0)});
+}
+
+// The same rounds backwards, from the output of each tree's top to every rank's.
+void spread(Schedule& s, const Forest& forest) {
+  const int blocks = static_cast<int>(forest.branches.size());
+  for (int round = forest.rounds - 1; round >= 0; --round) {
+    for (int block = 0; block < blocks; ++block) {
+      s.send(output(block), children_in(forest.branches[block], round));
+    }
+    s.next_stage();
+    for (int block = 0; block < blocks; ++block) {
+      const Branch& branch = forest.branches[block];
+      if (meets_parent_in(branch, round)) s.receive(output(block), branch.parent->peer);
+    }
+  }
+}
+
+Shape shape_of(Position at) { return at.shape != nullptr ? *at.shape : Shape::flat(at.size); }
+
+Schedule reduce_scatter(Position at) {
+  Schedule s;
+  converge(s, grow_forest(shape_of(at), at, Cut::by_rank), Then::stop);
+  return s;
+}
+
+void allgather(Schedule& s, Position at) { spread(s, grow_forest(shape_of(at), at, Cut::by_rank)); }
+
+Schedule allreduce(Position at) {
+  const Forest forest = grow_forest(shape_of(at), at, Cut::shared);
+  Schedule s(static_cast<int>(forest.branches.size()));
+  converge(s, forest, Then::spread);
+  spread(s, forest);
+  return s;
+}
+
+template <Cut cut>
+Schedule reduce(Position at) {
+  const Forest forest = grow_forest(shape_of(at), at, cut);
+  Schedule s(static_cast<int>(forest.branches.size()));
+  converge(s, forest, Then::stop);
+  return s;
+}
+
+template <Cut cut>
+Schedule broadcast(Position at) {
+  const Forest forest = grow_forest(shape_of(at), at, cut);
+  Schedule s(static_cast<int>(forest.branches.size()));
+  spread(s, forest);
+  return s;
+}
+
+// Leaders that can all reach each other halve the rounds of a tree by recursive doubling. They are
+// those of the hosts, or on one host those of the outermost axis.
+size_t axes_below_leaders(const Shape& shape) {
+  const std::vector<Axis>& axes = shape.axes();
+  if (shape.is_on_torus() || axes.empty()) return axes.size();
+  return std::min<size_t>(std::ranges::count_if(axes, &Axis::is_inside_host), axes.size() - 1);
+}
+
+// A barrier too, since no rank can finish before all have contributed.
+Schedule allreduce_by_leaders(Position at) {
+  const Shape shape = shape_of(at);
+  const auto [forest, leaders] = grow_grove(shape, at.rank, axes_below_leaders(shape));
+  Schedule s;
+  if (leaders.size() == 1) {
+    converge(s, forest, Then::spread);
+  } else {
+    converge(s, forest, Then::combine_tops);
+    const bool has_heard = !forest.branches.front().children.empty();
+    doubling_allreduce(s, leaders, at.rank, has_heard ? output(0) : input(0));
+  }
+  spread(s, forest);
+  return s;
+}
+
+ShapedWork allreduce_by_leaders_work(const Shape& shape) {
+  ShapedWork work = round_trip_work(shape, Cut::whole);
+  const size_t first = axes_below_leaders(shape);
+  if (first == shape.axes().size()) return work;
+
+  // Every round is priced on the outermost axis, and any may cross it.
+  const Axis& outermost = shape.axes().back();
+  const int leaders = shape.axes()[first].members();
+  const Work doubling = doubling_allreduce_work(leaders);
+  const int64_t crossing =
+      outermost.has_member_links() ? doubling.sent * leaders / outermost.widest : 0;
+  std::fill(work.axes.begin() + first, work.axes.end(), AxisWork());
+  work.axes.back() = {doubling, crossing, outermost.is_inside_host() ? 0 : doubling.sent};
+  work.tiles_held += doubling.tiles_held;
+  return work;
+}
+
+template <ShapedWork work(const Shape&, Cut), Cut cut>
+ShapedWork with(const Shape& shape) {
+  return work(shape, cut);
+}
+
+}  // namespace
+
+std::span<const Algorithm> per_axis_family() {
+  constexpr std::string_view kName = "per_axis";
+  using enum Cut;
+  static constexpr auto kFamily = std::to_array<Algorithm>({
+      {kName, Operation::allreduce, allreduce, false, nullptr, with<round_trip_work, shared>},
+      {kName, Operation::reduce, reduce<rooted>, false, nullptr, with<converging_work, rooted>},
+      {kName, Operation::broadcast, broadcast<rooted>, true, nullptr, with<spreading_work, rooted>},
+      {kName, Operation::reduce_scatter, reduce_scatter, false, nullptr,
+       with<converging_work, by_rank>},
+      {kName, Operation::reduce_scatterv, reduce_scatter, false, nullptr,
+       with<converging_work, by_rank>},
+      {kName, Operation::allgather, allgather_by<allgather>, true, nullptr,
+       with<spreading_work, by_rank>},
+      {kName, Operation::allgatherv, allgather_by<allgather>, true, nullptr,
+       with<spreading_work, by_rank>},
+  });
+  return kFamily;
+}
+
+std::span<const Algorithm> leaders_family() {
+  constexpr std::string_view kName = "leaders";
+  using enum Cut;
+  static constexpr auto kFamily = std::to_array<Algorithm>({
+      {kName, Operation::barrier, allreduce_by_leaders, true, nullptr, allreduce_by_leaders_work},
+      {kName, Operation::allreduce, allreduce_by_leaders, false, nullptr,
+       allreduce_by_leaders_work},
+      {kName, Operation::reduce, reduce<whole>, false, nullptr, with<converging_work, whole>},
+      {kName, Operation::broadcast, broadcast<whole>, true, nullptr, with<spreading_work, whole>},
+  });
+  return kFamily;
+}
+
+}  // namespace convoke
