@@ -1,6 +1,5 @@
 #include "os/numa.hpp"
 
-#include <fcntl.h>
 #include <linux/mempolicy.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -10,17 +9,13 @@
 
 #include "base/parse.hpp"
 #include "base/text.hpp"
-#include "os/descriptor.hpp"
+#include "os/small_file.hpp"
 
 namespace convoke::os {
 namespace {
 
-// Empty if it cannot be read.
 std::string system_file(const std::string& name) {
-  const Descriptor file(::open(("/sys/devices/system/" + name).c_str(), O_RDONLY | O_CLOEXEC));
-  char bytes[4096];
-  const ssize_t size = file ? ::read(file.get(), bytes, sizeof bytes) : 0;
-  return std::string(parse::trim({bytes, size > 0 ? static_cast<size_t>(size) : 0}));
+  return small_file("/sys/devices/system/" + name);
 }
 
 // "0-2,8" gives 0, 1, 2 and 8.

@@ -1,12 +1,15 @@
 // Which NIC to use. The first call that has a choice to make discovers the machine's I/O devices,
-// which is slow; one name or none costs nothing. Neither function throws.
+// which is slow; one name or none costs nothing. None of these throws.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace convoke::topology {
+
+struct Machine;
 
 // Orders device names ("mlx5_0", "eth0") for the CPUs that the calling thread may use: RDMA before
 // Ethernet, then the nearer first, then the faster. Equals take turns at the front as `tie_breaker`
@@ -15,6 +18,14 @@ std::vector<std::string> nearest_first(std::vector<std::string> device_names, in
 
 // The same for a GPU, such as "0000:3B:00.0". Equals are spread over the machine's GPUs.
 std::vector<std::string> nearest_first(std::vector<std::string> device_names,
+                                       std::string_view gpu_pci_address);
+
+// The same two, on any machine.
+std::vector<std::string> nearest_first(const Machine& machine,
+                                       const std::vector<std::string>& names,
+                                       std::span<const int> cpus, int tie_breaker);
+std::vector<std::string> nearest_first(const Machine& machine,
+                                       const std::vector<std::string>& names,
                                        std::string_view gpu_pci_address);
 
 }  // namespace convoke::topology

@@ -1,0 +1,91 @@
+#include "topology/discovery.hpp"
+
+#include <hwloc.h>
+#include <hwloc/plugins.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <memory>
+
+#include "base/error.hpp"
+#include "os/nic_state.hpp"
+#include "topology/hwloc/export.hpp"
+#include "topology/hwloc/tree.hpp"
+#include "topology/placement.hpp"
+
+namespace convoke::topology {
+namespace {
+
+using Hwloc = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)>;
+
+// hwloc complains on stderr about bad firmware, unless a variable that it reads once forbids it.
+// setenv could free the environment under another thread, so we show it a copy that lasts.
+void silence_hwloc() {
+  if (std::getenv("HWLOC_HIDE_ERRORS") != nullptr) return;
+  static char setting[] = "HWLOC_HIDE_ERRORS=2";
+  static auto* const copy = new std::vector<char*>{setting};
+  char** const original = environ;
+  for (char** entry = original; entry != nullptr && *entry != nullptr; ++entry) {
+    copy->push_back(*entry);
+  }
+  copy->push_back(nullptr);
+  environ = copy->data();
+  hwloc_hide_errors();
+  environ = original;
+}
+
+Hwloc start_hwloc(hwloc_type_filter_e devices) {
+  [[maybe_unused]] static const bool silenced = (silence_hwloc(), true);
+  hwloc_topology_t topology = nullptr;
+  if (hwloc_topology_init(&topology) != 0) fail_with_errno("start hwloc");
+  hwloc_topology_set_io_types_filter(topology, devices);
+  return {topology, hwloc_topology_destroy};
+}
+
+void read_link_state(Part& nic) {
+  // Its first name is of the kind that matters: the RDMA device, if it has one.
+  const os::NicState state = os::nic_state(nic.devices.front());
+  nic.bits_per_second = state.bits_per_second;
+  nic.down = state.down;
+}
+
+Machine discover() {
+  const Hwloc hwloc = start_hwloc(HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
+  // Linux tells us all that these would. x86 moves the thread from CPU to CPU, gl dials X servers,
+  // and the rest start drivers that the program may never want. nvml stays, for NVLink.
+  for (const char* component : {"x86", "gl", "pci", "opencl", "cuda", "rsmi", "levelzero"}) {
+    hwloc_topology_set_components(hwloc.get(), HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, component);
+  }
+  if (hwloc_topology_load(hwloc.get()) != 0) fail_with_errno("discover this machine with hwloc");
+  // HWLOC_XMLFILE can put another machine in this one's place.
+  const bool is_here = hwloc_topology_is_thissystem(hwloc.get()) != 0;
+  return to_machine(hwloc.get(), is_here ? read_link_state : nullptr);
+}
+
+}  // namespace
+
+const Machine& this_machine() {
+  // It is never freed, since exit handlers may still ask for it.
+  static const Machine* const machine = new Machine(discover());
+  return *machine;
+}
+
+Machine usable_machine() {
+  Machine usable = this_machine().within(allowed_cpus());
+  if (usable.parts.front().cpus.empty()) return this_machine();
+  return usable;
+}
+
+Machine read_machine(const std::string& xml_file) {
+  const Export file = read_export(xml_file);
+  const Hwloc hwloc = start_hwloc(HWLOC_TYPE_FILTER_KEEP_ALL);
+  if (hwloc_topology_set_xmlbuffer(hwloc.get(), file.xml.c_str(), file.xml.size() + 1) != 0 ||
+      hwloc_topology_load(hwloc.get()) != 0) {
+    refuse("{}, line {}: hwloc cannot load this <topology>; HWLOC_XML_VERBOSE=1 makes it say why",
+           xml_file, file.first_line);
+  }
+  return to_machine(hwloc.get(), nullptr);
+}
+
+}  // namespace convoke::topology

@@ -1,0 +1,20 @@
+// Which of hwloc's I/O objects are GPUs and NICs.
+#pragma once
+
+#include <hwloc.h>
+
+#include <optional>
+
+#include "topology/machine.hpp"
+
+namespace convoke::topology {
+
+// An object's attribute, fit to print. Empty if it has none.
+std::string info(hwloc_obj_t object, const char* name);
+
+// Of a PCI device, or of an OS device that is on none. A GPU is left for the caller to name.
+std::optional<Part> describe_device(hwloc_obj_t object);
+
+Part describe_bridge(hwloc_obj_t bridge);
+
+}  // namespace convoke::topology

@@ -1,0 +1,34 @@
+// A matrix with headings, for a terminal or a picture.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "display/picture.hpp"
+
+namespace convoke::tool {
+
+struct Grid {
+  struct Cell {
+    std::string words;
+    std::string fill = "white";
+    bool alarming = false;
+    std::string tip;
+  };
+
+  struct Row {
+    std::string heading;
+    std::vector<Cell> cells;
+  };
+
+  std::string to_text() const;
+
+  // Below what the picture holds already. A large grid gets colours alone.
+  void draw(Picture& picture) const;
+
+  std::string title;
+  std::vector<std::string> columns;
+  std::vector<Row> rows;
+};
+
+}  // namespace convoke::tool
