@@ -1,10 +1,11 @@
 #include "topology/discovery.hpp"
 
 #include <hwloc.h>
-#include <hwloc/plugins.h>
 #include <unistd.h>
+extern "C" {
+#include <hwloc/plugins.h>
+}
 
-#include <algorithm>
 #include <cstdlib>
 #include <memory>
 

@@ -151,7 +151,7 @@ class Builder {
     std::map<int, std::vector<int>> held;
     for (const int node : machine_.all(CONVOKE_PART_NUMA_NODE)) {
       parts[node].numa_node = node;
-      if (parts[node].cpus.empty()) continue;
+      if (machine_.children(node).empty()) continue;
       for (int above = parts[node].parent; above != kNoPart; above = parts[above].parent) {
         held[above].push_back(node);
       }
@@ -159,9 +159,9 @@ class Builder {
     for (int number = 0; number < std::ssize(parts); ++number) {
       Part& part = parts[number];
       if (held[number].size() == 1) part.numa_node = held[number].front();
-      if (part.numa_node == kNoPart && part.parent != kNoPart) {
-        part.numa_node = parts[part.parent].numa_node;
-      }
+      // A package's own memory may lie outside the cgroup, which brings no other node nearer.
+      const bool stands_alone = number == 0 || (part.kind == CONVOKE_PART_PACKAGE && part.parent == 0);
+      if (part.numa_node == kNoPart && !stands_alone) part.numa_node = parts[part.parent].numa_node;
     }
   }
 

@@ -1,0 +1,8 @@
+set(tool ${PROJECT_SOURCE_DIR}/tools/convoke)
+convoke_add_suite(probe)
+target_sources(test_probe PRIVATE ${tool}/display/words.cpp ${tool}/probe/rounds.cpp
+               ${tool}/probe/verdict.cpp ${tool}/probe/warnings.cpp)
+target_include_directories(test_probe PRIVATE ${tool})
+
+convoke_add_cluster_test(test_probe.py PROGRAMS convoke_tool)
+convoke_add_cluster_test(test_slow_links.py PROGRAMS convoke_tool LABELS nosan)

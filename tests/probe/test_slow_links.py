@@ -1,0 +1,39 @@
+"""`convoke probe` on shaped links. The slow one has a twentieth of the others' speed, and the line
+is drawn at a fifth, so that a busy machine can blur neither side of it."""
+
+import json
+import re
+
+from harness import ClusterTest, main, program
+
+FAST, SLOW = 100, 5  # Mbit/s
+
+
+class SlowLinks(ClusterTest):
+    def setUp(self):
+        super().setUp()
+        self.network = self.cluster.add_network(mbits=FAST)
+
+    def probe(self, placement, *arguments):
+        command = [program("convoke_tool"), "probe", "--threshold", "0.2", *map(str, arguments)]
+        return self.cluster.launch(command, placement).check()[0]
+
+    def test_it_names_the_one_link_that_was_slowed(self):
+        hosts = self.cluster.add_hosts(4)
+        self.network.slow_pair(hosts[1], hosts[3], SLOW)
+        file = self.cluster.folder / "cluster.json"
+        output = self.probe(hosts, "--cluster-file", file)
+        # A busy machine really does delay some pairs' small messages, so latency is left aside.
+        narrow = re.findall(r"^Slow (.*): [\d.]+ .bit/s by tcp", output, re.MULTILINE)
+        self.assertEqual(narrow, ["link: node-1 (rank 1) and node-3 (rank 3)"], output)
+        self.assertRegex(output, r"node-3 3 +[\d.]+ +\*0\.00\d+ +[\d.]+ +-\n")
+
+    def test_it_names_the_one_host_that_was_slowed(self):
+        hosts = self.cluster.add_hosts(3)
+        self.network.shape(hosts[2], SLOW)
+        survey = json.loads(self.probe(hosts, "--json"))
+        self.assertEqual((survey["slow_hosts"], survey["slow_links"]), (["node-2"], []), survey)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,117 @@
+#include "probe/verdict.hpp"
+
+#include "probe/warnings.hpp"
+#include "support/catch.hpp"
+
+namespace convoke::tool::probe {
+namespace {
+
+// Each rank has a core of its own. Links carry 100 Gbit/s inside a host, and 10 between hosts.
+Survey healthy(int hosts, int ranks_each) {
+  Survey survey;
+  for (int rank = 0; rank < hosts * ranks_each; ++rank) {
+    const int host = rank / ranks_each;
+    const std::string name = "Node-" + std::to_string(host);
+    survey.ranks.push_back({.host = host, .host_name = name, .kernel = name, .cores = {rank}});
+  }
+  for (int a = 0; a < hosts * ranks_each; ++a) {
+    for (int b = a + 1; b < hosts * ranks_each; ++b) {
+      survey.links.push_back(a / ranks_each == b / ranks_each
+                                 ? Link{{a, b}, CONVOKE_TRANSPORT_SHM, 0.3, 100e9, 100e9}
+                                 : Link{{a, b}, CONVOKE_TRANSPORT_TCP, 15, 10e9, 10e9});
+    }
+  }
+  return survey;
+}
+
+Link& link(Survey& survey, int a, int b) {
+  return *std::ranges::find(survey.links, Pair{a, b}, &Link::ranks);
+}
+
+TEST_CASE("a network is not slow for being slower than shared memory") {
+  Survey survey = healthy(2, 6);
+  link(survey, 0, 6).bits_per_second_out = 6e9;
+  link(survey, 0, 1).microseconds = 3;
+  judge(survey, 0.5);
+  CHECK(survey.slow_links.empty());
+}
+
+TEST_CASE("a link that is slow one way is named once for its hosts, and goes into the file") {
+  Survey survey = healthy(3, 2);
+  link(survey, 0, 4).bits_per_second_back = 2e9;
+  link(survey, 1, 5).bits_per_second_back = 1e9;
+  judge(survey, 0.5);
+  REQUIRE(survey.slow_links.size() == 1);
+  CHECK(survey.slow_links[0].pairs == std::vector<Pair>{{0, 4}, {1, 5}});
+  CHECK(survey.slow_hosts.empty());
+
+  const ClusterFile file = parse_cluster_file(to_json(to_cluster_file(survey)), "probed");
+  CHECK(file.hosts == std::vector<std::string>{"node-0", "node-1", "node-2"});
+  CHECK(file.default_link == LinkSpeed{10'000'000'000, 15'000});
+  CHECK(file.pairs == std::vector<ClusterFile::Pair>{{0, 2, {1'000'000'000, 15'000}}});
+}
+
+TEST_CASE("a host is named when all its links are slow, even if they are most of the links") {
+  for (const int hosts : {3, 4, 9}) {
+    Survey survey = healthy(hosts, 1);
+    for (int other = 1; other < hosts; ++other) {
+      link(survey, 0, other).bits_per_second_out = link(survey, 0, other).bits_per_second_back = 1e9;
+    }
+    judge(survey, 0.5);
+    CHECK(survey.slow_hosts == std::vector{0});
+    CHECK(std::ranges::all_of(survey.slow_links, &SlowLink::has_slow_host));
+  }
+}
+
+TEST_CASE("latency counts against a link unless its ranks wait for a core") {
+  Survey survey = healthy(3, 2);
+  link(survey, 0, 2).microseconds = 500;
+  judge(survey, 0.5);
+  REQUIRE(survey.slow_links.size() == 1);
+  CHECK(survey.slow_links[0].cause == SlowLink::Cause::latency);
+
+  survey.ranks[1].cores = survey.ranks[0].cores;
+  judge(survey, 0.5);
+  CHECK(survey.slow_links.empty());
+}
+
+TEST_CASE("hosts of one name make a cluster file that can be read") {
+  Survey survey = healthy(3, 1);
+  survey.ranks[1].host_name = "NODE-0";
+  link(survey, 0, 1).bits_per_second_out = 1e9;
+  judge(survey, 0.5);
+  CHECK(parse_cluster_file(to_json(to_cluster_file(survey)), "probed").hosts.size() == 2);
+}
+
+TEST_CASE("ranks share a core only if they outnumber the cores that they are confined to") {
+  Survey survey = healthy(1, 4);
+  for (Rank& rank : survey.ranks) rank.cores = {0, 1, 2, 3};
+  CHECK(find_setup_faults(survey.ranks).empty());
+
+  survey.ranks[1].cores = survey.ranks[3].cores = {2};
+  const std::vector<Warning> warnings = find_setup_faults(survey.ranks);
+  REQUIRE(warnings.size() == 1);
+  CHECK(warnings[0].ranks == std::vector{1, 3});
+
+  survey.ranks[3].kernel = "another machine";
+  CHECK(find_setup_faults(survey.ranks).empty());
+}
+
+TEST_CASE("memlock matters only with RDMA, and an MTU only on a shared subnet") {
+  Survey survey = healthy(2, 1);
+  survey.ranks[0].memlock_bytes = 64 << 10;
+  survey.ranks[1].has_rdma = true;
+  survey.ranks[0].interfaces = {{"eth0", "10.0.0.1", "10.0.0.0/24", 9000},
+                                {"docker0", "172.17.0.1", "172.17.0.0/16", 1500}};
+  survey.ranks[1].interfaces = {{"eth0", "10.0.1.1", "10.0.1.0/24", 1500},
+                                {"docker0", "172.17.0.1", "172.17.0.0/16", 1450}};
+  CHECK(find_setup_faults(survey.ranks).empty());
+
+  survey.ranks[0].has_rdma = true;
+  const std::vector<Warning> warnings = find_setup_faults(survey.ranks);
+  REQUIRE(warnings.size() == 1);
+  CHECK(warnings[0].message.starts_with("memlock is 64 KiB on Node-0,"));
+}
+
+}  // namespace
+}  // namespace convoke::tool::probe

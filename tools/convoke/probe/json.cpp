@@ -1,0 +1,59 @@
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "base/types.hpp"
+#include "probe/report.hpp"
+
+namespace convoke::tool::probe {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// It rises when a field goes or changes its meaning, but not when one is added.
+constexpr int kFormatVersion = 1;
+
+Json describe(const Rank& rank) {
+  return {{"host", rank.host},
+          {"host_name", rank.host_name},
+          {"numa_node", rank.numa_node < 0 ? Json() : Json(rank.numa_node)}};
+}
+
+Json describe(const Link& link) {
+  return {{"ranks", {link.ranks.first, link.ranks.second}},
+          {"transport", kTransportNames[link.transport]},
+          {"latency_us", link.microseconds},
+          {"bits_per_second",
+           {std::llround(link.bits_per_second_out), std::llround(link.bits_per_second_back)}}};
+}
+
+Json describe(const Warning& warning) {
+  return {{"kind", warning.kind}, {"message", warning.message}, {"ranks", warning.ranks}};
+}
+
+Json describe(const Survey& survey, const SlowLink& slow) {
+  const auto [a, b] = slow.worst.ranks;
+  Json pairs = Json::array();
+  for (const Pair pair : slow.pairs) pairs.push_back({pair.first, pair.second});
+  return {{"hosts", Json::array({survey.ranks[a].host_name, survey.ranks[b].host_name})},
+          {"cause", slow.cause == SlowLink::Cause::bandwidth ? "bandwidth" : "latency"},
+          {"pairs", pairs}};
+}
+
+}  // namespace
+
+std::string to_json(const Survey& survey) {
+  Json json = {{"format_version", kFormatVersion}};
+  for (const char* key : {"ranks", "links", "slow_links", "slow_hosts", "warnings"}) {
+    json[key] = Json::array();
+  }
+  for (const Rank& rank : survey.ranks) json["ranks"].push_back(describe(rank));
+  for (const Link& link : survey.links) json["links"].push_back(describe(link));
+  for (const SlowLink& slow : survey.slow_links) {
+    if (!slow.has_slow_host) json["slow_links"].push_back(describe(survey, slow));
+  }
+  for (const int host : survey.slow_hosts) json["slow_hosts"].push_back(survey.host_name(host));
+  for (const Warning& warning : survey.warnings) json["warnings"].push_back(describe(warning));
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace convoke::tool::probe

@@ -1,0 +1,34 @@
+// Times messages between two ranks.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "probe/survey.hpp"
+
+namespace convoke::tool::probe {
+
+class Meter {
+ public:
+  explicit Meter(convoke_comm* comm);
+
+  // Both ranks call it, and it takes about `seconds`. Only the first rank's answer is complete.
+  Link measure(Pair ranks, double seconds);
+
+ private:
+  double latency(double seconds);
+  double bandwidth(double seconds);
+
+  // The seconds until the peer says that it has received so many bytes.
+  double deliver(size_t bytes);
+
+  // Takes and answers the peer's messages until it has finished. Returns the figure that it found.
+  double serve();
+  void finish(double figure);
+
+  convoke_comm* comm_;
+  int peer_ = 0;
+  std::vector<std::byte> buffer_;
+};
+
+}  // namespace convoke::tool::probe

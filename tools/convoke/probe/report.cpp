@@ -1,0 +1,170 @@
+#include "probe/report.hpp"
+
+#include <cmath>
+#include <set>
+
+#include "base/text.hpp"
+#include "base/types.hpp"
+#include "display/grid.hpp"
+#include "display/words.hpp"
+
+namespace convoke::tool::probe {
+namespace {
+
+using Cause = SlowLink::Cause;
+
+constexpr size_t kMostRanksPrinted = 32;
+constexpr size_t kMostRanksWithTips = 128;
+
+// Those that were measured.
+std::vector<int> ranks_in_links(const Survey& survey) {
+  std::set<int> ranks;
+  for (const Link& link : survey.links) ranks.insert({link.ranks.first, link.ranks.second});
+  return {ranks.begin(), ranks.end()};
+}
+
+// `describe` gives the cell for a link, seen from one of its ranks.
+template <class Describe>
+Grid make_grid(const Survey& survey, const char* title, Describe describe) {
+  const std::vector<int> ranks = ranks_in_links(survey);
+  Grid grid{.title = title};
+  for (const int from : ranks) {
+    grid.columns.push_back(text("{}", from));
+    Grid::Row& row = grid.rows.emplace_back();
+    row.heading = text("{} {}", survey.ranks[from].host_name, from);
+    for (const int to : ranks) {
+      if (from == to) {
+        row.cells.push_back({"-", "#eef0f3"});
+        continue;
+      }
+      const Pair pair{std::min(from, to), std::max(from, to)};
+      const Link& link = *std::ranges::lower_bound(survey.links, pair, {}, &Link::ranks);
+      row.cells.push_back(describe(link, from));
+      if (ranks.size() > kMostRanksWithTips) continue;
+      row.cells.back().tip = text("{} to {} {}: {}, by {}", row.heading, survey.ranks[to].host_name,
+                                  to, row.cells.back().words, kTransportNames[link.transport]);
+    }
+  }
+  return grid;
+}
+
+// From blue for the best to pale yellow for the worst, on a logarithmic scale. The scale is at
+// least tenfold, so that noise does not look like a pattern.
+std::string shade(double value, double best, double worst) {
+  const double span = std::max(std::abs(std::log(worst / best)), std::log(10.0));
+  const double part = std::min(std::abs(std::log(value / best)) / span, 1.0);
+  const auto blend = [part](int from, int to) { return std::lround(from + (to - from) * part); };
+  return text("#{:02x}{:02x}{:02x}", blend(0x74, 0xfd), blend(0xb3, 0xf3), blend(0xe8, 0xc4));
+}
+
+std::set<Pair> slow_pairs(const Survey& survey, Cause cause) {
+  std::set<Pair> pairs;
+  for (const SlowLink& slow : survey.slow_links) {
+    if (slow.cause == cause) pairs.insert(slow.pairs.begin(), slow.pairs.end());
+  }
+  return pairs;
+}
+
+Grid::Cell figure(double value, std::string fill, bool is_slow) {
+  return {(is_slow ? "*" : "") + three_digits(value), std::move(fill), is_slow};
+}
+
+Grid bandwidths(const Survey& survey) {
+  const auto [worst, best] = std::ranges::minmax(survey.links, {}, &Link::bits_per_second);
+  const double highest = best.bits_per_second();
+  const double lowest = worst.bits_per_second();
+  const std::set<Pair> slow = slow_pairs(survey, Cause::bandwidth);
+  return make_grid(survey, "Bandwidth in Gbit/s, from row to column", [&](const Link& link, int from) {
+    const double rate =
+        from == link.ranks.first ? link.bits_per_second_out : link.bits_per_second_back;
+    return figure(rate / 1e9, shade(rate, highest, lowest), slow.contains(link.ranks));
+  });
+}
+
+Grid latencies(const Survey& survey) {
+  const auto extremes = std::ranges::minmax(survey.links, {}, &Link::microseconds);
+  const std::set<Pair> slow = slow_pairs(survey, Cause::latency);
+  return make_grid(survey, "Latency in microseconds, one way", [&](const Link& link, int) {
+    return figure(link.microseconds,
+                  shade(link.microseconds, extremes.min.microseconds, extremes.max.microseconds),
+                  slow.contains(link.ranks));
+  });
+}
+
+Grid transports(const Survey& survey) {
+  return make_grid(survey, "Transport", [](const Link& link, int) {
+    return Grid::Cell{std::string(kTransportNames[link.transport])};
+  });
+}
+
+std::string shortfall(const SlowLink& slow) {
+  const bool is_narrow = slow.cause == Cause::bandwidth;
+  const auto in_units = is_narrow ? in_bit_rate : in_microseconds;
+  return text("{} by {}, where {} is typical",
+              in_units(is_narrow ? slow.worst.bits_per_second() : slow.worst.microseconds),
+              kTransportNames[slow.worst.transport], in_units(slow.typical));
+}
+
+std::vector<std::string> findings(const Survey& survey) {
+  std::vector<std::string> lines;
+  for (const int host : survey.slow_hosts) {
+    const auto example = std::ranges::find_if(survey.slow_links, [&](const SlowLink& slow) {
+      const auto [a, b] = slow.worst.ranks;
+      return (survey.ranks[a].host == host) != (survey.ranks[b].host == host);
+    });
+    lines.push_back(text("Slow host: {}: {}.", survey.host_name(host), shortfall(*example)));
+  }
+  for (const SlowLink& slow : survey.slow_links) {
+    if (slow.has_slow_host) continue;
+    const auto [a, b] = slow.worst.ranks;
+    const size_t more = slow.pairs.size() - 1;
+    lines.push_back(text("Slow link: {} (rank {}) and {} (rank {}){}: {}.",
+                         survey.ranks[a].host_name, a, survey.ranks[b].host_name, b,
+                         more == 0 ? "" : text(", with {}", counted(more, "more pair")),
+                         shortfall(slow)));
+  }
+  if (lines.empty()) lines.emplace_back("No link is slow beside the others.");
+  return lines;
+}
+
+std::string headline(const Survey& survey) {
+  return text("{} on {}", counted(survey.ranks.size(), "rank"),
+              counted(survey.host_count(), "host"));
+}
+
+}  // namespace
+
+std::string describe_setup(const Survey& survey) {
+  std::string report = headline(survey) + '\n';
+  for (const Warning& warning : survey.warnings) report += text("Warning: {}\n", warning.message);
+  return report;
+}
+
+std::string describe_links(const Survey& survey) {
+  if (survey.links.empty()) return "There is no pair to measure; see convoke probe --help.\n";
+  std::string report = "\n";
+  if (ranks_in_links(survey).size() > kMostRanksPrinted) {
+    report += "The matrices are too wide to print; --svg and --json have them.\n\n";
+  } else {
+    for (const auto make : {transports, latencies, bandwidths}) {
+      report += make(survey).to_text() + '\n';
+    }
+  }
+  return report + joined(findings(survey), "\n") + '\n';
+}
+
+Picture heat_map(const Survey& survey) {
+  Picture picture;
+  picture.write(0, 0, headline(survey), {.bold = true});
+  if (survey.links.empty()) return picture;
+  picture.write(0, picture.bottom(), "Bluer is faster. Red is slow.", {.color = "#52606d"});
+  bandwidths(survey).draw(picture);
+  latencies(survey).draw(picture);
+  double y = picture.bottom();
+  for (const std::string& line : findings(survey)) {
+    picture.write(0, y += Picture::kLineHeight, line, {});
+  }
+  return picture;
+}
+
+}  // namespace convoke::tool::probe

@@ -1,0 +1,19 @@
+// A survey for people, and for programs.
+#pragma once
+
+#include <string>
+
+#include "display/picture.hpp"
+#include "probe/survey.hpp"
+
+namespace convoke::tool::probe {
+
+// It needs no measurement, so it can be shown before a fault stalls one.
+std::string describe_setup(const Survey& survey);
+std::string describe_links(const Survey& survey);
+
+Picture heat_map(const Survey& survey);
+
+std::string to_json(const Survey& survey);
+
+}  // namespace convoke::tool::probe

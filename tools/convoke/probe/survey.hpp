@@ -1,0 +1,80 @@
+// What `convoke probe` learns of a job.
+#pragma once
+
+#include <algorithm>
+#include <compare>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "convoke.h"
+
+namespace convoke::tool::probe {
+
+struct Interface {
+  std::string name;
+  std::string address;
+  std::string subnet;  // "10.1.0.0/24"
+  uint32_t mtu = 0;
+};
+
+struct Rank {
+  int host = 0;
+  std::string host_name;
+  int numa_node = -1;
+  std::string kernel;      // equal in ranks on one machine, even if they are in containers
+  std::vector<int> cores;  // that it may use, each as its first CPU; ascending
+  bool has_rdma = false;
+  uint64_t memlock_bytes = UINT64_MAX;
+  std::vector<Interface> interfaces;
+};
+
+// Two ranks, the lower first.
+struct Pair {
+  auto operator<=>(const Pair&) const = default;
+
+  int first = 0;
+  int second = 0;
+};
+
+struct Link {
+  double bits_per_second() const { return std::min(bits_per_second_out, bits_per_second_back); }
+
+  Pair ranks;
+  convoke_transport transport = CONVOKE_TRANSPORT_NONE;
+  double microseconds = 0;         // one way
+  double bits_per_second_out = 0;  // from the first rank to the second
+  double bits_per_second_back = 0;
+};
+
+// The slow links between two hosts, or inside one, that have one cause.
+struct SlowLink {
+  enum class Cause { bandwidth, latency };
+
+  Cause cause;
+  std::vector<Pair> pairs;
+  Link worst;
+  double typical = 0;  // bits a second or microseconds, as the cause has it
+  bool has_slow_host = false;
+};
+
+struct Warning {
+  std::string kind;
+  std::string message;
+  std::vector<int> ranks;
+};
+
+struct Survey {
+  const std::string& host_name(int host) const {
+    return std::ranges::find(ranks, host, &Rank::host)->host_name;
+  }
+  int host_count() const { return std::ranges::max(ranks, {}, &Rank::host).host + 1; }
+
+  std::vector<Rank> ranks;
+  std::vector<Link> links;  // in the order of their pairs
+  std::vector<SlowLink> slow_links;
+  std::vector<int> slow_hosts;
+  std::vector<Warning> warnings;
+};
+
+}  // namespace convoke::tool::probe
