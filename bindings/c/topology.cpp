@@ -46,18 +46,19 @@ convoke_status convoke_topology_part(const convoke_topology* topology, int numbe
     required(topology, "topology").check(number, "number");
     const topology::Part& found = topology->machine.parts[number];
     const bool is_bridge = found.kind == CONVOKE_PART_BRIDGE;
-    write_struct(part,
-                 {.flags = found.rdma ? uint32_t{CONVOKE_PART_RDMA} : 0,
-                  .kind = found.kind,
-                  .parent = found.parent,
-                  .numa_node = found.numa_node,
-                  .nearest_nic = found.nearest_nic,
-                  .name = found.name.c_str(),
-                  .devices = topology->device_lists[number].c_str(),
-                  .pci_address = found.pci_address.c_str(),
-                  .bytes = found.bytes,
-                  .bits_per_second = is_bridge ? found.pcie_bits_per_second : found.bits_per_second},
-                 "part");
+    write_struct(
+        part,
+        {.flags = found.rdma ? uint32_t{CONVOKE_PART_RDMA} : 0,
+         .kind = found.kind,
+         .parent = found.parent,
+         .numa_node = found.numa_node,
+         .nearest_nic = found.nearest_nic,
+         .name = found.name.c_str(),
+         .devices = topology->device_lists[number].c_str(),
+         .pci_address = found.pci_address.c_str(),
+         .bytes = found.bytes,
+         .bits_per_second = is_bridge ? found.pcie_bits_per_second : found.bits_per_second},
+        "part");
   });
 }
 

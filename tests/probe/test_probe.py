@@ -80,7 +80,9 @@ class Warnings(ProbeTest):
 
     def test_ranks_on_one_core(self):
         host = self.cluster.add_host()
-        survey = self.survey([host, host], prefix=["taskset", "-c", str(min(os.sched_getaffinity(0)))])
+        survey = self.survey(
+            [host, host], prefix=["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+        )
         self.assertEqual(self.warning("shared_core", survey)["ranks"], [0, 1])
 
     def test_low_memlock_beside_rdma(self):

@@ -55,7 +55,8 @@ TEST_CASE("a host is named when all its links are slow, even if they are most of
   for (const int hosts : {3, 4, 9}) {
     Survey survey = healthy(hosts, 1);
     for (int other = 1; other < hosts; ++other) {
-      link(survey, 0, other).bits_per_second_out = link(survey, 0, other).bits_per_second_back = 1e9;
+      link(survey, 0, other).bits_per_second_out = link(survey, 0, other).bits_per_second_back =
+          1e9;
     }
     judge(survey, 0.5);
     CHECK(survey.slow_hosts == std::vector{0});

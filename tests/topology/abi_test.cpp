@@ -35,7 +35,9 @@ class Topology {
   }
 
   convoke_part part(const std::string& name) const { return part(number(name)); }
-  std::string nearest_nic(const std::string& name) const { return part(part(name).nearest_nic).name; }
+  std::string nearest_nic(const std::string& name) const {
+    return part(part(name).nearest_nic).name;
+  }
 
   convoke_distance distance(const std::string& from, const std::string& to) const {
     convoke_distance there = CONVOKE_DISTANCE_SELF;
@@ -126,16 +128,16 @@ TEST_CASE("bad arguments are refused") {
   convoke_part part = CONVOKE_PART_INIT;
   convoke_distance distance = CONVOKE_DISTANCE_SELF;
   convoke_topology* none = bare.handle;
-  for (const convoke_status status : {convoke_topology_create(nullptr, nullptr),
-                                      convoke_topology_part(nullptr, 0, &part),
-                                      convoke_topology_part(bare.handle, -1, &part),
-                                      convoke_topology_part(bare.handle, size, &part),
-                                      convoke_topology_part(bare.handle, 0, nullptr),
-                                      convoke_topology_distance(nullptr, 0, 0, &distance),
-                                      convoke_topology_distance(bare.handle, size, 0, &distance),
-                                      convoke_topology_distance(bare.handle, 0, -1, &distance),
-                                      convoke_topology_distance(bare.handle, 0, 0, nullptr),
-                                      convoke_topology_create("/no/such.xml", &none)}) {
+  for (const convoke_status status :
+       {convoke_topology_create(nullptr, nullptr), convoke_topology_part(nullptr, 0, &part),
+        convoke_topology_part(bare.handle, -1, &part),
+        convoke_topology_part(bare.handle, size, &part),
+        convoke_topology_part(bare.handle, 0, nullptr),
+        convoke_topology_distance(nullptr, 0, 0, &distance),
+        convoke_topology_distance(bare.handle, size, 0, &distance),
+        convoke_topology_distance(bare.handle, 0, -1, &distance),
+        convoke_topology_distance(bare.handle, 0, 0, nullptr),
+        convoke_topology_create("/no/such.xml", &none)}) {
     CHECK(status == CONVOKE_ERROR_INVALID_ARGUMENT);
   }
   CHECK(std::string(convoke_last_error()) == "cannot read /no/such.xml: No such file or directory");

@@ -166,7 +166,9 @@ def clustered():
     devices = {0: [m.host_bridge(m.rdma(0))], 3: [m.host_bridge(m.rdma(1))]}
     groups = [m.node("Group", node, 2, *devices.get(node, [])) for node in range(4)]
     packages = [
-        m.holder("Package", range(4 * n, 4 * n + 8), [n, n + 1], *groups[n : n + 2], os_index=n // 2)
+        m.holder(
+            "Package", range(4 * n, 4 * n + 8), [n, n + 1], *groups[n : n + 2], os_index=n // 2
+        )
         for n in (0, 2)
     ]
     return m.export(*packages, m.holder("Group", [], [4], m.memory(4, [])))

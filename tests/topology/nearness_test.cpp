@@ -63,7 +63,8 @@ TEST_CASE("a GPU gets its own NIC, however its address is spelled") {
   const Names names = {"mlx5_4", "mlx5_0", "mlx5_1", "mlx5_2"};
   REQUIRE(rails.parts[rails.gpu_at("0000:0b:00.0")].name == "GPU 2");
   CHECK(nearest_first(rails, names, "00000000:0B:00.0").front() == "mlx5_2");
-  CHECK(nearest_first(rails, names, "0000:06:00.0") == Names{"mlx5_1", "mlx5_0", "mlx5_2", "mlx5_4"});
+  CHECK(nearest_first(rails, names, "0000:06:00.0") ==
+        Names{"mlx5_1", "mlx5_0", "mlx5_2", "mlx5_4"});
   CHECK(std::ranges::is_permutation(nearest_first(rails, names, "no address"), names));
 }
 

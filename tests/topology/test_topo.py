@@ -125,7 +125,7 @@ class BadInput(TopoTest):
             "CRLF": plain.replace("\n", "\r\n"),
             "one line": plain.replace("\n", ""),
             "blank lines first": "\n\n" + plain,
-            "comments": plain.replace(">", "><!-- <object> -->").replace(" <", "<!--\n--><"),
+            "comments": plain.replace(">", "><!-- <object> - \n -->"),
             "single quotes": plain.replace('"', "'"),
             "type last": re.sub(r'(<object)( type="\w+")(.*")', r"\1\3\2", plain),
             "wrapped": plain.replace('" ', '"\n\t').replace(" </u64", "\n</u64"),

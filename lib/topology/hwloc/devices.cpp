@@ -55,7 +55,8 @@ bool is_gpu(hwloc_obj_t object) {
   }
 }
 
-// Old exports call an RDMA device a network interface, but only the first has a GUID or such a name.
+// Old exports call an RDMA device a network interface, but only the first has a GUID or such a
+// name.
 bool is_rdma(hwloc_obj_t device) {
   if (is_a(device, HWLOC_OBJ_OSDEV_OPENFABRICS)) return true;
   if (!is_a(device, HWLOC_OBJ_OSDEV_NETWORK)) return false;

@@ -42,11 +42,14 @@ std::string read_file(const std::string& path) {
 bool is_bitmap(const std::string& value) {
   const auto words = parse::split(value, ',');
   return !words.front().empty() && !words.back().empty() &&
-         std::ranges::all_of(words, [](std::string_view word) {
-           return word.empty() ||
-                  (word.starts_with("0x") && word.size() > 2 &&
-                   word.find_first_not_of("0123456789abcdefABCDEF", 2) == std::string_view::npos);
-         }) && value.find_first_of(" \t\r\n") == std::string::npos;
+         std::ranges::all_of(words,
+                             [](std::string_view word) {
+                               return word.empty() ||
+                                      (word.starts_with("0x") && word.size() > 2 &&
+                                       word.find_first_not_of("0123456789abcdefABCDEF", 2) ==
+                                           std::string_view::npos);
+                             }) &&
+         value.find_first_of(" \t\r\n") == std::string::npos;
 }
 
 // Only ASCII, and only the entities that hwloc knows.
@@ -116,7 +119,8 @@ class Checker {
     }
     if (is_version_2_ && has_sets) {
       for (const char* key : {"cpuset", "complete_cpuset", "nodeset", "complete_nodeset"}) {
-        if (!object.attributes.contains(key)) complain(object, text("this {} has no {}", name, key));
+        if (!object.attributes.contains(key))
+          complain(object, text("this {} has no {}", name, key));
       }
     }
     for (const auto& [key, value] : object.attributes) {
@@ -172,7 +176,8 @@ void spell(const Element& element, std::string& xml) {
     for (const auto& [key, value] : element.attributes) {
       if ((key == "type") != is_type) continue;
       if (key.find_first_not_of("abcdefghijklmnopqrstuvwxyz_") != std::string::npos) continue;
-      xml += text(" {}=\"{}\"", key, key == "length" ? std::to_string(content.size()) : plain(value));
+      xml +=
+          text(" {}=\"{}\"", key, key == "length" ? std::to_string(content.size()) : plain(value));
     }
   }
   xml += '>' + content;

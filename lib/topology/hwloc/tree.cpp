@@ -160,7 +160,8 @@ class Builder {
       Part& part = parts[number];
       if (held[number].size() == 1) part.numa_node = held[number].front();
       // A package's own memory may lie outside the cgroup, which brings no other node nearer.
-      const bool stands_alone = number == 0 || (part.kind == CONVOKE_PART_PACKAGE && part.parent == 0);
+      const bool stands_alone =
+          number == 0 || (part.kind == CONVOKE_PART_PACKAGE && part.parent == 0);
       if (part.numa_node == kNoPart && !stands_alone) part.numa_node = parts[part.parent].numa_node;
     }
   }
@@ -199,7 +200,8 @@ class Builder {
     const std::vector<int> nics = machine_.all(CONVOKE_PART_NIC);
     if (nics.empty()) return;
     const std::vector<int> chosen = machine_.share_nics(users, nics);
-    for (size_t i = 0; i < users.size(); ++i) machine_.parts[users[i]].nearest_nic = nics[chosen[i]];
+    for (size_t i = 0; i < users.size(); ++i)
+      machine_.parts[users[i]].nearest_nic = nics[chosen[i]];
   }
 
   // What an object in a distance matrix stands for: a part, kNvSwitch or kNoPart.

@@ -35,7 +35,8 @@ class Reader {
   }
 
   [[noreturn]] void expected(std::string_view wanted, const Element& inside) const {
-    if (rest_.find('>') == std::string_view::npos) cut_short(text("<{}>", inside.name), inside.line);
+    if (rest_.find('>') == std::string_view::npos)
+      cut_short(text("<{}>", inside.name), inside.line);
     give_up(text("expected {} in <{}>, not '{}'", wanted, inside.name, ahead()));
   }
 

@@ -66,7 +66,8 @@ void Grid::draw(Picture& picture) const {
                   : kSmallCell;
     const double middle = x + width / 2;
     if (column % heading_step == 0) {
-      picture.write(middle, y_of(0) - Picture::kLineHeight - 2, columns[column], {.centered = true});
+      picture.write(middle, y_of(0) - Picture::kLineHeight - 2, columns[column],
+                    {.centered = true});
     }
     for (size_t row = 0; row < rows.size(); ++row) {
       const Cell& cell = rows[row].cells[column];

@@ -77,7 +77,8 @@ void decode(WireReader& reader, Rank& rank) {
   rank.kernel = get_string();
   rank.has_rdma = reader.get<uint8_t>() != 0;
   rank.memlock_bytes = reader.get<uint64_t>();
-  for (auto left = reader.get<uint32_t>(); left > 0; --left) rank.cores.push_back(reader.get<int>());
+  for (auto left = reader.get<uint32_t>(); left > 0; --left)
+    rank.cores.push_back(reader.get<int>());
   for (auto left = reader.get<uint32_t>(); left > 0; --left) {
     rank.interfaces.push_back({get_string(), get_string(), get_string(), reader.get<uint32_t>()});
   }

@@ -42,8 +42,7 @@ Command add_probe(CLI::App& app) {
       ->type_name("FILE");
   command->add_flag("--json", options.json, "Print JSON instead of text");
   command->callback([&options] { probe::check(options); });
-  return {command, [arguments] { return probe::run(arguments->options); },
-          &arguments->local_ranks};
+  return {command, [arguments] { return probe::run(arguments->options); }, &arguments->local_ranks};
 }
 
 }  // namespace convoke::tool

@@ -66,7 +66,7 @@ std::set<Pair> slow_pairs(const Survey& survey, Cause cause) {
 }
 
 Grid::Cell figure(double value, std::string fill, bool is_slow) {
-  return {(is_slow ? "*" : "") + three_digits(value), std::move(fill), is_slow};
+  return {text("{}{}", is_slow ? "*" : "", three_digits(value)), std::move(fill), is_slow};
 }
 
 Grid bandwidths(const Survey& survey) {
@@ -74,11 +74,12 @@ Grid bandwidths(const Survey& survey) {
   const double highest = best.bits_per_second();
   const double lowest = worst.bits_per_second();
   const std::set<Pair> slow = slow_pairs(survey, Cause::bandwidth);
-  return make_grid(survey, "Bandwidth in Gbit/s, from row to column", [&](const Link& link, int from) {
-    const double rate =
-        from == link.ranks.first ? link.bits_per_second_out : link.bits_per_second_back;
-    return figure(rate / 1e9, shade(rate, highest, lowest), slow.contains(link.ranks));
-  });
+  return make_grid(
+      survey, "Bandwidth in Gbit/s, from row to column", [&](const Link& link, int from) {
+        const double rate =
+            from == link.ranks.first ? link.bits_per_second_out : link.bits_per_second_back;
+        return figure(rate / 1e9, shade(rate, highest, lowest), slow.contains(link.ranks));
+      });
 }
 
 Grid latencies(const Survey& survey) {

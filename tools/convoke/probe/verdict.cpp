@@ -26,7 +26,8 @@ Reach reach_of(const Survey& survey, Pair pair) {
 }
 
 Pair hosts_of(const Survey& survey, Pair pair) {
-  const auto [low, high] = std::minmax(survey.ranks[pair.first].host, survey.ranks[pair.second].host);
+  const auto [low, high] =
+      std::minmax(survey.ranks[pair.first].host, survey.ranks[pair.second].host);
   return {low, high};
 }
 
@@ -135,7 +136,8 @@ ClusterFile to_cluster_file(const Survey& survey) {
   std::set<Pair> listed;
   for (const SlowLink& slow : survey.slow_links) {
     const Link& link = slow.worst;
-    const auto [a, b] = std::minmax(place_of_rank[link.ranks.first], place_of_rank[link.ranks.second]);
+    const auto [a, b] =
+        std::minmax(place_of_rank[link.ranks.first], place_of_rank[link.ranks.second]);
     if (a == b || !listed.insert({a, b}).second) continue;
     cluster.pairs.push_back({a, b, speed(link.bits_per_second(), link.microseconds)});
   }

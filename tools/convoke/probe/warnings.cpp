@@ -92,11 +92,12 @@ void check_memlock(const std::vector<Rank>& ranks, std::vector<Warning>& warning
     if (ranks[rank].has_rdma && limit < kEnoughMemlock) by_limit[limit].push_back(rank);
   }
   for (const auto& [limit, some] : by_limit) {
-    warnings.push_back({"memlock",
-                        text("memlock is {} on {}, and RDMA locks all the memory that it moves. Run "
-                             "`ulimit -l unlimited`, or give Docker `--ulimit memlock=-1`.",
-                             in_bytes(limit), name_hosts(ranks, some)),
-                        some});
+    warnings.push_back(
+        {"memlock",
+         text("memlock is {} on {}, and RDMA locks all the memory that it moves. Run "
+              "`ulimit -l unlimited`, or give Docker `--ulimit memlock=-1`.",
+              in_bytes(limit), name_hosts(ranks, some)),
+         some});
   }
 }
 
@@ -107,12 +108,12 @@ std::vector<Warning> find_setup_faults(const std::vector<Rank>& ranks) {
   check_mtus(ranks, warnings);
   check_memlock(ranks, warnings);
   for (const Crowd& crowd : find_crowds(ranks)) {
-    warnings.push_back({"shared_core",
-                        text("ranks {} on {} share {}, and will wait for each other. Start fewer "
-                             "ranks, or bind each to a core of its own.",
-                             in_ranges(crowd.ranks), name_hosts(ranks, crowd.ranks),
-                             counted(crowd.cores, "core")),
-                        crowd.ranks});
+    warnings.push_back(
+        {"shared_core",
+         text("ranks {} on {} share {}, and will wait for each other. Start fewer "
+              "ranks, or bind each to a core of its own.",
+              in_ranges(crowd.ranks), name_hosts(ranks, crowd.ranks), counted(crowd.cores, "core")),
+         crowd.ranks});
   }
   return warnings;
 }

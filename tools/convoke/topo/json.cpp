@@ -83,7 +83,8 @@ Json gpu(const Machine& machine, int number) {
 
 Json list(const Machine& machine, convoke_part_kind kind, Json (*describe)(const Machine&, int)) {
   std::vector<int> parts = machine.all(kind);
-  std::ranges::sort(parts, {}, [&](int part) { return std::pair(machine.parts[part].index, part); });
+  std::ranges::sort(parts, {},
+                    [&](int part) { return std::pair(machine.parts[part].index, part); });
   Json array = Json::array();
   for (const int part : parts) array.push_back(describe(machine, part));
   return array;
