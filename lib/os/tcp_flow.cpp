@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <string_view>
 
 namespace convoke::os {
 namespace {
@@ -44,6 +45,12 @@ void probe_when_idle(int socket, Duration idle) {
   set(socket, IPPROTO_TCP, TCP_KEEPINTVL, std::max(seconds / 4, 1));
   set(socket, IPPROTO_TCP, TCP_KEEPCNT, 20);
   set(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+}
+
+// Every kernel has Reno, and lets any process choose it.
+void use_cheapest_congestion_control(int socket) {
+  constexpr std::string_view kName = "reno";
+  ::setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, kName.data(), kName.size());
 }
 
 void acknowledge_now(int socket) { set(socket, IPPROTO_TCP, TCP_QUICKACK, 1); }

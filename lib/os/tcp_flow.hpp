@@ -22,6 +22,9 @@ std::optional<TcpFlow> read_flow(int socket);
 // Has an idle socket probe its peer after this long, so that `answers` and `silence` stay true.
 void probe_when_idle(int socket, Duration idle);
 
+// For a connection within one host, which has no congestion to control.
+void use_cheapest_congestion_control(int socket);
+
 // Sends an acknowledgement that the kernel is holding back.
 void acknowledge_now(int socket);
 

@@ -1,5 +1,8 @@
 """Which interfaces carry a job's data, by their byte counters. The puppets check every result."""
 
+import json
+import time
+
 from harness import ClusterTest, main
 from stage import LARGE, SMALL, Group, Puppet, store_of
 
@@ -7,8 +10,6 @@ MIB = 1 << 20
 CALL_BYTES = 4 * LARGE  # what each of two ranks sends in one allreduce
 CONTROL_BYTES = 200_000  # more than all that is not payload or padding
 MOST_CALLS = 300
-
-STRICT_ARP = "cd /proc/sys/net/ipv4/conf/all; echo 1 > arp_ignore; echo 2 > arp_announce"
 
 
 def drop(host, condition):
@@ -27,6 +28,13 @@ class RailTest(ClusterTest):
     def start(self, **env):
         self.group = Group(Puppet(host, env) for host in self.hosts)
         self.group.expect_members(self.group.create(store_of(self.group)))
+
+    def start_on_first_link(self, **env):
+        """Otherwise, on a loaded machine, any link may win the race for the first connection."""
+        drop(self.hosts[0], "iifname eth1 meta l4proto tcp")
+        self.start(**env)
+        self.group.do("allreduce", count=SMALL)
+        self.hosts[0].nft("flush ruleset")
 
     def sent_during(self, action):
         """The bytes that each interface of the first host sends."""
@@ -82,8 +90,17 @@ class Striping(RailTest):
         self.cluster.add_network(mbits=200)
         self.hosts = self.cluster.add_hosts(2)
         for host in self.hosts:
-            host.shell(STRICT_ARP)
+            host.make_arp_strict()
             self.cluster.network.attach(host)
+        self.start()
+        self.expect_shares(0.5, 0.5)
+
+    def test_two_interfaces_that_face_one(self):
+        network = self.cluster.add_network(mbits=200)
+        a, b = self.hosts = self.cluster.add_hosts(2)
+        a.make_arp_strict()
+        network.attach(a)
+        network.shape(b, 1000)
         self.start()
         self.expect_shares(0.5, 0.5)
 
@@ -100,10 +117,12 @@ class Striping(RailTest):
 
 class Restraint(RailTest):
     def test_small_messages_open_no_rail(self):
-        a, _ = self.two_hosts(None, None)
-        self.start()
+        self.two_hosts(None, None)
+        self.start(CONVOKE_LOG="debug")
         self.group.do("allreduce", count=SMALL, repeat=200)
-        self.assertEqual(a.shell("ss --tcp --no-header state established src 10.200.2.1"), "")
+        self.assertNotIn("has a rail", self.group[0].process.output)
+        self.allreduce()
+        self.group[0].process.expect("has a rail")
 
     def test_more_addresses_on_one_interface_open_no_rail(self):
         self.hosts = self.cluster.add_hosts(2, ipv6=True)
@@ -121,9 +140,10 @@ class Restraint(RailTest):
         self.assertLess(self.hosts[0].traffic("eth1").sent, 1000)
 
     def test_a_rail_that_loses_large_packets_gets_no_payload(self):
-        for host in self.two_hosts(None, None):
+        self.two_hosts(None, None)
+        self.start_on_first_link(CONVOKE_LOG="debug")
+        for host in self.hosts:
             drop(host, "iifname eth1 meta length > 1000")
-        self.start(CONVOKE_LOG="debug")
         self.allreduce()
         self.group[0].process.expect("has a rail to rank 1: eth1 to 10.200.2.2")
         self.assertGreater(self.allreduce(repeat=5)[0], 5 * CALL_BYTES)
@@ -131,19 +151,37 @@ class Restraint(RailTest):
 
 
 class Failures(RailTest):
-    def test_a_rail_that_goes_silent_under_load_fails_the_call_by_name(self):
-        _, b = self.two_hosts(200, 200)
-        self.start(CONVOKE_PEER_TIMEOUT="5s")
+    def test_a_rail_that_stops_answering_fails_the_call_by_name(self):
+        self.lose("iifname eth1")
+
+    def test_so_does_one_that_starts_to_lose_large_packets(self):
+        self.lose("iifname eth1 meta length > 1000")
+
+    def lose(self, packets):
+        self.two_hosts(200, 200)
+        self.start_on_first_link(CONVOKE_PEER_TIMEOUT="5s")
         self.expect_shares(0.5, 0.5)
-        drop(b, "iifname eth1 meta length > 1000")  # first, so that payload is sure to be lost
         calls = self.group.begin("allreduce", count=LARGE, repeat=0)
-        b.shell("ip link set eth1 down")
+        drop(self.hosts[1], packets)
         for pending in calls:
             reply = pending.wait()
             self.assertEqual(reply.status, "PEER_LOST", reply.message)
             self.assertRegex(reply.message, r"rank \d \(node-\d, pid \d+\) .* connection .* broke")
         logs = "".join(puppet.process.output for puppet in self.group)
         self.assertRegex(logs, r"a rail to rank \d \(eth1 to 10.200.2.\d\) has carried nothing")
+
+    def test_a_peer_that_is_slow_to_read_is_waited_for_asleep(self):
+        self.two_hosts(200, 200)
+        self.start(CONVOKE_PEER_TIMEOUT="5s")
+        self.expect_shares(0.5, 0.5)
+        call = self.group[0].begin("broadcast", count=8 * LARGE, thread=1)
+        time.sleep(1)
+        (before,) = self.group[0].do("cpu_time")
+        time.sleep(6)
+        (after,) = self.group[0].do("cpu_time")
+        self.group[1].do("broadcast", count=8 * LARGE)
+        call.succeed()
+        self.assertLess(after - before, 1e9)
 
     def test_a_killed_peer_is_named(self):
         self.two_hosts(200, 200)
@@ -153,6 +191,44 @@ class Failures(RailTest):
         self.group[1].begin("allreduce", count=LARGE, repeat=0)
         self.group[1].kill()
         self.group.expect_blame([call], "PEER_LOST", [1], "died")
+
+
+class Management(RailTest):
+    """eth0 is the management network, and holds the store."""
+
+    def start(self):
+        file = self.cluster.folder / "cluster.json"
+        file.write_text(json.dumps({"version": 1, "management_interfaces": ["eth0"]}))
+        super().start(CONVOKE_TOPOLOGY=file)
+
+    def warnings(self):
+        return [puppet.process.output.count("over the management network") for puppet in self.group]
+
+    def test_payload_takes_the_direct_links(self):
+        a, b, c = self.hosts = self.cluster.add_hosts(3)
+        for pair in ((a, b), (b, c), (c, a)):
+            self.cluster.add_link(*pair)
+        for host, gateway in ((a, b), (b, c), (c, a)):
+            host.shell(f"ip route add default via {gateway.ipv4}")
+        self.start()
+        self.group.do("alltoall", count=LARGE // 4, repeat=3)
+        for host in self.hosts:
+            self.assertLess(host.traffic("eth0").sent, CONTROL_BYTES)
+            self.assertGreater(min(host.traffic(name).sent for name in ("eth1", "eth2")), 3 * MIB)
+        self.assertEqual(self.warnings(), [0, 0, 0])
+
+    def test_a_pair_with_no_other_route_uses_it_with_one_warning(self):
+        self.two_hosts(None)
+        self.start()
+        self.assertGreater(self.allreduce(repeat=2)[0], 2 * CALL_BYTES)
+        self.assertEqual(self.warnings(), [1, 1])
+
+    def test_so_does_a_pair_whose_other_route_is_silent(self):
+        for host in self.two_hosts(None, None):
+            drop(host, "iifname eth1")
+        self.start()
+        self.assertGreater(self.allreduce()[0], CALL_BYTES)
+        self.assertEqual(self.warnings(), [1, 1])
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 #include "base/log.hpp"
 #include "os/routes.hpp"
+#include "os/tcp_flow.hpp"
 #include "rendezvous/network/sockets.hpp"
 
 namespace convoke::network {
@@ -121,7 +122,10 @@ Connection Switchboard::make_lane(Established connection) {
   lane.transports.remove(CONVOKE_TRANSPORT_SHM);
 
   const RailEnds ends = {own_address(lane.socket.get()), peer_address(lane.socket.get())};
-  if (ends.own.is_loopback() || ends.own == ends.peer) return lane;
+  if (ends.own.is_loopback() || ends.own == ends.peer) {
+    os::use_cheapest_congestion_control(lane.socket.get());
+    return lane;
+  }
   lane.rails = offer_rails(connection.target, ends);
   if ((own.is_management(ends.own) || peer.is_management(ends.peer)) &&
       !std::exchange(has_warned_of_management_, true)) {

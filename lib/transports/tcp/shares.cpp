@@ -49,7 +49,11 @@ Split Shares::split(size_t size, Time now) {
   // Headers would wait behind padding on rail 0, so its trial may as well be of use.
   split.payload[0] = std::min(size, trial_bytes_due(rails_[0], now));
   level(size - split.payload[0], split);
-  for (size_t i = 0; i < kMostRails; ++i) rails_[i].has_had_payload |= split.payload[i] > 0;
+  for (size_t i = 0; i < kMostRails; ++i) {
+    const std::optional<os::TcpFlow>& flow = rails_[i].flow;
+    if (!flow || split.payload[i] == 0) continue;
+    rails_[i].payload_end = flow->delivered + flow->backlog + split.payload[i];
+  }
   return split;
 }
 

@@ -38,8 +38,10 @@ class Shares {
   // By the last flows.
   Split split(size_t size, Time now);
 
-  // Whether the rail may hold payload that has not been delivered.
-  bool has_had_payload(size_t rail) const { return rails_[rail].has_had_payload; }
+  // Whether the rail has yet to deliver some payload, rather than just padding.
+  bool holds_payload(size_t rail, const os::TcpFlow& flow) const {
+    return flow.backlog > 0 && (rail == 0 || flow.delivered < rails_[rail].payload_end);
+  }
 
  private:
   enum class State : uint8_t { benched, on_trial, working };
@@ -60,8 +62,8 @@ class Shares {
     Work record;  // with the older work fading; empty before the first review
     uint64_t trial_start = 0;
     Time next_trial;
-    double rest = 0;  // its last, in seconds
-    bool has_had_payload = false;
+    double rest = 0;           // its last, in seconds
+    uint64_t payload_end = 0;  // what `delivered` will be after its last piece
   };
 
   double best_rate() const;

@@ -11,11 +11,28 @@
 #include "base/error.hpp"
 
 namespace convoke::tcp {
+namespace {
+
+// Up to here, copying the parts together costs less than the kernel's handling of a list of them.
+constexpr size_t kLargestJoinedWrite = 4096 + sizeof(Header);
+
+}  // namespace
 
 size_t Stream::write(std::span<iovec> parts) {
   if (parts.empty()) return 0;
-  const msghdr request = {.msg_iov = parts.data(), .msg_iovlen = parts.size()};
-  return bytes_moved(::sendmsg(fd(), &request, MSG_DONTWAIT | MSG_NOSIGNAL));
+  constexpr int kFlags = MSG_DONTWAIT | MSG_NOSIGNAL;
+  size_t size = 0;
+  for (const iovec& part : parts) size += part.iov_len;
+  if (size > kLargestJoinedWrite) {
+    const msghdr request = {.msg_iov = parts.data(), .msg_iovlen = parts.size()};
+    return bytes_moved(::sendmsg(fd(), &request, kFlags));
+  }
+  std::array<std::byte, kLargestJoinedWrite> joined;
+  std::byte* end = joined.data();
+  for (const iovec& part : parts) {
+    end = std::copy_n(static_cast<const std::byte*>(part.iov_base), part.iov_len, end);
+  }
+  return bytes_moved(::send(fd(), joined.data(), size, kFlags));
 }
 
 size_t Stream::read(std::span<std::byte> wanted) {

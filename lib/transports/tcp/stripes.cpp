@@ -184,7 +184,8 @@ bool Stripes::wind_down() {
   bool done = true;
   for (size_t i = 0; i < kMostRails; ++i) {
     if (rails_[i].stream == nullptr || rails_[i].stream->wind_down()) continue;
-    done &= i != 0 && !shares_.has_had_payload(i);
+    const auto flow = os::read_flow(rails_[i].stream->fd());
+    done &= flow && !shares_.holds_payload(i, *flow);
   }
   return done;
 }
@@ -194,7 +195,7 @@ std::optional<pollfd> Stripes::arm() {
   const pollfd handle = watch_->changes.arm();
   const Time now = Clock::now();
   if (now >= watch_->next_check) {
-    look_for_silence();
+    look_for_silence(now);
     watch_->next_check = now + kCheckInterval;
     watch_->timer.ring_in(kCheckInterval);
   }
@@ -202,15 +203,22 @@ std::optional<pollfd> Stripes::arm() {
 }
 
 // Heartbeats take one way between two hosts, and so say nothing of the others.
-void Stripes::look_for_silence() {
-  const Duration patience = std::max(source_->peer_timeout(), kLeastPatience);
-  for (const Rail& rail : rails_) {
-    const bool needed =
-        rail.stream != nullptr && (!rail.owned || !rail.incoming.done() || !rail.outgoing.done());
-    const auto flow = needed ? os::read_flow(rail.stream->fd()) : std::nullopt;
-    if (!flow || flow->silence < patience) continue;
+void Stripes::look_for_silence(Time now) {
+  for (size_t i = 0; i < kMostRails; ++i) {
+    Rail& rail = rails_[i];
+    const auto flow = rail.stream != nullptr ? os::read_flow(rail.stream->fd()) : std::nullopt;
+    if (!flow) continue;
+    // A path may lose large packets alone, and go on carrying acknowledgements.
+    const bool has_moved = std::exchange(rail.delivered, flow->delivered) != flow->delivered;
+    const bool stuck = !has_moved && !flow->answers && shares_.holds_payload(i, *flow);
+    rail.stuck_since = stuck ? std::min(rail.stuck_since, now) : kNever;
+
+    const bool awaited = i == 0 || !rail.incoming.done();
+    const Duration silence =
+        std::max(stuck ? now - rail.stuck_since : Duration(), awaited ? flow->silence : Duration());
+    if (silence < std::max(source_->peer_timeout(), kLeastPatience)) continue;
     log(CONVOKE_LOG_WARNING, "a rail to rank {} ({}) has carried nothing for {}", peer_, rail.name,
-        describe(flow->silence));
+        describe(silence));
     broken_ = true;
   }
 }

@@ -54,6 +54,8 @@ class Stripes {
     size_t padding_to_read = 0;
     Piece outgoing;
     Piece incoming;
+    uint64_t delivered = 0;  // at the last look for silence
+    Time stuck_since = kNever;
   };
 
   struct Preamble {
@@ -72,7 +74,7 @@ class Stripes {
   Flows read_flows();
   void plan(const Message& message);
   static bool skip_padding(Rail& rail);
-  void look_for_silence();
+  void look_for_silence(Time now);
 
   std::shared_ptr<RailSource> source_;
   int peer_;

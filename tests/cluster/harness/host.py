@@ -96,6 +96,10 @@ class Host:
             f"until ip link show {interface} | grep -q 'state UP'; do sleep 0.01; done"
         )
 
+    def make_arp_strict(self) -> None:
+        """Lets several interfaces on one network each get their own address's packets."""
+        self.shell("cd /proc/sys/net/ipv4/conf/all; echo 1 > arp_ignore; echo 2 > arp_announce")
+
     def shape(self, interface: str, mbits: float) -> None:
         """Limits what an interface sends, in Mbit/s. It replaces an earlier limit."""
         self.shell(f"tc qdisc replace dev {interface} root {token_bucket(mbits)}")
