@@ -125,6 +125,11 @@ Settings load_settings(const Overrides& overrides, const Environment& environmen
   // The warnings come before the launcher's errors, which a misspelt name may well explain.
   if (draft.log_level) set_stderr_log_level(*draft.log_level);
   warn_of_unknown_variables(environment);
+  // The environment's local size counts its own job's ranks, not those of a group of another size.
+  if (!configured.contains("CONVOKE_LOCAL_SIZE") && environment.has("CONVOKE_SIZE") &&
+      parse::number(parse::trim(environment.get("CONVOKE_SIZE")), 1, INT32_MAX) != draft.size) {
+    draft.local_size.reset();
+  }
   place_in_job(environment, draft.rank, draft.size, draft.local_size, draft.join);
   return static_cast<Settings&&>(draft);
 }

@@ -105,6 +105,13 @@ TEST_CASE("a local size that is the size makes a job local on any store") {
         "1 of 2 at file:///s");
 }
 
+TEST_CASE("a job's local size says nothing of a smaller group that happens to have that size") {
+  const std::string job =
+      "CONVOKE_RANK=1 CONVOKE_SIZE=4 CONVOKE_LOCAL_SIZE=2 CONVOKE_STORE=file:///s";
+  CHECK_FALSE(load(job, {.size = 2}).join.local);
+  CHECK(load(job, {.size = 2, .settings = {{"local_size", "2"}}}).join.local);
+}
+
 TEST_CASE("a group of one keeps the store that it was given") {
   CHECK(placement(kStore) == "0 of 1 at file:///s");
   CHECK(placement("MASTER_ADDR=head MASTER_PORT=80") == "0 of 1 at tcp://head:80");
