@@ -55,14 +55,17 @@ class Error : public std::runtime_error {
 
 namespace detail {
 
-inline void check(convoke_status status) {
-  if (status != CONVOKE_OK) throw Error(status, convoke_last_error());
-}
-
 inline std::optional<Error> failure_in(const convoke_outcome& outcome) {
   if (outcome.status == CONVOKE_OK || outcome.status == CONVOKE_PENDING) return std::nullopt;
   const int* ranks = outcome.ranks_at_fault;
   return Error(outcome.status, outcome.message, {ranks, ranks + outcome.fault_count});
+}
+
+inline void check(convoke_status status) {
+  if (status == CONVOKE_OK) return;
+  convoke_outcome outcome = CONVOKE_OUTCOME_INIT;
+  convoke_last_outcome(&outcome);
+  throw failure_in(outcome).value_or(Error(status, convoke_last_error()));
 }
 
 // No exception may pass through the library.
@@ -168,6 +171,30 @@ class Buffer {
   size_t size_;
 };
 
+inline convoke_memory memory_of(const void* address) {
+  convoke_memory memory = CONVOKE_MEMORY_HOST;
+  detail::check(convoke_buffer_memory(address, &memory));
+  return memory;
+}
+
+// The memory must stay mapped for as long as this lives.
+class Registration {
+ public:
+  explicit Registration(Input buffer) {
+    convoke_registration* registration = nullptr;
+    const size_t bytes = buffer.count * convoke_dtype_size(buffer.dtype);
+    detail::check(convoke_buffer_register(buffer.data, bytes, &registration));
+    handle_.reset(registration);
+  }
+
+ private:
+  struct End {
+    void operator()(convoke_registration* handle) const { convoke_buffer_deregister(handle); }
+  };
+
+  std::unique_ptr<convoke_registration, End> handle_;
+};
+
 // A user operator. It must outlive the calls that use it, and keeps its communicator alive.
 class Operator {
  public:
@@ -223,6 +250,8 @@ class Request {
     std::ignore = owned.release();
   }
 
+  void hold_stream(void* stream) { detail::check(convoke_request_hold_stream(handle_, stream)); }
+
   // Lets the call go on without this handle. It still owns its buffers.
   void detach() noexcept { convoke_request_free(std::exchange(handle_, nullptr)); }
 
@@ -255,6 +284,7 @@ struct Options {
   const char* algorithm = nullptr;
   bool exact = false;
   std::optional<void*> stream = {};
+  bool stream_waits = true;  // false: CONVOKE_OPTION_AFTER_STREAM
 };
 
 // ---- Stores ------------------------------------------------------------------------------------
@@ -538,7 +568,9 @@ class Communicator {
   static convoke_options lower(const Options& options) {
     convoke_options raw = CONVOKE_OPTIONS_INIT;
     if (options.exact) raw.flags |= CONVOKE_OPTION_EXACT;
-    if (options.stream) raw.flags |= CONVOKE_OPTION_STREAM;
+    if (options.stream) {
+      raw.flags |= options.stream_waits ? CONVOKE_OPTION_STREAM : CONVOKE_OPTION_AFTER_STREAM;
+    }
     raw.request = Request::slot_in(options.request);
     raw.timeout_ms = options.timeout.count();
     raw.algorithm = options.algorithm;
@@ -546,25 +578,17 @@ class Communicator {
     return raw;
   }
 
-  void check(convoke_status status) const {
-    if (status == CONVOKE_OK) return;
-    const std::string message = convoke_last_error();
-    const std::optional<Error> cause = handle_ ? failure() : std::nullopt;
-    const bool is_the_cause = cause && cause->status() == status;
-    throw Error(status, message, is_the_cause ? cause->ranks_at_fault() : std::vector<int>());
-  }
-
   template <class Function, class... Arguments>
   void call(Function function, const Options& options, Arguments... arguments) {
     const convoke_options raw = lower(options);
-    check(function(handle(), arguments..., &raw));
+    detail::check(function(handle(), arguments..., &raw));
   }
 
   template <class Function, class... Arguments>
   Communicator derive(Function function, const Options& options, Arguments... arguments) {
     const convoke_options raw = lower(options);
     convoke_comm* child = nullptr;
-    check(function(handle(), arguments..., &raw, &child));
+    detail::check(function(handle(), arguments..., &raw, &child));
     return Communicator(child);
   }
 
@@ -572,7 +596,7 @@ class Communicator {
   [[noreturn]] void refuse(const std::string& problem, const Options& options) {
     const convoke_options raw = lower(options);
     const convoke_status status = convoke_broadcast(handle(), nullptr, 0, {}, 0, &raw);
-    if (size() < 1) check(status);
+    if (size() < 1) detail::check(status);
     throw Error(CONVOKE_ERROR_INVALID_ARGUMENT, problem);
   }
 
@@ -615,6 +639,38 @@ class Communicator {
   size_t ranks() const { return std::max(size(), 1); }
 
   std::shared_ptr<convoke_comm> handle_;
+};
+
+// ---- Topology ----------------------------------------------------------------------------------
+
+class Topology {
+ public:
+  // Of this machine, or of an hwloc XML export.
+  explicit Topology(const char* xml_file = nullptr) {
+    convoke_topology* topology = nullptr;
+    detail::check(convoke_topology_create(xml_file, &topology));
+    handle_.reset(topology, convoke_topology_destroy);
+  }
+
+  int size() const { return convoke_topology_size(handle()); }
+
+  // Its strings live as long as the topology.
+  convoke_part operator[](int number) const {
+    convoke_part part = CONVOKE_PART_INIT;
+    detail::check(convoke_topology_part(handle(), number, &part));
+    return part;
+  }
+
+  convoke_distance distance(int from, int to) const {
+    convoke_distance distance = CONVOKE_DISTANCE_SELF;
+    detail::check(convoke_topology_distance(handle(), from, to, &distance));
+    return distance;
+  }
+
+  convoke_topology* handle() const { return handle_.get(); }
+
+ private:
+  std::shared_ptr<convoke_topology> handle_;
 };
 
 // ---- The log -----------------------------------------------------------------------------------

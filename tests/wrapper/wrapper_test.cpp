@@ -247,13 +247,22 @@ TEST_CASE_METHOD(Pair, "groups are split, chosen, grown and shrunk") {
   CHECK(comms[1].size() == 2);
 }
 
-TEST_CASE("a buffer outlives its communicator") {
+TEST_CASE("a buffer can be allocated and registered") {
   Buffer<float> buffer(1000);
+  const Registration registration(buffer);
+  CHECK(memory_of(buffer.data()) == CONVOKE_MEMORY_HOST);
   buffer[999] = 2;
   Communicator alone = Communicator::create({.rank = 0, .size = 1});
   alone.allreduce(buffer, buffer, CONVOKE_SUM);
   CHECK((buffer.size() == 1000 && buffer[0] == 0 && buffer[999] == 2));
   CHECK_FALSE(alone.split(CONVOKE_NO_COLOR, 0));
+}
+
+TEST_CASE("a topology starts at the machine") {
+  const Topology topology;
+  CHECK(topology[0].kind == CONVOKE_PART_MACHINE);
+  CHECK(topology.distance(0, 0) == CONVOKE_DISTANCE_SELF);
+  CHECK(error_from([&] { topology[topology.size()]; }).status() == CONVOKE_ERROR_INVALID_ARGUMENT);
 }
 
 TEST_CASE("a bad store is an error") {
