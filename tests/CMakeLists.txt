@@ -21,10 +21,30 @@ function(convoke_add_suite name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 1200)
 endfunction()
 
+# Makes a Python file that uses the harness one CTest test: test_NAME.py becomes cluster_NAME.
+#
+#   convoke_add_cluster_test(test_NAME.py [PROGRAMS target...] [LABELS label...])
+#
+# In the file, program("target") is that executable's path.
+function(convoke_add_cluster_test file)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "PROGRAMS;LABELS")
+  find_package(Python3 3.10 REQUIRED QUIET COMPONENTS Interpreter)
+  string(REGEX REPLACE "^test_(.*)\\.py$" "cluster_\\1" name ${file})
+  set(environment PYTHONPATH=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/cluster PYTHONDONTWRITEBYTECODE=1)
+  foreach(target ${arg_PROGRAMS})
+    list(APPEND environment PROGRAM_${target}=$<TARGET_FILE:${target}>)
+  endforeach()
+  add_test(NAME ${name} COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/${file})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" LABELS "${arg_LABELS}"
+                       SKIP_RETURN_CODE 77 TIMEOUT 1200)
+endfunction()
+
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 if(CONVOKE_SANITIZE STREQUAL "thread")
   # These run on one thread, where ThreadSanitizer has nothing to find.
   list(FILTER suites EXCLUDE REGEX "/(algorithms|executor|fuzz|membership|reduce|settings)/[^/]*$")
+elseif(CMAKE_CROSSCOMPILING)
+  list(FILTER suites INCLUDE REGEX "/(abi|arm|reduce)/[^/]*$")
 endif()
 foreach(suite ${suites})
   cmake_path(GET suite PARENT_PATH folder)

@@ -1,0 +1,25 @@
+# The baseline describes the x86-64 library.
+if(CONVOKE_SANITIZE OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  return()
+endif()
+
+# abidiff reads types from debugging information, so the library is linked again with that of its C
+# ABI. A twin has two fields of one struct swapped, which the test must notice.
+file(READ ${PROJECT_SOURCE_DIR}/bindings/c/convoke.h header)
+string(REGEX REPLACE "(  const int\\* ranks_at_fault;[^\n]*\n)(  size_t fault_count;\n)" "\\2\\1"
+       header "${header}")
+file(CONFIGURE OUTPUT swapped/convoke.h CONTENT "${header}" @ONLY)
+
+file(GLOB abi_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/bindings/c/*.cpp)
+add_library(described SHARED ${abi_sources})
+add_library(described_swapped SHARED ${PROJECT_SOURCE_DIR}/bindings/c/requests.cpp)
+foreach(library described described_swapped)
+  target_compile_options(${library} PRIVATE -g)
+  target_link_libraries(${library} PRIVATE convoke_internals)
+  target_link_options(${library} PRIVATE LINKER:--version-script=${convoke_version_script})
+  set_target_properties(${library} PROPERTIES NO_SONAME ON)
+endforeach()
+target_compile_options(described_swapped PRIVATE
+                       -include ${CMAKE_CURRENT_BINARY_DIR}/swapped/convoke.h)
+
+convoke_add_cluster_test(test_compatibility.py PROGRAMS described described_swapped)
