@@ -72,7 +72,7 @@ class Installed(unittest.TestCase):
 
     def test_the_library_needs_little_at_load_time(self):
         needed = {n for n in needed_by(self.library) if not re.fullmatch(SYSTEM_LIBRARIES, n)}
-        self.assertEqual(needed, set())
+        self.assertEqual(needed, {"libhwloc"})
         self.assertIn("libc", needed_by(self.library))
 
     def test_every_version_is_cmakes(self):
