@@ -16,12 +16,15 @@
 #include "base/log.hpp"
 #include "base/parse.hpp"
 #include "os/timer.hpp"
+#include "os/watch_list.hpp"
 
 namespace convoke {
 namespace {
 
-constexpr Duration kLongestProof = std::chrono::seconds(5);
-constexpr Duration kProofPollInterval = std::chrono::milliseconds(1);
+constexpr Duration kLongestProof = std::chrono::seconds(10);
+constexpr Duration kPollInterval = std::chrono::milliseconds(1);
+constexpr Duration kIdleInterval = std::chrono::hours(1);
+constexpr size_t kLongestReason = 1000;
 
 struct Note {
   bool failed = false;
@@ -58,9 +61,7 @@ class NoteSocket {
   }
 
   bool closed() const { return closed_; }
-  pollfd handle() const {
-    return {socket_, static_cast<short>(unsent_.empty() ? POLLIN : POLLOUT), 0};
-  }
+  bool has_unsent() const { return !unsent_.empty(); }
 
  private:
   struct Prefix {
@@ -87,6 +88,24 @@ class NoteSocket {
   std::string unsent_;
   std::string received_;
   bool closed_ = false;
+};
+
+// What a negotiating end sleeps on: the peer's next note, or a timer.
+class Alarm {
+ public:
+  explicit Alarm(int socket) {
+    causes_.add(socket);
+    causes_.add(timer_.ring_in(kIdleInterval).fd);
+  }
+
+  pollfd ring_in(Duration delay) {
+    timer_.ring_in(delay);
+    return causes_.handle();
+  }
+
+ private:
+  os::Timer timer_;
+  os::WatchList causes_;
 };
 
 // A job has many pairs and lanes, which tend to fail for one reason.
@@ -133,25 +152,25 @@ class NegotiatingChannel final : public Channel {
     return agreed() ? channel_->device_obstacle(region) : std::nullopt;
   }
 
-  // Another thread may carry the negotiation on while this one sleeps, so the timer stays.
   pollfd arm(Interest interest) override {
-    armed_inner_ = channel_ != nullptr;
-    if (armed_inner_) return channel_->arm(interest);
-    if (round_ != Round::proof) return notes_.handle();
-    if (!timer_) timer_.emplace();
-    return timer_->ring_in(kProofPollInterval);
+    if (channel_) return channel_->arm(interest);
+    const bool polls = round_ == Round::proof || notes_.has_unsent();
+    return alarm_.emplace(connection_.socket.get()).ring_in(polls ? kPollInterval : kIdleInterval);
   }
 
   void disarm(short ready_events) override {
-    if (armed_inner_) channel_->disarm(ready_events);
-    if (channel_) timer_.reset();
+    alarm_ ? alarm_.reset() : channel_->disarm(ready_events);
   }
 
  private:
   enum class Round : uint8_t { address, connection, proof };
 
   bool agreed() {
-    while (!channel_ && play_round()) continue;
+    if (failure_) throw Error(*failure_);
+    while (!channel_ && play_round()) {
+      // Whoever has armed this channel is now waiting for the wrong thing.
+      if (alarm_) alarm_->ring_in({});
+    }
     return channel_ != nullptr;
   }
 
@@ -166,7 +185,7 @@ class NegotiatingChannel final : public Channel {
     if (ours.failed) {
       give_up(transports_.rank(), ours.body);
     } else if (theirs.failed) {
-      give_up(peer_, parse::printable(theirs.body));
+      give_up(peer_, parse::printable(theirs.body, kLongestReason));
     } else if (round_ == Round::address) {
       peer_address_ = theirs.body;
       round_ = Round::connection;
@@ -194,7 +213,7 @@ class NegotiatingChannel final : public Channel {
 
   std::optional<Note> take_step() {
     if (round_ == Round::address) {
-      attempt_ = transports_.rdma(untried_.front()).attempt(peer_);
+      attempt_ = transports_.rdma(untried_.front()).attempt(peer_, connection_.socket);
       return Note{.body = attempt_->address()};
     }
     if (round_ == Round::connection) {
@@ -210,14 +229,15 @@ class NegotiatingChannel final : public Channel {
 
   void give_up(int rank_at_fault, const std::string& reason) {
     const std::string_view kind = kTransportNames[untried_.front()];
-    const std::string problem = text("{} failed between rank {} and rank {}; on rank {}, {}", kind,
-                                     transports_.rank(), peer_, rank_at_fault, reason);
+    const std::string problem = text("rank {} cannot use {} with rank {}: {}", rank_at_fault, kind,
+                                     rank_at_fault == peer_ ? transports_.rank() : peer_, reason);
     attempt_.reset();
     untried_.pop_front();
     round_ = Round::address;
     if (untried_.empty() && !connection_.transports.has(CONVOKE_TRANSPORT_TCP)) {
-      fail(CONVOKE_ERROR_SYSTEM, "{}. CONVOKE_TRANSPORTS allows the pair no other transport",
-           problem);
+      throw Error(failure_.emplace(
+          CONVOKE_ERROR_SYSTEM, problem + ". CONVOKE_TRANSPORTS allows the pair no other transport",
+          std::vector{rank_at_fault}));
     }
     const convoke_transport next = untried_.empty() ? CONVOKE_TRANSPORT_TCP : untried_.front();
     log(is_news(reason) ? CONVOKE_LOG_WARNING : CONVOKE_LOG_DEBUG, "{}. Falling back to {}",
@@ -238,7 +258,7 @@ class NegotiatingChannel final : public Channel {
   Connection connection_;
   std::atomic<convoke_transport>& chosen_;
   std::unique_ptr<Channel> channel_;
-  bool armed_inner_ = false;
+  std::optional<Error> failure_;
 
   NoteSocket notes_;
   std::deque<convoke_transport> untried_;
@@ -248,7 +268,7 @@ class NegotiatingChannel final : public Channel {
   std::optional<Note> theirs_;
   std::string peer_address_;
   Time proof_due_;
-  std::optional<os::Timer> timer_;
+  std::optional<Alarm> alarm_;  // while it is armed and has no channel
 };
 
 }  // namespace

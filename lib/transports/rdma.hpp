@@ -37,7 +37,8 @@ class RdmaTransport {
  public:
   virtual ~RdmaTransport() = default;
 
-  virtual std::unique_ptr<PairAttempt> attempt(int peer) = 0;
+  // The socket's own address is known to reach the peer.
+  virtual std::unique_ptr<PairAttempt> attempt(int peer, const os::Descriptor& socket) = 0;
 };
 
 struct RdmaKind {

@@ -16,18 +16,20 @@ const RdmaKind& rdma_kind(convoke_transport transport) {
 
 TransportSet usable_transports(TransportSet allowed, bool named, const RdmaOptions& options) {
   std::string reasons;
+  bool wanted = named;
   for (const convoke_transport kind : kRdmaTransports) {
     if (!allowed.has(kind)) continue;
     const std::string obstacle = rdma_kind(kind).obstacle(options, named);
     if (obstacle.empty()) continue;
     allowed.remove(kind);
+    if (kind == CONVOKE_TRANSPORT_VERBS && !options.devices.empty()) wanted = true;
     reasons +=
         text("{}{} is unusable: {}", reasons.empty() ? "" : "; ", kTransportNames[kind], obstacle);
   }
   if (allowed.bits == 0) {
     fail(CONVOKE_ERROR_UNSUPPORTED, "CONVOKE_TRANSPORTS leaves no transport: {}", reasons);
   }
-  if (!reasons.empty()) log(named ? CONVOKE_LOG_WARNING : CONVOKE_LOG_DEBUG, "{}", reasons);
+  if (!reasons.empty()) log(wanted ? CONVOKE_LOG_WARNING : CONVOKE_LOG_DEBUG, "{}", reasons);
   return allowed;
 }
 

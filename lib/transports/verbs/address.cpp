@@ -1,0 +1,103 @@
+#include "transports/verbs/address.hpp"
+
+#include <algorithm>
+
+#include "base/wire.hpp"
+
+namespace convoke::verbs {
+namespace {
+
+constexpr auto kNetworkNames = std::to_array<std::string_view>(
+    {"InfiniBand", "RoCE v2 over IPv4", "RoCE v2 over IPv6", "RoCE v1"});
+
+constexpr uint8_t kGidBits = 128;
+constexpr uint8_t kLargestMtu = 5;
+
+bool share_prefix(const Gid& a, const Gid& b, int bits) {
+  for (int bit = 0; bit < bits; ++bit) {
+    if (((a[bit / 8] ^ b[bit / 8]) & 0x80 >> bit % 8) != 0) return false;
+  }
+  return true;
+}
+
+Endpoint read_endpoint(WireReader& reader) {
+  Endpoint endpoint;
+  PortAddress& port = endpoint.port;
+  port.network = reader.get<Network>();
+  for (uint8_t& byte : port.gid) byte = reader.get<uint8_t>();
+  port.subnet_bits = reader.get<uint8_t>();
+  port.lid = reader.get<uint16_t>();
+  port.mtu = reader.get<uint8_t>();
+  port.needs_global_route = reader.get<uint8_t>() != 0;
+  endpoint.queue_pair = reader.get<uint32_t>();
+  endpoint.first_packet = reader.get<uint32_t>();
+  if (port.network > Network::roce_v1 || port.subnet_bits > kGidBits || port.mtu == 0 ||
+      port.mtu > kLargestMtu) {
+    fail(CONVOKE_ERROR_SYSTEM, "the peer offered a malformed port");
+  }
+  return endpoint;
+}
+
+}  // namespace
+
+std::string_view name_of(Network network) { return kNetworkNames[static_cast<size_t>(network)]; }
+
+std::optional<Network> roce_network(const Gid& gid, bool version_2) {
+  constexpr Gid kIpv6LinkLocal = {0xfe, 0x80};
+  constexpr Gid kIpv4LinkLocal = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 169, 254};
+  if (gid == Gid{} || share_prefix(gid, kIpv6LinkLocal, 10) ||
+      share_prefix(gid, kIpv4LinkLocal, 112)) {
+    return std::nullopt;
+  }
+  if (!version_2) return Network::roce_v1;
+  return share_prefix(gid, kIpv4LinkLocal, 96) ? Network::roce_v2_ipv4 : Network::roce_v2_ipv6;
+}
+
+bool share_subnet(const PortAddress& a, const PortAddress& b) {
+  return share_prefix(a.gid, b.gid, std::max(a.subnet_bits, b.subnet_bits));
+}
+
+Address Address::decode(std::string_view bytes) {
+  WireReader reader(bytes);
+  Address address{reader.get<uint64_t>()};
+  const size_t count = reader.get<uint8_t>();
+  if (count == 0 || count > kMostPorts) {
+    fail(CONVOKE_ERROR_SYSTEM, "the peer offered {} ports", count);
+  }
+  while (address.endpoints.size() < count) address.endpoints.push_back(read_endpoint(reader));
+  return address;
+}
+
+std::string Address::encode() const {
+  WireWriter writer;
+  writer.put(largest_message).put(static_cast<uint8_t>(endpoints.size()));
+  for (const auto& [port, queue_pair, first_packet] : endpoints) {
+    writer.put(port.network);
+    for (const uint8_t byte : port.gid) writer.put(byte);
+    writer.put(port.subnet_bits).put(port.lid).put(port.mtu);
+    writer.put(uint8_t{port.needs_global_route}).put(queue_pair).put(first_packet);
+  }
+  return writer.bytes();
+}
+
+std::vector<Match> match_ports(std::span<const Endpoint> leader,
+                               std::span<const Endpoint> follower) {
+  std::vector<Match> matches;
+  const auto is_free = [&](size_t i, size_t j) {
+    return std::ranges::none_of(matches, [&](Match m) { return m.leader == i || m.follower == j; });
+  };
+  for (const bool within_subnet : {true, false}) {
+    for (size_t i = 0; i < leader.size(); ++i) {
+      for (size_t j = 0; j < follower.size() && matches.size() < kMostRails; ++j) {
+        const PortAddress& a = leader[i].port;
+        const PortAddress& b = follower[j].port;
+        if (a.network == b.network && share_subnet(a, b) == within_subnet && is_free(i, j)) {
+          matches.push_back({i, j});
+        }
+      }
+    }
+  }
+  return matches;
+}
+
+}  // namespace convoke::verbs

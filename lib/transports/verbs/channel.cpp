@@ -1,0 +1,175 @@
+// Joins an inbox and an outbox: hands them their frames, and ends them when the pair does.
+#include "transports/verbs/channel.hpp"
+
+#include <sys/socket.h>
+
+#include <cstring>
+
+#include "base/log.hpp"
+#include "transports/verbs/inbox.hpp"
+#include "transports/verbs/outbox.hpp"
+
+namespace convoke::verbs {
+namespace {
+
+template <class Part>
+Part read(std::span<const std::byte> bytes, size_t offset) {
+  Part part;
+  if (bytes.size() < offset + sizeof part) fail_on_bad_frame();
+  std::memcpy(&part, bytes.data() + offset, sizeof part);
+  return part;
+}
+
+class VerbsChannel final : public Channel {
+ public:
+  VerbsChannel(Hub& hub, int peer, QueuePairs rails, os::Descriptor socket)
+      : peer_(peer), socket_(std::move(socket)), pair_(hub, std::move(rails)) {
+    hub.watch(socket_.get(), *this);
+  }
+
+  ~VerbsChannel() override { stop(); }
+
+  size_t send(std::span<const Message> queue) override {
+    poll();
+    // Finished messages give back the room that others need, so they go first.
+    const size_t finished = outbox_.collect();
+    if (!stopped_) outbox_.advance(queue.subspan(finished));
+    return finished;
+  }
+
+  const Header* peek() override {
+    if (inbox_.peek() == nullptr) poll();
+    return inbox_.peek();
+  }
+
+  const std::byte* borrow() override {
+    if (const std::byte* payload = inbox_.borrow()) return payload;
+    poll();
+    return inbox_.borrow();
+  }
+
+  void release() override { inbox_.release(); }
+
+  bool receive(std::byte* destination) override {
+    if (inbox_.receive(destination)) return true;
+    poll();
+    return inbox_.receive(destination);
+  }
+
+  bool closed() const override { return stopped_; }
+
+  void look_for_close() override {
+    pollfd socket = {socket_.get(), POLLIN, 0};
+    if (stopped_ || ::poll(&socket, 1, 0) <= 0) return;
+    end();
+    outbox_.presume_delivered();
+  }
+
+  void quiesce() override {
+    stop();
+    inbox_.clear();
+    outbox_.clear();
+  }
+
+  std::optional<std::string> device_obstacle(Region& region) override {
+    // The receiver chooses the rail, so every one must be able to reach the region.
+    for (const auto& queue_pair : pair_.rails()) {
+      const Pin& pin = queue_pair->rail().device().pin(region);
+      if (!pin.memory) return pin.problem;
+    }
+    inbox_.stop_fetching_ahead();
+    return "";
+  }
+
+  pollfd arm(Interest /*interest*/) override {
+    for (const auto& queue_pair : pair_.rails()) queue_pair->ask_for_notice();
+    return pair_.hub().arm();
+  }
+
+  void disarm(short ready_events) override { pair_.hub().disarm(ready_events); }
+
+ private:
+  void poll() {
+    if (!stopped_) poll_rails();
+    if (!own_fault_.empty()) throw Error(CONVOKE_ERROR_PEER_LOST, own_fault_);
+  }
+
+  void poll_rails() {
+    for (const auto& queue_pair : pair_.rails()) {
+      queue_pair->poll();
+      // A rail that failed its probe is merely left unused.
+      if (!queue_pair->fault().empty() && queue_pair->has_carried_data()) {
+        return give_up(*queue_pair);
+      }
+    }
+    take_arrivals();
+  }
+
+  void give_up(const QueuePair& broken) {
+    look_for_close();
+    if (stopped_) return;
+    log(CONVOKE_LOG_WARNING, "the link from {} on rank {} to rank {} has failed: {}",
+        broken.rail().port().report.name, pair_.hub().rank(), peer_, broken.fault());
+    end();
+    if (own_fault_.empty()) ::shutdown(socket_.get(), SHUT_RDWR);
+  }
+
+  // Where this rank's own port has gone down, the peer must not be blamed.
+  void end() {
+    stop();
+    take_arrivals();
+    for (const auto& queue_pair : pair_.rails()) {
+      const Port& port = queue_pair->rail().port();
+      if (queue_pair->has_carried_data() && !port.is_still_active()) {
+        own_fault_ = text("its port {} has gone down", port.report.name);
+      }
+    }
+  }
+
+  void stop() {
+    if (std::exchange(stopped_, true)) return;
+    for (const auto& queue_pair : pair_.rails()) queue_pair->stop();
+    pair_.hub().forget(socket_.get());
+  }
+
+  void take_arrivals() {
+    for (const auto& queue_pair : pair_.rails()) {
+      auto& [frames, writes] = queue_pair->arrivals();
+      for (; !frames.empty(); frames.pop_front()) take(std::move(frames.front()));
+      for (const uint32_t immediate : writes) inbox_.on_write(immediate);
+      writes.clear();
+    }
+  }
+
+  void take(Parcel parcel) {
+    const auto frame = read<Frame>(parcel.bytes(), 0);
+    outbox_.add_credits(frame.credits);
+    switch (frame.kind) {
+      case Frame::Kind::eager:
+        return inbox_.on_eager(frame, std::move(parcel));
+      case Frame::Kind::offer:
+        return inbox_.on_offer(frame);
+      case Frame::Kind::grant:
+        return outbox_.on_grant(frame.rails, read<Target>(parcel.bytes(), sizeof frame));
+      case Frame::Kind::credit:
+        return;
+    }
+    fail_on_bad_frame();
+  }
+
+  int peer_;
+  os::Descriptor socket_;
+  Pair pair_;
+  Inbox inbox_{pair_};
+  Outbox outbox_{pair_};
+  bool stopped_ = false;
+  std::string own_fault_;
+};
+
+}  // namespace
+
+std::unique_ptr<Channel> make_channel(Hub& hub, int peer, QueuePairs rails, os::Descriptor socket) {
+  return std::make_unique<VerbsChannel>(hub, peer, std::move(rails), std::move(socket));
+}
+
+}  // namespace convoke::verbs

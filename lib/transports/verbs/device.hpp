@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cerrno>
+#include <span>
+#include <string>
+
+#include "memory/regions.hpp"
+#include "transports/verbs/library.hpp"
+
+namespace convoke::verbs {
+
+// A device's hold on a region of the caller's.
+struct Pin {
+  Owned<ibv_mr> memory;  // null if it failed
+  bool writable = false;
+  std::string problem;
+};
+
+// An open device. It stays so for the life of the process, and any thread may use it.
+class Device {
+ public:
+  // Throws an Error with the cause and the cure.
+  static Device& open(const std::string& name);
+
+  const std::string& name() const { return name_; }
+  ibv_context* context() const { return context_.get(); }
+  ibv_pd* domain() const { return domain_.get(); }
+
+  // Takes what a libibverbs call has just returned. Throws if that is null.
+  template <class Object>
+  Owned<Object> own(Object* object, std::string_view action) const {
+    if (object == nullptr) fail_to(action, errno);
+    return Owned<Object>(object);
+  }
+
+  [[noreturn]] void fail_to(std::string_view action, int error) const;
+
+  // Registers memory of the transport's own.
+  Owned<ibv_mr> register_buffers(std::span<std::byte> bytes, int access) const;
+
+  // Tried once for each region, and ends with it.
+  const Pin& pin(Region& region) const;
+
+ private:
+  explicit Device(ibv_device& device);
+
+  Pin pin_host_memory(std::span<std::byte> bytes) const;
+  Pin pin_gpu_memory(std::span<std::byte> bytes, const DevicePages& pages) const;
+
+  std::string name_;
+  Owned<ibv_context> context_;
+  Owned<ibv_pd> domain_;
+  os::HiddenFromChildren commands_;
+  os::HiddenFromChildren events_;
+};
+
+}  // namespace convoke::verbs

@@ -1,0 +1,51 @@
+// What one lane's verbs channels share: the rails, the registered memory and a handle to sleep on.
+#pragma once
+
+#include <list>
+#include <map>
+
+#include "os/watch_list.hpp"
+#include "transports/verbs/rail.hpp"
+
+namespace convoke::verbs {
+
+class Hub {
+ public:
+  // Throws unless some port becomes a rail.
+  explicit Hub(const LaneShape& shape);
+
+  int rank() const { return rank_; }
+  size_t largest_message() const { return largest_message_; }
+
+  // For payloads that cannot go straight to, or from, the caller's memory.
+  Arena& inbound() { return inbound_; }
+  Arena& outbound() { return outbound_; }
+
+  // A page of zeros in the outbound arena.
+  std::span<const std::byte> probe() const { return {probe_.get(), Arena::kPage}; }
+
+  std::list<Rail>& rails() { return rails_; }  // nearest first
+
+  // The channel looks for its close when a sleep ends with the socket readable.
+  void watch(int socket, Channel& channel);
+  void forget(int socket);
+
+  // Each channel calls these around a sleep. The first does the work.
+  pollfd arm();
+  void disarm(short ready_events);
+
+ private:
+  void add_rails(const RdmaOptions& options);
+
+  int rank_;
+  size_t largest_message_;
+  Arena inbound_;
+  Arena outbound_;
+  Arena::Lease probe_;
+  std::list<Rail> rails_;
+  os::WatchList watched_;
+  std::map<int, Channel*> channels_by_socket_;
+  bool armed_ = false;
+};
+
+}  // namespace convoke::verbs

@@ -1,0 +1,56 @@
+// The sending half of a channel. A message is finished with once the peer's device has acknowledged
+// it, since until then it would die with this process.
+#pragma once
+
+#include <deque>
+#include <optional>
+
+#include "transports/verbs/pair.hpp"
+
+namespace convoke::verbs {
+
+class Outbox {
+ public:
+  explicit Outbox(Pair& pair) : pair_(pair) {}
+
+  // Starts what it can of the queue that Channel::send was given.
+  void advance(std::span<const Message> queue);
+
+  // Drops the leading messages that are finished with, and returns their number.
+  size_t collect();
+
+  void add_credits(size_t credits);
+  void on_grant(RailSet rails, const Target& target);
+
+  // The peer may have taken all that was posted, and left before its acknowledgement got through.
+  void presume_delivered() { presumed_delivered_ = true; }
+
+  // The queue pairs must have been stopped.
+  void clear() { flights_.clear(); }
+
+ private:
+  struct Flight {
+    enum class State : uint8_t { offered, granted, posted };
+
+    Message message;
+    State state = State::offered;
+    std::shared_ptr<Region> region;
+    Arena::Lease copy;
+    RailSet rails = 0;
+    Target target;
+    std::array<Ticket, kMostRails> tickets = {};
+  };
+
+  bool admit(const Message& message);
+  void send_eagerly(Flight& flight, bool signal);
+  void offer(Flight& flight);
+  void write(Flight& flight);
+  bool is_delivered(const Flight& flight) const;
+
+  Pair& pair_;
+  std::deque<Flight> flights_;  // for the queue's leading messages
+  size_t credits_ = kCredits;
+  bool presumed_delivered_ = false;
+};
+
+}  // namespace convoke::verbs

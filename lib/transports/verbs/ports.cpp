@@ -1,0 +1,184 @@
+#include "transports/verbs/ports.hpp"
+
+#include <arpa/inet.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <filesystem>
+
+#include "base/error.hpp"
+
+namespace convoke::verbs {
+namespace {
+
+constexpr size_t kGidTableSize = 1024;
+
+std::vector<std::string> kernel_devices() {
+  std::vector<std::string> names;
+  std::error_code absent;
+  for (const auto& entry : std::filesystem::directory_iterator("/sys/class/infiniband", absent)) {
+    names.push_back(entry.path().filename());
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+// "mlx5_0" covers "mlx5_0:1".
+bool covers(const std::string& wide, const std::string& narrow) {
+  return wide == narrow || narrow.starts_with(wide + ':');
+}
+
+bool overlap(const std::string& a, const std::string& b) { return covers(a, b) || covers(b, a); }
+
+bool is_wanted(const std::string& name, const RdmaOptions& options) {
+  return options.devices.empty() ||
+         std::ranges::any_of(options.devices, [&](auto& given) { return overlap(given, name); });
+}
+
+// A RoCE GID is one of an interface's addresses, with IPv4 mapped into IPv6.
+uint8_t subnet_bits_of(const Gid& gid) {
+  constexpr int kBeforeIpv4 = 12;
+  ifaddrs* first = nullptr;
+  int bits = 64;
+  if (::getifaddrs(&first) != 0) return bits;
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    if (entry->ifa_addr == nullptr || entry->ifa_addr->sa_family != AF_INET) continue;
+    const in_addr address = reinterpret_cast<const sockaddr_in*>(entry->ifa_addr)->sin_addr;
+    const in_addr mask = reinterpret_cast<const sockaddr_in*>(entry->ifa_netmask)->sin_addr;
+    if (std::memcmp(&address, &gid[kBeforeIpv4], sizeof address) == 0) {
+      bits = 8 * kBeforeIpv4 + std::popcount(mask.s_addr);
+    }
+  }
+  ::freeifaddrs(first);
+  return bits;
+}
+
+// The first GID on the best network. Null if there is none.
+const ibv_gid_entry* choose_gid(Port& port, std::span<const ibv_gid_entry> table) {
+  const ibv_gid_entry* best = nullptr;
+  for (const ibv_gid_entry& entry : table) {
+    if (entry.port_num != port.number || entry.gid_index > UINT8_MAX) continue;
+    const auto gid = std::bit_cast<Gid>(entry.gid);
+    const std::optional<Network> network =
+        entry.gid_type == IBV_GID_TYPE_IB
+            ? Network::infiniband
+            : roce_network(gid, entry.gid_type == IBV_GID_TYPE_ROCE_V2);
+    if (!network || (best != nullptr && *network >= port.address.network)) continue;
+    best = &entry;
+    port.gid_index = entry.gid_index;
+    port.address.network = *network;
+    port.address.gid = gid;
+  }
+  return best;
+}
+
+void report_gid(Port& port, const ibv_gid_entry& entry) {
+  char gid[INET6_ADDRSTRLEN] = {};
+  char interface[IF_NAMESIZE] = {};
+  ::inet_ntop(AF_INET6, &entry.gid, gid, sizeof gid);
+  auto& facts = port.report.facts;
+  facts.emplace_back("network", name_of(port.address.network));
+  facts.emplace_back("gid", gid);
+  facts.emplace_back("gid_index", std::to_string(entry.gid_index));
+  if (port.address.lid != 0) facts.emplace_back("lid", std::to_string(port.address.lid));
+  if (::if_indextoname(entry.ndev_ifindex, interface)) facts.emplace_back("interface", interface);
+}
+
+int query(const Port& port, ibv_port_attr& facts) {
+  return ibv().query_port(port.device->context(), port.number,
+                          reinterpret_cast<_compat_ibv_port_attr*>(&facts));
+}
+
+Port examine_port(const Device& device, uint8_t number, std::span<const ibv_gid_entry> gids) {
+  Port port{.report = {text("{}:{}", device.name(), number)}, .device = &device, .number = number};
+  ibv_port_attr facts = {};
+  if (const int error = query(port, facts)) device.fail_to("describe its ports", error);
+  port.address.lid = facts.lid;
+  port.address.mtu = facts.active_mtu;
+  port.address.needs_global_route =
+      facts.link_layer == IBV_LINK_LAYER_ETHERNET || (facts.flags & IBV_QPF_GRH_REQUIRED) != 0;
+  port.report.facts = {{"state", ibv().port_state_str(facts.state)},
+                       {"mtu", std::to_string(128 << facts.active_mtu)}};
+
+  const std::string& name = port.report.name;
+  if (facts.state == IBV_PORT_INIT || facts.state == IBV_PORT_ARMED) {
+    port.report.problem = text("{} is not active; start a subnet manager, such as opensm", name);
+  } else if (facts.state != IBV_PORT_ACTIVE) {
+    port.report.problem = text("{} is down; check its cable, and bring its interface up", name);
+  } else if (const ibv_gid_entry* entry = choose_gid(port, gids)) {
+    if (entry->gid_type != IBV_GID_TYPE_IB) {
+      port.address.subnet_bits = subnet_bits_of(port.address.gid);
+    }
+    report_gid(port, *entry);
+  } else {
+    port.report.problem = text(
+        "{} has no routable GID; give its interface an IP address in this network namespace", name);
+  }
+  return port;
+}
+
+std::vector<Port> examine_device(const std::string& name) try {
+  const Device& device = Device::open(name);
+  ibv_device_attr facts = {};
+  if (const int error = ibv().query_device(device.context(), &facts)) {
+    device.fail_to("describe itself", error);
+  }
+  std::vector<ibv_gid_entry> gids(kGidTableSize);
+  const ssize_t count =
+      ibv().query_gid_table(device.context(), gids.data(), gids.size(), 0, sizeof gids[0]);
+  if (count < 0) device.fail_to("list its GIDs", static_cast<int>(-count));
+  gids.resize(count);
+
+  std::vector<Port> ports;
+  for (int number = 1; number <= facts.phys_port_cnt; ++number) {
+    ports.push_back(examine_port(device, number, gids));
+  }
+  return ports;
+} catch (const Error& error) {
+  return {Port{.report = {.name = name, .problem = error.message}}};
+}
+
+}  // namespace
+
+bool Port::is_still_active() const {
+  ibv_port_attr facts = {};
+  return query(*this, facts) == 0 && facts.state == IBV_PORT_ACTIVE;
+}
+
+std::vector<Port> find_ports(const RdmaOptions& options) {
+  std::vector<Port> ports;
+  std::string present;
+  for (const std::string& device : kernel_devices()) {
+    for (Port& port : is_wanted(device, options) ? examine_device(device)
+                                                 : std::vector{Port{.report = {device}}}) {
+      present += (present.empty() ? "" : ", ") + port.report.name;
+      port.wanted = is_wanted(port.report.name, options);
+      if (!port.wanted) port.report.problem = "CONVOKE_RDMA_DEVICES leaves it out";
+      ports.push_back(std::move(port));
+    }
+  }
+  for (const std::string& given : options.devices) {
+    if (std::ranges::any_of(ports, [&](Port& port) { return overlap(given, port.report.name); })) {
+      continue;
+    }
+    ports.push_back({{.name = given,
+                      .problem = text("CONVOKE_RDMA_DEVICES names {}, but this host has {}", given,
+                                      present.empty() ? "no RDMA device" : "only " + present)}});
+  }
+  return ports;
+}
+
+std::string list_problems(const std::vector<Port>& ports) {
+  if (ports.empty()) return "this host has no RDMA device in /sys/class/infiniband";
+  std::string problems;
+  for (const Port& port : ports) {
+    if (!port.wanted || problems.find(port.report.problem) != std::string::npos) continue;
+    problems += (problems.empty() ? "" : "; ") + port.report.problem;
+  }
+  return problems;
+}
+
+}  // namespace convoke::verbs

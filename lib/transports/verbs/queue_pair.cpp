@@ -1,0 +1,167 @@
+#include "transports/verbs/queue_pair.hpp"
+
+#include <array>
+
+#include "base/time.hpp"
+
+namespace convoke::verbs {
+namespace {
+
+// Room for a frame and a write for each credit, a grant for each of the peer's, and the rest.
+constexpr uint32_t kDepth = 4 * kCredits;
+
+// Only a completion frees places in the send queue.
+constexpr Ticket kMostUnsignalled = kCredits / 2;
+
+// Devices refuse a size that they cannot give. The least holds a grant.
+constexpr uint32_t kInlineSizes[] = {220, 96, sizeof(Frame) + sizeof(Target)};
+
+// A dead link is given up after 7 tries of 4.096 µs × 2¹⁸ each, which is about 8 s. Soft-RoCE would
+// take a count of 7 to mean for ever, as every device does for a receiver that is not ready.
+constexpr uint8_t kAckTimeout = 18;
+constexpr uint8_t kRetries = 6;
+constexpr uint8_t kRetryForEver = 7;
+constexpr uint8_t kNotReadyDelay = 12;  // 0.64 ms
+constexpr uint8_t kHopLimit = 255;
+constexpr uint32_t kPacketNumbers = 1 << 24;
+
+ibv_sge part_of(std::span<const std::byte> bytes, uint32_t key = 0) {
+  return {reinterpret_cast<uintptr_t>(bytes.data()), static_cast<uint32_t>(bytes.size()), key};
+}
+
+ibv_ah_attr route(const Port& from, const PortAddress& to) {
+  return {.grh = {.dgid = std::bit_cast<ibv_gid>(to.gid),
+                  .sgid_index = from.gid_index,
+                  .hop_limit = kHopLimit},
+          .dlid = to.lid,
+          .is_global = from.address.needs_global_route || to.needs_global_route ||
+                       !share_subnet(from.address, to),
+          .port_num = from.number};
+}
+
+}  // namespace
+
+QueuePair::QueuePair(Rail& rail) : rail_(rail), completions_(rail.create_completion_queue(kDepth)) {
+  create();
+  number_ = pair_->qp_num;
+  // So that late packets for an earlier holder of the number are not taken for this one's.
+  first_packet_ = Clock::now().time_since_epoch().count() % kPacketNumbers;
+  move_to(IBV_QPS_INIT,
+          {.qp_access_flags = IBV_ACCESS_REMOTE_WRITE, .port_num = rail.port().number},
+          IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX | IBV_QP_PORT);
+  rail.subscribe(number_, arrivals_);
+}
+
+void QueuePair::create() {
+  for (const uint32_t size : kInlineSizes) {
+    ibv_qp_init_attr wanted = {
+        .send_cq = completions_.get(),
+        .recv_cq = rail_.receipts(),
+        .srq = rail_.ring(),
+        .cap = {.max_send_wr = kDepth, .max_send_sge = 2, .max_inline_data = size},
+        .qp_type = IBV_QPT_RC};
+    pair_.reset(ibv().create_qp(rail_.device().domain(), &wanted));
+    most_inline_ = size;
+    if (pair_) return;
+  }
+  rail_.device().fail_to("make a reliable queue pair with inline data", errno);
+}
+
+void QueuePair::connect(const Endpoint& peer) {
+  const Port& port = rail_.port();
+  move_to(IBV_QPS_RTR,
+          {.path_mtu = static_cast<ibv_mtu>(std::min(port.address.mtu, peer.port.mtu)),
+           .rq_psn = peer.first_packet % kPacketNumbers,
+           .dest_qp_num = peer.queue_pair,
+           .ah_attr = route(port, peer.port),
+           .max_dest_rd_atomic = 1,
+           .min_rnr_timer = kNotReadyDelay},
+          IBV_QP_PATH_MTU | IBV_QP_RQ_PSN | IBV_QP_DEST_QPN | IBV_QP_AV |
+              IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+  move_to(IBV_QPS_RTS,
+          {.sq_psn = first_packet_,
+           .max_rd_atomic = 1,
+           .timeout = kAckTimeout,
+           .retry_cnt = kRetries,
+           .rnr_retry = kRetryForEver},
+          IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+              IBV_QP_RNR_RETRY);
+}
+
+// On RoCE the kernel looks for the peer's Ethernet address here, so this is where no route shows.
+void QueuePair::move_to(ibv_qp_state state, ibv_qp_attr attributes, int mask) {
+  attributes.qp_state = state;
+  const int error = ibv().modify_qp(pair_.get(), &attributes, mask | IBV_QP_STATE);
+  if (error != 0 && fault_.empty()) fault_ = explain(error);
+}
+
+void QueuePair::probe(Source page) {
+  ibv_sge part = part_of(page.bytes, page.key);
+  post({.opcode = IBV_WR_SEND_WITH_IMM}, {&part, 1}, true);
+}
+
+Ticket QueuePair::send_inline(const Frame& frame, std::span<const std::byte> payload, bool signal) {
+  ibv_sge parts[] = {part_of(std::as_bytes(std::span(&frame, 1))), part_of(payload)};
+  return post({.opcode = IBV_WR_SEND, .send_flags = IBV_SEND_INLINE},
+              {parts, payload.empty() ? 1U : 2U}, signal);
+}
+
+Ticket QueuePair::send(Source frame, bool signal) {
+  ibv_sge part = part_of(frame.bytes, frame.key);
+  return post({.opcode = IBV_WR_SEND}, {&part, 1}, signal);
+}
+
+Ticket QueuePair::write(Source source, uint64_t address, uint32_t key, uint32_t immediate) {
+  ibv_sge part = part_of(source.bytes, source.key);
+  ibv_send_wr request = {.opcode = IBV_WR_RDMA_WRITE_WITH_IMM};
+  request.imm_data = immediate;
+  request.wr.rdma = {address, key};
+  return post(request, {&part, 1}, true);
+}
+
+Ticket QueuePair::post(ibv_send_wr request, std::span<ibv_sge> parts, bool signal) {
+  request.wr_id = ++posted_;
+  request.sg_list = parts.data();
+  request.num_sge = static_cast<int>(parts.size());
+  if (signal || posted_ - signalled_ >= kMostUnsignalled) {
+    request.send_flags |= IBV_SEND_SIGNALED;
+    signalled_ = posted_;
+  }
+  if (pair_ && fault_.empty()) {
+    ibv_send_wr* refused = nullptr;
+    if (const int error = ibv_post_send(pair_.get(), &request, &refused)) fault_ = explain(error);
+  }
+  return posted_;
+}
+
+void QueuePair::poll() {
+  if (!pair_) return;
+  rail_.poll();
+  std::array<ibv_wc, kDepth> completions;
+  const int count = ibv_poll_cq(completions_.get(), completions.size(), completions.data());
+  if (count < 0) fault_ = "its completion queue has failed";
+  for (int i = 0; i < count && fault_.empty(); ++i) {
+    if (completions[i].status == IBV_WC_SUCCESS) {
+      completed_ = completions[i].wr_id;
+    } else {
+      fault_ = ibv().wc_status_str(completions[i].status);
+    }
+  }
+}
+
+void QueuePair::ask_for_notice() {
+  if (pair_) ibv_req_notify_cq(completions_.get(), 0);
+}
+
+// Some drivers drop a destroyed queue pair's receipts, and with them slots of the shared ring.
+// Others keep them, so the rail is polled both before and after.
+void QueuePair::stop() {
+  if (!pair_) return;
+  move_to(IBV_QPS_ERR, {}, 0);
+  rail_.poll();
+  pair_.reset();
+  rail_.poll();
+  rail_.unsubscribe(number_);
+}
+
+}  // namespace convoke::verbs
