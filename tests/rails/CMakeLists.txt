@@ -1,4 +1,4 @@
 convoke_add_suite(rails)
-convoke_add_cluster_test(test_rails.py PROGRAMS puppet LABELS nosan)
+convoke_add_cluster_test(test_rails.py PROGRAMS collectives puppet LABELS nosan)
 set_property(TEST cluster_rails APPEND PROPERTY ENVIRONMENT_MODIFICATION
              PYTHONPATH=path_list_append:${CMAKE_CURRENT_SOURCE_DIR}/../failures)

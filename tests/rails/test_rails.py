@@ -3,7 +3,7 @@
 import json
 import time
 
-from harness import ClusterTest, main
+from harness import ClusterTest, main, program
 from stage import LARGE, SMALL, Group, Puppet, store_of
 
 MIB = 1 << 20
@@ -66,6 +66,11 @@ class Striping(RailTest):
         self.links[1].shape(200)
         self.expect_shares(1 / 9, 4 / 9, 4 / 9, margin=0.07)
         self.group.finish()
+
+    def test_every_collective_is_right_over_rails(self):
+        a, b = self.two_hosts(None, None, None)
+        self.cluster.launch([program("collectives")], [a, b, a]).check()
+        self.assertGreater(sum(link.traffic(a).sent > MIB for link in self.links), 1)
 
     def test_sends_are_striped_and_outlive_their_sender(self):
         self.two_hosts(200, 200)
