@@ -39,14 +39,14 @@ class Reports(ProbeTest):
         picture, file = self.cluster.folder / "links.svg", self.cluster.folder / "cluster.json"
         survey = self.survey([a, a, b], "--one-per-host", "--svg", picture, "--cluster-file", file)
         self.assertEqual([link["ranks"] for link in survey["links"]], [[0, 2]])
-        self.assertIn("node-1 2", xml.parse(picture).getroot().itertext())
+        self.assertIn("2 (node-1)", xml.parse(picture).getroot().itertext())
         self.assertEqual(json.loads(file.read_text())["hosts"], ["node-0", "node-1"])
         self.survey([a, b], env={"CONVOKE_TOPOLOGY": file})
 
     def test_only_a_terminal_gets_a_progress_bar(self):
         host = self.cluster.add_host()
         plain = host.start(self.command("-n", 3, *QUICK)).check()
-        self.assertRegex(plain, r"Transport\n +0 +1 +2\nalone 0 +- +shm +shm\n")
+        self.assertRegex(plain, r"Transport\n +0 +1 +2\n0 \(alone\) +- +shm +shm\n")
         self.assertNotIn("round", plain)
         shown = host.start([sys.executable, "-c", ON_A_TERMINAL, *self.command("-n", 3, *QUICK)])
         self.assertRegex(shown.check(), r"probing \[#+\.+\] round 2 of 3")

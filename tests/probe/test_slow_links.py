@@ -27,7 +27,7 @@ class SlowLinks(ClusterTest):
         output = self.probe(hosts)
         named = re.findall(r"^Slow (.*): [\d.]+ .bit/s by tcp", output, re.MULTILINE)
         self.assertEqual(named, ["link: node-1 (rank 1) and node-3 (rank 3)"], output)
-        self.assertRegex(output, r"node-3 3 +[\d.]+ +\*[\d.]+ +[\d.]+ +-\n")
+        self.assertRegex(output, r"3 \(node-3\) +[\d.]+ +\*[\d.]+ +[\d.]+ +-\n")
 
     def test_it_names_the_one_host_that_was_slowed(self):
         hosts = self.cluster.add_hosts(3)

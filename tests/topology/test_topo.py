@@ -10,7 +10,7 @@ from pathlib import Path
 import machines
 from tool import convoke, report
 
-# hwloc reads XML with libxml2 where its plugin is installed, and with a reader of its own elsewhere.
+# hwloc reads XML with libxml2 where its plugin is installed, and otherwise by itself.
 READERS = [{"HWLOC_LIBXML": "0"}, {"HWLOC_LIBXML": "1"}]
 
 
@@ -92,7 +92,8 @@ class Looks(TopoTest):
         self.assertRegex(text, r"PIX +at most one PCIe switch")
 
     def test_repetition_is_folded(self):
-        tree = self.topo(machines.large()).stdout.partition("\n\n")[0]
+        tree, _, matrix = self.topo(machines.large()).stdout.partition("\n\n")
+        self.assertRegex(matrix, r"\nNUMA1-11 +SYS +SYS +mlx5_0\nNUMA12-22 +SYS +SYS +mlx5_1\n")
         self.assertIn("24 packages, 24 NUMA nodes, 192 cores, 384 threads", tree)
         self.assertIn("Packages 1-22", tree)
         self.assertIn("8 cores: 2 threads each; L2 2 MiB; CPUs 16-367", tree)
@@ -157,6 +158,8 @@ class BadInput(TopoTest):
             ('type="Core"', "type=Core", "a quoted value for type"),
             (" complete_cpuset=", " other=", "Machine has no complete_cpuset"),
             (' cpuset="0x00000003"', ' cpuset=",3"', "not a bitmap"),
+            ('depth="2"', 'depth="3"', "L2Cache needs a depth of 2"),
+            ('type="PU"', 'type="PCIDev"', "PCIDev cannot have a cpuset"),
             ("</object>", "</thing>", "</thing> does not close the <object>"),
             ("<info ", "<note ", "cannot hold a <note>"),
             ('nbobjs="9"', 'nbobjs="8"', "9 indexes and 81 values"),

@@ -112,24 +112,8 @@ class Checker {
       complain(object, text("hwloc has no object of type '{}'", name));
     }
     seen_.insert(type);
-    const bool has_sets = hwloc_obj_type_is_normal(type) || hwloc_obj_type_is_memory(type);
-    if (is_version_2_ && has_sets && !hwloc_obj_type_is_normal(parent) &&
-        parent != HWLOC_OBJ_MEMCACHE) {
-      complain(object, text("a {} cannot be in a {}", name, hwloc_obj_type_string(parent)));
-    }
-    if (is_version_2_ && has_sets) {
-      for (const char* key : {"cpuset", "complete_cpuset", "nodeset", "complete_nodeset"}) {
-        if (!object.attributes.contains(key))
-          complain(object, text("this {} has no {}", name, key));
-      }
-    }
-    for (const auto& [key, value] : object.attributes) {
-      const bool is_set = key.ends_with("cpuset") || key.ends_with("nodeset");
-      if (is_set && !is_bitmap(value) && (is_version_2_ || !value.starts_with("0xf...f"))) {
-        complain(object,
-                 text("{} is '{}', not a bitmap such as 0x000000ff", key, parse::printable(value)));
-      }
-    }
+    if (is_version_2_) check_place(object, type, parent);
+    check_bitmaps(object);
     const bool is_numbered = type == HWLOC_OBJ_PU || type == HWLOC_OBJ_NUMANODE;
     if (is_numbered && !parse::number(object.attribute("os_index"), 0, 65535)) {
       complain(object, text("this {} needs an os_index from 0 to 65535", name));
@@ -143,7 +127,36 @@ class Checker {
     }
   }
 
+  // Version 1 left more of this to the reader.
+  void check_place(const Element& object, hwloc_obj_type_t type, hwloc_obj_type_t parent) const {
+    const char* name = hwloc_obj_type_string(type);
+    const bool has_sets = hwloc_obj_type_is_normal(type) || hwloc_obj_type_is_memory(type);
+    if (has_sets && !hwloc_obj_type_is_normal(parent) && parent != HWLOC_OBJ_MEMCACHE) {
+      complain(object, text("a {} cannot be in a {}", name, hwloc_obj_type_string(parent)));
+    }
+    for (const char* key : {"cpuset", "complete_cpuset", "nodeset", "complete_nodeset"}) {
+      if (object.attributes.contains(key) == has_sets) continue;
+      complain(object, text("this {} {} {}", name, has_sets ? "has no" : "cannot have a", key));
+    }
+    if (hwloc_obj_type_is_cache(type) && object.attribute("depth") != std::string(1, name[1])) {
+      complain(object, text("this {} needs a depth of {}", name, name[1]));
+    }
+  }
+
+  void check_bitmaps(const Element& object) const {
+    for (const auto& [key, value] : object.attributes) {
+      const bool is_set = key.ends_with("cpuset") || key.ends_with("nodeset");
+      if (is_set && !is_bitmap(value) && (is_version_2_ || !value.starts_with("0xf...f"))) {
+        complain(object,
+                 text("{} is '{}', not a bitmap such as 0x000000ff", key, parse::printable(value)));
+      }
+    }
+  }
+
   void check_matrix(const Element& matrix) const {
+    if (!parse::number(matrix.attribute("kind"), 1, UINT32_MAX)) {
+      complain(matrix, "this matrix has no kind");
+    }
     uint64_t objects = 0;
     uint64_t values = 0;
     for (const Element& child : matrix.children) {

@@ -10,7 +10,7 @@ namespace {
 constexpr size_t kMostRowsWithWords = 40;
 constexpr double kSmallCell = 8;
 constexpr size_t kSmallCellsToAHeading = 8;
-constexpr double kPadding = 7;
+constexpr double kPadding = 10;
 
 std::string longest_heading(const Grid& grid) {
   std::string longest;

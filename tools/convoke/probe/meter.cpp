@@ -26,19 +26,20 @@ double seconds_since(Time start) {
 Meter::Meter(convoke_comm* comm) : comm_(comm), buffer_(kMessageBytes) {}
 
 Link Meter::measure(Pair ranks, double seconds) {
-  const double each_way = 0.45 * seconds;
   Link link{ranks};
   if (convoke_comm_rank(comm_) == ranks.second) {
     peer_ = ranks.first;
-    serve();
-    finish(bandwidth(each_way));
+    finish(bandwidth(serve()));
     return link;
   }
   peer_ = ranks.second;
   deliver(0);  // connects
-  link.microseconds = latency(seconds - 2 * each_way);
-  link.bits_per_second_out = bandwidth(each_way);
-  finish(0);
+  const double there_and_back = round_trip(seconds / 10);
+  // A burst ends with a round trip, which must be a small part of it.
+  const double burst_seconds = std::max(seconds / (4 * (kBursts + 1)), 8 * there_and_back);
+  link.microseconds = there_and_back / 2 * 1e6;
+  link.bits_per_second_out = bandwidth(burst_seconds);
+  finish(burst_seconds);
   link.bits_per_second_back = serve();
 
   convoke_peer_info peer = CONVOKE_PEER_INFO_INIT;
@@ -47,26 +48,25 @@ Link Meter::measure(Pair ranks, double seconds) {
   return link;
 }
 
-double Meter::latency(double seconds) {
+double Meter::round_trip(double seconds) {
   std::vector<double> round_trips;
   const Time start = Clock::now();
   while (round_trips.size() < kFewestPings || seconds_since(start) < seconds) {
     round_trips.push_back(deliver(0));
   }
   std::ranges::sort(round_trips);
-  return round_trips[round_trips.size() / 2] / 2 * 1e6;
+  return round_trips[round_trips.size() / 2];
 }
 
 // Bursts double until they are long enough to time. Whatever else the machines are doing can only
 // slow one down, so the fastest of that size counts.
-double Meter::bandwidth(double seconds) {
-  const double long_enough = seconds / (2 * (kBursts + 1));
+double Meter::bandwidth(double burst_seconds) {
   for (size_t bytes = kSmallestBurst;; bytes *= 2) {
     double fastest = deliver(bytes);
-    for (int burst = 1; burst < kBursts && fastest >= long_enough; ++burst) {
+    for (int burst = 1; burst < kBursts && fastest >= burst_seconds; ++burst) {
       fastest = std::min(fastest, deliver(bytes));
     }
-    if (fastest >= long_enough) return 8 * bytes / fastest;
+    if (fastest >= burst_seconds) return 8 * bytes / fastest;
   }
 }
 

@@ -16,13 +16,14 @@ class Meter {
   Link measure(Pair ranks, double seconds);
 
  private:
-  double latency(double seconds);
-  double bandwidth(double seconds);
+  double round_trip(double seconds);  // the median
+  double bandwidth(double burst_seconds);
 
   // The seconds until the peer says that it has received so many bytes.
   double deliver(size_t bytes);
 
-  // Takes and answers the peer's messages until it has finished. Returns the figure that it found.
+  // Takes and answers the peer's messages until it has finished. Returns the figure that it ends
+  // with.
   double serve();
   void finish(double figure);
 

@@ -31,30 +31,31 @@ Grid make_grid(const Survey& survey, const char* title, Describe describe) {
   for (const int from : ranks) {
     grid.columns.push_back(text("{}", from));
     Grid::Row& row = grid.rows.emplace_back();
-    row.heading = text("{} {}", survey.ranks[from].host_name, from);
+    row.heading = text("{} ({})", from, survey.ranks[from].host_name);
     for (const int to : ranks) {
       if (from == to) {
-        row.cells.push_back({"-", "#eef0f3"});
+        row.cells.push_back({"-"});
         continue;
       }
       const Pair pair{std::min(from, to), std::max(from, to)};
       const Link& link = *std::ranges::lower_bound(survey.links, pair, {}, &Link::ranks);
       row.cells.push_back(describe(link, from));
       if (ranks.size() > kMostRanksWithTips) continue;
-      row.cells.back().tip = text("{} to {} {}: {}, by {}", row.heading, survey.ranks[to].host_name,
-                                  to, row.cells.back().words, kTransportNames[link.transport]);
+      row.cells.back().tip =
+          text("{} to {} ({}): {}, by {}", row.heading, to, survey.ranks[to].host_name,
+               row.cells.back().words, kTransportNames[link.transport]);
     }
   }
   return grid;
 }
 
-// From blue for the best to pale yellow for the worst, on a logarithmic scale. The scale is at
+// From deep blue for the best to pale for the worst, on a logarithmic scale. The scale is at
 // least tenfold, so that noise does not look like a pattern.
 std::string shade(double value, double best, double worst) {
   const double span = std::max(std::abs(std::log(worst / best)), std::log(10.0));
   const double part = std::min(std::abs(std::log(value / best)) / span, 1.0);
   const auto blend = [part](int from, int to) { return std::lround(from + (to - from) * part); };
-  return text("#{:02x}{:02x}{:02x}", blend(0x74, 0xfd), blend(0xb3, 0xf3), blend(0xe8, 0xc4));
+  return text("#{:02x}{:02x}{:02x}", blend(0x5a, 0xe6), blend(0xa2, 0xf1), blend(0xe0, 0xfb));
 }
 
 std::set<Pair> slow_pairs(const Survey& survey, Cause cause) {
@@ -158,7 +159,8 @@ Picture heat_map(const Survey& survey) {
   Picture picture;
   picture.write(0, 0, headline(survey), {.bold = true});
   if (survey.links.empty()) return picture;
-  picture.write(0, picture.bottom(), "Bluer is faster. Red is slow.", {.color = "#52606d"});
+  picture.write(0, picture.bottom(), "Rows and columns are ranks. Darker is faster; red is slow.",
+                {.color = "#52606d"});
   bandwidths(survey).draw(picture);
   latencies(survey).draw(picture);
   double y = picture.bottom();

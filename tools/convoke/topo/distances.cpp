@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "display/words.hpp"
 
 namespace convoke::tool {
 namespace {
@@ -41,11 +42,10 @@ std::string one_word(std::string name) {
 std::string nearest_nics(const Machine& machine, int node) {
   const std::vector<int> nics = machine.all(CONVOKE_PART_NIC);
   const std::vector<int> best = machine.rank_nics({&node, 1}, nics).front();
-  std::string names;
-  for (const int position : best) {
-    names += (names.empty() ? "" : ",") + machine.parts[nics[position]].name;
-  }
-  return names;
+  std::vector<std::string> names;
+  names.reserve(best.size());
+  for (const int position : best) names.push_back(machine.parts[nics[position]].name);
+  return joined(names, ",");
 }
 
 Grid::Row distances_from(const Machine& machine, int from, const std::vector<int>& targets) {
@@ -63,6 +63,22 @@ Grid::Row distances_from(const Machine& machine, int from, const std::vector<int
   row.cells.push_back({has_node ? text("{}", machine.parts[part.numa_node].index) : "-"});
   row.cells.push_back({part.nearest_nic == kNoPart ? "-" : machine.parts[part.nearest_nic].name});
   return row;
+}
+
+// Neighbouring NUMA nodes with the same distances share a row: "NUMA7-23".
+std::vector<Grid::Row> fold(const std::vector<Grid::Row>& rows) {
+  std::vector<Grid::Row> folded;
+  for (const Grid::Row& row : rows) {
+    const auto words = &Grid::Cell::words;
+    if (folded.empty() || !std::ranges::equal(row.cells, folded.back().cells, {}, words, words)) {
+      folded.push_back(row);
+      continue;
+    }
+    std::string& heading = folded.back().heading;
+    heading = text("{}-{}", heading.substr(0, heading.find('-')),
+                   row.heading.substr(row.heading.find_first_of("0123456789")));
+  }
+  return folded;
 }
 
 }  // namespace
@@ -84,6 +100,7 @@ Grid distance_grid(const Machine& machine) {
   if (has_gpus) grid.columns.emplace_back("NUMA");
   grid.columns.emplace_back("Nearest NIC");
   for (const int source : sources) grid.rows.push_back(distances_from(machine, source, targets));
+  if (!has_gpus) grid.rows = fold(grid.rows);
   return grid;
 }
 

@@ -42,14 +42,25 @@ struct Layout {
   std::vector<Layout> children;
 };
 
+// Where a fact starts in its box. A box with others in it has its one fact beside its title.
+Rectangle place_of_fact(const Outline& outline, size_t fact) {
+  const bool is_beside = !outline.children.empty() && outline.facts.size() == 1;
+  return {.x = kGap + (is_beside ? Picture::width_of(outline.title) + 2 * kGap : 0),
+          .y = kGap / 2 + (is_beside ? 0 : kLine * (fact + 1)),
+          .width = Picture::width_of(outline.facts[fact]),
+          .height = kLine};
+}
+
 // Children flow from left to right, in rows that fit `room` where they can.
 Layout lay_out(const Outline& outline, double room) {
   Layout layout{&outline};
   double right = kGap + Picture::width_of(outline.title);
-  for (const std::string& fact : outline.facts) {
-    right = std::max(right, kGap + Picture::width_of(fact));
-  }
-  double bottom = kGap / 2 + kLine * (1 + outline.facts.size());
+  double bottom = kGap / 2 + kLine;
+  const auto make_room_for = [&](Rectangle place) {
+    right = std::max(right, place.x + place.width);
+    bottom = std::max(bottom, place.y + place.height);
+  };
+  for (size_t i = 0; i < outline.facts.size(); ++i) make_room_for(place_of_fact(outline, i));
   double x = kGap;
   double y = bottom + kGap / 2;
   for (const Outline& child : outline.children) {
@@ -61,8 +72,7 @@ Layout lay_out(const Outline& outline, double room) {
     place.x = x;
     place.y = y;
     x += place.width + kGap;
-    right = std::max(right, place.x + place.width);
-    bottom = std::max(bottom, place.y + place.height);
+    make_room_for(place);
   }
   layout.place = {.width = right + kGap, .height = bottom + kGap};
   return layout;
@@ -74,7 +84,8 @@ void paint(const Layout& layout, double x, double y, Picture& picture) {
   picture.box({x, y, layout.place.width, layout.place.height}, colors.fill, colors.border);
   picture.write(x + kGap, y + kGap / 2, outline.title, {.bold = true});
   for (size_t i = 0; i < outline.facts.size(); ++i) {
-    picture.write(x + kGap, y + kGap / 2 + kLine * (i + 1), outline.facts[i], {.color = kFaint});
+    const Rectangle place = place_of_fact(outline, i);
+    picture.write(x + place.x, y + place.y, outline.facts[i], {.color = kFaint});
   }
   for (const Layout& child : layout.children) {
     paint(child, x + child.place.x, y + child.place.y, picture);
