@@ -54,7 +54,8 @@ void Inbox::release() {
 bool Inbox::receive(std::byte* destination) {
   const Letter& letter = letters_.front();
   if (letter.place == nullptr && !grant_destination(destination)) grant_lease(0);
-  if (letter.lease) fetch_ahead();
+  // Where this destination is registered the next is likely to be, and so needs no copy.
+  if (letter.lease && !region_of(destination, letter.header.size)) fetch_ahead();
   if (!letter.has_come()) return false;
   if (letter.place != destination) std::copy_n(letter.place, letter.header.size, destination);
   release();
