@@ -12,6 +12,11 @@ find_path(JSON_INCLUDE_DIR nlohmann/json.hpp REQUIRED)
 find_path(HWLOC_INCLUDE_DIR hwloc.h REQUIRED)
 find_library(HWLOC_LIBRARY hwloc REQUIRED)
 set(convoke_include_dirs ${JSON_INCLUDE_DIR} ${HWLOC_INCLUDE_DIR})
+message(STATUS "Convoke: hwloc is ${HWLOC_LIBRARY}")
+
+# The installed package names this target in place of a path, and ConvokeConfig.cmake finds it anew.
+add_library(Convoke::hwloc UNKNOWN IMPORTED)
+set_target_properties(Convoke::hwloc PROPERTIES IMPORTED_LOCATION ${HWLOC_LIBRARY})
 
 # A transport whose library is loaded on demand, and so needs only a header here.
 macro(convoke_find_transport name header)
@@ -31,3 +36,24 @@ endmacro()
 
 convoke_find_transport(verbs infiniband/verbs.h)
 convoke_find_transport(fabric rdma/fabric.h)
+
+# A product beside the library. A project that holds Convoke as a subdirectory has to ask for it.
+function(convoke_offer option name default)
+  option(${option} "Build ${name}" ${default})
+  if(${option})
+    message(STATUS "Convoke: ${name} is built")
+  else()
+    message(STATUS "Convoke: ${name} is switched off")
+  endif()
+endfunction()
+
+if(SKBUILD_PROJECT_NAME STREQUAL "convoke")
+  convoke_offer(CONVOKE_WITH_TOOL "the tool" ON)
+else()
+  convoke_offer(CONVOKE_WITH_TOOL "the tool" ${PROJECT_IS_TOP_LEVEL})
+endif()
+convoke_offer(CONVOKE_WITH_NCCL "the NCCL drop-in" ${PROJECT_IS_TOP_LEVEL})
+
+if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING AND NOT CONVOKE_WITH_TOOL)
+  message(FATAL_ERROR "The tests need the tool: set BUILD_TESTING=OFF, or CONVOKE_WITH_TOOL=ON")
+endif()

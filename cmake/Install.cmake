@@ -1,10 +1,17 @@
 # The installed files. Every path in them is relative, so the prefix can be moved.
+option(CONVOKE_INSTALL "Give Convoke's files to cmake --install" ${PROJECT_IS_TOP_LEVEL})
+if(NOT CONVOKE_INSTALL)
+  return()
+endif()
 include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/Convoke)
 
 install(FILES bindings/c/convoke.h bindings/c/convoke.hpp TYPE INCLUDE)
-install(TARGETS convoke_tool)
+install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/convoke RENAME copyright)
+if(CONVOKE_WITH_TOOL)
+  install(TARGETS convoke_tool)
+endif()
 install(TARGETS convoke EXPORT ConvokeTargets)
 install(TARGETS convoke_static EXPORT ConvokeStaticTargets)
 
@@ -18,3 +25,7 @@ file(RELATIVE_PATH pkgconfig_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
      ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(cmake/convoke.pc.in convoke.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/convoke.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+if(PROJECT_IS_TOP_LEVEL)
+  include(${CMAKE_CURRENT_LIST_DIR}/Package.cmake)
+endif()

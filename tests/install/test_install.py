@@ -59,6 +59,7 @@ class Installed(unittest.TestCase):
                 "lib/libconvoke.so.1",
                 f"lib/libconvoke.so.{VERSION}",
                 "lib/pkgconfig/convoke.pc",
+                "share/doc/convoke/copyright",
             ],
         )
 
@@ -109,7 +110,7 @@ class Installed(unittest.TestCase):
         declared = re.findall(r"^CONVOKE_API [^(]*\b(convoke_\w+)\(", self.header, re.MULTILINE)
         wrapped = re.findall(r"convoke_\w+", (self.prefix / "include/convoke.hpp").read_text())
         # These have no handle to manage and no status to turn into an exception.
-        plain = {"convoke_version", "convoke_status_name", "convoke_dtype_size"}
+        plain = {"convoke_version", "convoke_status_name"}
         self.assertEqual(set(declared) - set(wrapped), plain | {"convoke_comm_last_error"})
 
 
