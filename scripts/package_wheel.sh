@@ -1,0 +1,66 @@
+#!/usr/bin/env bash
+# package_wheel.sh SDIST FOLDER: builds a manylinux wheel from the sdist, and puts it in the folder.
+#
+# The compiler is conda-forge's current g++, with warnings as errors, over a sysroot of glibc 2.28.
+# WHEEL_PYTHON chooses the version of Python; the default is python3's.
+source "$(dirname "$0")/common.sh"
+
+sdist=$1 destination=$2
+python=${WHEEL_PYTHON:-$(python3 -c 'import sys; print("%d.%d" % sys.version_info[:2])')}
+toolchain=$cache/manylinux-$python
+compilers=$toolchain/bin/$(uname -m)-conda-linux-gnu
+platform=manylinux_2_28_$(uname -m)
+work=$PWD/build/wheel
+
+install_toolchain() {
+  local subdir=linux-64
+  [[ $(uname -m) == x86_64 ]] || subdir=linux-$(uname -m)
+  # OpenSSL and libfabric come from the user's system, so their headers are of the common versions.
+  local wanted=("python=$python" python-build auditwheel patchelf wheel "gxx_$subdir"
+    "sysroot_$subdir=2.28" asio libhwy fmt cli11 nlohmann_json libhwloc rdma-core
+    openssl=3 libfabric=1)
+  [[ $(cat "$toolchain/installed" 2>/dev/null) != "${wanted[*]}" ]] || return 0
+
+  command -v micromamba >/dev/null || die "the wheel needs micromamba, for conda-forge's compiler"
+  say "Installing the wheel's toolchain into $toolchain"
+  rm -rf "$toolchain"
+  micromamba create -q -y -p "$toolchain" -c conda-forge >&2
+  # hwloc needs libxml2, whose usual build would bring 36 MB of ICU into the wheel.
+  echo "icu <0" >"$toolchain/conda-meta/pinned"
+  micromamba install -q -y -p "$toolchain" -c conda-forge "${wanted[@]}" >&2
+  echo "${wanted[*]}" >"$toolchain/installed"
+}
+
+# The compiler's libstdc++ is newer than manylinux allows, so each binary holds a private copy.
+build() {
+  mkdir -p "$work/source"
+  tar -xf "$sdist" -C "$work/source" --strip-components=1
+  CC=$compilers-gcc CXX=$compilers-g++ LDFLAGS="-static-libstdc++ -Wl,--exclude-libs,ALL" \
+    CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_PREFIX_PATH=$toolchain \
+    "$toolchain/bin/python" -m build --wheel --outdir "$work/built" "$work/source" \
+    -Cbuild-dir="$work/objects" -Cbuild.tool-args=-k0 -Ccmake.define.CONVOKE_WERROR=ON >&2
+}
+
+with_toolchain() { PATH=$toolchain/bin:$PATH "$@" >&2; }
+
+# add_licences FOLDER: those of the packages that an unpacked wheel carries code of.
+add_licences() {
+  local package record unpacked notices=("$1"/*.dist-info)
+  for package in libhwloc libxml2-16 libiconv libzlib asio libhwy fmt cli11 nlohmann_json; do
+    record=("$toolchain/conda-meta/$package"-[0-9]*.json)
+    unpacked=$(sed -n 's/.*"extracted_package_dir": "\(.*\)".*/\1/p' "${record[0]}")
+    mkdir -p "${notices[0]}/licenses"
+    cp -r "$unpacked/info/licenses" "${notices[0]}/licenses/$package"
+  done
+}
+
+install_toolchain
+rm -rf "$work"
+build
+with_toolchain auditwheel repair --plat "$platform" --only-plat -w "$work/repaired" "$work"/built/*
+with_toolchain wheel unpack --dest "$work/unpacked" "$work"/repaired/*
+add_licences "$work"/unpacked/*
+mkdir "$work/final"
+with_toolchain wheel pack --dest-dir "$work/final" "$work"/unpacked/*
+with_toolchain auditwheel show "$work"/final/*
+mv "$work"/final/* "$destination"
