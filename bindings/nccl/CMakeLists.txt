@@ -1,0 +1,17 @@
+# libnccl.so.2, over the C ABI. It has a folder of its own, so that it shadows NCCL only by choice.
+option(CONVOKE_WITH_NCCL "Build the drop-in for NCCL programs" ON)
+if(NOT CONVOKE_WITH_NCCL)
+  return()
+endif()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+add_library(convoke_nccl SHARED ${sources})
+target_include_directories(convoke_nccl PRIVATE .)
+target_compile_options(convoke_nccl PRIVATE $<$<CONFIG:Release>:-O1>)
+target_link_libraries(convoke_nccl PRIVATE Convoke::convoke Threads::Threads ${CMAKE_DL_LIBS})
+# nodelete: the thread that serves unique ids must outlive a dlclose.
+target_link_options(convoke_nccl PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete)
+set_target_properties(convoke_nccl PROPERTIES OUTPUT_NAME nccl SOVERSION 2 LINK_DEPENDS ${exports}
+                      CXX_VISIBILITY_PRESET default INSTALL_RPATH $ORIGIN/../..)
+install(TARGETS convoke_nccl LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/convoke/nccl)

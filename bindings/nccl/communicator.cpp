@@ -1,0 +1,146 @@
+#include "communicator.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "errors.hpp"
+
+namespace convoke::nccl {
+namespace {
+
+struct Handles {
+  std::mutex mutex;
+  std::map<Handle, Communicator::Ptr> live;
+};
+
+// Never destroyed, since a program's own static objects may hold communicators.
+Handles& handles() {
+  static auto* const instance = new Handles;
+  return *instance;
+}
+
+bool has_ended(const Request& request) {
+  convoke_outcome outcome = CONVOKE_OUTCOME_INIT;
+  convoke_request_outcome(request.get(), &outcome);
+  return outcome.status != CONVOKE_PENDING;
+}
+
+}  // namespace
+
+Communicator::Ptr Communicator::make(Gpu gpu, bool blocking) {
+  auto made = std::make_shared<Communicator>(gpu, blocking);
+  const std::lock_guard lock(handles().mutex);
+  return handles().live[made->handle()] = made;
+}
+
+Communicator::Ptr Communicator::find(Handle handle) {
+  const std::lock_guard lock(handles().mutex);
+  const auto found = handles().live.find(handle);
+  if (found == handles().live.end()) refuse("the communicator is null, destroyed or aborted");
+  return found->second;
+}
+
+Communicator::~Communicator() {
+  convoke_comm_destroy(healthy_twin_);
+  convoke_comm_destroy(inner_);
+}
+
+void Communicator::free_handle() {
+  const std::lock_guard lock(handles().mutex);
+  handles().live.erase(handle());
+}
+
+void Communicator::adopt(convoke_comm* inner, Request creation) {
+  const std::lock_guard lock(mutex_);
+  inner_ = inner;
+  creation_ = std::move(creation);
+}
+
+convoke_comm* Communicator::inner() {
+  std::unique_lock lock(mutex_);
+  if (inner_ == nullptr) {
+    throw Failure(Result::invalid_usage,
+                  "the communicator does not exist yet: the group that makes it is still open, or "
+                  "has failed");
+  }
+  lock.unlock();  // neither of the two changes again
+  if (creation_) check(convoke_request_wait(creation_.get(), CONVOKE_NO_TIMEOUT));
+  return inner_;
+}
+
+convoke_comm* Communicator::inner_for_transfers() {
+  convoke_comm* ready = inner();
+  const std::lock_guard lock(mutex_);
+  if (revoked_) throw Failure(Result::invalid_usage, "the communicator was revoked");
+  return ready;
+}
+
+convoke_comm* Communicator::inner_for_splits() {
+  convoke_comm* ready = inner();
+  const std::lock_guard lock(mutex_);
+  if (!revoked_) return ready;
+  if (healthy_twin_ == nullptr) healthy_twin_ = subgroup_without(ready, {});
+  return healthy_twin_;
+}
+
+void Communicator::track(Request request, bool polled) {
+  const std::lock_guard lock(mutex_);
+  while (!tracked_.empty() && has_ended(tracked_.front().request)) tracked_.pop_front();
+  tracked_.push_back({std::move(request), polled});
+  // Another thread may have revoked it while this call was starting.
+  if (revoked_ && inner_ != nullptr) convoke_comm_abort(inner_);
+}
+
+std::vector<Request> Communicator::pending() {
+  const std::lock_guard lock(mutex_);
+  std::vector<Request> requests;
+  for (const Tracked& tracked : tracked_) {
+    if (!has_ended(tracked.request)) requests.push_back(tracked.request);
+  }
+  return requests;
+}
+
+Result Communicator::state() {
+  const std::lock_guard lock(mutex_);
+  if (inner_ == nullptr) return Result::in_progress;
+  // A request that fails does so after its communicator, so the requests are read first.
+  std::erase_if(tracked_, [](const Tracked& tracked) { return has_ended(tracked.request); });
+  convoke_outcome outcome = CONVOKE_OUTCOME_INIT;
+  convoke_comm* judged = revoked_ ? healthy_twin_ : inner_;
+  if (judged != nullptr) check(convoke_comm_outcome(judged, &outcome));
+  if (outcome.status == CONVOKE_PENDING) return Result::in_progress;
+  if (outcome.status != CONVOKE_OK) throw Failure(outcome.status, outcome.message);
+  return std::ranges::any_of(tracked_, &Tracked::polled) ? Result::in_progress : Result::success;
+}
+
+void Communicator::revoke() {
+  std::unique_lock lock(mutex_);
+  revoked_ = true;
+  const std::array communicators = {inner_, healthy_twin_};
+  lock.unlock();
+
+  // An abort reaches every rank. With nothing under way here, slower ranks may finish their calls.
+  const std::vector<Request> requests = pending();
+  if (requests.empty()) return;
+  for (convoke_comm* communicator : communicators) {
+    if (communicator != nullptr) convoke_comm_abort(communicator);
+  }
+  for (const Request& request : requests) convoke_request_wait(request.get(), CONVOKE_NO_TIMEOUT);
+}
+
+convoke_comm* subgroup_without(convoke_comm* parent, const std::vector<int>& excluded) {
+  const int size = convoke_comm_size(parent);
+  for (const int rank : excluded) {
+    if (rank < 0 || rank >= size)
+      refuse("there is no rank " + std::to_string(rank) + " to exclude");
+  }
+  std::vector<int> members;
+  for (int rank = 0; rank < size; ++rank) {
+    if (std::ranges::count(excluded, rank) == 0) members.push_back(rank);
+  }
+  convoke_comm* subgroup = nullptr;
+  check(convoke_comm_subgroup(parent, members.data(), members.size(), 0, nullptr, &subgroup));
+  return subgroup;
+}
+
+}  // namespace convoke::nccl

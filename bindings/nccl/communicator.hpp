@@ -1,0 +1,76 @@
+// What an ncclComm_t stands for: a communicator of Convoke's, and its calls that are under way.
+#pragma once
+
+#include <convoke.h>
+
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "gpu.hpp"
+#include "interface.hpp"
+
+namespace convoke::nccl {
+
+using Request = std::shared_ptr<convoke_request>;
+
+inline Request own(convoke_request* request) { return {request, convoke_request_free}; }
+
+class Communicator {
+ public:
+  // A thread that is in a call keeps its communicator, even if another one frees the handle.
+  using Ptr = std::shared_ptr<Communicator>;
+
+  static Ptr make(Gpu gpu, bool blocking);
+  static Ptr find(Handle handle);
+
+  Communicator(Gpu gpu, bool blocking) : gpu_(gpu), blocking_(blocking) {}
+  Communicator(const Communicator&) = delete;
+  Communicator& operator=(const Communicator&) = delete;
+  ~Communicator();
+
+  Handle handle() { return reinterpret_cast<Handle>(this); }
+  void free_handle();
+
+  const Gpu& gpu() const { return gpu_; }
+  bool blocking() const { return blocking_; }
+
+  // `creation` is null if the communicator is ready.
+  void adopt(convoke_comm* inner, Request creation);
+
+  // These three wait for the creation to end.
+  convoke_comm* inner();
+  convoke_comm* inner_for_transfers();
+  convoke_comm* inner_for_splits();
+
+  // The program learns of a `polled` request's end from state(), and of another's from its stream.
+  void track(Request request, bool polled);
+  std::vector<Request> pending();
+
+  // Throws the failure, if there is one.
+  Result state();
+
+  // Ends the calls that are under way, and refuses new transfers.
+  void revoke();
+
+ private:
+  struct Tracked {
+    Request request;
+    bool polled;
+  };
+
+  const Gpu gpu_;
+  const bool blocking_;
+  std::mutex mutex_;
+  convoke_comm* inner_ = nullptr;
+  convoke_comm* healthy_twin_ = nullptr;
+  Request creation_;
+  std::deque<Tracked> tracked_;
+  bool revoked_ = false;
+};
+
+// The same ranks in the same order, but for these. It works on a failed communicator too.
+convoke_comm* subgroup_without(convoke_comm* parent, const std::vector<int>& excluded);
+
+}  // namespace convoke::nccl

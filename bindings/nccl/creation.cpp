@@ -1,0 +1,179 @@
+// The ways to make a communicator.
+#include <cstdlib>
+#include <span>
+#include <string_view>
+
+#include "errors.hpp"
+#include "group.hpp"
+#include "meeting/client.hpp"
+#include "meeting/server.hpp"
+
+namespace convoke::nccl {
+namespace {
+
+using Store = std::unique_ptr<convoke_store, decltype(&convoke_store_destroy)>;
+
+bool is_blocking(const Config* config, bool otherwise) {
+  if (config != nullptr && config->preamble.magic != Config::kMagic) {
+    refuse("the config does not start from NCCL_CONFIG_INITIALIZER");
+  }
+  const int chosen = config != nullptr ? config->blocking : Config::kUnset;
+  if (chosen != Config::kUnset && chosen != 0 && chosen != 1) {
+    refuse("the config's blocking is " + std::to_string(chosen) + ", not 0 or 1");
+  }
+  const char* variable = std::getenv("NCCL_COMM_BLOCKING");
+  const std::string_view forced = variable != nullptr ? variable : "";
+  if (forced == "0" || forced == "1") return forced == "1";
+  return chosen == Config::kUnset ? otherwise : chosen == 1;
+}
+
+Request start_creation(Communicator& comm, int size, int rank, convoke_store* store) {
+  convoke_request* request = nullptr;
+  const convoke_comm_config config = {.struct_size = sizeof config,
+                                      .flags = CONVOKE_CONFIG_RANK,
+                                      .rank = rank,
+                                      .size = size,
+                                      .store = store,
+                                      .request = &request};
+  convoke_comm* inner = nullptr;
+  check(convoke_comm_create(&config, &inner));
+  Request creation = own(request);
+  comm.adopt(inner, creation);
+  return creation;
+}
+
+// Gives the program its handles at once, as another thread may need them to abort, and takes them
+// back if the call fails outside a group.
+Result hand_out(std::span<const Communicator::Ptr> made, Handle* handles, Batch::Call call) {
+  for (size_t index = 0; index < made.size(); ++index) handles[index] = made[index]->handle();
+  try {
+    return Batch::submit(std::move(call));
+  } catch (...) {
+    for (size_t index = 0; index < made.size(); ++index) {
+      made[index]->revoke();
+      made[index]->free_handle();
+      handles[index] = nullptr;
+    }
+    throw;
+  }
+}
+
+Result join(Handle* handle, int size, const UniqueId& id, int rank, const Config* config) {
+  required(handle, "comm") = nullptr;
+  if (rank < 0 || rank >= size) {
+    refuse("there is no rank " + std::to_string(rank) + " among " + std::to_string(size));
+  }
+  const Ticket ticket = Ticket::read(id);
+  const auto comm = Communicator::make(Gpu::current(), is_blocking(config, true));
+  return hand_out({&comm, 1}, handle, [=](Batch& batch) {
+    const auto client = std::make_shared<Client>(ticket);
+    const Store store(make_store(client), convoke_store_destroy);
+    const Request creation = start_creation(*comm, size, rank, store.get());
+    batch.await(comm, creation);
+    hang_up_after(creation.get(), client);
+  });
+}
+
+}  // namespace
+
+extern "C" {
+
+Result ncclGetVersion(int* version) {
+  return guarded([&] { required(version, "version") = kVersion; });
+}
+PROFILING_TWIN(ncclGetVersion);
+
+Result ncclGetUniqueId(UniqueId* id) {
+  return guarded([&] {
+    UniqueId& result = required(id, "uniqueId");
+    result = issue_ticket().write();
+  });
+}
+PROFILING_TWIN(ncclGetUniqueId);
+
+Result ncclCommInitRank(Handle* handle, int size, UniqueId id, int rank) {
+  return guarded([&] { return join(handle, size, id, rank, nullptr); });
+}
+PROFILING_TWIN(ncclCommInitRank);
+
+Result ncclCommInitRankConfig(Handle* handle, int size, UniqueId id, int rank, Config* config) {
+  return guarded([&] { return join(handle, size, id, rank, config); });
+}
+PROFILING_TWIN(ncclCommInitRankConfig);
+
+// Every rank lists the same ids, and one is enough.
+Result ncclCommInitRankScalable(Handle* handle, int size, int rank, int id_count, UniqueId* ids,
+                                Config* config) {
+  return guarded([&] {
+    if (id_count < 1) refuse("nId is " + std::to_string(id_count) + ", not 1 or more");
+    return join(handle, size, required(ids, "commIds"), rank, config);
+  });
+}
+PROFILING_TWIN(ncclCommInitRankScalable);
+
+Result ncclCommInitAll(Handle* handles, int size, const int* devices) {
+  return guarded([&] {
+    required(handles, "comm");
+    if (size < 1) refuse("ndev is " + std::to_string(size) + ", not 1 or more");
+    std::vector<Gpu> gpus(size);
+    for (int rank = 0; rank < size; ++rank) {
+      gpus[rank] = Gpu::numbered(devices != nullptr ? devices[rank] : rank);
+    }
+    std::vector<Communicator::Ptr> comms(size);
+    for (int rank = 0; rank < size; ++rank) comms[rank] = Communicator::make(gpus[rank], true);
+    return hand_out(comms, handles, [=](Batch& batch) {
+      convoke_store* made = nullptr;
+      check(convoke_store_create(("local://nccl-" + hex(random_token())).c_str(), &made));
+      const Store store(made, convoke_store_destroy);
+      for (int rank = 0; rank < size; ++rank) {
+        batch.await(comms[rank], start_creation(*comms[rank], size, rank, store.get()));
+      }
+    });
+  });
+}
+PROFILING_TWIN(ncclCommInitAll);
+
+Result ncclCommSplit(Handle handle, int color, int key, Handle* part_handle, Config* config) {
+  static_assert(kNoColor == CONVOKE_NO_COLOR);
+  return guarded([&] {
+    required(part_handle, "newcomm") = nullptr;
+    const auto parent = Communicator::find(handle);
+    const bool blocking = is_blocking(config, parent->blocking());
+    const auto part = color != kNoColor ? Communicator::make(parent->gpu(), blocking) : nullptr;
+    return hand_out({&part, part ? 1U : 0U}, part_handle, [=](Batch& batch) {
+      convoke_request* request = nullptr;
+      const convoke_options options = {.struct_size = sizeof options, .request = &request};
+      convoke_comm* inner = nullptr;
+      check(convoke_comm_split(parent->inner_for_splits(), color, key, &options, &inner));
+      const Request creation = own(request);
+      if (part) {
+        part->adopt(inner, creation);
+        part->track(creation, true);
+      }
+      batch.await(parent, creation);
+    });
+  });
+}
+PROFILING_TWIN(ncclCommSplit);
+
+// The program names who is left out, and the parent may live on: that is Convoke's subgroup.
+Result ncclCommShrink(Handle handle, int* excluded_ranks, int excluded_count, Handle* rest_handle,
+                      Config* config, int flags) {
+  return guarded([&] {
+    required(rest_handle, "newcomm") = nullptr;
+    const auto parent = Communicator::find(handle);
+    if ((flags & ~kShrinkAborts) != 0) refuse("shrinkFlags has an unknown flag");
+    if (excluded_count < 0) refuse("excludeRanksCount is negative");
+    if (excluded_count > 0) required(excluded_ranks, "excludeRanksList");
+    const std::vector excluded(excluded_ranks, excluded_ranks + excluded_count);
+    const auto rest = Communicator::make(parent->gpu(), is_blocking(config, parent->blocking()));
+    return hand_out({&rest, 1}, rest_handle, [=](Batch&) {
+      rest->adopt(subgroup_without(parent->inner(), excluded), nullptr);
+      if (flags == kShrinkAborts) parent->revoke();
+    });
+  });
+}
+PROFILING_TWIN(ncclCommShrink);
+
+}  // extern "C"
+}  // namespace convoke::nccl

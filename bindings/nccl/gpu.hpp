@@ -1,0 +1,32 @@
+// The GPU that a communicator belongs to. Without a CUDA driver and a device, there is none.
+#pragma once
+
+namespace convoke::nccl {
+
+class Gpu {
+ public:
+  // The calling thread's, which is the first one until it chooses another.
+  static Gpu current();
+  static Gpu numbered(int ordinal);
+
+  bool exists() const { return context_ != nullptr; }
+  int ordinal() const { return ordinal_; }
+
+  // Makes it the thread's for a while, so that the default stream means this GPU's.
+  class Scope {
+   public:
+    explicit Scope(const Gpu& gpu);
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope();
+
+   private:
+    bool entered_;
+  };
+
+ private:
+  int ordinal_ = -1;
+  void* context_ = nullptr;
+};
+
+}  // namespace convoke::nccl
