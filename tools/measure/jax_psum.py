@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import closing
-from statistics import median
+from statistics import mean, median
 
 from compare.cases import describe_size
 from compare.report import describe_time, summarise
@@ -15,7 +15,8 @@ from harness import Cluster, sandbox
 
 SIZES = [1024 * 4**step for step in range(9)]
 ROUNDS = 5
-ROUND_SECONDS = 0.1
+ROUND_SECONDS = 0.05
+SPURT = 4
 GOAL = 2
 
 SET_UP = """
@@ -48,12 +49,16 @@ def race(coordinator: str, rank: int) -> None:
         assert (np.asarray(program(x).addressable_data(0)) == 3).all()
         return lambda: program(x).block_until_ready()
 
-    def seconds(call: Callable[[], object], repeats: int) -> float:
-        call()
-        start = time.perf_counter()
-        for _ in range(repeats):
+    def seconds(call: Callable[[], object]) -> float:
+        """The mean of a round. It runs in spurts, since Gloo's pace can change thirtyfold."""
+        times: list[float] = []
+        while broadcast_one_to_all(SPURT * sum(times) < ROUND_SECONDS):
             call()
-        return (time.perf_counter() - start) / repeats
+            start = time.perf_counter()
+            for _ in range(SPURT):
+                call()
+            times.append((time.perf_counter() - start) / SPURT)
+        return mean(times)
 
     # What is compiled before Convoke starts stays on Gloo.
     on_gloo = {size: compile_psum(size) for size in SIZES}
@@ -63,8 +68,7 @@ def race(coordinator: str, rank: int) -> None:
     print(f"{'size':>10}{'Gloo':>12}{'Convoke':>12}{'speed-up':>10}")
     for size in SIZES:
         calls = on_gloo.pop(size), compile_psum(size)
-        repeats = [int(broadcast_one_to_all(2 + ROUND_SECONDS // seconds(c, 2))) for c in calls]
-        rounds = [list(map(seconds, calls, repeats)) for _ in range(ROUNDS)]
+        rounds = [list(map(seconds, calls)) for _ in range(ROUNDS)]
         gloo, ours = (median(times) * 1e6 for times in zip(*rounds, strict=True))
         speed_ups[size] = gloo / ours
         row = f"{describe_size(size):>10}{describe_time(gloo):>12}{describe_time(ours):>12}"
@@ -73,7 +77,7 @@ def race(coordinator: str, rank: int) -> None:
 
 
 def main() -> None:
-    if not sandbox.is_inside():
+    if "JAX_PYTHON" not in os.environ:
         os.environ["JAX_PYTHON"] = subprocess.check_output(
             ["bash", "-c", SET_UP], text=True
         ).strip()
