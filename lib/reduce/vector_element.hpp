@@ -36,10 +36,16 @@ HWY_INLINE void store_words(Words bits, Bits* to) {
   hn::StoreU(hn::TruncateTo(narrow, hn::BitCast(Tag<uint32_t>(), bits)), narrow, to);
 }
 
+// Rounds to nearest even above the lowest kPlaces bits, and leaves those unspecified.
+template <int kPlaces>
+HWY_INLINE Words round_off(Words bits) {
+  const Words odd = hn::And(hn::ShiftRight<kPlaces>(bits), words(1));
+  return hn::Add(hn::Add(bits, words((1U << (kPlaces - 1)) - 1)), odd);
+}
+
 template <int kPlaces>
 HWY_INLINE Words shift_right_rounding(Words bits) {
-  const Words odd = hn::And(hn::ShiftRight<kPlaces>(bits), words(1));
-  return hn::ShiftRight<kPlaces>(hn::Add(hn::Add(bits, words((1U << (kPlaces - 1)) - 1)), odd));
+  return hn::ShiftRight<kPlaces>(round_off<kPlaces>(bits));
 }
 
 template <class V>
@@ -48,8 +54,8 @@ HWY_INLINE V with_canonical_nans(V values) {
   return hn::IfThenElse(hn::Eq(values, values), values, nan);
 }
 
-// ---- Formats: load widens kWidth elements to one vector, and store narrows them
-// ------------------
+// ---- Formats: load widens kWidth elements, and store narrows them
+// --------------------------------
 
 template <class Format>
 struct Vectorised;
@@ -96,14 +102,30 @@ struct Vectorised<Complex<T>> {
   }
 };
 
-// Highway's own conversion truncates in older versions.
+// A vector's even elements and its odd ones, widened.
+struct VectorPair {
+  Vector<float> even;
+  Vector<float> odd;
+};
+
+// Two elements share a word, so shifts and masks do the work of shuffles. Highway's own conversion
+// truncates in older versions.
 template <>
-struct Vectorised<BFloat16> : LanesOf<float> {
-  static HWY_INLINE Vector<float> load(const uint16_t* from) {
-    return as_floats(hn::ShiftLeft<16>(load_as_words(from)));
+struct Vectorised<BFloat16> : LanesOf<uint16_t> {
+  static HWY_INLINE VectorPair load(const uint16_t* from) {
+    const Words both = hn::BitCast(Tag<int32_t>(), hn::LoadU(Tag<uint16_t>(), from));
+    return {as_floats(hn::ShiftLeft<16>(both)), as_floats(hn::And(both, words(0xffff0000)))};
   }
-  static HWY_INLINE void store(Vector<float> values, uint16_t* to) {
-    store_words(shift_right_rounding<16>(as_words(with_canonical_nans(values))), to);
+  static HWY_INLINE void store(VectorPair values, uint16_t* to) {
+    const auto even = hn::ShiftRight<16>(hn::BitCast(Tag<uint32_t>(), rounded(values.even)));
+    const Words odd = hn::And(rounded(values.odd), words(0xffff0000));
+    const Words both = hn::Or(hn::BitCast(Tag<int32_t>(), even), odd);
+    hn::StoreU(hn::BitCast(Tag<uint16_t>(), both), Tag<uint16_t>(), to);
+  }
+
+ private:
+  static HWY_INLINE Words rounded(Vector<float> values) {
+    return round_off<16>(as_words(with_canonical_nans(values)));
   }
 };
 
@@ -164,8 +186,7 @@ struct Vectorised<Float16> : LanesOf<float> {
 };
 #endif
 
-// ---- Operators
-// -----------------------------------------------------------------------------------
+// ---- Operators ----------------------------------------------------------------------------------
 
 template <class V>
 HWY_INLINE V combine_lanes(Sum, V a, V b) {
@@ -231,6 +252,19 @@ HWY_INLINE V combine_lanes(BitXor, V a, V b) {
 template <class V>
 HWY_INLINE V divide_lanes(V sums, uint32_t divisor) {
   return hn::Div(sums, hn::Set(hn::DFromV<V>(), static_cast<hn::TFromV<V>>(divisor)));
+}
+
+HWY_INLINE VectorPair divide_lanes(VectorPair sums, uint32_t divisor) {
+  return {divide_lanes(sums.even, divisor), divide_lanes(sums.odd, divisor)};
+}
+
+template <class Op, class V>
+HWY_INLINE V combine_vectors(V a, V b) {
+  if constexpr (std::same_as<V, VectorPair>) {
+    return {combine_lanes(Op{}, a.even, b.even), combine_lanes(Op{}, a.odd, b.odd)};
+  } else {
+    return combine_lanes(Op{}, a, b);
+  }
 }
 
 }  // namespace convoke::kernels::HWY_NAMESPACE

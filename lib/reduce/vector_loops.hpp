@@ -37,7 +37,7 @@ struct VectorFold {
   HWY_INLINE auto fold_vector(size_t at) const {
     auto values = load(0, at);
     for (size_t source = 1; source < sources.size(); ++source) {
-      values = combine_lanes(Op{}, values, load(source, at));
+      values = combine_vectors<Op>(values, load(source, at));
     }
     return values;
   }
@@ -49,10 +49,10 @@ struct VectorFold {
     auto c = load(0, at + 2 * kWidth);
     auto d = load(0, at + 3 * kWidth);
     for (size_t source = 1; source < sources.size(); ++source) {
-      a = combine_lanes(Op{}, a, load(source, at));
-      b = combine_lanes(Op{}, b, load(source, at + kWidth));
-      c = combine_lanes(Op{}, c, load(source, at + 2 * kWidth));
-      d = combine_lanes(Op{}, d, load(source, at + 3 * kWidth));
+      a = combine_vectors<Op>(a, load(source, at));
+      b = combine_vectors<Op>(b, load(source, at + kWidth));
+      c = combine_vectors<Op>(c, load(source, at + 2 * kWidth));
+      d = combine_vectors<Op>(d, load(source, at + 3 * kWidth));
     }
     store(a, at);
     store(b, at + kWidth);
