@@ -53,7 +53,9 @@ void Grid::draw(Picture& picture) const {
   const double height = has_words ? Picture::kLineHeight + kPadding : kSmallCell;
   const double inset = (height - Picture::kLineHeight) / 2;
   const double top = picture.bottom() + Picture::kLineHeight;
-  const auto y_of = [&](size_t row) { return top + 2.5 * Picture::kLineHeight + row * height; };
+  const auto y_of = [&](size_t row) {
+    return top + 2 * Picture::kLineHeight + kPadding + row * height;
+  };
 
   picture.write(0, top, title, {.bold = true});
   for (size_t row = 0; row < rows.size(); row += heading_step) {

@@ -23,7 +23,11 @@ double seconds_since(Time start) {
 
 }  // namespace
 
-Meter::Meter(convoke_comm* comm) : comm_(comm), buffer_(kMessageBytes) {}
+Meter::Meter(convoke_comm* comm) : comm_(comm), buffer_(kMessageBytes) {
+  require(convoke_buffer_register(buffer_.data(), buffer_.size(), &registration_));
+}
+
+Meter::~Meter() { convoke_buffer_deregister(registration_); }
 
 Link Meter::measure(Pair ranks, double seconds) {
   Link link{ranks};
@@ -61,6 +65,7 @@ double Meter::round_trip(double seconds) {
 // Bursts double until they are long enough to time. Whatever else the machines are doing can only
 // slow one down, so the fastest of that size counts.
 double Meter::bandwidth(double burst_seconds) {
+  deliver(kSmallestBurst);  // opens TCP's window, and spends what a shaper has saved up
   for (size_t bytes = kSmallestBurst;; bytes *= 2) {
     double fastest = deliver(bytes);
     for (int burst = 1; burst < kBursts && fastest >= burst_seconds; ++burst) {

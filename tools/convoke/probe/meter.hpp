@@ -11,6 +11,8 @@ namespace convoke::tool::probe {
 class Meter {
  public:
   explicit Meter(convoke_comm* comm);
+  Meter(const Meter&) = delete;
+  ~Meter();
 
   // Both ranks call it, and it takes about `seconds`. Only the first rank's answer is complete.
   Link measure(Pair ranks, double seconds);
@@ -30,6 +32,7 @@ class Meter {
   convoke_comm* comm_;
   int peer_ = 0;
   std::vector<std::byte> buffer_;
+  convoke_registration* registration_ = nullptr;
 };
 
 }  // namespace convoke::tool::probe
