@@ -79,7 +79,8 @@ Picoseconds fixed_time(const Work& work, const Prices& prices) {
 Picoseconds processor_time(const Work& work, const Prices& prices) {
   const int64_t moved = work.sent + work.received;
   return (moved - work.repeated) * prices.byte + work.repeated * prices.repeated_byte +
-         (work.contended ? moved * prices.contended_byte : 0) + work.staged * prices.staged_byte;
+         (work.contended ? moved * prices.contended_byte : 0) +
+         work.unshared * prices.unshared_byte + work.staged * prices.staged_byte;
 }
 
 // How many blocks the bytes of a call are spread over.
@@ -137,6 +138,11 @@ size_t CostModel::tile_bytes(const Algorithm& algorithm) const {
 
 std::vector<Cost> CostModel::costs_of(const Algorithm& algorithm) const {
   return algorithm.work != nullptr ? std::vector{flat_cost(algorithm)} : shaped_costs(algorithm);
+}
+
+Cost CostModel::cost_at(const Algorithm& algorithm, uint64_t bytes) const {
+  return std::ranges::min(costs_of(algorithm), {},
+                          [&](const Cost& cost) { return cost.at(bytes); });
 }
 
 const Prices& CostModel::prices_along(const Axis& axis) const {

@@ -34,6 +34,7 @@ class CostModel {
 
   // A call takes the time of the lowest of these lines.
   std::vector<Cost> costs_of(const Algorithm& algorithm) const;
+  Cost cost_at(const Algorithm& algorithm, uint64_t bytes) const;
 
   // The size of the pieces that blocks are cut into: a multiple of 64.
   size_t tile_bytes(const Algorithm& algorithm) const;

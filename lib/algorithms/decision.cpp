@@ -72,6 +72,7 @@ std::vector<DecisionTable::Range> DecisionTable::plan(Operation operation, bool 
     const Cost next = std::ranges::min(costs, {}, [&](const Cost& rival) {
       return std::tuple(break_even(leader, rival), rival.per_kib, rival.fixed);
     });
+    if (!ranges.empty() && ranges.back().algorithm == leader.algorithm) ranges.pop_back();
     ranges.push_back({break_even(leader, next), leader.algorithm});
     leader = next;
   }

@@ -19,6 +19,7 @@ inline constexpr Prices kSharedMemory{
     .byte = 80,
     .repeated_byte = 0,
     .contended_byte = 0,
+    .unshared_byte = 2,
     .staged_byte = 30,
 };
 
@@ -39,6 +40,7 @@ inline constexpr Prices kNetwork{
     .byte = 160,
     .repeated_byte = 160,
     .contended_byte = 40,
+    .unshared_byte = 0,
     .staged_byte = 30,
     .link_byte = 320,
 };
@@ -68,7 +70,7 @@ inline constexpr size_t kSmallestSharedTile = 8 * kKiB;
 inline constexpr size_t kNetworkTile = 256 * kKiB;
 
 // Tiers overlap only in a call of several tiles, so a tile shrinks as the parts multiply, to this.
-inline constexpr size_t kSmallestTieredTile = 32 * kKiB;
+inline constexpr size_t kSmallestTieredTile = 64 * kKiB;
 
 // Tiles shrink to keep a rank's scratch within this, and also its queues to peers on its own host.
 inline constexpr size_t kMemoryBudget = 8 * kKiB * kKiB;

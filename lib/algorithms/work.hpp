@@ -15,6 +15,7 @@ struct Work {
   int64_t sent = 0;            // blocks
   int64_t repeated = 0;        // of those sent, the ones that only add a peer to a send
   int64_t received = 0;        // blocks
+  int64_t unshared = 0;        // of those received, the ones summed whole instead of in shares
   int64_t staged = 0;          // blocks written to scratch
   int64_t filling = 0;         // tiles that must travel before the pipeline is full
   int64_t tiles_held = 0;      // at most: slots of scratch, and the messages of the widest reduce
@@ -30,6 +31,7 @@ constexpr Work in_phases(int parts, const Work& first, const Work& second) {
           .sent = first.sent + second.sent,
           .repeated = first.repeated + second.repeated,
           .received = first.received + second.received,
+          .unshared = first.unshared + second.unshared,
           .staged = first.staged + second.staged,
           .filling = first.filling + second.filling,
           .tiles_held = first.tiles_held + second.tiles_held,
@@ -59,6 +61,7 @@ struct Prices {
   int64_t byte;             // at each end
   int64_t repeated_byte;    // in place of `byte`
   int64_t contended_byte;   // on top of `byte`
+  int64_t unshared_byte;    // on top of `byte`
   int64_t staged_byte;
   int64_t link_byte;  // on the link that a member's ranks share, while they do other work
 };

@@ -133,6 +133,7 @@ class Reader {
         rack["name"].reject(text("two racks are named '{}'", name));
       }
       cluster_.racks.push_back({name, read_list(rack["hosts"])});
+      if (cluster_.racks.back().hosts.empty()) rack["hosts"].reject("a rack needs a host");
     }
     end_section(racks, "racks");
   }

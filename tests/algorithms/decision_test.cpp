@@ -40,13 +40,17 @@ void for_each_call(Visit visit) {
   }
 }
 
-TEST_CASE("one or two ranks always take one shot") {
+TEST_CASE("one or two ranks take one shot, but for a long allreduce in shared memory") {
   for (const Layout& layout : {hosts(1, 1), hosts(1, 2), crowded(hosts(1, 2)), hosts(2, 1)}) {
     const DecisionTable table(layout, "");
     for_each_call([&](Operation operation, uint64_t bytes) {
-      CHECK(table.choose(operation, bytes, false).name == "one_shot");
+      const bool halves =
+          layout.host_of_rank == std::vector{0, 0} && operation == allreduce && bytes >= kLarge;
+      CHECK(table.choose(operation, bytes, false).name == (halves ? "two_shot" : "one_shot"));
     });
   }
+  CHECK(choice(hosts(1, 2), allreduce, 128 * kKiB) == "one_shot");
+  CHECK(choice(hosts(1, 2), allreduce, 256 * kKiB) == "two_shot");
 }
 
 TEST_CASE("shared memory takes one shot when small and two when large") {

@@ -218,9 +218,8 @@ TEST_CASE("a long allreduce is predicted to take the time of its busiest link") 
     constexpr uint64_t kBytes = 16 << 20;
     layout.between_hosts.bits_per_second = 400'000'000;
     const DecisionTable table(layout, "");
-    const std::vector<Cost> costs = table.model().costs_of(table.choose(allreduce, kBytes, false));
-    return static_cast<int>(std::min(costs.front().at(kBytes), costs.back().at(kBytes)) /
-                            1'000'000'000);
+    const Cost cost = table.model().cost_at(table.choose(allreduce, kBytes, false), kBytes);
+    return static_cast<int>(cost.at(kBytes) / 1'000'000'000);
   };
   CHECK(milliseconds(hosts(2, 2)) == 335);
   CHECK(milliseconds({.host_of_rank = {0, 1, 1, 1}}) == 335);

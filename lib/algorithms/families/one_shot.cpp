@@ -106,10 +106,16 @@ Work reducing(Work work) {
 }
 
 Work broadcast_work(int size) { return one_round(size, size - 1, size - 2, 1); }
-Work allreduce_work(int size) { return reducing(direct_allgather_work(size)); }
+Work scan_work(int size) { return reducing(direct_allgather_work(size)); }
 Work reduce_work(int size) { return reducing(direct_gather_work(size)); }
 Work scatter_work(int size) { return one_round(size, size - 1, 0, 1); }
 Work alltoall_work(int size) { return one_round(size, size - 1, 0, size - 1); }
+
+Work allreduce_work(int size) {
+  Work work = scan_work(size);
+  work.unshared = work.received;
+  return work;
+}
 
 }  // namespace
 
@@ -152,7 +158,7 @@ std::span<const Algorithm> one_shot_family() {
       {kName, Operation::broadcast, broadcast, true, broadcast_work},
       {kName, Operation::allreduce, allreduce, true, allreduce_work},
       {kName, Operation::reduce, reduce, true, reduce_work},
-      {kName, Operation::scan, scan, true, allreduce_work},
+      {kName, Operation::scan, scan, true, scan_work},
       {kName, Operation::reduce_scatter, reduce_scatter, true, direct_reduce_scatter_work},
       {kName, Operation::reduce_scatterv, reduce_scatter, true, direct_reduce_scatter_work},
       {kName, Operation::allgather, allgather, true, direct_allgather_work},

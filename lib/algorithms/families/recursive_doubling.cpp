@@ -94,7 +94,9 @@ void doubling_allreduce(Schedule& s, std::span<const int> ranks, int rank, Block
 
 Work doubling_allreduce_work(int size) {
   const int rounds = floor_log2(size) + (size > 1 << floor_log2(size) ? 2 : 0);
-  return doubling_work(rounds, ceil_log2(size) - 1);
+  Work work = doubling_work(rounds, ceil_log2(size) - 1);
+  work.unshared = floor_log2(size);
+  return work;
 }
 
 std::span<const Algorithm> recursive_doubling_family() {

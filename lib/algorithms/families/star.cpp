@@ -38,6 +38,7 @@ Work work(int size) {
           .sent = size - 1,
           .repeated = size - 2,
           .received = size - 1,
+          .unshared = size - 1,
           .tiles_held = size - 1,
           .contended = size > 2,
           .one_busy_rank = true};

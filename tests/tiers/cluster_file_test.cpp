@@ -1,0 +1,108 @@
+#include "topology/cluster_file.hpp"
+
+#include "algorithms/layout.hpp"
+#include "support/catch.hpp"
+
+namespace convoke {
+namespace {
+
+ClusterFile sample() { return read_cluster_file(SAMPLES "/version_1.json"); }
+
+ClusterFile parse(const std::string& members) {
+  return parse_cluster_file("{\"version\": 1, " + members + "}", "c.json");
+}
+
+Layout layout_on(const ClusterFile& cluster, const std::vector<int>& hosts) {
+  Layout layout{.host_of_rank = std::vector<int>(hosts.size())};
+  layout.place_in(cluster, hosts);
+  return layout;
+}
+
+TEST_CASE("a file of version 1 is read, and written as it was read") {
+  const ClusterFile expected{
+      .hosts = {"node-0", "node-1", "node-2", "node-3", "node-4", "node-5.example"},
+      .racks = {{"east", {0, 1, 2, 3}}, {"west", {4, 5}}},
+      .torus = {{2, 3}, {0, 1, 2, 5, 4, 3}},
+      .default_link = {100'000'000'000, 2500},
+      .between_racks = {200'000'000'000, 0},
+      .pairs = {{0, 1, {400'000'000, 0}}, {4, 0, {100'000'000, 40'000}}},
+      .management_interfaces = {"eno*"}};
+  CHECK(sample() == expected);
+  CHECK(parse_cluster_file(to_json(expected), "") == expected);
+  CHECK(parse_cluster_file(to_json({}), "") == ClusterFile());
+}
+
+TEST_CASE("a byte-order mark, CRLF, comments and the case of host names make no difference") {
+  const ClusterFile dressed = parse_cluster_file(
+      "\xef\xbb\xbf// two hosts\r\n{\"racks\": [{\"name\": \"r\", \"hosts\": [\"A\", \" b\"]}], /* "
+      "*/\r\n"
+      "\"hosts\": [\"a\", \"B\"], \"version\": 1.0}\r\n// end",
+      "");
+  CHECK(to_json(dressed) == to_json(parse(R"("racks": [{"name": "r", "hosts": ["a", "b"]}])")));
+}
+
+TEST_CASE("a host is found with or without its domain, unless that is ambiguous") {
+  const ClusterFile cluster = parse(R"("hosts": ["a", "b.one", "c.one", "c.two"])");
+  CHECK(cluster.find_host("A.one") == 0);
+  CHECK(cluster.find_host("B") == 1);
+  CHECK(cluster.find_host("c.two") == 3);
+  for (const char* name : {"c", "b.two", "d", ""}) CHECK(!cluster.find_host(name));
+}
+
+TEST_CASE("a bad file's error gives the file, the place and the cause") {
+  const std::pair<const char*, const char*> cases[] = {
+      {R"("hosts": ["a"], "racks": [{"name": "r", "hosts": ["a", "X"]}])",
+       "racks[0].hosts[1]: unknown host 'X': it is not in \"hosts\""},
+      {R"("torus": {"shape": [1], "hosts": ["a"]}, "links": {"pairs": [{"hosts": ["a", "x"]}]})",
+       "links.pairs[0].hosts[1]: unknown host 'x': it is not in \"torus\""},
+      {R"("torus": {"shape": [2, 2], "hosts": ["a", "b", "c"]})",
+       "torus.hosts: a 2x2 torus has 4 hosts, but 3 are listed"},
+      {R"("torus": {"shape": [1, 1, 1, 1], "hosts": ["a"]})",
+       "torus.shape: a torus has 1 to 3 axes, not 4"},
+      {R"("torus": {"shape": [1.5], "hosts": ["a"]})",
+       "torus.shape[0]: expected a whole number, but found 1.5"},
+      {R"("torus": {"shape": [1]})", "torus: \"hosts\" is missing"},
+      {R"("hosts": ["a", "b"], "racks": [{"name": "r", "hosts": ["a"]}])",
+       "racks: host 'b' is in \"hosts\", but not here"},
+      {R"("hosts": ["a"], "racks": [{"name": "r", "hosts": []}])",
+       "racks[0].hosts: a rack needs a host"},
+      {R"("racks": [{"name": "r", "hosts": ["a"]}, {"name": "s", "hosts": ["A"]}])",
+       "racks[1].hosts[0]: host 'a' is listed twice"},
+      {R"("rack": [])", "the top level: unknown key \"rack\"; the keys are version, hosts, racks"},
+      {R"("links": {"default": {"gbps": 1}})", "links.default: unknown key \"gbps\""},
+      {R"("links": {"default": {"gbit_per_second": "25"}})",
+       "links.default.gbit_per_second: expected a number from 0.001 to 100000, but found \"25\""},
+      {R"("links": {"default": {"gbit_per_second": 0}})",
+       "links.default.gbit_per_second: expected a number"},
+      {R"("hosts": ["a", "b"], "links": {"pairs": [{"hosts": ["a", "b"]}, {"hosts": ["b", "a"]}]})",
+       "links.pairs[1]: this pair is listed twice"},
+      {R"("hosts": "a")", "hosts: expected a list, but found \"a\""},
+      {R"("hosts": [], "hosts": [])", "\"hosts\": the key appears twice"},
+      {"\n\n\"hosts\": [\"a\"", "line 3, column 14: syntax error"},
+  };
+  for (const auto& [members, error] : cases) {
+    CHECK_THROWS_WITH(parse(members), contains(std::string("cluster file c.json, at ") + error));
+  }
+  CHECK_THROWS_WITH(parse_cluster_file(R"({"version": 2, "pods": []})", "c.json"),
+                    contains("at version: version 2 needs a newer Convoke"));
+  CHECK_THROWS_WITH(parse_cluster_file("{}", "c.json"), contains("\"version\" is missing"));
+  CHECK_THROWS_WITH(parse_cluster_file("", "c.json"), contains("c.json, at line 1"));
+  CHECK_THROWS_WITH(read_cluster_file(SAMPLES "/none"), contains("/none: No such file"));
+  CHECK_THROWS_WITH(read_cluster_file(SAMPLES), contains("Is a directory"));
+}
+
+TEST_CASE("a group gets the racks, places and slowest links of its own hosts") {
+  ClusterFile cluster = sample();
+  const Layout on_torus = layout_on(cluster, {4, 0, 4, 3});
+  CHECK(on_torus.rack_of_rank == std::vector{0, 1, 0, 1});
+  CHECK(on_torus.torus_place_of_rank == std::vector{4, 0, 4, 5});
+  CHECK(on_torus.between_hosts == cluster.default_link);  // its slow pair are not neighbours
+  CHECK(layout_on(cluster, {0, 1}).between_hosts == LinkSpeed{400'000'000, 2500});
+
+  cluster.torus = {};
+  CHECK(layout_on(cluster, {4, 0}).between_racks == LinkSpeed{100'000'000, 40'000});
+  CHECK(layout_on(cluster, {4, 1}).between_racks == cluster.between_racks);
+}
+
+}  // namespace
+}  // namespace convoke
