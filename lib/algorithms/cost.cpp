@@ -183,25 +183,29 @@ std::vector<Cost> CostModel::shaped_costs(const Algorithm& algorithm) const {
   const ShapedWork work = algorithm.shaped_work(shape_);
   Picoseconds fixed = 0;
   Picoseconds in_turn = 0;
-  Picoseconds processor = 0;
+  Picoseconds in_fullest = 0;
+  Picoseconds in_emptiest = 0;
   Picoseconds host_link = 0;
   Pace overlapped;
   for (size_t index = 0; index < work.axes.size(); ++index) {
     const Axis& axis = shape_.axes()[index];
     const AxisWork& along = work.axes[index];
     const Prices& prices = prices_along(axis);
-    const Picoseconds on_processor = processor_time(along.of_rank, prices);
+    const auto& [fullest, emptiest] = along.of_ranks;
+    const Picoseconds on_processor =
+        std::max(processor_time(fullest, prices), processor_time(emptiest, prices));
     const Picoseconds on_host_link = Picoseconds{along.on_host_link} * between_hosts_.link_byte;
     const Picoseconds on_member_link = Picoseconds{along.on_member_link} * prices.link_byte;
-    fixed += fixed_time(along.of_rank, prices);
+    fixed += std::max(fixed_time(fullest, prices), fixed_time(emptiest, prices));
     in_turn += std::max({on_processor, on_host_link, on_member_link});
-    processor += on_processor;
+    in_fullest += processor_time(fullest, prices);
+    in_emptiest += processor_time(emptiest, prices);
     host_link += on_host_link;
     overlapped.limit(axis.is_inside_host() ? Bottleneck::numa_link : Bottleneck::rack_link,
                      on_member_link);
   }
   overlapped.limit(Bottleneck::host_link, host_link);
-  overlapped.limit(Bottleneck::processor, processor);
+  overlapped.limit(Bottleneck::processor, std::max(in_fullest, in_emptiest));
 
   const int64_t blocks = blocks_in_call(algorithm.operation, shape_.size(), work.parts);
   const Picoseconds filling = (in_turn - overlapped.per_byte) * tile_bytes(algorithm);

@@ -53,7 +53,8 @@ Nest nest_of(std::span<const Level> levels, int size) {
   }
 
   for (; !levels.empty(); levels = levels.subspan(1)) {
-    Axis axis{.kind = levels.front().kind, .fewest_ranks = size, .fewest_hosts = size};
+    Axis axis{
+        .kind = levels.front().kind, .narrowest = size, .fewest_ranks = size, .fewest_hosts = size};
     std::vector<Member> groups;
     for (const Member& member : members) {
       if (groups.empty() ||
@@ -64,11 +65,15 @@ Nest nest_of(std::span<const Level> levels, int size) {
       groups.back().ranks += member.ranks;
       groups.back().hosts = axis.is_inside_host() ? 1 : groups.back().hosts + member.hosts;
       axis.group_of.push_back(static_cast<int>(groups.size()) - 1);
-      axis.widest = std::max(axis.widest, axis.members() - axis.first_member.back());
+      axis.most_ranks = std::max(axis.most_ranks, member.ranks);
       axis.fewest_ranks = std::min(axis.fewest_ranks, member.ranks);
       axis.fewest_hosts = std::min(axis.fewest_hosts, member.hosts);
     }
     axis.first_member.push_back(axis.members());
+    for (int group = 0; group < std::ssize(groups); ++group) {
+      axis.widest = std::max(axis.widest, axis.width(group));
+      axis.narrowest = std::min(axis.narrowest, axis.width(group));
+    }
     if (axis.widest > 1) nest.axes.push_back(std::move(axis));
     members = std::move(groups);
   }

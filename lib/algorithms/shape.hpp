@@ -32,7 +32,9 @@ struct Axis {
   std::vector<int> group_of;      // each member's
   std::vector<int> first_member;  // of each group, and last the number of members
   int widest = 1;                 // the most members in a group
-  int fewest_ranks = 1;           // in a member
+  int narrowest = 1;
+  int most_ranks = 1;  // in a member
+  int fewest_ranks = 1;
   int fewest_hosts = 1;
 };
 

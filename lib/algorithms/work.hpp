@@ -1,6 +1,7 @@
 // The terms of the cost model. Algorithms state their work; tuning.hpp holds the prices.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <vector>
@@ -41,7 +42,8 @@ constexpr Work in_phases(int parts, const Work& first, const Work& second) {
 
 // What an algorithm asks along one axis of a shape. A link carries its blocks in each direction.
 struct AxisWork {
-  Work of_rank;
+  // In the fullest groups a rank has the most peers, and in the emptiest the largest share.
+  std::array<Work, 2> of_ranks;
   int64_t on_member_link = 0;  // that of a NUMA node or a rack, which all its ranks share
   int64_t on_host_link = 0;
 };

@@ -184,7 +184,7 @@ TEST_CASE("each block leaves a rack once, and the stated work says so") {
     int64_t rounds = 0;
     int64_t on_host_link = 0;
     for (const AxisWork& along : stated.axes) {
-      rounds += along.of_rank.rounds;
+      rounds += along.of_ranks[0].rounds;
       on_host_link += along.on_host_link;
     }
     CAPTURE(name_of(operation));
@@ -210,6 +210,21 @@ TEST_CASE("several tiers take leaders when small and every axis when large") {
       CHECK(table.choose(operation, 1 << 30, false).name == "per_axis");
     }
     CHECK(table.choose(allreduce, 1 << 30, true).name == "two_shot");
+  }
+}
+
+TEST_CASE("with no cluster file, a long allreduce on unequal hosts spares their links") {
+  for (int code = 0; code < 5 * 5 * 5 * 5; ++code) {
+    Layout layout{.crowded = code % 2 == 1};
+    int count = 0;
+    for (int rest = code; rest % 5 != 0; rest /= 5) {
+      layout.host_of_rank.insert(layout.host_of_rank.end(), rest % 5, count++);
+    }
+    if (count < 2) continue;
+    const DecisionTable table(layout, "");
+    const Messages messages(table.choose(allreduce, 16 << 20, false), table.shape());
+    CAPTURE(layout.host_of_rank);
+    CHECK(messages.most_crossing(layout.host_of_rank) * count == 2 * (count - 1) * messages.parts);
   }
 }
 

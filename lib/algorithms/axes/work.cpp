@@ -22,7 +22,8 @@ int64_t peers_heard(const Pattern& pattern, const Axis& axis) {
 AxisWork of_whole(const Pattern& pattern, const Axis& axis) {
   const int64_t heard = peers_heard(pattern, axis);
   const int64_t crossing = axis.is_on_torus() ? pattern.rounds() : heard;
-  return {{.exchanges = heard, .received = heard, .one_busy_rank = true}, crossing, crossing};
+  const Work leader{.exchanges = heard, .received = heard, .one_busy_rank = true};
+  return {{leader, leader}, crossing, crossing};
 }
 
 // The root takes every part along every axis. A relay takes as many, and passes them on.
@@ -31,19 +32,24 @@ AxisWork of_rooted(const Shape& shape, const Pattern& pattern, const Axis& axis)
   const int64_t passed_on = axis.widest > 2 ? share(blocks, axis.fewest_ranks) : 0;
   const int64_t lanes =
       axis.widest > 2 ? count_lanes(shape, Cut::rooted) : std::ssize(shape.nests());
-  return {{.exchanges = peers_heard(pattern, axis), .sent = passed_on, .received = blocks},
-          blocks,
-          share(blocks, lanes)};
+  const Work root{.exchanges = peers_heard(pattern, axis), .sent = passed_on, .received = blocks};
+  return {{root, root}, blocks, share(blocks, lanes)};
 }
 
 // A member keeps its own share of the blocks, and its ranks and hosts divide the rest between them.
 AxisWork of_dealt(const Shape& shape, const Pattern& pattern, const Axis& axis, Cut cut) {
   const int64_t blocks = count_blocks(shape, cut);
   const bool keeps_own_ranks = cut == Cut::by_rank && &axis == &shape.axes().back();
-  const int64_t leaving = blocks - (keeps_own_ranks ? axis.fewest_ranks : blocks / axis.widest);
-  const int64_t each = share(leaving, axis.fewest_ranks);
+  const auto leaving_in = [&](int width) {
+    return blocks - (keeps_own_ranks ? axis.fewest_ranks : blocks / width);
+  };
+  const auto of_rank = [&](int width, int ranks) {
+    const int64_t each = share(leaving_in(width), ranks);
+    return Work{.exchanges = peers_heard(pattern, axis), .sent = each, .received = each};
+  };
+  const int64_t leaving = leaving_in(axis.widest);
   const int64_t directions = axis.kind == Axis::Kind::ring && axis.widest > 2 ? 2 : 1;
-  return {{.exchanges = peers_heard(pattern, axis), .sent = each, .received = each},
+  return {{of_rank(axis.widest, axis.most_ranks), of_rank(axis.narrowest, axis.fewest_ranks)},
           leaving,
           share(leaving, axis.fewest_hosts * directions * std::ssize(shape.nests()))};
 }
@@ -58,7 +64,7 @@ ShapedWork converging_work(const Shape& shape, Cut cut) {
     AxisWork along = cut == Cut::whole    ? of_whole(pattern, axis)
                      : cut == Cut::rooted ? of_rooted(shape, pattern, axis)
                                           : of_dealt(shape, pattern, axis, cut);
-    along.of_rank.rounds = pattern.rounds();
+    for (Work& of_rank : along.of_ranks) of_rank.rounds = pattern.rounds();
     if (!axis.has_member_links()) along.on_member_link = 0;
     if (axis.is_inside_host()) along.on_host_link = 0;
     work.axes.push_back(along);
@@ -76,10 +82,10 @@ ShapedWork spreading_work(const Shape& shape, Cut cut) {
   work.tiles_held = 0;
   for (size_t k = 0; k < work.axes.size(); ++k) {
     const Axis& axis = shape.axes()[k];
-    Work& of_rank = work.axes[k].of_rank;
-    std::swap(of_rank.sent, of_rank.received);
-    if (cut != Cut::rooted && Pattern(shape, axis, cut).kind() == star) {
-      of_rank.repeated = of_rank.sent - share(of_rank.sent, axis.widest - 1);
+    const bool writes_once = cut != Cut::rooted && Pattern(shape, axis, cut).kind() == star;
+    for (Work& of_rank : work.axes[k].of_ranks) {
+      std::swap(of_rank.sent, of_rank.received);
+      if (writes_once) of_rank.repeated = of_rank.sent - share(of_rank.sent, axis.widest - 1);
     }
   }
   return work;
@@ -91,8 +97,10 @@ ShapedWork round_trip_work(const Shape& shape, Cut cut) {
   for (size_t k = 0; k < work.axes.size(); ++k) {
     const Axis& axis = shape.axes()[k];
     AxisWork& along = work.axes[k];
-    along.of_rank = in_phases(1, converging.axes[k].of_rank, along.of_rank);
-    along.of_rank.one_busy_rank = cut == Cut::whole;
+    for (size_t rank = 0; rank < along.of_ranks.size(); ++rank) {
+      along.of_ranks[rank] = in_phases(1, converging.axes[k].of_ranks[rank], along.of_ranks[rank]);
+      along.of_ranks[rank].one_busy_rank = cut == Cut::whole;
+    }
     along.on_member_link *= 2;
     // Each part crosses every link of a spanning tree once in each direction.
     const bool crosses_once = axis.kind == Axis::Kind::patch && cut != Cut::whole;

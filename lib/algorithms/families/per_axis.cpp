@@ -147,7 +147,8 @@ ShapedWork allreduce_by_leaders_work(const Shape& shape) {
   const int64_t crossing =
       outermost.has_member_links() ? doubling.sent * leaders / outermost.widest : 0;
   std::fill(work.axes.begin() + first, work.axes.end(), AxisWork());
-  work.axes.back() = {doubling, crossing, outermost.is_inside_host() ? 0 : doubling.sent};
+  work.axes.back() = {
+      {doubling, doubling}, crossing, outermost.is_inside_host() ? 0 : doubling.sent};
   work.tiles_held += doubling.tiles_held;
   return work;
 }
