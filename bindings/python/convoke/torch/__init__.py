@@ -1,5 +1,11 @@
-"""Convoke as a backend of torch.distributed."""
+"""Convoke as a backend of torch.distributed: `init_process_group("convoke")`.
 
+Importing this is needed only where TORCH_DEVICE_BACKEND_AUTOLOAD=0 turns entry points off.
+"""
 
-def register_quietly() -> None:
-    """The entry point that every `import torch` runs."""
+from .._torch_entry import register
+from ._backend import SUPPORTED_VERSIONS, build
+
+__all__ = ["SUPPORTED_VERSIONS", "build"]
+
+register()

@@ -1,0 +1,126 @@
+// Making, dividing and ending a backend.
+#include "backend.hpp"
+
+#include <algorithm>
+#include <torch/csrc/distributed/c10d/GroupRegistry.hpp>
+#include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
+
+#include "jobs.hpp"
+
+namespace convoke::pytorch {
+
+Backend::Backend(std::shared_ptr<Group> group, Milliseconds timeout)
+    : c10d::Backend(convoke_comm_rank(group->share().get()),
+                    convoke_comm_size(group->share().get())),
+      group_(std::move(group)),
+      timeout_(timeout) {
+  init();
+}
+
+c10::intrusive_ptr<Backend::Options> Backend::getBackendOptions() {
+  return c10::make_intrusive<Options>(getBackendName(), timeout_.load());
+}
+
+c10d::ErrorType Backend::getError() {
+  convoke_outcome outcome = CONVOKE_OUTCOME_INIT;
+  convoke_comm_outcome(group_->share().get(), &outcome);
+  if (outcome.status == CONVOKE_OK) return c10d::ErrorType::SUCCESS;
+  if (outcome.status == CONVOKE_ERROR_TIMEOUT) return c10d::ErrorType::TIMEOUT;
+  return c10d::ErrorType::COMM_ERROR;
+}
+
+// Peers may still need this rank's part in collectives that it has not waited for.
+void Backend::shutdown() {
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<Operation> last = last_collective_.lock();
+  lock.unlock();
+  if (last) last->conclude();
+  group_->close();
+}
+
+BackendPtr Backend::split(const c10::intrusive_ptr<c10d::Store>& /*store*/,
+                          const std::vector<int>& ranks,
+                          const c10::intrusive_ptr<Options>& options) {
+  if (std::ranges::find(ranks, rank_) == ranks.end()) return {};
+  const Milliseconds timeout = options ? options->timeout : timeout_.load();
+  const convoke_options deadline = options_with(timeout);
+  convoke_comm* comm = nullptr;
+  group_->check(convoke_comm_subgroup(group_->share().get(), ranks.data(), ranks.size(), /*tag=*/0,
+                                      &deadline, &comm));
+  std::vector<uint64_t> global_ranks;
+  for (const int rank : ranks) global_ranks.push_back(group_->global_rank(rank));
+  auto part = std::make_shared<Group>(std::move(global_ranks));
+  part->adopt(comm);
+  return c10::make_intrusive<Backend>(std::move(part), timeout);
+}
+
+BackendPtr Backend::shrink(const std::vector<int64_t>& excluded, int /*flags*/,
+                           const c10::intrusive_ptr<Options>& options) {
+  const std::vector<int> leaving(excluded.begin(), excluded.end());
+  std::vector<uint64_t> staying;
+  for (int rank = 0; rank < size_; ++rank) {
+    if (std::ranges::count(leaving, rank) == 0) staying.push_back(group_->global_rank(rank));
+  }
+  const Milliseconds timeout = options ? options->timeout : timeout_.load();
+  const convoke_options deadline = options_with(timeout);
+  convoke_comm* comm = nullptr;
+  group_->check(
+      convoke_comm_shrink(group_->share().get(), leaving.data(), leaving.size(), &deadline, &comm));
+  // The survivors of the default group are numbered afresh.
+  auto survivors =
+      std::make_shared<Group>(group_->is_default() ? std::vector<uint64_t>() : staying);
+  survivors->adopt(comm);
+  if (const size_t size = convoke_comm_size(comm); size != staying.size()) {
+    fail(c10::str("shrink_group expected ", staying.size(), " ranks to remain, but ", size,
+                  " did: a rank has failed that ranks_to_exclude does not name"));
+  }
+  return c10::make_intrusive<Backend>(std::move(survivors), timeout);
+}
+
+void Backend::startCoalescing() {
+  const std::lock_guard lock(mutex_);
+  if (!coalesced_) coalesced_.emplace();
+}
+
+WorkPtr Backend::endCoalescing() {
+  const std::lock_guard lock(mutex_);
+  TORCH_CHECK(coalesced_, "coalescing has not been started");
+  return c10::make_intrusive<Work>(rank_, c10d::OpType::COALESCED, collectives_.load(),
+                                   *std::exchange(coalesced_, std::nullopt));
+}
+
+void Backend::note(const std::shared_ptr<Operation>& operation, bool is_collective) {
+  const std::lock_guard lock(mutex_);
+  if (is_collective) last_collective_ = operation;
+  if (coalesced_) coalesced_->push_back(operation);
+}
+
+}  // namespace convoke::pytorch
+
+// Meets the other ranks through a registered ProcessGroup's store, and makes the result that
+// group's CPU backend. Gives null, or what went wrong.
+extern "C" CONVOKE_API const char* convoke_torch_attach(const char* name, int64_t timeout_ms,
+                                                        const uint64_t* global_ranks,
+                                                        size_t count) noexcept {
+  using namespace convoke::pytorch;
+  thread_local std::string problem;
+  try {
+    const auto carrier = c10d::resolve_process_group(name);
+    const Milliseconds timeout(timeout_ms);
+    auto group = std::make_shared<Group>(std::vector(global_ranks, global_ranks + count));
+    group->meet(carrier->getStore(), carrier->getRank(), carrier->getSize(), timeout);
+    carrier->setBackend(at::kCPU, c10d::ProcessGroup::CUSTOM,
+                        BackendPtr(c10::make_intrusive<Backend>(std::move(group), timeout)));
+    return nullptr;
+  } catch (const c10::Error& error) {
+    problem = error.what_without_backtrace();
+  } catch (const std::exception& error) {
+    problem = error.what();
+  }
+  return problem.c_str();
+}
+
+// A job that asked for the GIL while Python exits would end the process.
+extern "C" CONVOKE_API void convoke_torch_finish_jobs() noexcept {
+  convoke::pytorch::finish_jobs();
+}

@@ -1,0 +1,100 @@
+// Convoke as a c10d::Backend. Where PyTorch has renamed a method, this overrides the older name,
+// to which the newer one forwards.
+#pragma once
+
+#include <torch/csrc/distributed/c10d/Backend.hpp>
+
+#include "work.hpp"
+
+namespace convoke::pytorch {
+
+using WorkPtr = c10::intrusive_ptr<c10d::Work>;
+using BackendPtr = c10::intrusive_ptr<c10d::Backend>;
+using TensorLists = std::vector<Tensors>;
+using Splits = std::vector<int64_t>;
+
+class Backend final : public c10d::Backend {
+ public:
+  Backend(std::shared_ptr<Group> group, Milliseconds timeout);
+  ~Backend() override { group_->close(); }
+
+  // The group: backend.cpp.
+  const std::string getBackendName() const override { return "convoke"; }
+  c10::intrusive_ptr<Options> getBackendOptions() override;
+  void setTimeout(Milliseconds timeout) override { timeout_ = timeout; }
+  void setSequenceNumberForGroup() override {}
+  uint64_t getSequenceNumberForGroup() override { return collectives_; }
+  c10d::ErrorType getError() override;
+  void abort() override { group_->abort(); }
+  void shutdown() override;
+
+  // With a bound device, PyTorch would expect methods that only its NCCL backend has.
+  bool supportsSplitting() const override { return !bound_device_id_; }
+  BackendPtr split(const c10::intrusive_ptr<c10d::Store>& store, const std::vector<int>& ranks,
+                   const c10::intrusive_ptr<Options>& options) override;
+  bool supportsShrinking() const override { return true; }
+  BackendPtr shrink(const std::vector<int64_t>& excluded, int flags,
+                    const c10::intrusive_ptr<Options>& options) override;
+
+  // supportsCoalescing stays false, so that batch_isend_irecv gives one Work a message.
+  void startCoalescing() override;
+  WorkPtr endCoalescing() override;
+
+  // Reductions: reductions.cpp and sparse.cpp.
+  WorkPtr allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) override;
+  WorkPtr allreduce_sparse(Tensors& tensors, const c10d::AllreduceOptions& options) override;
+  WorkPtr allreduce_coalesced(Tensors& tensors,
+                              const c10d::AllreduceCoalescedOptions& options) override;
+  WorkPtr reduce(Tensors& tensors, const c10d::ReduceOptions& options) override;
+  WorkPtr reduce_scatter(Tensors& outputs, TensorLists& inputs,
+                         const c10d::ReduceScatterOptions& options) override;
+  WorkPtr _reduce_scatter_base(at::Tensor& output, at::Tensor& input,
+                               const c10d::ReduceScatterOptions& options) override;
+  WorkPtr reduce_scatter_tensor_coalesced(Tensors& outputs, Tensors& inputs,
+                                          const c10d::ReduceScatterOptions& options) override;
+
+  // Collectives that only move data: moves.cpp.
+  WorkPtr barrier(const c10d::BarrierOptions& options) override;
+  void monitoredBarrier(const c10d::BarrierOptions& options, bool wait_for_all) override;
+  WorkPtr broadcast(Tensors& tensors, const c10d::BroadcastOptions& options) override;
+  WorkPtr allgather(TensorLists& outputs, Tensors& inputs,
+                    const c10d::AllgatherOptions& options) override;
+  WorkPtr _allgather_base(at::Tensor& output, at::Tensor& input,
+                          const c10d::AllgatherOptions& options) override;
+  WorkPtr allgather_coalesced(TensorLists& outputs, Tensors& inputs,
+                              const c10d::AllgatherOptions& options) override;
+  WorkPtr allgather_into_tensor_coalesced(Tensors& outputs, Tensors& inputs,
+                                          const c10d::AllgatherOptions& options) override;
+  WorkPtr gather(TensorLists& outputs, Tensors& inputs,
+                 const c10d::GatherOptions& options) override;
+  // It overrides only in the versions that have it.
+  WorkPtr gather_into_tensor(at::Tensor& output, at::Tensor& input,
+                             const c10d::GatherOptions& options);
+  WorkPtr scatter(Tensors& outputs, TensorLists& inputs,
+                  const c10d::ScatterOptions& options) override;
+  WorkPtr alltoall(Tensors& outputs, Tensors& inputs,
+                   const c10d::AllToAllOptions& options) override;
+  WorkPtr alltoall_base(at::Tensor& output, at::Tensor& input, Splits& output_splits,
+                        Splits& input_splits, const c10d::AllToAllOptions& options) override;
+
+  // Messages: messages.cpp.
+  WorkPtr send(Tensors& tensors, int destination, int tag) override;
+  WorkPtr recv(Tensors& tensors, int source, int tag) override;
+  WorkPtr recvAnysource(Tensors& tensors, int tag) override;
+
+ private:
+  friend class Call;
+
+  WorkPtr receive(Tensors& tensors, std::optional<int> source, int tag);
+  void note(const std::shared_ptr<Operation>& operation, bool is_collective);
+
+  const std::shared_ptr<Group> group_;
+  std::atomic<Milliseconds> timeout_;
+  std::atomic<uint64_t> collectives_ = 0;
+
+  std::mutex mutex_;
+  std::weak_ptr<Operation> last_collective_;
+  std::optional<Operations> coalesced_;
+};
+
+}  // namespace convoke::pytorch

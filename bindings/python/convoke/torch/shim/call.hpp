@@ -1,0 +1,91 @@
+// Sets up one operation: stages its tensors, and makes one or more of the library's calls.
+#pragma once
+
+#include "backend.hpp"
+
+namespace convoke::pytorch {
+
+// What kind of operation it is. Profilers show "convoke:" and its name.
+struct Kind {
+  const char* name;
+  c10d::OpType type;
+  Purpose purpose = Purpose::move;
+};
+
+struct Timing {
+  Milliseconds timeout = c10d::kUnsetTimeout;
+  bool asyncOp = true;
+};
+
+class Call {
+ public:
+  // `options` is one of c10d's option structs, or a Timing. `shown` is for profilers.
+  template <class Options>
+  Call(Backend& backend, Kind kind, const Options& options, at::TensorList shown)
+      : Call(backend, kind, options.timeout, options.asyncOp, shown) {}
+  Call(const Call&) = delete;
+  ~Call();
+
+  Staging& staging() { return operation_->staging_; }
+  Buffer reads(const at::Tensor& tensor) { return staging().add(tensor, Access::read); }
+  Buffer writes(const at::Tensor& tensor) { return staging().add(tensor, Access::write); }
+  Buffer updates(const at::Tensor& tensor) { return staging().add(tensor, Access::update); }
+
+  // These two take one tensor a rank.
+  Buffer reads_blocks(const Tensors& tensors) { return blocks(tensors, Access::read); }
+  Buffer writes_blocks(const Tensors& tensors) { return blocks(tensors, Access::write); }
+
+  convoke_op op(const c10d::ReduceOp& op, const Buffer& operand);
+
+  // Notes a message's other end. For a receive, gives the envelope that checks its length.
+  void set_peer(std::optional<int> peer) { operation_->peer_ = peer; }
+  convoke_envelope* expect(const Buffer& buffer);
+
+  // A blocking call on the CPU runs here, on the caller's thread.
+  template <class Function, class... Arguments>
+  void make(Function function, Arguments... arguments) {
+    convoke_request* request = nullptr;
+    const convoke_options options = prepare(&request);
+    backend_.group_->check(function(comm_.get(), arguments..., &options));
+    if (request != nullptr) operation_->requests_.push_back(request);
+  }
+
+  WorkPtr finish(Tensors outputs);
+
+ private:
+  Call(Backend& backend, Kind kind, Milliseconds timeout, bool asynchronous, at::TensorList shown);
+
+  void begin_profile(at::TensorList shown);
+  Buffer blocks(const Tensors& tensors, Access access);
+  convoke_op prescaled_sum(const c10d::ReduceOp& op, const Buffer& operand);
+  convoke_options prepare(convoke_request** request);
+  bool is_collective() const { return !c10d::isP2POp(kind_.type); }
+
+  Backend& backend_;
+  const Kind kind_;
+  const Milliseconds timeout_;
+  const bool asynchronous_;
+  const Comm comm_;
+  const std::shared_ptr<Operation> operation_;
+  std::vector<convoke_op> own_ops_;
+  bool reached_library_ = false;
+  bool finished_ = false;
+};
+
+// PyTorch passes most arguments as lists of one.
+template <class T>
+const T& only(const std::vector<T>& list) {
+  TORCH_CHECK(list.size() == 1, "expected one tensor or list a process, but got ", list.size());
+  return list[0];
+}
+
+// Refuses unless `whole` is as large as `count` of `part`, and of its type.
+void expect_size(const char* name, const at::Tensor& whole, const at::Tensor& part, int count = 1);
+void expect_same_type(const at::Tensor& one, const at::Tensor& other);
+
+bool is_even(const Buffer& blocks);
+
+// The one element by which PREMUL_SUM multiplies.
+at::Tensor premul_factor(const c10d::ReduceOp& op);
+
+}  // namespace convoke::pytorch

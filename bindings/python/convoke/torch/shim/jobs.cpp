@@ -1,0 +1,75 @@
+#include "jobs.hpp"
+
+#include <c10/util/Exception.h>
+#include <pthread.h>
+
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+namespace convoke::pytorch {
+namespace {
+
+constexpr std::chrono::seconds kLongestIdling(10);
+constexpr std::chrono::seconds kLongestFinish(5);
+
+class Pool {
+ public:
+  // Never destroyed, since its threads are detached. A forked child has none, and starts afresh.
+  static Pool& instance() {
+    static Pool* pool = [] {
+      pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
+      return new Pool;
+    }();
+    return *pool;
+  }
+
+  void add(std::function<void()> job) {
+    const std::lock_guard lock(mutex_);
+    jobs_.push_back(std::move(job));
+    if (++unfinished_ <= threads_) return added_.notify_one();
+    std::thread([this] { serve(); }).detach();
+    ++threads_;
+  }
+
+  void finish() {
+    std::unique_lock lock(mutex_);
+    finished_.wait_for(lock, kLongestFinish, [this] { return unfinished_ == 0; });
+  }
+
+ private:
+  void serve() {
+    std::unique_lock lock(mutex_);
+    while (added_.wait_for(lock, kLongestIdling, [this] { return !jobs_.empty(); })) {
+      std::function<void()> job = std::move(jobs_.front());
+      jobs_.pop_front();
+      lock.unlock();
+      try {
+        job();
+      } catch (const std::exception& error) {
+        TORCH_WARN("a future's callback failed: ", error.what());
+      }
+      job = nullptr;  // freeing its tensors may take the GIL
+      lock.lock();
+      if (--unfinished_ == 0) finished_.notify_all();
+    }
+    --threads_;
+  }
+
+  std::mutex mutex_;
+  std::condition_variable added_;
+  std::condition_variable finished_;
+  std::deque<std::function<void()>> jobs_;
+  size_t unfinished_ = 0;
+  size_t threads_ = 0;
+};
+
+}  // namespace
+
+void run_later(std::function<void()> job) { Pool::instance().add(std::move(job)); }
+
+void finish_jobs() { Pool::instance().finish(); }
+
+}  // namespace convoke::pytorch

@@ -1,0 +1,61 @@
+#include "work.hpp"
+
+#include <algorithm>
+
+namespace convoke::pytorch {
+
+Work::~Work() {
+  for (const auto& operation : operations_) operation->abandon();
+}
+
+bool Work::wait(Milliseconds timeout) {
+  const auto limit = timeout > kNoTimeout ? std::optional(timeout) : std::nullopt;
+  for (const auto& operation : operations_) operation->wait(limit);
+  c10d::Work::synchronize();  // which takes it off the functional collectives' list
+  return true;
+}
+
+void Work::synchronize() { wait(kNoTimeout); }
+
+bool Work::isCompleted() {
+  return std::ranges::all_of(operations_, [](const auto& operation) { return operation->test(); });
+}
+
+std::exception_ptr Work::exception() const {
+  for (const auto& operation : operations_) {
+    if (std::exception_ptr error = operation->error()) return error;
+  }
+  return nullptr;
+}
+
+int Work::sourceRank() const {
+  TORCH_CHECK(opType_ == c10d::OpType::RECV || opType_ == c10d::OpType::RECVANYSOURCE,
+              "only a receive has a source");
+  operations_[0]->conclude();  // on a GPU, the wait has not blocked
+  return operations_[0]->source();
+}
+
+Tensors Work::result() {
+  Tensors all;
+  for (const auto& operation : operations_) {
+    all.insert(all.end(), operation->outputs().begin(), operation->outputs().end());
+  }
+  return all;
+}
+
+Future Work::getFuture() {
+  if (operations_.size() == 1) return operations_[0]->future();
+  c10::List<Future> parts(c10::FutureType::create(c10::ListType::ofTensors()));
+  for (const auto& operation : operations_) parts.push_back(operation->future());
+  Future whole = make_future(operations_.empty() ? at::kCPU : operations_[0]->device());
+  c10::collectAll(parts)->addCallback([whole, outputs = result()](c10::ivalue::Future& all) {
+    all.hasError() ? whole->setError(all.exception_ptr()) : whole->markCompleted(outputs);
+  });
+  return whole;
+}
+
+void Work::abort() {
+  for (const auto& operation : operations_) operation->abort();
+}
+
+}  // namespace convoke::pytorch
