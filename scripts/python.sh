@@ -8,3 +8,21 @@ configure_python_package() {
   environment=$(python_environment package nanobind==3.1.0 numpy ml_dtypes) || return
   configure release -DCONVOKE_PYTHON="$environment/bin/python"
 }
+
+# Prints the path of a Python that has PyTorch. conda-forge's needs none of NVIDIA's libraries,
+# which make PyPI's 5 GB.
+torch_python() {
+  local folder=$cache/torch
+  if ! command -v micromamba >/dev/null; then
+    install_packages python3-venv
+    folder=$(python_environment torch torch==2.16.0 numpy expecttest) || return
+    [[ -e $cache/torch ]] || ln -s "$folder" "$cache/torch"
+  elif ! compgen -G "$folder/conda-meta/expecttest-*" >/dev/null; then
+    say "Installing PyTorch into $folder"
+    local verb=create
+    [[ ! -d $folder/conda-meta ]] || verb=install
+    micromamba "$verb" -q -y -p "$folder" -c conda-forge pytorch-cpu=2.13 expecttest \
+      'libblas=*=*openblas' >&2 || return
+  fi
+  echo "$folder/bin/python"
+}

@@ -1,0 +1,165 @@
+"""PyTorch's ways to train in parallel follow the loss curve of one process."""
+
+import unittest
+
+import forking
+import torch
+import torch._dynamo  # slow, and an optimizer would import it in every rank
+import torch.distributed as dist
+import torch.distributed.checkpoint as checkpoint
+from groups import GroupTest, on_ranks
+from torch import nn
+from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+from torch.distributed.pipelining import PipelineStage, Schedule1F1B
+from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
+from torch.nn.parallel import DistributedDataParallel
+
+WORDS, WIDTH, BATCH, STEPS = 17, 16, 12, 8
+
+
+def transformer(sparse=False):
+    torch.manual_seed(0)
+    blocks = [nn.TransformerEncoderLayer(WIDTH, 2, 32, 0.0, batch_first=True) for _ in range(2)]
+    return nn.Sequential(nn.Embedding(WORDS, WIDTH, sparse=sparse), *blocks, nn.Linear(WIDTH, WORDS))
+
+
+def batches():
+    return torch.randint(WORDS, (STEPS, BATCH, 5), generator=torch.Generator().manual_seed(1))
+
+
+def loss_of(scores, words):
+    return nn.functional.cross_entropy(scores.flatten(0, 1), (words.flatten() + 1) % WORDS)
+
+
+def train(model, data):
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.3)
+    losses = []
+    for words in data:
+        optimizer.zero_grad()
+        losses.append(loss := loss_of(model(words), words))
+        loss.backward()
+        optimizer.step()
+    return torch.stack(losses).detach()
+
+
+def sharded(model, mesh):
+    for module in (model[1], model[2], model):
+        fully_shard(module, mesh=mesh)
+    return model
+
+
+class Training(GroupTest):
+    def share(self):
+        return batches().chunk(self.size, dim=1)[self.rank]
+
+    def follows_one_process(self, losses):
+        expected = train(transformer(), batches())
+        self.assertLess(expected[-1], 0.7 * expected[0])
+        torch.testing.assert_close(losses, expected, rtol=1e-4, atol=0)
+
+    def trains_alike(self, model, data=None):
+        losses = train(model, self.share() if data is None else data)
+        dist.all_reduce(losses, dist.ReduceOp.AVG)
+        self.follows_one_process(losses)
+
+    @on_ranks(2, 3)
+    def test_ddp(self):
+        self.trains_alike(DistributedDataParallel(transformer(), bucket_cap_mb=0.004))
+
+    @on_ranks(2)
+    def test_ddp_with_sparse_gradients(self):
+        self.trains_alike(DistributedDataParallel(transformer(sparse=True)))
+
+    @on_ranks(2)
+    def test_ddp_with_a_hook_in_python(self):
+        model = DistributedDataParallel(transformer(), bucket_cap_mb=0.004)
+        model.register_comm_hook(None, default_hooks.allreduce_hook)
+        self.trains_alike(model)
+
+    @on_ranks(2)
+    def test_ddp_with_forked_loaders(self):
+        model = DistributedDataParallel(transformer())
+        loader = torch.utils.data.DataLoader(
+            self.share(), batch_size=None, num_workers=2, multiprocessing_context="fork"
+        )
+        self.trains_alike(model, loader)
+        dist.barrier()
+
+    @on_ranks(2, 3)
+    def test_fsdp2(self):
+        self.trains_alike(sharded(transformer(), init_device_mesh("cpu", (self.size,))))
+
+    @on_ranks(4)
+    def test_fsdp2_on_a_mesh_of_two_dimensions(self):
+        mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("replicate", "shard"))
+        self.trains_alike(sharded(transformer(), mesh))
+
+    @on_ranks(2)
+    def test_pipeline(self):
+        half = transformer()[2 * self.rank : 2 * self.rank + 2]
+        stage = PipelineStage(half, self.rank, 2, torch.device("cpu"))
+        schedule = Schedule1F1B(stage, n_microbatches=3, loss_fn=loss_of)
+        optimizer = torch.optim.SGD(half.parameters(), lr=0.3)
+        curve = []
+        for words in batches():
+            optimizer.zero_grad()
+            if self.rank == 0:
+                schedule.step(words)
+            else:
+                schedule.step(target=words, losses=(losses := []))
+                curve.append(torch.stack(losses).mean().detach())
+            optimizer.step()
+        if self.rank == 1:
+            self.follows_one_process(torch.stack(curve))
+
+    @on_ranks(4)
+    def test_dtensor(self):
+        mesh = init_device_mesh("cpu", (2, 2))
+        whole = torch.arange(35.0).view(5, 7)
+        tensor = distribute_tensor(whole * (self.rank == 0), mesh, [Shard(0), Shard(1)])
+        self.same(tensor.redistribute(mesh, [Shard(1), Replicate()]).full_tensor(), whole)
+        self.same((tensor @ tensor.t()).full_tensor(), whole @ whole.t())
+        partial = DTensor.from_local(whole * self.rank, mesh, [Partial(), Partial()])
+        self.same(partial.redistribute(mesh, [Shard(0), Replicate()]).full_tensor(), 6 * whole)
+
+    @on_ranks(3)
+    def test_checkpoints(self):
+        mesh = init_device_mesh("cpu", (3,))
+        whole = torch.arange(35.0).view(5, 7)
+        state = {"weight": distribute_tensor(whole, mesh, [Shard(0)])}
+        checkpoint.save(state, checkpoint_id=self.folder / "blocking")
+        saving = checkpoint.async_save(
+            state, checkpoint_id=self.folder / "background", process_group=dist.new_group()
+        )
+        self.same(state["weight"].full_tensor(), whole)
+        saving.result()
+        for name in ("blocking", "background"):
+            loaded = {"weight": distribute_tensor(0 * whole, mesh, [Shard(1)])}
+            checkpoint.load(loaded, checkpoint_id=self.folder / name)
+            self.same(loaded["weight"].full_tensor(), whole)
+
+    def names_the_dead_rank(self, model):
+        def data():
+            for step, words in enumerate(self.share()):
+                if step == 3:
+                    self.meet("step 3")
+                    if self.rank == 1:
+                        forking.die()
+                yield words
+
+        with self.assertRaisesRegex(RuntimeError, r"rank 1\b"):
+            train(model, data())
+
+    @on_ranks(3, killed=[1])
+    def test_a_death_in_ddp_is_named(self):
+        self.names_the_dead_rank(DistributedDataParallel(transformer()))
+
+    @on_ranks(3, killed=[1])
+    def test_a_death_in_fsdp2_is_named(self):
+        self.names_the_dead_rank(sharded(transformer(), init_device_mesh("cpu", (3,))))
+
+
+if __name__ == "__main__":
+    unittest.main(verbosity=2)

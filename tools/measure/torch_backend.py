@@ -1,0 +1,50 @@
+"""Convoke beside Gloo under PyTorch, from Python, with two ranks on this host."""
+# programs: convoke_tool
+
+import argparse
+import importlib.util
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+RANKS = 2
+SET_UP = """
+source scripts/common.sh && source scripts/python.sh
+configure_python_package && cmake --build build/release --target convoke_python >&2 && torch_python
+"""
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--python", help="one that has PyTorch; default: the tests' own")
+    parser.add_argument("--rounds", type=int, default=5, help="of which the median is shown")
+    arguments = parser.parse_args()
+
+    if arguments.python or not all(map(importlib.util.find_spec, ("torch", "convoke"))):
+        root = Path(__file__).resolve().parents[2]
+        default = subprocess.check_output(["bash", "-c", SET_UP], cwd=root, text=True).strip()
+        python = arguments.python or default
+        os.environ["PYTHONPATH"] = f"{root}/build/release/python:{root}/tools"
+        os.execvp(python, [python, __file__, f"--rounds={arguments.rounds}"])
+
+    os.environ.update(CONVOKE_INTERFACES="lo", GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1")
+    from compare import pytorch
+
+    with tempfile.TemporaryDirectory() as folder:
+        fork = multiprocessing.get_context("fork")
+        ranks = [
+            fork.Process(target=pytorch.race, args=(rank, RANKS, folder, arguments.rounds))
+            for rank in range(RANKS)
+        ]
+        for process in ranks:
+            process.start()
+        for process in ranks:
+            process.join()
+    sys.exit(any(process.exitcode for process in ranks))
+
+
+if __name__ == "__main__":
+    main()
