@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # ./dev lint [--all]
 source "$(dirname "$0")/common.sh"
+source scripts/python.sh
 
-python_linters=(ruff==0.17.8 mypy==2.5.0)
+python_linters=(ruff==0.17.8 mypy==2.5.0 numpy)
 
 # With nothing to compare against, clang-tidy reads the newest files of the last few commits.
 recent_commits=20
@@ -60,6 +61,7 @@ changed_units() {
 clang_tidy() {
   local unit units=()
   configure release -DBUILD_TESTING=ON || return
+  configure_python_package || return
   while read -r unit; do
     if grep -qF "\"$PWD/$unit\"" build/release/compile_commands.json; then
       units+=("$unit")
@@ -95,10 +97,11 @@ linters=$(python_environment lint "${python_linters[@]}")/bin
 mapfile -t scripts < <(git grep --untracked -lIE '^#!.*\b(ba)?sh$' | grep -vE '[^/]\.[a-z]+$')
 
 failed=()
-check clang-format on_files clang-format --dry-run --Werror -- '*.c' '*.h' '*.cpp' '*.hpp'
-check "ruff format" on_files "$linters/ruff" format --diff --quiet -- '*.py'
-check "ruff check" on_files "$linters/ruff" check --quiet -- '*.py'
-check mypy on_files env MYPYPATH=tests/cluster:tests/failures "$linters/mypy" --strict -- '*.py' ':!tests/'
+check clang-format on_files clang-format --dry-run --Werror -- \
+  '*.c' '*.h' '*.cpp' '*.hpp' '*.cu' '*.cuh'
+check "ruff format" on_files "$linters/ruff" format --diff --quiet -- '*.py' '*.pyi'
+check "ruff check" on_files "$linters/ruff" check --quiet -- '*.py' '*.pyi'
+check mypy on_files "$linters/mypy" -- '*.py' '*.pyi' ':!tests/'
 check shellcheck on_files shellcheck -- '*.sh' "${scripts[@]}"
 check clang-tidy clang_tidy
 [[ ${#failed[@]} -eq 0 ]] || die "lint failed: ${failed[*]}"

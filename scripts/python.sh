@@ -17,12 +17,14 @@ torch_python() {
     install_packages python3-venv
     folder=$(python_environment torch torch==2.16.0 numpy expecttest) || return
     [[ -e $cache/torch ]] || ln -s "$folder" "$cache/torch"
-  elif ! compgen -G "$folder/conda-meta/expecttest-*" >/dev/null; then
+  elif ! "$folder/bin/python" -c 'import expecttest' 2>/dev/null; then
     say "Installing PyTorch into $folder"
-    local verb=create
-    [[ ! -d $folder/conda-meta ]] || verb=install
-    micromamba "$verb" -q -y -p "$folder" -c conda-forge pytorch-cpu=2.13 expecttest \
-      'libblas=*=*openblas' >&2 || return
+    if [[ ! -x $folder/bin/torchrun ]]; then
+      micromamba create -q -y -p "$folder" -c conda-forge pytorch-cpu=2.13 pip \
+        'libblas=*=*openblas' >&2 || return
+    fi
+    # PyTorch's own tests need it.
+    "$folder/bin/python" -m pip install --quiet --root-user-action=ignore expecttest >&2 || return
   fi
   echo "$folder/bin/python"
 }

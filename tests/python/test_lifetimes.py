@@ -23,7 +23,9 @@ class Lifetimes(CommunicatorTest):
         """Presses Ctrl-C from a thread, which can run only if the blocked call frees the GIL."""
 
         def press_once_blocked():
-            forking.wait_until(lambda: sys._current_frames()[caller].f_code is Witness.wait.__code__)
+            forking.wait_until(
+                lambda: sys._current_frames()[caller].f_code is Witness.wait.__code__
+            )
             os.kill(os.getpid(), signal.SIGINT)
 
         caller = threading.get_ident()
@@ -53,7 +55,9 @@ class Lifetimes(CommunicatorTest):
 
     @on_ranks(1)
     def test_ctrl_c_ends_a_meeting(self, _):
-        self.interrupt(lambda: convoke.Communicator(rank=0, size=2, store=f"file://{self.folder}/2"))
+        self.interrupt(
+            lambda: convoke.Communicator(rank=0, size=2, store=f"file://{self.folder}/2")
+        )
 
     @on_ranks(2)
     def test_a_deadline_names_the_late_rank(self, world):

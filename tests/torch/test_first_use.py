@@ -38,7 +38,9 @@ class FirstUse(unittest.TestCase):
     def test_an_unsupported_version_is_told_those_supported(self):
         with (
             mock.patch.object(torch, "__version__", "2.1.0"),
-            self.assertRaisesRegex(Exception, r"supports PyTorch 2\.13.*2\.16, but this is 2\.1\.0"),
+            self.assertRaisesRegex(
+                Exception, r"supports PyTorch 2\.13.*2\.16, but this is 2\.1\.0"
+            ),
         ):
             join_alone()
 

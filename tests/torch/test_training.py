@@ -22,7 +22,9 @@ WORDS, WIDTH, BATCH, STEPS = 17, 16, 12, 8
 def transformer(sparse=False):
     torch.manual_seed(0)
     blocks = [nn.TransformerEncoderLayer(WIDTH, 2, 32, 0.0, batch_first=True) for _ in range(2)]
-    return nn.Sequential(nn.Embedding(WORDS, WIDTH, sparse=sparse), *blocks, nn.Linear(WIDTH, WORDS))
+    return nn.Sequential(
+        nn.Embedding(WORDS, WIDTH, sparse=sparse), *blocks, nn.Linear(WIDTH, WORDS)
+    )
 
 
 def batches():

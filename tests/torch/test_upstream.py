@@ -19,7 +19,6 @@ SEED = 7
 # Decorators choose the tests by this name as the module loads. Gloo's are the ones for CPUs.
 os.environ.update(BACKEND="gloo", WORLD_SIZE=str(RANKS))
 
-import torch._dynamo  # noqa: E402, F401: slow, and every rank would import it
 import torch.distributed as dist  # noqa: E402
 from torch.testing._internal import common_distributed, common_utils  # noqa: E402
 from torch.testing._internal.distributed import distributed_test as upstream  # noqa: E402

@@ -27,16 +27,16 @@ def main() -> None:
         root = Path(__file__).resolve().parents[2]
         default = subprocess.check_output(["bash", "-c", SET_UP], cwd=root, text=True).strip()
         python = arguments.python or default
-        os.environ["PYTHONPATH"] = f"{root}/build/release/python:{root}/tools"
+        os.environ["PYTHONPATH"] = f"{root}/build/release/python"
         os.execvp(python, [python, __file__, f"--rounds={arguments.rounds}"])
 
     os.environ.update(CONVOKE_INTERFACES="lo", GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1")
-    from compare import pytorch
+    import torch_race
 
     with tempfile.TemporaryDirectory() as folder:
         fork = multiprocessing.get_context("fork")
         ranks = [
-            fork.Process(target=pytorch.race, args=(rank, RANKS, folder, arguments.rounds))
+            fork.Process(target=torch_race.race, args=(rank, RANKS, folder, arguments.rounds))
             for rank in range(RANKS)
         ]
         for process in ranks:

@@ -90,5 +90,7 @@ def _compile(
         result = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if result.returncode != 0:
             lines = result.stderr.splitlines()[:LINES_OF_OUTPUT]
-            raise BuildError("\n".join([f"{purpose} did not compile:", shlex.join(command), *lines]))
+            raise BuildError(
+                "\n".join([f"{purpose} did not compile:", shlex.join(command), *lines])
+            )
         output.replace(shim)  # no rank ever sees half a file

@@ -91,11 +91,10 @@ void bind_groups(nb::module_& module) {
   module.def("split", [](const Comm& comm, const Options& options, int color, int key) {
     return derive(convoke_comm_split, comm, options, color, key);
   });
-  module.def("subgroup",
-             [](const Comm& comm, const Options& options, const Ranks& members, uint64_t tag) {
-               return derive(convoke_comm_subgroup, comm, options, members.data(), members.size(),
-                             tag);
-             });
+  module.def(
+      "subgroup", [](const Comm& comm, const Options& options, const Ranks& members, uint64_t tag) {
+        return derive(convoke_comm_subgroup, comm, options, members.data(), members.size(), tag);
+      });
   module.def("shrink", [](const Comm& comm, const Options& options, const Ranks& exclude) {
     return derive(convoke_comm_shrink, comm, options, exclude.data(), exclude.size());
   });

@@ -16,10 +16,15 @@ namespace nb = nanobind;
 // Raises the thread's last failure as one of the package's exceptions.
 void check(convoke_status status);
 
+void take_gil_back(PyThreadState* state) noexcept;
+
 // The library's threads run Python callbacks, so nothing may wait for them while it has the GIL.
 template <class Body>
 auto without_gil(Body body) {
-  const nb::gil_scoped_release released;
+  struct Released {
+    ~Released() { take_gil_back(state); }
+    PyThreadState* state = PyEval_SaveThread();
+  } released;
   return body();
 }
 

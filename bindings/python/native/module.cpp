@@ -3,6 +3,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <optional>
@@ -34,9 +35,7 @@ nb::object error_of(const convoke_outcome& outcome) {
 }
 
 void destroy(convoke_comm* comm) {
-  std::optional<nb::gil_scoped_release> released;
-  if (PyGILState_Check() != 0) released.emplace();
-  convoke_comm_destroy(comm);
+  without_gil([&] { return convoke_comm_destroy(comm); });
 }
 
 convoke_status wait_for(const Request& request, int64_t milliseconds) {
@@ -148,6 +147,11 @@ void check(convoke_status status) {
   convoke_outcome outcome = CONVOKE_OUTCOME_INIT;
   convoke_last_outcome(&outcome);
   throw_error(error_of(outcome));
+}
+
+// An exiting Python ends a daemon thread here by unwinding it, which would abort the process.
+void take_gil_back(PyThreadState* state) noexcept try { PyEval_RestoreThread(state); } catch (...) {
+  for (;;) pause();
 }
 
 Comm::Comm(convoke_comm* adopted) : handle_(adopted, destroy) {}

@@ -27,7 +27,9 @@ def build() -> Path:
         )
     root = Path(torch.__file__).parent
     # conda keeps the headers in its environment's own folder.
-    headers = root / "include" if (root / "include" / "ATen").is_dir() else Path(sys.prefix, "include")
+    headers = (
+        root / "include" if (root / "include" / "ATen").is_dir() else Path(sys.prefix, "include")
+    )
     flags = [
         f"-isystem{headers}",
         f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",
