@@ -38,10 +38,10 @@ class Pip(unittest.TestCase):
             }
             install = programs / "pip", "install", "--quiet", f"git+file://{ROOT}"
             subprocess.run(install, env=environment, check=True)
-            run = programs / "convoke", "run", "-n", "2", "--", programs / "python", "-c", PROGRAM
+            run = programs / "convoke", "run", "-n", "3", "--", programs / "python", "-c", PROGRAM
             output = subprocess.check_output(run, env=environment, cwd=folder, text=True)
         version = os.environ["VERSION"]
-        self.assertEqual(output, f"[2.] {version} {version}\n" * 2)
+        self.assertEqual(output, f"[3.] {version} {version}\n" * 3)
 
 
 if __name__ == "__main__":

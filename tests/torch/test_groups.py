@@ -165,7 +165,7 @@ class Failures(GroupTest):
         group = dist.new_group([1, 2])
         if self.rank == 1:
             group.set_timeout(BRIEFLY)
-            with self.assertRaisesRegex(dist.DistBackendError, "at fault: global rank 2"):
+            with self.assertRaisesRegex(dist.DistBackendError, "global rank 2.* timeout "):
                 dist.all_reduce(torch.ones(1), group=group)
 
     @on_ranks(2)

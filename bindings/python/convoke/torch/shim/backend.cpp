@@ -77,14 +77,6 @@ BackendPtr Backend::shrink(const std::vector<int64_t>& excluded, int /*flags*/,
   return c10::make_intrusive<Backend>(std::move(survivors), timeout);
 }
 
-at::Tensor Backend::allocateTensor(long length, at::TensorOptions options) {
-  if (!options.device().is_cpu() || length <= 0) return at::empty({length}, options);
-  void* memory = nullptr;
-  group_->check(
-      convoke_buffer_allocate(CONVOKE_MEMORY_HOST, length * options.dtype().itemsize(), &memory));
-  return at::from_blob(memory, {length}, convoke_buffer_free, options);
-}
-
 void Backend::startCoalescing() {
   const std::lock_guard lock(mutex_);
   if (!coalesced_) coalesced_.emplace();

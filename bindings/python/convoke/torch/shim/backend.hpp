@@ -36,10 +36,6 @@ class Backend final : public c10d::Backend {
   BackendPtr shrink(const std::vector<int64_t>& excluded, int flags,
                     const c10::intrusive_ptr<Options>& options) override;
 
-  // DDP takes its buckets from here, which other ranks on the host then read in place.
-  bool supportsTensorAlloc(c10::DeviceIndex index) override { return index < 0; }
-  at::Tensor allocateTensor(long length, at::TensorOptions options) override;
-
   // supportsCoalescing stays false, so that batch_isend_irecv gives one Work a message.
   void startCoalescing() override;
   WorkPtr endCoalescing() override;

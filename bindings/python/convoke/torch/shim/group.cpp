@@ -141,8 +141,9 @@ void Group::check(convoke_status status) const {
     culprits += c10::str(i > 0 ? ", " : "", "global rank ", global_rank(rank));
     renumbered |= global_rank(rank) != static_cast<uint64_t>(rank);
   }
-  if (!renumbered) fail(outcome.message);
-  fail(c10::str("at fault: ", culprits, ". In the subgroup's own numbers: ", outcome.message));
+  const std::string preface =
+      renumbered ? c10::str("at fault: ", culprits, ". In the subgroup's own numbers: ") : "";
+  fail(preface + outcome.message + (outcome.status == CONVOKE_ERROR_TIMEOUT ? kTimeoutHint : ""));
 }
 
 Comm Group::share_if_open() const {

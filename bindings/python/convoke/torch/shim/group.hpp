@@ -15,6 +15,9 @@ namespace convoke::pytorch {
 using Milliseconds = std::chrono::milliseconds;
 using Comm = std::shared_ptr<convoke_comm>;
 
+inline constexpr const char* kTimeoutHint =
+    ". A longer timeout can be given to init_process_group or new_group";
+
 [[noreturn]] void fail(const std::string& message);
 
 // Options for a blocking call. PyTorch's timeout of zero is one that has passed already.

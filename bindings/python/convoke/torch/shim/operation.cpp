@@ -25,7 +25,8 @@ void Operation::wait(std::optional<Milliseconds> limit) {
     // Left pending, a receive that its caller has given up on would take a later one's message.
     if (!limit) group_->abort();
     const std::string peer = peer_ ? c10::str(" for rank ", group_->global_rank(*peer_)) : "";
-    fail(c10::str(name_, " timed out after waiting ", longest->count(), " ms", peer));
+    fail(c10::str(name_, " timed out after waiting ", longest->count(), " ms", peer,
+                  limit ? "" : kTimeoutHint));
   }
   conclude();
   if (error_) std::rethrow_exception(error_);
