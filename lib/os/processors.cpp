@@ -1,6 +1,5 @@
 #include "os/processors.hpp"
 
-#include <fcntl.h>
 #include <sched.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -10,19 +9,12 @@
 
 #include "base/hash.hpp"
 #include "base/text.hpp"
-#include "os/descriptor.hpp"
+#include "os/small_file.hpp"
 
 namespace convoke::os {
 namespace {
 
 // Empty if it cannot be read.
-std::string read_small_file(const std::string& path) {
-  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  char bytes[4096];
-  const ssize_t size = file ? ::read(file.get(), bytes, sizeof bytes) : 0;
-  return {bytes, size > 0 ? static_cast<size_t>(size) : 0};
-}
-
 uint64_t inode_of(const std::string& path) {
   struct stat status = {};
   return ::stat(path.c_str(), &status) == 0 ? status.st_ino : 0;
@@ -54,7 +46,7 @@ std::vector<uint64_t> allowed_cpus() {
 }
 
 CpuQuota cpu_quota() {
-  const std::string lines = text("\n{}", read_small_file("/proc/self/cgroup"));
+  const std::string lines = text("\n{}\n", small_file("/proc/self/cgroup"));
   const bool version_2 = ::access("/sys/fs/cgroup/cgroup.controllers", F_OK) == 0;
   const std::string mount = version_2 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu";
   std::string path = cgroup_path(lines, version_2 ? "\n0::" : "cpuacct");
@@ -62,10 +54,9 @@ CpuQuota cpu_quota() {
   CpuQuota tightest;
   for (;; path.resize(path.rfind('/'))) {
     const std::string folder = mount + path;
-    const uint32_t cpus =
-        parse_quota(version_2 ? read_small_file(folder + "/cpu.max")
-                              : read_small_file(folder + "/cpu.cfs_quota_us") +
-                                    read_small_file(folder + "/cpu.cfs_period_us"));
+    const uint32_t cpus = parse_quota(version_2 ? small_file(folder + "/cpu.max")
+                                                : small_file(folder + "/cpu.cfs_quota_us") + " " +
+                                                      small_file(folder + "/cpu.cfs_period_us"));
     if (cpus != 0 && (tightest.cpus == 0 || cpus <= tightest.cpus)) {
       tightest = {cpus, inode_of(folder)};
     }
@@ -74,7 +65,7 @@ CpuQuota cpu_quota() {
 }
 
 uint64_t host_identity() {
-  std::string kernel = read_small_file("/proc/sys/kernel/random/boot_id");
+  std::string kernel = small_file("/proc/sys/kernel/random/boot_id");
   if (kernel.empty()) {
     char name[256] = {};
     ::gethostname(name, sizeof name - 1);

@@ -6,12 +6,17 @@
 
 namespace convoke::os {
 
-SharedLibrary::SharedLibrary(std::string file, const std::string& need)
-    : file_(std::move(file)), handle_(::dlopen(file_.c_str(), RTLD_LAZY | RTLD_LOCAL)) {
-  if (handle_ != nullptr) return;
-  const char* reason = ::dlerror();
-  fail(CONVOKE_ERROR_UNSUPPORTED, "{} needs {}, which cannot be loaded: {}", need, file_,
-       reason != nullptr ? reason : "no reason is given");
+SharedLibrary::SharedLibrary(std::initializer_list<const char*> files, const std::string& need) {
+  std::string first_reason;
+  for (const char* file : files) {
+    file_ = file;
+    handle_ = ::dlopen(file, RTLD_LAZY | RTLD_LOCAL);
+    if (handle_ != nullptr) return;
+    const char* reason = ::dlerror();
+    if (first_reason.empty()) first_reason = reason != nullptr ? reason : "no reason is given";
+  }
+  fail(CONVOKE_ERROR_UNSUPPORTED, "{} needs {}, which cannot be loaded: {}", need, *files.begin(),
+       first_reason);
 }
 
 void* SharedLibrary::find(const char* name) const { return ::dlsym(handle_, name); }

@@ -1,6 +1,5 @@
 #include "rendezvous/auth.hpp"
 
-#include <dlfcn.h>
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
@@ -9,6 +8,7 @@
 #include <cerrno>
 
 #include "base/error.hpp"
+#include "os/shared_library.hpp"
 
 namespace convoke {
 namespace {
@@ -16,19 +16,12 @@ namespace {
 // Loading libcrypto takes milliseconds, which a job without a secret is spared.
 struct OpenSsl {
   OpenSsl() {
-    const std::string file = text("libcrypto.so.{}", OPENSSL_SHLIB_VERSION);
-    void* handle = ::dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL);
-    if (handle == nullptr) {
-      fail(CONVOKE_ERROR_UNSUPPORTED, "CONVOKE_SECRET needs OpenSSL's {}, which is not installed",
-           file);
-    }
-    const auto load = [&]<class Function>(Function*& function, const char* name) {
-      function = reinterpret_cast<Function*>(::dlsym(handle, name));
-      if (function == nullptr) fail(CONVOKE_ERROR_UNSUPPORTED, "{} lacks {}", file, name);
-    };
-    load(start, "OPENSSL_init_crypto");
-    load(sha256, "EVP_sha256");
-    load(hmac, "HMAC");
+    // These three functions are the same in each version.
+    const os::SharedLibrary library({"libcrypto.so.3", "libcrypto.so.4", "libcrypto.so.1.1"},
+                                    "CONVOKE_SECRET");
+    library.load(start, "OPENSSL_init_crypto");
+    library.load(sha256, "EVP_sha256");
+    library.load(hmac, "HMAC");
     // OpenSSL would otherwise free its tables at exit, under a control thread that still uses them.
     start(OPENSSL_INIT_NO_ATEXIT, nullptr);
   }

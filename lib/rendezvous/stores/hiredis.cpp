@@ -1,11 +1,10 @@
 #include "rendezvous/stores/hiredis.hpp"
 
-#include <dlfcn.h>
-
 #include <memory>
 #include <new>
 
 #include "base/error.hpp"
+#include "os/shared_library.hpp"
 #include "rendezvous/stores/channel.hpp"
 #include "rendezvous/stores/store.hpp"
 
@@ -40,30 +39,19 @@ Reply convert(const void* object) {
           reply.str == nullptr ? "" : std::string(reply.str, reply.len)};
 }
 
-void* open_library() {
-  for (const char* version : {".1", ".1.3.0", ".1.1.0", ".1.0.0", ".0.14", ""}) {
-    const std::string name = text("libhiredis.so{}", version);
-    if (void* handle = ::dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) return handle;
-  }
-  fail(CONVOKE_ERROR_UNSUPPORTED,
-       "a redis:// store needs libhiredis 0.14 or 1.x, which is not installed");
-}
-
 struct Library {
   Library() {
-    void* handle = open_library();
-    const auto load = [handle]<class Function>(Function*& function, const char* name) {
-      function = reinterpret_cast<Function*>(::dlsym(handle, name));
-      if (function == nullptr) fail(CONVOKE_ERROR_UNSUPPORTED, "libhiredis lacks {}", name);
-    };
-    load(format_command, "redisFormatCommandArgv");
-    load(free_command, "redisFreeCommand");
-    load(create_reader, "redisReaderCreate");
-    load(free_reader, "redisReaderFree");
-    load(feed, "redisReaderFeed");
-    load(get_reply, "redisReaderGetReply");
-    load(free_reply, "freeReplyObject");
-    const bool version_1 = ::dlsym(handle, "redisConnectWithOptions") != nullptr;
+    const os::SharedLibrary file({"libhiredis.so.1", "libhiredis.so.1.3.0", "libhiredis.so.1.1.0",
+                                  "libhiredis.so.1.0.0", "libhiredis.so.0.14", "libhiredis.so"},
+                                 "a redis:// store");
+    file.load(format_command, "redisFormatCommandArgv");
+    file.load(free_command, "redisFreeCommand");
+    file.load(create_reader, "redisReaderCreate");
+    file.load(free_reader, "redisReaderFree");
+    file.load(feed, "redisReaderFeed");
+    file.load(get_reply, "redisReaderGetReply");
+    file.load(free_reply, "freeReplyObject");
+    const bool version_1 = file.find("redisConnectWithOptions") != nullptr;
     convert_reply = version_1 ? convert<ReplySinceVersion1> : convert<ReplyBeforeVersion1>;
   }
 
