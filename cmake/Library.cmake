@@ -1,6 +1,6 @@
 # libconvoke.so and libconvoke.a, from one set of objects.
 file(GLOB_RECURSE convoke_sources CONFIGURE_DEPENDS lib/*.cpp bindings/c/*.cpp)
-set(convoke_libraries Threads::Threads ${CMAKE_DL_LIBS} ${HWLOC_LIBRARY})
+set(convoke_libraries Threads::Threads ${CMAKE_DL_LIBS} Convoke::hwloc)
 
 # An optional part is a folder. Where it is left out, its absent.cpp stands for the rest.
 function(convoke_optional_part folder wanted)

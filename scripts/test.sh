@@ -45,4 +45,7 @@ if $all; then
 else
   test_preset release all
 fi
+if [[ ${SOAK:-} == 1 && ${#ctest_options[@]} -eq 0 ]]; then
+  scripts/soak.sh || failed+=(scripts/soak.sh)
+fi
 [[ ${#failed[@]} -eq 0 ]] || die "tests failed in: ${failed[*]}"
