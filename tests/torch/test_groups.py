@@ -81,6 +81,9 @@ class Groups(GroupTest):
     def test_subgroups(self):
         outer = dist.new_group([0, 2])
         self.assertEqual(self.sum_of_ranks(outer) if self.rank != 1 else 2, 2)
+
+    @on_ranks(3)
+    def test_a_subgroup_of_its_members_alone(self):
         if self.rank > 0:
             alone = dist.new_group([1, 2], use_local_synchronization=True)
             self.assertEqual(self.sum_of_ranks(alone), 3)

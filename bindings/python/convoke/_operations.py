@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 from . import _native
 from ._arrays import ABSENT
-from ._calls import Call, Group
+from ._calls import Call
+from ._group import Group
 from ._operators import Op
 from ._options import Options
 
