@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "communicator.hpp"
+#include "memory/places.hpp"
 
 namespace convoke {
 namespace {
@@ -24,6 +25,13 @@ namespace {
        named == nullptr ? text("run {}", name_of(operation)) : "combine ranks in order", choices);
 }
 
+// Ranks do not know each other's counts in an alltoallv.
+bool may_be_worth_wide_tiles(const Call& call) {
+  constexpr size_t kSmallest = size_t{1} << 20;
+  return call.count * type_info(call.dtype).size >= kSmallest ||
+         call.operation == Operation::alltoallv;
+}
+
 }  // namespace
 
 [[gnu::flatten]] std::shared_ptr<Request> Communicator::collective(
@@ -44,16 +52,31 @@ void Communicator::prepare(CollectiveTask& task, const CollectiveArguments& argu
     if (options.exact || family_->settings.exact) call.flags = Call::kExact;
   }
   task.algorithm = &choose_algorithm(call, options);
+  if (layout_.all_may_have_gpus && may_be_worth_wide_tiles(call)) {
+    task.poll_algorithm = &decisions_.choose(Operation::allreduce, sizeof(uint64_t), false);
+  }
+  if (may_have_gpu_memory() || options.stream) prepare_for_gpu(task, options);
   if (family_->offers_rdma) {
     register_for_call(task, task.binding.input.extent());
     register_for_call(task, task.binding.output.extent());
   }
 }
 
+[[gnu::noinline]] void Communicator::prepare_for_gpu(CollectiveTask& task,
+                                                     const CallOptions& options) const {
+  const bool one_buffer = task.call.operation == Operation::broadcast;
+  const NamedBuffer buffers[] = {{one_buffer ? "broadcast" : "send", task.binding.input.extent()},
+                                 {"recv", task.binding.output.extent()}};
+  const std::byte* factor = task.reduction.factor_on_gpu;
+  const size_t factor_bytes = factor != nullptr ? type_info(task.call.dtype).size : 0;
+  task.gpu = GpuUse::of(*collectives_, buffers, options.stream, {"factor", {factor, factor_bytes}});
+}
+
 // Nothing is pinned until a transport asks. Below this size, copying costs less than pinning.
 void Communicator::register_for_call(Task& task, std::span<std::byte> buffer) {
   constexpr size_t kWorthPinning = size_t{256} * 1024;
-  if (buffer.size() < kWorthPinning || find_region(buffer.data(), buffer.size())) return;
+  if (buffer.size() < kWorthPinning || (task.gpu && task.gpu->has_on_gpu(buffer.data()))) return;
+  if (find_region(buffer.data(), buffer.size())) return;
   task.registrations.emplace_back(std::make_shared<Region>(buffer));
 }
 
@@ -88,6 +111,10 @@ std::shared_ptr<Request> Communicator::message(const MessageArguments& arguments
     task.data = bytes.data();
     task.bytes = bytes.size();
     task.envelope = arguments.envelope;
+    if (may_have_gpu_memory() || options.stream) {
+      const NamedBuffer buffer{name_of(arguments.operation), bytes};
+      task.gpu = GpuUse::of(*messages_, {&buffer, 1}, options.stream);
+    }
     if (family_->offers_rdma) register_for_call(task, bytes);
     return bytes.size();
   });

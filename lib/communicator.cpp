@@ -70,14 +70,17 @@ Communicator::Communicator(std::shared_ptr<const Family> family, GroupId id,
       rank_(static_cast<int>(std::find(members_.begin(), members_.end(), family_->job->self()) -
                              members_.begin())),
       layout_(family_->facts.layout_of(members_)),
-      decisions_(layout_, family_->settings.algorithm) {
+      decisions_(layout_, family_->settings.algorithm),
+      gpu_paths_(members_.size()) {
   const LaneSetup setup{.owner = *this,
                         .group = id_,
                         .rank = rank_,
                         .size = size(),
                         .may_spin = !family_->facts.is_crowded(family_->job->self()),
                         .trace = family_->trace,
-                        .rdma = {family_->settings.rdma_devices}};
+                        .rdma = {family_->settings.rdma_devices},
+                        .offers_rdma = family_->offers_rdma,
+                        .gpu_paths = gpu_paths_};
   collectives_ = std::make_shared<CollectiveLane>(setup, decisions_);
   messages_ = std::make_shared<MessageLane>(setup);
   observer_ = std::make_shared<Observer>(*this);
@@ -157,7 +160,8 @@ convoke_peer_info Communicator::peer_info(int rank) const {
           .pid = member.pid,
           .host_name = member.host_name.c_str(),
           .numa_node = layout_.numa_node_of_rank[rank],
-          .rack = layout_.rack_of_rank[rank]};
+          .rack = layout_.rack_of_rank[rank],
+          .gpu_path = gpu_paths_[rank]};
 }
 
 uint64_t Communicator::counter(convoke_counter counter, int peer,

@@ -26,6 +26,7 @@ struct CallOptions {
   bool exact = false;
   std::optional<Duration> timeout;
   const char* algorithm = nullptr;
+  std::optional<StreamOrder> stream;  // makes the call asynchronous
 };
 
 struct MessageArguments {
@@ -105,6 +106,7 @@ class Communicator final : private LaneOwner {
 
   void prepare(CollectiveTask& task, const CollectiveArguments& arguments,
                const CallOptions& options) const;
+  void prepare_for_gpu(CollectiveTask& task, const CallOptions& options) const;
   static void register_for_call(Task& task, std::span<std::byte> buffer);
   const Algorithm& choose_algorithm(const Call& call, const CallOptions& options) const;
   template <class TaskType, class Prepare>
@@ -128,6 +130,7 @@ class Communicator final : private LaneOwner {
   const DecisionTable decisions_;
 
   Operators operators_;
+  std::vector<std::atomic<convoke_gpu_path>> gpu_paths_;
   std::shared_ptr<CollectiveLane> collectives_;
   std::shared_ptr<MessageLane> messages_;
   std::shared_ptr<Observer> observer_;
@@ -149,7 +152,8 @@ std::shared_ptr<Request> Communicator::submit(Lane& lane, const CallOptions& opt
     auto task = std::make_unique<TaskType>();
     task->timeout = timeout_of(options);
     const size_t bytes = prepare(*task);
-    return lane.start(std::move(task), bytes);
+    // Nobody may ever wait for a call on a stream, so it goes to the progress thread at once.
+    return lane.start(std::move(task), options.stream ? SIZE_MAX : bytes);
   }
   TaskType task;
   task.timeout = timeout_of(options);

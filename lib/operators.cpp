@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "arguments.hpp"
+#include "memory/places.hpp"
 
 namespace convoke {
 namespace {
@@ -38,7 +39,12 @@ convoke_op Operators::add_prescaled_sum(const void* factor, convoke_dtype dtype)
   if (reduction.scale_kernel == nullptr) {
     fail(CONVOKE_ERROR_UNSUPPORTED, "{} has no pre-scaled sum", type.name);
   }
-  std::memcpy(reduction.factor.data(), factor, type.size);
+  const std::span bytes(static_cast<const std::byte*>(factor), type.size);
+  if (locate("factor", bytes).is_on_gpu()) {
+    reduction.factor_on_gpu = bytes.data();
+  } else {
+    std::memcpy(reduction.factor.data(), factor, type.size);
+  }
   return add({Call::kPrescaledSum, reduction});
 }
 
@@ -53,6 +59,7 @@ uint8_t Operators::resolve(convoke_op op, convoke_dtype dtype, int contributions
   const TypeInfo& type = type_info(dtype);
   auto kind = static_cast<uint8_t>(op);
   if (is_built_in(op)) {
+    reduction.op = op;
     reduction.kernel = find_reduce_kernel(dtype, op);
     if (reduction.kernel == nullptr) {
       fail(CONVOKE_ERROR_UNSUPPORTED, "the operator {} is not defined for {}", kOperatorNames[op],

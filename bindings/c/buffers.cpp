@@ -3,13 +3,16 @@
 
 #include "arguments.hpp"
 #include "boundary.hpp"
+#include "memory/cuda/buffers.hpp"
+#include "memory/places.hpp"
 #include "memory/regions.hpp"
 
 using namespace convoke;
 using namespace convoke::abi;
 
+// NICs reach a GPU only through the library's own buffers, so its memory needs no registration.
 struct convoke_registration {
-  Registration registration;
+  std::optional<Registration> registration;
 };
 
 convoke_status convoke_buffer_allocate(convoke_memory memory, size_t bytes, void** buffer) {
@@ -18,17 +21,19 @@ convoke_status convoke_buffer_allocate(convoke_memory memory, size_t bytes, void
     if (memory < CONVOKE_MEMORY_HOST || memory > CONVOKE_MEMORY_MANAGED) {
       refuse("memory {} is not a convoke_memory", static_cast<int>(memory));
     }
-    if (memory != CONVOKE_MEMORY_HOST) fail(CONVOKE_ERROR_UNSUPPORTED, "there is no CUDA driver");
-    *buffer = allocate_buffer(bytes);
+    *buffer = memory == CONVOKE_MEMORY_HOST ? allocate_buffer(bytes)
+                                            : cuda::allocate_buffer(memory, bytes);
   });
 }
 
 convoke_status convoke_buffer_free(void* buffer) {
-  return guarded(nullptr, [&] { free_buffer(buffer); });
+  return guarded(nullptr, [&] {
+    if (!cuda::free_buffer(buffer)) free_buffer(buffer);
+  });
 }
 
-convoke_status convoke_buffer_memory(const void* /*buffer*/, convoke_memory* memory) {
-  return guarded(nullptr, [&] { required(memory, "memory") = CONVOKE_MEMORY_HOST; });
+convoke_status convoke_buffer_memory(const void* buffer, convoke_memory* memory) {
+  return guarded(nullptr, [&] { required(memory, "memory") = locate(buffer).memory; });
 }
 
 convoke_status convoke_buffer_register(const void* buffer, size_t bytes,
@@ -36,7 +41,11 @@ convoke_status convoke_buffer_register(const void* buffer, size_t bytes,
   return guarded(nullptr, [&] {
     required(registration, "registration") = nullptr;
     const auto span = checked_span("buffer", buffer, 0, bytes, type_info(CONVOKE_UINT8));
-    *registration = new convoke_registration{Registration(std::make_shared<Region>(span))};
+    auto made = std::make_unique<convoke_registration>();
+    if (!locate("registered", span).is_on_gpu()) {
+      made->registration.emplace(std::make_shared<Region>(span));
+    }
+    *registration = made.release();
   });
 }
 

@@ -51,16 +51,29 @@ void refuse_handle(const convoke_comm* comm) {
   refuse("the communicator is not created yet: wait for its request first");
 }
 
-void Options::read(const convoke_options* given) {
-  const auto options = read_struct(given, CONVOKE_OPTION_STREAM | CONVOKE_OPTION_EXACT, "options");
+void Options::read(const convoke_options* given, bool takes_stream) {
+  constexpr uint32_t kStreamFlags = CONVOKE_OPTION_STREAM | CONVOKE_OPTION_AFTER_STREAM;
+  const auto options = read_struct(given, kStreamFlags | CONVOKE_OPTION_EXACT, "options");
   outlet = RequestOutlet(options.request);
   asynchronous = options.request != nullptr;
   exact = (options.flags & CONVOKE_OPTION_EXACT) != 0;
   algorithm = options.algorithm;
   if (options.timeout_ms != 0) timeout = read_timeout(options.timeout_ms);
-  if ((options.flags & CONVOKE_OPTION_STREAM) != 0 || options.stream != nullptr) {
-    fail(CONVOKE_ERROR_UNSUPPORTED, "options name a GPU stream, but this build has no GPU support");
+  if ((options.flags & kStreamFlags) == 0) return;
+
+  const bool holds = (options.flags & CONVOKE_OPTION_STREAM) != 0;
+  if ((options.flags & kStreamFlags) == kStreamFlags) {
+    refuse("options set both CONVOKE_OPTION_STREAM and CONVOKE_OPTION_AFTER_STREAM");
   }
+  if (!holds && !asynchronous) refuse("CONVOKE_OPTION_AFTER_STREAM needs a request");
+  if (!takes_stream)
+    fail(CONVOKE_ERROR_UNSUPPORTED, "making a group cannot be ordered on a stream");
+  stream = {static_cast<cuda::Stream>(options.stream), holds};
+  asynchronous = true;
+}
+
+void Options::hand_back_failure(const Request& request) {
+  if (const Error* error = request.error()) throw Error(*error);
 }
 
 }  // namespace convoke::abi

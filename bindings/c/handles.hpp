@@ -94,14 +94,23 @@ class RequestOutlet {
 };
 
 struct Options : CallOptions {
-  explicit Options(const convoke_options* given) {
-    if (given != nullptr) read(given);
+  static constexpr bool kTakesStream = true;
+
+  explicit Options(const convoke_options* given, bool takes_stream = false) {
+    if (given != nullptr) read(given, takes_stream);
+  }
+
+  // A call on a stream that has no request can still tell of a failure that came before it.
+  void hand_back(std::shared_ptr<Request> request) {
+    if (!request) return;
+    outlet ? outlet.put(std::move(request)) : hand_back_failure(*request);
   }
 
   RequestOutlet outlet;
 
  private:
-  void read(const convoke_options* given);
+  void read(const convoke_options* given, bool takes_stream);
+  static void hand_back_failure(const Request& request);
 };
 
 // Runs a collective's `body`. One that is refused still takes its turn.

@@ -9,22 +9,22 @@ namespace {
 convoke_status collective(convoke_comm* comm, const CollectiveArguments& arguments,
                           const convoke_options* options) {
   return take_turn(comm, arguments.operation, options, [&](Communicator& communicator) {
-    Options parsed(options);
-    parsed.outlet.put(communicator.collective(arguments, parsed));
+    Options parsed(options, Options::kTakesStream);
+    parsed.hand_back(communicator.collective(arguments, parsed));
   });
 }
 
 convoke_status message(convoke_comm* comm, const MessageArguments& arguments,
                        const convoke_options* options) {
   return guarded(comm, options, [&] {
-    Options parsed(options);
+    Options parsed(options, Options::kTakesStream);
     if (const convoke_envelope* envelope = arguments.envelope) {
       constexpr size_t kFirstVersion = offsetof(convoke_envelope, count) + sizeof(size_t);
       if (read_struct(envelope, 0, "envelope").struct_size < kFirstVersion) {
         refuse("the struct_size of envelope is too small; start from CONVOKE_ENVELOPE_INIT");
       }
     }
-    parsed.outlet.put(communicator_of(comm).message(arguments, parsed));
+    parsed.hand_back(communicator_of(comm).message(arguments, parsed));
   });
 }
 

@@ -1,5 +1,6 @@
 // The C ABI: requests.
 #include "handles.hpp"
+#include "memory/cuda/gpu.hpp"
 
 using namespace convoke;
 using namespace convoke::abi;
@@ -32,6 +33,15 @@ convoke_status convoke_request_on_completion(convoke_request* request,
                                              convoke_completion_fn callback, void* context) {
   return guarded(
       nullptr, [&] { state_of(request)->on_completion(&required(callback, "callback"), context); });
+}
+
+convoke_status convoke_request_hold_stream(convoke_request* request, void* stream) {
+  return guarded(nullptr, [&] {
+    const std::shared_ptr<Request> state = state_of(request);
+    const auto held = static_cast<cuda::Stream>(stream);
+    cuda::Gpu& gpu = cuda::Gpu::of(held);
+    if (state->status() == CONVOKE_PENDING) state->keep_until_end(gpu.queue.hold(held));
+  });
 }
 
 convoke_status convoke_request_outcome(const convoke_request* request, convoke_outcome* outcome) {

@@ -4,11 +4,15 @@
 #include <cstring>
 
 #include "base/copy.hpp"
+#include "executor/device/engine.hpp"
 
 namespace convoke {
 namespace {
 
 using Verb = Step::Verb;
+
+// A GPU answers late but copies many tiles at once, so it gets this many sends beyond the window.
+constexpr uint64_t kGpuLead = 32;
 
 [[gnu::cold, gnu::noinline]] ForeignMessage explain(int peer, const Header& header,
                                                     uint64_t signature, size_t expected_bytes) {
@@ -19,6 +23,14 @@ using Verb = Step::Verb;
 }
 
 }  // namespace
+
+void Executor::start(const Plan& plan, Binding& binding, const Reduction& reduction,
+                     uint64_t signature, const DeviceRun& device) {
+  engine_ = device.engine;
+  device.tiling.scratch != nullptr ? program_.rebind(plan, binding, device.tiling)
+                                   : program_.bind(plan, binding);
+  restart(plan, reduction, signature);
+}
 
 void Executor::prepare_for(const Plan& plan) {
   if (operands_.size() < plan.most_sources) operands_.resize(plan.most_sources);
@@ -36,7 +48,8 @@ void Executor::prepare_for(const Plan& plan) {
 // True after the last tick.
 [[gnu::flatten, gnu::noinline]] bool Executor::run_tick() {
   // The window: only this tick's sends and the last one's may be outstanding.
-  if (!links_.has_sent_all_up_to(serial_before_last_tick_)) return false;
+  const uint64_t lead = engine_ != nullptr ? std::min(kGpuLead, serial_before_last_tick_) : 0;
+  if (!links_.has_sent_all_up_to(serial_before_last_tick_ - lead)) return false;
 
   for (const size_t end = std::min(tick_ + 1, program_.stages()); stage_ < end; ++stage_) {
     if (!run_up_to(program_.stage_start(stage_ + 1), tick_ - stage_)) return false;
@@ -135,7 +148,10 @@ Channel* Executor::arrived_from(int peer, const Action& action, const Tile& tile
 }
 
 void Executor::compute(const Action& action, const Tile& tile) {
-  if (action.verb == Verb::copy) {
+  if (engine_ != nullptr) [[unlikely]] {
+    engine_->compute(action.verb, *reduction_, tile.target,
+                     {operands_.data(), action.sources.size()}, tile.bytes);
+  } else if (action.verb == Verb::copy) {
     (action.streams ? copy_past_caches : copy)(tile.target, operands_[0], tile.bytes);
   } else if (action.verb == Verb::scale) {
     reduction_->scale(tile.target, operands_[0], tile.bytes);

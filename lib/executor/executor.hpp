@@ -20,6 +20,14 @@ struct ForeignMessage {
   std::optional<size_t> sent_bytes;  // known when only the block's length differs
 };
 
+class DeviceEngine;
+
+// How to run a call that has memory on a GPU.
+struct DeviceRun {
+  DeviceEngine* engine = nullptr;
+  Tiling tiling;  // set if kernels compute
+};
+
 class Executor {
  public:
   explicit Executor(Links& links) : links_(links) {}
@@ -27,14 +35,14 @@ class Executor {
   // The plan and the reduction must last until the call has finished. Only messages that carry the
   // same signature are accepted.
   void start(const Plan& plan, Binding& binding, const Reduction& reduction, uint64_t signature) {
-    if (plan.serial != plan_serial_) prepare_for(plan);
     program_.bind(plan, binding);
-    reduction_ = &reduction;
-    signature_ = signature;
-    done_ = false;
-    next_ = tick_ = stage_ = 0;
-    serial_before_tick_ = serial_before_last_tick_ = links_.last_serial();
+    restart(plan, reduction, signature);
   }
+
+  // The engine copies and reduces until `leave_device`.
+  void start(const Plan& plan, Binding& binding, const Reduction& reduction, uint64_t signature,
+             const DeviceRun& device);
+  void leave_device() { engine_ = nullptr; }
 
   // Does a bounded amount of work, without blocking. True if anything moved.
   bool advance();
@@ -61,6 +69,15 @@ class Executor {
     std::byte* target = nullptr;
   };
 
+  void restart(const Plan& plan, const Reduction& reduction, uint64_t signature) {
+    if (plan.serial != plan_serial_) prepare_for(plan);
+    reduction_ = &reduction;
+    signature_ = signature;
+    done_ = false;
+    next_ = tick_ = stage_ = 0;
+    serial_before_tick_ = serial_before_last_tick_ = links_.last_serial();
+  }
+
   // Those that return a bool give false while they must wait.
   void prepare_for(const Plan& plan);
   bool run_tick();
@@ -85,6 +102,7 @@ class Executor {
   Program program_;
   const Reduction* reduction_ = nullptr;
   uint64_t signature_ = 0;
+  DeviceEngine* engine_ = nullptr;
 
   // Where it stands.
   size_t tick_ = 0;

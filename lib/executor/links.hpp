@@ -30,6 +30,11 @@ class Links {
   void attach(int peer, std::unique_ptr<Channel> channel);
   void detach_all();
 
+  // Replaces an attached channel with what `wrapper` makes of it.
+  void wrap(int peer, auto wrapper) {
+    links_[peer].channel = wrapper(std::move(links_[peer].channel));
+  }
+
   void need(int peer) {
     if (!std::exchange(links_[peer].requested, true)) request_(peer);
   }

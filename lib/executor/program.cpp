@@ -33,7 +33,8 @@ size_t bytes_of(Block block, const Plan& plan, const Binding& binding) {
 
 }  // namespace
 
-void Program::rebind(const Plan& plan, Binding& binding) {
+void Program::rebind(const Plan& plan, Binding& binding, const Tiling& tiling) {
+  const bool usual = tiling.scratch == nullptr;
   plan_serial_ = 0;
   input_ = Extent::of(binding.input);
   output_ = Extent::of(binding.output);
@@ -42,10 +43,10 @@ void Program::rebind(const Plan& plan, Binding& binding) {
     binding.output.cut(parts);
   }
   const size_t longest = std::max(binding.input.longest, binding.output.longest);
-  tile_bytes_ = plan.tile_bytes;
+  tile_bytes_ = usual ? plan.tile_bytes : tiling.tile_bytes;
   tiles_ = longest <= tile_bytes_ ? 1 : divide_rounding_up(longest, tile_bytes_);
   slot_bytes_ = std::min(tile_bytes_, round_up(longest, kCacheLine));
-  slots_ = scratch_.reserve(plan.scratch_slots * slot_bytes_);
+  slots_ = usual ? scratch_.reserve(plan.scratch_slots * slot_bytes_) : tiling.scratch;
 
   actions_.clear();
   sources_.clear();
@@ -58,7 +59,9 @@ void Program::rebind(const Plan& plan, Binding& binding) {
     const size_t touched = binding.input.extent().size() + binding.output.extent().size();
     if (touched >= bytes_past_the_caches()) mark_streaming_copies();
   }
-  if (binding.input.uneven.empty() && binding.output.uneven.empty()) plan_serial_ = plan.serial;
+  if (usual && binding.input.uneven.empty() && binding.output.uneven.empty()) {
+    plan_serial_ = plan.serial;
+  }
 }
 
 void Program::add_stage(const Stage& stage, const Plan& plan, const Binding& binding) {

@@ -41,12 +41,20 @@ struct Action {
   std::span<const Source> sources;
 };
 
+// Tiles and scratch that replace the plan's and the program's own.
+struct Tiling {
+  size_t tile_bytes = 0;
+  std::byte* scratch = nullptr;
+};
+
 class Program {
  public:
   // Costs little if the last call had the same plan and memory, as a loop's calls have.
   void bind(const Plan& plan, Binding& binding) {
     if (!is_bound_to(plan, binding)) rebind(plan, binding);
   }
+
+  void rebind(const Plan& plan, Binding& binding, const Tiling& tiling = {});
 
   // Those of all stages, in order.
   std::span<const Action> actions() const { return actions_; }
@@ -72,7 +80,6 @@ class Program {
            Extent::of(binding.output) == output_;
   }
 
-  void rebind(const Plan& plan, Binding& binding);
   void add_stage(const Stage& stage, const Plan& plan, const Binding& binding);
   Place place_of(Block block, const Plan& plan, const Binding& binding) const;
   void mark_lendable_sends();

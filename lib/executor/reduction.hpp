@@ -31,11 +31,13 @@ struct Reduction {
   convoke_dtype dtype = CONVOKE_UINT8;
   int element_size_log2 = 0;
   uint32_t divisor = 1;
+  convoke_op op = CONVOKE_SUM;  // which kernel it is
   ReduceKernel kernel = nullptr;
   convoke_reduce_fn callback = nullptr;
   void* context = nullptr;
   ScaleKernel scale_kernel = nullptr;  // set in a pre-scaled sum
   alignas(8) std::array<std::byte, 16> factor = {};
+  const std::byte* factor_on_gpu = nullptr;  // if set, each call copies it to `factor`
 };
 
 }  // namespace convoke

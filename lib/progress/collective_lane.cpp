@@ -16,11 +16,18 @@ void CollectiveLane::admit(Task& task) {
 bool CollectiveLane::advance() {
   if (tasks_.empty()) return false;
   auto& task = static_cast<CollectiveTask&>(*tasks_.front());
-  if (!running_) begin(task);
+  const bool with_gpus = task.involves_gpus();
+  if (!running_) {
+    if (with_gpus && !task.may_begin()) return false;
+    begin(task);
+    if (with_gpus) return true;  // this ends any wait for its stream
+  }
   if (task.algorithm != nullptr) {
     try {
-      const bool moved = executor_.advance();
-      if (!executor_.finished()) return moved || (is_stalled() && halt_if_peer_has_gone(task));
+      const bool moved = with_gpus ? advance_with_gpus(task) : executor_.advance();
+      if (!executor_.finished() || (with_gpus && !end_with_gpus())) {
+        return moved || (is_stalled() && halt_if_peer_has_gone(task));
+      }
     } catch (const ForeignMessage& message) {
       report(task, message);
       return true;
@@ -36,12 +43,12 @@ bool CollectiveLane::advance() {
 void CollectiveLane::begin(CollectiveTask& task) {
   if (setup_.trace) task.began = Clock::now();
   if (task.algorithm == nullptr) return calls_.record(task.call);
-  const bool scaled = task.reduction.scale_kernel != nullptr;
-  const Plan& plan = plans_.find({task.algorithm, task.call.root, scaled});
+  const Plan& plan = plan_of(task);
   task.call.detail += plan.algorithm_hash;
   calls_.record(task.call);
-  executor_.start(plan, task.binding, task.reduction, task.call.signature());
   running_ = true;
+  if (task.involves_gpus()) return begin_with_gpus(task, plan);
+  executor_.start(plan, task.binding, task.reduction, task.call.signature());
 }
 
 void CollectiveLane::end(CollectiveTask& task) {
@@ -65,6 +72,9 @@ void CollectiveLane::report(const CollectiveTask& task, const ForeignMessage& me
 void CollectiveLane::for_each_awaited(auto visit) const {
   executor_.for_each_awaited(visit);
   for (const int peer : links_.backlog()) visit(peer);
+  std::vector<int> borrowers;
+  if (device_) list_borrowers(borrowers);
+  for (const int peer : borrowers) visit(peer);
 }
 
 // Follows an attempt that moved nothing, so all that a closed channel held has been taken.
@@ -83,7 +93,9 @@ void CollectiveLane::list_waits(const Task& task, std::vector<int>& ranks) const
 }
 
 void CollectiveLane::list_senders(std::vector<int>& peers) const {
-  if (running_) executor_.for_each_awaited([&](int peer) { peers.push_back(peer); });
+  if (!running_) return;
+  executor_.for_each_awaited([&](int peer) { peers.push_back(peer); });
+  if (device_) list_borrowers(peers);
 }
 
 }  // namespace convoke

@@ -10,7 +10,10 @@
 namespace convoke {
 
 struct CollectiveTask : Task {
-  const Algorithm* algorithm = nullptr;  // null in a refused call, which only takes its turn
+  bool involves_gpus() const { return gpu || poll_algorithm != nullptr; }
+
+  const Algorithm* algorithm = nullptr;       // null in a refused call, which only takes its turn
+  const Algorithm* poll_algorithm = nullptr;  // an allreduce, if ranks first agree on their tiles
   Binding binding;
   Reduction reduction;
   // Runs before the call is seen to end, and may fail it.
@@ -41,15 +44,34 @@ class CollectiveLane final : public Lane {
   void list_waits(const Task& task, std::vector<int>& ranks) const override;
   void list_senders(std::vector<int>& peers) const override;
 
+  const Plan& plan_of(const CollectiveTask& task) {
+    return plans_.find({task.algorithm, task.call.root, task.reduction.scale_kernel != nullptr});
+  }
   void begin(CollectiveTask& task);
   void end(CollectiveTask& task);
   void for_each_awaited(auto visit) const;
   bool halt_if_peer_has_gone(const Task& task);
   void report(const CollectiveTask& task, const ForeignMessage& message);
 
+  // collective_lane_gpu.cpp
+  void begin_with_gpus(CollectiveTask& task, const Plan& plan);
+  void start_after_poll(CollectiveTask& task);
+  DeviceRun set_up_gpu(const CollectiveTask& task, const Plan& plan);
+  bool advance_with_gpus(CollectiveTask& task);
+  bool end_with_gpus();  // false while the GPU or a peer is still at work
+  void list_borrowers(std::vector<int>& ranks) const;
+
+  struct Poll {
+    bool open = false;
+    uint64_t tile_bytes = 0;
+    Binding binding;
+    Reduction minimum;
+  };
+
   PlanCache plans_;
   Executor executor_;
   bool running_ = false;  // the front task has begun
+  Poll poll_;
   Counter calls_made_;
   CallLog calls_;
 };

@@ -54,6 +54,7 @@ Lane::Lane(const LaneSetup& setup, LaneId id, size_t largest_message)
     : setup_(setup),
       links_(setup.size, [this](int peer) { setup_.owner.connect(id_, peer); }),
       id_(id),
+      largest_message_(largest_message),
       listens_(id == LaneId::messages),
       transports_({setup.rank, setup.size, largest_message, setup.rdma}),
       progress_thread_([this] { drive_in_background(); }, [this] { return shared_from_this(); }) {}
@@ -93,6 +94,7 @@ void Lane::close(const Error& cause) {
   if (healthy) let_sends_leave();
   links_.detach_all();
   transports_.clear();
+  leave_gpu();
   notify(lock);
   lock.unlock();
   progress_thread_.stop();
@@ -128,6 +130,7 @@ void Lane::enqueue(Task& task) {
   next_deadline_ = {};
   admit(task);
   try {
+    if (task.gpu) adopt(*task.gpu);
     if (has_news_.load(std::memory_order_relaxed)) read_news();
     if (failure_) apply_failure();
   } catch (...) {
@@ -140,6 +143,7 @@ void Lane::finish(Task& task, std::optional<Error> error) {
   if (stalled_) end_stall();
   tasks_.remove(task);
   task.registrations.clear();
+  if (task.gpu) disown(*task.gpu);
   if (setup_.trace) {
     setup_.trace->record(task.call, setup_.group, task.began, Clock::now(),
                          error ? &*error : nullptr);
@@ -231,6 +235,7 @@ void Lane::attach(Connected connected) try {
   auto& [peer, connection] = connected;
   links_.attach(peer,
                 transports_.open(peer, std::move(connection), links_.traffic(peer).transport));
+  if (device_) wrap_channel(peer);
 } catch (...) {
   fail_locally();
 }
@@ -250,6 +255,7 @@ void Lane::attach(Connected connected) try {
   const bool had_failed = halted_ && failure_;
   until = std::min(until, inspect(now));
   if (!had_failed && halted_ && failure_) return true;
+  if (gpu_tasks_ > 0) until = std::min(until, next_look_at_gpu(now));
   if (!has_sleeper_) return sleep(lock, until);
   sleeper_left_.wait_until(lock, until);
   return false;

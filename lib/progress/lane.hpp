@@ -22,6 +22,11 @@
 
 namespace convoke {
 
+class DeviceLinks;
+namespace cuda {
+class Gpu;
+}
+
 // What a lane needs from its communicator. None of it blocks.
 class LaneOwner {
  public:
@@ -47,6 +52,8 @@ struct LaneSetup {
   bool may_spin;  // false where ranks outnumber the host's CPUs
   std::shared_ptr<Trace> trace;
   RdmaOptions rdma;
+  bool offers_rdma;
+  std::span<std::atomic<convoke_gpu_path>> gpu_paths;  // by peer; they last as long as the owner
 };
 
 class Lane : public std::enable_shared_from_this<Lane> {
@@ -79,6 +86,10 @@ class Lane : public std::enable_shared_from_this<Lane> {
   std::vector<int> waiting_for() const;
   const Traffic& traffic(int peer) const { return links_.traffic(peer); }
 
+  // The lane's first call on a GPU's memory ties it to that GPU. Null before then.
+  cuda::Gpu* gpu() const;
+  std::shared_ptr<Workspace> workspace_on(cuda::Gpu& gpu);
+
  protected:
   Lane(const LaneSetup& setup, LaneId id, size_t largest_message);
 
@@ -105,6 +116,7 @@ class Lane : public std::enable_shared_from_this<Lane> {
   void halt(Symptom symptom);
 
   const LaneSetup setup_;
+  std::shared_ptr<DeviceLinks> device_;  // null until a call has memory on a GPU
   Links links_;
   TaskList tasks_;
 
@@ -147,7 +159,16 @@ class Lane : public std::enable_shared_from_this<Lane> {
   void apply_failure();
   void fail_task(Task& task);
 
+  // Calls that use a GPU: lane_gpu.cpp.
+  void adopt(GpuUse& use);
+  void disown(GpuUse& use);
+  void wrap_channel(int peer);
+  void quiesce_gpu();
+  void leave_gpu();
+  Time next_look_at_gpu(Time now) const;
+
   const LaneId id_;
+  const size_t largest_message_;
   const bool listens_;  // it reads messages even while it has no task
   Transports transports_;
 
@@ -170,6 +191,10 @@ class Lane : public std::enable_shared_from_this<Lane> {
   Time diagnosis_due_;
   Time next_deadline_;  // no task's is earlier
   std::optional<Failure> failure_;
+
+  int gpu_tasks_ = 0;
+  mutable std::mutex workspace_mutex_;
+  std::shared_ptr<Workspace> workspace_;
 
   mutable std::mutex news_mutex_;
   std::atomic<bool> has_news_ = false;

@@ -91,7 +91,8 @@ Time Lane::check_stall(Time now) {
     return stall_.since + kGrace;
   }
   if (now >= stall_.next_report) {
-    setup_.owner.report(symptom_of(Symptom::Kind::slow, *tasks_.front()));
+    const Task& oldest = *tasks_.front();
+    if (oldest.may_begin()) setup_.owner.report(symptom_of(Symptom::Kind::slow, oldest));
     stall_.next_report = now + (now - stall_.since);
   }
   return stall_.next_report;
@@ -106,7 +107,11 @@ Time Lane::check_deadlines(Time now) {
     const Time deadline = after(task->started, task->timeout);
     if (deadline <= now) {
       // A collective in the queue is held up by the one at the front.
-      halt(symptom_of(Symptom::Kind::deadline, task->call.sequence != 0 ? *tasks_.front() : *task));
+      const Task& late = task->call.sequence != 0 ? *tasks_.front() : *task;
+      if (!late.may_begin()) {
+        fail(CONVOKE_ERROR_TIMEOUT, "its stream is still busy with the work before the call");
+      }
+      halt(symptom_of(Symptom::Kind::deadline, late));
       break;
     }
     next_deadline_ = std::min(next_deadline_, deadline);
@@ -154,6 +159,7 @@ void Lane::apply_failure() {
   if (failure_->first_sequence == 0 || (!tasks_.empty() && !spared(*tasks_.front()))) {
     halted_ = true;
     links_.quiesce();
+    if (device_) quiesce_gpu();
   }
   for (Task* task = tasks_.front(); task != nullptr;) {
     Task& current = *std::exchange(task, task->next);

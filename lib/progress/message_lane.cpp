@@ -35,7 +35,8 @@ struct MessageLane::Frame {
   };
 
   Kind kind : 2;
-  uint32_t dtype : 6;
+  uint32_t dtype : 5;
+  uint32_t on_gpu : 1;  // if an offer and its accept both say so, the fragments are wide
   uint32_t credit : 24;
   uint32_t value;
 };
@@ -48,19 +49,31 @@ void MessageLane::admit(Task& task) {
 }
 
 bool MessageLane::advance() {
-  bool moved = !admitted_.empty();
-  if (moved && (!departed_.empty() || !drained_.empty())) losses_unchecked_ = true;
-  for (; !admitted_.empty(); admitted_.pop_front()) {
-    MessageTask& task = *admitted_.front();
-    if (task.peer != CONVOKE_ANY_SOURCE && task.peer != setup_.rank) links_.need(task.peer);
-    task.call.operation == Operation::send ? begin_send(task) : begin_receive(task);
-  }
+  bool moved = !admitted_.empty() && begin_admitted();
   // A send that can end now does not wait for every channel to be polled.
   if (finish_sends()) return true;
   for (const int rank : links_.attached()) moved = poll(rank) || moved;
   moved = finish_sends() || moved;
+  if (device_) moved = advance_gpu() || moved;
   return (std::exchange(losses_unchecked_, false) && halt_if_peer_has_gone()) || moved;
 }
+
+bool MessageLane::begin_admitted() {
+  const size_t waiting = admitted_.size();
+  for (; !admitted_.empty() && admitted_.front()->may_begin(); admitted_.pop_front()) {
+    begin(*admitted_.front());
+  }
+  return (admitted_.size() > 1 && begin_out_of_turn()) || admitted_.size() < waiting;
+}
+
+void MessageLane::begin(MessageTask& task) {
+  task.begun = true;
+  if (!departed_.empty() || !drained_.empty()) losses_unchecked_ = true;
+  if (task.peer != CONVOKE_ANY_SOURCE && task.peer != setup_.rank) links_.need(task.peer);
+  task.call.operation == Operation::send ? begin_send(task) : begin_receive(task);
+}
+
+void MessageLane::end(MessageTask& task) { task.is_on_gpu() ? end_after_gpu(task) : finish(task); }
 
 bool MessageLane::poll(int rank) {
   if (drained_.contains(rank)) return false;
@@ -69,7 +82,7 @@ bool MessageLane::poll(int rank) {
   if (departed_.contains(rank)) channel.look_for_close();
   const bool was_closed = channel.closed();
   if (read_frame(rank, channel)) return true;
-  if (was_closed) {
+  if (was_closed && channel.closed()) {
     drained_.insert(rank);
     losses_unchecked_ = true;
   }
@@ -96,6 +109,7 @@ void MessageLane::begin_send(MessageTask& task) {
   } else {
     peer.offered[peer.offers_made++] = &task;
     frame.kind = Frame::offer;
+    frame.on_gpu = task.is_on_gpu();
     send_frame(task.peer, frame, &task.bytes, sizeof task.bytes);
   }
 }
@@ -119,14 +133,15 @@ uint64_t MessageLane::send_frame(int rank, Frame frame, const void* data, size_t
                      static_cast<const std::byte*>(data));
 }
 
-void MessageLane::send_data(int rank, uint32_t offer) {
+void MessageLane::send_data(int rank, uint32_t offer, bool to_gpu) {
   Peer& peer = peers_[rank];
   const auto accepted = peer.offered.extract(offer);
   if (accepted.empty()) fail_on_bad_frame(rank);
   MessageTask& task = *accepted.mapped();
+  const size_t fragment = to_gpu && task.is_on_gpu() ? wide_fragment_bytes() : kFragmentBytes;
   uint64_t offset = 0;
   do {
-    const size_t size = std::min<uint64_t>(kFragmentBytes, task.bytes - offset);
+    const size_t size = std::min<uint64_t>(fragment, task.bytes - offset);
     send_frame(rank, {.kind = Frame::data}, task.data + offset, size);
     offset += size;
   } while (offset < task.bytes);
@@ -138,7 +153,7 @@ bool MessageLane::finish_sends() {
   for (auto& [rank, peer] : peers_) {
     for (; !peer.sending.empty() && links_.has_sent(rank, peer.sending.front().first);
          peer.sending.pop_front()) {
-      finish(*peer.sending.front().second);
+      end(*peer.sending.front().second);
     }
   }
   return true;
@@ -161,7 +176,7 @@ bool MessageLane::read_frame(int rank, Channel& channel) {
                     .dtype = static_cast<uint8_t>(frame.dtype),
                     .bytes = size};
     if (frame.kind == Frame::accept) {
-      send_data(rank, frame.value);
+      send_data(rank, frame.value, frame.on_gpu);
     } else if (frame.kind == Frame::eager) {
       if (peer.buffered_cost + cost_of(size) > 2 * kCredit) fail_on_bad_frame(rank);
       links_.traffic(rank).bytes_received.add(size);
@@ -171,6 +186,7 @@ bool MessageLane::read_frame(int rank, Channel& channel) {
     } else {
       if (size != sizeof arrival.bytes) fail_on_bad_frame(rank);
       std::memcpy(&arrival.bytes, payload, size);
+      arrival.from_gpu = frame.on_gpu;
       arrival.offer = peer.offers_seen++;
       arrive(std::make_shared<Arrival>(std::move(arrival)), nullptr);
     }
@@ -247,21 +263,23 @@ void MessageLane::accept(const ArrivalPtr& arrival) {
   if (send == nullptr) {
     arrival->state = Arrival::State::flowing;
     peers_[arrival->source].flowing.push_back(arrival);
-    send_frame(arrival->source, {.kind = Frame::accept, .value = arrival->offer}, nullptr, 0);
+    const bool wide = arrival->from_gpu && !arrival->buffered && arrival->receive->is_on_gpu();
+    send_frame(arrival->source, {.kind = Frame::accept, .on_gpu = wide, .value = arrival->offer},
+               nullptr, 0);
     return;
   }
   if (arrival->buffered) {
-    std::copy_n(send->data, send->bytes, arrival->buffer.data());
+    copy(arrival->buffer.data(), send->data, send->bytes);
     arrival->state = Arrival::State::held;
   } else {
     deliver(*arrival, send->data);
   }
-  finish(*send);
+  end(*send);
 }
 
 void MessageLane::deliver(Arrival& arrival, const std::byte* data) {
   MessageTask& receive = *arrival.receive;
-  if (data != receive.data && arrival.bytes > 0) std::memmove(receive.data, data, arrival.bytes);
+  copy(receive.data, data, arrival.bytes);
   if (receive.envelope != nullptr) {
     receive.envelope->source = arrival.source;
     receive.envelope->tag = arrival.tag;
@@ -271,7 +289,7 @@ void MessageLane::deliver(Arrival& arrival, const std::byte* data) {
   if (arrival.buffered) peer.buffered_cost -= cost_of(arrival.bytes);
   if (arrival.on_credit)
     peer.credit_owed = std::min(peer.credit_owed + cost_of(arrival.bytes), kCredit);
-  finish(receive);
+  end(receive);
 }
 
 void MessageLane::on_departure(Departed departed) {
@@ -287,6 +305,7 @@ bool MessageLane::has_gone(int rank) const {
 // A receive from any source needs a rank that died, which may have been the sender. It needs those
 // that left in good order only when no other remains.
 std::optional<int> MessageLane::missing_rank(const MessageTask& task) const {
+  if (!needs_peer(task)) return std::nullopt;
   if (task.peer != CONVOKE_ANY_SOURCE)
     return has_gone(task.peer) ? std::optional(task.peer) : std::nullopt;
   int gone = 0;
@@ -307,8 +326,8 @@ bool MessageLane::halt_if_peer_has_gone() {
 }
 
 void MessageLane::list_waits(const Task& task, std::vector<int>& ranks) const {
-  const int peer = static_cast<const MessageTask&>(task).peer;
-  if (peer != CONVOKE_ANY_SOURCE) ranks.push_back(peer);
+  const auto& message = static_cast<const MessageTask&>(task);
+  if (message.peer != CONVOKE_ANY_SOURCE && needs_peer(message)) ranks.push_back(message.peer);
 }
 
 void MessageLane::list_senders(std::vector<int>& peers) const {

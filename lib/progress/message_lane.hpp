@@ -12,16 +12,21 @@
 #include <set>
 #include <unordered_map>
 
+#include "executor/device/milestone.hpp"
 #include "progress/lane.hpp"
 
 namespace convoke {
 
 // call.operation tells a send from a receive, and call.root is the tag.
 struct MessageTask : Task {
+  bool is_on_gpu() const { return gpu && gpu->all_on_gpu; }
+
   int peer = 0;  // or CONVOKE_ANY_SOURCE
   std::byte* data = nullptr;
   uint64_t bytes = 0;
   convoke_envelope* envelope = nullptr;
+  bool begun = false;
+  std::optional<Milestone> last_step;  // set once the lane has done its part
 };
 
 class MessageLane final : public Lane {
@@ -48,6 +53,7 @@ class MessageLane final : public Lane {
     MessageTask* receive = nullptr;     // once it is matched
     bool buffered = false;              // its data goes to `buffer`, for want of a receive
     bool on_credit = false;
+    bool from_gpu = false;
     std::vector<std::byte> buffer;
     uint64_t bytes_come = 0;
   };
@@ -71,10 +77,13 @@ class MessageLane final : public Lane {
   void list_senders(std::vector<int>& peers) const override;
   void on_departure(Departed departed) override;
 
+  bool begin_admitted();
+  void begin(MessageTask& task);
+  void end(MessageTask& task);
   void begin_send(MessageTask& task);
   void begin_receive(MessageTask& task);
   uint64_t send_frame(int rank, Frame frame, const void* data, size_t size);
-  void send_data(int rank, uint32_t offer);
+  void send_data(int rank, uint32_t offer, bool to_gpu);
   bool finish_sends();
 
   bool poll(int rank);
@@ -89,8 +98,17 @@ class MessageLane final : public Lane {
   std::optional<int> missing_rank(const MessageTask& task) const;
   bool halt_if_peer_has_gone();
 
+  // message_lane_gpu.cpp
+  bool begin_out_of_turn();
+  void copy(std::byte* to, const std::byte* from, size_t bytes);
+  size_t wide_fragment_bytes() const;
+  void end_after_gpu(MessageTask& task);
+  bool advance_gpu();
+  static bool needs_peer(const MessageTask& task);
+
   std::map<int, Peer> peers_;
   std::deque<MessageTask*> admitted_;
+  std::list<MessageTask*> ending_;
   std::list<MessageTask*> unmatched_receives_;
   std::list<ArrivalPtr> unmatched_arrivals_;
   std::map<int, bool> departed_;  // whether in good order

@@ -37,12 +37,21 @@ void Request::on_completion(convoke_completion_fn callback, void* context) {
   }
 }
 
+void Request::keep_until_end(std::shared_ptr<void> kept) {
+  std::unique_lock lock(mutex_);
+  if (status() != CONVOKE_PENDING) return;
+  kept_.push_back(std::move(kept));
+  lock.unlock();
+  if (const std::shared_ptr<Lane> lane = lane_.lock()) lane->expect_no_caller();
+}
+
 Notification Request::complete(std::optional<Error> error) {
   const std::lock_guard lock(mutex_);
   error_ = std::move(error);
   notification_.status = error_ ? error_->status : CONVOKE_OK;
   status_.store(notification_.status, std::memory_order_release);
   completed_.notify_all();
+  kept_.clear();
   return notification_;
 }
 

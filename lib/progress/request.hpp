@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <vector>
 
 #include "base/error.hpp"
 #include "base/time.hpp"
@@ -36,6 +37,9 @@ class Request {
   convoke_status wait(Duration longest);
   void on_completion(convoke_completion_fn callback, void* context);
 
+  // Drops it once the call has ended, which it will do with nobody waiting for it.
+  void keep_until_end(std::shared_ptr<void> kept);
+
   [[nodiscard]] Notification complete(std::optional<Error> error);
 
  private:
@@ -46,6 +50,7 @@ class Request {
   std::mutex mutex_;
   std::condition_variable completed_;
   Notification notification_;
+  std::vector<std::shared_ptr<void>> kept_;
 };
 
 }  // namespace convoke

@@ -6,6 +6,7 @@
 
 #include "base/call.hpp"
 #include "memory/regions.hpp"
+#include "progress/gpu_use.hpp"
 #include "progress/request.hpp"
 
 namespace convoke {
@@ -14,6 +15,8 @@ namespace convoke {
 struct Task {
   virtual ~Task() = default;
 
+  bool may_begin() const { return !gpu || gpu->may_begin(); }
+
   Call call;
   Duration timeout = kForever;
   Time started;  // left unset until something needs it, so that a quick call reads no clock
@@ -21,6 +24,7 @@ struct Task {
   std::shared_ptr<Request> request;  // null in a blocking call
 
   std::list<Registration> registrations;  // of its buffers, for the length of the call
+  std::unique_ptr<GpuUse> gpu;
 
   bool done = false;
   std::optional<Error> error;

@@ -1,0 +1,126 @@
+// Takes the lane's messages as far ahead as the rings have room, and passes each on once the GPU
+// has copied it.
+#include "base/log.hpp"
+#include "executor/device/channel.hpp"
+
+namespace convoke {
+namespace {
+
+constexpr size_t kMostOutgoing = 64;
+
+}  // namespace
+
+size_t DeviceChannel::send(std::span<const Message> queue) {
+  while (taken_ < queue.size() && outgoing_.size() < kMostOutgoing && take(queue[taken_])) ++taken_;
+  push();
+  taken_ -= finished_;
+  return std::exchange(finished_, 0);
+}
+
+bool DeviceChannel::take(const Message& message) {
+  const size_t size = message.header.size;
+  if (engine_.mode == DeviceEngine::Mode::wide || size > workspace_.shape.largest_message) {
+    const std::optional<bool> lends = can_lend();
+    return lends && (*lends ? lend(message) : send_in_fragments(message));
+  }
+  if (size > 0 && engine_.is_on_gpu(message.data)) return stage(message.header, message.data, true);
+  outgoing_.push_back({.message = message, .is_last = true});
+  return true;
+}
+
+bool DeviceChannel::lend(const Message& message) {
+  std::byte* slot = outbox_.take(message.header.size);
+  if (slot == nullptr) return false;
+  const uint64_t offset = slot - workspace_.device_memory().bytes.data();
+  send_note({Note::loan, offset, message.header},
+            engine_.start_copy(slot, message.data, message.header.size), true);
+  ++loans_.given;
+  report_path(CONVOKE_GPU_PATH_IPC);
+  return true;
+}
+
+bool DeviceChannel::send_in_fragments(const Message& message) {
+  const size_t size = message.header.size;
+  if (!bytes_staged_) {
+    send_note({Note::fragments, 0, message.header}, 0, size == 0);
+    bytes_staged_ = 0;
+  }
+  for (size_t& offset = *bytes_staged_; offset < size;) {
+    const size_t piece = std::min(workspace_.shape.largest_message, size - offset);
+    if (!stage({kFragmentTag, piece}, message.data + offset, offset + piece == size)) return false;
+    offset += piece;
+  }
+  bytes_staged_.reset();
+  return true;
+}
+
+bool DeviceChannel::stage(Header header, const std::byte* data, bool is_last) {
+  const std::optional<bool> direct = can_go_direct(header.size);
+  if (!direct) return false;
+  Ring& ring = *direct ? outbox_ : staged_out_;
+  std::byte* slot = ring.take(header.size);
+  if (slot == nullptr) return false;
+  outgoing_.push_back({.message = {header, slot, ++common_.last_serial},
+                       .ready = engine_.start_copy(slot, data, header.size),
+                       .ring = &ring,
+                       .is_last = is_last});
+  common_.moved = true;
+  // A call's short last piece does not hide the path that the rest took.
+  const bool is_remainder =
+      header.size < kSmallestDirectMessage && peer_.path != CONVOKE_GPU_PATH_NONE;
+  if (!is_remainder) report_path(*direct ? CONVOKE_GPU_PATH_DIRECT : CONVOKE_GPU_PATH_STAGED);
+  return true;
+}
+
+void DeviceChannel::send_note(const Note& note, cuda::Ticket ready, bool is_last) {
+  Outgoing& entry = outgoing_.emplace_back(Outgoing{.ready = ready, .is_last = is_last});
+  const auto* payload = reinterpret_cast<const std::byte*>(&entry.note.emplace(note));
+  const size_t size = note.kind == Note::hello ? sizeof note : offsetof(Note, card);
+  entry.message = {{kNoteTag, size}, payload, ++common_.last_serial};
+  common_.moved = true;
+}
+
+void DeviceChannel::push() {
+  while (ready_.size() < outgoing_.size() && engine_.done(outgoing_[ready_.size()].ready)) {
+    ready_.push_back(outgoing_[ready_.size()].message);
+  }
+  if (ready_.empty()) return;
+  const size_t sent = inner_->send(ready_);
+  ready_.erase(ready_.begin(), ready_.begin() + static_cast<ptrdiff_t>(sent));
+  for (size_t i = 0; i < sent; ++i, outgoing_.pop_front()) {
+    const Outgoing& entry = outgoing_.front();
+    if (entry.ring != nullptr) entry.ring->give_back();
+    if (entry.is_last) ++finished_;
+    if (entry.note && entry.note->kind == Note::confirmed) settled_.given += entry.note->value;
+    common_.moved = true;
+  }
+}
+
+void DeviceChannel::report_path(convoke_gpu_path path) {
+  peer_.path.store(path, std::memory_order_relaxed);
+  const bool refused_ipc = path == CONVOKE_GPU_PATH_STAGED && own_verdict_;
+  const uint32_t kind = refused_ipc ? 1 : 1U << path;
+  if ((std::exchange(paths_logged_, paths_logged_ | kind) & kind) != 0) return;
+  const std::string way = path == CONVOKE_GPU_PATH_IPC ? "in place, by CUDA IPC or peer access"
+                          : path == CONVOKE_GPU_PATH_DIRECT
+                              ? "by GPUDirect RDMA"
+                              : "through pinned host memory, since " + why_staged();
+  log(CONVOKE_LOG_INFO, "the GPU memory of rank {} reaches rank {} {}", workspace_.shape.rank,
+      peer_.rank, way);
+}
+
+std::string DeviceChannel::why_staged() const {
+  if (peer_.transport != CONVOKE_TRANSPORT_SHM) {
+    return direct_obstacle_ && !direct_obstacle_->empty() ? *direct_obstacle_
+                                                          : "the message is small";
+  }
+  for (const std::optional<cuda::Result>& verdict : {own_verdict_, peer_verdict_}) {
+    if (verdict == cuda::kNotReady) return "the driver was slow to map the other's memory";
+    if (verdict && verdict != cuda::kSuccess) {
+      return "one cannot map the other's memory: " + cuda::describe(*verdict);
+    }
+  }
+  return "CUDA IPC is for large calls in which every rank's buffers are on a GPU";
+}
+
+}  // namespace convoke

@@ -1,0 +1,80 @@
+// What a lane gains with its first call on a GPU's memory: an engine, and a wrapper on each
+// channel.
+#pragma once
+
+#include <map>
+
+#include "executor/device/channel.hpp"
+#include "executor/links.hpp"
+
+namespace convoke {
+
+class DeviceLinks {
+ public:
+  // It must outlive the channels of `links`. `paths` has an entry for each rank.
+  DeviceLinks(std::shared_ptr<Workspace> workspace, Links& links,
+              std::span<std::atomic<convoke_gpu_path>> paths)
+      : common_{DeviceEngine(std::move(workspace))}, links_(links), paths_(paths) {
+    for (const int peer : links.attached()) wrap(peer);
+  }
+
+  void wrap(int peer) {
+    links_.wrap(peer, [&](std::unique_ptr<Channel> inner) {
+      auto wrapper = std::make_unique<DeviceChannel>(
+          std::move(inner), common_,
+          DeviceChannel::Peer{peer, links_.traffic(peer).transport, paths_[peer]});
+      channels_[peer] = wrapper.get();
+      return wrapper;
+    });
+  }
+
+  DeviceEngine& engine() { return common_.engine; }
+
+  // Keeps the GPU and the peers going. True if anything has moved since it was last called.
+  bool pump() {
+    engine().done(engine().last_ticket());
+    for (const auto& [peer, channel] : channels_) channel->pump();
+    return std::exchange(common_.moved, false);
+  }
+
+  Milestone milestone(int peer) {
+    const auto found = channels_.find(peer);
+    if (found == channels_.end()) return {engine().last_ticket()};
+    return {engine().last_ticket(), found->second, found->second->loans()};
+  }
+
+  static bool awaits_peer(const Milestone& milestone) {
+    return milestone.channel != nullptr && !milestone.channel->has_settled(milestone.loans);
+  }
+
+  bool has_reached(const Milestone& milestone) {
+    return !awaits_peer(milestone) && engine().done(milestone.ticket);
+  }
+
+  // Visits the peers that have loans to settle.
+  void for_each_awaited(auto visit) const {
+    for (const auto& [peer, channel] : channels_) {
+      if (!channel->has_settled(channel->loans())) visit(peer);
+    }
+  }
+
+  bool is_idle() {
+    bool awaits = false;
+    for_each_awaited([&](int) { awaits = true; });
+    return !awaits && engine().done(engine().last_ticket());
+  }
+
+  void reconsider_ipc(std::span<const int> peers) {
+    for (const int peer : peers) {
+      if (channels_.contains(peer)) channels_[peer]->reconsider_ipc();
+    }
+  }
+
+ private:
+  DeviceChannel::Common common_;
+  Links& links_;
+  std::span<std::atomic<convoke_gpu_path>> paths_;
+  std::map<int, DeviceChannel*> channels_;
+};
+
+}  // namespace convoke

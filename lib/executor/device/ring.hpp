@@ -1,0 +1,49 @@
+#pragma once
+
+#include <algorithm>
+#include <deque>
+#include <span>
+
+#include "executor/device/engine.hpp"
+
+namespace convoke {
+
+// Hands out slots of a buffer, which come back in the same order. Neighbours in time are neighbours
+// in memory, so that the GPU can copy several at once.
+class Ring {
+ public:
+  Ring(std::span<std::byte> bytes, DeviceEngine& engine) : bytes_(bytes), engine_(engine) {}
+
+  // Null while there is no room.
+  std::byte* take(size_t size) {
+    for (; !last_uses_.empty() && engine_.done(last_uses_.front()); last_uses_.pop_front()) {
+      slots_.pop_front();
+    }
+    size = round_up(std::max<size_t>(size, 1), kCacheLine);
+    size_t start = 0;
+    if (!slots_.empty()) {
+      const size_t oldest = slots_.front().start;
+      start = slots_.back().end;
+      if (start > oldest && start + size > bytes_.size()) start = 0;
+      if (start <= oldest && start + size > oldest) return nullptr;
+    }
+    slots_.push_back({start, start + size});
+    return bytes_.data() + start;
+  }
+
+  // The oldest slot that is still out is free once the GPU has done this work.
+  void give_back(cuda::Ticket last_use = 0) { last_uses_.push_back(last_use); }
+
+ private:
+  struct Slot {
+    size_t start;
+    size_t end;
+  };
+
+  std::span<std::byte> bytes_;
+  DeviceEngine& engine_;
+  std::deque<Slot> slots_;
+  std::deque<cuda::Ticket> last_uses_;  // of the first slots
+};
+
+}  // namespace convoke
