@@ -4,7 +4,7 @@ add_executable(collectives ${collectives_sources})
 add_executable(footprint footprint.c)
 foreach(program collectives footprint)
   target_compile_options(${program} PRIVATE -O3)
-  target_link_libraries(${program} PRIVATE Convoke::convoke)
+  target_link_libraries(${program} PRIVATE Convoke::convoke ${CMAKE_DL_LIBS})
 endforeach()
 
 convoke_add_suite(abi)

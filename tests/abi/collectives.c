@@ -9,6 +9,8 @@
  *   collectives TOTAL OPERATION... one call of each, on about TOTAL int8 elements, in place if it
  * can
  *
+ * COLLECTIVES_MEMORY puts the buffers elsewhere than on the host: see collectives_gpu.c.
+ *
  * On success it prints the bytes that each transport sent: "passed: shm 1024, tcp 0". */
 #include "collectives.h"
 
@@ -114,7 +116,8 @@ static void check_one(convoke_comm* comm, const char* name, size_t total) {
   const Operation* operation = kOperations;
   while (operation->name != NULL && strcmp(operation->name, name) != 0) ++operation;
   if (operation->name == NULL) fail(&trial, "there is no such operation");
-  run(&trial, operation, count_for(&trial, operation, total), kFormInPlace);
+  const int on_stream = gpu_memory() != CONVOKE_MEMORY_HOST ? kFormAsynchronous : 0;
+  run(&trial, operation, count_for(&trial, operation, total), kFormInPlace | on_stream);
 }
 
 static uint64_t bytes_sent(convoke_comm* comm, convoke_transport transport) {
@@ -200,6 +203,7 @@ int main(int argc, char** argv) {
     fprintf(stderr, "usage: %s [quick | TOTAL OPERATION...]\n", argv[0]);
     return EXIT_FAILURE;
   }
+  gpu_load();
   convoke_comm* comm;
   const convoke_status status = convoke_comm_create(NULL, &comm);
   if (status != CONVOKE_OK) {
@@ -208,6 +212,7 @@ int main(int argc, char** argv) {
   }
   const Trial job = trial_on(comm, "the job");
   if (job.size > kMostRanks) fail(&job, "this program takes at most %d ranks", kMostRanks);
+  gpu_start(&job);
 
   if (argc > 2) {
     for (int i = 2; i < argc; ++i) check_one(comm, argv[i], strtoull(argv[1], NULL, 10));
@@ -220,5 +225,6 @@ int main(int argc, char** argv) {
   retire(comm);
   stage_release();
   printf("passed: shm %" PRIu64 ", tcp %" PRIu64 "\n", sent_over_shm, sent_over_tcp);
+  gpu_print_paths();
   return EXIT_SUCCESS;
 }

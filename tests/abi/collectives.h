@@ -88,6 +88,28 @@ void stage_finish(Stage* stage, convoke_status status);
 /* Frees the stages' memory. */
 void stage_release(void);
 
+/* ---- GPUs ----------------------------------------------------------------------------------- */
+
+/* These do nothing unless COLLECTIVES_MEMORY is set. The first comes before the job is made. */
+void gpu_load(void);
+void gpu_start(const Trial* job);
+
+/* Where this rank's stages lie. */
+convoke_memory gpu_memory(void);
+
+/* Copies between any memory, after the stream's earlier work, and waits. */
+void gpu_copy(const Trial* trial, void* to, const void* from, size_t bytes);
+
+/* Orders some of the asynchronous calls on the stream. */
+void gpu_order(Stage* stage);
+
+/* If the stage's call has a stream, makes that wait for the call, and returns true. */
+bool gpu_hold_stream(Stage* stage, convoke_status status);
+
+/* Notes the paths that the last call took, and prints all that were noted. */
+void gpu_note_paths(const Trial* trial);
+void gpu_print_paths(void);
+
 /* ---- Checks --------------------------------------------------------------------------------- */
 
 void check_barrier(const Trial* trial);

@@ -12,6 +12,7 @@ enum { kGuardElements = 67, kGuardByte = 0xa5, kWindowElements = 4096 };
 static const uint64_t kGoldenRatio = 0x9e3779b97f4a7c15U;
 
 static unsigned char* memory;
+static unsigned char* gpu_twin; /* if set, calls use this, and `memory` is its copy */
 static size_t capacity;
 
 static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
@@ -94,6 +95,7 @@ void stage_open(Stage* stage, const Trial* trial, size_t send_count, size_t recv
   stage->trial = trial;
   stage->span_count = 0;
   stage->options = call_options(trial->asynchronous, &stage->request);
+  gpu_order(stage);
   stage->send_start = stage->recv_start = kGuardElements;
   if (!trial->in_place) {
     stage->recv_start += send_count + kGuardElements;
@@ -111,16 +113,26 @@ void stage_open(Stage* stage, const Trial* trial, size_t send_count, size_t recv
     capacity = stage->extent * width;
     memory = malloc(capacity);
     if (memory == NULL) fail(trial, "cannot allocate %zu bytes", capacity);
+    if (gpu_memory() != CONVOKE_MEMORY_HOST) {
+      void* twin;
+      complete(trial, convoke_buffer_allocate(gpu_memory(), capacity, &twin), NULL);
+      gpu_twin = twin;
+    }
   }
   memset(memory, kGuardByte, stage->extent * width);
-  stage->send = send_count > 0 ? memory + stage->send_start * width : NULL;
-  stage->recv = recv_count > 0 ? memory + stage->recv_start * width : NULL;
+  if (gpu_twin != NULL) gpu_copy(trial, gpu_twin, memory, stage->extent * width);
+  unsigned char* base = gpu_twin != NULL ? gpu_twin : memory;
+  stage->send = send_count > 0 ? base + stage->send_start * width : NULL;
+  stage->recv = recv_count > 0 ? base + stage->recv_start * width : NULL;
 }
 
 void stage_give(Stage* stage, size_t offset, size_t count, Pattern pattern) {
   const Span span = {stage->send_start + offset, count, pattern};
   stage->spans[stage->span_count++] = span;
   paint(memory, 0, stage->extent, span, stage->trial->dtype);
+  if (gpu_twin == NULL) return;
+  const size_t width = convoke_dtype_size(stage->trial->dtype);
+  gpu_copy(stage->trial, gpu_twin + span.start * width, memory + span.start * width, count * width);
 }
 
 void stage_want(Stage* stage, size_t offset, size_t count, Pattern pattern) {
@@ -146,7 +158,14 @@ static void verify_window(const Stage* stage, size_t start, size_t end) {
 }
 
 void stage_finish(Stage* stage, convoke_status status) {
-  complete(stage->trial, status, &stage->request);
+  /* After a call on a stream, only the stream's order makes the copy right. */
+  const Trial* trial = stage->trial;
+  if (!gpu_hold_stream(stage, status)) complete(trial, status, &stage->request);
+  if (gpu_twin != NULL) {
+    gpu_copy(trial, memory, gpu_twin, stage->extent * convoke_dtype_size(trial->dtype));
+  }
+  complete(trial, status, &stage->request);
+  gpu_note_paths(trial);
   for (size_t start = 0; start < stage->extent; start += kWindowElements) {
     verify_window(stage, start, smaller(start + kWindowElements, stage->extent));
   }
@@ -154,6 +173,7 @@ void stage_finish(Stage* stage, convoke_status status) {
 
 void stage_release(void) {
   free(memory);
-  memory = NULL;
+  convoke_buffer_free(gpu_twin);
+  memory = gpu_twin = NULL;
   capacity = 0;
 }

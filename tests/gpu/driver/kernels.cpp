@@ -1,0 +1,153 @@
+// Runs the library's own kernels.cu on the host. A block has one thread here, which the kernels
+// allow for, since they take any shape of grid.
+#include <cstring>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "memory/cuda/work.hpp"
+#include "simulation.hpp"
+
+// ---- What CUDA C++ gives a kernel
+// NOLINTBEGIN(readability-identifier-naming)
+
+#define __global__
+#define __grid_constant__
+#define __launch_bounds__(...)
+#define __shared__ thread_local
+
+namespace {
+
+using convoke::cuda::Work;
+
+struct Index {
+  unsigned x;
+};
+constexpr Index threadIdx{0};
+constexpr Index blockDim{1};
+thread_local Index blockIdx;
+thread_local Index gridDim;
+thread_local CUcontext running_in;
+
+void __syncthreads() {}
+void __threadfence_system() {}
+void __nanosleep(unsigned) { std::this_thread::sleep_for(std::chrono::microseconds(100)); }
+
+template <class T>
+T* reachable(T* pointer, size_t bytes) {
+  return reinterpret_cast<T*>(simulation::reach(running_in, pointer, bytes));
+}
+
+// The blocks that use it run one after another.
+unsigned atomicInc(unsigned* address, unsigned limit) {
+  unsigned& counter = *reachable(address, sizeof(unsigned));
+  return std::exchange(counter, counter >= limit ? 0 : counter + 1);
+}
+
+uint64_t load_from_host(const uint64_t* word) {
+  return __atomic_load_n(reachable(word, sizeof *word), __ATOMIC_ACQUIRE);
+}
+
+void store_to_host(uint64_t* word, uint64_t value) {
+  __atomic_store_n(reachable(word, sizeof *word), value, __ATOMIC_RELEASE);
+}
+
+Work reachable(Work work) {
+  work.out = reachable(work.out, work.bytes);
+  for (size_t i = 0; i < work.source_count; ++i) {
+    work.sources[i] = reachable(work.sources[i], work.bytes);
+  }
+  return work;
+}
+
+}  // namespace
+// NOLINTEND(readability-identifier-naming)
+
+#include "memory/cuda/kernels.cu"  // NOLINT(bugprone-suspicious-include)
+
+using namespace simulation;
+
+struct CUfunc_st {
+  CUcontext context;
+  bool serves;
+};
+
+struct CUmod_st {
+  CUfunc_st perform;
+  CUfunc_st serve;
+  CUmod_st* earlier;  // none is ever unloaded
+};
+
+namespace {
+
+CUmod_st* last_module = nullptr;
+
+template <class T>
+T argument(void** arguments, int index) {
+  return *static_cast<T*>(arguments[index]);
+}
+
+void enter_block(CUcontext context, unsigned block, unsigned blocks) {
+  running_in = context;
+  blockIdx = {block};
+  gridDim = {blocks};
+}
+
+// More blocks would only take more passes over memory.
+std::function<void()> performing(CUcontext context, unsigned blocks, void** arguments) {
+  return [context, blocks = std::min(blocks, 2U), work = argument<Work>(arguments, 0),
+          blocks_ended = argument<unsigned*>(arguments, 1),
+          finished = argument<uint64_t*>(arguments, 2), ticket = argument<uint64_t>(arguments, 3)] {
+    for (unsigned block = blocks; block-- > 0;) {
+      enter_block(context, block, blocks);
+      convoke_perform(work, blocks_ended, finished, ticket);
+    }
+  };
+}
+
+std::function<void()> serving(CUcontext context, unsigned blocks, void** arguments) {
+  return [context, blocks, mailbox = argument<Mailbox*>(arguments, 0)] {
+    const auto run = [=](unsigned block) {
+      enter_block(context, block, blocks);
+      convoke_serve(mailbox);
+    };
+    std::vector<std::jthread> others;
+    for (unsigned block = 1; block < blocks; ++block) others.emplace_back(run, block);
+    run(0);
+  };
+}
+
+}  // namespace
+
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  return call([&] {
+    constexpr uint32_t kFatBinaryMagic = 0xba55ed50;
+    CUcontext context = current_context();
+    require(std::memcmp(image, &kFatBinaryMagic, sizeof kFatBinaryMagic) == 0,
+            CUDA_ERROR_INVALID_IMAGE);
+    const std::lock_guard lock(driver_lock());
+    wait_for_streams(context);
+    *module = last_module = new CUmod_st{{context, false}, {context, true}, last_module};
+  });
+}
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
+  return call([&] {
+    const bool serves = std::strcmp(name, "convoke_serve") == 0;
+    require(serves || std::strcmp(name, "convoke_perform") == 0, CUDA_ERROR_NOT_FOUND);
+    *function = serves ? &module->serve : &module->perform;
+  });
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                        CUstream stream, void** arguments, void** extra) {
+  return call([&] {
+    CUcontext context = current_context();
+    require(function->context == context, CUDA_ERROR_INVALID_HANDLE);
+    require(grid_x > 0 && block_x > 0 && block_x <= kThreadsPerBlock &&
+                grid_y * grid_z * block_y * block_z == 1 && shared_bytes == 0 && extra == nullptr,
+            CUDA_ERROR_INVALID_VALUE);
+    enqueue(stream, (function->serves ? serving : performing)(context, grid_x, arguments));
+  });
+}
