@@ -189,7 +189,10 @@ bool Lane::has_work() const {
 }
 
 void Lane::hand_over(bool urgent) try {
-  if (has_work()) urgent ? progress_thread_.run_now() : progress_thread_.run_soon();
+  if (!has_work()) return;
+  if (urgent) return progress_thread_.run_now();
+  const bool only_listens = tasks_.empty() && notifications_.empty();
+  only_listens ? progress_thread_.run_eventually() : progress_thread_.run_soon();
 } catch (...) {
   fail_locally();
 }

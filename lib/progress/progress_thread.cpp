@@ -15,6 +15,7 @@ void ProgressThread::run_now() {
     }
     urgent_ = true;
     asleep_ = false;
+    dozing_ = false;
   }
   called_.notify_one();
 }
@@ -31,10 +32,14 @@ void ProgressThread::stop() {
 
 void ProgressThread::loop() {
   constexpr std::chrono::microseconds kNap(250);
+  constexpr std::chrono::microseconds kDoze(5000);
   const auto called = [this] { return urgent_ || stopped_; };
   std::unique_lock lock(mutex_);
   while (true) {
-    if (!called_.wait_for(lock, kNap, called)) {
+    // Either `run_soon` sees dozing_, or this sees its hurried_.
+    dozing_ = true;
+    if (hurried_.exchange(false)) dozing_ = false;
+    if (!called_.wait_for(lock, dozing_ ? kDoze : kNap, called)) {
       // Either `run_soon` sees asleep_, or this sees its due_.
       asleep_ = true;
       if (!due_) called_.wait(lock, called);
@@ -42,6 +47,7 @@ void ProgressThread::loop() {
     }
     if (stopped_) return;
     urgent_ = false;
+    dozing_ = false;
     due_ = false;
     lock.unlock();
     work_();

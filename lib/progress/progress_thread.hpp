@@ -20,6 +20,13 @@ class ProgressThread {
   void run_now();
 
   void run_soon() {
+    hurried_ = true;
+    due_ = true;
+    if (asleep_ || dozing_) run_now();
+  }
+
+  // For work that can wait some milliseconds. Short naps would slow a caller that shares its CPU.
+  void run_eventually() {
     due_ = true;
     if (asleep_) run_now();
   }
@@ -34,6 +41,8 @@ class ProgressThread {
   const std::function<std::shared_ptr<void>()> owner_;
   std::atomic<bool> due_ = false;
   std::atomic<bool> asleep_ = true;
+  std::atomic<bool> hurried_ = false;  // `run_soon` was called since the last nap began
+  std::atomic<bool> dozing_ = false;   // this nap is a long one
 
   std::mutex mutex_;
   std::condition_variable called_;
