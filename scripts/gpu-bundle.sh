@@ -4,6 +4,7 @@
 # Makes build/gpu-bundle.tar.gz, which proves the GPU path on a machine that has a GPU and no network.
 source "$(dirname "$0")/common.sh"
 
+# shellcheck disable=SC2034  # the files in needs/ read it
 all=true
 install_packages "${build_packages[@]}" "${test_packages[@]}"
 for needs in scripts/needs/{gpu,nccl,python}.sh; do

@@ -50,11 +50,12 @@ class Lane::Caller {
   Lane& lane_;
 };
 
-Lane::Lane(const LaneSetup& setup, LaneId id, size_t largest_message)
+Lane::Lane(const LaneSetup& setup, LaneId id, size_t largest_message, size_t largest_placed)
     : setup_(setup),
       links_(setup.size, [this](int peer) { setup_.owner.connect(id_, peer); }),
       id_(id),
       largest_message_(largest_message),
+      largest_arrival_(std::max(largest_message, largest_placed)),
       listens_(id == LaneId::messages),
       transports_({setup.rank, setup.size, largest_message, setup.rdma}),
       progress_thread_([this] { drive_in_background(); }, [this] { return shared_from_this(); }) {}

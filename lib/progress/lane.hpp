@@ -91,7 +91,8 @@ class Lane : public std::enable_shared_from_this<Lane> {
   std::shared_ptr<Workspace> workspace_on(cuda::Gpu& gpu);
 
  protected:
-  Lane(const LaneSetup& setup, LaneId id, size_t largest_message);
+  // `largest_placed`: of messages that are only ever placed, if those can be larger.
+  Lane(const LaneSetup& setup, LaneId id, size_t largest_message, size_t largest_placed = 0);
 
   // Gives a new task its sequence number, if the lane has them.
   virtual void admit(Task& task) = 0;
@@ -169,6 +170,7 @@ class Lane : public std::enable_shared_from_this<Lane> {
 
   const LaneId id_;
   const size_t largest_message_;
+  const size_t largest_arrival_;
   const bool listens_;  // it reads messages even while it has no task
   Transports transports_;
 

@@ -18,6 +18,7 @@ std::shared_ptr<Workspace> Lane::workspace_on(cuda::Gpu& gpu) {
         std::make_shared<Workspace>(gpu, WorkspaceShape{.rank = setup_.rank,
                                                         .size = setup_.size,
                                                         .largest_message = largest_message_,
+                                                        .largest_arrival = largest_arrival_,
                                                         .reduces = id_ == LaneId::collectives,
                                                         .for_nics = setup_.offers_rdma});
   }

@@ -8,6 +8,8 @@ namespace convoke {
 namespace {
 
 constexpr size_t kFragmentBytes = size_t{256} * 1024;
+// libfabric makes a round trip for each fragment, and can place one of any size.
+constexpr size_t kFabricFragmentBytes = size_t{1} << 20;
 constexpr size_t kLargestEager = size_t{64} * 1024;
 constexpr uint64_t kCredit = uint64_t{1} << 20;  // for each pair
 
@@ -41,7 +43,9 @@ struct MessageLane::Frame {
   uint32_t value;
 };
 
-MessageLane::MessageLane(const LaneSetup& setup) : Lane(setup, LaneId::messages, kFragmentBytes) {}
+MessageLane::MessageLane(const LaneSetup& setup)
+    : Lane(setup, LaneId::messages, kFragmentBytes,
+           setup.offers_rdma ? kFabricFragmentBytes : kFragmentBytes) {}
 
 void MessageLane::admit(Task& task) {
   (task.call.operation == Operation::send ? sends_made_ : receives_made_).add(1);
@@ -133,12 +137,18 @@ uint64_t MessageLane::send_frame(int rank, Frame frame, const void* data, size_t
                      static_cast<const std::byte*>(data));
 }
 
+size_t MessageLane::fragment_bytes(const MessageTask& send, bool to_gpu) const {
+  if (send.is_on_gpu()) return to_gpu ? wide_fragment_bytes() : kFragmentBytes;
+  const bool over_fabric = links_.traffic(send.peer).transport == CONVOKE_TRANSPORT_FABRIC;
+  return over_fabric ? kFabricFragmentBytes : kFragmentBytes;
+}
+
 void MessageLane::send_data(int rank, uint32_t offer, bool to_gpu) {
   Peer& peer = peers_[rank];
   const auto accepted = peer.offered.extract(offer);
   if (accepted.empty()) fail_on_bad_frame(rank);
   MessageTask& task = *accepted.mapped();
-  const size_t fragment = to_gpu && task.is_on_gpu() ? wide_fragment_bytes() : kFragmentBytes;
+  const size_t fragment = fragment_bytes(task, to_gpu);
   uint64_t offset = 0;
   do {
     const size_t size = std::min<uint64_t>(fragment, task.bytes - offset);

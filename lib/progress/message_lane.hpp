@@ -83,6 +83,7 @@ class MessageLane final : public Lane {
   void begin_send(MessageTask& task);
   void begin_receive(MessageTask& task);
   uint64_t send_frame(int rank, Frame frame, const void* data, size_t size);
+  size_t fragment_bytes(const MessageTask& send, bool to_gpu) const;
   void send_data(int rank, uint32_t offer, bool to_gpu);
   bool finish_sends();
 

@@ -73,7 +73,7 @@ void DeviceChannel::release() {
 bool DeviceChannel::fill_slot(size_t size) {
   const cuda::Gpu& gpu = workspace_.gpu;
   if (slot_ == nullptr) {
-    if (size > workspace_.shape.largest_message) fail_on_bad_note();
+    if (size > workspace_.shape.largest_arrival) fail_on_bad_note();
     // A flush is a call to the driver, which a held stream rules out.
     const bool sees_writes =
         gpu.facts.orders_rdma_writes ||

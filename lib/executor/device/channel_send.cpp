@@ -19,11 +19,13 @@ size_t DeviceChannel::send(std::span<const Message> queue) {
 
 bool DeviceChannel::take(const Message& message) {
   const size_t size = message.header.size;
-  if (engine_.mode == DeviceEngine::Mode::wide || size > workspace_.shape.largest_message) {
+  const bool on_gpu = size > 0 && engine_.is_on_gpu(message.data);
+  if (engine_.mode == DeviceEngine::Mode::wide ||
+      (on_gpu && size > workspace_.shape.largest_message)) {
     const std::optional<bool> lends = can_lend();
     return lends && (*lends ? lend(message) : send_in_fragments(message));
   }
-  if (size > 0 && engine_.is_on_gpu(message.data)) return stage(message.header, message.data, true);
+  if (on_gpu) return stage(message.header, message.data, true);
   outgoing_.push_back({.message = message, .is_last = true});
   return true;
 }

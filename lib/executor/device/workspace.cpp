@@ -30,7 +30,8 @@ size_t per_peer(const WorkspaceShape& shape, size_t budget, size_t most) {
 Workspace::Workspace(cuda::Gpu& gpu, const WorkspaceShape& shape)
     : gpu(gpu),
       shape(shape),
-      staging_bytes_(per_peer(shape, kStagingBudget, kLargestStaging)),
+      staging_bytes_(std::max(per_peer(shape, kStagingBudget, kLargestStaging),
+                              round_up(shape.largest_arrival, kAlignment))),
       wide_tile_bytes_(per_peer(shape, kWideTileBudget,
                                 shape.reduces ? kLargestWideTile : kLargestWideMessage)) {
   const size_t peers = shape.size - 1;

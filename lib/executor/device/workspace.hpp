@@ -12,7 +12,8 @@ namespace convoke {
 struct WorkspaceShape {
   int rank = 0;
   int size = 1;
-  size_t largest_message = 0;  // of the lane's channels
+  size_t largest_message = 0;  // that any channel takes
+  size_t largest_arrival = 0;  // from a peer that knows its channel to take more
   bool reduces = false;
   bool for_nics = false;
 };

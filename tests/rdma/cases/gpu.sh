@@ -4,7 +4,7 @@
 test_gpu_memory_is_staged_over_verbs() {
   settings=("${two_devices[@]}")
   export LD_LIBRARY_PATH=$build/tests/gpu/driver CONVOKE_TRANSPORTS=verbs CONVOKE_LOG=info
-  COLLECTIVES_MEMORY=dd carried_by "rxe0 rxe1" 500 job 2 "$collectives" 1100003 allreduce send
+  COLLECTIVES_MEMORY=d carried_by "rxe0 rxe1" 500 job 2 "$collectives" 1100003 allreduce send
   expect 'paths: staged' rank0 rank1
   expect 'through pinned host memory, since [^'$'\n'']*dma-buf' rank0 rank1
   COLLECTIVES_MEMORY=dh job 2 "$collectives" quick
