@@ -16,6 +16,7 @@ def on_ranks(size, killed=()):
         def body(self, rank, folder):
             self.rank, self.folder = rank, folder
             with Communicator(rank=rank, size=size, store=f"file://{folder}/store") as world:
+                self.meet("start", size)
                 method(self, world)
                 self.meet("end", size - len(killed))
 

@@ -124,7 +124,6 @@ class Groups(CommunicatorTest):
 
     @on_ranks(3, killed=[1])
     def test_a_death_then_shrink_and_grow(self, world):
-        self.meet("joined", 3)
         if world.rank == 1:
             forking.die()
         with self.assertRaisesRegex(convoke.PeerLostError, r"rank 1\b") as caught:

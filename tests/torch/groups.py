@@ -32,6 +32,7 @@ def on_ranks(*sizes, killed=(), backend="convoke"):
                 world_size=size,
                 timeout=timedelta(seconds=forking.LIMIT),
             )
+            self.meet("start")
             method(self)
             self.meet("end", size - len(killed))
             if dist.is_initialized():

@@ -120,7 +120,6 @@ class Groups(GroupTest):
 
     @on_ranks(3, killed=[1])
     def test_shrinking_after_a_death(self):
-        self.meet("joined")
         if self.rank == 1:
             forking.die()
         with self.assertRaisesRegex(dist.DistBackendError, r"rank 1\b"):
@@ -189,7 +188,7 @@ class Failures(GroupTest):
     def test_meeting_times_out(self):
         if self.rank == 0:
             with self.assertRaisesRegex(dist.DistBackendError, r"rank 1\b"):
-                dist.new_group(timeout=BRIEFLY)
+                dist.new_group(timeout=5 * BRIEFLY)
 
     @on_ranks(2)
     def test_abort_releases_a_blocked_call(self):

@@ -12,8 +12,6 @@
 
 #include "handles.hpp"
 
-#pragma weak convoke_request_hold_stream
-
 namespace convoke::python {
 namespace {
 

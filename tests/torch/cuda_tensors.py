@@ -1,6 +1,6 @@
 """The operations and DDP on CUDA tensors. It needs a PyTorch with a GPU, so CTest does not run it.
 
-PYTHONPATH=build/release/python:tests/python python tests/torch/cuda.py
+PYTHONPATH=build/release/python:tests/python python tests/torch/cuda_tensors.py
 """
 
 import unittest
