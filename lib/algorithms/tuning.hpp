@@ -57,6 +57,9 @@ inline constexpr int kMostRanksWithoutNumaTier = 8;
 // Beyond this, a leader hears from its group sooner through a tree than from each member in turn.
 inline constexpr int kWidestStar = 16;
 
+// Up to this, halving saves no time, and its unequal flows fill a link less well under BBR.
+inline constexpr int kWidestNetworkStar = 4;
+
 // Cutting a buffer finer than this only evens out the work inside unequal hosts.
 inline constexpr int kMostPartsPerRank = 8;
 

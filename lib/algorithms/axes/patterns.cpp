@@ -67,9 +67,12 @@ Branch along(const SpanningTree& tree, int node, int target) {
 Pattern::Kind kind_for(const Shape& shape, const Axis& axis, Cut cut) {
   if (axis.kind == Axis::Kind::patch) return spanning;
   if (axis.kind == Axis::Kind::ring) return cut == Cut::rooted ? one_way : two_ways;
+  if (!shape.shares_memory(axis)) {
+    return cut != Cut::whole && axis.widest <= tuning::kWidestNetworkStar ? star : halving;
+  }
   const bool swamps_leader =
       cut == Cut::whole && axis.widest > tuning::kWidestStar && !shape.crowded();
-  return shape.shares_memory(axis) && !swamps_leader ? star : halving;
+  return swamps_leader ? halving : star;
 }
 
 int rounds_of(Pattern::Kind kind, int width, const SpanningTree& patch) {

@@ -105,7 +105,7 @@ ShapedWork round_trip_work(const Shape& shape, Cut cut) {
     // Each part crosses every link of a spanning tree once in each direction.
     const bool crosses_once = axis.kind == Axis::Kind::patch && cut != Cut::whole;
     along.on_host_link = crosses_once ? work.parts : 2 * along.on_host_link;
-    if (shape.shares_memory(axis))
+    if (Pattern(shape, axis, cut).kind() == star)
       work.tiles_held = std::max<int64_t>(work.tiles_held, axis.widest);
   }
   return work;
