@@ -83,6 +83,13 @@ struct Simulation {
   double now = 0;
 };
 
+TEST_CASE("a rail on which the peer's padding is still to come gets no payload") {
+  Simulation simulation({400, 400});
+  simulation.run(100);
+  CHECK(simulation.shares.split(kTile, Time()).payload[1] > 0);
+  CHECK(simulation.shares.split(kTile, Time(), RailSet().set(1)).payload[0] == kTile);
+}
+
 TEST_CASE("rails add up, whichever comes first") {
   const auto speeds = GENERATE(values<std::vector<double>>(
       {{400, 400}, {400, 100}, {100, 400}, {100e3, 25e3, 25e3, 10e3}, {10, 10, 10}}));

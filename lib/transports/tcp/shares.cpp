@@ -43,12 +43,12 @@ void Shares::learn(const Flows& flows, Time now) {
   }
 }
 
-Split Shares::split(size_t size, Time now) {
+Split Shares::split(size_t size, Time now, RailSet spared) {
   Split split;
   for (size_t i = 1; i < kMostRails; ++i) split.padding[i] = trial_bytes_due(rails_[i], now);
   // Headers would wait behind padding on rail 0, so its trial may as well be of use.
   split.payload[0] = std::min(size, trial_bytes_due(rails_[0], now));
-  level(size - split.payload[0], split);
+  level(size - split.payload[0], spared, split);
   for (size_t i = 0; i < kMostRails; ++i) {
     const std::optional<os::TcpFlow>& flow = rails_[i].flow;
     if (!flow || split.payload[i] == 0) continue;
@@ -119,13 +119,13 @@ size_t Shares::trial_bytes_due(Rail& rail, Time now) {
 }
 
 // Pours the bytes in like water: the level is the time at which each rail that gets some is done.
-void Shares::level(size_t size, Split& split) const {
+void Shares::level(size_t size, RailSet spared, Split& split) const {
   const double unknown_rate = std::max(best_rate(), 1.0);
   std::array<double, kMostRails> rates = {};
   std::array<double, kMostRails> backlogs = {};
   for (size_t i = 0; i < kMostRails; ++i) {
     const Rail& rail = rails_[i];
-    if (!rail.works()) continue;
+    if (!rail.works() || spared[i]) continue;
     rates[i] = rail.record.seconds > 0 ? std::max(rail.record.rate(), 1.0) : unknown_rate;
     backlogs[i] = static_cast<double>(rail.flow->backlog);
   }

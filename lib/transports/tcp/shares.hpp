@@ -6,6 +6,7 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <cstdint>
 #include <optional>
 
@@ -25,6 +26,8 @@ struct Split {
 // Nothing for a rail that does not exist.
 using Flows = std::array<std::optional<os::TcpFlow>, kMostRails>;
 
+using RailSet = std::bitset<kMostRails>;
+
 class Shares {
  public:
   Shares() { rails_[0].state = State::working; }
@@ -35,8 +38,8 @@ class Shares {
   // Disregards what rail 0 has done since then.
   void forget_first_flow() { rails_[0].flow.reset(); }
 
-  // By the last flows.
-  Split split(size_t size, Time now);
+  // By the last flows. The `spared` rails get no payload.
+  Split split(size_t size, Time now, RailSet spared = {});
 
   // Whether the rail has yet to deliver some payload, rather than just padding.
   bool holds_payload(size_t rail, const os::TcpFlow& flow) const {
@@ -71,7 +74,7 @@ class Shares {
   void judge_trial(Rail& rail, Time now);
   static void bench(Rail& rail, double rate, Time now);
   static size_t trial_bytes_due(Rail& rail, Time now);
-  void level(size_t size, Split& split) const;
+  void level(size_t size, RailSet spared, Split& split) const;
 
   std::array<Rail, kMostRails> rails_;
 };

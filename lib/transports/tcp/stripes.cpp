@@ -55,7 +55,7 @@ void Stripes::plan(const Message& message) {
     const Time now = Clock::now();
     small_writes_ = 0;
     shares_.learn(read_flows(), now);
-    split = shares_.split(message.header.size, now);
+    split = shares_.split(message.header.size, now, awaiting_padding());
   }
   size_t offset = 0;
   for (size_t i = 0; i < kMostRails; ++i) {
@@ -123,8 +123,27 @@ bool Stripes::place(std::byte* destination) {
     }
     done &= piece.done();
   }
+  done = done && !padding_endangers_payload();
   receiving_ = !done;
   return done;
+}
+
+RailSet Stripes::awaiting_padding() const {
+  RailSet rails;
+  for (size_t i = 0; i < kMostRails; ++i) rails[i] = rails_[i].padding_to_read > 0;
+  return rails;
+}
+
+// Padding that came after this process had exited would reset its rail, and so drop what the rail
+// had still to deliver.
+bool Stripes::padding_endangers_payload() const {
+  for (size_t i = 0; i < kMostRails; ++i) {
+    const Rail& rail = rails_[i];
+    if (rail.padding_to_read == 0 || rail.stream == nullptr || rail.stream->closed()) continue;
+    const auto flow = os::read_flow(rail.stream->fd());
+    if (flow && shares_.holds_payload(i, *flow)) return true;
+  }
+  return false;
 }
 
 // True once the rail's next byte is payload.

@@ -74,6 +74,8 @@ class Stripes {
   Flows read_flows();
   void plan(const Message& message);
   static bool skip_padding(Rail& rail);
+  RailSet awaiting_padding() const;
+  bool padding_endangers_payload() const;
   void look_for_silence(Time now);
 
   std::shared_ptr<RailSource> source_;
