@@ -136,16 +136,16 @@ const Header* FabricChannel::peek() {
   if (!arrival.present || (arrival.seen && !incoming_)) progress();
   if (!arrival.present) return nullptr;
   arrival.seen = true;
-  if (arrival.header.size > largest_message_) {
-    fail(CONVOKE_ERROR_SYSTEM, "a peer sent a message of {} bytes, but the limit is {}",
-         arrival.header.size, largest_message_);
-  }
   return &arrival.header;
 }
 
 const std::byte* FabricChannel::borrow() {
   Arrival& arrival = next_arrival();
   if (is_inline(arrival.header)) return arrival.payload.reserve(arrival.header.size);
+  if (arrival.header.size > largest_message_) {
+    fail(CONVOKE_ERROR_SYSTEM, "a peer sent a message of {} bytes, but the limit is {}",
+         arrival.header.size, largest_message_);
+  }
   if (!lent_) lent_ = endpoint_.take_buffer();
   return place_body(lent_->data) ? lent_->data : nullptr;
 }

@@ -10,6 +10,7 @@
 
 namespace convoke::fabric {
 
+// A message may be longer than the lane's largest, if it is placed rather than borrowed.
 class FabricChannel final : public Channel, private Endpoint::Listener {
  public:
   // What the two ends have agreed on.

@@ -18,7 +18,9 @@ namespace {
 class Attempt final : public PairAttempt {
  public:
   Attempt(Endpoint& endpoint, const LaneShape& shape, int peer)
-      : endpoint_(endpoint), channel_(std::make_unique<FabricChannel>(endpoint, shape, peer)) {}
+      : endpoint_(endpoint),
+        largest_message_(shape.largest_message),
+        channel_(std::make_unique<FabricChannel>(endpoint, shape, peer)) {}
 
   std::string address() const override {
     return WireWriter()
@@ -57,11 +59,13 @@ class Attempt final : public PairAttempt {
   // Endpoints can talk only if this is equal.
   std::string dialect() const {
     const fi_info& info = endpoint_.info();
-    return text("provider {} (protocol {}, address format {})", info.fabric_attr->prov_name,
-                info.ep_attr->protocol, info.addr_format);
+    return text("provider {} (protocol {}, address format {}, messages of {} bytes)",
+                info.fabric_attr->prov_name, info.ep_attr->protocol, info.addr_format,
+                largest_message_);
   }
 
   Endpoint& endpoint_;
+  const size_t largest_message_;
   std::unique_ptr<FabricChannel> channel_;
 };
 
