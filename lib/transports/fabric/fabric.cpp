@@ -84,8 +84,7 @@ class FabricTransport final : public RdmaTransport {
     if (!devices_[0].traits.software) put_nearest_first();
   }
 
-  std::unique_ptr<PairAttempt> attempt(int peer) { return attempt(peer, {}); }
-  std::unique_ptr<PairAttempt> attempt(int peer, const os::Descriptor& socket) {
+  std::unique_ptr<PairAttempt> attempt(int peer, const os::Descriptor& socket) override {
     const Device& device = device_for(socket);
     log(CONVOKE_LOG_DEBUG, "rank {} tries libfabric {}, provider {}, on {} for rank {}",
         shape_.rank, describe_version(Library::get().version()), device.provider, device.name,
