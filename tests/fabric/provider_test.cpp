@@ -1,6 +1,7 @@
 // What the shared suite leaves out. test_fabric_providers.py runs these on each provider.
 #include <csignal>
 
+#include "memory/regions.hpp"
 #include "transports/fabric/library.hpp"
 #include "transports/fabric/window.hpp"
 #include "transports/stream.hpp"
@@ -63,6 +64,25 @@ TEST_CASE("a message that is too long to lend can be placed, but not borrowed", 
   repeat_until([&] { return stream.receiver->receive(inbox.data()); }, [&] { stream.send(); });
   CHECK(std::memcmp(inbox.data(), message.data, inbox.size()) == 0);
   repeat_until([&] { return stream.all_sent(); }, [&] { stream.send(); });
+}
+
+TEST_CASE("a payload may be asked for long after its sender has died", "[provider]") {
+  Mesh mesh(CONVOKE_TRANSPORT_FABRIC, 2);
+  Letters letters(3);
+  Stream stream{&mesh(0, 1), &mesh(1, 0), {letters.write(kLargestMessage)}};
+  const auto poll_for = [&](Duration span, auto also) {
+    for (const Time end = from_now(span); Clock::now() < end; also()) stream.receiver->peek();
+  };
+  repeat_until([&] { return stream.receiver->peek() != nullptr; }, [&] { stream.send(); });
+  poll_for(50ms, [&] { stream.send(); });
+  mesh.kill(0);
+  poll_for(50ms, [] {});
+  repeat_until([&] { return stream.done() || stream.receiver->closed(); },
+               [&] {
+                 stream.receiver->look_for_close();
+                 stream.receive();
+               });
+  stream.receiver->quiesce();
 }
 
 TEST_CASE("a provider without FI_HMEM says why it cannot reach a GPU", "[provider]") {

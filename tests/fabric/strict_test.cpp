@@ -3,6 +3,7 @@
 #include <rdma/fi_tagged.h>
 
 #include "fabric/strict/strict.hpp"
+#include "memory/regions.hpp"
 #include "transports/fabric/endpoint.hpp"
 #include "transports/stream.hpp"
 

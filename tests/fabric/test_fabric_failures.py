@@ -8,7 +8,7 @@ from harness import main
 from stacks import FabricTest
 
 # isort: split
-from stage import DIED, LARGE, SMALL, Scene, settle
+from stage import DIED, LARGE, SMALL, Group, Puppet, Scene, settle, store_of
 
 
 def wake_ups(puppet):
@@ -35,7 +35,16 @@ class Failures(FabricTest):
         group.finish()
 
     def test_an_abort_in_the_middle_of_calls(self):
-        group = self.start(LARGE)
+        self.abort(self.start(LARGE))
+
+    def test_an_abort_on_the_shm_provider(self):
+        host = self.add_host()
+        group = Group(Puppet(host, self.settings("shm")) for _ in range(3))
+        group.expect_members(group.create(store_of(group)))
+        group.do("allreduce", count=LARGE)
+        self.abort(group)
+
+    def abort(self, group):
         calls = [
             *group.begin("allreduce", count=LARGE, repeat=0, thread=1, async_=1),
             group[0].begin("send", peer=1, count=LARGE, repeat=0, thread=1),

@@ -1,13 +1,13 @@
-"""The shared transport suite and the collective suite, on each of libfabric's software providers."""
+"""The shared transport suite and the collective suite, on each software provider."""
 
 from harness import SOAK, main
 from stacks import FabricTest
 
 
 class Providers(FabricTest):
-    def check(self, provider, *left_out):
+    def check(self, provider, *arguments_of_suite):
         env = self.settings(provider)
-        self.run_cases("test_transports", env, *(f"~{case}" for case in left_out))
+        self.run_cases("test_transports", env, *arguments_of_suite)
         self.run_cases("test_fabric", env, "[provider]")
         core = provider.partition(";")[0]
         runs = [(size, []) for size in (2, 3, 5, 8)] if SOAK else [(3, []), (5, ["quick"])]
@@ -23,7 +23,8 @@ class Providers(FabricTest):
 
     def test_shm(self):
         # This provider unmaps a closed endpoint's memory under its peers in the same process.
-        self.check("shm", "nothing is read from a source*")
+        # test_fabric_failures.py closes one among processes.
+        self.check("shm", "~nothing is written to a destination*")
 
 
 if __name__ == "__main__":

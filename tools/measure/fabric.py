@@ -2,6 +2,7 @@
 # programs: ping_pong
 
 import argparse
+import os
 from contextlib import closing
 from statistics import median
 from typing import NamedTuple
@@ -22,10 +23,17 @@ LATENCY = Case("8 B", 8, 20_000)
 BANDWIDTH = Case("1 MiB", 1 << 20, 600)
 
 
+def pinned(side: int, command: list[str]) -> list[str]:
+    """Both sides spin, so each gets a CPU of its own."""
+    cpus = sorted(os.sched_getaffinity(0))
+    return ["taskset", "--cpu-list", str(cpus[side % len(cpus)]), *command]
+
+
 def time_convoke(cluster: Cluster, host: Host, case: Case, env: Environment) -> float:
     """Microseconds for one way."""
     command = [program("ping_pong"), str(case.size), str(case.round_trips)]
-    job = cluster.launch(command, [host, host], {**env, "CONVOKE_TRANSPORTS": "fabric"})
+    env = {**env, "CONVOKE_TRANSPORTS": "fabric"}
+    job = Job(cluster.start_rank(pinned(rank, command), [host, host], rank, env) for rank in (0, 1))
     job.check()
     return float(job[0].expect(r"([\d.]+) us over fabric")[1])
 
@@ -33,9 +41,9 @@ def time_convoke(cluster: Cluster, host: Host, case: Case, env: Environment) -> 
 def time_fi_pingpong(host: Host, case: Case, env: Environment) -> float:
     command = ["fi_pingpong", "-p", "tcp", "-e", "rdm", "-m", "tagged"]
     command += ["-S", str(case.size), "-I", str(case.round_trips)]
-    server = host.start([*command, "-B", str(CONTROL_PORT)], env)
+    server = host.start(pinned(0, [*command, "-B", str(CONTROL_PORT)]), env)
     wait_until(lambda: host.shell(f"ss -Hltn sport = {CONTROL_PORT}"), 30)
-    client = host.start([*command, "-P", str(CONTROL_PORT), "127.0.0.1"], env)
+    client = host.start(pinned(1, [*command, "-P", str(CONTROL_PORT), "127.0.0.1"]), env)
     Job([server, client]).check()
     names, values = (line.split() for line in client.output.splitlines()[-2:])
     return float(values[names.index("usec/xfer")])

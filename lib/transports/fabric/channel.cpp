@@ -23,6 +23,14 @@ constexpr size_t kInlineWindowOverTcp = kLargestInline;
 constexpr Duration kLinger = 100ms;
 constexpr Duration kLingerOverTcp = 1s;
 
+// Some providers cannot be trusted with a body that nobody has asked for yet. RxM crashes if it is
+// asked for after its sender has gone. In shm, it holds up later sends to other peers, which can
+// deadlock a collective.
+bool needs_receive_first(const Endpoint& endpoint) {
+  const std::string_view provider = endpoint.info().fabric_attr->prov_name;
+  return provider.ends_with("ofi_rxm") || (endpoint.traits().software && provider != "tcp");
+}
+
 }  // namespace
 
 FabricChannel::FabricChannel(Endpoint& endpoint, const LaneShape& shape, int peer)
@@ -31,6 +39,7 @@ FabricChannel::FabricChannel(Endpoint& endpoint, const LaneShape& shape, int pee
       peer_(peer),
       largest_message_(shape.largest_message),
       key_(endpoint.listen(*this)),
+      waits_for_ready_(needs_receive_first(endpoint)),
       sending_(endpoint.traits().over_tcp ? kInlineWindowOverTcp : kWindowBytes) {}
 
 FabricChannel::~FabricChannel() {
@@ -83,11 +92,13 @@ bool FabricChannel::post(const Message& message) {
 
   while (*body_posted_ < payload.size()) {
     if (outgoing_.size() >= kMostOutgoing) return false;
+    if (waits_for_ready_ && pieces_sent_ == pieces_wanted_) return false;
     const size_t size = std::min(payload.size() - *body_posted_, route_.largest_transfer);
     Transfer transfer =
         endpoint_.send_body(route_.address, body_tag(rank_), payload.subspan(*body_posted_, size));
     if (!transfer) return false;
     *body_posted_ += size;
+    ++pieces_sent_;
     outgoing_.push_back({std::move(transfer), *body_posted_ == payload.size()});
   }
   body_posted_.reset();
@@ -116,6 +127,7 @@ void FabricChannel::on_packet(const Packet& packet, std::span<const std::byte> p
   sending_.hear(packet.taken);
   if (packet.kind == Packet::Kind::greeting) was_greeted_ = true;
   if (packet.kind == Packet::Kind::plea) receiving_.hear_plea(packet.sequence);
+  if (packet.kind == Packet::Kind::ready) pieces_wanted_ = packet.sequence;
   if (packet.kind != Packet::Kind::message) return;
 
   Arrival& arrival = inbox_[packet.sequence % kWindowMessages];
@@ -167,6 +179,8 @@ bool FabricChannel::place_body(std::byte* destination) {
     if (!incoming_) {
       incoming_ =
           endpoint_.receive_body(body_tag(peer_), {destination + body_placed_, size}, lent_);
+      if (incoming_) ++pieces_awaited_;
+      owes_ready_ = incoming_ && waits_for_ready_;
     }
     if (!succeeded(incoming_)) progress();
     if (!succeeded(incoming_)) return false;
@@ -185,6 +199,7 @@ void FabricChannel::release() {
 }
 
 void FabricChannel::progress() {
+  if (owes_ready_) owes_ready_ = !signal(Packet::Kind::ready, pieces_awaited_);
   endpoint_.progress();
   if (receiving_.owes_credit() && signal(Packet::Kind::credit)) endpoint_.progress();
   for (; !outgoing_.empty() && succeeded(outgoing_.front().transfer); outgoing_.pop_front()) {

@@ -78,6 +78,7 @@ class FabricChannel final : public Channel, private Endpoint::Listener {
   const int peer_;
   const size_t largest_message_;
   const uint32_t key_;
+  const bool waits_for_ready_;
   Route route_;
   bool has_greeted_ = false;
   bool was_greeted_ = false;
@@ -88,8 +89,12 @@ class FabricChannel final : public Channel, private Endpoint::Listener {
   size_t posted_ = 0;                  // of the messages that `send` has not yet returned
   size_t finished_ = 0;                // of those
   std::optional<size_t> body_posted_;  // of the next message, once its packet has gone
+  uint32_t pieces_sent_ = 0;           // of bodies
+  uint32_t pieces_wanted_ = 0;         // by the peer
 
   ReceiveWindow receiving_;
+  uint32_t pieces_awaited_ = 0;
+  bool owes_ready_ = false;
   std::array<Arrival, kWindowMessages> inbox_;
   Transfer incoming_;
   size_t body_placed_ = 0;

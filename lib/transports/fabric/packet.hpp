@@ -15,6 +15,7 @@ struct Packet {
     message,  // sequence: how many came before it, since completions may be out of order
     plea,     // the sender's window is full; sequence: the last `taken` that it has heard
     credit,   // answers a plea
+    ready,    // sequence: how many receives for bodies have been posted, where the sender must know
     greeting  // proves that the path works
   };
 
@@ -26,7 +27,8 @@ struct Packet {
 };
 static_assert(sizeof(Packet) == 32);
 
-inline constexpr size_t kLargestInline = size_t{16} * 1024;
+// RxM sends up to 16 KiB without a rendezvous.
+inline constexpr size_t kLargestInline = size_t{16} * 1024 - sizeof(Packet);
 static_assert(kLargestInline < kSmallestDirectMessage);
 
 inline constexpr uint64_t kPacketTag = 0;

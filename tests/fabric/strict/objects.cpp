@@ -48,9 +48,7 @@ auto undisguised(const fi_info* info) {
 template <class Object>
 int close_object(fid* face) {
   const std::unique_ptr<Object> object(&Object::of(face));
-  const int result = fi_close(&object->real->fid);
-  demand(result == 0, "an object was closed before those that depend on it");
-  return result;
+  return fi_close(&object->real->fid);
 }
 
 template <class Object>
@@ -206,11 +204,17 @@ int open_addresses(fid_domain* face, fi_av_attr* request, fid_av** made, void* c
   return fi_av_open(Domain::of(face).real, request, made, context);
 }
 
+int close_domain(fid* face) {
+  demand(Domain::of(face).keys.empty(), "a domain was closed before its memory");
+  return close_object<Domain>(face);
+}
+
 int open_domain(fid_fabric* face, fi_info* info, fid_domain** made, void* context) {
   static fi_ops_domain ops = {sizeof ops, open_addresses, open_queue, open_endpoint};
   static fi_ops_mr registering = {.size = sizeof registering, .regattr = register_memory};
+  static fi_ops closing = {.size = sizeof closing, .close = close_domain};
   auto domain = std::make_unique<Domain>();
-  domain->fid.ops = &closing_ops<Domain>;
+  domain->fid.ops = &closing;
   domain->ops = &ops;
   domain->mr = &registering;
   domain->reaches_gpus = (info->caps & FI_HMEM) != 0;
