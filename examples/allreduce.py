@@ -1,8 +1,7 @@
 """Sums one number from each rank. Run it with: convoke run -n 4 -- python allreduce.py"""
 
-import numpy as np
-
 import convoke
+import numpy as np
 
 with convoke.Communicator() as world:
     values = np.array([world.rank + 1], dtype=np.float32)
