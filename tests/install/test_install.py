@@ -1,25 +1,14 @@
 """Installs the build, moves the prefix, and uses it as another project would."""
 
-import os
 import re
-import subprocess
-import tempfile
 import unittest
-from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
-VERSION, CMAKE, CC, CXX = (os.environ[name] for name in ("VERSION", "CMAKE", "CC", "CXX"))
+import support
+from support import CC, CMAKE, CXX, HERE, VERSION, run
+
 C_PROGRAM = sorted((HERE.parent / "abi").glob("collectives*.c"))
 STRICT_C = ["-std=c99", "-pedantic", "-Wall", "-Werror"]
 SYSTEM_LIBRARIES = r"ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)"
-
-
-def run(*command, stdin_text="", **variables):
-    result = subprocess.run(
-        command, env=os.environ | variables, input=stdin_text, capture_output=True, text=True
-    )
-    assert result.returncode == 0, f"{command}\n{result.stdout}{result.stderr}"
-    return result.stdout
 
 
 def needed_by(binary):
@@ -29,39 +18,28 @@ def needed_by(binary):
 class Installed(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        folder = tempfile.TemporaryDirectory()
-        cls.addClassCleanup(folder.cleanup)
-        cls.work = Path(folder.name)
-        run(CMAKE, "--install", os.environ["BUILD"], "--prefix", cls.work / "first")
-        cls.prefix = (cls.work / "first").rename(cls.work / "moved")
+        cls.work = support.scratch(cls)
+        cls.prefix = support.install_and_move(cls.work)
         cls.lib = cls.prefix / "lib"
         cls.library = cls.lib / "libconvoke.so.1"
         cls.header = (cls.prefix / "include/convoke.h").read_text()
 
     def pkg_config(self, *options):
-        path = str(self.lib / "pkgconfig")
-        return run("pkg-config", *options, "convoke", PKG_CONFIG_PATH=path).split()
+        return support.pkg_config(self.prefix, *options)
 
     def check_job(self, program, **variables):
         job = [self.prefix / "bin/convoke", "run", "-n", "3", "--", program, "quick"]
         self.assertEqual(run(*job, **variables).count("passed"), 3)
 
     def test_the_prefix_holds_these_files_and_no_others(self):
-        files = {str(p.relative_to(self.prefix)) for p in self.prefix.rglob("*") if p.is_file()}
-        self.assertCountEqual(
-            [name for name in files if not name.startswith("lib/cmake/Convoke/")],
-            [
-                "bin/convoke",
-                "include/convoke.h",
-                "include/convoke.hpp",
-                "lib/libconvoke.a",
-                "lib/libconvoke.so",
-                "lib/libconvoke.so.1",
-                f"lib/libconvoke.so.{VERSION}",
-                "lib/pkgconfig/convoke.pc",
-                "share/doc/convoke/copyright",
-            ],
-        )
+        self.assertEqual(support.files_in(self.prefix), support.installed_files())
+
+    def test_the_package_files_hold_no_absolute_path(self):
+        files = [*self.lib.glob("cmake/Convoke/*"), self.lib / "pkgconfig/convoke.pc"]
+        self.assertGreater(len(files), 4)
+        for file in files:
+            code = re.sub(r"#.*", "", file.read_text())
+            self.assertEqual(re.findall(r"""(?:[\s";:=]|-[LI])(/\w[^\s";]*)""", code), [], file)
 
     def test_the_library_exports_the_headers_functions_and_nothing_else(self):
         declared = re.findall(r"^CONVOKE_API [^(]*\b(convoke_\w+)\(", self.header, re.MULTILINE)
@@ -75,6 +53,13 @@ class Installed(unittest.TestCase):
         needed = {n for n in needed_by(self.library) if not re.fullmatch(SYSTEM_LIBRARIES, n)}
         self.assertEqual(needed, {"libhwloc"})
         self.assertIn("libc", needed_by(self.library))
+        for binary in (self.library, self.prefix / "bin/convoke"):
+            self.assertNotRegex(run("ldd", binary), r"lib(mpi|ibverbs|fabric|cuda|nccl)")
+
+    def test_the_nccl_drop_in_finds_the_library_beside_it(self):
+        loaded = run("ldd", self.lib / "convoke/nccl/libnccl.so.2")
+        found = re.search(r"libconvoke\.so\.1 => (/\S+)", loaded)
+        self.assertTrue(found and self.library.samefile(found[1]), loaded)
 
     def test_every_version_is_cmakes(self):
         parts = re.findall(r"#define CONVOKE_VERSION_(?:MAJOR|MINOR|PATCH) (\d+)", self.header)
