@@ -23,11 +23,11 @@ x = jax.make_array_from_process_local_data(rows, own_rows)
 y = x @ jnp.array([1.0, -2.0, 3.0])
 
 
-@jax.jit
-def step(weights: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
+def descend(weights: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
     return weights - 0.2 * jax.grad(lambda w: jnp.mean((x @ w - y) ** 2))(weights)
 
 
+step = jax.jit(descend)
 weights = jnp.zeros(3)
 for _ in range(50):
     weights = step(weights, x, y)

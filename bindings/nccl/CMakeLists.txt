@@ -1,5 +1,4 @@
 # libnccl.so.2, over the C ABI. It has a folder of its own, so that it shadows NCCL only by choice.
-option(CONVOKE_WITH_NCCL "Build the drop-in for NCCL programs" ON)
 if(NOT CONVOKE_WITH_NCCL)
   return()
 endif()

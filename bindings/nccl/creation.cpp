@@ -35,6 +35,7 @@ Request start_creation(Communicator& comm, int size, int rank, convoke_store* st
                                       .size = size,
                                       .store = store,
                                       .request = &request};
+  const Gpu::Scope scope(comm.gpu());
   convoke_comm* inner = nullptr;
   check(convoke_comm_create(&config, &inner));
   Request creation = own(request);

@@ -18,5 +18,19 @@ target_link_libraries(nccl_program PRIVATE convoke_nccl Threads::Threads ${CMAKE
 # An RPATH, unlike a RUNPATH, wins over a real NCCL in LD_LIBRARY_PATH.
 target_link_options(nccl_program PRIVATE LINKER:--disable-new-dtags)
 
-convoke_add_cluster_test(test_nccl.py PROGRAMS nccl_program convoke_nccl LABELS all)
-set_property(TEST cluster_nccl APPEND PROPERTY ENVIRONMENT NCCL_HEADER=${NCCL_HEADER})
+find_package(Python3 3.10 REQUIRED QUIET COMPONENTS Interpreter)
+set(environment PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/cluster PYTHONDONTWRITEBYTECODE=1
+    NCCL_HEADER=${NCCL_HEADER} PROGRAM_nccl_program=$<TARGET_FILE:nccl_program>
+    PROGRAM_convoke_nccl=$<TARGET_FILE:convoke_nccl>)
+
+function(add_nccl_test name class)
+  add_test(NAME ${name}
+           COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_nccl.py ${class})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment};${ARGN}" LABELS all
+                       SKIP_RETURN_CODE 77 TIMEOUT 1200)
+endfunction()
+
+add_nccl_test(nccl_host HostMemory)
+if(TARGET simulated_cuda)
+  add_nccl_test(nccl_device DeviceMemory PROGRAM_simulated_cuda=$<TARGET_FILE:simulated_cuda>)
+endif()

@@ -20,7 +20,7 @@ void cuda(const char* name, Arguments... arguments) {
 void* allocate(size_t bytes) {
   if (driver == nullptr) return std::malloc(bytes);
   void* memory = nullptr;
-  OK(ncclMemAlloc(&memory, bytes));
+  OK(ncclMemAlloc(&memory, 2 * bytes));
   return memory;
 }
 
@@ -90,7 +90,11 @@ void Memory::write(const void* content) {
   if (driver == nullptr) {
     std::memcpy(data, content, bytes);
   } else {
-    cuda("cuMemcpyHtoDAsync_v2", data, content, bytes, stream_);
+    // A copy from pageable memory may end at once. The second one is still to come when NCCL
+    // starts.
+    void* spare = static_cast<char*>(data) + bytes;
+    cuda("cuMemcpyAsync", spare, content, bytes, stream_);
+    cuda("cuMemcpyAsync", data, spare, bytes, stream_);
   }
 }
 
@@ -98,7 +102,7 @@ void Memory::read(void* content) const {
   if (driver == nullptr) {
     std::memcpy(content, data, bytes);
   } else {
-    cuda("cuMemcpyDtoHAsync_v2", content, data, bytes, stream_);
+    cuda("cuMemcpyAsync", content, data, bytes, stream_);
     cuda("cuStreamSynchronize", stream_);
   }
 }

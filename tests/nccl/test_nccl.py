@@ -62,5 +62,14 @@ class HostMemory(Runs, ClusterTest):
         self.assertEqual([name for name in exported if not re.match("p?nccl", name)], [])
 
 
+class DeviceMemory(Runs, ClusterTest):
+    memory = "device"
+
+    def environment(self):
+        # The leak checker can misread the thread-locals of a library that was loaded late.
+        driver = Path(program("simulated_cuda")).parent
+        return {"LD_LIBRARY_PATH": driver, "LSAN_OPTIONS": "intercept_tls_get_addr=0"}
+
+
 if __name__ == "__main__":
     main()

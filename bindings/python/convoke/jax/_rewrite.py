@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import count
 
 from ._groups import Ids, device_assignment, device_groups
-from ._protobuf import Message
+from ._protobuf import Message, Value
 from ._schema import Computation, Instruction, Layout, Module, Shape
 
 HANDLERS = {
@@ -188,7 +188,7 @@ def stand_in(collective: Message, results: list[Message]) -> list[Message]:
     if shape.integer(Shape.ELEMENT_TYPE) != TUPLE:
         results[0].set(Instruction.ID, [collective.integer(Instruction.ID)])
         return results
-    whole = {
+    whole: dict[int, Value | list[int]] = {
         Instruction.NAME: collective.text(Instruction.NAME),
         Instruction.OPCODE: "tuple",
         Instruction.ID: collective.integer(Instruction.ID),
