@@ -68,6 +68,27 @@ TEST_CASE("a region may outlive the endpoints that registered it", "[strict]") {
   CHECK(exchange.record.open_registrations == 0);
 }
 
+TEST_CASE("receives are cancelled before their memory is deregistered, if they can be",
+          "[strict]") {
+  Exchange exchange;
+  exchange.record.cancels = GENERATE(true, false);
+  exchange.mesh.kill(0);
+  CHECK((exchange.record.closed_while_used == 0) == exchange.record.cancels);
+}
+
+TEST_CASE("a message counts as sent if its receiver exits without a word", "[strict]") {
+  Exchange exchange;
+  exchange.record.loses_acknowledgements = true;
+  Letters letters(2);
+  Stream stream{&exchange.mesh(0, 1), &exchange.mesh(1, 0), {letters.write(8)}};
+  repeat_until([&] { return stream.done(); }, [&] { stream.send(), stream.receive(); });
+  exchange.mesh.kill(1);
+  CHECK_FALSE(stream.all_sent());
+  stream.sender->look_for_close();
+  repeat_until([&] { return stream.sender->closed(); }, [&] { stream.send(); });
+  CHECK(stream.all_sent());
+}
+
 TEST_CASE("a region that is too large to register is copied", "[strict]") {
   Exchange exchange;
   exchange.record.largest_registration = 2 * kLargestMessage;

@@ -23,6 +23,10 @@ constexpr size_t kInlineWindowOverTcp = kLargestInline;
 constexpr Duration kLinger = 100ms;
 constexpr Duration kLingerOverTcp = 1s;
 
+bool holds_memory(const Endpoint::Transfer& transfer) {
+  return transfer && transfer->pending && transfer->kind != Operation::Kind::packet_out;
+}
+
 // Some providers cannot be trusted with a body that nobody has asked for yet. RxM crashes if it is
 // asked for after its sender has gone. In shm, it holds up later sends to other peers, which can
 // deadlock a collective.
@@ -210,10 +214,18 @@ void FabricChannel::progress() {
   if (closes_at_ == kNever || closed_) return;
   endpoint_.alarm().keep_polling();
   closed_ = Clock::now() >= closes_at_;
-  if (closed_) look_for_close();
-  if (closed_ && !peer_has_gone_) {
-    log(CONVOKE_LOG_WARNING, "libfabric lost the path from rank {} to rank {}: {}", rank_, peer_,
-        fault_);
+  if (!closed_) return;
+  look_for_close();
+  if (peer_has_gone_) return presume_delivered();
+  log(CONVOKE_LOG_WARNING, "libfabric lost the path from rank {} to rank {}: {}", rank_, peer_,
+      fault_);
+}
+
+// A peer that takes its last message and exits may take the acknowledgement with it. If it died
+// instead, the control plane says so.
+void FabricChannel::presume_delivered() {
+  for (; !outgoing_.empty() && !holds_memory(outgoing_.front().transfer); outgoing_.pop_front()) {
+    if (outgoing_.front().ends_message) ++finished_;
   }
 }
 
@@ -252,9 +264,6 @@ bool FabricChannel::wind_down() {
 
 // This ends the endpoint's other channels too, but they belong to the same lane.
 void FabricChannel::quiesce() {
-  const auto holds_memory = [](const Transfer& transfer) {
-    return transfer && transfer->pending && transfer->kind != Operation::Kind::packet_out;
-  };
   if (holds_memory(incoming_) ||
       std::ranges::any_of(outgoing_, holds_memory, &Outgoing::transfer)) {
     endpoint_.shut();

@@ -34,7 +34,7 @@ class FabricChannel final : public Channel, private Endpoint::Listener {
   const std::byte* borrow() override;
   void release() override;
   bool receive(std::byte* destination) override;
-  bool closed() const override { return closed_; }
+  bool closed() const override { return closed_ && finished_ == 0; }
   void look_for_close() override;
   bool wind_down() override;
   void quiesce() override;
@@ -72,6 +72,7 @@ class FabricChannel final : public Channel, private Endpoint::Listener {
   bool succeeded(const Transfer& transfer);
   void break_off(std::string reason);
   void linger();
+  void presume_delivered();
 
   Endpoint& endpoint_;
   const int rank_;

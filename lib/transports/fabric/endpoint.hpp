@@ -91,6 +91,7 @@ class Endpoint {
   void complete_with_error();
   void recycle(Operation& operation);
 
+  void cancel_operations();
   Owned<fid_cq> open_queue();
   Owned<fid_ep> open_endpoint();
 

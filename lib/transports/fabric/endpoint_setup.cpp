@@ -6,6 +6,7 @@
 #include <random>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "transports/fabric/endpoint.hpp"
 #include "transports/fabric/window.hpp"
 
@@ -16,6 +17,7 @@ namespace {
 constexpr size_t kPostedPackets = kWindowMessages + 8;
 constexpr size_t kPacketsPerChunk = 16;
 constexpr size_t kLongestName = 1024;
+constexpr Duration kLongestCancel = std::chrono::milliseconds(100);
 
 Info choose_info(const Device& device, const LaneShape& shape) {
   Info info = with_gpu_memory(device);
@@ -142,11 +144,34 @@ std::string Endpoint::admit(Region& region) {
   return endpoint_ ? registrar_.admit(region) : "the libfabric endpoint has been closed";
 }
 
+// As far as the provider can. Each ends with a completion, of one kind or the other.
+void Endpoint::cancel_operations() {
+  size_t awaited = 0;
+  for (Operation& operation : operations_) {
+    if (operation.pending && fi_cancel(&endpoint_->fid, &operation.context) == 0) ++awaited;
+  }
+  for (const Time limit = from_now(kLongestCancel); awaited > 0 && Clock::now() < limit;) {
+    WithRoom<fi_cq_err_entry> entry;
+    ssize_t count = fi_cq_read(queue_.get(), &entry.fields, 1);
+    if (count == -FI_EAVAIL) count = fi_cq_readerr(queue_.get(), &entry.fields, 0);
+    if (count > 0) --awaited;
+  }
+}
+
 // Memory stays registered while operations may use it, unless it would hold the endpoint open.
 void Endpoint::shut() {
-  if (registrar_.binds_to_endpoint()) registrar_.close_all();
-  endpoint_.reset();
+  if (!endpoint_) return;
+  if (registrar_.binds_to_endpoint()) {
+    cancel_operations();
+    registrar_.close_all();
+  }
+  const int result = fi_close(&endpoint_.release()->fid);
   registrar_.close_all();
+  if (result != 0) {
+    log(CONVOKE_LOG_WARNING,
+        "libfabric cannot close an endpoint, and may still use a failed call's buffers: {}",
+        explain(result));
+  }
   if (wait_object_ >= 0) alarm_.ignore_provider(std::exchange(wait_object_, -1));
 }
 

@@ -76,6 +76,12 @@ Registrar::Registrar(const fi_info& info, fid_domain& domain, fid_ep& endpoint)
       provider_(info.fabric_attr->prov_name),
       open_(std::make_shared<OpenPins>()) {}
 
+Registrar::~Registrar() {
+  close_all();
+  const std::lock_guard lock(open_->mutex);
+  open_->registrations.clear();  // no Pin may try after the domain has gone
+}
+
 std::optional<Registrar::Access> Registrar::access(std::span<const std::byte> bytes) {
   for (const std::weak_ptr<Pin>& entry : gpu_pins_) {
     const std::shared_ptr<Pin> pin = entry.lock();
@@ -111,7 +117,7 @@ std::string Registrar::admit(Region& region) {
 
 void Registrar::close_all() {
   const std::lock_guard lock(open_->mutex);
-  for (fid_mr* registration : std::exchange(open_->registrations, {})) fi_close(&registration->fid);
+  std::erase_if(open_->registrations, [](fid_mr* entry) { return fi_close(&entry->fid) == 0; });
 }
 
 std::shared_ptr<Pin> Registrar::pin_of(Region& region) {

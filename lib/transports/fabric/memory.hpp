@@ -22,7 +22,7 @@ struct OpenPins;
 class Registrar {
  public:
   Registrar(const fi_info& info, fid_domain& domain, fid_ep& endpoint);
-  ~Registrar() { close_all(); }
+  ~Registrar();
 
   // How the provider may use some bytes where they are.
   struct Access {
@@ -41,6 +41,8 @@ class Registrar {
 
   bool pins_host_memory() const { return (mode_ & FI_MR_LOCAL) != 0; }
   bool binds_to_endpoint() const { return (mode_ & FI_MR_ENDPOINT) != 0; }
+
+  // Those that the provider refuses to close are kept for another try.
   void close_all();
 
  private:

@@ -63,6 +63,7 @@ int close_memory(fid* face) {
     endpoint->bound.erase(memory.get());
     for (const auto& [context, used] : endpoint->pending)
       endpoint->must_close |= used == memory.get();
+    if (endpoint->must_close) ++strict_record.closed_while_used;
   }
   memory->domain->keys.erase(memory->key);
   --strict_record.open_registrations;
@@ -151,6 +152,10 @@ int control_endpoint(fid* face, int command, void* argument) {
   return fi_control(&Endpoint::of(face).real->fid, command, argument);
 }
 
+ssize_t cancel(fid* face, void* context) {
+  return strict_record.cancels ? fi_cancel(&Endpoint::of(face).real->fid, context) : -FI_ENOSYS;
+}
+
 int name_endpoint(fid* face, void* name, size_t* size) {
   return fi_getname(&Endpoint::of(face).real->fid, name, size);
 }
@@ -159,7 +164,9 @@ int open_endpoint(fid_domain* face, fi_info* info, fid_ep** made, void* context)
   static fi_ops ops = {sizeof(fi_ops), close_endpoint, bind_endpoint, control_endpoint};
   static fi_ops_cm naming = {.size = sizeof naming, .getname = name_endpoint};
   static fi_ops_tagged tagged = {.size = sizeof tagged, .recv = receive, .sendmsg = send};
+  static fi_ops_ep cancelling = {.size = sizeof cancelling, .cancel = cancel};
   auto endpoint = std::make_unique<Endpoint>();
+  endpoint->ops = &cancelling;
   endpoint->fid.ops = &ops;
   endpoint->cm = &naming;
   endpoint->tagged = &tagged;
@@ -174,7 +181,12 @@ ssize_t read_queue(fid_cq* face, void* buffer, size_t most) {
   const Queue& queue = Queue::of(face);
   demand(!queue.endpoint->must_close, "memory was deregistered while an operation used it");
   auto* entries = static_cast<fi_cq_msg_entry*>(buffer);
-  const ssize_t count = fi_cq_read(queue.real, entries, most);
+  ssize_t count = fi_cq_read(queue.real, entries, most);
+  if (count > 0 && strict_record.loses_acknowledgements) {
+    const auto is_send = [](const fi_cq_msg_entry& entry) { return (entry.flags & FI_SEND) != 0; };
+    count = std::remove_if(entries, entries + count, is_send) - entries;
+    if (count == 0) return -FI_EAGAIN;
+  }
   for (ssize_t i = 0; i < count; ++i) queue.endpoint->end(entries[i].op_context);
   if (count > 0) std::reverse(entries, entries + count);
   return count;

@@ -12,6 +12,8 @@
 // Tests find it as `strict_record`.
 struct StrictRecord {
   size_t largest_registration = SIZE_MAX;  // a test may lower it, as a memlock limit would
+  bool cancels = false;                    // fi_cancel works
+  bool loses_acknowledgements = false;     // sends never complete
 
   // What moves within these addresses is counted.
   uintptr_t watched_begin = 0;
@@ -19,5 +21,6 @@ struct StrictRecord {
   size_t watched_bytes = 0;
 
   size_t open_registrations = 0;
-  int last_gpu = -1;  // the ordinal in the last registration of FI_HMEM_CUDA
+  size_t closed_while_used = 0;  // registrations
+  int last_gpu = -1;             // the ordinal in the last registration of FI_HMEM_CUDA
 };
