@@ -8,9 +8,11 @@
 #include "base/types.hpp"
 #include "comm.hpp"
 #include "json.hpp"
+#include "memory/cuda/report.hpp"
 #include "print.hpp"
 #include "random_token.hpp"
 #include "reduce/kernels.hpp"
+#include "transports/transports.hpp"
 
 namespace convoke::tool {
 namespace {
@@ -48,10 +50,33 @@ TransportReport probe(convoke_transport transport) {
           first_problem.empty() ? second_problem : first_problem};
 }
 
+DeviceList list_devices(std::string_view name, auto report) {
+  DeviceList list{std::string(name)};
+  try {
+    list.devices = report();
+  } catch (...) {
+    list.problem = current_error().message;
+  }
+  return list;
+}
+
+// A bad setting has its own line in the report.
+RdmaOptions rdma_options() try {
+  return {load_settings({.rank = 0, .size = 1}).rdma_devices};
+} catch (const Error&) {
+  return {};
+}
+
 InfoReport gather_report() {
   InfoReport report{.version = convoke_version_string(),
                     .simd_target = std::string(simd_target()),
                     .settings = report_settings()};
+  const RdmaOptions options = rdma_options();
+  for (const convoke_transport kind : kRdmaTransports) {
+    report.devices.push_back(
+        list_devices(kTransportNames[kind], [&] { return rdma_kind(kind).report(options); }));
+  }
+  report.devices.push_back(list_devices("gpus", cuda::report_gpus));
   // The probes are about the machine, and must neither trip over a job's settings nor act on them.
   for (const SettingReport& setting : report.settings) ::unsetenv(setting.name.c_str());
   for (size_t transport = CONVOKE_TRANSPORT_SHM; transport < kTransportNames.size(); ++transport) {
@@ -68,12 +93,24 @@ std::string describe(const SettingReport& setting) {
   return lines;
 }
 
+std::string describe(const DeviceList& list) {
+  std::string lines = text("  {}:", list.name);
+  if (list.devices.empty()) lines += list.problem.empty() ? " none" : " none: " + list.problem;
+  for (const auto& [name, facts, problem] : list.devices) {
+    lines += text("\n    {}{}", name, problem.empty() ? "" : ", not usable: " + problem);
+    for (const auto& [fact, value] : facts) lines += text("\n      {}: {}", fact, value);
+  }
+  return lines + '\n';
+}
+
 std::string describe(const InfoReport& report) {
   std::string lines = text("Convoke {}\nSIMD target: {}\n", report.version, report.simd_target);
   lines += "\nTransports, as tried between two ranks on this machine:\n";
   for (const auto& [name, problem] : report.transports) {
     lines += text("  {:<7} {}\n", name, problem.empty() ? "usable" : "not usable: " + problem);
   }
+  lines += "\nDevices:\n";
+  for (const DeviceList& list : report.devices) lines += describe(list);
   lines += "\nSettings:\n";
   for (const SettingReport& setting : report.settings) lines += describe(setting);
   return lines;

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/device_report.hpp"
 #include "settings/settings.hpp"
 
 namespace convoke::tool {
@@ -13,10 +14,18 @@ struct TransportReport {
   std::string problem;  // empty if it works
 };
 
+// The devices of one kind: "verbs", "fabric" or "gpus".
+struct DeviceList {
+  std::string name;
+  std::vector<DeviceReport> devices;
+  std::string problem;  // why there are none
+};
+
 struct InfoReport {
   std::string version;
   std::string simd_target;
   std::vector<TransportReport> transports;
+  std::vector<DeviceList> devices;
   std::vector<SettingReport> settings;
 };
 

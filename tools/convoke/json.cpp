@@ -29,6 +29,19 @@ Json or_null(const std::optional<Measurement>& result) {
           {"wrong", result->wrong}};
 }
 
+Json json_of(const DeviceList& list) {
+  Json found = Json::array();
+  for (const DeviceReport& device : list.devices) {
+    Json facts = Json::object();
+    for (const auto& [name, value] : device.facts) facts[name] = value;
+    found.push_back({{"name", device.name},
+                     {"usable", device.problem.empty()},
+                     {"problem", or_null(device.problem)},
+                     {"facts", facts}});
+  }
+  return {{"found", found}, {"problem", or_null(list.problem)}};
+}
+
 // The environment need not hold UTF-8.
 std::string dump(const Json& json) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
@@ -50,6 +63,7 @@ std::string to_json(const BenchReport& report) {
                {"type", report.type},
                {"op", or_null(report.op)},
                {"root", or_null(report.root)},
+               {"memory", report.memory},
                {"ranks", report.ranks},
                {"hosts", report.hosts},
                {"transports", report.transports},
@@ -62,6 +76,8 @@ std::string to_json(const InfoReport& report) {
   for (const auto& [name, problem] : report.transports) {
     transports[name] = {{"usable", problem.empty()}, {"problem", or_null(problem)}};
   }
+  Json devices;
+  for (const DeviceList& list : report.devices) devices[list.name] = json_of(list);
   Json settings;
   for (const SettingReport& setting : report.settings) {
     settings[setting.name] = {{"value", or_null(setting.value)},
@@ -74,6 +90,7 @@ std::string to_json(const InfoReport& report) {
                {"version", report.version},
                {"simd_target", report.simd_target},
                {"transports", transports},
+               {"devices", devices},
                {"settings", settings}});
 }
 

@@ -119,6 +119,8 @@ void add_bench_choices(CLI::App& bench, BenchOptions& options) {
   names = {kOperatorNames.begin() + CONVOKE_SUM, kOperatorNames.end()};
   add_choice(bench, "-o,--op", "The operator (default sum)", names,
              [&options](int index) { options.op = CONVOKE_SUM + index; });
+  add_choice(bench, "--memory", "Where the buffers are (default host)", {"host", "cuda"},
+             [&options](int index) { options.on_gpu = index == 1; });
 }
 
 CLI::App* add_bench(CLI::App& app, BenchOptions& options, int& local_ranks) {
@@ -174,7 +176,7 @@ int dispatch(std::span<char*> arguments) {
                               add_plan(app)};
   bool info_as_json = false;
   CLI::App* info_command =
-      app.add_subcommand("info", "Show the version, SIMD target, usable transports and settings");
+      app.add_subcommand("info", "Show the version, SIMD target, transports, devices and settings");
   info_command->footer("The exit status is 1 if a setting in the environment is bad.")
       ->add_flag("--json", info_as_json, "Print JSON instead of text");
 

@@ -10,6 +10,7 @@
 #include "bench/trial.hpp"
 #include "comm.hpp"
 #include "json.hpp"
+#include "memory/cuda/driver.hpp"
 #include "print.hpp"
 #include "reduce/kernels.hpp"
 
@@ -59,6 +60,7 @@ std::vector<std::string> transports_used(convoke_comm* comm) {
 BenchReport start_report(convoke_comm* comm, const BenchOptions& options) {
   BenchReport report{.collective = options.collective,
                      .type = std::string(type_info(options.dtype).name),
+                     .memory = options.on_gpu ? "cuda" : "host",
                      .ranks = convoke_comm_size(comm),
                      .hosts = count_hosts(comm)};
   const Collective& collective = find_collective(options.collective);
@@ -112,7 +114,9 @@ void check(const BenchOptions& options) {
 }
 
 int bench(const BenchOptions& options) {
+  if (options.on_gpu) cuda::start_driver();
   const Comm comm = create_comm(nullptr);
+  if (options.on_gpu) choose_gpu(comm.get());
   const bool is_reporter = convoke_comm_rank(comm.get()) == 0;
   const bool prints_table = is_reporter && !options.json;
 

@@ -20,6 +20,7 @@ struct BenchOptions {
   double factor = 2;
   double seconds = 0.05;  // for each measurement, unless `iterations` is set
   int iterations = 0;
+  bool on_gpu = false;
   bool json = false;
 };
 
@@ -43,6 +44,7 @@ struct BenchReport {
   std::string type;
   std::optional<std::string> op;
   std::optional<int> root;
+  std::string memory;
   int ranks = 0;
   int hosts = 0;
   std::vector<std::string> transports;  // those that carried data

@@ -42,8 +42,9 @@ double mean_bus_bandwidth(const BenchReport& report) {
 std::string table_header(const BenchReport& report) {
   const std::string names = result_cells("time", "algbw", "busbw", "#wrong");
   const std::string units = result_cells("(us)", "(GB/s)", "(GB/s)", "");
-  return text("# Convoke {}: {}, {} on {}\n#\n", convoke_version_string(), report.collective,
-              count_of(report.ranks, "rank"), count_of(report.hosts, "host")) +
+  return text("# Convoke {}: {}{}, {} on {}\n#\n", convoke_version_string(), report.collective,
+              report.memory == "host" ? "" : " in GPU memory", count_of(report.ranks, "rank"),
+              count_of(report.hosts, "host")) +
          text("#{:>75}{:>33}\n", "out-of-place", "in-place") +
          text("#{0}{1}{1}\n", case_cells("size", "count", "type", "redop", "root"), names) +
          text("#{0}{1}{1}\n", case_cells("(B)", "(elements)", "", "", ""), units);

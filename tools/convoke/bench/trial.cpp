@@ -36,8 +36,10 @@ Trial::Trial(convoke_comm* comm, const BenchOptions& options, size_t count, bool
   }
   send_ = std::span(memory_).subspan(send_at, send_bytes);
   recv_ = std::span(memory_).subspan(recv_at, recv_bytes);
-  arguments_ = {comm,           send_.data(),  recv_.data(), count,
-                counts_.data(), options.dtype, options.op,   options.root};
+  if (options.on_gpu) on_gpu_ = allocate_on_gpu(total);
+  std::byte* base = on_gpu_ ? on_gpu_.get() : memory_.data();
+  arguments_ = {comm,           base + send_at, base + recv_at, count,
+                counts_.data(), options.dtype,  options.op,     options.root};
 }
 
 // The timed calls work on zeros, which no repetition makes overflow. The checked call follows them.
@@ -85,7 +87,9 @@ uint64_t Trial::count_wrong() {
                           ranks_);
   std::fill(recv_.begin(), recv_.end(), kPoison);
   patterns.input(rank_).fill(send_);
+  if (on_gpu_) copy_with_gpu(on_gpu_.get(), memory_.data(), memory_.size());
   require(collective_.call(arguments_));
+  if (on_gpu_) copy_with_gpu(memory_.data(), on_gpu_.get(), memory_.size());
   if (collective_.has(kOnlyRootReceives) && rank_ != options_.root) return 0;
 
   const int blocks = collective_.has(kReceivesBlocks) ? ranks_ : 1;

@@ -8,6 +8,7 @@
 
 #include "bench/bench.hpp"
 #include "bench/collectives.hpp"
+#include "bench/gpu_memory.hpp"
 #include "bench/pattern.hpp"
 
 namespace convoke::tool {
@@ -34,6 +35,7 @@ class Trial {
   int ranks_;
   std::vector<size_t> counts_;
   std::vector<std::byte> memory_;
+  GpuBuffer on_gpu_{nullptr, nullptr};  // if set, calls use it, and `memory_` is its copy
   std::span<std::byte> send_;
   std::span<std::byte> recv_;
   Arguments arguments_{};
