@@ -6,12 +6,15 @@
 namespace convoke {
 namespace {
 
+// Taking many messages at a time lets one launch copy them all.
+constexpr size_t kFewOutgoing = 8;
 constexpr size_t kMostOutgoing = 64;
 
 }  // namespace
 
 size_t DeviceChannel::send(std::span<const Message> queue) {
-  while (taken_ < queue.size() && outgoing_.size() < kMostOutgoing && take(queue[taken_])) ++taken_;
+  const size_t most = outgoing_.size() <= kFewOutgoing ? kMostOutgoing : 0;
+  while (taken_ < queue.size() && outgoing_.size() < most && take(queue[taken_])) ++taken_;
   push();
   taken_ -= finished_;
   return std::exchange(finished_, 0);

@@ -32,7 +32,8 @@ class DeviceLinks {
 
   // Keeps the GPU and the peers going. True if anything has moved since it was last called.
   bool pump() {
-    engine().done(engine().last_ticket());
+    // While messages flow, copies are left to gather.
+    if (!common_.moved) engine().done(engine().last_ticket());
     for (const auto& [peer, channel] : channels_) channel->pump();
     return std::exchange(common_.moved, false);
   }

@@ -16,10 +16,9 @@ class Ring {
 
   // Null while there is no room.
   std::byte* take(size_t size) {
-    for (; !last_uses_.empty() && engine_.done(last_uses_.front()); last_uses_.pop_front()) {
-      slots_.pop_front();
-    }
     size = round_up(std::max<size_t>(size, 1), kCacheLine);
+    // Asking about the latest copies would start them, before others could join them.
+    while (2 * (used_ + size) > bytes_.size() && reclaim_oldest()) continue;
     size_t start = 0;
     if (!slots_.empty()) {
       const size_t oldest = slots_.front().start;
@@ -28,6 +27,7 @@ class Ring {
       if (start <= oldest && start + size > oldest) return nullptr;
     }
     slots_.push_back({start, start + size});
+    used_ += size;
     return bytes_.data() + start;
   }
 
@@ -40,8 +40,17 @@ class Ring {
     size_t end;
   };
 
+  bool reclaim_oldest() {
+    if (last_uses_.empty() || !engine_.done(last_uses_.front())) return false;
+    used_ -= slots_.front().end - slots_.front().start;
+    slots_.pop_front();
+    last_uses_.pop_front();
+    return true;
+  }
+
   std::span<std::byte> bytes_;
   DeviceEngine& engine_;
+  size_t used_ = 0;
   std::deque<Slot> slots_;
   std::deque<cuda::Ticket> last_uses_;  // of the first slots
 };

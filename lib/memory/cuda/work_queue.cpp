@@ -144,7 +144,7 @@ bool WorkQueue::done(Ticket ticket) {
   if (ticket <= finished_) return true;
   const std::lock_guard lock(mutex_);
   collect();
-  while (!pending_.empty() && start_next()) {
+  while (!pending_.empty() && start_next(ticket)) {
     pending_.pop_front();
     ++started_;
   }
@@ -163,17 +163,18 @@ void WorkQueue::collect() {
 }
 
 // False if the first pending work must wait.
-bool WorkQueue::start_next() {
+bool WorkQueue::start_next(Ticket wanted) {
   const bool idle = finished_ == started_;
   const Work& work = pending_.front().work;
   if (work.bytes == 0) {
     if (idle) ++finished_;
     return idle;
   }
+  // The last copy waits for others to join it, until it is wanted and the GPU has nothing else.
+  const bool may_grow = pending_.size() == 1 && is_copy(work) && work.bytes < kLargestJoinedCopy;
+  if (may_grow && (!idle || wanted <= started_)) return false;
   if (!any_stream_is_held()) {
-    // While the GPU is busy, the last copy may as well wait for others to join it.
-    const bool may_grow = pending_.size() == 1 && is_copy(work) && work.bytes < kLargestJoinedCopy;
-    if (busy_server_ != nullptr || (!idle && may_grow)) return false;
+    if (busy_server_ != nullptr) return false;
     const InContext scope(context_);
     kernels_.perform(kernels_.stream(), work, last_launch_finished_, started_ + 1);
     return true;

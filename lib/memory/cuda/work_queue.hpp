@@ -85,7 +85,7 @@ class WorkQueue {
   // These need the lock.
   void recycle_mailboxes();
   void collect();
-  bool start_next();
+  bool start_next(Ticket wanted);
   void post_to(Server& server);
   void call_helper();
   void check_for_faults();
