@@ -7,9 +7,9 @@ source "$(dirname "$0")/common.sh"
 # shellcheck disable=SC2034  # the files in needs/ read it
 all=true
 install_packages "${build_packages[@]}" "${test_packages[@]}"
-for needs in scripts/needs/{gpu,nccl,python}.sh; do
+for needs in scripts/needs/{gpu,nccl}.sh; do
   # shellcheck source=/dev/null
-  if [[ -f $needs ]]; then source "$needs"; fi
+  source "$needs"
 done
 
 say "Building"
@@ -17,9 +17,7 @@ configure release -DBUILD_TESTING=ON
 known=$(ninja -C build/release -t targets all)
 grep -q '^test_gpu:' <<<"$known" || die "the bundle needs a build with CUDA"
 targets=(convoke convoke_tool collectives test_gpu gpu_loading gpu_targets)
-for optional in nccl_program convoke_python; do
-  if grep -q "^$optional:" <<<"$known"; then targets+=("$optional"); fi
-done
+if grep -q '^nccl_program:' <<<"$known"; then targets+=(nccl_program); fi
 cmake --build build/release --target "${targets[@]}" >&2
 
 tests/gpu/bundle/pack build/release build/gpu-bundle.tar.gz

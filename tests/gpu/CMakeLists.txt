@@ -51,6 +51,8 @@ add_gpu_test(gpu_collectives ${suite})
 add_gpu_test(gpu_late_driver ${loading})
 add_gpu_test(gpu_old_driver SIMULATED_CUDA_VERSION=11080 ${loading} "too old: it has CUDA 11.8")
 add_gpu_test(gpu_no_device SIMULATED_CUDA_DEVICES=0 ${loading} none)
+add_gpu_test(gpu_info $<TARGET_FILE:convoke_tool> info)
+set_tests_properties(gpu_info PROPERTIES PASS_REGULAR_EXPRESSION "GPU 1; model: Simulated.*ipc: yes")
 add_gpu_test(gpu_bench $<TARGET_FILE:convoke_tool> bench -n 2 --memory cuda -e 2M -f 8
              --iterations 1)
 add_gpu_test(gpu_targets CONVOKE_INTERFACES=lo $<TARGET_FILE:convoke_tool> run -n 2 --

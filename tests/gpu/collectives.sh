@@ -71,8 +71,10 @@ job tcp ddd staged 4000000 "${large[@]}"
 kill_a_rank shm
 kill_a_rank tcp
 
-if [[ -v SOAK ]]; then
-  for algorithm in ring circulant recursive_doubling one_shot two_shot binomial tree bruck; do
+if [[ ${SOAK:-} == 1 ]]; then
+  listed=$(CONVOKE_ALGORITHM=unheard_of "$collectives" 2>&1 || true)
+  listed=${listed#*accepts auto, }
+  for algorithm in ${listed//,/}; do
     CONVOKE_ALGORITHM=$algorithm job shm ddddd 'ipc staged'
     CONVOKE_ALGORITHM=$algorithm job tcp ddhmd staged
   done

@@ -97,8 +97,9 @@ std::string describe(const DeviceList& list) {
   std::string lines = text("  {}:", list.name);
   if (list.devices.empty()) lines += list.problem.empty() ? " none" : " none: " + list.problem;
   for (const auto& [name, facts, problem] : list.devices) {
-    lines += text("\n    {}{}", name, problem.empty() ? "" : ", not usable: " + problem);
-    for (const auto& [fact, value] : facts) lines += text("\n      {}: {}", fact, value);
+    lines += "\n    " + name;
+    for (const auto& [fact, value] : facts) lines += text("; {}: {}", fact, value);
+    if (!problem.empty()) lines += "\n      not usable: " + problem;
   }
   return lines + '\n';
 }
