@@ -32,6 +32,31 @@ bool may_be_worth_wide_tiles(const Call& call) {
          call.operation == Operation::alltoallv;
 }
 
+// Nothing is pinned until a transport asks. Below this size, copying costs less than pinning.
+constexpr size_t kWorthPinning = size_t{256} * 1024;
+
+void register_for_call(Task& task, std::span<std::byte> bytes) {
+  if (bytes.size() < kWorthPinning || find_region(bytes.data(), bytes.size())) return;
+  task.registrations.emplace_back(std::make_shared<Region>(bytes));
+}
+
+// The gaps between uneven blocks are not the call's, and may be unmapped while it runs.
+[[gnu::noinline]] void register_blocks(Task& task, const Blocks& blocks) {
+  const std::span<std::byte> extent = blocks.extent();
+  if (extent.size() < kWorthPinning || (task.gpu && task.gpu->has_on_gpu(extent.data()))) return;
+  if (blocks.uneven.empty()) return register_for_call(task, extent);
+
+  std::vector<std::span<std::byte>> sorted = blocks.uneven;
+  std::erase_if(sorted, [](std::span<std::byte> block) { return block.empty(); });
+  std::ranges::sort(sorted, {}, [](std::span<std::byte> block) { return block.data(); });
+  std::span<std::byte> run = sorted.front();
+  for (const std::span<std::byte> block : sorted) {
+    if (block.data() > run.data() + run.size()) register_for_call(task, std::exchange(run, block));
+    run = {run.data(), std::max(run.data() + run.size(), block.data() + block.size())};
+  }
+  register_for_call(task, run);
+}
+
 }  // namespace
 
 [[gnu::flatten]] std::shared_ptr<Request> Communicator::collective(
@@ -57,8 +82,8 @@ void Communicator::prepare(CollectiveTask& task, const CollectiveArguments& argu
   }
   if (may_have_gpu_memory() || options.stream) prepare_for_gpu(task, options);
   if (family_->offers_rdma) {
-    register_for_call(task, task.binding.input.extent());
-    register_for_call(task, task.binding.output.extent());
+    register_blocks(task, task.binding.input);
+    register_blocks(task, task.binding.output);
   }
 }
 
@@ -70,14 +95,6 @@ void Communicator::prepare(CollectiveTask& task, const CollectiveArguments& argu
   const std::byte* factor = task.reduction.factor_on_gpu;
   const size_t factor_bytes = factor != nullptr ? type_info(task.call.dtype).size : 0;
   task.gpu = GpuUse::of(*collectives_, buffers, options.stream, {"factor", {factor, factor_bytes}});
-}
-
-// Nothing is pinned until a transport asks. Below this size, copying costs less than pinning.
-void Communicator::register_for_call(Task& task, std::span<std::byte> buffer) {
-  constexpr size_t kWorthPinning = size_t{256} * 1024;
-  if (buffer.size() < kWorthPinning || (task.gpu && task.gpu->has_on_gpu(buffer.data()))) return;
-  if (find_region(buffer.data(), buffer.size())) return;
-  task.registrations.emplace_back(std::make_shared<Region>(buffer));
 }
 
 const Algorithm& Communicator::choose_algorithm(const Call& call,
@@ -115,7 +132,7 @@ std::shared_ptr<Request> Communicator::message(const MessageArguments& arguments
       const NamedBuffer buffer{name_of(arguments.operation), bytes};
       task.gpu = GpuUse::of(*messages_, {&buffer, 1}, options.stream);
     }
-    if (family_->offers_rdma) register_for_call(task, bytes);
+    if (family_->offers_rdma && !task.is_on_gpu()) register_for_call(task, bytes);
     return bytes.size();
   });
 }

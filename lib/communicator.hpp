@@ -107,7 +107,6 @@ class Communicator final : private LaneOwner {
   void prepare(CollectiveTask& task, const CollectiveArguments& arguments,
                const CallOptions& options) const;
   void prepare_for_gpu(CollectiveTask& task, const CallOptions& options) const;
-  static void register_for_call(Task& task, std::span<std::byte> buffer);
   const Algorithm& choose_algorithm(const Call& call, const CallOptions& options) const;
   template <class TaskType, class Prepare>
   std::shared_ptr<Request> submit(Lane& lane, const CallOptions& options, Prepare prepare);

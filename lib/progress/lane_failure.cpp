@@ -148,6 +148,12 @@ void Lane::fail_locally() noexcept try {
   // There is no memory for a message. This one is short enough to need none.
   const Error cause(CONVOKE_ERROR_SYSTEM, "out of memory");
   failure_ = {cause};
+  if (device_) quiesce_gpu();
+  try {
+    links_.quiesce();
+  } catch (...) {
+    // The calls must end all the same.
+  }
   while (!tasks_.empty()) finish(*tasks_.front(), cause);
 }
 
