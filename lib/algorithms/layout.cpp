@@ -61,11 +61,12 @@ void Layout::place_in(const ClusterFile& cluster, std::span<const int> listed_ho
 
 bool Layout::are_neighbours(int place, int other) const {
   int hops = 0;
-  for (auto length = torus_shape.rbegin(); length != torus_shape.rend(); ++length) {
-    const int gap = std::abs(place % *length - other % *length);
-    hops += std::min(gap, *length - gap);
-    place /= *length;
-    other /= *length;
+  for (size_t k = torus_shape.size(); k-- > 0;) {
+    const int length = torus_shape[k];
+    const int gap = std::abs(place % length - other % length);
+    hops += std::min(gap, length - gap);
+    place /= length;
+    other /= length;
   }
   return hops == 1;
 }

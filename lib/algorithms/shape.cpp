@@ -31,8 +31,8 @@ std::vector<int> distinct(std::vector<int> values) {
 
 // Compares two ranks by their keys, the outermost first.
 int compare(std::span<const Level> levels, int a, int b) {
-  for (auto level = levels.rbegin(); level != levels.rend(); ++level) {
-    if (level->key[a] != level->key[b]) return level->key[a] - level->key[b];
+  for (size_t k = levels.size(); k-- > 0;) {
+    if (const int order = levels[k].key[a] - levels[k].key[b]; order != 0) return order;
   }
   return 0;
 }
@@ -92,14 +92,15 @@ std::vector<Level> whole_rings(const Layout& layout, size_t places) {
   std::vector<Level> rings;
   std::vector<int> rest = layout.torus_place_of_rank;
   size_t volume = 1;
-  for (auto length = layout.torus_shape.rbegin(); length != layout.torus_shape.rend(); ++length) {
+  for (size_t k = layout.torus_shape.size(); k-- > 0;) {
+    const int length = layout.torus_shape[k];
     Level ring{Kind::ring};
     for (int& place : rest) {
-      ring.key.push_back(place % *length);
-      place /= *length;
+      ring.key.push_back(place % length);
+      place /= length;
     }
     if (std::ranges::min(ring.key) == std::ranges::max(ring.key)) continue;
-    volume *= *length;
+    volume *= length;
     rings.push_back(std::move(ring));
   }
   return volume == places ? rings : std::vector<Level>();
@@ -108,10 +109,11 @@ std::vector<Level> whole_rings(const Layout& layout, size_t places) {
 std::vector<int> neighbours_of(int place, std::span<const int> shape) {
   std::vector<int> neighbours;
   int stride = 1;
-  for (auto length = shape.rbegin(); length != shape.rend(); stride *= *length++) {
-    const int coordinate = place / stride % *length;
-    for (const int step : {1, *length - 1}) {
-      neighbours.push_back(place + ((coordinate + step) % *length - coordinate) * stride);
+  for (size_t k = shape.size(); k-- > 0; stride *= shape[k]) {
+    const int length = shape[k];
+    const int coordinate = place / stride % length;
+    for (const int step : {1, length - 1}) {
+      neighbours.push_back(place + ((coordinate + step) % length - coordinate) * stride);
     }
   }
   return neighbours;

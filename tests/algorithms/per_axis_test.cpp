@@ -101,6 +101,7 @@ std::vector<double> link_loads(const Layout& layout, Operation operation) {
     if (link.first != link.second) ++blocks[link];
   }
   std::vector<double> loads;
+  loads.reserve(blocks.size());
   for (const auto& [link, count] : blocks) loads.push_back(1.0 * count / messages.parts);
   return loads;
 }
