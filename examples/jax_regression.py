@@ -5,11 +5,12 @@ convoke run -n 4 -- python examples/jax_regression.py
 
 import os
 
-import convoke.jax
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+import convoke.jax
 
 rank, size = int(os.environ["CONVOKE_RANK"]), int(os.environ["CONVOKE_SIZE"])
 jax.distributed.initialize(

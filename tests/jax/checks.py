@@ -2,7 +2,6 @@
 
 import unittest
 
-import convoke.jax
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,6 +10,8 @@ from jax._src.lax import parallel  # the asynchronous collectives have no public
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
+
+import convoke.jax
 
 
 def mesh_of(order, **sizes):
@@ -52,7 +53,7 @@ class Checks(unittest.TestCase):
             self.assertEqual(result.shape, whole.shape, index)
             for shard in result.addressable_shards:
                 own = whole[shard.index].astype(result.dtype)
-                self.assertEqual(np.asarray(shard.data).tolist(), own.tolist(), (index, own.dtype))
+                self.assertTrue(np.array_equal(shard.data, own), (index, shard.data, own))
 
     def test_every_collective(self):
         x = numbers(4, 4, 8)
@@ -180,18 +181,16 @@ class Checks(unittest.TestCase):
                 self.check([result], [np.stack([x] * len(order))])
 
     def test_independent_branches_keep_their_order(self):
-        # XLA runs branches this large side by side, and each device is slowest in another one.
-        def branch(index, x):
-            laps = 1 + 20 * (lax.axis_index("x") == index % 4)
-            x = lax.fori_loop(0, laps, lambda _, x: jnp.abs(x), x + index)
-            if index < 4:
-                return lax.psum(x, "x")
-            return lax.scan(lambda y, _: (lax.psum(y, "x") + 0 * y, None), x, length=3)[0]
+        # XLA spreads this many large operations over its threads.
+        def program(x):
+            def loop(x):
+                return lax.scan(lambda y, _: (lax.psum(y, "x"), None), x, length=3)[0]
+
+            return [lax.all_gather(x + i, "x") for i in range(24)] + [loop(x + i) for i in range(3)]
 
         x = numbers(4, 20_000)
-        expected = [everywhere((x + i).sum(0) * (1 if i < 4 else 16)) for i in range(7)]
-        results = per_device(lambda x: [branch(i, x) for i in range(7)], self.line, x)
-        self.check(results, expected)
+        expected = [x + i for i in range(24)] + [16 * (x + i).sum(0) for i in range(3)]
+        self.check(per_device(program, self.line, x, check_vma=False), map(everywhere, expected))
 
     def test_queued_programs_keep_their_order(self):
         total = jax.jit(lambda x: x.sum(0))

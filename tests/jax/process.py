@@ -5,10 +5,11 @@ import sys
 import unittest
 
 import checks
-import convoke.jax
 import jax
 import numpy as np
 from jax.sharding import PartitionSpec as P
+
+import convoke.jax
 
 RANK, SIZE = int(os.environ["CONVOKE_RANK"]), int(os.environ["CONVOKE_SIZE"])
 FAILURES = jax.errors.JaxRuntimeError, ValueError  # the latter from jit's fast path

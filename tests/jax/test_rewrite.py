@@ -4,15 +4,16 @@ import re
 import unittest
 from unittest import mock
 
-import convoke
-import convoke.jax
 import jax
 import numpy as np
+from jaxlib import _hlo, xla_client
+
+import convoke
+import convoke.jax
 from convoke.jax._groups import device_groups
 from convoke.jax._protobuf import Message
 from convoke.jax._rewrite import is_collective, rewrite
 from convoke.jax._schema import Computation, Module
-from jaxlib import _hlo, xla_client
 
 COMBINERS = """
 HloModule test

@@ -30,11 +30,12 @@ echo "$jax_environment/bin/python"
 
 
 def race(coordinator: str, rank: int) -> None:
-    import convoke.jax
     import jax
     import numpy as np
     from jax.experimental.multihost_utils import broadcast_one_to_all
     from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+    import convoke.jax
 
     jax.distributed.initialize(coordinator, 2, rank)
     mesh, split = Mesh(jax.devices(), "x"), PartitionSpec("x")
