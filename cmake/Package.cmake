@@ -12,8 +12,9 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION libs)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 
-# dpkg-shlibdeps cannot see what is loaded on demand. The static library needs libhwloc-dev.
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libssl3)
+# dpkg-shlibdeps cannot see what is loaded on demand. The tool gives each job a secret, which takes
+# OpenSSL, and the static library needs libhwloc-dev.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS libssl3)
 set(suggested "libhiredis1.1.0 | libhiredis0.14" libhwloc-dev)
 if(convoke_has_verbs)
   list(APPEND suggested libibverbs1 ibverbs-providers)
@@ -22,8 +23,5 @@ if(convoke_has_fabric)
   list(APPEND suggested libfabric1)
 endif()
 list(JOIN suggested ", " CPACK_DEBIAN_PACKAGE_SUGGESTS)
-
-set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_BINARY_DIR}/triggers)
-file(WRITE ${CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA} "activate-noawait ldconfig\n")
 
 include(CPack)

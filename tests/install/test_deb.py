@@ -29,19 +29,17 @@ class Deb(unittest.TestCase):
         licence = self.root / "usr/share/doc/convoke/copyright"
         self.assertEqual(licence.read_text(), (SOURCE / "LICENSE").read_text())
 
-    def test_it_depends_on_what_it_links(self):
-        self.assertEqual(
-            self.packages_in("Depends"), {"libc6", "libgcc-s1", "libstdc++6", "libhwloc15"}
-        )
+    def test_it_depends_on_what_every_job_loads(self):
+        needed = {"libc6", "libgcc-s1", "libstdc++6", "libhwloc15", "libssl3"}
+        self.assertEqual(self.packages_in("Depends"), needed)
 
-    def test_it_offers_what_it_loads_on_demand(self):
-        self.assertEqual(self.packages_in("Recommends"), {"libssl3"})
+    def test_it_suggests_what_some_jobs_load(self):
         self.assertLessEqual(
             {"libhiredis0.14", "libibverbs1", "libfabric1"}, self.packages_in("Suggests")
         )
 
     def test_it_refreshes_the_loaders_cache(self):
-        self.assertIn("ldconfig", (self.root / "DEBIAN/triggers").read_text())
+        self.assertIn("ldconfig", (self.root / "DEBIAN/postinst").read_text())
 
 
 if __name__ == "__main__":
