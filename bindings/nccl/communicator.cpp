@@ -71,7 +71,7 @@ convoke_comm* Communicator::inner() {
 convoke_comm* Communicator::inner_for_transfers() {
   convoke_comm* ready = inner();
   const std::lock_guard lock(mutex_);
-  if (revoked_) throw Failure(Result::invalid_usage, "the communicator was revoked");
+  if (revoked_) throw Failure(Result::invalid_usage, "the communicator was revoked or aborted");
   return ready;
 }
 

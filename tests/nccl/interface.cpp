@@ -8,7 +8,8 @@
 namespace convoke::nccl {
 
 template <class Ours, class Theirs>
-constexpr bool kLaidOutAlike = sizeof(Ours) == sizeof(Theirs) && alignof(Ours) == alignof(Theirs);
+constexpr bool kLaidOutAlike = std::pair(sizeof(Ours), alignof(Ours)) == std::pair(sizeof(Theirs),
+                                                                                   alignof(Theirs));
 
 template <class Ours, class Theirs>
 constexpr bool alike(std::initializer_list<std::pair<Ours, Theirs>> names) {
