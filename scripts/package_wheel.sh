@@ -46,7 +46,7 @@ with_toolchain() { PATH=$toolchain/bin:$PATH "$@" >&2; }
 # add_licences FOLDER: those of the packages that an unpacked wheel carries code of.
 add_licences() {
   local package record unpacked notices=("$1"/*.dist-info)
-  for package in libhwloc libxml2-16 libiconv libzlib asio libhwy fmt cli11 nlohmann_json; do
+  for package in libhwloc libxml2-16 libiconv asio libhwy fmt cli11 nlohmann_json; do
     record=("$toolchain/conda-meta/$package"-[0-9]*.json)
     unpacked=$(sed -n 's/.*"extracted_package_dir": "\(.*\)".*/\1/p' "${record[0]}")
     mkdir -p "${notices[0]}/licenses"
