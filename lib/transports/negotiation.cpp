@@ -15,15 +15,12 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/parse.hpp"
-#include "os/timer.hpp"
-#include "os/watch_list.hpp"
 
 namespace convoke {
 namespace {
 
 constexpr Duration kLongestProof = std::chrono::seconds(10);
 constexpr Duration kPollInterval = std::chrono::milliseconds(1);
-constexpr Duration kIdleInterval = std::chrono::hours(1);
 constexpr size_t kLongestReason = 1000;
 
 struct Note {
@@ -90,24 +87,6 @@ class NoteSocket {
   bool closed_ = false;
 };
 
-// What a negotiating end sleeps on: the peer's next note, or a timer.
-class Alarm {
- public:
-  explicit Alarm(int socket) {
-    causes_.add(socket);
-    causes_.add(timer_.ring_in(kIdleInterval).fd);
-  }
-
-  pollfd ring_in(Duration delay) {
-    timer_.ring_in(delay);
-    return causes_.handle();
-  }
-
- private:
-  os::Timer timer_;
-  os::WatchList causes_;
-};
-
 // A job has many pairs and lanes, which tend to fail for one reason.
 bool is_news(const std::string& reason) {
   static auto& mutex = *new std::mutex;
@@ -155,29 +134,30 @@ class NegotiatingChannel final : public Channel {
   pollfd arm(Interest interest) override {
     if (channel_) return channel_->arm(interest);
     const bool polls = round_ == Round::proof || notes_.has_unsent();
-    return alarm_.emplace(connection_.socket.get()).ring_in(polls ? kPollInterval : kIdleInterval);
+    armed_ = polls ? Armed::timer : Armed::socket;
+    return polls ? transports_.timer().ring_in(kPollInterval)
+                 : pollfd{connection_.socket.get(), POLLIN, 0};
   }
 
   void disarm(short ready_events) override {
-    alarm_ ? alarm_.reset() : channel_->disarm(ready_events);
+    if (std::exchange(armed_, Armed::nothing) == Armed::nothing) channel_->disarm(ready_events);
   }
 
  private:
   enum class Round : uint8_t { address, connection, proof };
+  enum class Armed : uint8_t { nothing, socket, timer };  // of the negotiation's own
 
   bool agreed() {
     if (failure_) throw Error(*failure_);
-    while (!channel_ && play_round()) {
-      // Whoever has armed this channel is now waiting for the wrong thing.
-      if (alarm_) alarm_->ring_in({});
-    }
+    while (!channel_ && play_round()) continue;
     return channel_ != nullptr;
   }
 
   // True if the round has ended.
   bool play_round() {
     if (!ours_ || (round_ == Round::proof && !ours_->failed)) speak();
-    if (!theirs_) theirs_ = notes_.read();
+    // A note is left to wake whoever sleeps on the socket, who must then wait for something else.
+    if (!theirs_ && armed_ != Armed::socket) theirs_ = notes_.read();
     if (!notes_.flush() || !ours_ || !theirs_) return false;
 
     const Note ours = *std::exchange(ours_, std::nullopt);
@@ -268,7 +248,7 @@ class NegotiatingChannel final : public Channel {
   std::optional<Note> theirs_;
   std::string peer_address_;
   Time proof_due_;
-  std::optional<Alarm> alarm_;  // while it is armed and has no channel
+  Armed armed_ = Armed::nothing;
 };
 
 }  // namespace

@@ -65,6 +65,7 @@ RdmaTransport& Transports::rdma(convoke_transport kind) {
 void Transports::clear() {
   plain_.clear();
   rdma_.clear();
+  timer_.reset();
 }
 
 }  // namespace convoke

@@ -4,7 +4,9 @@
 #include <atomic>
 #include <map>
 #include <memory>
+#include <optional>
 
+#include "os/timer.hpp"
 #include "transports/rdma.hpp"
 #include "transports/transport.hpp"
 
@@ -33,12 +35,16 @@ class Transports {
   RdmaTransport& rdma(convoke_transport kind);
   int rank() const { return shape_.rank; }
 
+  // One for all the pairs that are polling for their proofs.
+  os::Timer& timer() { return timer_ ? *timer_ : timer_.emplace(); }
+
   void clear();
 
  private:
   LaneShape shape_;
   std::map<convoke_transport, std::unique_ptr<Transport>> plain_;
   std::map<convoke_transport, std::unique_ptr<RdmaTransport>> rdma_;
+  std::optional<os::Timer> timer_;
 };
 
 }  // namespace convoke

@@ -44,6 +44,12 @@ TEST_CASE("the nearest ports of one fabric are matched, up to the limit") {
   CHECK(match_ports(eight, eight) == Matches{{0, 0}, {1, 1}, {2, 2}, {3, 3}});
 }
 
+TEST_CASE("planes that look alike are not crossed, whichever is nearer to each end") {
+  Endpoints planes = {infiniband(1), infiniband(2)};
+  planes[1].port.ordinal = 1;
+  CHECK(match_ports(planes, Endpoints{planes[1], planes[0]}) == Matches{{0, 1}, {1, 0}});
+}
+
 TEST_CASE("InfiniBand is never matched with RoCE") {
   const Endpoints both = {infiniband(1), roce("10.0.1.1")};
   CHECK(match_ports(both, Endpoints{roce("10.0.1.2")}) == Matches{{1, 0}});

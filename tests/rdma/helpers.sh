@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2154
+# shellcheck shell=bash disable=SC2034,SC2119,SC2120,SC2154
 # What the guest's cases share. Starting a program is slow here, so these are mostly built-ins.
 
 export PATH=$PATH:/usr/sbin:/sbin
@@ -98,7 +98,7 @@ shape() {
 # Adds the devices left and right, joined by a switch, until the case ends. Unlike rxe0 and rxe1,
 # either can go down alone. They have no IP address until `address_switched_devices`.
 add_switched_devices() {
-  trap 'ip -batch - <<<$'\''link del left\nlink del right\nlink del switch'\' EXIT
+  trap remove_switched_devices EXIT
   local side
   {
     echo link add switch up type bridge
@@ -109,6 +109,12 @@ add_switched_devices() {
   } | ip -batch -
   for side in left right; do rdma link add $side type rxe netdev $side; done
   settings=(CONVOKE_RDMA_DEVICES=left CONVOKE_RDMA_DEVICES=right)
+}
+
+remove_switched_devices() {
+  rdma link delete left
+  rdma link delete right
+  ip -batch - <<<$'link delete left\nlink delete right\nlink delete switch'
 }
 
 address_switched_devices() {

@@ -20,6 +20,14 @@ bool share_prefix(const Gid& a, const Gid& b, int bits) {
   return true;
 }
 
+constexpr int kFarthest = 3;
+
+// The less, the likelier that a cable joins them. Null if they cannot talk.
+std::optional<int> distance_between(const PortAddress& a, const PortAddress& b) {
+  if (a.network != b.network) return std::nullopt;
+  return (share_subnet(a, b) ? 0 : 2) + (a.ordinal == b.ordinal ? 0 : 1);
+}
+
 Endpoint read_endpoint(WireReader& reader) {
   Endpoint endpoint;
   PortAddress& port = endpoint.port;
@@ -29,6 +37,7 @@ Endpoint read_endpoint(WireReader& reader) {
   port.lid = reader.get<uint16_t>();
   port.mtu = reader.get<uint8_t>();
   port.needs_global_route = reader.get<uint8_t>() != 0;
+  port.ordinal = reader.get<uint8_t>();
   endpoint.queue_pair = reader.get<uint32_t>();
   endpoint.first_packet = reader.get<uint32_t>();
   if (port.network > Network::roce_v1 || port.subnet_bits > kGidBits || port.mtu == 0 ||
@@ -75,7 +84,10 @@ std::string Address::encode() const {
     writer.put(port.network);
     for (const uint8_t byte : port.gid) writer.put(byte);
     writer.put(port.subnet_bits).put(port.lid).put(port.mtu);
-    writer.put(uint8_t{port.needs_global_route}).put(queue_pair).put(first_packet);
+    writer.put(uint8_t{port.needs_global_route})
+        .put(port.ordinal)
+        .put(queue_pair)
+        .put(first_packet);
   }
   return writer.bytes();
 }
@@ -86,12 +98,10 @@ std::vector<Match> match_ports(std::span<const Endpoint> leader,
   const auto is_free = [&](size_t i, size_t j) {
     return std::ranges::none_of(matches, [&](Match m) { return m.leader == i || m.follower == j; });
   };
-  for (const bool within_subnet : {true, false}) {
+  for (int distance = 0; distance <= kFarthest; ++distance) {
     for (size_t i = 0; i < leader.size(); ++i) {
       for (size_t j = 0; j < follower.size() && matches.size() < kMostRails; ++j) {
-        const PortAddress& a = leader[i].port;
-        const PortAddress& b = follower[j].port;
-        if (a.network == b.network && share_subnet(a, b) == within_subnet && is_free(i, j)) {
+        if (distance_between(leader[i].port, follower[j].port) == distance && is_free(i, j)) {
           matches.push_back({i, j});
         }
       }

@@ -31,6 +31,7 @@ struct PortAddress {
   uint16_t lid = 0;
   uint8_t mtu = 0;  // an ibv_mtu
   bool needs_global_route = false;
+  uint8_t ordinal = 0;  // among the rank's usable ports, in the order of their names
 };
 
 bool share_subnet(const PortAddress& a, const PortAddress& b);
@@ -57,7 +58,8 @@ struct Match {
   size_t follower = 0;
 };
 
-// A pair's rails, best first. Ports on one subnet go together, and then any that could talk.
+// A pair's rails, best first. Ports on one subnet go together, and then any that could talk. Equal
+// ordinals are preferred, since hosts are cabled alike and separate planes may look the same.
 std::vector<Match> match_ports(std::span<const Endpoint> leader,
                                std::span<const Endpoint> follower);
 

@@ -15,7 +15,7 @@ namespace {
 template <class Part>
 Part read(std::span<const std::byte> bytes, size_t offset) {
   Part part;
-  if (bytes.size() < offset + sizeof part) fail_on_bad_frame();
+  if (bytes.size() < offset + sizeof part) fail_on_bad_frame("a frame that is cut short");
   std::memcpy(&part, bytes.data() + offset, sizeof part);
   return part;
 }
@@ -154,7 +154,7 @@ class VerbsChannel final : public Channel {
       case Frame::Kind::credit:
         return;
     }
-    fail_on_bad_frame();
+    fail_on_bad_frame("a frame of an unknown kind");
   }
 
   int peer_;

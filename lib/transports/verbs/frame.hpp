@@ -60,8 +60,8 @@ constexpr size_t stripe_bytes(size_t size, RailSet rails) {
   return round_up(divide_rounding_up(size, std::popcount(rails)), kCacheLine);
 }
 
-[[noreturn]] inline void fail_on_bad_frame() {
-  fail(CONVOKE_ERROR_SYSTEM, "a peer's frame breaks the protocol of the verbs transport");
+[[noreturn]] inline void fail_on_bad_frame(std::string_view what) {
+  fail(CONVOKE_ERROR_SYSTEM, "a peer broke the protocol of the verbs transport with {}", what);
 }
 
 }  // namespace convoke::verbs

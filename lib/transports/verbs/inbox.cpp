@@ -6,26 +6,29 @@ namespace convoke::verbs {
 
 Inbox::Letter& Inbox::add(const Frame& frame) {
   if (letters_.size() == kCredits || frame.size > pair_.hub().largest_message()) {
-    fail_on_bad_frame();
+    fail_on_bad_frame("a message beyond its limits");
   }
   return letters_.emplace_back(Letter{{frame.tag, frame.size}, frame.rails});
 }
 
 void Inbox::on_eager(const Frame& frame, Parcel parcel) {
-  if (parcel.bytes().size() != sizeof frame + frame.size) fail_on_bad_frame();
+  if (parcel.bytes().size() != sizeof frame + frame.size)
+    fail_on_bad_frame("an eager message of the wrong length");
   Letter& letter = add(frame);
   letter.parcel = std::move(parcel);
   letter.place = letter.parcel.bytes().data() + sizeof frame;
 }
 
 void Inbox::on_offer(const Frame& frame) {
-  if (frame.size <= kLargestEager || std::popcount(frame.rails) > 1) fail_on_bad_frame();
+  if (frame.size <= kLargestEager || std::popcount(frame.rails) > 1)
+    fail_on_bad_frame("a malformed offer");
   add(frame);
 }
 
 void Inbox::on_write(uint32_t immediate) {
   const uint32_t index = immediate - taken_;
-  if (index >= letters_.size() || letters_[index].writes_missing == 0) fail_on_bad_frame();
+  if (index >= letters_.size() || letters_[index].writes_missing == 0)
+    fail_on_bad_frame("a write that was not granted");
   --letters_[index].writes_missing;
 }
 

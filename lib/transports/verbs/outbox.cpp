@@ -65,14 +65,14 @@ void Outbox::offer(Flight& flight) {
 
 void Outbox::add_credits(size_t credits) {
   credits_ += credits;
-  if (credits_ > kCredits) fail_on_bad_frame();
+  if (credits_ > kCredits) fail_on_bad_frame("too many credits");
 }
 
 void Outbox::on_grant(RailSet rails, const Target& target) {
   const auto flight = std::ranges::find(flights_, Flight::State::offered, &Flight::state);
   if (flight == flights_.end() || rails == 0 || rails >> pair_.rails().size() != 0 ||
       std::popcount(rails) > most_stripes(flight->message.header.size)) {
-    fail_on_bad_frame();
+    fail_on_bad_frame("a grant that fits no offer");
   }
   flight->rails = rails;
   flight->target = target;

@@ -151,12 +151,14 @@ bool Port::is_still_active() const {
 std::vector<Port> find_ports(const RdmaOptions& options) {
   std::vector<Port> ports;
   std::string present;
+  uint8_t usable = 0;
   for (const std::string& device : kernel_devices()) {
     for (Port& port : is_wanted(device, options) ? examine_device(device)
                                                  : std::vector{Port{.report = {device}}}) {
       present += (present.empty() ? "" : ", ") + port.report.name;
       port.wanted = is_wanted(port.report.name, options);
       if (!port.wanted) port.report.problem = "CONVOKE_RDMA_DEVICES leaves it out";
+      if (port.usable()) port.address.ordinal = usable++;
       ports.push_back(std::move(port));
     }
   }
