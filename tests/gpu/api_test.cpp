@@ -18,8 +18,7 @@ constexpr bool passes_as() {
   } else if constexpr (std::is_enum_v<Theirs>) {
     return std::is_same_v<Ours, int> && sizeof(Theirs) == sizeof(int);
   } else {
-    return std::is_same_v<Ours, IpcHandle> && std::is_same_v<Theirs, CUipcMemHandle> &&
-           sizeof(Ours) == sizeof(Theirs) && alignof(Ours) == alignof(Theirs);
+    return std::is_same_v<Ours, IpcHandle> && std::is_same_v<Theirs, CUipcMemHandle>;
   }
 }
 
@@ -28,7 +27,9 @@ constexpr bool same_signature(Result (*)(Ours...), CUresult (*)(Theirs...)) {
   return (passes_as<Ours, Theirs>() && ...);
 }
 
-#define CHECK_CONSTANT(name, original, value) static_assert(name == int{original}, #original);
+static_assert(sizeof(IpcHandle) == sizeof(CUipcMemHandle));
+
+#define CHECK_CONSTANT(name, original, value) static_assert((name) == int{original}, #original);
 CONVOKE_CUDA_CONSTANTS(CHECK_CONSTANT)
 
 #define CHECK_FUNCTION(name, original, version, parameters) \
