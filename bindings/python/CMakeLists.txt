@@ -1,5 +1,5 @@
 # The Python package: a wheel under pip, and otherwise BUILD/python, a folder for PYTHONPATH.
-if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+if(NOT PROJECT_NAME)
   # pip was given this folder. The root's project comes back to it.
   cmake_minimum_required(VERSION 3.22)
   project(ConvokePython LANGUAGES C CXX)

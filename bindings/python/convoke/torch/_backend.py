@@ -15,7 +15,7 @@ import torch.distributed as dist
 from .. import _shims
 from .._errors import UnsupportedError
 
-SUPPORTED_VERSIONS = ("2.13", "2.16")
+SUPPORTED_VERSIONS = ("2.13", "2.14", "2.15", "2.16")
 
 
 def build() -> Path:
