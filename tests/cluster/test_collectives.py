@@ -1,12 +1,18 @@
 """Every operation gives right results: at each size, on each transport, with each algorithm."""
 
-from harness import SOAK, ClusterTest, main, program
+from harness import SANITIZED, SOAK, ClusterTest, main, program
 
 SIZES = (1, 2, 3, 5, 7, 8)
 TRANSPORTS = ("shm", "tcp")
 
 # For each size above 1, how many ranks each host holds.
 SPREADS = ((1, 1), (2, 1), (1, 3, 1), (4, 1, 2), (3, 5))
+
+# Each algorithm's sizes, with the program's arguments.
+RUNS = [(size, []) for size in SIZES] if SOAK else [(5, []), (8, ["quick"])]
+
+if SANITIZED and not SOAK:
+    SIZES, SPREADS, RUNS = (1, 3), ((2, 1),), [(5, ["quick"])]
 
 
 class Collectives(ClusterTest):
@@ -70,10 +76,9 @@ class Collectives(ClusterTest):
         self.run_across([a, b, a, b, a])
 
     def test_each_algorithm_on_each_transport(self):
-        runs = [(size, []) for size in SIZES] if SOAK else [(5, []), (8, ["quick"])]
         for algorithm in self.algorithms():
             for transport in TRANSPORTS:
-                for size, arguments in runs:
+                for size, arguments in RUNS:
                     with self.subTest(algorithm=algorithm, transport=transport, size=size):
                         self.run_on(transport, size, {"CONVOKE_ALGORITHM": algorithm}, arguments)
 

@@ -1,5 +1,13 @@
-# The baseline describes the x86-64 library.
-if(CONVOKE_SANITIZE OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+if(CONVOKE_SANITIZE)
+  return()
+endif()
+
+convoke_add_suite(wire)
+target_compile_definitions(test_wire PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/samples")
+convoke_add_cluster_test(test_outputs.py PROGRAMS convoke_tool test_topology)
+
+# The baseline describes the x86-64 library, as g++ builds it.
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" OR NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   return()
 endif()
 

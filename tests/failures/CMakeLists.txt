@@ -12,4 +12,3 @@ convoke_add_cluster_test(test_recovery.py PROGRAMS puppet allreduce elastic conv
 # These two stand for the rest under the sanitizers.
 convoke_add_cluster_test(test_abort.py PROGRAMS puppet)
 convoke_add_cluster_test(test_chaos.py PROGRAMS puppet)
-set_property(TEST cluster_chaos APPEND PROPERTY ENVIRONMENT SANITIZERS=${CONVOKE_SANITIZE})

@@ -15,8 +15,6 @@ from typing import Any
 from harness import Cluster, Host, program
 from harness.process import Environment, wait_until
 
-SANITIZED = bool(os.environ.get("SANITIZERS"))
-
 # Seconds. It only ends a hang, and is shorter than the library's default timeouts, so that no
 # test passes through one of those.
 PATIENCE = 50.0

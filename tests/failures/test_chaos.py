@@ -8,9 +8,9 @@ import random
 import time
 import unittest
 
-from harness import SOAK, main
+from harness import SANITIZED, SOAK, main
 from harness.process import wait_until
-from stage import DIED, PATIENCE, SANITIZED, Group, Puppet, check, side_by_side, store_of
+from stage import DIED, PATIENCE, Group, Puppet, check, side_by_side, store_of
 
 SEEDS, ROUNDS = (10, 100) if SOAK else (2, 6) if SANITIZED else (5, 8)
 SIZE = 6

@@ -22,6 +22,7 @@ from .process import Job, Process
 from .sandbox import main
 
 __all__ = [
+    "SANITIZED",
     "SOAK",
     "Cluster",
     "ClusterTest",
@@ -35,6 +36,7 @@ __all__ = [
     "program",
 ]
 
+SANITIZED = bool(os.environ.get("SANITIZERS"))
 SOAK = os.environ.get("SOAK") == "1"
 
 

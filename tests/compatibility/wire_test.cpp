@@ -1,0 +1,77 @@
+// What ranks must agree on, against the sample that is kept for this version of the wire. If this
+// fails, raise kWireVersion and run it with UPDATE_BASELINE=1.
+#include "base/wire.hpp"
+
+#include <cstdlib>
+#include <fstream>
+#include <sstream>
+
+#include "algorithms/decision.hpp"
+#include "rendezvous/network/card.hpp"
+#include "support/catch.hpp"
+
+namespace convoke {
+namespace {
+
+std::string describe_card() {
+  const network::Card card{.member = {"node-b", 4121, TransportSet::all(), "facts"},
+                           .local_name = "name",
+                           .port = 50000,
+                           .advertised = {{"gateway", 80}}};
+  std::string line = "card ";
+  for (const unsigned char byte : network::encode_card(card)) line += text("{:02x}", byte);
+  return line + "\n";
+}
+
+std::string describe_signature() {
+  const Call call{7, 1024, 0, 0, Operation::allreduce, CONVOKE_FLOAT32, CONVOKE_SUM};
+  return text("signature {:016x}\n", call.signature());
+}
+
+// Only what a peer can see: the order of the messages, and of the terms of each reduction.
+uint64_t digest_of(const Schedule& schedule, uint64_t digest) {
+  for (const Stage& stage : schedule.stages()) {
+    digest = mix(digest, schedule.parts());
+    for (const Step& step : stage) {
+      for (const int peer : step.peers) digest = mix(digest, peer);
+      for (const Operand source : step.sources) {
+        digest = mix(digest, source.kind == Operand::Kind::message ? ~source.index : 0);
+      }
+    }
+  }
+  return digest;
+}
+
+std::string describe_choices(const std::vector<int>& host_of_rank) {
+  Layout layout{.host_of_rank = host_of_rank};
+  layout.numa_node_of_rank = layout.rack_of_rank = std::vector<int>(host_of_rank.size());
+  const DecisionTable table(layout, "");
+  std::string lines;
+  for (size_t index = 0; index < kScheduledOperations; ++index) {
+    const auto operation = static_cast<Operation>(index);
+    uint64_t digest = 0;
+    for (uint64_t bytes = 1; bytes < uint64_t{1} << 32; bytes *= 2) {
+      const Algorithm& algorithm = table.choose(operation, bytes, false);
+      digest = mix(mix(digest, algorithm.name), table.tile_bytes(algorithm));
+      for (int rank = 0; rank < layout.size(); ++rank) {
+        digest = digest_of(algorithm.schedule({rank, layout.size(), 0, &table.shape()}), digest);
+      }
+    }
+    lines += text("{} ranks, {} hosts, {} {:016x}\n", layout.size(), host_of_rank.back() + 1,
+                  name_of(operation), digest);
+  }
+  return lines;
+}
+
+TEST_CASE("the wire is that of its version") {
+  const std::string today = describe_card() + describe_signature() + describe_choices({0, 0, 0}) +
+                            describe_choices({0, 1, 1, 2, 2, 2, 3});
+  const std::string path = text("{}/wire-{}.txt", SAMPLES, kWireVersion);
+  if (std::getenv("UPDATE_BASELINE") != nullptr) std::ofstream(path) << today;
+  std::ostringstream kept;
+  kept << std::ifstream(path).rdbuf();
+  CHECK(today == kept.str());
+}
+
+}  // namespace
+}  // namespace convoke
