@@ -19,5 +19,7 @@ endif()
 if(CONVOKE_SANITIZE)
   add_compile_options(-fsanitize=${CONVOKE_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
+  # g++ raises false alarms of this kind in instrumented code. The other builds keep the warning.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   add_link_options(-fsanitize=${CONVOKE_SANITIZE})
 endif()

@@ -37,6 +37,14 @@ file(GLOB_RECURSE convoke_cold_sources lib/rendezvous/*.cpp lib/settings/*.cpp l
 set_source_files_properties(${convoke_cold_sources} PROPERTIES
                             COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 
+# Instrumented code is slow to optimise, so only what the tests spend their time in is.
+if(CONVOKE_SANITIZE)
+  set(convoke_seldom_run_sources ${convoke_sources})
+  list(FILTER convoke_seldom_run_sources EXCLUDE REGEX
+       "/lib/(algorithms|reduce|rendezvous/membership)/|/lib/executor/[^/]*$")
+  set_source_files_properties(${convoke_seldom_run_sources} PROPERTIES COMPILE_OPTIONS -O0)
+endif()
+
 add_library(convoke SHARED $<TARGET_OBJECTS:convoke_objects>)
 add_library(convoke_static STATIC $<TARGET_OBJECTS:convoke_objects>)
 foreach(target convoke convoke_static)

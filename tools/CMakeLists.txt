@@ -11,6 +11,11 @@ target_link_libraries(convoke_tool_objects PRIVATE convoke_internals CLI11::CLI1
 file(GLOB_RECURSE tool_slow_sources convoke/main.cpp convoke/*command.cpp convoke/*json.cpp)
 set_source_files_properties(${tool_slow_sources} PROPERTIES COMPILE_OPTIONS -O0)
 
+if(CONVOKE_SANITIZE)
+  list(FILTER tool_sources EXCLUDE REGEX "/pattern\\.cpp$")  # it fills and checks the buffers
+  set_source_files_properties(${tool_sources} PROPERTIES COMPILE_OPTIONS -O0)
+endif()
+
 add_executable(convoke_tool)
 target_link_libraries(convoke_tool PRIVATE convoke_tool_objects)
 set_target_properties(convoke_tool PROPERTIES OUTPUT_NAME convoke
