@@ -1,5 +1,6 @@
 // Collectives, messages and their operators.
 #include <algorithm>
+#include <cstring>
 #include <initializer_list>
 
 #include "errors.hpp"
@@ -179,7 +180,7 @@ Result ncclRecv(void* buffer, size_t count, Type type, int peer, Handle handle, 
 }
 PROFILING_TWIN(ncclRecv);
 
-// Convoke sees for itself where the scalar lives.
+// Convoke would read a managed scalar later, so one that is said to be the host's is copied now.
 Result ncclRedOpCreatePreMulSum(Operator* op, void* scalar, Type type, Residence residence,
                                 Handle handle) {
   return guarded([&] {
@@ -189,6 +190,12 @@ Result ncclRedOpCreatePreMulSum(Operator* op, void* scalar, Type type, Residence
     }
     const auto comm = Communicator::find(handle);
     const Gpu::Scope scope(comm->gpu());
+    std::array<std::byte, sizeof(double)> copy = {};
+    convoke_memory memory = CONVOKE_MEMORY_HOST;
+    check(convoke_buffer_memory(scalar, &memory));
+    if (residence == Residence::host && memory == CONVOKE_MEMORY_MANAGED) {
+      scalar = std::memcpy(copy.data(), scalar, convoke_dtype_size(dtype_of(type)));
+    }
     convoke_op id = 0;
     check(convoke_op_create_prescaled_sum(comm->inner(), scalar, dtype_of(type), &id));
     result = static_cast<Operator>(id);

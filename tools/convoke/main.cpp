@@ -27,6 +27,12 @@ constexpr const char* kFooter = R"(Examples:
   convoke info                    show what works here, and every setting
   convoke COMMAND --help          list a command's options)";
 
+constexpr const char* kInfoFooter = R"(The exit status is 1 if a setting in the environment is bad.
+
+Examples:
+  convoke info
+  convoke info --json)";
+
 constexpr const char* kBenchFooter =
     R"(Sizes count the bytes of the larger buffer, and take K, M or G. Without -n, this is one rank of
 whichever launcher started it. The exit status is 1 if any element was wrong.
@@ -177,8 +183,7 @@ int dispatch(std::span<char*> arguments) {
   bool info_as_json = false;
   CLI::App* info_command =
       app.add_subcommand("info", "Show the version, SIMD target, transports, devices and settings");
-  info_command->footer("The exit status is 1 if a setting in the environment is bad.")
-      ->add_flag("--json", info_as_json, "Print JSON instead of text");
+  info_command->footer(kInfoFooter)->add_flag("--json", info_as_json, "Print JSON instead of text");
 
   // CLI11 would take some of the program's arguments apart, so it never sees them.
   const auto dashes = std::find(arguments.begin(), arguments.end(), std::string_view("--"));

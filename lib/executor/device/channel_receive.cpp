@@ -71,19 +71,15 @@ void DeviceChannel::release() {
 }
 
 bool DeviceChannel::fill_slot(size_t size) {
-  const cuda::Gpu& gpu = workspace_.gpu;
   if (slot_ == nullptr) {
     if (size > workspace_.shape.largest_arrival) fail_on_bad_note();
-    // A flush is a call to the driver, which a held stream rules out.
-    const bool sees_writes =
-        gpu.facts.orders_rdma_writes ||
-        (gpu.facts.can_flush_rdma_writes && !cuda::WorkQueue::any_stream_is_held());
+    // Other GPUs need a flush, which is a call to the driver, and a stream may be held by then.
+    const bool sees_writes = workspace_.gpu.facts.orders_rdma_writes;
     slot_ring_ = sees_writes && can_go_direct(size).value_or(false) ? &inbox_ : &staged_in_;
     slot_ = slot_ring_->take(size);
     lacks_room_ = slot_ == nullptr;
   }
   if (lacks_room_ || !inner_->receive(slot_)) return false;
-  if (slot_ring_ == &inbox_) gpu.flush_rdma_writes();
   common_.moved = true;
   return true;
 }

@@ -57,8 +57,7 @@ DeviceFacts::DeviceFacts(int device)
       multiprocessors(attribute(device, kMultiprocessors)),
       has_rdma(attribute(device, kHasRdma) != 0),
       has_dma_buf(attribute(device, kHasDmaBuf) != 0),
-      orders_rdma_writes(attribute(device, kRdmaOrdering) >= kOrderedForOwner),
-      can_flush_rdma_writes((attribute(device, kRdmaFlushOptions) & kHostCanFlush) != 0) {}
+      orders_rdma_writes(attribute(device, kRdmaOrdering) >= kOrderedForOwner) {}
 
 Gpu::Gpu(Context context, int device)
     : context(context),
@@ -164,12 +163,6 @@ void Gpu::offer_to_nics(Allocation& allocation) const {
   }
   allocation.region = std::make_shared<Region>(allocation.bytes, std::move(pages));
   allocation.registration.emplace(allocation.region);
-}
-
-void Gpu::flush_rdma_writes() const {
-  if (facts.orders_rdma_writes) return;
-  const InContext scope(context);
-  check(driver().flush_rdma_writes(kFlushCurrentContext, kFlushToOwner), "flush a NIC's writes");
 }
 
 }  // namespace convoke::cuda

@@ -24,7 +24,6 @@ struct DeviceFacts {
   bool has_rdma;
   bool has_dma_buf;
   bool orders_rdma_writes;  // a running kernel sees them without a flush
-  bool can_flush_rdma_writes;
 };
 
 // Memory of the library's own. It is used again, but never freed: freeing waits for held streams,
@@ -53,8 +52,6 @@ class Gpu {
 
   // At least this many bytes, until the pointer is dropped. It calls the driver.
   std::shared_ptr<Allocation> lease(bool on_device, size_t bytes, bool for_nics);
-
-  void flush_rdma_writes() const;
 
   CUctx_st* const context;
   const DeviceFacts facts;

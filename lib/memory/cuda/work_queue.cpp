@@ -17,7 +17,7 @@ constexpr size_t kMailboxesAtATime = 256;
 constexpr size_t kLargestJoinedCopy = size_t{1} << 20;
 
 constexpr Duration kLongestWait = 60s;
-constexpr Duration kLongestWithdrawal = 5s;
+constexpr Duration kTimeBetweenFaultChecks = 1s;
 constexpr uint32_t kPollsBetweenFaultChecks = 4096;
 
 std::atomic<int> held_streams = 0;
@@ -230,8 +230,15 @@ void WorkQueue::withdraw(const void* owner) noexcept {
   }
   const Ticket last = started_ + (others_wait ? 0 : pending_.size());
   lock.unlock();
+  // A launch may be queued behind a long kernel of the program's, so only a fault ends this wait.
   try {
-    wait_until([&] { return done(last); }, kLongestWithdrawal);
+    std::future<Result> state;
+    while (!wait_until([&] { return done(last); }, kTimeBetweenFaultChecks)) {
+      if (state.valid() && state.wait_for(0s) != std::future_status::ready) continue;
+      const Result result = state.valid() ? state.get() : kNotReady;
+      if (result != kNotReady) check(result, "use the GPU");
+      state = errands_.run([this] { return driver().query_stream(kernels_.stream()); });
+    }
   } catch (...) {
     return;  // a GPU that has faulted touches nothing
   }

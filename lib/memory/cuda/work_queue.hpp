@@ -64,7 +64,7 @@ class WorkQueue {
   bool done(Ticket ticket);
   void wait(Ticket ticket);
 
-  // Once this returns, none of the owner's work touches memory, unless the GPU has hung.
+  // Once this returns, none of the owner's work touches memory.
   void withdraw(const void* owner) noexcept;
 
   // In the whole process, since the driver's locks are the process's.
