@@ -104,7 +104,12 @@ Pin Device::pin_gpu_memory(std::span<std::byte> bytes, const DevicePages& pages)
     without_dma_buf = error.message;
   }
   ibv_mr* memory = ibv().reg_mr(domain(), bytes.data(), bytes.size(), kWritable);
-  if (memory != nullptr) return {Owned<ibv_mr>(memory), true};
+  if (memory != nullptr) {
+    Pin pin = {Owned<ibv_mr>(memory), true};
+    log(CONVOKE_LOG_INFO, "{} uses nvidia-peermem for the GPU's memory, and no dma-buf, since {}",
+        name_, without_dma_buf);
+    return pin;
+  }
   const std::string without_peermem = explain(errno);
   return {.problem = text("{} can reach the GPU's memory neither as a dma-buf ({}) nor through the "
                           "nvidia-peermem module ({})",
