@@ -130,6 +130,7 @@ class NegotiatingChannel final : public Channel {
   std::optional<std::string> device_obstacle(Region& region) override {
     return agreed() ? channel_->device_obstacle(region) : std::nullopt;
   }
+  bool has_fetched_ahead() const override { return channel_->has_fetched_ahead(); }
 
   pollfd arm(Interest interest) override {
     if (channel_) return channel_->arm(interest);

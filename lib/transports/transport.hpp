@@ -91,6 +91,10 @@ class Channel {
     return "the transport has no GPUDirect";
   }
 
+  // Whether the payload of the message that `peek` shows is already bound for the channel's own
+  // memory. The processor would copy it from there, so `receive` cannot be given a GPU's.
+  virtual bool has_fetched_ahead() const { return false; }
+
   // Gives a handle to sleep on. Anything that happens within kArmingDelay of this call may fail to
   // make the handle ready, so look again before sleeping, and once more after that delay.
   virtual pollfd arm(Interest interest) = 0;

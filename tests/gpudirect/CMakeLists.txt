@@ -8,6 +8,10 @@ if(convoke_has_verbs)
   add_library(gpudirect_verbs MODULE verbs.cpp)
   target_include_directories(gpudirect_verbs SYSTEM PRIVATE ${VERBS_INCLUDE_DIR})
   target_link_libraries(gpudirect_verbs PRIVATE simulated_cuda ${VERBS_LIBRARY} ${CMAKE_DL_LIBS})
+
+  add_executable(gpudirect_host_then_gpu host_then_gpu.c)
+  target_compile_definitions(gpudirect_host_then_gpu PRIVATE _GNU_SOURCE)
+  target_link_libraries(gpudirect_host_then_gpu PRIVATE Convoke::convoke simulated_cuda)
 endif()
 
 if(convoke_has_fabric)

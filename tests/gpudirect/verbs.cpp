@@ -89,8 +89,8 @@ int post_send(ibv_qp* pair, ibv_send_wr* request, ibv_send_wr** refused) {
 
 using namespace gpudirect;
 
-// A program that loads libibverbs gets this library, whose handle also finds the real one's symbols.
-// It cannot just take that name, under which the real one's providers look for it.
+// A program that loads libibverbs gets this library, whose handle also finds the real one's
+// symbols. It cannot just take that name, under which the real one's providers look for it.
 GPUDIRECT_EXPORT void* dlopen(const char* file, int flags) noexcept {
   Dl_info self = {};
   if (file != nullptr && std::strcmp(file, "libibverbs.so.1") == 0 && dladdr(&mutex, &self) != 0) {

@@ -53,7 +53,8 @@ void intercept(Function*& entry, Function* replacement, Function*& original) {
 class Tally {
  public:
   ~Tally() {
-    for (const auto& [what, bytes] : bytes_) std::printf("gpudirect: %s %zu\n", what.c_str(), bytes);
+    for (const auto& [what, bytes] : bytes_)
+      std::printf("gpudirect: %s %zu\n", what.c_str(), bytes);
   }
 
   void add(const std::string& what, size_t bytes) {

@@ -75,7 +75,9 @@ bool DeviceChannel::fill_slot(size_t size) {
     if (size > workspace_.shape.largest_arrival) fail_on_bad_note();
     // Other GPUs need a flush, which is a call to the driver, and a stream may be held by then.
     const bool sees_writes = workspace_.gpu.facts.orders_rdma_writes;
-    slot_ring_ = sees_writes && can_go_direct(size).value_or(false) ? &inbox_ : &staged_in_;
+    const bool direct =
+        sees_writes && !inner_->has_fetched_ahead() && can_go_direct(size).value_or(false);
+    slot_ring_ = direct ? &inbox_ : &staged_in_;
     slot_ = slot_ring_->take(size);
     lacks_room_ = slot_ == nullptr;
   }

@@ -77,9 +77,10 @@ class VerbsChannel final : public Channel {
       const Pin& pin = queue_pair->rail().device().pin(region);
       if (!pin.memory) return pin.problem;
     }
-    inbox_.stop_fetching_ahead();
     return "";
   }
+
+  bool has_fetched_ahead() const override { return inbox_.has_fetched_ahead(); }
 
   pollfd arm(Interest /*interest*/) override {
     for (const auto& queue_pair : pair_.rails()) queue_pair->ask_for_notice();

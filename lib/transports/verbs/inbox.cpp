@@ -67,7 +67,7 @@ bool Inbox::receive(std::byte* destination) {
 
 // Lets a call's next payload travel while this one is reduced or copied.
 void Inbox::fetch_ahead() {
-  if (fetches_ahead_ && letters_.size() > 1 && letters_[1].place == nullptr &&
+  if (letters_.size() > 1 && letters_[1].place == nullptr &&
       letters_[1].header.tag == letters_[0].header.tag) {
     grant_lease(1);
   }

@@ -20,9 +20,7 @@ class Inbox {
   const std::byte* borrow();
   void release();
   bool receive(std::byte* destination);
-
-  // A payload that was fetched ahead would have to be copied, which a GPU's memory does not allow.
-  void stop_fetching_ahead() { fetches_ahead_ = false; }
+  bool has_fetched_ahead() const { return letters_.front().lease != nullptr; }
 
   // The queue pairs must have been stopped.
   void clear() { letters_.clear(); }
@@ -52,7 +50,6 @@ class Inbox {
   Pair& pair_;
   std::deque<Letter> letters_;
   uint32_t taken_ = 0;  // a write's immediate is its message's number, counted like this
-  bool fetches_ahead_ = true;
   AlignedBuffer spill_;
 };
 

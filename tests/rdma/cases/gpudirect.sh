@@ -3,14 +3,19 @@
 
 gpudirect_bytes=300007
 
-# gpudirect_job MEMORY SETTING...: a letter and a list of settings for each rank.
-gpudirect_job() {
+# wrap_ranks SETTINGS...: a list for each rank.
+wrap_ranks() {
   local setting wrapper=$build/tests/gpudirect/libgpudirect_verbs.so
+  export CONVOKE_TRANSPORTS=verbs CONVOKE_LOG=info
   settings=()
-  for setting in "${@:2}"; do
+  for setting in "$@"; do
     settings+=("LD_PRELOAD=$wrapper ${two_devices[${#settings[@]} % 2]} $setting")
   done
-  CONVOKE_TRANSPORTS=verbs CONVOKE_LOG=info COLLECTIVES_MEMORY=$1 \
+}
+
+# gpudirect_job MEMORY: a letter for each rank.
+gpudirect_job() {
+  CONVOKE_ALGORITHM=two_shot COLLECTIVES_MEMORY=$1 \
     job ${#1} "$collectives" $gpudirect_bytes allreduce send
 }
 
@@ -23,32 +28,39 @@ expect_carried() {
   done
 }
 
-# expect_direct ROUTE FILE...: the allreduce and the send each move all the bytes, at least once.
+# More than the allreduce or the send moves alone.
+gpudirect_both_calls=$((gpudirect_bytes * 3 / 2))
+
+# expect_direct ROUTE FILE
 expect_direct() {
-  expect 'by GPUDirect RDMA.*paths: direct' "${@:2}"
-  expect_carried "sent by $1" $((2 * gpudirect_bytes)) "${@:2}"
+  expect 'by GPUDirect RDMA.*paths: direct' "$2"
+  expect_carried "sent by $1" $gpudirect_both_calls "$2"
 }
 
-test_gpudirect_by_dma_buf() {
-  gpudirect_job dd "" ""
-  expect_direct dma-buf rank0 rank1
-  expect_carried 'written to a GPU' $((2 * gpudirect_bytes)) rank0 rank1
-}
-
-test_gpudirect_by_peermem_where_the_nic_or_the_gpu_has_no_dma_buf() {
-  gpudirect_job dd GPUDIRECT_WITHOUT=dma_buf SIMULATED_CUDA_WITHOUT=dma_buf
-  expect 'uses nvidia-peermem .* since rxe0 cannot import it: Operation not supported' rank0
-  expect 'uses nvidia-peermem .* since the GPU or its driver has no dma-buf' rank1
-  expect_direct peermem rank0 rank1
-  expect_carried 'written to a GPU' $((2 * gpudirect_bytes)) rank0 rank1
+test_gpudirect_by_dma_buf_or_else_peermem() {
+  wrap_ranks "" GPUDIRECT_WITHOUT=dma_buf
+  gpudirect_job dd
+  expect_direct dma-buf rank0
+  expect_direct peermem rank1
+  expect 'uses nvidia-peermem .* since rxe1 cannot import it: Operation not supported' rank1
+  expect_carried 'written to a GPU' $gpudirect_both_calls rank0 rank1
 }
 
 test_gpudirect_beside_a_host_rank_and_one_that_must_stage() {
-  gpudirect_job ddh "" GPUDIRECT_WITHOUT=dma_buf,peermem ""
-  expect_direct dma-buf rank0
-  expect 'through pinned host memory, since rxe1 can reach the GPU.s memory neither as a dma-buf' rank1
+  wrap_ranks SIMULATED_CUDA_WITHOUT=dma_buf GPUDIRECT_WITHOUT=dma_buf,peermem ""
+  gpudirect_job ddh
+  expect_direct peermem rank0
+  expect 'uses nvidia-peermem .* since the GPU or its driver has no dma-buf' rank0
+  expect 'through pinned host memory, since rxe1 can reach .* neither as a dma-buf' rank1
   expect 'Operation not supported\) nor through the nvidia-peermem module \(Bad address\)' rank1
   expect 'paths: staged' rank1
   ! grep 'gpudirect: sent' rank1 rank2 || fail "a rank without GPUDirect sent device memory"
-  expect_carried 'written to a GPU' $gpudirect_bytes rank2
+  # Two of the allreduce's three blocks go to rank 0.
+  expect_carried 'written to a GPU' $((gpudirect_bytes / 2)) rank1 rank2
+}
+
+test_gpudirect_after_a_message_to_the_host() {
+  wrap_ranks "" ""
+  job 2 "$build/tests/gpudirect/gpudirect_host_then_gpu"
+  expect_carried 'written to a GPU' 200000 rank1
 }
