@@ -19,6 +19,8 @@ COMMANDS = {
 
 def fields(value, path=""):
     """Each field's path and type. Null and an empty list tell nothing of what they might hold."""
+    if path.endswith(".facts"):  # their names depend on the device
+        return {(path, "object")}
     if isinstance(value, dict):
         return set().union(*(fields(item, f"{path}.{key}") for key, item in value.items()))
     if isinstance(value, list):
