@@ -8,7 +8,8 @@
 namespace convoke {
 namespace {
 
-constexpr int kSpins = 2000;
+// Some microseconds. Unbound ranks may share a core for a while, where a longer spin only delays.
+constexpr int kSpins = 256;
 constexpr int kEagerSpins = 32;  // a pause would be a large part of so short a wait
 constexpr Duration kLongestYield = std::chrono::milliseconds(1);
 
