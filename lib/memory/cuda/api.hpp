@@ -26,40 +26,36 @@ struct IpcHandle {
 };
 
 // X(our name, the driver's name, the value)
-#define CONVOKE_CUDA_CONSTANTS(X)                                                     \
-  X(kSuccess, CUDA_SUCCESS, 0)                                                        \
-  X(kNotInitialized, CUDA_ERROR_NOT_INITIALIZED, 3)                                   \
-  X(kInvalidContext, CUDA_ERROR_INVALID_CONTEXT, 201)                                 \
-  X(kNotReady, CUDA_ERROR_NOT_READY, 600)                                             \
-  X(kPeerAccessAlreadyEnabled, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, 704)           \
-  X(kImplicitCapture, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)                        \
-  X(kLegacyStreamSymbols, CU_GET_PROC_ADDRESS_LEGACY_STREAM, 1)                       \
-  X(kPointerContext, CU_POINTER_ATTRIBUTE_CONTEXT, 1)                                 \
-  X(kPointerMemoryType, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                          \
-  X(kPointerIsManaged, CU_POINTER_ATTRIBUTE_IS_MANAGED, 8)                            \
-  X(kPointerOrdinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                          \
-  X(kPointerRangeStart, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11)                    \
-  X(kPointerRangeSize, CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)                           \
-  X(kHostMemory, CU_MEMORYTYPE_HOST, 1)                                               \
-  X(kDeviceMemory, CU_MEMORYTYPE_DEVICE, 2)                                           \
-  X(kMultiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                   \
-  X(kCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)               \
-  X(kCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)               \
-  X(kHasRdma, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED, 116)                     \
-  X(kRdmaFlushOptions, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS, 117) \
-  X(kRdmaOrdering, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING, 118)          \
-  X(kHasDmaBuf, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED, 124)                           \
-  X(kHostCanFlush, CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST, 1)                    \
-  X(kOrderedForOwner, CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER, 100)                  \
-  X(kFlushCurrentContext, CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX, 0)      \
-  X(kFlushToOwner, CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER, 100)                     \
-  X(kDmaBufHandle, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 1)                            \
-  X(kPortable, CU_MEMHOSTALLOC_PORTABLE, 1)                                           \
-  X(kDeviceMap, CU_MEMHOSTALLOC_DEVICEMAP, 2)                                         \
-  X(kAttachGlobal, CU_MEM_ATTACH_GLOBAL, 1)                                           \
-  X(kLazyPeerAccess, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1)                           \
-  X(kNonBlocking, CU_STREAM_NON_BLOCKING, 1)                                          \
-  X(kNotCapturing, CU_STREAM_CAPTURE_STATUS_NONE, 0)                                  \
+#define CONVOKE_CUDA_CONSTANTS(X)                                            \
+  X(kSuccess, CUDA_SUCCESS, 0)                                               \
+  X(kNotInitialized, CUDA_ERROR_NOT_INITIALIZED, 3)                          \
+  X(kInvalidContext, CUDA_ERROR_INVALID_CONTEXT, 201)                        \
+  X(kNotReady, CUDA_ERROR_NOT_READY, 600)                                    \
+  X(kPeerAccessAlreadyEnabled, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, 704)  \
+  X(kImplicitCapture, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)               \
+  X(kLegacyStreamSymbols, CU_GET_PROC_ADDRESS_LEGACY_STREAM, 1)              \
+  X(kPointerContext, CU_POINTER_ATTRIBUTE_CONTEXT, 1)                        \
+  X(kPointerMemoryType, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                 \
+  X(kPointerIsManaged, CU_POINTER_ATTRIBUTE_IS_MANAGED, 8)                   \
+  X(kPointerOrdinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                 \
+  X(kPointerRangeStart, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11)           \
+  X(kPointerRangeSize, CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)                  \
+  X(kHostMemory, CU_MEMORYTYPE_HOST, 1)                                      \
+  X(kDeviceMemory, CU_MEMORYTYPE_DEVICE, 2)                                  \
+  X(kMultiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)          \
+  X(kCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)      \
+  X(kCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)      \
+  X(kHasRdma, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED, 116)            \
+  X(kRdmaOrdering, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING, 118) \
+  X(kHasDmaBuf, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED, 124)                  \
+  X(kOrderedForOwner, CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER, 100)         \
+  X(kDmaBufHandle, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 1)                   \
+  X(kPortable, CU_MEMHOSTALLOC_PORTABLE, 1)                                  \
+  X(kDeviceMap, CU_MEMHOSTALLOC_DEVICEMAP, 2)                                \
+  X(kAttachGlobal, CU_MEM_ATTACH_GLOBAL, 1)                                  \
+  X(kLazyPeerAccess, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1)                  \
+  X(kNonBlocking, CU_STREAM_NON_BLOCKING, 1)                                 \
+  X(kNotCapturing, CU_STREAM_CAPTURE_STATUS_NONE, 0)                         \
   X(kRelaxedCapture, CU_STREAM_CAPTURE_MODE_RELAXED, 2)
 
 // X(our name, the driver's name, the CUDA version that fixes its signature, its parameters)
@@ -92,7 +88,6 @@ struct IpcHandle {
   X(close_ipc, cuIpcCloseMemHandle, 4010, (Address))                                         \
   X(export_range, cuMemGetHandleForAddressRange, 11070,                                      \
     (void*, Address, size_t, int, unsigned long long))                                       \
-  X(flush_rdma_writes, cuFlushGPUDirectRDMAWrites, 11030, (int, int))                        \
   X(create_stream, cuStreamCreate, 2000, (Stream*, unsigned))                                \
   X(destroy_stream, cuStreamDestroy, 4000, (Stream))                                         \
   X(query_stream, cuStreamQuery, 2000, (Stream))                                             \

@@ -46,8 +46,6 @@ int attribute(CUdevice_attribute which) {
       return has("dma_buf") ? 1 : 0;
     case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING:
       return has("write_ordering") ? CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER : 0;
-    case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS:
-      return has("flush") ? CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST : 0;
     default:
       return 0;
   }
@@ -183,16 +181,5 @@ CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
     const uint32_t bit = 1U << peer->device;
     require((current_context()->peers.fetch_or(bit) & bit) == 0,
             CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED);
-  });
-}
-
-CUresult cuFlushGPUDirectRDMAWrites(CUflushGPUDirectRDMAWritesTarget target,
-                                    CUflushGPUDirectRDMAWritesScope scope) {
-  return call([&] {
-    current_context();
-    require(has("flush"), CUDA_ERROR_NOT_SUPPORTED);
-    require(target == CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX &&
-                scope >= CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER,
-            CUDA_ERROR_INVALID_VALUE);
   });
 }

@@ -6,7 +6,7 @@
  *   SIMULATED_CUDA_SEED     decides how long each operation of each stream is put off
  *   SIMULATED_CUDA_VERSION  the driver's, such as 11080; by default that of cuda.h
  *   SIMULATED_CUDA_WITHOUT  features to leave out, with commas between:
- *                           ipc, peer, rdma, dma_buf, write_ordering, flush
+ *                           ipc, peer, rdma, dma_buf, write_ordering
  *
  * A dma-buf is a memfd that holds the allocation's pages. Its range must start the allocation. */
 #ifndef SIMULATED_CUDA_H

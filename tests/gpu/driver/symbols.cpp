@@ -41,7 +41,6 @@ const Symbol kSymbols[] = {
     SYMBOL(cuEventQuery, 2000),
     SYMBOL(cuEventRecord, 2000),
     SYMBOL(cuEventSynchronize, 2000),
-    SYMBOL(cuFlushGPUDirectRDMAWrites, 11030),
     SYMBOL(cuGetErrorName, 6000),
     SYMBOL(cuGetErrorString, 6000),
     SYMBOL(cuGraphDestroy, 10000),
