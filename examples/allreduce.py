@@ -1,7 +1,8 @@
 """Sums one number from each rank. Run it with: convoke run -n 4 -- python allreduce.py"""
 
-import convoke
 import numpy as np
+
+import convoke
 
 with convoke.Communicator() as world:
     values = np.array([world.rank + 1], dtype=np.float32)

@@ -10,6 +10,7 @@ from pathlib import Path
 from harness import program
 
 INSTRUCTION_BUDGET = 1600
+OWN_COST = re.compile(r"[\d+*-]\S* [1-9]\d*")
 
 
 def profile_calls():
@@ -30,9 +31,8 @@ def read_profile(text):
             is_ours = Path(value).name.startswith(("libconvoke", "warm_calls"))
         elif key == "fn":
             function = value
-        elif re.fullmatch(r"\S+ [1-9]\d*", line) and line[0] in "0123456789+-*":
-            if not is_ours and not previous.startswith("calls="):
-                foreign.add(function)
+        elif OWN_COST.fullmatch(line) and not is_ours and not previous.startswith("calls="):
+            foreign.add(function)
     return int(re.search(r"^totals: (\d+)", text, re.MULTILINE)[1]), sorted(foreign)
 
 
