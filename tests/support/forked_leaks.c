@@ -1,5 +1,6 @@
 /* LeakSanitizer cannot see the threads that a fork left behind, so in a child it would call all
  * that only they point to a leak. The process that was started is checked in full. */
+#include <sys/types.h>
 #include <unistd.h>
 
 static pid_t started;
