@@ -53,6 +53,17 @@ Owned<fid_av> open_addresses(fid_domain& domain, const fi_info& info) {
   });
 }
 
+// RxM over verbs crashes if an endpoint closes over a message that it has not looked at yet.
+void drop_completions(fid_cq* queue) {
+  constexpr int kMost = 4096;  // a peer may go on sending
+  WithRoom<fi_cq_err_entry> entry;
+  ssize_t count = 1;
+  for (int dropped = 0; count > 0 && dropped < kMost; ++dropped) {
+    count = fi_cq_read(queue, &entry.fields, 1);
+    if (count == -FI_EAVAIL) count = fi_cq_readerr(queue, &entry.fields, 0);
+  }
+}
+
 }  // namespace
 
 Endpoint::Endpoint(const Device& device, const LaneShape& shape)
@@ -165,6 +176,7 @@ void Endpoint::shut() {
     cancel_operations();
     registrar_.close_all();
   }
+  drop_completions(queue_.get());
   const int result = fi_close(&endpoint_.release()->fid);
   registrar_.close_all();
   if (result != 0) {
