@@ -5,7 +5,7 @@ add_compile_options(-O0)
 
 if(CONVOKE_SANITIZE MATCHES "address")
   add_library(convoke_forked_leaks OBJECT support/forked_leaks.c)
-  link_libraries(convoke_forked_leaks $<TARGET_OBJECTS:convoke_forked_leaks>)
+  link_libraries(convoke_forked_leaks)
 endif()
 
 add_library(convoke_catch STATIC support/catch_main.cpp)
