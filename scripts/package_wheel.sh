@@ -17,7 +17,7 @@ install_toolchain() {
   [[ $(uname -m) == x86_64 ]] || subdir=linux-$(uname -m)
   # OpenSSL and libfabric come from the user's system, so their headers are of the common versions.
   local wanted=("python=$python" python-build auditwheel patchelf wheel "gxx_$subdir"
-    "sysroot_$subdir=2.28" asio libhwy fmt=11 cli11 nlohmann_json libhwloc rdma-core
+    "sysroot_$subdir=2.28" asio libhwy fmt cli11 nlohmann_json libhwloc rdma-core
     openssl=3 libfabric=1)
   [[ $(cat "$toolchain/installed" 2>/dev/null) != "${wanted[*]}" ]] || return 0
 

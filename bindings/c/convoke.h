@@ -172,7 +172,8 @@ typedef void (*convoke_completion_fn)(void* context, convoke_status status);
  * already. Otherwise it runs on one of the library's threads, or inside a blocking call, test, wait
  * or destroy on the same communicator, so hold no lock there that it needs. A wait may return
  * before it has run. It may call the library and free the request, but later calls on the
- * communicator may wait until it returns. A request takes one callback. */
+ * communicator may wait until it returns. While the communicator holds a stream, it must not call
+ * CUDA or free GPU memory. A request takes one callback. */
 CONVOKE_API convoke_status convoke_request_on_completion(convoke_request* request,
                                                          convoke_completion_fn callback,
                                                          void* context);

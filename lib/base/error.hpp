@@ -27,7 +27,7 @@ template <class... Args>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(convoke_status status,
                                                  fmt::format_string<const Args&...> pattern,
                                                  const Args&... arguments) {
-  throw Error(status, format_text(pattern, fmt::make_format_args(arguments...)));
+  throw Error(status, text<Args...>(pattern, arguments...));
 }
 
 // Refuses the caller's input. Arguments go by value, which lets a check's operands stay in
