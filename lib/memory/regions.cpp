@@ -29,7 +29,8 @@ std::shared_ptr<Region> find(const void* data, size_t size, bool shared) {
        entry != registry.by_start.rend() && end - entry->first <= *registry.sizes.rbegin();
        ++entry) {
     const std::shared_ptr<Region>& region = entry->second;
-    if (end - entry->first <= region->bytes.size() && (!shared || region->segment)) return region;
+    if (end - entry->first <= region->bytes.size() && (!shared || region->can_be_lent()))
+      return region;
   }
   return nullptr;
 }

@@ -44,11 +44,15 @@ class Region {
     return std::static_pointer_cast<typename decltype(make())::element_type>(kept);
   }
 
+  // A forked child has the bytes, but not the descriptor.
+  bool can_be_lent() const { return segment && fork_generation_ == os::fork_generation(); }
+
   const std::span<std::byte> bytes;
   const std::optional<DevicePages> device;
   const os::Descriptor segment;  // if set, the host's other ranks can map the bytes through it
 
  private:
+  const uint32_t fork_generation_ = os::fork_generation();
   std::mutex mutex_;
   std::map<const void*, std::shared_ptr<void>> attachments_;
 };
@@ -68,7 +72,7 @@ class Registration {
 // A region that holds all these bytes, or null. Keep it no longer than the transfer that needs it.
 std::shared_ptr<Region> find_region(const void* data, size_t size);
 
-// The same, for a region that has a segment.
+// The same, for a region that can be lent.
 std::shared_ptr<Region> find_shared_region(const void* data, size_t size);
 
 }  // namespace convoke

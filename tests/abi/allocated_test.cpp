@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "algorithms/algorithm.hpp"
+#include "memory/regions.hpp"
 #include "support.hpp"
 
 namespace convoke::test {
@@ -118,6 +119,17 @@ TEST_CASE("a forked child that frees a buffer leaves its parent's alone") {
   waitpid(child, &status, 0);
   CHECK(status == 0);
   CHECK(buffer.values[5] == 7);
+}
+
+TEST_CASE("a forked child does not lend a buffer whose descriptor it has lost") {
+  const Allocated buffer;
+  const auto is_lent = [&] { return find_shared_region(buffer.values.data(), 4) != nullptr; };
+  REQUIRE(is_lent());
+  const pid_t child = fork();
+  if (child == 0) _exit(is_lent() ? 1 : 0);
+  int status = -1;
+  waitpid(child, &status, 0);
+  CHECK(status == 0);
 }
 
 TEST_CASE("a rank that was reading a buffer when its owner gave up does not succeed") {
