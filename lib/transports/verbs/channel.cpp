@@ -62,7 +62,9 @@ class VerbsChannel final : public Channel {
     pollfd socket = {socket_.get(), POLLIN, 0};
     if (stopped_ || ::poll(&socket, 1, 0) <= 0) return;
     end();
-    outbox_.presume_delivered();
+    char notice = 0;
+    const bool gave_up = ::recv(socket_.get(), &notice, 1, MSG_DONTWAIT) == 1;
+    if (!gave_up) outbox_.presume_delivered();
   }
 
   void quiesce() override {
@@ -112,7 +114,9 @@ class VerbsChannel final : public Channel {
     log(CONVOKE_LOG_WARNING, "the link from {} on rank {} to rank {} has failed: {}",
         broken.rail().port().report.name, pair_.hub().rank(), peer_, broken.fault());
     end();
-    if (own_fault_.empty()) ::shutdown(socket_.get(), SHUT_RDWR);
+    if (!own_fault_.empty()) return;
+    ::send(socket_.get(), "!", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    ::shutdown(socket_.get(), SHUT_RDWR);
   }
 
   // Where this rank's own port has gone down, the peer must not be blamed.
@@ -136,7 +140,11 @@ class VerbsChannel final : public Channel {
   void take_arrivals() {
     for (const auto& queue_pair : pair_.rails()) {
       auto& [frames, writes] = queue_pair->arrivals();
-      for (; !frames.empty(); frames.pop_front()) take(std::move(frames.front()));
+      while (!frames.empty()) {
+        Parcel parcel = std::move(frames.front());
+        frames.pop_front();  // first, as a bad frame throws
+        take(std::move(parcel));
+      }
       for (const uint32_t immediate : writes) inbox_.on_write(immediate);
       writes.clear();
     }

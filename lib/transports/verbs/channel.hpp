@@ -4,7 +4,8 @@
 
 namespace convoke::verbs {
 
-// Nothing is sent on the socket. It closes when the peer goes, or gives up on the link.
+// The socket closes when the peer goes. One that gives up on the link sends a byte first, since it
+// may lack what it was sent.
 std::unique_ptr<Channel> make_channel(Hub& hub, int peer, QueuePairs rails, os::Descriptor socket);
 
 }  // namespace convoke::verbs
