@@ -12,6 +12,9 @@ install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/convoke RENAM
 if(CONVOKE_WITH_TOOL)
   install(TARGETS convoke_tool)
 endif()
+if(CONVOKE_WITH_NCCL)
+  install(TARGETS convoke_nccl LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/convoke/nccl)
+endif()
 install(TARGETS convoke EXPORT ConvokeTargets)
 install(TARGETS convoke_static EXPORT ConvokeStaticTargets)
 

@@ -13,4 +13,3 @@ target_link_libraries(convoke_nccl PRIVATE Convoke::convoke Threads::Threads ${C
 target_link_options(convoke_nccl PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete)
 set_target_properties(convoke_nccl PROPERTIES OUTPUT_NAME nccl SOVERSION 2 LINK_DEPENDS ${exports}
                       CXX_VISIBILITY_PRESET default INSTALL_RPATH $ORIGIN/../..)
-install(TARGETS convoke_nccl LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/convoke/nccl)

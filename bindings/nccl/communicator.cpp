@@ -56,6 +56,11 @@ void Communicator::adopt(convoke_comm* inner, Request creation) {
   creation_ = std::move(creation);
 }
 
+void Communicator::fail_creation(std::exception_ptr failure) {
+  const std::lock_guard lock(mutex_);
+  creation_failure_ = std::move(failure);
+}
+
 convoke_comm* Communicator::inner() {
   std::unique_lock lock(mutex_);
   if (inner_ == nullptr) {
@@ -102,6 +107,7 @@ std::vector<Request> Communicator::pending() {
 
 Result Communicator::state() {
   const std::lock_guard lock(mutex_);
+  if (inner_ == nullptr && creation_failure_) std::rethrow_exception(creation_failure_);
   if (inner_ == nullptr) return Result::in_progress;
   // A request that fails does so after its communicator, so the requests are read first.
   std::erase_if(tracked_, [](const Tracked& tracked) { return has_ended(tracked.request); });

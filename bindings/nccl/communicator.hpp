@@ -4,6 +4,7 @@
 #include <convoke.h>
 
 #include <deque>
+#include <exception>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -39,6 +40,9 @@ class Communicator {
   // `creation` is null if the communicator is ready.
   void adopt(convoke_comm* inner, Request creation);
 
+  // For a creation that failed before there was anything to adopt.
+  void fail_creation(std::exception_ptr failure);
+
   // These three wait for the creation to end.
   convoke_comm* inner();
   convoke_comm* inner_for_transfers();
@@ -66,6 +70,7 @@ class Communicator {
   convoke_comm* inner_ = nullptr;
   convoke_comm* healthy_twin_ = nullptr;
   Request creation_;
+  std::exception_ptr creation_failure_;
   std::deque<Tracked> tracked_;
   bool revoked_ = false;
 };

@@ -48,7 +48,15 @@ Request start_creation(Communicator& comm, int size, int rank, convoke_store* st
 Result hand_out(std::span<const Communicator::Ptr> made, Handle* handles, Batch::Call call) {
   for (size_t index = 0; index < made.size(); ++index) handles[index] = made[index]->handle();
   try {
-    return Batch::submit(std::move(call));
+    return Batch::submit(
+        [call = std::move(call), all = std::vector(made.begin(), made.end())](Batch& batch) {
+          try {
+            call(batch);
+          } catch (...) {
+            for (const Communicator::Ptr& comm : all) comm->fail_creation(std::current_exception());
+            throw;
+          }
+        });
   } catch (...) {
     for (size_t index = 0; index < made.size(); ++index) {
       made[index]->revoke();

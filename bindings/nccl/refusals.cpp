@@ -23,12 +23,18 @@ Result ncclLLA2ACreateRequirement() { return decline(__func__, kDeviceCode); }
 
 Result ncclCommGetUniqueId() { return decline(__func__, kTooNew); }
 Result ncclCommGrow() { return decline(__func__, kTooNew); }
+Result ncclCommMemStats() { return decline(__func__, kTooNew); }
+Result ncclCommResume() { return decline(__func__, kTooNew); }
+Result ncclCommSuspend() { return decline(__func__, kTooNew); }
 Result ncclPutSignal() { return decline(__func__, kTooNew); }
 Result ncclSignal() { return decline(__func__, kTooNew); }
 Result ncclWaitSignal() { return decline(__func__, kTooNew); }
 Result ncclWinGetUserPtr() { return decline(__func__, kTooNew); }
 PROFILING_TWIN(ncclCommGetUniqueId);
 PROFILING_TWIN(ncclCommGrow);
+PROFILING_TWIN(ncclCommMemStats);
+PROFILING_TWIN(ncclCommResume);
+PROFILING_TWIN(ncclCommSuspend);
 PROFILING_TWIN(ncclPutSignal);
 PROFILING_TWIN(ncclSignal);
 PROFILING_TWIN(ncclWaitSignal);

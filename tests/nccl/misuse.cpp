@@ -34,6 +34,16 @@ void check_creation() {
   EXPECT(state == ncclInProgress);
   OK(ncclCommAbort(comm));
   REFUSED(ncclCommFinalize(comm), "aborted");
+
+  // A program that polls must learn that a group's creation has failed.
+  setenv("CONVOKE_EXACT", "perhaps", 1);
+  OK(ncclGroupStart());
+  OK(ncclCommInitAll(&comm, 1, nullptr));
+  REFUSED(ncclGroupEnd(), "CONVOKE_EXACT");
+  unsetenv("CONVOKE_EXACT");
+  OK(ncclCommGetAsyncError(comm, &state));
+  EXPECT(state == ncclInvalidArgument);
+  OK(ncclCommAbort(comm));
 }
 
 void check_calls(ncclComm_t comm) {
