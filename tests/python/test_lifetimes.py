@@ -59,11 +59,17 @@ class Lifetimes(CommunicatorTest):
             lambda: convoke.Communicator(rank=0, size=2, store=f"file://{self.folder}/2")
         )
 
+    @on_ranks(1)
+    def test_a_setting_of_none_is_left_out(self, _):
+        with convoke.Communicator(rank=0, size=1, settings={"exact": None}) as alone:
+            self.assertEqual(alone.size, 1)
+
     @on_ranks(2)
     def test_a_deadline_names_the_late_rank(self, world):
         if world.rank == 0:
             with self.assertRaises(convoke.TimeoutError) as caught:
                 world.barrier(timeout=0.2)
+            self.assertNotIsInstance(caught.exception, TimeoutError)  # which a poll would catch
             copy = pickle.loads(pickle.dumps(caught.exception))
             self.assertEqual((str(copy), copy.ranks_at_fault), (str(caught.exception), (1,)))
 

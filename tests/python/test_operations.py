@@ -117,6 +117,7 @@ class Groups(CommunicatorTest):
 
     @on_ranks(3)
     def test_split_and_subgroup(self, world):
+        self.assertRaisesRegex(convoke.InvalidArgumentError, "not -1", world.split, -1)
         part = world.split(None if world.rank == 1 else 0, -world.rank)
         self.assertEqual(part and self.members(part), None if world.rank == 1 else [2, 0])
         if world.rank > 0:

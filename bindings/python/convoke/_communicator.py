@@ -41,12 +41,14 @@ class Communicator(Operations[None]):
         """Meets the other ranks. What is left out comes from the environment.
 
         `store` is a URL, as in CONVOKE_STORE, or an object. `settings` override the CONVOKE_*
-        variables, as in {"timeout": "30s"}.
+        variables, as in {"timeout": "30s"}; one that is None is left out.
         """
         if size is not None and size < 1:
             raise InvalidArgumentError(f"size must be 1 or more, not {size}")
         witness = Witness()
-        table = [(name, str(value)) for name, value in (settings or {}).items()]
+        table = [
+            (name, str(value)) for name, value in (settings or {}).items() if value is not None
+        ]
         self._adopt(*_native.create(rank, size or 0, open_store(store, witness), table), witness)
 
     @property
@@ -90,6 +92,8 @@ class Communicator(Operations[None]):
     ) -> Communicator | None:
         """A collective: ranks of one color form a group, in the order of key and then rank."""
         if color is not None:
+            if color < 0:
+                raise InvalidArgumentError(f"color must be 0 or more, or None, not {color}")
             return self._derive(_native.split, timeout, color, key)
         options = _options.lower({"timeout": timeout})
         _native.split(self._group.comm, options, _NO_COLOR, key)[1].wait()

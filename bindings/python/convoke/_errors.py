@@ -1,6 +1,5 @@
 """One exception for each status of the C ABI."""
 
-import builtins
 from collections.abc import Iterable
 
 
@@ -18,8 +17,8 @@ class UnsupportedError(Error):
     """Well formed, but this type, build, machine or version of a framework lacks it."""
 
 
-class TimeoutError(Error, builtins.TimeoutError):
-    """A rank missed the deadline."""
+class TimeoutError(Error):
+    """A rank missed the deadline. Python's own TimeoutError only means "still pending"."""
 
 
 class PeerLostError(Error):

@@ -1,8 +1,8 @@
 """Calls that are under way."""
 
-import builtins
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from . import _native, _options
 from ._group import Group
@@ -10,7 +10,8 @@ from ._group import Group
 Result = TypeVar("Result")
 
 
-class Envelope(NamedTuple):
+@dataclass(frozen=True)
+class Envelope:
     """What a receive got. `length` is in elements."""
 
     source: int
@@ -39,12 +40,8 @@ class Request(Generic[Result]):
         Python's own TimeoutError after `timeout` seconds, or Ctrl-C, leaves the call pending.
         """
         if not self._wait(_options.milliseconds(timeout)):
-            raise builtins.TimeoutError(f"the call is still pending after {timeout} s")
+            raise TimeoutError(f"the call is still pending after {timeout} s")
         return self._result()
-
-    def hold_stream(self, stream: int) -> None:
-        """Makes the later work of a CUDA stream wait until the call has ended."""
-        self._native.hold_stream(stream)
 
     def _wait(self, milliseconds: int) -> bool:
         try:

@@ -66,13 +66,6 @@ void bind_request(nb::module_& module) {
       .def("wait", wait, nb::arg("milliseconds") = INT64_MAX)
       .def("settle", [](const Request& request) { wait_for(request, CONVOKE_NO_TIMEOUT); })
       .def("is_pending", is_pending)
-      .def("hold_stream",
-           [](const Request& request, uintptr_t stream) {
-             check(without_gil([&] {
-               return convoke_request_hold_stream(request.handle.get(),
-                                                  reinterpret_cast<void*>(stream));
-             }));
-           })
       .def("envelope", [](const Request& request) {
         const convoke_envelope got = request.envelope ? *request.envelope : convoke_envelope{};
         return nb::make_tuple(got.source, got.tag, got.count);
@@ -165,7 +158,6 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   using namespace convoke::python;
   // A daemon thread that is still in a call at exit holds its handles for good.
   nb::set_leak_warnings(false);
-  module.def("version", convoke_version_string);
   bind_request(module);
   bind_callbacks(module);
   bind_comm(module);

@@ -47,7 +47,7 @@ def device_groups(instruction: Message, assignment: Ids) -> Groups:
 
 
 def replica_groups(instruction: Message) -> Groups:
-    """The instruction's own groups, from any of their encodings. None stands for everyone."""
+    """The instruction's own groups, from any of their encodings. No group at all means everyone."""
     if instruction.has(Instruction.MESH_GROUPS):
         return mesh_groups(instruction.message(Instruction.MESH_GROUPS))
     if instruction.has(Instruction.IOTA_GROUPS):
