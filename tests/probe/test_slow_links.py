@@ -33,7 +33,8 @@ class SlowLinks(ClusterTest):
         hosts = self.cluster.add_hosts(3)
         self.network.shape(hosts[2], SLOW)
         survey = json.loads(self.probe(hosts, "--json"))
-        self.assertEqual((survey["slow_hosts"], survey["slow_links"]), (["node-2"], []), survey)
+        self.assertEqual(survey["slow_hosts"], [{"host": 2, "host_name": "node-2"}], survey)
+        self.assertEqual(survey["slow_links"], [], survey)
 
 
 if __name__ == "__main__":

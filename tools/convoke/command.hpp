@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstddef>
 #include <functional>
+#include <string>
 
 namespace CLI {  // NOLINT(readability-identifier-naming)
 class App;
@@ -14,12 +16,15 @@ struct Command {
   int* local_ranks = nullptr;  // -n: if above 0, the command is run again as so many ranks
 };
 
-// Each adds a subcommand. CLI11 is slow to compile, so keep it to the files named command.cpp.
+// Each adds a subcommand. CLI11 is slow to compile, so keep it to main.cpp and each command.cpp.
 Command add_topo(CLI::App& app);
 Command add_probe(CLI::App& app);
 Command add_plan(CLI::App& app);
 
 // Adds -n to a command that runs as a job. It must last until the command has run.
 void add_local_ranks(CLI::App& command, int& local_ranks);
+
+// Adds an option that takes a size, such as 4096, 64K or 1GiB.
+void add_size(CLI::App& command, const std::string& flags, size_t& bytes, const char* meaning);
 
 }  // namespace convoke::tool

@@ -1,4 +1,5 @@
-// The reports for programs. Only json.cpp includes the JSON library, which is slow to compile.
+// The reports for programs. The JSON library is slow to compile, so keep it to files named
+// json.cpp.
 #pragma once
 
 #include <string>

@@ -133,12 +133,9 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options, int& local_ranks) {
   CLI::App* bench = app.add_subcommand("bench", "Time a collective, and check its results");
   bench->footer(kBenchFooter)->option_defaults()->take_last();
   add_local_ranks(*bench, local_ranks);
-  const auto add_size = [bench](const std::string& flags, size_t& bytes, const char* meaning) {
-    const auto set = [flags, &bytes](const std::string& word) { bytes = parse_size(flags, word); };
-    bench->add_option_function<std::string>(flags, set, meaning)->type_name("SIZE");
-  };
-  add_size("-b,--min-bytes", options.first_bytes, "The first size (default 8)");
-  add_size("-e,--max-bytes", options.last_bytes, "The last size (default 64M, or -b if larger)");
+  add_size(*bench, "-b,--min-bytes", options.first_bytes, "The first size (default 8)");
+  add_size(*bench, "-e,--max-bytes", options.last_bytes,
+           "The last size (default 64M, or -b if larger)");
   bench->add_option("-f,--factor", options.factor, "From one size to the next (default 2)");
   add_bench_choices(*bench, options);
   bench->add_option("-r,--root", options.root, "The root (default 0)")->check(at_least(0));
@@ -217,6 +214,11 @@ void add_local_ranks(CLI::App& command, int& local_ranks) {
       ->type_name("N")
       ->check(at_least(1));
   command.add_flag(kAsRank)->group("");
+}
+
+void add_size(CLI::App& command, const std::string& flags, size_t& bytes, const char* meaning) {
+  const auto set = [flags, &bytes](const std::string& word) { bytes = parse_size(flags, word); };
+  command.add_option_function<std::string>(flags, set, meaning)->type_name("SIZE");
 }
 
 }  // namespace convoke::tool

@@ -1,13 +1,10 @@
 #include "bench/table.hpp"
 
 #include "base/text.hpp"
+#include "display/words.hpp"
 
 namespace convoke::tool {
 namespace {
-
-std::string count_of(int count, std::string_view noun) {
-  return text("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 
 std::string case_cells(auto size, auto count, auto type, auto op, auto root) {
   return text("{:>11} {:>11} {:>11} {:>6} {:>5}", size, count, type, op, root);
@@ -43,8 +40,8 @@ std::string table_header(const BenchReport& report) {
   const std::string names = result_cells("time", "algbw", "busbw", "#wrong");
   const std::string units = result_cells("(us)", "(GB/s)", "(GB/s)", "");
   return text("# Convoke {}: {}{}, {} on {}\n#\n", convoke_version_string(), report.collective,
-              report.memory == "host" ? "" : " in GPU memory", count_of(report.ranks, "rank"),
-              count_of(report.hosts, "host")) +
+              report.memory == "host" ? "" : " in GPU memory", counted(report.ranks, "rank"),
+              counted(report.hosts, "host")) +
          text("#{:>75}{:>33}\n", "out-of-place", "in-place") +
          text("#{0}{1}{1}\n", case_cells("size", "count", "type", "redop", "root"), names) +
          text("#{0}{1}{1}\n", case_cells("(B)", "(elements)", "", "", ""), units);

@@ -29,6 +29,8 @@ std::string in_bit_rate(double bits_per_second) {
 
 std::string in_microseconds(double microseconds) { return three_digits(microseconds) + " us"; }
 
+std::string in_time(double microseconds) { return scaled(microseconds, 1000, {"us", "ms", "s"}); }
+
 std::string in_ranges(std::vector<int> numbers) {
   std::ranges::sort(numbers);
   std::vector<std::string> ranges;

@@ -100,10 +100,7 @@ void add_call(CLI::App& plan, PlanOptions& options) {
                                         "The operation (default allreduce)")
       ->type_name("NAME")
       ->transform(CLI::IsMember(collectives, CLI::ignore_case).description(""));
-  plan.add_option("-b,--bytes", options.bytes, "The call's size (default 16M)")
-      ->type_name("SIZE")
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description(""))
-      ->check(CLI::Range(uint64_t{0}, uint64_t{1} << 40).description(""));
+  add_size(plan, "-b,--bytes", options.bytes, "The call's size (default 16M)");
   plan.add_flag("--exact", options.exact, "As with CONVOKE_EXACT=1");
   const std::vector<std::string> algorithms(algorithm_names().begin(), algorithm_names().end());
   plan.add_option("--algorithm", options.algorithm, "Predict this one's time instead")

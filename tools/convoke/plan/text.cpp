@@ -1,23 +1,11 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "display/words.hpp"
 #include "plan/plan.hpp"
 
 namespace convoke::tool {
 namespace {
-
-// Three figures or so, in the largest unit that leaves a whole number.
-std::string in_units(double value, double step, std::initializer_list<const char*> units) {
-  const char* const* unit = units.begin();
-  for (; value >= step && unit + 1 != units.end(); ++unit) value /= step;
-  return value < 100 ? text("{:.3g} {}", value, *unit) : text("{:.0f} {}", value, *unit);
-}
-
-std::string as_size(uint64_t bytes) {
-  return in_units(static_cast<double>(bytes), 1024, {"B", "KiB", "MiB", "GiB", "TiB"});
-}
-
-std::string as_time(double microseconds) { return in_units(microseconds, 1000, {"us", "ms", "s"}); }
 
 std::string in_words(std::string name) {
   std::ranges::replace(name, '_', ' ');
@@ -44,29 +32,28 @@ std::string row(auto algorithm, auto time, auto fixed, auto remark) {
 }  // namespace
 
 std::string to_text(const PlanReport& report) {
-  std::string output =
-      text("{} rank{} on {} host{}{}\n\n", report.ranks, report.ranks == 1 ? "" : "s", report.hosts,
-           report.hosts == 1 ? "" : "s", describe_tiers(report));
+  std::string output = text("{} on {}{}\n\n", counted(report.ranks, "rank"),
+                            counted(report.hosts, "host"), describe_tiers(report));
 
   const PlanReport::Candidate& chosen = report.candidates.front();
   output += text("{} of {} uses {}, in tiles of {}, and takes about {}.\nWhy: {}.\n\n",
-                 report.collective, as_size(report.bytes), chosen.algorithm,
-                 as_size(report.tile_bytes), as_time(chosen.microseconds), report.reason);
+                 report.collective, in_bytes(report.bytes), chosen.algorithm,
+                 in_bytes(report.tile_bytes), in_time(chosen.microseconds), report.reason);
 
   output += row("algorithm", "predicted", "fixed", "limited by");
   for (const PlanReport::Candidate& candidate : report.candidates) {
     const bool is_out = !candidate.objection.empty() && &candidate != &chosen;
     output += is_out
                   ? row(candidate.algorithm, "-", "-", text("(not used: {})", candidate.objection))
-                  : row(candidate.algorithm, as_time(candidate.microseconds),
-                        as_time(candidate.fixed_microseconds), in_words(candidate.limited_by));
+                  : row(candidate.algorithm, in_time(candidate.microseconds),
+                        in_time(candidate.fixed_microseconds), in_words(candidate.limited_by));
   }
 
   output += "\nBy size:\n";
   for (const auto& [most_bytes, algorithm] : report.ranges) {
     const char* rest = report.ranges.size() == 1 ? "any" : "above";
-    output +=
-        text("  {:<20}{}\n", most_bytes ? text("up to {}", as_size(*most_bytes)) : rest, algorithm);
+    output += text("  {:<20}{}\n", most_bytes ? text("up to {}", in_bytes(*most_bytes)) : rest,
+                   algorithm);
   }
   return output;
 }

@@ -51,7 +51,9 @@ std::string to_json(const Survey& survey) {
   for (const SlowLink& slow : survey.slow_links) {
     if (!slow.has_slow_host) json["slow_links"].push_back(describe(survey, slow));
   }
-  for (const int host : survey.slow_hosts) json["slow_hosts"].push_back(survey.host_name(host));
+  for (const int host : survey.slow_hosts) {
+    json["slow_hosts"].push_back({{"host", host}, {"host_name", survey.host_name(host)}});
+  }
   for (const Warning& warning : survey.warnings) json["warnings"].push_back(describe(warning));
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
