@@ -28,12 +28,6 @@ struct CollectiveArguments {
   int root = 0;
 };
 
-constexpr bool reduces(Operation operation) {
-  using enum Operation;
-  return operation == allreduce || operation == reduce || operation == scan ||
-         operation == reduce_scatter || operation == reduce_scatterv;
-}
-
 // Fills in `binding`, and all of `call` that does not depend on the operator or the algorithm.
 void bind_collective(const CollectiveArguments& arguments, int rank, int size, Call& call,
                      Binding& binding);

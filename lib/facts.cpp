@@ -24,8 +24,7 @@ struct Facts {
     host = reader.get<uint64_t>();
     listed_host = reader.get<int32_t>();
     numa_node = reader.get<int32_t>();
-    caches.private_bytes = reader.get<uint64_t>();
-    caches.last_level_bytes = reader.get<uint64_t>();
+    private_cache_bytes = reader.get<uint64_t>();
     may_have_gpus = reader.get<uint8_t>() != 0;
     quota.cpus = reader.get<uint32_t>();
     quota.cgroup = reader.get<uint64_t>();
@@ -36,7 +35,7 @@ struct Facts {
   uint64_t host = 0;
   int listed_host = kNotListed;  // in the cluster file
   int numa_node = -1;
-  topology::CacheSizes caches;
+  uint64_t private_cache_bytes;
   bool may_have_gpus = false;
   os::CpuQuota quota;
   std::vector<uint64_t> cpus;
@@ -128,12 +127,11 @@ std::string gather_local_facts(const Settings& settings, const ClusterFile& clus
     shared += text(" CONVOKE_TOPOLOGY=(a file whose content hashes to {:016x})",
                    mix(0, to_json(cluster)));
   }
-  const topology::CacheSizes caches = topology::cache_sizes();
   const os::CpuQuota quota = os::cpu_quota();
   WireWriter writer;
   writer.put_string(shared).put(os::host_identity()).put(own_listed_host(cluster));
   writer.put<int32_t>(topology::confined_numa_node());
-  writer.put(caches.private_bytes).put(caches.last_level_bytes);
+  writer.put(topology::cache_sizes().private_bytes);
   writer.put<uint8_t>(os::may_have_cuda_driver());
   writer.put(quota.cpus).put(quota.cgroup);
   for (const uint64_t word : os::allowed_cpus()) writer.put(word);
@@ -155,7 +153,7 @@ SharedFacts::SharedFacts(std::span<const Member> members, const Settings& settin
     members_.push_back({.host = facts[i].host,
                         .listed_host = facts[i].listed_host,
                         .numa_node = facts[i].numa_node,
-                        .caches = facts[i].caches,
+                        .private_cache_bytes = facts[i].private_cache_bytes,
                         .shared_memory = members[i].transports.has(CONVOKE_TRANSPORT_SHM),
                         .crowded = hosts[facts[i].host].crowded(),
                         .may_have_gpus = facts[i].may_have_gpus});
@@ -163,9 +161,7 @@ SharedFacts::SharedFacts(std::span<const Member> members, const Settings& settin
 }
 
 Layout SharedFacts::layout_of(std::span<const MemberId> group) const {
-  Layout layout{.private_cache_bytes = UINT64_MAX,
-                .last_level_cache_bytes = UINT64_MAX,
-                .all_may_have_gpus = true};
+  Layout layout{.private_cache_bytes = UINT64_MAX, .all_may_have_gpus = true};
   std::map<uint64_t, int> host_numbers;
   std::vector<int> listed_hosts;
   for (const MemberId member : group) {
@@ -174,9 +170,7 @@ Layout SharedFacts::layout_of(std::span<const MemberId> group) const {
         host_numbers.try_emplace(place.host, host_numbers.size()).first->second);
     layout.numa_node_of_rank.push_back(place.numa_node);
     listed_hosts.push_back(place.listed_host);
-    layout.private_cache_bytes = std::min(layout.private_cache_bytes, place.caches.private_bytes);
-    layout.last_level_cache_bytes =
-        std::min(layout.last_level_cache_bytes, place.caches.last_level_bytes);
+    layout.private_cache_bytes = std::min(layout.private_cache_bytes, place.private_cache_bytes);
     layout.shared_memory = layout.shared_memory && place.shared_memory;
     layout.crowded = layout.crowded || place.crowded;
     layout.all_may_have_gpus = layout.all_may_have_gpus && place.may_have_gpus;

@@ -8,7 +8,6 @@
 #include "algorithms/layout.hpp"
 #include "rendezvous/group.hpp"
 #include "settings/settings.hpp"
-#include "topology/placement.hpp"
 
 namespace convoke {
 
@@ -30,7 +29,7 @@ class SharedFacts {
     uint64_t host = 0;
     int listed_host = 0;
     int numa_node = -1;
-    topology::CacheSizes caches;
+    uint64_t private_cache_bytes;
     bool shared_memory = false;
     bool crowded = false;
     bool may_have_gpus = false;

@@ -3,7 +3,6 @@
 #include <condition_variable>
 #include <numeric>
 
-#include "base/log.hpp"
 #include "communicator.hpp"
 #include "rendezvous/stores/address.hpp"
 
@@ -68,10 +67,11 @@ class EitherStop {
 }  // namespace
 
 Communicator::Ptr Communicator::create(const Settings& settings, const std::stop_token& stop) {
-  if (settings.log_level) set_stderr_log_level(*settings.log_level);
   std::shared_ptr<Trace> trace;
   if (!settings.trace_file.empty()) trace = Trace::open(settings.trace_file, settings.join.rank);
-  return join(settings, settings.join.timeout, std::move(trace), stop);
+  Ptr communicator = join(settings, settings.join.timeout, trace, stop);
+  if (trace) trace->keep();
+  return communicator;
 }
 
 Communicator::Ptr Communicator::join(const Settings& settings, Duration timeout,
@@ -115,7 +115,7 @@ std::shared_ptr<Request> Communicator::split(int color, int key, const CallOptio
     task.call.operation = Operation::split;
     const GroupId id = mix(mix(mix(id_, "split"), collectives_made() + 1), color);
     const auto part = std::make_shared<PromisedGroup>(family_->job, id);
-    task.on_success = [this, choices, color, part, deliver = std::move(deliver)](const Call&) {
+    task.on_success = [this, choices, color, part, deliver = std::move(deliver)] {
       if (color != CONVOKE_NO_COLOR)
         deliver(make_child(part->id(), ranks_of_color(*choices, color)));
       part->mark_kept();

@@ -192,7 +192,8 @@ CONVOKE_API convoke_status convoke_request_free(convoke_request* request);
 /* ---- Stores --------------------------------------------------------------------------------- */
 
 /* Names a store as CONVOKE_STORE does: "tcp://host:port" or "tcp://[v6]:port" (rank 0 serves it),
- * "file:///dir" or "redis://[:password@]host:port[/db]". It is contacted only while ranks meet. */
+ * "file:///dir" or "redis://[[user]:password@]host:port[/db]". It is contacted only while ranks
+ * meet. */
 CONVOKE_API convoke_status convoke_store_create(const char* url, convoke_store** store);
 
 /* A key-value store that the caller provides. Callbacks may run on any thread, and at the same time
@@ -282,7 +283,7 @@ CONVOKE_API convoke_status convoke_comm_shrink(convoke_comm* comm, const int* ex
 
 /* Makes a group of `size` ranks, in which this one's ranks keep their numbers. Every rank calls it,
  * while each newcomer calls convoke_comm_create with that size, the same store and one of the
- * remaining ranks. A null store means the one that CONVOKE_STORE names. `comm` stays usable. */
+ * remaining ranks. A null store means the one that these ranks met through. `comm` stays usable. */
 CONVOKE_API convoke_status convoke_comm_grow(convoke_comm* comm, int size, convoke_store* store,
                                              const convoke_options* options, convoke_comm** grown);
 
@@ -466,8 +467,9 @@ typedef enum convoke_memory {
 } convoke_memory;
 
 /* Allocates zeroed memory that is registered already, for any call on any communicator. Host memory
- * is page-aligned, and other ranks on the host read it in place, which saves a copy; a forked child
- * shares it too. Device memory is on the thread's current GPU. Zero bytes give null. */
+ * is page-aligned. The host's other ranks read large buffers in place, which saves a copy, and a
+ * forked child shares those until its parent frees them. Device memory is on the thread's current
+ * GPU. Zero bytes give null. */
 CONVOKE_API convoke_status convoke_buffer_allocate(convoke_memory memory, size_t bytes,
                                                    void** buffer);
 

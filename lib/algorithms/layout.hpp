@@ -31,7 +31,6 @@ struct Layout {
 
   // The least that any rank has. 0: unknown.
   uint64_t private_cache_bytes = 0;
-  uint64_t last_level_cache_bytes = 0;
 
   bool shared_memory = true;       // every rank allows it
   bool crowded = false;            // on some host, the job has more ranks than CPUs

@@ -1,4 +1,4 @@
-// Every number that decides a call's algorithm or its tiles.
+// Every number that decides a call's algorithm or its tiles on the CPU.
 #pragma once
 
 #include <cstddef>

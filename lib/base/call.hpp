@@ -33,6 +33,12 @@ enum class Operation : uint8_t {
 // The operations before `split` are those that have algorithms.
 inline constexpr size_t kScheduledOperations = static_cast<size_t>(Operation::split);
 
+constexpr bool reduces(Operation operation) {
+  using enum Operation;
+  return operation == allreduce || operation == reduce || operation == scan ||
+         operation == reduce_scatter || operation == reduce_scatterv;
+}
+
 std::string_view name_of(Operation operation);
 
 struct Call {

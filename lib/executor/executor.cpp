@@ -1,7 +1,6 @@
 #include "executor/executor.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/copy.hpp"
 #include "executor/device/engine.hpp"

@@ -1,24 +1,22 @@
 #include "os/local_socket.hpp"
 
 #include <sys/socket.h>
-#include <sys/un.h>
 
 #include <cerrno>
 
 #include "base/error.hpp"
+#include "os/unix_socket_facts.hpp"
 
 namespace convoke::os {
 namespace {
 
 struct LocalAddress {
-  explicit LocalAddress(std::string_view name) {
-    const size_t length = name.copy(address.sun_path + 1, kLongestLocalName);
-    size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + length);
-  }
+  explicit LocalAddress(std::string_view name)
+      : size(abstract_socket_address(name.substr(0, kLongestLocalName), address)) {}
 
   const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&address); }
 
-  sockaddr_un address = {.sun_family = AF_UNIX};
+  sockaddr_storage address = {};
   socklen_t size;
 };
 

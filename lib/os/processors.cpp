@@ -14,7 +14,7 @@
 namespace convoke::os {
 namespace {
 
-// Empty if it cannot be read.
+// 0 if it cannot be read.
 uint64_t inode_of(const std::string& path) {
   struct stat status = {};
   return ::stat(path.c_str(), &status) == 0 ? status.st_ino : 0;

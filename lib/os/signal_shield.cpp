@@ -4,6 +4,8 @@
 #include <link.h>
 #include <pthread.h>
 
+#include "os/thread.hpp"
+
 namespace convoke::os {
 namespace {
 
@@ -30,9 +32,7 @@ bool came_with(std::string_view library, void* code) {
 }  // namespace
 
 SignalShield::SignalShield(std::string_view library) : library_(library), turn_(one_at_a_time()) {
-  sigset_t blocked;
-  sigfillset(&blocked);
-  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGSYS}) sigdelset(&blocked, fault);
+  const sigset_t blocked = all_signals_but_faults();
   pthread_sigmask(SIG_BLOCK, &blocked, &mask_);
   for (int signal = 1; signal < NSIG; ++signal) ::sigaction(signal, nullptr, &actions_[signal]);
 }

@@ -20,23 +20,45 @@ void set(int socket, int level, int option, int value) {
   ::setsockopt(socket, level, option, &value, sizeof value);
 }
 
+std::optional<size_t> queue_length(int socket, unsigned long queue) {
+  int bytes = 0;
+  if (::ioctl(socket, queue, &bytes) != 0) return std::nullopt;
+  return bytes;
+}
+
+// Probes replace retransmissions while the window is shut, or while packets cannot leave this host.
+// One may be on its way.
+bool is_overdue(const tcp_info& info) { return info.tcpi_retransmits > 0 || info.tcpi_probes > 1; }
+
 }  // namespace
 
 std::optional<TcpFlow> read_flow(int socket) {
   tcp_info info = {};
   socklen_t size = sizeof info;
-  int backlog = 0;
+  const std::optional<size_t> backlog = queue_length(socket, SIOCOUTQ);
   if (::getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size) != 0 ||
-      size < offsetof(tcp_info, tcpi_sndbuf_limited) || ::ioctl(socket, SIOCOUTQ, &backlog) != 0) {
+      size < offsetof(tcp_info, tcpi_sndbuf_limited) || !backlog) {
     return std::nullopt;
   }
-  const bool overdue = info.tcpi_retransmits > 0 || info.tcpi_probes > 1;
+  const bool overdue = is_overdue(info);
   return TcpFlow{.delivered = info.tcpi_bytes_acked,
-                 .backlog = static_cast<uint64_t>(backlog),
+                 .backlog = *backlog,
                  .busy = std::chrono::microseconds(info.tcpi_busy_time - info.tcpi_rwnd_limited),
                  .answers = info.tcpi_state == kEstablished && !overdue,
                  .silence = std::chrono::milliseconds(overdue ? info.tcpi_last_ack_recv : 0)};
 }
+
+bool is_retransmitting(int socket) {
+  tcp_info info = {};
+  socklen_t size = sizeof info;
+  return ::getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 && is_overdue(info);
+}
+
+bool is_acknowledged(int socket) { return queue_length(socket, SIOCOUTQ) == 0U; }
+
+size_t unread_bytes(int socket) { return queue_length(socket, SIOCINQ).value_or(0); }
+
+size_t unsent_bytes(int socket) { return queue_length(socket, SIOCOUTQNSD).value_or(0); }
 
 void probe_when_idle(int socket, Duration idle) {
   const auto seconds =

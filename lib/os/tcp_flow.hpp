@@ -1,6 +1,7 @@
 // How the bytes that were written to a TCP socket are getting on.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 
@@ -18,6 +19,16 @@ struct TcpFlow {
 
 // Nothing before Linux 4.10.
 std::optional<TcpFlow> read_flow(int socket);
+
+// Whether something that was sent has gone unanswered for so long that it was sent again.
+bool is_retransmitting(int socket);
+
+// Whether the peer's kernel has acknowledged all that was written.
+bool is_acknowledged(int socket);
+
+// Bytes that wait in the kernel. 0 if it cannot say.
+size_t unread_bytes(int socket);
+size_t unsent_bytes(int socket);
 
 // Has an idle socket probe its peer after this long, so that `answers` and `silence` stay true.
 void probe_when_idle(int socket, Duration idle);

@@ -2,8 +2,6 @@
 
 #include <pthread.h>
 
-#include <csignal>
-
 namespace convoke::os {
 namespace {
 
@@ -11,10 +9,7 @@ namespace {
 class SignalsBlocked {
  public:
   SignalsBlocked() {
-    sigset_t blocked;
-    sigfillset(&blocked);
-    // Blocking a fault would kill the process without running its crash handler.
-    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGSYS}) sigdelset(&blocked, fault);
+    const sigset_t blocked = all_signals_but_faults();
     pthread_sigmask(SIG_SETMASK, &blocked, &previous_);
   }
   ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
@@ -24,6 +19,13 @@ class SignalsBlocked {
 };
 
 }  // namespace
+
+sigset_t all_signals_but_faults() {
+  sigset_t signals;
+  sigfillset(&signals);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGSYS}) sigdelset(&signals, fault);
+  return signals;
+}
 
 std::thread start_thread(const char* name, std::function<void()> body) {
   const SignalsBlocked blocked;

@@ -54,7 +54,7 @@ void CollectiveLane::begin(CollectiveTask& task) {
 void CollectiveLane::end(CollectiveTask& task) {
   running_ = false;
   calls_.finish(task.call.sequence);
-  if (task.on_success) task.on_success(task.call);
+  if (task.on_success) task.on_success();
   finish(task);
 }
 

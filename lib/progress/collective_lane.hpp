@@ -17,7 +17,7 @@ struct CollectiveTask : Task {
   Binding binding;
   Reduction reduction;
   // Runs before the call is seen to end, and may fail it.
-  std::function<void(const Call&)> on_success;
+  std::function<void()> on_success;
 };
 
 // Runs collectives one at a time, in the order made.

@@ -130,8 +130,8 @@ void Lane::enqueue(Task& task) {
   if (setup_.trace) task.began = Clock::now();
   tasks_.push_back(task);
   next_deadline_ = {};
-  admit(task);
   try {
+    admit(task);
     if (task.gpu) adopt(*task.gpu);
     if (has_news_.load(std::memory_order_relaxed)) read_news();
     if (failure_) apply_failure();

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
+#include <set>
 #include <vector>
 
 #include "base/hash.hpp"
@@ -30,6 +31,16 @@ class OpenTraces {
     traces_.push_back(trace);
   }
 
+  void keep(const std::string& path) {
+    const std::lock_guard lock(mutex_);
+    kept_.insert(path);
+  }
+
+  bool is_kept(const std::string& path) {
+    const std::lock_guard lock(mutex_);
+    return kept_.contains(path);
+  }
+
  private:
   OpenTraces() {
     std::atexit([] { instance().flush(); });
@@ -45,7 +56,16 @@ class OpenTraces {
 
   std::mutex mutex_;
   std::vector<std::weak_ptr<Trace>> traces_;
+  std::set<std::string> kept_;
 };
+
+os::Descriptor open_file(const std::string& path, int rank) {
+  const bool empty = rank == 0 && !OpenTraces::instance().is_kept(path);
+  os::Descriptor file(
+      ::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | (empty ? O_TRUNC : 0), 0666));
+  if (!file) refuse("CONVOKE_TRACE: cannot write to '{}': {}", path, std::strerror(errno));
+  return file;
+}
 
 std::string microseconds(Duration span) {
   const auto nanoseconds = std::chrono::nanoseconds(span).count();
@@ -79,15 +99,15 @@ Trace::Trace(std::string path, int rank)
       track_(track_of(rank)),
       wall_clock_offset_(std::chrono::system_clock::now().time_since_epoch() -
                          Clock::now().time_since_epoch()),
-      file_(
-          ::open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | (rank == 0 ? O_TRUNC : 0), 0666)) {
-  if (!file_) refuse("CONVOKE_TRACE: cannot write to '{}': {}", path_, std::strerror(errno));
+      file_(open_file(path_, rank)) {
   events_ = text(R"(,{{"ph":"M","name":"process_name","pid":{},"args":{{"name":"rank {}"}}}})",
                  track_, rank);
   events_ +=
       text(R"(,{{"ph":"M","name":"process_sort_index","pid":{},"args":{{"sort_index":{}}}}})",
            track_, rank);
 }
+
+void Trace::keep() { OpenTraces::instance().keep(path_); }
 
 void Trace::record(const Call& call, uint64_t group, Time start, Time end, const Error* error) {
   constexpr size_t kFlushBytes = 1 << 20;

@@ -21,6 +21,9 @@ class Trace {
   Trace(std::string path, int rank);
   ~Trace() { flush(); }
 
+  // Once the ranks have met: this process's later meetings add to the file, and do not empty it.
+  void keep();
+
   // `error` is null if the call succeeded.
   void record(const Call& call, uint64_t group, Time start, Time end, const Error* error);
   void flush();

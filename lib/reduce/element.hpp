@@ -43,8 +43,7 @@ struct ComplexNumber {
   T imaginary;
 };
 
-// ---- Formats: an element lies in memory as Stored, and is combined as Wide
-// -----------------------
+// ---- Formats: an element lies in memory as Stored, and is combined as Wide ----------------------
 
 template <std::integral T>
 struct Integer {
@@ -147,8 +146,7 @@ using Float8E4M3 = SmallFloat<uint8_t, 3, false>;
 using Float8E5M2 = SmallFloat<uint8_t, 2, true>;
 using Float16 = SmallFloat<uint16_t, 10, true>;
 
-// ---- Operators, on wide values. Signed integers wrap by being combined as unsigned
-// ---------------
+// ---- Operators, on wide values. Signed integers wrap by being combined as unsigned --------------
 
 struct Sum {};
 struct Product {};
@@ -213,8 +211,7 @@ constexpr T combine(BitXor, T a, T b) {
   return a ^ b;
 }
 
-// ---- Averages
-// ------------------------------------------------------------------------------------
+// ---- Averages -----------------------------------------------------------------------------------
 
 // The division is done in 64 bits, as the divisor need not fit T.
 template <std::integral T>

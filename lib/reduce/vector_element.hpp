@@ -54,8 +54,7 @@ HWY_INLINE V with_canonical_nans(V values) {
   return hn::IfThenElse(hn::Eq(values, values), values, nan);
 }
 
-// ---- Formats: load widens kWidth elements, and store narrows them
-// --------------------------------
+// ---- Formats: load widens kWidth elements, and store narrows them -------------------------------
 
 template <class Format>
 struct Vectorised;

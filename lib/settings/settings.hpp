@@ -1,9 +1,7 @@
 // Every setting of one rank, parsed and checked.
 #pragma once
 
-#include <functional>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>

@@ -3,6 +3,9 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
+#include <fstream>
+#include <iterator>
 
 #include "support.hpp"
 
@@ -172,6 +175,22 @@ TEST_CASE("peer info says where a rank runs, and its transport once that is need
     CHECK(std::string(info.host_name) == host_name.data());
     CHECK(info.transport == (rank == 1 ? transport_named(transport) : CONVOKE_TRANSPORT_NONE));
   }
+}
+
+TEST_CASE("a process's later communicators add to its trace") {
+  const std::string path = std::filesystem::temp_directory_path() / std::to_string(getpid()) +=
+      ".trace";
+  std::ofstream(path) << "left by an earlier job";
+  {
+    Ranks first(2, {{"trace", path.c_str()}});
+    transfer(first, 1);
+  }
+  Ranks(2, {{"trace", path.c_str()}}).prove_usable();
+  std::ifstream file(path);
+  const std::string trace(std::istreambuf_iterator<char>(file), {});
+  std::filesystem::remove(path);
+  CHECK_THAT(trace, contains(R"("name":"send")") && contains(R"("name":"allreduce")"));
+  CHECK_THAT(trace, !contains("earlier job"));
 }
 
 TEST_CASE("the log goes to the callback, up to its level, until it is removed") {

@@ -16,11 +16,6 @@ RankSet ranks_below(int end) { return RankSet().set() >> (kMostRanks - end); }
 
 }  // namespace
 
-bool reduces(Operation operation) {
-  return operation == allreduce || operation == reduce || operation == scan ||
-         operation == reduce_scatter || operation == reduce_scatterv;
-}
-
 bool has_form(Operation operation, bool in_place) {
   return in_place ? operation != barrier && operation != alltoallv : operation != broadcast;
 }

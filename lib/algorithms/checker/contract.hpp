@@ -9,7 +9,6 @@
 
 namespace convoke::checker {
 
-bool reduces(Operation operation);
 // Whether the operation is ever run in place, or ever out of place.
 bool has_form(Operation operation, bool in_place);
 

@@ -3,11 +3,11 @@
 #include <fcntl.h>
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 
 #include "base/aligned_buffer.hpp"
 #include "base/error.hpp"
+#include "base/parse.hpp"
 
 namespace convoke::cuda {
 namespace {
@@ -25,11 +25,6 @@ std::string text_of(Result (*query)(char*, int, int), int device) {
   char answer[256] = {};
   check(query(answer, sizeof answer - 1, device), "ask about a GPU");
   return answer;
-}
-
-std::string lower_case(std::string words) {
-  for (char& letter : words) letter = static_cast<char>(std::tolower(letter));
-  return words;
 }
 
 std::unique_ptr<Allocation> allocate(bool on_device, size_t bytes) {
@@ -51,7 +46,7 @@ std::unique_ptr<Allocation> allocate(bool on_device, size_t bytes) {
 DeviceFacts::DeviceFacts(int device)
     : ordinal(device),
       name(text_of(driver().device_name, device)),
-      pci_address(lower_case(text_of(driver().device_pci_address, device))),
+      pci_address(parse::lower_case(text_of(driver().device_pci_address, device))),
       capability(
           text("{}.{}", attribute(device, kCapabilityMajor), attribute(device, kCapabilityMinor))),
       multiprocessors(attribute(device, kMultiprocessors)),

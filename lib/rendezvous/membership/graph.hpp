@@ -1,5 +1,5 @@
-// This member's links in the control graph. Members stand in a ring, and each is linked to those a
-// power of two away. Repair keeps the ring closed, which is enough to keep everyone in touch.
+// This member's links in the control graph. Members stand in a ring, and each is linked to a few at
+// powers of two from it. Repair keeps the ring closed, which is enough to keep everyone in touch.
 #pragma once
 
 #include <cstdint>

@@ -17,7 +17,6 @@
 // rest. That side cannot tell this from their having died before the shrink.
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <vector>
 

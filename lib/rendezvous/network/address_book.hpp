@@ -37,7 +37,6 @@ class AddressBook {
   // Looks for every member's beacon, to learn which of them share this host.
   AddressBook(std::vector<Card> cards, std::vector<InterfaceAddress> own_interfaces);
 
-  int size() const { return static_cast<int>(entries_.size()); }
   const Card& card(MemberId member) const { return entries_[member].card; }
 
   // Best first.

@@ -5,9 +5,9 @@
 #include <cerrno>
 
 #include "base/error.hpp"
+#include "os/icmp_errors.hpp"
 #include "os/local_socket.hpp"
 #include "os/routes.hpp"
-#include "os/tcp_state.hpp"
 #include "rendezvous/network/sockets.hpp"
 
 namespace convoke::network {

@@ -5,7 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
-#include "os/tcp_state.hpp"
+#include "os/tcp_flow.hpp"
 #include "rendezvous/network/sockets.hpp"
 
 namespace convoke::network {

@@ -3,39 +3,20 @@
 #include <hwloc.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstdio>
 #include <memory>
 #include <set>
 #include <sstream>
-#include <system_error>
 
 #include "base/error.hpp"
 #include "base/parse.hpp"
+#include "base/read_file.hpp"
 #include "topology/hwloc/xml.hpp"
 
 namespace convoke::topology {
 namespace {
 
-constexpr size_t kLargestFile = size_t{64} << 20;
-
 bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
   return std::ranges::find(words, word) != words.end();
-}
-
-std::string read_file(const std::string& path) {
-  const auto close = [](FILE* file) { std::fclose(file); };
-  const std::unique_ptr<FILE, decltype(close)> file(std::fopen(path.c_str(), "re"));
-  std::string bytes;
-  char piece[4096];
-  while (file && std::ferror(file.get()) == 0 && std::feof(file.get()) == 0) {
-    bytes.append(piece, std::fread(piece, 1, sizeof piece, file.get()));
-    if (bytes.size() > kLargestFile) refuse("{} is too large to be an hwloc export", path);
-  }
-  if (!file || std::ferror(file.get()) != 0) {
-    refuse("cannot read {}: {}", path, std::generic_category().message(errno));
-  }
-  return bytes;
 }
 
 // Such as "0x00000303,,0x0000000f". Only the words in the middle may be left out.

@@ -1,6 +1,4 @@
 // The transport over libfabric: when it is offered, and how two ranks come to have a channel.
-#include <sys/socket.h>
-
 #include <algorithm>
 #include <map>
 
@@ -8,6 +6,7 @@
 #include "base/log.hpp"
 #include "base/parse.hpp"
 #include "base/wire.hpp"
+#include "rendezvous/network/sockets.hpp"
 #include "topology/nearness.hpp"
 #include "transports/fabric/channel.hpp"
 #include "transports/rdma.hpp"
@@ -69,14 +68,6 @@ class Attempt final : public PairAttempt {
   std::unique_ptr<FabricChannel> channel_;
 };
 
-std::optional<network::IpAddress> own_address(const os::Descriptor& socket) {
-  sockaddr_storage storage = {};
-  auto* address = reinterpret_cast<sockaddr*>(&storage);
-  socklen_t size = sizeof storage;
-  if (::getsockname(socket.get(), address, &size) != 0) return std::nullopt;
-  return network::IpAddress::of(address);
-}
-
 class FabricTransport final : public RdmaTransport {
  public:
   explicit FabricTransport(const LaneShape& shape)
@@ -107,12 +98,12 @@ class FabricTransport final : public RdmaTransport {
   // A provider that runs over the kernel's network goes the way that the pair's socket has found,
   // which obeys CONVOKE_INTERFACES.
   const Device& device_for(const os::Descriptor& socket) const {
-    const std::optional<network::IpAddress> own = own_address(socket);
-    if (!devices_[0].traits.software || !own) return devices_[0];
+    const network::IpAddress own = network::own_address(socket.get());
+    if (!devices_[0].traits.software || own == network::IpAddress{}) return devices_[0];
     return *std::ranges::max_element(devices_, {}, [&](const Device& device) {
       const network::IpAddress address = device.address.value_or(network::IpAddress{});
-      return std::tuple(address == *own, address.is_loopback() == own->is_loopback(),
-                        address.is_v4() == own->is_v4());
+      return std::tuple(address == own, address.is_loopback() == own.is_loopback(),
+                        address.is_v4() == own.is_v4());
     });
   }
 

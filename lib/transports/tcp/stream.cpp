@@ -1,7 +1,5 @@
 #include "transports/tcp/stream.hpp"
 
-#include <linux/sockios.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -9,6 +7,7 @@
 #include <cstring>
 
 #include "base/error.hpp"
+#include "os/tcp_flow.hpp"
 
 namespace convoke::tcp {
 namespace {
@@ -54,12 +53,9 @@ size_t Stream::discard(size_t most) {
 
 // Closing a socket that has unread bytes resets it, which drops what it has still to send.
 bool Stream::wind_down() {
-  int unread = 0;
-  ::ioctl(fd(), SIOCINQ, &unread);
-  discard(buffered() + unread);
+  discard(buffered() + os::unread_bytes(fd()));
   pollfd broken = {fd(), 0, 0};
-  int unsent = 0;
-  return ::ioctl(fd(), SIOCOUTQNSD, &unsent) != 0 || unsent == 0 || ::poll(&broken, 1, 0) > 0;
+  return os::unsent_bytes(fd()) == 0 || ::poll(&broken, 1, 0) > 0;
 }
 
 size_t Stream::take_buffered(std::span<std::byte> wanted) {

@@ -1,4 +1,3 @@
-// What the kernel knows about a TCP socket.
 #pragma once
 
 namespace convoke::os {
@@ -7,11 +6,5 @@ namespace convoke::os {
 // Keeping ICMP errors tells them apart. Stop once connected, or a passing one ends the connection.
 void keep_icmp_errors(int socket, int family, bool keep);
 bool has_icmp_error(int socket);
-
-// Whether something that was sent has gone unanswered for so long that it was sent again.
-bool is_retransmitting(int socket);
-
-// Whether the peer's kernel has acknowledged all that was written.
-bool is_acknowledged(int socket);
 
 }  // namespace convoke::os
