@@ -9,8 +9,20 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
-# How Catch2, Python's unittest and this project's own tests say that they left something out.
+# How Catch2 and Python's unittest say that they left something out.
 PARTIAL_SKIP = re.compile(r"^.*(\bSKIP(PED)?\b|\(skipped=\d+\)).*$", re.MULTILINE)
+
+# CMake leaves out a whole folder of tests if it lacks their tools. One of each must have run.
+OPTIONAL_GROUPS = {
+    "cluster_arm",
+    "cluster_fabric_2",
+    "gpu",
+    "jax_jobs",
+    "nccl_device",
+    "python_pip",
+    "rdma_guest",
+    "torch_operations",
+}
 
 
 def allowed_tests(path: Path) -> set[str]:
@@ -28,9 +40,16 @@ def skips(results: Path) -> Iterator[tuple[str, str]]:
             yield name, match[0].strip()
 
 
+def names(results: Path) -> set[str]:
+    return {test.attrib["name"] for test in ElementTree.parse(results).iter("testcase")}
+
+
 def main(allow_list: Path, *results: Path) -> int:
     allowed = allowed_tests(allow_list)
     status = 0
+    for name in sorted(OPTIONAL_GROUPS.difference(*map(names, results))):
+        print(f"{name} and the tests beside it were not built")
+        status = 1
     for path in results:
         for name, evidence in skips(path):
             verdict = "allowed" if name in allowed else f"NOT in {allow_list}"

@@ -26,11 +26,6 @@ namespace convoke::test {
 // More bytes than a send may buffer, and than several tiles hold.
 inline constexpr size_t kLargeBytes = 3'000'017;
 
-inline bool soaking() {
-  const char* soak = std::getenv("SOAK");
-  return soak != nullptr && std::string(soak) == "1";
-}
-
 // Gives something that must not happen the time to.
 inline void linger() { std::this_thread::sleep_for(std::chrono::milliseconds(30)); }
 

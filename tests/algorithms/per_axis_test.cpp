@@ -14,7 +14,7 @@ using enum Operation;
 constexpr Operation kServed[] = {barrier,        broadcast,       allreduce, reduce,
                                  reduce_scatter, reduce_scatterv, allgather, allgatherv};
 
-const int kSamples = std::getenv("SOAK") != nullptr ? 2000 : 40;
+const int kSamples = soaking() ? 2000 : 40;
 
 int up_to(int most, std::mt19937& random) { return 1 + static_cast<int>(random() % most); }
 

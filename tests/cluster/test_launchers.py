@@ -2,13 +2,11 @@
 
 import os
 import shutil
-from pathlib import Path
 
-from harness import ClusterTest, Job, main, program
+from harness import CACHE, ClusterTest, Job, main, program
 from harness.process import TIME_LIMIT, wait_until
 from reports import read_hellos
 
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "convoke"
 STORE = "tcp://node-0:29500"
 
 

@@ -178,7 +178,7 @@ struct Group {
 TEST_CASE(
     "every algorithm gives the right result in many tiles, however its messages are delayed") {
   const int size = GENERATE(1, 2, 3, 4, 5, 6, 7, 8, 13);
-  const int rounds = std::getenv("SOAK") != nullptr ? 200 : 8;
+  const int rounds = soaking() ? 200 : 8;
   Group group(size, size);
   for (const Algorithm& algorithm : all_algorithms()) {
     const Operation operation = algorithm.operation;

@@ -59,7 +59,7 @@ TEST_CASE("a message that is too long to lend can be placed, but not borrowed", 
   const Message message{{1, letters.paper.size()}, letters.paper.data()};
   Stream stream{&mesh(0, 1), &mesh(1, 0), {message}};
   repeat_until([&] { return stream.receiver->peek() != nullptr; }, [&] { stream.send(); });
-  CHECK_THROWS_WITH(stream.receiver->borrow(), Catch::Contains("but the limit is"));
+  CHECK_THROWS_WITH(stream.receiver->borrow(), contains("but the limit is"));
   Bytes inbox(letters.paper.size());
   repeat_until([&] { return stream.receiver->receive(inbox.data()); }, [&] { stream.send(); });
   CHECK(std::memcmp(inbox.data(), message.data, inbox.size()) == 0);
@@ -88,13 +88,13 @@ TEST_CASE("a payload may be asked for long after its sender has died", "[provide
 TEST_CASE("a provider without FI_HMEM says why it cannot reach a GPU", "[provider]") {
   Mesh mesh(CONVOKE_TRANSPORT_FABRIC, 2);
   Region region({}, DevicePages{});
-  CHECK_THAT(mesh(0, 1).device_obstacle(region).value_or(""), Catch::Contains("no FI_HMEM"));
+  CHECK_THAT(mesh(0, 1).device_obstacle(region).value_or(""), contains("no FI_HMEM"));
 }
 
 TEST_CASE("the report names the provider, and the devices that are left out", "[provider]") {
   const std::vector<DeviceReport> reports = kFabric.report({{"unheard_of"}});
   REQUIRE(!reports.empty());
-  CHECK_THAT(std::getenv("FI_PROVIDER"), Catch::StartsWith(reports[0].name.substr(0, 3)));
+  CHECK_THAT(std::getenv("FI_PROVIDER"), Catch::Matchers::StartsWith(reports[0].name.substr(0, 3)));
   CHECK(reports[0].problem == "CONVOKE_RDMA_DEVICES leaves it out");
   CHECK(kFabric.report({}).at(0).problem.empty());
 }

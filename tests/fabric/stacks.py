@@ -1,18 +1,14 @@
 """What the libfabric tests share: a choice of library and provider, and jobs that run on it."""
 
-import os
 import re
 import sys
 from pathlib import Path
 
-from harness import ClusterTest, program
+from harness import CACHE, ClusterTest, program
 
 sys.path.append(str(Path(__file__).parents[1] / "failures"))
 
-# Where scripts/needs/fabric.sh puts it.
-LIBFABRIC_2 = Path(
-    os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "convoke/libfabric/lib"
-)
+LIBFABRIC_2 = CACHE / "libfabric" / "lib"
 
 
 class FabricTest(ClusterTest):

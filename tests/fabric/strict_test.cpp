@@ -99,13 +99,13 @@ TEST_CASE("a region that is too large to register is copied", "[strict]") {
 TEST_CASE("an endpoint that can register nothing says so", "[strict]") {
   fresh_record().largest_registration = 0;
   CHECK_THROWS_WITH(fabric::Endpoint(fabric::list_devices().at(0), shape_of(0, 2)),
-                    Catch::Contains("cannot register memory"));
+                    contains("cannot register memory"));
 }
 
 TEST_CASE("a group with more ranks than the provider has tags is refused", "[strict]") {
   fresh_record();
   CHECK_THROWS_WITH(fabric::Endpoint(fabric::list_devices().at(0), shape_of(0, 256)),
-                    Catch::Contains("tags of 8 bits, too few for 256 ranks"));
+                    contains("tags of 8 bits, too few for 256 ranks"));
 }
 
 TEST_CASE("a GPU's region is registered with its ordinal, and used in place", "[strict]") {
@@ -120,7 +120,7 @@ TEST_CASE("a GPU's region is registered with its ordinal, and used in place", "[
   exchange.record.largest_registration = 0;
   Region other(exchange.memory, DevicePages{});
   CHECK_THAT(exchange.mesh(0, 1).device_obstacle(other).value_or(""),
-             Catch::Contains("cannot register a GPU's memory"));
+             contains("cannot register a GPU's memory"));
 }
 
 // Posts two receives, with the mistake that MISTAKE names, if any.

@@ -1,10 +1,8 @@
 """The rules that only hardware enforces, under the library in strict/."""
 
-import re
-import subprocess
 from pathlib import Path
 
-from harness import main, program
+from harness import main, program, system_libfabric
 from stacks import FabricTest
 
 MISTAKES = {
@@ -19,11 +17,7 @@ MISTAKES = {
 
 class Strict(FabricTest):
     def strict(self, **more):
-        if self.library is None:
-            libraries = subprocess.check_output(["ldconfig", "-p"], text=True)
-            real = re.search(r"libfabric\.so\.1 .*=> (.*)", libraries)[1]
-        else:
-            real = self.library / "libfabric.so.1"
+        real = system_libfabric() if self.library is None else self.library / "libfabric.so.1"
         folder = Path(program("strict_libfabric")).parent
         return self.settings(LD_LIBRARY_PATH=folder, STRICT_LIBFABRIC=real, **more)
 

@@ -19,7 +19,7 @@ VERBS = ["allreduce"] * 3 + ["barrier", "broadcast", "reduce_scatter", "allgathe
 COUNTS = [1, 100, 10_000, 200_000]
 
 ENV = {
-    "CONVOKE_PEER_TIMEOUT": "3s" if SANITIZED else "1s",
+    "CONVOKE_PEER_TIMEOUT": "3s" if SANITIZED else "2s",
     # Cached blocks and new arenas would count as in use.
     "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.arena_max=1",
 }

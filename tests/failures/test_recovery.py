@@ -150,7 +150,9 @@ class Shrink(unittest.TestCase):
             }}""")
         group[1].host.shell("echo 1 > /proc/sys/net/ipv4/tcp_orphan_retries")
         scene.cluster.network.heal()
-        wait_until(lambda: not group[0].host.shell("ss -Htn state established"), PATIENCE)
+        self.assertTrue(
+            wait_until(lambda: not group[0].host.shell("ss -Htn state established"), PATIENCE)
+        )
         self.assertEqual(group[0].begin("shrink").wait().status, "EXCLUDED")
         work_and_finish(scene, grown)
 

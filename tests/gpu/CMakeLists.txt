@@ -55,7 +55,7 @@ add_gpu_test(gpu_info $<TARGET_FILE:convoke_tool> info)
 set_tests_properties(gpu_info PROPERTIES PASS_REGULAR_EXPRESSION "GPU 1; model: Simulated.*ipc: yes")
 add_gpu_test(gpu_bench $<TARGET_FILE:convoke_tool> bench -n 2 --memory cuda -e 2M -f 8
              --iterations 1)
-add_gpu_test(gpu_targets CONVOKE_INTERFACES=lo $<TARGET_FILE:convoke_tool> run -n 2 --
+add_gpu_test(gpu_targets_run CONVOKE_INTERFACES=lo $<TARGET_FILE:convoke_tool> run -n 2 --
              $<TARGET_FILE:gpu_targets> 2)
 
 find_library(CUDA_STUB cuda HINTS ${CUDA_HEADER_DIR}/.. PATH_SUFFIXES lib/stubs lib64/stubs

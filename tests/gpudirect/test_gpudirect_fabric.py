@@ -1,10 +1,9 @@
 """FI_HMEM on the simulated GPU, through the wrapper in fabric.cpp and a real provider."""
 
 import re
-import subprocess
 from pathlib import Path
 
-from harness import ClusterTest, Job, main, program
+from harness import ClusterTest, Job, main, program, system_libfabric
 
 # Large enough for wide tiles.
 BYTES = 1_100_003
@@ -25,11 +24,10 @@ def carried(output, way):
 class Hmem(ClusterTest):
     def run_job(self, memory, arguments, **first_rank):
         """`memory` has a letter for each rank. The other settings apply to rank 0 alone."""
-        libraries = subprocess.check_output(["ldconfig", "-p"], text=True)
         folders = [Path(program(name)).parent for name in ("gpudirect_fabric", "simulated_cuda")]
         env = {
             "LD_LIBRARY_PATH": ":".join(map(str, folders)),
-            "STRICT_LIBFABRIC": re.search(r"libfabric\.so\.1 .*=> (.*)", libraries)[1],
+            "STRICT_LIBFABRIC": system_libfabric(),
             "FI_PROVIDER": "tcp;ofi_rxm",
             "CONVOKE_TRANSPORTS": "fabric",
             "CONVOKE_LOG": "info",

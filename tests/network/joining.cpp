@@ -124,7 +124,7 @@ TEST_CASE("ranks may leave as soon as they have joined, again and again, and lea
   const TemporaryStore store;
   JoinOptions options = store.options(GENERATE(4, 8));
   options.ports = free_ports(options.size);
-  const int cycles = std::getenv("SOAK") != nullptr ? 1000 : 20;
+  const int cycles = soaking() ? 1000 : 20;
   join_all(options);
   const int descriptors = count_entries("/proc/self/fd");
   const int threads = count_entries("/proc/self/task");

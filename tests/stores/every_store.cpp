@@ -69,7 +69,7 @@ TEST_CASE("back-to-back meetings of changing sizes and chairs never mix") {
   const std::string kind = EVERY_STORE;
   CAPTURE(kind);
   const Venue venue(kind);
-  const int rounds = std::getenv("SOAK") != nullptr ? 2000 : 48;
+  const int rounds = soaking() ? 2000 : 48;
   const auto size_in = [](int round) { return round % 6 == 4 ? 2 : 4; };
   // The two threads that sit a round out keep their ranks, since they are early for the next.
   const auto rank_in = [](int round, int thread) {
@@ -141,7 +141,7 @@ TEST_CASE("a rank that is restarted while the others wait takes its own place") 
   std::this_thread::sleep_for(300ms);  // for rank 0 to read the card
   first_try.reset();
   Rank one(venue.options(1, 3));
-  std::this_thread::sleep_for(300ms);
+  std::this_thread::sleep_for(1s);  // for its card to replace the dead one
   Rank two(venue.options(2, 3));
   require_one_meeting({zero.outcome(), one.outcome(), two.outcome()});
 }
@@ -276,7 +276,7 @@ TEST_CASE("a card past the limit is refused") {
 
 TEST_CASE("many ranks meet, and each logs its store requests") {
   const Venue venue(GENERATE("tcp", "file"));
-  const int size = std::getenv("SOAK") != nullptr ? 256 : 64;
+  const int size = soaking() ? 256 : 64;
   const CapturedLog log;
   require_one_meeting(meet_on_threads(venue.everyone(size)));
   REQUIRE(std::ssize(log.lines) == size);

@@ -76,9 +76,11 @@ std::vector<std::string> Folder::names() const {
   return names;
 }
 
+// Below the ephemeral range, where a test that runs beside this one could be given it.
 uint16_t free_port() {
-  const StoreEndpoint bound = StoreEndpoint::near_end(listen_on_loopback(0).get());
-  return ntohs(reinterpret_cast<const sockaddr_in*>(bound.get())->sin_port);
+  static auto next = static_cast<uint16_t>(10000 + ::getpid() % 8 * 1000);
+  while (::bind(blocking_socket().get(), loopback(next).get(), loopback(next).size) != 0) ++next;
+  return next++;
 }
 
 os::Descriptor listen_on_loopback(uint16_t port) {

@@ -14,7 +14,10 @@ One convoke_add_cluster_test line in CMakeLists.txt hands such a file to CTest.
 """
 
 import os
+import re
+import subprocess
 import unittest
+from pathlib import Path
 
 from .cluster import Cluster, Link, Network
 from .host import Host, Traffic
@@ -22,6 +25,7 @@ from .process import Job, Process
 from .sandbox import main
 
 __all__ = [
+    "CACHE",
     "SANITIZED",
     "SOAK",
     "Cluster",
@@ -34,8 +38,11 @@ __all__ = [
     "Traffic",
     "main",
     "program",
+    "system_libfabric",
 ]
 
+# Where scripts/needs puts what it fetches.
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "convoke"
 SANITIZED = bool(os.environ.get("SANITIZERS"))
 SOAK = os.environ.get("SOAK") == "1"
 
@@ -46,6 +53,11 @@ def program(target: str) -> str:
     if path is None:
         raise RuntimeError(f"run this test through CTest, or set PROGRAM_{target} to that program")
     return path
+
+
+def system_libfabric() -> Path:
+    libraries = subprocess.check_output(["ldconfig", "-p"], text=True)
+    return Path(re.findall(r"libfabric\.so\.1 .*=> (.*)", libraries)[0])
 
 
 class ClusterTest(unittest.TestCase):
