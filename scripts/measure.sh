@@ -12,7 +12,7 @@ fi
 read -ra programs < <(sed -n 's/^# programs: //p' "$benchmark") ||
   die "$benchmark has no line '# programs: TARGET...'"
 
-install_packages "${build_packages[@]}" "${test_packages[@]}" "${compare_packages[@]}"
+install_packages "${build_packages[@]}" "${test_packages[@]}" "${compare_packages[@]}" libfabric-bin
 say "Building"
 configure release -DBUILD_TESTING=ON
 cmake --build build/release --target "${programs[@]}" >&2

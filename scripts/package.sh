@@ -33,6 +33,9 @@ for kind in "$@"; do
   declare -F "make_$kind" >/dev/null || die "package takes deb, sdist or wheel, not '$kind'"
 done
 
+# Packages hold the GPU kernels, which need nvcc.
+if [[ $* != sdist ]]; then all=true source scripts/needs/gpu.sh; fi
+
 mkdir -p "$packages"
 for kind in "$@"; do
   say "Making the $kind"

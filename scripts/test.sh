@@ -17,7 +17,9 @@ done
 
 # test_preset PRESET LABELS_LEFT_OUT
 test_preset() {
-  local preset=$1 wrapper=()
+  local preset=$1 wrapper=() if_no_tests=error
+  # The user's filter may match only tests that the sanitizers leave out.
+  if [[ $preset != release && ${#ctest_options[@]} -gt 0 ]]; then if_no_tests=ignore; fi
   # Older sanitizer runtimes crash at random under newer kernels' address randomisation.
   if [[ $preset != release ]] && setarch -R true 2>/dev/null; then wrapper=(setarch -R); fi
 
@@ -25,7 +27,7 @@ test_preset() {
   configure "$preset" -DBUILD_TESTING=ON
   cmake --build "build/$preset"
   say "Testing ($preset)"
-  "${wrapper[@]}" ctest --test-dir "build/$preset" --output-on-failure --no-tests=error \
+  "${wrapper[@]}" ctest --test-dir "build/$preset" --output-on-failure --no-tests=$if_no_tests \
     --parallel "${CTEST_PARALLEL_LEVEL:-2}" --output-junit results.xml \
     --test-output-size-passed 1000000 --label-exclude "^($2)\$" "${ctest_options[@]}" ||
     failed+=("$preset")

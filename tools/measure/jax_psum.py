@@ -22,7 +22,8 @@ GOAL = 2
 SET_UP = """
 source scripts/common.sh
 all=true
-source scripts/needs/python.sh
+source scripts/python.sh
+configure_python_package
 source scripts/needs/jax.sh
 cmake --build build/release --target convoke_python >&2
 echo "$jax_environment/bin/python"

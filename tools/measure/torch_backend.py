@@ -2,7 +2,6 @@
 # programs: convoke_tool
 
 import argparse
-import importlib.util
 import multiprocessing
 import os
 import subprocess
@@ -13,7 +12,9 @@ from pathlib import Path
 RANKS = 2
 SET_UP = """
 source scripts/common.sh && source scripts/python.sh
-configure_python_package && cmake --build build/release --target convoke_python >&2 && torch_python
+configure_python_package
+cmake --build build/release --target convoke_python >&2
+echo "${1:-$(torch_python)}"
 """
 
 
@@ -21,14 +22,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--python", help="one that has PyTorch; default: the tests' own")
     parser.add_argument("--rounds", type=int, default=5, help="of which the median is shown")
+    parser.add_argument("--set-up", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
 
-    if arguments.python or not all(map(importlib.util.find_spec, ("torch", "convoke"))):
+    if not arguments.set_up:
         root = Path(__file__).resolve().parents[2]
-        default = subprocess.check_output(["bash", "-c", SET_UP], cwd=root, text=True).strip()
-        python = arguments.python or default
+        command = ["bash", "-c", SET_UP, "set-up", arguments.python or ""]
+        python = subprocess.check_output(command, cwd=root, text=True).strip()
         os.environ["PYTHONPATH"] = f"{root}/build/release/python"
-        os.execvp(python, [python, __file__, f"--rounds={arguments.rounds}"])
+        os.execvp(python, [python, __file__, "--set-up", f"--rounds={arguments.rounds}"])
 
     os.environ.update(CONVOKE_INTERFACES="lo", GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1")
     import torch_race
