@@ -172,11 +172,9 @@ void Endpoint::cancel_operations() {
 // Memory stays registered while operations may use it, unless it would hold the endpoint open.
 void Endpoint::shut() {
   if (!endpoint_) return;
-  if (registrar_.binds_to_endpoint()) {
-    cancel_operations();
-    registrar_.close_all();
-  }
+  if (registrar_.binds_to_endpoint()) cancel_operations();
   drop_completions(queue_.get());
+  if (registrar_.binds_to_endpoint()) registrar_.close_all();
   const int result = fi_close(&endpoint_.release()->fid);
   registrar_.close_all();
   if (result != 0) {
