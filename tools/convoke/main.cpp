@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "base/error.hpp"
+#include "base/parse.hpp"
 #include "base/types.hpp"
 #include "bench/bench.hpp"
 #include "bench/collectives.hpp"
@@ -89,7 +90,8 @@ size_t parse_size(const std::string& flag, const std::string& spelling) {
   std::string word = spelling;
   for (char& letter : word) letter = std::tolower(letter, std::locale::classic());
   size_t number = 0;
-  const auto [rest, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+  const std::string_view rest = parse::trim(end);
   int shift = 0;
   for (const std::string unit : {"", "k", "m", "g", "t"}) {
     const bool matches = rest == unit || rest == unit + "b" || (shift > 0 && rest == unit + "ib");
