@@ -28,6 +28,8 @@ class AlignedBuffer {
     return data_.get();
   }
 
+  const std::byte* data() const { return data_.get(); }
+
  private:
   static constexpr std::align_val_t kAlignment{kCacheLine};
 

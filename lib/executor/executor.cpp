@@ -26,21 +26,21 @@ constexpr uint64_t kGpuLead = 32;
 void Executor::start(const Plan& plan, Binding& binding, const Reduction& reduction,
                      uint64_t signature, const DeviceRun& device) {
   engine_ = device.engine;
-  device.tiling.scratch != nullptr ? program_.rebind(plan, binding, device.tiling)
-                                   : program_.bind(plan, binding);
-  restart(plan, reduction, signature);
+  if (device.tiling.scratch == nullptr) return start(plan, binding, reduction, signature);
+  bind(plan, binding, device.tiling);
+  restart(reduction, signature);
 }
 
-void Executor::prepare_for(const Plan& plan) {
+[[gnu::noinline]] void Executor::bind(const Plan& plan, Binding& binding, const Tiling& tiling) {
   if (operands_.size() < plan.most_sources) operands_.resize(plan.most_sources);
   for (const int peer : plan.peers) links_.need(peer);
-  plan_serial_ = plan.serial;
+  program_->bind(plan, binding, scratch_, tiling);
 }
 
 // A call of one tile has no pipeline to keep in step, and is short enough to run in one go.
 [[gnu::flatten]] bool Executor::advance() {
   moved_ = links_.flush();
-  if (!done_) done_ = program_.tiles() == 1 ? run_up_to(program_.actions().size(), 0) : run_tick();
+  if (!done_) done_ = program_->tiles() == 1 ? run_up_to(program_->actions().size(), 0) : run_tick();
   return moved_;
 }
 
@@ -50,23 +50,23 @@ void Executor::prepare_for(const Plan& plan) {
   const uint64_t lead = engine_ != nullptr ? std::min(kGpuLead, serial_before_last_tick_) : 0;
   if (!links_.has_sent_all_up_to(serial_before_last_tick_ - lead)) return false;
 
-  for (const size_t end = std::min(tick_ + 1, program_.stages()); stage_ < end; ++stage_) {
-    if (!run_up_to(program_.stage_start(stage_ + 1), tick_ - stage_)) return false;
+  for (const size_t end = std::min(tick_ + 1, program_->stages()); stage_ < end; ++stage_) {
+    if (!run_up_to(program_->stage_start(stage_ + 1), tick_ - stage_)) return false;
   }
   // The send that flushes a stage may be of a block that has ended.
   links_.flush();
 
   ++tick_;
-  stage_ = tick_ < program_.tiles() ? 0 : tick_ - program_.tiles() + 1;
-  next_ = program_.stage_start(stage_);
+  stage_ = tick_ < program_->tiles() ? 0 : tick_ - program_->tiles() + 1;
+  next_ = program_->stage_start(stage_);
   serial_before_last_tick_ = std::exchange(serial_before_tick_, links_.last_serial());
   moved_ = true;
-  return stage_ == program_.stages();
+  return stage_ == program_->stages();
 }
 
 bool Executor::run_up_to(size_t end, size_t tile_index) {
   for (; next_ < end; ++next_) {
-    if (!run(program_.actions()[next_], tile_index)) return false;
+    if (!run(program_->actions()[next_], tile_index)) return false;
     moved_ = true;
   }
   return true;
@@ -74,9 +74,9 @@ bool Executor::run_up_to(size_t end, size_t tile_index) {
 
 bool Executor::run(const Action& action, size_t tile_index) {
   // A block may end before others do. An empty one has one empty tile.
-  const size_t offset = tile_index * program_.tile_bytes();
+  const size_t offset = tile_index * program_->tile_bytes();
   if (offset > 0 && offset >= action.block_bytes) return true;
-  const Tile tile{tile_index, std::min(program_.tile_bytes(), action.block_bytes - offset),
+  const Tile tile{tile_index, std::min(program_->tile_bytes(), action.block_bytes - offset),
                   action.block.tile(tile_index)};
 
   if (action.verb == Verb::send) {

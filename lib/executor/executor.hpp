@@ -2,6 +2,7 @@
 // rules.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -35,8 +36,9 @@ class Executor {
   // The plan and the reduction must last until the call has finished. Only messages that carry the
   // same signature are accepted.
   void start(const Plan& plan, Binding& binding, const Reduction& reduction, uint64_t signature) {
-    program_.bind(plan, binding);
-    restart(plan, reduction, signature);
+    program_ = &programs_[plan.serial % kPrograms];
+    if (!program_->is_bound_to(plan, binding, scratch_)) bind(plan, binding, {});
+    restart(reduction, signature);
   }
 
   // The engine copies and reduces until `leave_device`.
@@ -52,7 +54,7 @@ class Executor {
   // Visits the peers whose messages the current action lacks.
   void for_each_awaited(auto visit) const {
     if (waiting_ == Waiting::not_yet) return;
-    const std::span sources = program_.actions()[next_].sources;
+    const std::span sources = program_->actions()[next_].sources;
     for (size_t i = 0; i < sources.size(); ++i) {
       if (sources[i].is_message() && operands_[i] == nullptr) visit(sources[i].peer);
     }
@@ -69,8 +71,11 @@ class Executor {
     std::byte* target = nullptr;
   };
 
-  void restart(const Plan& plan, const Reduction& reduction, uint64_t signature) {
-    if (plan.serial != plan_serial_) prepare_for(plan);
+  // A loop's calls seldom need binding again, even if it has a few kinds, or changes its root.
+  static constexpr size_t kPrograms = 8;
+
+  void bind(const Plan& plan, Binding& binding, const Tiling& tiling);
+  void restart(const Reduction& reduction, uint64_t signature) {
     reduction_ = &reduction;
     signature_ = signature;
     done_ = false;
@@ -79,7 +84,6 @@ class Executor {
   }
 
   // Those that return a bool give false while they must wait.
-  void prepare_for(const Plan& plan);
   bool run_tick();
   bool run_up_to(size_t end, size_t tile_index);
   bool run(const Action& action, size_t tile_index);
@@ -95,11 +99,12 @@ class Executor {
   }
 
   Links& links_;
+  AlignedBuffer scratch_;
   AlignedBuffer callback_workspace_;
+  std::array<Program, kPrograms> programs_;
 
   // The call.
-  uint64_t plan_serial_ = 0;
-  Program program_;
+  Program* program_ = programs_.data();
   const Reduction* reduction_ = nullptr;
   uint64_t signature_ = 0;
   DeviceEngine* engine_ = nullptr;

@@ -33,7 +33,7 @@ size_t bytes_of(Block block, const Plan& plan, const Binding& binding) {
 
 }  // namespace
 
-void Program::rebind(const Plan& plan, Binding& binding, const Tiling& tiling) {
+void Program::bind(const Plan& plan, Binding& binding, AlignedBuffer& scratch, const Tiling& tiling) {
   const bool usual = tiling.scratch == nullptr;
   plan_serial_ = 0;
   input_ = Extent::of(binding.input);
@@ -46,7 +46,7 @@ void Program::rebind(const Plan& plan, Binding& binding, const Tiling& tiling) {
   tile_bytes_ = usual ? plan.tile_bytes : tiling.tile_bytes;
   tiles_ = longest <= tile_bytes_ ? 1 : divide_rounding_up(longest, tile_bytes_);
   slot_bytes_ = std::min(tile_bytes_, round_up(longest, kCacheLine));
-  slots_ = usual ? scratch_.reserve(plan.scratch_slots * slot_bytes_) : tiling.scratch;
+  slots_ = usual ? scratch.reserve(plan.scratch_slots * slot_bytes_) : tiling.scratch;
 
   actions_.clear();
   sources_.clear();

@@ -41,7 +41,7 @@ struct Action {
   std::span<const Source> sources;
 };
 
-// Tiles and scratch that replace the plan's and the program's own.
+// Tiles and scratch that replace the plan's and the executor's own.
 struct Tiling {
   size_t tile_bytes = 0;
   std::byte* scratch = nullptr;
@@ -49,12 +49,12 @@ struct Tiling {
 
 class Program {
  public:
-  // Costs little if the last call had the same plan and memory, as a loop's calls have.
-  void bind(const Plan& plan, Binding& binding) {
-    if (!is_bound_to(plan, binding)) rebind(plan, binding);
-  }
+  void bind(const Plan& plan, Binding& binding, AlignedBuffer& scratch, const Tiling& tiling);
 
-  void rebind(const Plan& plan, Binding& binding, const Tiling& tiling = {});
+  bool is_bound_to(const Plan& plan, const Binding& binding, const AlignedBuffer& scratch) const {
+    return plan.serial == plan_serial_ && Extent::of(binding.input) == input_ &&
+           Extent::of(binding.output) == output_ && slots_ == scratch.data();
+  }
 
   // Those of all stages, in order.
   std::span<const Action> actions() const { return actions_; }
@@ -75,11 +75,6 @@ class Program {
     size_t longest = 0;
   };
 
-  bool is_bound_to(const Plan& plan, const Binding& binding) const {
-    return plan.serial == plan_serial_ && Extent::of(binding.input) == input_ &&
-           Extent::of(binding.output) == output_;
-  }
-
   void add_stage(const Stage& stage, const Plan& plan, const Binding& binding);
   Place place_of(Block block, const Plan& plan, const Binding& binding) const;
   void mark_lendable_sends();
@@ -95,7 +90,6 @@ class Program {
   size_t tiles_ = 0;
   size_t tile_bytes_ = 0;
 
-  AlignedBuffer scratch_;
   std::byte* slots_ = nullptr;
   size_t slot_bytes_ = 0;
 };
