@@ -40,7 +40,8 @@ void Executor::start(const Plan& plan, Binding& binding, const Reduction& reduct
 // A call of one tile has no pipeline to keep in step, and is short enough to run in one go.
 [[gnu::flatten]] bool Executor::advance() {
   moved_ = links_.flush();
-  if (!done_) done_ = program_->tiles() == 1 ? run_up_to(program_->actions().size(), 0) : run_tick();
+  if (!done_)
+    done_ = program_->tiles() == 1 ? run_up_to(program_->actions().size(), 0) : run_tick();
   return moved_;
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "topology/placement.hpp"
 
@@ -33,7 +32,8 @@ size_t bytes_of(Block block, const Plan& plan, const Binding& binding) {
 
 }  // namespace
 
-void Program::bind(const Plan& plan, Binding& binding, AlignedBuffer& scratch, const Tiling& tiling) {
+void Program::bind(const Plan& plan, Binding& binding, AlignedBuffer& scratch,
+                   const Tiling& tiling) {
   const bool usual = tiling.scratch == nullptr;
   plan_serial_ = 0;
   input_ = Extent::of(binding.input);
@@ -98,8 +98,7 @@ Place Program::place_of(Block block, const Plan& plan, const Binding& binding) c
 }
 
 // A peer holds a lent block until its own step ends, in the next stage. Two ranks that each waited
-// there to overwrite what they had lent would wait for ever. A block that this call has written is
-// not lent either: it is still in the cache, where a copy costs less than sharing its lines.
+// there to overwrite what they had lent would wait for ever.
 void Program::mark_lendable_sends() {
   std::map<const std::byte*, size_t> next_write;  // the stage, by block
   for (size_t stage = stages(); stage-- > 0;) {
@@ -112,11 +111,6 @@ void Program::mark_lendable_sends() {
       const auto write = next_write.find(action.block.first);
       action.lendable = write == next_write.end() || write->second > stage + 1;
     }
-  }
-  std::set<const std::byte*> written;
-  for (Action& action : actions_) {
-    if (action.verb != Verb::send) written.insert(action.block.first);
-    if (written.contains(action.block.first)) action.lendable = false;
   }
 }
 
