@@ -28,8 +28,9 @@ struct Header {
 struct Message {
   Header header;
   const std::byte* data = nullptr;
-  uint64_t serial = 0;    // rises from 1; messages with the same one hold the same bytes
-  bool lendable = false;  // the sender can wait until the receiver has released the payload
+  uint64_t serial = 0;           // rises from 1; messages with the same one hold the same bytes
+  bool lendable = false;         // the sender can wait until the receiver has released the payload
+  bool has_one_receiver = true;  // a hint
 };
 
 // Thrown on taking a lent payload whose owner has since failed, and so may have changed it.

@@ -36,7 +36,8 @@ TEST_CASE("all pairs exchange random messages at random speeds, some sent to sev
       if (peer != rank) streams.push_back({&mesh(rank, peer), &mesh(peer, rank)});
     }
     for (int i = 0; i < sample(300); ++i) {
-      const Message message = letters.write_any();
+      Message message = letters.write_any();
+      message.has_one_receiver = i % 2 == 0;  // only a hint, so it may be wrong
       for (Stream& stream : std::span(streams).subspan(first)) {
         if (letters.random() % 2 == 0) stream.messages.push_back(message);
       }

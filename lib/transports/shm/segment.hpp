@@ -1,6 +1,6 @@
 // The layout of the segment that a rank shares with its host's other ranks: a small queue for each
-// peer, then one slab of payload slots for them all. Only the owner can write to it, so a peer that
-// wakes late can harm nobody.
+// peer, then one slab of payload slots for them all. A peer writes only to slots that have been
+// traded to it, so one that wakes late can harm nobody.
 #pragma once
 
 #include <algorithm>
@@ -15,11 +15,14 @@ namespace convoke::shm {
 
 inline constexpr uint32_t kCellsPerQueue = 16;
 inline constexpr uint32_t kSlotsPerPeer = 4;
+inline constexpr uint32_t kTradedSlotsPerPeer = 3;
 inline constexpr uint32_t kWindows = 64;
 
-// Values of Cell::slot.
+// Values of Cell::slot, besides a slot's number, and flags that go with one.
 inline constexpr uint32_t kNoSlot = UINT32_MAX;    // the payload follows
 inline constexpr uint32_t kLent = UINT32_MAX - 1;  // a Loan follows
+inline constexpr uint32_t kTraded = 1U << 30;      // the receiver keeps the slot
+inline constexpr uint32_t kOfReceiver = 1U << 29;  // it lies in the receiver's segment
 
 // A payload that stays in the sender's buffer. See windows.hpp.
 struct Loan {
@@ -55,7 +58,7 @@ class SegmentLayout {
   explicit SegmentLayout(const LaneShape& shape)
       : slab_offset_(round_up(sizeof(Queue) * shape.size, kPage)),
         slot_bytes_(round_up(shape.largest_message, kPage)),
-        slots_(kSlotsPerPeer * std::min(shape.size, kMostRanksOnHost)) {}
+        slots_((kSlotsPerPeer + kTradedSlotsPerPeer) * std::min(shape.size, kMostRanksOnHost)) {}
 
   // Nearly all of this is never touched, and so never exists.
   size_t bytes() const { return slot_offset(slots_); }

@@ -12,6 +12,7 @@
 #include "topology/placement.hpp"
 #include "transports/shm/segment.hpp"
 #include "transports/shm/slab.hpp"
+#include "transports/shm/traded_slots.hpp"
 #include "transports/shm/windows.hpp"
 
 namespace convoke::shm {
@@ -80,7 +81,11 @@ class ShmChannel final : public Channel {
   const std::byte* borrow() override { return payload_; }
 
   void release() override {
-    if (is_loan_) check_loan();
+    if (in_slot_ == kLent) {
+      check_loan();
+    } else if (in_slot_ != kNoSlot && (in_slot_ & kTraded) != 0) {
+      traded_.keep(in_slot_);
+    }
     payload_ = nullptr;
     out_.taken.store(++taken_, std::memory_order_release);
     wake_peer();
@@ -136,12 +141,15 @@ class ShmChannel final : public Channel {
   void check_loan() {
     fence(std::memory_order_acquire);
     if (in_->recalled.load(std::memory_order_relaxed) != 0) throw LoanRecalled{peer_};
-    is_loan_ = false;
   }
 
   bool has_room_for(const Message& message) const {
     return sent_ - reclaimed_ < kCellsPerQueue &&
-           (fits_in_cell(message) || slots_held_ < kSlotsPerPeer);
+           (fits_in_cell(message) || slots_held_ < kSlotsPerPeer || can_trade(message));
+  }
+
+  bool can_trade(const Message& message) const {
+    return message.has_one_receiver && traded_.has_one();
   }
 
   bool make_room_for(const Message& message) {
@@ -155,7 +163,7 @@ class ShmChannel final : public Channel {
     for (; reclaimed_ != taken; ++reclaimed_) {
       const uint32_t slot = slot_of_cell_[reclaimed_ % kCellsPerQueue];
       if (slot == kLent) --loans_;
-      if (slot >= kLent) continue;
+      if (slot >= kTraded) continue;
       outbox_.slab.drop(slot);
       --slots_held_;
     }
@@ -187,9 +195,22 @@ class ShmChannel final : public Channel {
         return kLent;
       }
     }
+    if (can_trade(message)) {
+      const uint32_t slot = traded_.take([this] { return outbox_.slab.take_free_slot(); });
+      copy(address_of(slot, outbox_.mapping, inbox_), message.data, message.header.size);
+      return slot;
+    }
     const uint32_t slot = outbox_.slab.hold(message);
     ++slots_held_;
     return slot;
+  }
+
+  static uint32_t number_of(uint32_t slot) { return slot & ~(kTraded | kOfReceiver); }
+
+  std::byte* address_of(uint32_t slot, const os::Mapping& sender,
+                        const os::Mapping& receiver) const {
+    return ((slot & kOfReceiver) != 0 ? receiver : sender).data() +
+           outbox_.layout.slot_offset(number_of(slot));
   }
 
   [[gnu::noinline]] const std::byte* locate_loan(const Cell& cell) {
@@ -197,16 +218,15 @@ class ShmChannel final : public Channel {
     std::memcpy(&loan, cell.payload, sizeof loan);
     // The segment was sent before the cell, but may lie behind some wake-up calls.
     while (!borrowed_.can_locate(loan) && read_socket()) continue;
-    is_loan_ = true;
     return borrowed_.locate(loan, header_.size);
   }
 
   const std::byte* locate_payload(const Cell& cell) {
-    const uint32_t slot = cell.slot;
+    const uint32_t slot = in_slot_ = cell.slot;
     const SegmentLayout& layout = outbox_.layout;
     if (slot == kNoSlot && header_.size <= sizeof cell.payload) return cell.payload;
-    if (slot < layout.slots() && header_.size <= layout.slot_bytes()) {
-      return inbox_.data() + layout.slot_offset(slot);
+    if (number_of(slot) < layout.slots() && header_.size <= layout.slot_bytes()) {
+      return address_of(slot, inbox_, outbox_.mapping);
     }
     if (slot == kLent && header_.size <= layout.slot_bytes()) return locate_loan(cell);
     fail(CONVOKE_ERROR_SYSTEM, "a peer's message lies outside its shared segment");
@@ -238,7 +258,7 @@ class ShmChannel final : public Channel {
   }
 
   void attach(const os::Descriptor& segment) {
-    inbox_ = os::Mapping::of_segment(segment, os::Mapping::Access::read);
+    inbox_ = os::Mapping::of_segment(segment, os::Mapping::Access::read_write);
     if (inbox_.size() != outbox_.layout.bytes()) {
       fail(CONVOKE_ERROR_SYSTEM, "a peer's shared segment has {} bytes instead of {}",
            inbox_.size(), outbox_.layout.bytes());
@@ -260,13 +280,14 @@ class ShmChannel final : public Channel {
   uint32_t taken_ = 0;
   Header header_;
   const std::byte* payload_ = nullptr;  // of the message that `peek` has found
-  bool is_loan_ = false;
+  uint32_t in_slot_ = kNoSlot;
 
   uint32_t sleeps_ = 1;       // stays odd, so it is never zero
   uint32_t sleep_ended_ = 0;  // the peer's last sleep that this rank has ended
   bool closed_ = false;
   os::Descriptor socket_;
   os::Mapping inbox_;
+  TradedSlots traded_;
   OutgoingWindows lent_;
   IncomingWindows borrowed_;
 };

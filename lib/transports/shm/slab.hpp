@@ -32,12 +32,6 @@ class Slab {
     free_.push_back(slot);
   }
 
- private:
-  struct Slot {
-    uint64_t serial = 0;
-    uint32_t readers = 0;
-  };
-
   // The last one freed comes first, so that few slots are ever touched and those stay in cache.
   uint32_t take_free_slot() {
     if (free_.empty()) {
@@ -51,6 +45,12 @@ class Slab {
     free_.pop_back();
     return slot;
   }
+
+ private:
+  struct Slot {
+    uint64_t serial = 0;
+    uint32_t readers = 0;
+  };
 
   std::byte* segment_;
   SegmentLayout layout_;
