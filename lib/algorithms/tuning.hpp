@@ -46,7 +46,7 @@ inline constexpr Prices kNetwork{
 };
 
 // Added to a round where ranks outnumber CPUs, since each must wait for its turn to run.
-inline constexpr int64_t kCrowdedRound = 6 * kMicrosecond;
+inline constexpr int64_t kCrowdedRound = 5 * kMicrosecond;
 
 // And on one such host, every rank's exchanges take time from all the others.
 inline constexpr int64_t kCrowdedExchange = 200 * kNanosecond;
