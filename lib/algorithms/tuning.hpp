@@ -77,6 +77,6 @@ inline constexpr size_t kSmallestTieredTile = 64 * kKiB;
 
 // Tiles shrink to keep a rank's scratch within this, and also its queues to peers on its own host.
 inline constexpr size_t kMemoryBudget = 8 * kKiB * kKiB;
-inline constexpr size_t kTilesPerLocalPeer = 4;
+inline constexpr size_t kTilesPerLocalPeer = 4;  // a pair may trade 3 more, beyond the budget
 
 }  // namespace convoke::tuning

@@ -81,6 +81,24 @@ TEST_CASE("every allreduce is right on allocated buffers, in place and out of pl
   }
 }
 
+TEST_CASE("a call is right again after a longer one has moved the scratch memory") {
+  Ranks ranks(3);
+  std::vector<Allocated> buffers(3);
+  const auto scan = [&] {
+    for (const Allocated& buffer : buffers) std::ranges::fill(buffer.values, 1);
+    ranks.succeed([&](int rank, const convoke_options* given) {
+      convoke_options options = *given;
+      options.algorithm = "recursive_doubling";
+      int32_t* values = buffers[rank].values.data();
+      return convoke_scan(ranks[rank], values, values, 1, CONVOKE_INT32, CONVOKE_SUM, &options);
+    });
+    for (int rank = 0; rank < 3; ++rank) CHECK(buffers[rank].values[0] == rank + 1);
+  };
+  scan();
+  for (const char* algorithm : {"binomial", "circulant"}) sum(ranks, buffers, buffers, algorithm);
+  scan();
+}
+
 TEST_CASE("a peer maps an allocated buffer, and does not keep its pages once it is freed") {
   Ranks ranks(2);
   {
