@@ -28,7 +28,7 @@ void* find_real(const char* name) {
   demand(library != nullptr && dlsym(library, name) != nullptr, "STRICT_LIBFABRIC is no libfabric");
   return dlsym(library, name);
 }
-#define REAL(function) reinterpret_cast<decltype(&function)>(find_real(#function))
+#define REAL(function) reinterpret_cast<decltype(&(function))>(find_real(#function))
 
 void rename(char*& name, const std::string& to) {
   std::free(std::exchange(name, strdup(to.c_str())));
