@@ -153,8 +153,9 @@ std::vector<Port> find_ports(const RdmaOptions& options) {
   std::string present;
   uint8_t usable = 0;
   for (const std::string& device : kernel_devices()) {
-    for (Port& port : is_wanted(device, options) ? examine_device(device)
-                                                 : std::vector{Port{.report = {device}}}) {
+    std::vector<Port> found = {Port{.report = {device}}};
+    if (is_wanted(device, options)) found = examine_device(device);
+    for (Port& port : found) {
       present += (present.empty() ? "" : ", ") + port.report.name;
       port.wanted = is_wanted(port.report.name, options);
       if (!port.wanted) port.report.problem = "CONVOKE_RDMA_DEVICES leaves it out";
