@@ -20,6 +20,7 @@ from .contestants import (
     convoke,
     one_cpu_per_core,
 )
+from .distance import ANY, FAR, NEAR, Distances, survey
 from .race import Race, run_race
 
 EXAMPLES = """\
@@ -69,6 +70,12 @@ def parse_arguments() -> argparse.Namespace:
     add("--ranks", type=int, help="in place of each case's own number")
     add("--rounds", type=int, default=5, help="the median of so many is shown (default: 5)")
     add("--seconds", type=float, default=0.04, help="for each size in a round (default: 0.04)")
+    add(
+        "--cores",
+        choices=(NEAR, FAR, ANY),
+        default=NEAR,
+        help="where cores move, time two ranks only while theirs lie so (default: near)",
+    )
     add("--baseline", metavar="PATH_OR_GIT_REV", help="another build of Convoke to race")
     add("--plot", type=Path, metavar="FILE.svg", help="also draw the times")
     add("--json", action="store_true", help="print JSON, with every round's times")
@@ -89,16 +96,30 @@ def with_ranks(case: Case, ranks: int | None) -> Case:
     return replace(case, ranks=ranks, title=title, shared_cores=shared_cores)
 
 
+def find_distances(side: str) -> Distances | None:
+    distances = survey() if side != ANY and len(one_cpu_per_core()) > 1 else None
+    if distances:
+        print(
+            f"Cores lie {distances.near:.0f} or {distances.far:.0f} ns apart, by turns. "
+            f"Two ranks are timed while theirs are {side}.\n",
+            file=sys.stderr,
+        )
+    return distances
+
+
 def compare(arguments: argparse.Namespace) -> list[Race]:
     everyone: dict[str, Callable[[Case], Launch | None]] = {CONVOKE: convoke, **PEERS, **YARDSTICKS}
     contestants = {name: everyone[name] for name in arguments.contestants}
     if arguments.baseline:
         contestants[BASELINE] = partial(baseline, arguments.baseline)
 
+    distances = find_distances(arguments.cores)
     races = []
     for case in (with_ranks(c, arguments.ranks) for c in CASES if c.name in arguments.cases):
         launches = {
-            name: ready for name, prepare in contestants.items() if (ready := prepare(case))
+            name: distances.hold(arguments.cores, case, ready) if distances else ready
+            for name, prepare in contestants.items()
+            if (ready := prepare(case))
         }
         sizes = sizes_for(case, arguments.sizes)
         races.append(run_race(case, launches, sizes, arguments.rounds, arguments.seconds))

@@ -77,8 +77,8 @@ def mpi_loop(name: str) -> Path:
     return build_loop(name, "mpi.cpp", "mpi", prefix / "include", prefix / "lib")
 
 
-def bare_loop() -> Path:
-    return build_loop("bare", "bare.cpp", "rt", SOURCES, None, flags=("-march=native",))
+def bare_loop(main: str = "loop") -> Path:
+    return build_loop("bare", "bare.cpp", "rt", SOURCES, None, main, flags=("-march=native",))
 
 
 def gloo_loop(main: str = "loop") -> Path:

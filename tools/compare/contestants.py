@@ -20,6 +20,7 @@ class Launch:
     launcher: list[str]
     program: Path
     environment: dict[str, str]
+    bound: bool = True  # ranks stay on their own cores, unless the case has them share
 
     def command(self, case: Case) -> list[str]:
         # Each rank is confined by itself, because a launcher may widen the mask that it inherits.
@@ -88,7 +89,7 @@ def mpich(case: Case) -> Launch:
 
 def gloo(case: Case) -> Launch:
     """Always on TCP, having no shared-memory path. Unbound, having two threads a rank."""
-    return Launch(convoke_run(case, bind=False), builds.gloo_loop(), {})
+    return Launch(convoke_run(case, bind=False), builds.gloo_loop(), {}, bound=False)
 
 
 def bare(case: Case) -> Launch | None:

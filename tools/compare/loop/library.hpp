@@ -27,4 +27,10 @@ void broadcast(std::span<float> values, int root);
 // For the loop's own bookkeeping, in place.
 void allreduce_max(std::span<double> values);
 
+// Also a barrier.
+inline double agreed_max(double value) {
+  allreduce_max({&value, 1});
+  return value;
+}
+
 }  // namespace library

@@ -4,6 +4,7 @@
 //
 // LOOP_OPERATION names the collective (default: allreduce), and BYTES count its larger buffer. That
 // is from malloc, unless LOOP_ALLOCATED asks for the contestant's own memory.
+// LOOP_DISTANCE, as in "0 70", bounds the nanoseconds between two ranks' cores (distance.hpp).
 // Rank 0 prints a line for each size: "result BYTES MICROSECONDS CALLS WRONG_ELEMENTS".
 #include <algorithm>
 #include <array>
@@ -12,14 +13,18 @@
 #include <cstdlib>
 #include <exception>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
+#include "distance.hpp"
 #include "library.hpp"
 #include "workloads.hpp"
 
 namespace {
+
+using library::agreed_max;
 
 // All ranks share one host, and so this clock.
 double now() {
@@ -34,50 +39,84 @@ struct Tally {
   double per_call() const { return seconds / calls; }
 };
 
-// Also a barrier.
-double agreed_max(double value) {
-  library::allreduce_max({&value, 1});
-  return value;
-}
+// Keeps the timing to while the cores are at the distance that LOOP_DISTANCE asks for, if any.
+class Window {
+ public:
+  explicit Window(library::Place place) {
+    const char* bounds = std::getenv("LOOP_DISTANCE");
+    if (bounds == nullptr) return;
+    if (std::sscanf(bounds, "%lf %lf", &least_, &most_) != 2) {
+      throw std::runtime_error("LOOP_DISTANCE is not two numbers");
+    }
+    distance_.emplace(place);
+  }
+
+  bool is_open() {
+    if (!distance_) return true;
+    const double nanoseconds = distance_->nanoseconds();
+    return least_ <= nanoseconds && nanoseconds <= most_;
+  }
+
+  // Returns the seconds that this took.
+  double wait_until_open() {
+    constexpr int kMostNaps = 20'000;
+    const double start = now();
+    for (int naps = 0; !is_open(); ++naps) {
+      if (naps == kMostNaps) throw std::runtime_error("the cores never came to that distance; try --cores any");
+      Distance::invite_a_move();
+    }
+    return agreed_max(now() - start);
+  }
+
+ private:
+  std::optional<Distance> distance_;
+  double least_ = 0;
+  double most_ = 0;
+};
 
 // Times back-to-back calls, from the first rank's start to the last rank's end. No rank fills or
 // checks while another is being timed. Returns that end.
-double run_batch(auto& collective, int calls, Tally& tally) {
+double run_batch(auto& collective, int calls, Window& window, Tally& tally) {
   collective.fill();
   agreed_max(0);
   const double start = now();
   for (int i = 0; i < calls; ++i) collective.call();
   std::array<double, 2> bounds{-start, now()};
   library::allreduce_max(bounds);
-  tally.seconds += bounds[0] + bounds[1];
-  tally.calls += calls;
+  if (window.is_open()) {
+    tally.seconds += bounds[0] + bounds[1];
+    tally.calls += calls;
+  }
   tally.wrong += collective.count_wrong(calls);
   return bounds[1];
 }
 
 // Runs batches for about `seconds`, but at least one. Every rank takes the same decisions.
-Tally run_for(auto& collective, double seconds, int least_calls, double guess_per_call) {
-  const double deadline = agreed_max(now()) + seconds;
-  Tally tally;
-  for (double per_call = guess_per_call;; per_call = tally.per_call()) {
+Tally run_for(auto& collective, double seconds, int least_calls, double per_call, Window& window) {
+  double deadline = agreed_max(now()) + seconds;
+  for (Tally tally;;) {
+    deadline += window.wait_until_open();
     const double calls =
         std::clamp<double>(seconds / 2 / per_call, least_calls, collective.most_calls());
-    if (run_batch(collective, static_cast<int>(calls), tally) >= deadline) return tally;
+    const double end = run_batch(collective, static_cast<int>(calls), window, tally);
+    if (tally.calls == 0) continue;
+    if (end >= deadline) return tally;
+    per_call = tally.per_call();
   }
 }
 
-void measure(auto collective, library::Place place, size_t bytes, double seconds) {
-  const Tally warm_up = run_for(collective, seconds / 4, 1, seconds);
-  const Tally timed = run_for(collective, seconds, 3, warm_up.per_call());
+void measure(auto collective, library::Place place, size_t bytes, double seconds, Window& window) {
+  const Tally warm_up = run_for(collective, seconds / 4, 1, seconds, window);
+  const Tally timed = run_for(collective, seconds, 3, warm_up.per_call(), window);
   const double wrong = agreed_max(static_cast<double>(warm_up.wrong + timed.wrong));
   if (place.rank != 0) return;
   std::printf("result %zu %.4f %d %.0f\n", bytes, timed.per_call() * 1e6, timed.calls, wrong);
   std::fflush(stdout);
 }
 
-void measure(std::string_view operation, const workloads::Setting& setting, double seconds) {
+void measure(std::string_view operation, const workloads::Setting& setting, double seconds, Window& window) {
   const auto run = [&](auto workload) {
-    measure(workload, setting.place, setting.send.size_bytes(), seconds);
+    measure(workload, setting.place, setting.send.size_bytes(), seconds, window);
   };
   if (operation == "allreduce") return run(workloads::Allreduce(setting));
   if (operation == "reduce_scatter") return run(workloads::ReduceScatter(setting));
@@ -109,13 +148,14 @@ int main(int argc, char** argv) try {
   float* allocated = std::getenv("LOOP_ALLOCATED") != nullptr
                          ? library::allocate(std::ranges::max(counts))
                          : nullptr;
+  Window window(place);
   for (const size_t count : counts) {
     const size_t room = std::max<size_t>(count, place.size);  // a block is never empty
     const auto send = from_malloc(room);
     const auto recv = from_malloc(room);
     measure(operation != nullptr ? operation : "allreduce",
             {place, {allocated != nullptr ? allocated : send.get(), count}, {recv.get(), count}},
-            std::stod(argv[1]));
+            std::stod(argv[1]), window);
   }
   library::stop();
 } catch (const std::exception& error) {

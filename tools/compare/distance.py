@@ -1,0 +1,41 @@
+"""Finds whether this machine's cores move between two distances. loop/distance.hpp says why."""
+
+import math
+from dataclasses import dataclass, replace
+from statistics import quantiles
+
+from . import builds
+from .cases import CASES, Case
+from .contestants import Launch, convoke_run
+from .race import run_job
+
+NEAR, FAR, ANY = "near", "far", "any"
+LEAST_RATIO = 2.5  # below this, the samples are one distance and its noise
+
+
+@dataclass(frozen=True)
+class Distances:
+    """Nanoseconds for a cache line to pass between two cores."""
+
+    near: float
+    far: float
+
+    @staticmethod
+    def of(samples: list[float]) -> "Distances | None":
+        """None unless each distance has some percent of the samples."""
+        cuts = quantiles(samples, n=25)
+        return Distances(cuts[0], cuts[-1]) if cuts[-1] >= LEAST_RATIO * cuts[0] else None
+
+    def hold(self, side: str, case: Case, launch: Launch) -> Launch:
+        """Has the loop time only at that distance, if two ranks have a core each."""
+        if case.ranks != 2 or case.shared_cores or not launch.bound:
+            return launch
+        border = math.sqrt(self.near * self.far)
+        window = f"0 {border}" if side == NEAR else f"{border} inf"
+        return replace(launch, environment=launch.environment | {"LOOP_DISTANCE": window})
+
+
+def survey() -> Distances | None:
+    command = [*convoke_run(CASES[0], bind=True), str(builds.bare_loop("survey"))]
+    lines = run_job(command, {}, limit=60).splitlines()
+    return Distances.of([float(line.split()[1]) for line in lines])
