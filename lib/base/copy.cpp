@@ -13,6 +13,19 @@ namespace convoke {
 
 #if defined(__x86_64__)
 
+// AMD's `rep movsb` is up to 20 times slower if its target lies a few bytes further into a page than
+// its source (glibc's bug 30994). That is just how a large buffer from malloc lies to a slot.
+void copy_long(void* to, const void* from, size_t size) {
+  constexpr uintptr_t kPage = 4096;
+  constexpr uintptr_t kSafeLead = 32;
+  const uintptr_t lead = (reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from)) % kPage;
+  const size_t piece = lead > 0 && lead < kSafeLead ? kShortCopy : size;
+  for (size_t at = 0; at < size; at += piece) {
+    std::memcpy(static_cast<std::byte*>(to) + at, static_cast<const std::byte*>(from) + at,
+                std::min(piece, size - at));
+  }
+}
+
 void copy_past_caches(void* to, const void* from, size_t size) {
   auto* out = static_cast<std::byte*>(to);
   const auto* in = static_cast<const std::byte*>(from);
@@ -29,6 +42,8 @@ void copy_past_caches(void* to, const void* from, size_t size) {
 }
 
 #else
+
+void copy_long(void* to, const void* from, size_t size) { std::memcpy(to, from, size); }
 
 // Arm's processors notice a run of whole-line stores by themselves.
 void copy_past_caches(void* to, const void* from, size_t size) { copy(to, from, size); }

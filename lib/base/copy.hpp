@@ -6,7 +6,13 @@
 
 namespace convoke {
 
+// Up to this, glibc's memcpy never uses a string instruction.
+inline constexpr size_t kShortCopy = 2048;
+
+void copy_long(void* to, const void* from, size_t size);
+
 inline void copy(void* to, const void* from, size_t size) {
+  if (size > kShortCopy) return copy_long(to, from, size);
   if (size > 0) std::memcpy(to, from, size);
 }
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <array>
-#include <cstring>
 #include <vector>
 
+#include "base/copy.hpp"
 #include "base/error.hpp"
 #include "transports/shm/segment.hpp"
 
@@ -20,7 +20,7 @@ class Slab {
     if (slot >= slots_.size() || slots_[slot].serial != message.serial) {
       slot = take_free_slot();
       slots_[slot].serial = message.serial;
-      std::memcpy(segment_ + layout_.slot_offset(slot), message.data, message.header.size);
+      copy(segment_ + layout_.slot_offset(slot), message.data, message.header.size);
     }
     ++slots_[slot].readers;
     return slot;
