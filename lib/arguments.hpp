@@ -13,12 +13,16 @@ namespace convoke {
 
 // One of a collective's two buffers, as the caller gave it.
 struct BufferArguments {
+  bool operator==(const BufferArguments&) const = default;
+
   const void* data = nullptr;
   const size_t* counts = nullptr;
   const size_t* offsets = nullptr;
 };
 
 struct CollectiveArguments {
+  bool operator==(const CollectiveArguments&) const = default;
+
   Operation operation = Operation::barrier;
   BufferArguments send;
   BufferArguments recv;

@@ -34,6 +34,7 @@ bool may_be_worth_wide_tiles(const Call& call) {
 
 // Nothing is pinned until a transport asks. Below this size, copying costs less than pinning.
 constexpr size_t kWorthPinning = size_t{256} * 1024;
+constexpr size_t kWidestElement = type_info(CONVOKE_COMPLEX128).size;
 
 void register_for_call(Task& task, std::span<std::byte> bytes) {
   if (bytes.size() < kWorthPinning || find_region(bytes.data(), bytes.size())) return;
@@ -59,7 +60,32 @@ void register_for_call(Task& task, std::span<std::byte> bytes) {
 
 }  // namespace
 
-[[gnu::flatten]] std::shared_ptr<Request> Communicator::collective(
+std::shared_ptr<Request> Communicator::collective(const CollectiveArguments& arguments,
+                                                  const CallOptions& options) {
+  const auto prepare_to_repeat = [&](CollectiveTask& task) {
+    task.timeout = timeout_of(options);
+    prepare(task, arguments, options);
+  };
+  if (is_repeatable(arguments, options) &&
+      last_call_.try_run(*collectives_, arguments, prepare_to_repeat)) {
+    return nullptr;
+  }
+  return submit_collective(arguments, options);
+}
+
+// Between two calls, counts may change in their array, an operator may be destroyed, and memory
+// may change its kind or its registration.
+bool Communicator::is_repeatable(const CollectiveArguments& arguments,
+                                 const CallOptions& options) const {
+  const bool has_options =
+      options.asynchronous || options.exact || options.timeout || options.algorithm != nullptr;
+  const bool has_counts = arguments.send.counts != nullptr || arguments.recv.counts != nullptr;
+  const bool may_pin = family_->offers_rdma && arguments.count >= kWorthPinning / kWidestElement / size();
+  return !has_options && !has_counts && arguments.op <= CONVOKE_BXOR && !may_pin &&
+         !may_have_gpu_memory();
+}
+
+[[gnu::flatten, gnu::noinline]] std::shared_ptr<Request> Communicator::submit_collective(
     const CollectiveArguments& arguments, const CallOptions& options) {
   return submit<CollectiveTask>(*collectives_, options, [&](CollectiveTask& task) {
     prepare(task, arguments, options);

@@ -12,6 +12,7 @@
 #include "algorithms/decision.hpp"
 #include "arguments.hpp"
 #include "facts.hpp"
+#include "last_call.hpp"
 #include "operators.hpp"
 #include "progress/collective_lane.hpp"
 #include "progress/message_lane.hpp"
@@ -104,6 +105,9 @@ class Communicator final : private LaneOwner {
   void check_usable() const;
   std::array<Lane*, 2> lanes() const { return {collectives_.get(), messages_.get()}; }
 
+  bool is_repeatable(const CollectiveArguments& arguments, const CallOptions& options) const;
+  std::shared_ptr<Request> submit_collective(const CollectiveArguments& arguments,
+                                             const CallOptions& options);
   void prepare(CollectiveTask& task, const CollectiveArguments& arguments,
                const CallOptions& options) const;
   void prepare_for_gpu(CollectiveTask& task, const CallOptions& options) const;
@@ -133,6 +137,7 @@ class Communicator final : private LaneOwner {
   std::shared_ptr<CollectiveLane> collectives_;
   std::shared_ptr<MessageLane> messages_;
   std::shared_ptr<Observer> observer_;
+  LastCall last_call_;
 
   Trouble trouble_;  // its failure, or a rank's departure: either dooms a grow
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 
 #include "base/aligned_buffer.hpp"
 
@@ -10,21 +11,37 @@
 #endif
 
 namespace convoke {
+namespace {
 
-#if defined(__x86_64__)
+// Up to this, glibc's memcpy never uses a string instruction.
+constexpr size_t kShortCopy = 2048;
 
-// AMD's `rep movsb` is up to 20 times slower if its target lies a few bytes further into a page than
-// its source (glibc's bug 30994). That is just how a large buffer from malloc lies to a slot.
-void copy_long(void* to, const void* from, size_t size) {
+// AMD's `rep movsb` is up to 20 times slower if its target lies a few bytes further into a page
+// than its source (glibc's bug 30994). That is just how a large buffer from malloc lies to a slot.
+bool is_just_ahead(const void* to, const void* from) {
   constexpr uintptr_t kPage = 4096;
   constexpr uintptr_t kSafeLead = 32;
-  const uintptr_t lead = (reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from)) % kPage;
-  const size_t piece = lead > 0 && lead < kSafeLead ? kShortCopy : size;
-  for (size_t at = 0; at < size; at += piece) {
-    std::memcpy(static_cast<std::byte*>(to) + at, static_cast<const std::byte*>(from) + at,
-                std::min(piece, size - at));
+  const auto lead = (reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from)) % kPage;
+  return lead > 0 && lead < kSafeLead;
+}
+
+[[gnu::noinline]] void copy_in_pieces(std::byte* to, const std::byte* from, size_t size) {
+  for (size_t at = 0; at < size; at += kShortCopy) {
+    copy(to + at, from + at, std::min(kShortCopy, size - at));
   }
 }
+
+}  // namespace
+
+[[gnu::noinline]] void copy(void* to, const void* from, size_t size) {
+  if (size > kShortCopy && is_just_ahead(to, from)) {
+    copy_in_pieces(static_cast<std::byte*>(to), static_cast<const std::byte*>(from), size);
+  } else if (size > 0) {
+    std::memcpy(to, from, size);
+  }
+}
+
+#if defined(__x86_64__)
 
 void copy_past_caches(void* to, const void* from, size_t size) {
   auto* out = static_cast<std::byte*>(to);
@@ -42,8 +59,6 @@ void copy_past_caches(void* to, const void* from, size_t size) {
 }
 
 #else
-
-void copy_long(void* to, const void* from, size_t size) { std::memcpy(to, from, size); }
 
 // Arm's processors notice a run of whole-line stores by themselves.
 void copy_past_caches(void* to, const void* from, size_t size) { copy(to, from, size); }

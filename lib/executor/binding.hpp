@@ -32,7 +32,10 @@ struct Blocks {
   }
 
   // Cuts a single block into parts of whole cache lines. The last ones may be short, or empty.
-  void cut(int parts) { stride = longest = round_up(divide_rounding_up(bytes, parts), kCacheLine); }
+  Blocks cut(int parts) const {
+    const size_t part = round_up(divide_rounding_up(bytes, parts), kCacheLine);
+    return {.data = data, .bytes = bytes, .stride = part, .longest = part};
+  }
 
   std::byte* data = nullptr;  // null where this rank has no such buffer
   size_t bytes = 0;

@@ -23,7 +23,7 @@ constexpr uint64_t kGpuLead = 32;
 
 }  // namespace
 
-void Executor::start(const Plan& plan, Binding& binding, const Reduction& reduction,
+void Executor::start(const Plan& plan, const Binding& binding, const Reduction& reduction,
                      uint64_t signature, const DeviceRun& device) {
   engine_ = device.engine;
   if (device.tiling.scratch == nullptr) return start(plan, binding, reduction, signature);
@@ -31,18 +31,26 @@ void Executor::start(const Plan& plan, Binding& binding, const Reduction& reduct
   restart(reduction, signature);
 }
 
-[[gnu::noinline]] void Executor::bind(const Plan& plan, Binding& binding, const Tiling& tiling) {
+[[gnu::noinline]] void Executor::bind(const Plan& plan, const Binding& binding, const Tiling& tiling) {
   if (operands_.size() < plan.most_sources) operands_.resize(plan.most_sources);
   for (const int peer : plan.peers) links_.need(peer);
   program_->bind(plan, binding, scratch_, tiling);
 }
 
-// A call of one tile has no pipeline to keep in step, and is short enough to run in one go.
 [[gnu::flatten]] bool Executor::advance() {
   moved_ = links_.flush();
-  if (!done_)
-    done_ = program_->tiles() == 1 ? run_up_to(program_->actions().size(), 0) : run_tick();
+  if (!done_) done_ = program_->tiles() == 1 ? run_only_tile() : run_tick();
   return moved_;
+}
+
+// A call of one tile has no pipeline to keep in step, and is short enough to run in one go.
+bool Executor::run_only_tile() {
+  for (const Action& action : program_->actions().subspan(next_)) {
+    if (!run(action, {0, action.block_bytes, action.block.first})) return false;
+    moved_ = true;
+    ++next_;
+  }
+  return true;
 }
 
 // True after the last tick.
@@ -66,23 +74,25 @@ void Executor::start(const Plan& plan, Binding& binding, const Reduction& reduct
 }
 
 bool Executor::run_up_to(size_t end, size_t tile_index) {
+  const size_t offset = tile_index * program_->tile_bytes();
   for (; next_ < end; ++next_) {
-    if (!run(program_->actions()[next_], tile_index)) return false;
+    const Action& action = program_->actions()[next_];
+    // A block may end before others do. An empty one has one empty tile.
+    if (offset == 0 || offset < action.block_bytes) {
+      const size_t bytes = std::min(program_->tile_bytes(), action.block_bytes - offset);
+      if (!run(action, {tile_index, bytes, action.block.tile(tile_index)})) return false;
+    }
     moved_ = true;
   }
   return true;
 }
 
-bool Executor::run(const Action& action, size_t tile_index) {
-  // A block may end before others do. An empty one has one empty tile.
-  const size_t offset = tile_index * program_->tile_bytes();
-  if (offset > 0 && offset >= action.block_bytes) return true;
-  const Tile tile{tile_index, std::min(program_->tile_bytes(), action.block_bytes - offset),
-                  action.block.tile(tile_index)};
-
+bool Executor::run(const Action& action, const Tile& tile) {
   if (action.verb == Verb::send) {
-    const Message message{header_of(action, tile), tile.target, 0, action.lendable};
-    action.flushes ? links_.send_now(action.peers, message) : links_.send(action.peers, message);
+    const auto message = [&] {
+      return Message{header_of(action, tile), tile.target, 0, action.lendable};
+    };
+    action.flushes ? links_.send_now(action.peers, message()) : links_.send(action.peers, message());
     for (const int peer : action.peers) links_.traffic(peer).bytes_sent.add(tile.bytes);
     return true;
   }

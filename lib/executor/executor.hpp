@@ -35,14 +35,14 @@ class Executor {
 
   // The plan and the reduction must last until the call has finished. Only messages that carry the
   // same signature are accepted.
-  void start(const Plan& plan, Binding& binding, const Reduction& reduction, uint64_t signature) {
+  void start(const Plan& plan, const Binding& binding, const Reduction& reduction, uint64_t signature) {
     program_ = &programs_[plan.serial % kPrograms];
     if (!program_->is_bound_to(plan, binding, scratch_)) bind(plan, binding, {});
     restart(reduction, signature);
   }
 
   // The engine copies and reduces until `leave_device`.
-  void start(const Plan& plan, Binding& binding, const Reduction& reduction, uint64_t signature,
+  void start(const Plan& plan, const Binding& binding, const Reduction& reduction, uint64_t signature,
              const DeviceRun& device);
   void leave_device() { engine_ = nullptr; }
 
@@ -74,7 +74,7 @@ class Executor {
   // A loop's calls seldom need binding again, even if it has a few kinds, or changes its root.
   static constexpr size_t kPrograms = 8;
 
-  void bind(const Plan& plan, Binding& binding, const Tiling& tiling);
+  void bind(const Plan& plan, const Binding& binding, const Tiling& tiling);
   void restart(const Reduction& reduction, uint64_t signature) {
     reduction_ = &reduction;
     signature_ = signature;
@@ -85,8 +85,9 @@ class Executor {
 
   // Those that return a bool give false while they must wait.
   bool run_tick();
+  bool run_only_tile();
   bool run_up_to(size_t end, size_t tile_index);
-  bool run(const Action& action, size_t tile_index);
+  bool run(const Action& action, const Tile& tile);
   void begin(const Action& action, const Tile& tile);
   bool place(const Action& action, const Tile& tile);
   bool borrow_all(const Action& action, const Tile& tile);

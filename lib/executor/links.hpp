@@ -59,7 +59,7 @@ class Links {
   }
 
   // As `send` and then `flush`, but a message that can leave at once is never queued.
-  void send_now(std::span<const int> peers, Message message) {
+  void send_now(std::span<const int> peers, Message&& message) {
     if (!backlog_.empty()) {
       send(peers, message);
       flush_backlog();

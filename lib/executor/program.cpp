@@ -32,16 +32,15 @@ size_t bytes_of(Block block, const Plan& plan, const Binding& binding) {
 
 }  // namespace
 
-void Program::bind(const Plan& plan, Binding& binding, AlignedBuffer& scratch,
+void Program::bind(const Plan& plan, const Binding& whole, AlignedBuffer& scratch,
                    const Tiling& tiling) {
   const bool usual = tiling.scratch == nullptr;
   plan_serial_ = 0;
-  input_ = Extent::of(binding.input);
-  output_ = Extent::of(binding.output);
-  if (const int parts = plan.schedule.parts(); parts > 1) {
-    binding.input.cut(parts);
-    binding.output.cut(parts);
-  }
+  input_ = Extent::of(whole.input);
+  output_ = Extent::of(whole.output);
+  const int parts = plan.schedule.parts();
+  const Binding in_parts{whole.input.cut(parts), whole.output.cut(parts)};
+  const Binding& binding = parts > 1 ? in_parts : whole;
   const size_t longest = std::max(binding.input.longest, binding.output.longest);
   tile_bytes_ = usual ? plan.tile_bytes : tiling.tile_bytes;
   tiles_ = longest <= tile_bytes_ ? 1 : divide_rounding_up(longest, tile_bytes_);

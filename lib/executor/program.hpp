@@ -14,7 +14,7 @@ namespace convoke {
 // Where a block's tiles lie. Those of a scratch block take turns in a few slots.
 struct Place {
   std::byte* tile(size_t index) const {
-    return first + (index < slots ? index : index % slots) * stride;
+    return index == 0 ? first : first + (index < slots ? index : index % slots) * stride;
   }
 
   std::byte* first = nullptr;
@@ -49,7 +49,7 @@ struct Tiling {
 
 class Program {
  public:
-  void bind(const Plan& plan, Binding& binding, AlignedBuffer& scratch, const Tiling& tiling);
+  void bind(const Plan& plan, const Binding& binding, AlignedBuffer& scratch, const Tiling& tiling);
 
   bool is_bound_to(const Plan& plan, const Binding& binding, const AlignedBuffer& scratch) const {
     return plan.serial == plan_serial_ && Extent::of(binding.input) == input_ &&

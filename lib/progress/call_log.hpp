@@ -14,9 +14,12 @@ class CallLog {
  public:
   // Calls come in the order of their sequence numbers.
   void record(const Call& call) {
-    const auto words = std::bit_cast<Words>(call);
+    // Word by word, since a wider load would wait for the stores that have just made the call.
     Entry& entry = ring_[call.sequence % kLength];
-    for (size_t i = 0; i < words.size(); ++i) entry[i].store(words[i], std::memory_order_release);
+    entry[0].store(call.sequence, std::memory_order_release);
+    entry[1].store(call.count, std::memory_order_release);
+    entry[2].store(call.detail, std::memory_order_release);
+    entry[3].store(std::bit_cast<Words>(call)[3], std::memory_order_release);
     last_.store(call.sequence, std::memory_order_release);
   }
 
@@ -42,7 +45,8 @@ class CallLog {
   static constexpr uint64_t kLength = 32;
   using Words = std::array<uint64_t, sizeof(Call) / sizeof(uint64_t)>;
   using Entry = std::array<std::atomic<uint64_t>, std::tuple_size_v<Words>>;
-  static_assert(offsetof(Call, sequence) == 0);
+  static_assert(offsetof(Call, sequence) == 0 && offsetof(Call, count) == 8 &&
+                offsetof(Call, detail) == 16 && sizeof(Call) == 32);
 
   std::array<Entry, kLength> ring_ = {};
   std::atomic<uint64_t> last_ = 0;
