@@ -7,6 +7,7 @@ from pathlib import Path
 from compare import report
 from compare.cases import CASES, MIB, sizes_for
 from compare.contestants import Launch
+from compare.distance import FAR, NEAR, Distances
 from compare.race import Race, run_race
 from tool import TOOL
 
@@ -39,6 +40,12 @@ class Loop(unittest.TestCase):
     def test_one_wrong_element_fails_the_contestant(self):
         self.assertIn("wrong elements", race_the_loop(SPOIL="1").failed["convoke"])
 
+    def test_the_cores_are_measured_between_batches(self):
+        if len(os.sched_getaffinity(0)) < 2:
+            self.skipTest("needs two CPUs")
+        self.assertEqual(race_the_loop(LOOP_DISTANCE="0 inf").failed, {})
+        self.assertIn("two numbers", race_the_loop(LOOP_DISTANCE="near").failed["convoke"])
+
     def test_the_tcp_case_needs_traffic_on_loopback(self):
         self.assertEqual(race_the_loop(case=TCP, CONVOKE_TRANSPORTS="tcp").failed, {})
         silent = {"mpich": scripted(f"echo result 8 1.0 {10**15} 0")}
@@ -67,6 +74,17 @@ class Scoring(unittest.TestCase):
         race = run_race(SHM, launches, [8], rounds=3, seconds=0.01)
         self.assertEqual([len(race.rounds[name]) for name in times], [3, 3, 1, 3])
         self.assertIn("Dropped gloo", report.as_table(race))
+
+    def test_two_distances_are_told_from_noise(self):
+        self.assertIsNone(Distances.of([30, 40] * 50 + [900]))
+        distances = Distances.of([25] * 20 + [100] * 80)
+        launch = scripted("")
+        windows = [distances.hold(side, CROWDED, launch).environment for side in (NEAR, FAR)]
+        self.assertEqual(windows, [{"LOOP_DISTANCE": "0 50.0"}, {"LOOP_DISTANCE": "50.0 inf"}])
+
+    def test_stolen_time_is_reported(self):
+        race = Race(SHM, [8], {"convoke": [{8: 1}]}, stolen=0.2)
+        self.assertIn("NOISY: the hypervisor took 20%", report.as_table(race))
 
     def test_sizes_are_presets_or_whole_elements(self):
         self.assertEqual(sizes_for(CROWDED, ["standard"])[-1], 16 * MIB)

@@ -74,7 +74,7 @@ def parse_arguments() -> argparse.Namespace:
         "--cores",
         choices=(NEAR, FAR, ANY),
         default=NEAR,
-        help="where cores move, time two ranks only while theirs lie so (default: near)",
+        help="where cores move, time only while they lie so (default: near)",
     )
     add("--baseline", metavar="PATH_OR_GIT_REV", help="another build of Convoke to race")
     add("--plot", type=Path, metavar="FILE.svg", help="also draw the times")
@@ -101,7 +101,7 @@ def find_distances(side: str) -> Distances | None:
     if distances:
         print(
             f"Cores lie {distances.near:.0f} or {distances.far:.0f} ns apart, by turns. "
-            f"Two ranks are timed while theirs are {side}.\n",
+            f"Calls are timed while they are {side}.\n",
             file=sys.stderr,
         )
     return distances

@@ -20,7 +20,7 @@ class Launch:
     launcher: list[str]
     program: Path
     environment: dict[str, str]
-    bound: bool = True  # ranks stay on their own cores, unless the case has them share
+    bound: bool = True  # ranks keep to the case's cores
 
     def command(self, case: Case) -> list[str]:
         # Each rank is confined by itself, because a launcher may widen the mask that it inherits.

@@ -27,8 +27,8 @@ class Distances:
         return Distances(cuts[0], cuts[-1]) if cuts[-1] >= LEAST_RATIO * cuts[0] else None
 
     def hold(self, side: str, case: Case, launch: Launch) -> Launch:
-        """Has the loop time only at that distance, if two ranks have a core each."""
-        if case.ranks != 2 or case.shared_cores or not launch.bound:
+        """Has the loop time only at that distance, if the case has two cores."""
+        if (case.shared_cores or case.ranks) != 2 or not launch.bound:
             return launch
         border = math.sqrt(self.near * self.far)
         window = f"0 {border}" if side == NEAR else f"{border} inf"

@@ -33,6 +33,7 @@ class Race:
     rounds: dict[str, list[Times]] = field(default_factory=dict)
     hopeless: dict[str, str] = field(default_factory=dict)  # the reason, by contestant
     failed: dict[str, str] = field(default_factory=dict)
+    stolen: float = 0  # the share of the CPUs' time that a hypervisor gave to others
 
     def time(self, name: str, size: int) -> float:
         return median(times[size] for times in self.rounds[name])
@@ -64,6 +65,11 @@ class Race:
 def loopback_bytes() -> int:
     rows = (line.partition(":") for line in Path("/proc/net/dev").read_text().splitlines())
     return next(int(counts.split()[0]) for name, _, counts in rows if name.strip() == "lo")
+
+
+def stolen_and_all_ticks() -> tuple[int, int]:
+    ticks = [int(word) for word in Path("/proc/stat").read_text().split()[1:9]]
+    return ticks[-1], sum(ticks)
 
 
 def run_job(command: list[str], environment: dict[str, str], limit: float) -> str:
@@ -125,6 +131,7 @@ def run_race(
     race = Race(case, sizes)
     stuck_after = 30 + 5 * seconds * len(sizes) + 30 * case.ranks * sum(sizes) / GIB
     patience = stuck_after
+    stolen_before, all_before = stolen_and_all_ticks()
     for number in range(rounds):
         names = [name for name in launches if name not in race.hopeless | race.failed]
         # Each round starts with another contestant, so that none always follows the same one.
@@ -147,5 +154,7 @@ def run_race(
                 patience = min(patience, HOPELESS_ROUND * max(time.monotonic() - start, 1))
         if number == 0 and rounds > 1:
             race.drop_hopeless_peers()
+    stolen_after, all_after = stolen_and_all_ticks()
+    race.stolen = (stolen_after - stolen_before) / max(all_after - all_before, 1)
     show_progress("")
     return race

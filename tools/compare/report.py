@@ -7,6 +7,7 @@ from .contestants import BARE, BASELINE, FLOOR
 from .race import Race
 
 JSON_FORMAT_VERSION = 1
+MOST_STOLEN = 0.03
 
 
 def describe_time(microseconds: float) -> str:
@@ -51,6 +52,8 @@ def as_table(race: Race) -> str:
     if over_baseline := race.speed_ups(BASELINE):
         rows.append(["over baseline", *(f"{ratio:.2f}x" for ratio in over_baseline.values())])
         notes.append(f"Over the baseline: {summarise(over_baseline, None, None)}")
+    if race.stolen > MOST_STOLEN:
+        notes.append(f"NOISY: the hypervisor took {race.stolen:.0%} of the CPUs' time")
     notes += [f"Dropped {name} after the first round: {why}" for name, why in race.hopeless.items()]
     notes += [f"FAILED: {name} {why}" for name, why in race.failed.items()]
 
@@ -83,6 +86,7 @@ def as_json(race: Race) -> dict[str, object]:
         "speed_up": speed_ups_as_json(race.speed_ups()),
         "over_bare_loop": speed_ups_as_json(race.speed_ups(BARE)),
         "over_baseline": speed_ups_as_json(race.speed_ups(BASELINE)),
+        "stolen": race.stolen,
         "hopeless": race.hopeless,
         "failed": race.failed,
     }

@@ -3,22 +3,19 @@
 //
 // With BARE_FLOOR set, a rank also writes into its peers' allocated buffers. No copy is left, but a
 // stopped rank that woke late could corrupt them, so Convoke never does that.
-#include <fcntl.h>
 #include <sched.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
-#include <filesystem>
 #include <stdexcept>
 #include <string>
 #include <utility>
 
 #include "library.hpp"
+#include "shared_file.hpp"
 
 namespace library {
 namespace {
@@ -193,16 +190,9 @@ Place start() {
   crowded = std::getenv("BARE_CROWDED") != nullptr;
   writes_to_peers = std::getenv("BARE_FLOOR") != nullptr;
 
-  const std::string name = "/" + std::filesystem::current_path().filename().string();
-  const size_t bytes = size * (sizeof(Rank) + kArena * sizeof(float));
-  const int file = shm_open(name.c_str(), O_CREAT | O_RDWR, 0600);
-  void* memory = ftruncate(file, static_cast<off_t>(bytes)) == 0
-                     ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
-                     : MAP_FAILED;
-  if (memory == MAP_FAILED) throw std::runtime_error("cannot share " + name);
-  ranks = static_cast<Rank*>(memory);
+  const SharedFile file("-slots", size * (sizeof(Rank) + kArena * sizeof(float)));
+  ranks = static_cast<Rank*>(file.memory());
   barrier();
-  shm_unlink(name.c_str());
   return {rank, size};
 }
 

@@ -4,7 +4,7 @@
 //
 // LOOP_OPERATION names the collective (default: allreduce), and BYTES count its larger buffer. That
 // is from malloc, unless LOOP_ALLOCATED asks for the contestant's own memory.
-// LOOP_DISTANCE, as in "0 70", bounds the nanoseconds between two ranks' cores (distance.hpp).
+// LOOP_DISTANCE, as in "0 70", bounds the nanoseconds between the two cores (distance.hpp).
 // Rank 0 prints a line for each size: "result BYTES MICROSECONDS CALLS WRONG_ELEMENTS".
 #include <algorithm>
 #include <array>
@@ -25,6 +25,8 @@
 namespace {
 
 using library::agreed_max;
+
+constexpr double kPatience = 20;  // seconds, for the cores to be at the right distance
 
 // All ranks share one host, and so this clock.
 double now() {
@@ -58,14 +60,13 @@ class Window {
   }
 
   // Returns the seconds that this took.
-  double wait_until_open() {
-    constexpr int kMostNaps = 20'000;
+  double wait_until_open(double give_up_at) {
+    if (!distance_) return 0;
     const double start = now();
-    for (int naps = 0; !is_open(); ++naps) {
-      if (naps == kMostNaps) throw std::runtime_error("the cores never came to that distance; try --cores any");
-      Distance::invite_a_move();
+    for (; now() < give_up_at; Distance::invite_a_move()) {
+      if (is_open()) return agreed_max(now() - start);
     }
-    return agreed_max(now() - start);
+    throw std::runtime_error("the cores would not stay at that distance; try --cores any");
   }
 
  private:
@@ -94,8 +95,9 @@ double run_batch(auto& collective, int calls, Window& window, Tally& tally) {
 // Runs batches for about `seconds`, but at least one. Every rank takes the same decisions.
 Tally run_for(auto& collective, double seconds, int least_calls, double per_call, Window& window) {
   double deadline = agreed_max(now()) + seconds;
+  const double give_up_at = deadline + kPatience;
   for (Tally tally;;) {
-    deadline += window.wait_until_open();
+    deadline += window.wait_until_open(give_up_at);
     const double calls =
         std::clamp<double>(seconds / 2 / per_call, least_calls, collective.most_calls());
     const double end = run_batch(collective, static_cast<int>(calls), window, tally);
@@ -114,7 +116,8 @@ void measure(auto collective, library::Place place, size_t bytes, double seconds
   std::fflush(stdout);
 }
 
-void measure(std::string_view operation, const workloads::Setting& setting, double seconds, Window& window) {
+void measure(std::string_view operation, const workloads::Setting& setting, double seconds,
+             Window& window) {
   const auto run = [&](auto workload) {
     measure(workload, setting.place, setting.send.size_bytes(), seconds, window);
   };
