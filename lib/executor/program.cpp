@@ -54,9 +54,10 @@ void Program::bind(const Plan& plan, const Binding& whole, AlignedBuffer& scratc
   for (const Stage& stage : plan.schedule.stages()) add_stage(stage, plan, binding);
 
   if (tiles_ >= kFewestTilesToLend) {
-    mark_lendable_sends();
     const size_t touched = binding.input.extent().size() + binding.output.extent().size();
-    if (touched >= bytes_past_the_caches()) mark_streaming_copies();
+    const bool is_past_caches = touched >= bytes_past_the_caches();
+    mark_lendable_sends(is_past_caches);
+    if (is_past_caches) mark_streaming_copies();
   }
   if (usual && binding.input.uneven.empty() && binding.output.uneven.empty()) {
     plan_serial_ = plan.serial;
@@ -96,20 +97,18 @@ Place Program::place_of(Block block, const Plan& plan, const Binding& binding) c
   return {blocks[block.index].data(), tile_bytes_};
 }
 
-// A peer holds a lent block until its own step ends, in the next stage. Two ranks that each waited
-// there to overwrite what they had lent would wait for ever.
-void Program::mark_lendable_sends() {
-  std::map<const std::byte*, size_t> next_write;  // the stage, by block
-  for (size_t stage = stages(); stage-- > 0;) {
-    for (size_t index = stage_start(stage + 1); index-- > stage_start(stage);) {
-      Action& action = actions_[index];
-      if (action.verb != Verb::send) {
-        next_write[action.block.first] = stage;
-        continue;
-      }
-      const auto write = next_write.find(action.block.first);
-      action.lendable = write == next_write.end() || write->second > stage + 1;
-    }
+// A line that a peer has read must be won back from its cache before it can be written, which costs
+// more than the copy that lending saves. So a block is never lent before the call writes it. After
+// that, it is lent only if it will have left the caches by the time of the next such call.
+void Program::mark_lendable_sends(bool is_past_caches) {
+  std::map<const std::byte*, const Action*> last_write;
+  for (const Action& action : actions_) {
+    if (action.verb != Verb::send) last_write[action.block.first] = &action;
+  }
+  for (Action& action : actions_) {
+    if (action.verb != Verb::send) continue;
+    const Action* write = last_write[action.block.first];
+    action.lendable = write == nullptr || (write < &action && is_past_caches);
   }
 }
 

@@ -33,7 +33,7 @@ struct Source {
 struct Action {
   Step::Verb verb = Step::Verb::send;
   bool flushes = false;   // it is the last send of its stage
-  bool lendable = false;  // a send whose block is left alone for all of the next stage
+  bool lendable = false;  // a send whose block is left alone for the rest of the call
   bool streams = false;   // a copy that would only push more useful things out of the caches
   Place block;
   size_t block_bytes = 0;
@@ -77,7 +77,7 @@ class Program {
 
   void add_stage(const Stage& stage, const Plan& plan, const Binding& binding);
   Place place_of(Block block, const Plan& plan, const Binding& binding) const;
-  void mark_lendable_sends();
+  void mark_lendable_sends(bool is_past_caches);
   void mark_streaming_copies();
 
   uint64_t plan_serial_ = 0;  // 0: the next call must bind afresh

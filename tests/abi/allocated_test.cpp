@@ -11,6 +11,7 @@
 #include "algorithms/algorithm.hpp"
 #include "memory/regions.hpp"
 #include "support.hpp"
+#include "topology/placement.hpp"
 
 namespace convoke::test {
 namespace {
@@ -63,7 +64,7 @@ void sum(Ranks& ranks, std::span<Allocated> send, std::span<Allocated> recv,
     convoke_options options = *given;
     options.algorithm = algorithm;
     return convoke_allreduce(ranks[rank], send[rank].values.data(), recv[rank].values.data(),
-                             kCount, CONVOKE_INT32, CONVOKE_SUM, &options);
+                             send[rank].values.size(), CONVOKE_INT32, CONVOKE_SUM, &options);
   });
   for (const Allocated& result : recv) CHECK(counts_up(result.values, size * (size - 1) / 2, size));
 }
@@ -102,13 +103,24 @@ TEST_CASE("a call is right again after a longer one has moved the scratch memory
 TEST_CASE("a peer maps an allocated buffer, and does not keep its pages once it is freed") {
   Ranks ranks(2);
   {
-    std::vector<Allocated> buffers(2);
-    sum(ranks, buffers, buffers, "two_shot");
+    std::vector<Allocated> send(2);
+    std::vector<Allocated> recv(2);
+    sum(ranks, send, recv, "two_shot");
     const std::vector<size_t> resident = windows_onto(kCount);
     CHECK(resident.size() == 2);
     CHECK(std::ranges::count(resident, 0) == 0);
   }
   CHECK(windows_onto(kCount) == std::vector<size_t>{0, 0});
+}
+
+TEST_CASE("a buffer that the call overwrites is lent only if it is larger than the caches") {
+  const uint64_t cache = topology::cache_sizes().last_level_bytes;
+  const size_t count = GENERATE(as<size_t>(), 140'009, 10'000'019);
+  const bool is_past_caches = cache != 0 && 4 * count * sizeof(int32_t) >= cache;
+  Ranks ranks(2);
+  std::array buffers{Allocated(count), Allocated(count)};
+  sum(ranks, buffers, buffers, "two_shot");
+  CHECK(windows_onto(count).size() == (is_past_caches ? 2 : 0));
 }
 
 TEST_CASE("buffers may come and go at one address, more of them than a peer keeps mapped") {
