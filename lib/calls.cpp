@@ -80,7 +80,8 @@ bool Communicator::is_repeatable(const CollectiveArguments& arguments,
   const bool has_options =
       options.asynchronous || options.exact || options.timeout || options.algorithm != nullptr;
   const bool has_counts = arguments.send.counts != nullptr || arguments.recv.counts != nullptr;
-  const bool may_pin = family_->offers_rdma && arguments.count >= kWorthPinning / kWidestElement / size();
+  const bool may_pin =
+      family_->offers_rdma && arguments.count >= kWorthPinning / kWidestElement / size();
   return !has_options && !has_counts && arguments.op <= CONVOKE_BXOR && !may_pin &&
          !may_have_gpu_memory();
 }

@@ -31,7 +31,8 @@ void Executor::start(const Plan& plan, const Binding& binding, const Reduction& 
   restart(reduction, signature);
 }
 
-[[gnu::noinline]] void Executor::bind(const Plan& plan, const Binding& binding, const Tiling& tiling) {
+[[gnu::noinline]] void Executor::bind(const Plan& plan, const Binding& binding,
+                                      const Tiling& tiling) {
   if (operands_.size() < plan.most_sources) operands_.resize(plan.most_sources);
   for (const int peer : plan.peers) links_.need(peer);
   program_->bind(plan, binding, scratch_, tiling);
@@ -92,7 +93,8 @@ bool Executor::run(const Action& action, const Tile& tile) {
     const auto message = [&] {
       return Message{header_of(action, tile), tile.target, 0, action.lendable};
     };
-    action.flushes ? links_.send_now(action.peers, message()) : links_.send(action.peers, message());
+    action.flushes ? links_.send_now(action.peers, message())
+                   : links_.send(action.peers, message());
     for (const int peer : action.peers) links_.traffic(peer).bytes_sent.add(tile.bytes);
     return true;
   }

@@ -35,15 +35,16 @@ class Executor {
 
   // The plan and the reduction must last until the call has finished. Only messages that carry the
   // same signature are accepted.
-  void start(const Plan& plan, const Binding& binding, const Reduction& reduction, uint64_t signature) {
+  void start(const Plan& plan, const Binding& binding, const Reduction& reduction,
+             uint64_t signature) {
     program_ = &programs_[plan.serial % kPrograms];
     if (!program_->is_bound_to(plan, binding, scratch_)) bind(plan, binding, {});
     restart(reduction, signature);
   }
 
   // The engine copies and reduces until `leave_device`.
-  void start(const Plan& plan, const Binding& binding, const Reduction& reduction, uint64_t signature,
-             const DeviceRun& device);
+  void start(const Plan& plan, const Binding& binding, const Reduction& reduction,
+             uint64_t signature, const DeviceRun& device);
   void leave_device() { engine_ = nullptr; }
 
   // Does a bounded amount of work, without blocking. True if anything moved.

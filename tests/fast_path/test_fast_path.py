@@ -9,16 +9,17 @@ from pathlib import Path
 
 from harness import program
 
-INSTRUCTION_BUDGET = 1600
+REPEAT_BUDGET = 1300  # instructions
+FRESH_BUDGET = 1600
 OWN_COST = re.compile(r"[\d+*-]\S* [1-9]\d*")
 
 
-def profile_calls():
+def profile_calls(*arguments):
     """Each call's instructions, and the functions that it ran outside Convoke. Cheapest first."""
     with tempfile.TemporaryDirectory() as folder:
         options = ["--toggle-collect=measured", "--dump-after=measured", "--compress-strings=no"]
         command = ["valgrind", "-q", "--tool=callgrind", *options, program("warm_calls")]
-        subprocess.run(command, cwd=folder, check=True, timeout=600)
+        subprocess.run([*command, *arguments], cwd=folder, check=True, timeout=600)
         return sorted(read_profile(path.read_text()) for path in Path(folder).glob("*.out.*.*"))
 
 
@@ -37,12 +38,17 @@ def read_profile(text):
 
 
 class FastPath(unittest.TestCase):
-    def test_the_usual_call_is_short_and_only_copies_through_libc(self):
+    def test_a_repeated_call_is_short_and_only_copies_through_libc(self):
+        self.check(profile_calls(), REPEAT_BUDGET)
+
+    def test_so_is_one_that_is_prepared_afresh(self):
+        self.check(profile_calls("timed"), FRESH_BUDGET)
+
+    def check(self, calls, budget):
         # Now and then a call reads the clock, or wakes a peer that has dozed off.
-        calls = profile_calls()
         instructions, foreign = calls[len(calls) // 2]
         print(f"{instructions} instructions; outside Convoke: {foreign}")
-        self.assertTrue(100 < instructions <= INSTRUCTION_BUDGET, instructions)
+        self.assertTrue(100 < instructions <= budget, instructions)
         # Any allocation, system call, lock or clock would show here.
         self.assertEqual([name for name in foreign if not re.search("memcpy|memmove", name)], [])
 

@@ -1,5 +1,6 @@
 /* Makes small allreduces between two ranks in one thread. Rank 1 always goes first, so rank 0,
- * whose later calls go through `measured`, never waits. */
+ * whose later calls go through `measured`, never waits. With an argument, its calls have
+ * a timeout, and so are prepared afresh each time. */
 #include <convoke.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,14 +21,17 @@ static convoke_status sum(int rank, const convoke_options* options) {
                            options);
 }
 
-__attribute__((noinline)) static convoke_status measured(void) { return sum(0, NULL); }
+__attribute__((noinline)) static convoke_status measured(const convoke_options* options) {
+  return sum(0, options);
+}
 
 static void finish(convoke_request* request) {
   succeed(convoke_request_wait(request, CONVOKE_NO_TIMEOUT));
   succeed(convoke_request_free(request));
 }
 
-int main(void) {
+int main(int argc, char** argv) {
+  (void)argv;
   const convoke_setting store = {"store", "local://warm-calls"};
   convoke_request* requests[2];
   for (int rank = 0; rank < 2; ++rank) {
@@ -39,11 +43,14 @@ int main(void) {
 
   convoke_options asynchronous = CONVOKE_OPTIONS_INIT;
   asynchronous.request = &requests[1];
+  convoke_options timed = CONVOKE_OPTIONS_INIT;
+  timed.timeout_ms = 600000;
+  const convoke_options* options = argc > 1 ? &timed : NULL;
   for (int call = 0; call < kWarmUpCalls + kMeasuredCalls; ++call) {
     values[0][0] = 1;
     values[1][0] = 2;
     succeed(sum(1, &asynchronous));
-    succeed(call < kWarmUpCalls ? sum(0, NULL) : measured());
+    succeed(call < kWarmUpCalls ? sum(0, options) : measured(options));
     finish(requests[1]);
     if (values[0][0] != 3) return EXIT_FAILURE;
   }
