@@ -30,10 +30,14 @@ int64_t pairs_divided_by(std::span<const int> group_of_rank) {
 
 bool is_one_host(const Layout& layout) { return std::ranges::max(layout.host_of_rank) == 0; }
 
-Prices when_crowded(Prices prices, const Layout& layout, int64_t common_exchange = 0) {
+Prices when_crowded(Prices prices, const Layout& layout,
+                    tuning::Crowding crowding = tuning::kCrowdedSockets) {
   if (!layout.crowded) return prices;
-  prices.round += tuning::kCrowdedRound;
-  prices.common_exchange = common_exchange;
+  prices.round += crowding.round;
+  prices.common_exchange = crowding.common_exchange;
+  for (int64_t* price : {&prices.byte, &prices.unshared_byte, &prices.staged_byte}) {
+    *price *= crowding.turns;
+  }
   return prices;
 }
 
@@ -105,8 +109,9 @@ struct Pace {
 CostModel::CostModel(const Layout& layout)
     : shape_(layout), ideal_tile_bytes_(ideal_tile_bytes(layout)) {
   const Prices network = at_speed(tuning::kNetwork, layout.between_hosts);
-  inside_numa_node_ = when_crowded(tuning::kSharedMemory, layout, tuning::kCrowdedExchange);
-  between_numa_nodes_ = when_crowded(tuning::kBetweenNumaNodes, layout, tuning::kCrowdedExchange);
+  const auto in_memory = is_one_host(layout) ? tuning::kCrowdedHost : tuning::kCrowdedTier;
+  inside_numa_node_ = when_crowded(tuning::kSharedMemory, layout, in_memory);
+  between_numa_nodes_ = when_crowded(tuning::kBetweenNumaNodes, layout, in_memory);
   over_loopback_ = when_crowded(tuning::kNetwork, layout);
   between_hosts_ = when_crowded(network, layout);
   between_racks_ = when_crowded(at_speed(network, layout.between_racks), layout);

@@ -45,11 +45,18 @@ inline constexpr Prices kNetwork{
     .link_byte = 320,
 };
 
-// Added to a round where ranks outnumber CPUs, since each must wait for its turn to run.
-inline constexpr int64_t kCrowdedRound = 5 * kMicrosecond;
+// Where ranks outnumber CPUs, each must wait for its turn to run.
+struct Crowding {
+  int64_t round;            // added to each
+  int64_t common_exchange;  // every rank's exchanges take time from all the others
+  int64_t turns;            // ranks whose bytes a CPU handles one after another
+};
 
-// And on one such host, every rank's exchanges take time from all the others.
-inline constexpr int64_t kCrowdedExchange = 200 * kNanosecond;
+inline constexpr Crowding kCrowdedSockets{5 * kMicrosecond, 0, 1};
+inline constexpr Crowding kCrowdedTier{5 * kMicrosecond, 200 * kNanosecond, 1};
+
+// With no link to wait for, a round costs only some context switches, and the CPUs set the pace.
+inline constexpr Crowding kCrowdedHost{2 * kMicrosecond, 550 * kNanosecond, 2};
 
 // So few ranks cannot fill the links between NUMA nodes, and a tier would only add a copy.
 inline constexpr int kMostRanksWithoutNumaTier = 8;
