@@ -54,7 +54,7 @@ TEST_CASE("one or two ranks take one shot, but for a long allreduce in shared me
 }
 
 TEST_CASE("shared memory takes one shot when small and two when large") {
-  for (const Layout& layout : {hosts(1, 3), hosts(1, 4), hosts(1, 8), crowded(hosts(1, 8))}) {
+  for (const Layout& layout : {hosts(1, 3), hosts(1, 4), hosts(1, 8), crowded(hosts(1, 4))}) {
     CAPTURE(layout.host_of_rank.size(), layout.crowded);
     for (const Operation operation : {allreduce, reduce}) {
       CHECK(choice(layout, operation, kSmall) == "one_shot");
@@ -73,8 +73,16 @@ TEST_CASE("many ranks with a CPU each take logarithmic algorithms for small call
   CHECK(choice(hosts(1, 64), allreduce, kLarge) == "two_shot");
 }
 
+TEST_CASE("ranks that share CPUs also share the summing, from tens of kilobytes") {
+  for (const int ranks : {3, 4, 8}) {
+    CAPTURE(ranks);
+    CHECK(choice(crowded(hosts(1, ranks)), allreduce, 4 * kKiB) != "two_shot");
+    CHECK(choice(crowded(hosts(1, ranks)), allreduce, 32 * kKiB) == "two_shot");
+  }
+}
+
 TEST_CASE("many ranks on few CPUs take the fewest messages when small") {
-  const Layout layout = crowded(hosts(1, 64));
+  const Layout layout = crowded(hosts(1, GENERATE(8, 64)));
   CHECK(choice(layout, barrier, 0) == "star");
   CHECK(choice(layout, allreduce, kSmall) == "star");
   CHECK(choice(layout, reduce, kSmall) == "one_shot");
