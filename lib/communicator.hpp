@@ -156,8 +156,8 @@ std::shared_ptr<Request> Communicator::submit(Lane& lane, const CallOptions& opt
     auto task = std::make_unique<TaskType>();
     task->timeout = timeout_of(options);
     const size_t bytes = prepare(*task);
-    // Nobody may ever wait for a call on a stream, so it goes to the progress thread at once.
-    return lane.start(std::move(task), options.stream ? SIZE_MAX : bytes);
+    if (options.stream) return start_on_stream(lane, std::move(task), *options.stream);
+    return lane.start(std::move(task), bytes);
   }
   TaskType task;
   task.timeout = timeout_of(options);

@@ -40,6 +40,7 @@ convoke_status convoke_request_hold_stream(convoke_request* request, void* strea
     const std::shared_ptr<Request> state = state_of(request);
     const auto held = static_cast<cuda::Stream>(stream);
     cuda::Gpu& gpu = cuda::Gpu::of(held);
+    const cuda::InContext scope(gpu.context);
     if (state->status() == CONVOKE_PENDING) state->keep_until_end(gpu.queue.hold(held));
   });
 }

@@ -76,9 +76,17 @@ std::unique_ptr<GpuUse> GpuUse::of(Lane& lane, std::span<const NamedBuffer> buff
   cuda::Gpu& gpu = choice.gpu();
   if (!on_gpu.empty()) use->workspace = lane.workspace_on(gpu);
   use->all_on_gpu = none_on_host && !on_gpu.empty();
-  if (order)
-    use->marker = order->holds ? gpu.queue.hold(order->stream) : gpu.queue.mark(order->stream);
+  use->device = &gpu;
   return use;
+}
+
+std::shared_ptr<Request> start_on_stream(Lane& lane, std::unique_ptr<Task> task,
+                                         const StreamOrder& order) {
+  cuda::Gpu& gpu = *task->gpu->device;
+  const cuda::InContext scope(gpu.context);
+  task->gpu->marker = order.holds ? gpu.queue.hold(order.stream) : gpu.queue.mark(order.stream);
+  // Nobody may ever wait for the call, so it goes to the progress thread at once.
+  return lane.start(std::move(task), SIZE_MAX);
 }
 
 bool GpuUse::may_begin() const { return !marker || marker->reached(); }

@@ -13,10 +13,13 @@
 namespace convoke {
 
 class Lane;
+class Request;
+struct Task;
 class Workspace;
 namespace cuda {
+class Gpu;
 class StreamMarker;
-}
+}  // namespace cuda
 
 struct StreamOrder {
   cuda::Stream stream = nullptr;
@@ -29,8 +32,8 @@ struct NamedBuffer {
 };
 
 struct GpuUse {
-  // Null if the call needs no GPU. It refuses bad buffers and streams, and otherwise puts the call
-  // on its stream, so nothing may refuse the call afterwards. `extra` is read only at the start.
+  // Null if the call needs no GPU. It refuses bad buffers and streams. `extra` is read only at the
+  // start.
   static std::unique_ptr<GpuUse> of(Lane& lane, std::span<const NamedBuffer> buffers,
                                     const std::optional<StreamOrder>& order,
                                     NamedBuffer extra = {});
@@ -40,11 +43,16 @@ struct GpuUse {
 
   bool has_on_gpu(const void* start) const;
 
+  cuda::Gpu* device = nullptr;
   std::shared_ptr<Workspace> workspace;             // null if all its memory is the host's
   std::vector<std::span<const std::byte>> buffers;  // those on the GPU
   bool all_on_gpu = false;
   bool adopted = false;                        // by its lane
   std::shared_ptr<cuda::StreamMarker> marker;  // releases a held stream when the task ends
 };
+
+// Puts an asynchronous call on its stream, and starts it.
+std::shared_ptr<Request> start_on_stream(Lane& lane, std::unique_ptr<Task> task,
+                                         const StreamOrder& order);
 
 }  // namespace convoke

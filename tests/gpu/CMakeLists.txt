@@ -47,6 +47,7 @@ target_link_libraries(gpu_targets PRIVATE convoke_internals simulated_cuda)
 
 set(loading $<TARGET_FILE:gpu_loading> $<TARGET_FILE:simulated_cuda>)
 add_gpu_test(gpu $<TARGET_FILE:test_gpu>)
+add_gpu_test(gpu_slow_launches SIMULATED_CUDA_LAUNCH_MS=100 $<TARGET_FILE:test_gpu> [launches])
 add_gpu_test(gpu_collectives ${suite})
 add_gpu_test(gpu_late_driver ${loading})
 add_gpu_test(gpu_old_driver SIMULATED_CUDA_VERSION=11080 ${loading} "too old: it has CUDA 11.8")

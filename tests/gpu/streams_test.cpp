@@ -81,6 +81,54 @@ TEST_CASE("calls go on while the program waits inside the driver for their strea
   CHECK(path_to(ranks[1], 0) == CONVOKE_GPU_PATH_IPC);
 }
 
+TEST_CASE("a free that begins as a stream is being held does not keep it held", "[launches]") {
+  use_gpu();
+  const bool in_two_steps = GENERATE(false, true);
+  Ranks ranks(2);
+  const Memory buffer(Numbers{1});
+  std::optional<Memory> other(std::in_place, Numbers{0});
+  const Stream stream;
+  Request request;
+  std::jthread freer;
+  const auto free_soon = [&] {
+    freer = std::jthread([&] {
+      use_gpu();
+      linger();
+      other.reset();
+    });
+  };
+
+  // The first call sets the GPU up. Rank 1 makes none, so only the deadline releases the stream.
+  request.options.timeout_ms = 400;
+  Request first;
+  ok(sum(ranks[0], buffer, 1, in_two_steps ? &request.options : &first.options));
+  free_soon();
+  ok(in_two_steps ? convoke_request_hold_stream(request.handle, stream)
+                  : sum_on(stream, ranks[0], buffer, 1, &request, 400));
+  freer.join();
+  CHECK(request.wait().status == CONVOKE_ERROR_TIMEOUT);
+}
+
+TEST_CASE("a free that follows a call does not wait for the library's own stream", "[launches]") {
+  use_gpu();
+  Ranks ranks(2);
+  const Memory buffers[] = {Memory(Numbers{1}), Memory(Numbers{2})};
+  std::optional<Memory> other(std::in_place, Numbers{0});
+  Stream stream;
+  Request requests[2];
+
+  // The held stream cannot do the call's work, so a helper must.
+  ok(sum(ranks[0], buffers[0], 1, &requests[0].options));
+  stream.block();
+  ok(convoke_request_hold_stream(requests[0].handle, stream));
+  ok(sum(ranks[1], buffers[1], 1, &requests[1].options));
+  CHECK(requests[0].wait().status == CONVOKE_OK);
+  stream.unblock();
+  other.reset();
+  CHECK(requests[1].wait().status == CONVOKE_OK);
+  CHECK(buffers[0].read() == Numbers{3});
+}
+
 TEST_CASE("sends and receives run side by side on one stream") {
   use_gpu();
   ON_EACH_TRANSPORT(transport);

@@ -85,7 +85,6 @@ std::shared_ptr<StreamMarker> WorkQueue::hold(Stream stream) {
 
 // A launch may wait for room in a held stream, so it is made without the lock.
 Servers::iterator WorkQueue::launch_server(Stream stream, bool holds) {
-  const InContext scope(context_);
   const auto server = add_server(holds);
   try {
     kernels_.serve(stream, server->mailbox, server->blocks);
@@ -193,6 +192,7 @@ void WorkQueue::post_to(Server& server) {
 }
 
 // If its launch blocks, a held stream is the cause, and that stream's server will do the work.
+// After the launch the errand must not call the driver until the helper can be released.
 void WorkQueue::call_helper() {
   if (helper_launch_.valid()) {
     if (helper_launch_.wait_for(0s) != std::future_status::ready) return;

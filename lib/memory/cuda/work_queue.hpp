@@ -55,7 +55,9 @@ class WorkQueue {
  public:
   WorkQueue(Context context, const Kernels& kernels, Errands& errands);
 
-  // These two call the driver, so they are for the program's own threads.
+  // These two call the driver, so they are for the program's own threads, in the GPU's context.
+  // Once a stream is held, any call of the driver may wait for it, even one that leaves the
+  // context. So the marker must first go to whatever will drop it.
   std::shared_ptr<StreamMarker> mark(Stream stream);
   std::shared_ptr<StreamMarker> hold(Stream stream);
 

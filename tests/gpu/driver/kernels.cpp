@@ -149,5 +149,6 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                 grid_y * grid_z * block_y * block_z == 1 && shared_bytes == 0 && extra == nullptr,
             CUDA_ERROR_INVALID_VALUE);
     enqueue(stream, (function->serves ? serving : performing)(context, grid_x, arguments));
+    std::this_thread::sleep_for(std::chrono::milliseconds(setting("SIMULATED_CUDA_LAUNCH_MS", 0)));
   });
 }
