@@ -19,7 +19,7 @@ inline constexpr Prices kSharedMemory{
     .byte = 80,
     .repeated_byte = 0,
     .contended_byte = 0,
-    .unshared_byte = 2,
+    .unshared_byte = 8,
     .staged_byte = 30,
 };
 

@@ -91,15 +91,26 @@ bool Executor::run_up_to(size_t end, size_t tile_index) {
 bool Executor::run(const Action& action, const Tile& tile) {
   if (action.verb == Verb::send) {
     const auto message = [&] {
-      return Message{header_of(action, tile), tile.target, 0, action.lendable};
+      const Lending lending =
+          action.lending == Lending::none ? Lending::none : lending_of(action, tile);
+      return Message{header_of(action, tile), tile.target, 0, lending};
     };
-    action.flushes ? links_.send_now(action.peers, message())
-                   : links_.send(action.peers, message());
+    if (!answered_.empty()) [[unlikely]] {
+      send_receipts(action, tile);
+    } else if (action.flushes) {
+      links_.send_now(action.peers, message());
+    } else {
+      links_.send(action.peers, message());
+    }
     for (const int peer : action.peers) links_.traffic(peer).bytes_sent.add(tile.bytes);
     return true;
   }
 
   if (waiting_ == Waiting::not_yet) begin(action, tile);
+  if (waiting_ == Waiting::for_answer) [[unlikely]] {
+    if (take_receipt(action, tile)) return true;
+    if (waiting_ == Waiting::for_answer) return false;
+  }
   if (waiting_ == Waiting::to_place) {
     if (!place(action, tile)) return false;
   } else {
@@ -115,9 +126,13 @@ void Executor::begin(const Action& action, const Tile& tile) {
   for (const Source& source : action.sources) {
     *operand++ = source.is_message() ? nullptr : source.place.tile(tile.index);
   }
+  waiting_ = action.takes_answer ? Waiting::for_answer : way_to_take(action, tile);
+}
+
+Executor::Waiting Executor::way_to_take(const Action& action, const Tile& tile) const {
   const bool places = action.verb == Verb::copy && action.sources[0].is_message() &&
                       !links_.still_reads(tile.target, tile.bytes);
-  waiting_ = places ? Waiting::to_place : Waiting::to_borrow;
+  return places ? Waiting::to_place : Waiting::to_borrow;
 }
 
 bool Executor::place(const Action& action, const Tile& tile) {
@@ -167,6 +182,8 @@ void Executor::compute(const Action& action, const Tile& tile) {
     (action.streams ? copy_past_caches : copy)(tile.target, operands_[0], tile.bytes);
   } else if (action.verb == Verb::scale) {
     reduction_->scale(tile.target, operands_[0], tile.bytes);
+  } else if (action.answers && claim_questions(program_->actions()[next_ + 1])) {
+    reduce_and_answer(action, tile);
   } else {
     reduction_->apply(tile.target, {operands_.data(), action.sources.size()}, tile.bytes,
                       action.verb == Verb::finish, callback_workspace_);

@@ -63,7 +63,7 @@ class Executor {
 
  private:
   // How the current action takes its messages. It cannot change its mind half way.
-  enum class Waiting : uint8_t { not_yet, to_place, to_borrow };
+  enum class Waiting : uint8_t { not_yet, for_answer, to_place, to_borrow };
 
   // One tile of an action's block.
   struct Tile {
@@ -90,10 +90,18 @@ class Executor {
   bool run_up_to(size_t end, size_t tile_index);
   bool run(const Action& action, const Tile& tile);
   void begin(const Action& action, const Tile& tile);
+  Waiting way_to_take(const Action& action, const Tile& tile) const;
   bool place(const Action& action, const Tile& tile);
   bool borrow_all(const Action& action, const Tile& tile);
   Channel* arrived_from(int peer, const Action& action, const Tile& tile);
   void compute(const Action& action, const Tile& tile);
+
+  // answers.cpp
+  Lending lending_of(const Action& send, const Tile& tile) const;
+  bool claim_questions(const Action& send);
+  void reduce_and_answer(const Action& action, const Tile& tile);
+  void send_receipts(const Action& send, const Tile& tile);
+  bool take_receipt(const Action& action, const Tile& tile);
 
   // Messages carry the block's length too, which catches `v` counts that differ within one pair.
   Header header_of(const Action& action, const Tile& tile) const {
@@ -121,6 +129,11 @@ class Executor {
   bool moved_ = false;
   Waiting waiting_ = Waiting::not_yet;
   std::vector<const void*> operands_;  // of the action; null for a message that has not come
+
+  // The peers that the action's result is for, as long as any has lent a tile to overwrite.
+  std::vector<std::byte*> claimed_;
+  std::vector<int> answered_;
+  std::vector<int> unanswered_;
 };
 
 }  // namespace convoke

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "memory/regions.hpp"
+#include "os/shared_memory.hpp"
 #include "topology/placement.hpp"
 
 namespace convoke {
@@ -13,6 +15,9 @@ using Verb = Step::Verb;
 
 // Lending saves a copy, but adds a wait at the end of the call, which only a pipeline can afford.
 constexpr size_t kFewestTilesToLend = 4;
+
+// Below this, a loan's bookkeeping costs as much as the copies that an answer saves.
+constexpr size_t kSmallestAnswer = 4096;
 
 // A call that touches this much leaves nothing of itself in the caches for the next.
 size_t bytes_past_the_caches() {
@@ -60,6 +65,10 @@ void Program::bind(const Plan& plan, const Binding& whole, AlignedBuffer& scratc
     if (is_past_caches) mark_streaming_copies();
   }
   if (usual && binding.input.uneven.empty() && binding.output.uneven.empty()) {
+    if (longest >= kSmallestAnswer) {
+      mark_answers();
+      mark_questions(binding.output.extent());
+    }
     plan_serial_ = plan.serial;
   }
 }
@@ -97,6 +106,57 @@ Place Program::place_of(Block block, const Plan& plan, const Binding& binding) c
   return {blocks[block.index].data(), tile_bytes_};
 }
 
+void Program::mark_answers() {
+  for (size_t stage = 0; stage < stages(); ++stage) {
+    for (size_t i = stage_start(stage); i + 1 < stage_start(stage + 1); ++i) {
+      Action& action = actions_[i];
+      const Action& next = actions_[i + 1];
+      action.answers = (action.verb == Verb::reduce || action.verb == Verb::finish) &&
+                       next.verb == Verb::send && next.block.first == action.block.first;
+    }
+  }
+}
+
+// A question is a send whose block is used for nothing else until the peer's answer replaces it.
+// The answer must be the peer's only message of its stage, so that it cannot be taken for another.
+void Program::mark_questions(std::span<std::byte> output) {
+  if (!find_shared_region(output.data(), output.size())) return;
+  const size_t page = os::page_size();
+  const size_t lead = std::min(-reinterpret_cast<uintptr_t>(output.data()) % page, output.size());
+  own_pages_ = output.subspan(lead, (output.size() - lead) / page * page);
+
+  std::map<const std::byte*, std::vector<std::pair<Action*, size_t>>> uses;
+  for (size_t stage = 0; stage < stages(); ++stage) {
+    for (size_t i = stage_start(stage); i < stage_start(stage + 1); ++i) {
+      Action& action = actions_[i];
+      uses[action.block.first].emplace_back(&action, stage);
+      for (const Source& source : action.sources) {
+        if (!source.is_message()) uses[source.place.first].emplace_back(&action, stage);
+      }
+    }
+  }
+  for (const auto& [block, in_order] : uses) {
+    if (in_order.size() < 2) continue;
+    const auto [send, asked_in] = in_order[0];
+    const auto [copy, answered_in] = in_order[1];
+    if (send->verb != Verb::send || copy->verb != Verb::copy) continue;
+    const int peer = copy->sources[0].peer;
+    if (std::ranges::equal(send->peers, std::array{peer}) && answered_in == asked_in + 2 &&
+        copy->block_bytes == send->block_bytes && messages_from(peer, answered_in) == 1) {
+      send->lending = Lending::to_overwrite;
+      copy->takes_answer = true;
+    }
+  }
+}
+
+size_t Program::messages_from(int peer, size_t stage) const {
+  size_t messages = 0;
+  for (size_t i = stage_start(stage); i < stage_start(stage + 1); ++i) {
+    messages += std::ranges::count(actions_[i].sources, peer, &Source::peer);
+  }
+  return messages;
+}
+
 // A line that a peer has read must be won back from its cache before it can be written, which costs
 // more than the copy that lending saves. So a block is never lent before the call writes it. After
 // that, it is lent only if it will have left the caches by the time of the next such call.
@@ -108,7 +168,7 @@ void Program::mark_lendable_sends(bool is_past_caches) {
   for (Action& action : actions_) {
     if (action.verb != Verb::send) continue;
     const Action* write = last_write[action.block.first];
-    action.lendable = write == nullptr || (write < &action && is_past_caches);
+    if (write == nullptr || (write < &action && is_past_caches)) action.lending = Lending::to_read;
   }
 }
 

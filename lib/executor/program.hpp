@@ -8,6 +8,7 @@
 
 #include "executor/binding.hpp"
 #include "executor/plan.hpp"
+#include "transports/transport.hpp"
 
 namespace convoke {
 
@@ -32,9 +33,11 @@ struct Source {
 // A step that has something to do.
 struct Action {
   Step::Verb verb = Step::Verb::send;
-  bool flushes = false;   // it is the last send of its stage
-  bool lendable = false;  // a send whose block is left alone for the rest of the call
-  bool streams = false;   // a copy that would only push more useful things out of the caches
+  Lending lending = Lending::none;  // of a send
+  bool flushes = false;             // it is the last send of its stage
+  bool streams = false;       // a copy that would only push more useful things out of the caches
+  bool answers = false;       // a reduce whose result the next action sends
+  bool takes_answer = false;  // a copy into a block that was lent to overwrite
   Place block;
   size_t block_bytes = 0;
   std::span<const int> peers;
@@ -64,6 +67,11 @@ class Program {
   size_t tiles() const { return tiles_; }
   size_t tile_bytes() const { return tile_bytes_; }
 
+  // Whether every page that these bytes touch lies wholly in the call's output.
+  bool owns_pages_of(const std::byte* data, size_t size) const {
+    return data >= own_pages_.data() && data + size <= own_pages_.data() + own_pages_.size();
+  }
+
  private:
   // What tells one call's Blocks from another's, unless they are uneven.
   struct Extent {
@@ -77,6 +85,9 @@ class Program {
 
   void add_stage(const Stage& stage, const Plan& plan, const Binding& binding);
   Place place_of(Block block, const Plan& plan, const Binding& binding) const;
+  void mark_answers();
+  void mark_questions(std::span<std::byte> output);
+  size_t messages_from(int peer, size_t stage) const;
   void mark_lendable_sends(bool is_past_caches);
   void mark_streaming_copies();
 
@@ -89,6 +100,7 @@ class Program {
   std::vector<size_t> stage_starts_;  // and then the end of the last
   size_t tiles_ = 0;
   size_t tile_bytes_ = 0;
+  std::span<const std::byte> own_pages_;
 
   std::byte* slots_ = nullptr;
   size_t slot_bytes_ = 0;

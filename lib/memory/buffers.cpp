@@ -12,7 +12,7 @@ namespace convoke {
 namespace {
 
 // A shared buffer takes one of the program's descriptors, so only large ones are, and not too many.
-constexpr size_t kSmallestSharedBuffer = size_t{128} * 1024;
+constexpr size_t kSmallestSharedBuffer = size_t{64} * 1024;
 constexpr size_t kMostSharedBuffers = 256;
 
 class Buffer {

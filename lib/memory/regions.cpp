@@ -4,6 +4,10 @@
 #include <cstdint>
 #include <set>
 
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "os/shared_memory.hpp"
+
 namespace convoke {
 namespace {
 
@@ -29,8 +33,8 @@ std::shared_ptr<Region> find(const void* data, size_t size, bool shared) {
        entry != registry.by_start.rend() && end - entry->first <= *registry.sizes.rbegin();
        ++entry) {
     const std::shared_ptr<Region>& region = entry->second;
-    if (end - entry->first <= region->bytes.size() && (!shared || region->can_be_lent()))
-      return region;
+    if (region->is_outdated || end - entry->first > region->bytes.size()) continue;
+    if (!shared || region->can_be_lent()) return region;
   }
   return nullptr;
 }
@@ -59,6 +63,23 @@ std::shared_ptr<Region> find_region(const void* data, size_t size) {
 
 std::shared_ptr<Region> find_shared_region(const void* data, size_t size) {
   return find(data, size, true);
+}
+
+void take_back_pages(std::span<const std::byte> bytes) noexcept try {
+  os::replace_pages(bytes);
+  const size_t page = os::page_size();
+  const uintptr_t first_page = address_of(bytes.data()) / page;
+  const uintptr_t last_page = address_of(&bytes.back()) / page;
+  Registry& registry = Registry::instance();
+  const std::lock_guard lock(registry.mutex);
+  for (const auto& [start, region] : registry.by_start) {
+    if (start / page <= last_page && start + region->bytes.size() > first_page * page) {
+      region->is_outdated = true;
+    }
+  }
+} catch (const Error& error) {
+  log(CONVOKE_LOG_ERROR, "a stopped peer may yet write to a failed call's buffer: {}",
+      error.message);
 }
 
 }  // namespace convoke

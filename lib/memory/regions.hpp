@@ -51,6 +51,8 @@ class Region {
   const std::optional<DevicePages> device;
   const os::Descriptor segment;  // if set, the host's other ranks can map the bytes through it
 
+  bool is_outdated = false;  // it has lost pages; the registry's lock guards this
+
  private:
   const uint32_t fork_generation_ = os::fork_generation();
   std::mutex mutex_;
@@ -74,5 +76,10 @@ std::shared_ptr<Region> find_region(const void* data, size_t size);
 
 // The same, for a region that can be lent.
 std::shared_ptr<Region> find_shared_region(const void* data, size_t size);
+
+// Cuts these bytes off from a peer that might yet write them, by replacing the pages that they
+// touch with zeroed ones. Segments and NICs keep the old pages, so their regions are never found
+// again.
+void take_back_pages(std::span<const std::byte> bytes) noexcept;
 
 }  // namespace convoke

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdint>
 #include <cstring>
 
 #include "base/error.hpp"
@@ -45,18 +46,17 @@ Mapping::~Mapping() {
   if (data_ != nullptr) ::munmap(data_, size_);
 }
 
-Mapping Mapping::map(const Descriptor& segment, Access access) {
+Mapping Mapping::map(const Descriptor& segment) {
   struct stat status = {};
   if (::fstat(segment.get(), &status) != 0) fail_with_errno("read a shared segment's size");
   const auto size = static_cast<size_t>(status.st_size);
-  const int protection = access == Access::read ? PROT_READ : PROT_READ | PROT_WRITE;
-  void* data = ::mmap(nullptr, size, protection, MAP_SHARED, segment.get(), 0);
+  void* data = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, segment.get(), 0);
   if (data == MAP_FAILED) fail_with_errno("map a shared segment");
   return {data, size};
 }
 
-Mapping Mapping::of_segment(const Descriptor& segment, Access access) {
-  Mapping mapping = map(segment, access);
+Mapping Mapping::of_segment(const Descriptor& segment) {
+  Mapping mapping = map(segment);
   ::madvise(mapping.data_, mapping.size_, MADV_DONTFORK);
   // A core dump would fill in every untouched page.
   ::madvise(mapping.data_, mapping.size_, MADV_DONTDUMP);
@@ -64,7 +64,7 @@ Mapping Mapping::of_segment(const Descriptor& segment, Access access) {
 }
 
 Mapping Mapping::of_buffer(const Descriptor& segment) {
-  Mapping mapping = map(segment, Access::read_write);
+  Mapping mapping = map(segment);
   ::madvise(mapping.data_, mapping.size_, MADV_HUGEPAGE);
   return mapping;
 }
@@ -76,6 +76,17 @@ Mapping Mapping::anonymous(size_t bytes) {
   if (data == MAP_FAILED) fail_with_errno(text("allocate {} bytes", bytes));
   ::madvise(data, bytes, MADV_HUGEPAGE);
   return {data, bytes};
+}
+
+size_t page_size() { return static_cast<size_t>(::sysconf(_SC_PAGESIZE)); }
+
+// They are MAP_SHARED like their neighbours, so that `fork` and `discard` treat them alike.
+void replace_pages(std::span<const std::byte> bytes) {
+  const size_t lead = reinterpret_cast<uintptr_t>(bytes.data()) % page_size();
+  if (::mmap(const_cast<std::byte*>(bytes.data()) - lead, lead + bytes.size(),
+             PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED) {
+    fail_with_errno("replace a buffer's pages");
+  }
 }
 
 bool send_descriptor(int socket, const Descriptor& descriptor) {

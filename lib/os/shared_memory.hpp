@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <utility>
 
 #include "os/descriptor.hpp"
@@ -14,8 +15,6 @@ Descriptor create_segment(size_t bytes);
 // Owns mapped pages.
 class Mapping {
  public:
-  enum class Access { read, read_write };
-
   Mapping() = default;
   Mapping(Mapping&& other) noexcept
       : data_(std::exchange(other.data_, nullptr)), size_(std::exchange(other.size_, 0)) {}
@@ -27,7 +26,7 @@ class Mapping {
   ~Mapping();
 
   // A whole segment. Forked children do not inherit it.
-  static Mapping of_segment(const Descriptor& segment, Access access);
+  static Mapping of_segment(const Descriptor& segment);
 
   // A whole segment, as memory for the program, which core dumps and forked children do get.
   static Mapping of_buffer(const Descriptor& segment);
@@ -35,19 +34,24 @@ class Mapping {
   // Zeroed memory of this process, in huge pages where it is large enough.
   static Mapping anonymous(size_t bytes);
 
-  // Frees a writable segment's pages, in every process that maps it.
+  // Frees a segment's pages, in every process that maps it.
   void discard();
 
   std::byte* data() const { return data_; }
   size_t size() const { return size_; }
 
  private:
-  static Mapping map(const Descriptor& segment, Access access);
+  static Mapping map(const Descriptor& segment);
   Mapping(void* data, size_t size) : data_(static_cast<std::byte*>(data)), size_(size) {}
 
   std::byte* data_ = nullptr;
   size_t size_ = 0;
 };
+
+size_t page_size();
+
+// Maps zeroed pages, which no other process has, in place of all that these bytes touch.
+void replace_pages(std::span<const std::byte> bytes);
 
 // Sends one byte with the descriptor over a Unix socket, without blocking. Sets errno if false.
 bool send_descriptor(int socket, const Descriptor& descriptor);

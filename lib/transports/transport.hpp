@@ -25,11 +25,15 @@ struct Header {
   uint64_t size = 0;
 };
 
+// A sender that lends its payload waits until the receiver has released it. It lends to overwrite
+// only if its call may spoil every page that the payload touches.
+enum class Lending : uint8_t { none, to_read, to_overwrite };
+
 struct Message {
   Header header;
   const std::byte* data = nullptr;
-  uint64_t serial = 0;           // rises from 1; messages with the same one hold the same bytes
-  bool lendable = false;         // the sender can wait until the receiver has released the payload
+  uint64_t serial = 0;  // rises from 1; messages with the same one hold the same bytes
+  Lending lending = Lending::none;
   bool has_one_receiver = true;  // a hint
 };
 
@@ -66,6 +70,10 @@ class Channel {
   // Lends the payload, aligned to 8 bytes, until `release`. Null until all of it has come.
   virtual const std::byte* borrow() = 0;
   virtual void release() = 0;
+
+  // The borrowed payload, if it is the sender's own memory and may be overwritten. A sender that
+  // has failed waits for the `release`, so that must follow at once.
+  virtual std::byte* claim() { return nullptr; }
 
   // Places the payload. Until it returns true, it must be called again with the same destination.
   virtual bool receive(std::byte* destination) = 0;

@@ -6,67 +6,35 @@
 #include <cstring>
 #include <fstream>
 #include <future>
-#include <numeric>
 
 #include "algorithms/algorithm.hpp"
+#include "allocated.hpp"
 #include "memory/regions.hpp"
-#include "support.hpp"
-#include "topology/placement.hpp"
 
-namespace convoke::test {
+namespace convoke::test::allocated {
 namespace {
 
-constexpr size_t kCount = 300'007;
-
-struct Allocated {
-  explicit Allocated(size_t count = kCount) {
-    void* memory = nullptr;
-    ok(convoke_buffer_allocate(CONVOKE_MEMORY_HOST, count * sizeof(int32_t), &memory));
-    values = {static_cast<int32_t*>(memory), count};
-  }
-  Allocated(const Allocated&) = delete;
-  ~Allocated() { convoke_buffer_free(values.data()); }
-
-  std::span<int32_t> values;
-};
-
-// The resident KiB of each read-only shared mapping that is as large as such a buffer.
+// The resident KiB of each peer's mapping that is as large as such a buffer. Unlike the buffer
+// itself, those are not copied on a fork.
 std::vector<size_t> windows_onto(size_t count) {
   const size_t page = sysconf(_SC_PAGESIZE);
   std::vector<size_t> resident;
   std::ifstream maps("/proc/self/smaps");
   bool matches = false;
+  size_t kib = 0;
   for (std::string line; std::getline(maps, line);) {
     size_t begin = 0;
     size_t end = 0;
     if (std::sscanf(line.c_str(), "%zx-%zx", &begin, &end) == 2) {
-      matches = line.find(" r--s ") != std::string::npos &&
+      matches = line.find(" rw-s ") != std::string::npos &&
                 end - begin == (count * sizeof(int32_t) + page - 1) / page * page;
-    } else if (matches && line.starts_with("Rss:")) {
-      resident.push_back(std::stoul(line.substr(4)));
+    } else if (line.starts_with("Rss:")) {
+      kib = std::stoul(line.substr(4));
+    } else if (matches && line.starts_with("VmFlags:") && line.find(" dc") != std::string::npos) {
+      resident.push_back(kib);
     }
   }
   return resident;
-}
-
-bool counts_up(std::span<const int32_t> values, int32_t first, int32_t step) {
-  return std::ranges::all_of(
-      values, [&](int32_t value) { return value == std::exchange(first, first + step); });
-}
-
-void sum(Ranks& ranks, std::span<Allocated> send, std::span<Allocated> recv,
-         const char* algorithm = nullptr) {
-  const int size = ranks.size();
-  for (int rank = 0; rank < size; ++rank) {
-    std::iota(send[rank].values.begin(), send[rank].values.end(), rank);
-  }
-  ranks.succeed([&](int rank, const convoke_options* given) {
-    convoke_options options = *given;
-    options.algorithm = algorithm;
-    return convoke_allreduce(ranks[rank], send[rank].values.data(), recv[rank].values.data(),
-                             send[rank].values.size(), CONVOKE_INT32, CONVOKE_SUM, &options);
-  });
-  for (const Allocated& result : recv) CHECK(counts_up(result.values, size * (size - 1) / 2, size));
 }
 
 TEST_CASE("every allreduce is right on allocated buffers, in place and out of place") {
@@ -111,16 +79,6 @@ TEST_CASE("a peer maps an allocated buffer, and does not keep its pages once it 
     CHECK(std::ranges::count(resident, 0) == 0);
   }
   CHECK(windows_onto(kCount) == std::vector<size_t>{0, 0});
-}
-
-TEST_CASE("a buffer that the call overwrites is lent only if it is larger than the caches") {
-  const uint64_t cache = topology::cache_sizes().last_level_bytes;
-  const size_t count = GENERATE(as<size_t>(), 140'009, 10'000'019);
-  const bool is_past_caches = cache != 0 && 4 * count * sizeof(int32_t) >= cache;
-  Ranks ranks(2);
-  std::array buffers{Allocated(count), Allocated(count)};
-  sum(ranks, buffers, buffers, "two_shot");
-  CHECK(windows_onto(count).size() == (is_past_caches ? 2 : 0));
 }
 
 TEST_CASE("buffers may come and go at one address, more of them than a peer keeps mapped") {
@@ -214,4 +172,4 @@ TEST_CASE("copies that are larger than the caches are right at any alignment") {
 }
 
 }  // namespace
-}  // namespace convoke::test
+}  // namespace convoke::test::allocated

@@ -44,13 +44,13 @@ TEST_CASE("one or two ranks take one shot, but for a long allreduce in shared me
   for (const Layout& layout : {hosts(1, 1), hosts(1, 2), crowded(hosts(1, 2)), hosts(2, 1)}) {
     const DecisionTable table(layout, "");
     for_each_call([&](Operation operation, uint64_t bytes) {
-      const bool halves =
-          layout.host_of_rank == std::vector{0, 0} && operation == allreduce && bytes >= kLarge;
+      const bool halves = layout.host_of_rank == std::vector{0, 0} && operation == allreduce &&
+                          bytes >= (layout.crowded ? kLarge : 64 * kKiB);
       CHECK(table.choose(operation, bytes, false).name == (halves ? "two_shot" : "one_shot"));
     });
   }
-  CHECK(choice(hosts(1, 2), allreduce, 128 * kKiB) == "one_shot");
-  CHECK(choice(hosts(1, 2), allreduce, 256 * kKiB) == "two_shot");
+  CHECK(choice(hosts(1, 2), allreduce, 32 * kKiB) == "one_shot");
+  CHECK(choice(hosts(1, 2), allreduce, 64 * kKiB) == "two_shot");
 }
 
 TEST_CASE("shared memory takes one shot when small and two when large") {

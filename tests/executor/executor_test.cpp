@@ -7,7 +7,9 @@
 
 #include "arguments.hpp"
 #include "executor/unruly_channel.hpp"
+#include "memory/regions.hpp"
 #include "operators.hpp"
+#include "os/shared_memory.hpp"
 #include "support/catch.hpp"
 
 namespace convoke::test {
@@ -84,6 +86,7 @@ struct Case {
   int root;
   size_t count;
   bool scaled;
+  bool shared = false;  // all ranks but one have memory that can be lent
 };
 
 struct Rank {
@@ -116,6 +119,11 @@ struct Rank {
     std::ranges::copy(input, memory.data() + send_at);
     expected = memory;
     std::ranges::copy(output, expected.data() + recv_at);
+    registration.reset();
+    if (call.shared && rank != 1) {
+      registration.emplace(std::make_shared<Region>(std::as_writable_bytes(std::span(memory)),
+                                                    std::nullopt, os::create_segment(1)));
+    }
 
     Call description;
     binding = {};
@@ -144,6 +152,7 @@ struct Rank {
   Reduction reduction;
   Values memory;
   Values expected;
+  std::optional<Registration> registration;
 };
 
 struct Group {
@@ -200,6 +209,27 @@ TEST_CASE(
       REQUIRE(group.run());
       for (const Rank& rank : group.ranks) REQUIRE(rank.memory == rank.expected);
     }
+  }
+}
+
+TEST_CASE("every algorithm is right whichever of its tiles are answered in place") {
+  const int size = GENERATE(2, 3, 4, 5);
+  Group group(size, size);
+  for (const Algorithm& algorithm : all_algorithms()) {
+    const Operation operation = algorithm.operation;
+    if (!is_one_of(operation, {allreduce, reduce, scan, reduce_scatter})) continue;
+    const size_t least = algorithm.schedule({0, size, 0}).parts() * os::page_size() / 2;
+    const Case call{.algorithm = algorithm,
+                    .operation = operation,
+                    .size = size,
+                    .count = least + group.random() % 500,
+                    .shared = true};
+    CAPTURE(size, algorithm.name, name_of(operation), call.count);
+    UnrulyChannel::claims = 0;
+    for (Rank& rank : group.ranks) rank.start(call, true, 0);
+    REQUIRE(group.run());
+    for (const Rank& rank : group.ranks) REQUIRE(rank.memory == rank.expected);
+    if (operation == allreduce && algorithm.name == "two_shot") CHECK(UnrulyChannel::claims > 0);
   }
 }
 

@@ -36,10 +36,16 @@ class UnrulyChannel final : public Channel {
   }
 
   const std::byte* borrow() override {
-    is_loan_ = in_.message->lendable && header_->size > 0;
+    is_loan_ = in_.message->lending != Lending::none && header_->size > 0;
     if (is_loan_) return in_.message->data;
     lent_.resize(header_->size + 1);
     return move_fragment(lent_.data()) ? lent_.data() : nullptr;
+  }
+
+  std::byte* claim() override {
+    if (!is_loan_ || in_.message->lending != Lending::to_overwrite || dawdles()) return nullptr;
+    ++claims;
+    return const_cast<std::byte*>(in_.message->data);
   }
 
   void release() override {
@@ -57,6 +63,8 @@ class UnrulyChannel final : public Channel {
   bool closed() const override { return false; }
   pollfd arm(Interest /*interest*/) override { return {-1, 0, 0}; }
   void disarm(short /*ready_events*/) override {}
+
+  static inline size_t claims = 0;
 
  private:
   bool dawdles() { return random_() % 3 == 0; }

@@ -3,6 +3,7 @@
  *   count, dtype, op, root, peer   the call's arguments
  *   repeat=N                       how many times; 0 is until one fails
  *   longer=R                       in a `v` form, this rank takes block R to be one element longer
+ *   shared=1                       an allreduce works in place, in a buffer from the allocator
  *   again=1 weights=W              an allreduce of the last failed call's input, as it was left
  *
  * Element i of rank r's input is (r + 1) * (i + step + 1), and `weights` is the sum of r + 1. */
@@ -24,6 +25,7 @@ typedef struct Buffers {
   size_t out_count;
   uint32_t weight;
   uint32_t step;
+  int shared;
   struct Buffers* next;
 } Buffers;
 
@@ -39,6 +41,13 @@ static uint32_t* map(size_t count) {
   return data;
 }
 
+static uint32_t* share(size_t count) {
+  void* data = NULL;
+  require(convoke_buffer_allocate(CONVOKE_MEMORY_HOST, count * 4, &data) == CONVOKE_OK,
+          "out of memory");
+  return data;
+}
+
 static Buffers* allocate(const Command* command, size_t count) {
   const size_t all = count * (size_t)convoke_comm_size(command->comm);
   const int exchanges = strstr(command->verb, "alltoall") != NULL;
@@ -48,14 +57,19 @@ static Buffers* allocate(const Command* command, size_t count) {
   buffers->in_count = (exchanges || is(command, "reduce_scatter") ? all : count) + 1;
   buffers->out_count = (exchanges || gathers ? all : count) + 1;
   buffers->in = map(buffers->in_count);
-  buffers->out = map(buffers->out_count);
+  buffers->shared = is(command, "allreduce") && argument(command, "shared", 0);
+  buffers->out = (buffers->shared ? share : map)(buffers->out_count);
   buffers->weight = (uint32_t)convoke_comm_rank(command->comm) + 1;
   return buffers;
 }
 
 static void release(Buffers* buffers) {
   munmap(buffers->in, buffers->in_count * 4);
-  munmap(buffers->out, buffers->out_count * 4);
+  if (buffers->shared) {
+    convoke_buffer_free(buffers->out);
+  } else {
+    munmap(buffers->out, buffers->out_count * 4);
+  }
   free(buffers);
 }
 
@@ -106,6 +120,7 @@ static convoke_status call(const Command* command, const Buffers* buffers, size_
   const int peer = (int)argument(command, "peer", 0);
   uint32_t* in = buffers->in;
   uint32_t* out = buffers->out;
+  if (buffers->shared) in = memcpy(out, in, count * 4);
 
   const long longer = argument(command, "longer", -1);
   size_t even[kMostRanks];

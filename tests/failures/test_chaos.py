@@ -57,6 +57,7 @@ class Chaos:
             "count": self.random.choice(COUNTS),
             "root": self.random.randrange(len(self.group)),
             "async_": self.random.randrange(2),
+            "shared": self.random.randrange(2),
         }
 
     def some_victim(self, group):

@@ -10,7 +10,8 @@ TEST_CASE("a reply lies in the slot that was just read, unless others need the m
   uint64_t serial = 0;
   const auto pass = [&](int from, std::byte letter) {
     const Bytes bytes(5000, letter);
-    const Message message{{0, bytes.size()}, bytes.data(), ++serial, false, has_one_receiver};
+    const Message message{
+        {0, bytes.size()}, bytes.data(), ++serial, Lending::none, has_one_receiver};
     REQUIRE(mesh(from, 1 - from).send({&message, 1}) == 1);
     Channel& receiver = mesh(1 - from, from);
     REQUIRE(receiver.peek() != nullptr);

@@ -108,7 +108,7 @@ void Acceptor::on_segment(Visit visit) {
     if (!received.descriptor) {
       return visit->conversation.watch().when_readable([this, visit] { on_segment(visit); });
     }
-    os::Mapping::of_segment(received.descriptor, os::Mapping::Access::read_write);
+    os::Mapping::of_segment(received.descriptor);
     os::create_segment(1);
   } catch (const Error& error) {
     log(CONVOKE_LOG_INFO, "rank {} cannot share memory with rank {}: {}", identity_.self,

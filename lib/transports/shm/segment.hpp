@@ -1,6 +1,6 @@
 // The layout of the segment that a rank shares with its host's other ranks: a small queue for each
 // peer, then one slab of payload slots for them all. A peer writes only to slots that have been
-// traded to it, so one that wakes late can harm nobody.
+// traded to it.
 #pragma once
 
 #include <algorithm>
@@ -28,7 +28,8 @@ inline constexpr uint32_t kOfReceiver = 1U << 29;  // it lies in the receiver's 
 struct Loan {
   uint64_t offset = 0;
   uint32_t window = 0;
-  uint32_t opens = 0;  // non-zero: the window now shows the next segment on the socket
+  uint16_t opens = 0;  // non-zero: the window now shows the next segment on the socket
+  uint16_t may_overwrite = 0;
 };
 
 // Processors fetch cache lines in pairs.
@@ -50,6 +51,7 @@ struct Queue {
   alignas(kApart) std::atomic<uint32_t> taken;  // how many of the peer's messages are finished with
   alignas(kApart) std::atomic<uint32_t> sleep;  // non-zero while asleep, and different each time
   std::atomic<uint32_t> recalled;  // non-zero once the owner's caller has its lent buffers back
+  alignas(kApart) std::atomic<uint32_t> claim;  // non-zero while overwriting a loan: 1 + its cell
   Cell cells[kCellsPerQueue];
 };
 

@@ -10,6 +10,7 @@
 #include "base/copy.hpp"
 #include "os/shared_memory.hpp"
 #include "topology/placement.hpp"
+#include "transports/shm/recall.hpp"
 #include "transports/shm/segment.hpp"
 #include "transports/shm/slab.hpp"
 #include "transports/shm/traded_slots.hpp"
@@ -31,7 +32,7 @@ struct Outbox {
       : rank(shape.rank),
         layout(shape),
         segment(os::create_segment(layout.bytes())),
-        mapping(os::Mapping::of_segment(segment, os::Mapping::Access::read_write)),
+        mapping(os::Mapping::of_segment(segment)),
         slab(mapping.data(), layout) {
     topology::prefer_numa_node(mapping.data(), mapping.size(), topology::confined_numa_node());
   }
@@ -80,15 +81,17 @@ class ShmChannel final : public Channel {
 
   const std::byte* borrow() override { return payload_; }
 
+  // Either this sees the recall, or the owner's `quiesce` sees the claim.
+  std::byte* claim() override {
+    if (claimable_ == nullptr) return nullptr;
+    out_.claim.store(1 + taken_ % kCellsPerQueue, std::memory_order_seq_cst);
+    return in_->recalled.load(std::memory_order_seq_cst) == 0 ? claimable_ : nullptr;
+  }
+
   void release() override {
-    if (in_slot_ == kLent) {
-      check_loan();
-    } else if (in_slot_ != kNoSlot && (in_slot_ & kTraded) != 0) {
-      traded_.keep(in_slot_);
-    }
-    payload_ = nullptr;
-    out_.taken.store(++taken_, std::memory_order_release);
-    wake_peer();
+    if (in_slot_ == kLent) return return_loan();
+    if (in_slot_ != kNoSlot && (in_slot_ & kTraded) != 0) traded_.keep(in_slot_);
+    count_as_taken();
   }
 
   bool receive(std::byte* destination) override {
@@ -105,8 +108,10 @@ class ShmChannel final : public Channel {
 
   // Peers may go on reading what they were lent, but then find out that they cannot use it.
   void quiesce() override {
-    out_.recalled.store(1, std::memory_order_relaxed);
+    out_.claim.store(0, std::memory_order_release);
+    if (out_.recalled.exchange(1, std::memory_order_seq_cst) != 0) return;
     fence(std::memory_order_release);
+    if (in_ != nullptr) outlast_claim(*in_, socket_.get(), overwritable_);
   }
 
   bool closed() const override { return closed_; }
@@ -137,10 +142,19 @@ class ShmChannel final : public Channel {
     return number;
   }
 
+  void count_as_taken() {
+    payload_ = nullptr;
+    out_.taken.store(++taken_, std::memory_order_release);
+    wake_peer();
+  }
+
   // A seqlock's reader: had this rank seen a write from after the recall, it would see the recall.
-  void check_loan() {
+  [[gnu::noinline]] void return_loan() {
     fence(std::memory_order_acquire);
-    if (in_->recalled.load(std::memory_order_relaxed) != 0) throw LoanRecalled{peer_};
+    const bool recalled = in_->recalled.load(std::memory_order_relaxed) != 0;
+    if (std::exchange(claimable_, nullptr)) out_.claim.store(0, std::memory_order_release);
+    count_as_taken();
+    if (recalled) throw LoanRecalled{peer_};
   }
 
   bool has_room_for(const Message& message) const {
@@ -188,8 +202,13 @@ class ShmChannel final : public Channel {
 
   // Returns the cell's slot.
   [[gnu::noinline]] uint32_t stow(const Message& message, Cell& cell) {
-    if (message.lendable) {
-      if (const auto loan = lent_.lend(message.data, message.header.size, socket_.get())) {
+    if (message.lending != Lending::none) {
+      if (auto loan = lent_.lend(message.data, message.header.size, socket_.get())) {
+        // A recall must be able to see the peer's claim.
+        if (message.lending == Lending::to_overwrite && attached()) {
+          loan->may_overwrite = 1;
+          overwritable_[sent_ % kCellsPerQueue] = {message.data, message.header.size};
+        }
         std::memcpy(cell.payload, &*loan, sizeof *loan);
         ++loans_;
         return kLent;
@@ -218,7 +237,9 @@ class ShmChannel final : public Channel {
     std::memcpy(&loan, cell.payload, sizeof loan);
     // The segment was sent before the cell, but may lie behind some wake-up calls.
     while (!borrowed_.can_locate(loan) && read_socket()) continue;
-    return borrowed_.locate(loan, header_.size);
+    std::byte* payload = borrowed_.locate(loan, header_.size);
+    claimable_ = loan.may_overwrite != 0 ? payload : nullptr;
+    return payload;
   }
 
   const std::byte* locate_payload(const Cell& cell) {
@@ -258,7 +279,7 @@ class ShmChannel final : public Channel {
   }
 
   void attach(const os::Descriptor& segment) {
-    inbox_ = os::Mapping::of_segment(segment, os::Mapping::Access::read_write);
+    inbox_ = os::Mapping::of_segment(segment);
     if (inbox_.size() != outbox_.layout.bytes()) {
       fail(CONVOKE_ERROR_SYSTEM, "a peer's shared segment has {} bytes instead of {}",
            inbox_.size(), outbox_.layout.bytes());
@@ -280,6 +301,7 @@ class ShmChannel final : public Channel {
   uint32_t taken_ = 0;
   Header header_;
   const std::byte* payload_ = nullptr;  // of the message that `peek` has found
+  std::byte* claimable_ = nullptr;      // the same, if it is lent to overwrite
   uint32_t in_slot_ = kNoSlot;
 
   uint32_t sleeps_ = 1;       // stays odd, so it is never zero
@@ -290,6 +312,7 @@ class ShmChannel final : public Channel {
   TradedSlots traded_;
   OutgoingWindows lent_;
   IncomingWindows borrowed_;
+  Overwritable overwritable_;
 };
 
 class ShmTransport final : public Transport {

@@ -23,11 +23,11 @@ std::optional<Loan> OutgoingWindows::lend(const std::byte* data, size_t size, in
   return Loan{.offset = offset, .window = window, .opens = 1};
 }
 
-const std::byte* IncomingWindows::locate(const Loan& loan, size_t size) {
+std::byte* IncomingWindows::locate(const Loan& loan, size_t size) {
   os::Mapping& window = windows_[loan.window % kWindows];
   if (loan.opens != 0) {
     if (segments_.empty()) fail(CONVOKE_ERROR_SYSTEM, "a peer lent a buffer that it did not share");
-    window = os::Mapping::of_segment(segments_.front(), os::Mapping::Access::read);
+    window = os::Mapping::of_segment(segments_.front());
     segments_.pop_front();
   }
   if (loan.offset >= window.size() || size > window.size() - loan.offset) {

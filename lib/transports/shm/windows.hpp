@@ -1,5 +1,5 @@
-// How a rank reads a peer's own buffers in place. Each channel has a few windows, and each window
-// shows one of the sender's shared regions, mapped read-only at the receiver.
+// How a rank reaches a peer's own buffers in place. Each channel has a few windows, and each window
+// shows one of the sender's shared regions.
 #pragma once
 
 #include <array>
@@ -32,7 +32,7 @@ class IncomingWindows {
   bool can_locate(const Loan& loan) const { return loan.opens == 0 || !segments_.empty(); }
 
   // Each loan is located once, in order. Throws if it lies outside its window.
-  const std::byte* locate(const Loan& loan, size_t size);
+  std::byte* locate(const Loan& loan, size_t size);
 
  private:
   std::deque<os::Descriptor> segments_;

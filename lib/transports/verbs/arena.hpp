@@ -13,7 +13,7 @@ namespace convoke::verbs {
 
 // Zeroed pages that a fork neither copies nor passes on.
 inline os::Mapping pages_for_device(size_t bytes) {
-  return os::Mapping::of_segment(os::create_segment(bytes), os::Mapping::Access::read_write);
+  return os::Mapping::of_segment(os::create_segment(bytes));
 }
 
 class Arena {

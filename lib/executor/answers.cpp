@@ -1,0 +1,71 @@
+// Answers in place. A rank that sends a tile only to get its sum back lends it to overwrite. The
+// peer writes the sum there while it holds the lines anyway, and then sends an empty message as a
+// receipt. Either end may decline, tile by tile, so the ranks need not agree on anything.
+#include <algorithm>
+
+#include "base/copy.hpp"
+#include "executor/executor.hpp"
+
+namespace convoke {
+namespace {
+
+// So much of each source is still in the first-level cache when its answer is written.
+constexpr size_t kPiece = 2048;
+
+}  // namespace
+
+Lending Executor::lending_of(const Action& send, const Tile& tile) const {
+  const bool may_lend =
+      send.lending == Lending::to_read || program_->owns_pages_of(tile.target, tile.bytes);
+  return may_lend ? send.lending : Lending::none;
+}
+
+// True if any peer of the send is to be answered in place.
+bool Executor::claim_questions(const Action& send) {
+  claimed_.clear();
+  unanswered_.clear();
+  for (const int peer : send.peers) {
+    Channel* channel = links_.channel(peer);
+    std::byte* question = channel != nullptr ? channel->claim() : nullptr;
+    if (question != nullptr) claimed_.push_back(question);
+    (question != nullptr ? answered_ : unanswered_).push_back(peer);
+  }
+  return !claimed_.empty();
+}
+
+void Executor::reduce_and_answer(const Action& action, const Tile& tile) {
+  const std::span operands(operands_.data(), action.sources.size());
+  for (size_t at = 0; at < tile.bytes; at += kPiece) {
+    const size_t bytes = std::min(kPiece, tile.bytes - at);
+    reduction_->apply(tile.target + at, operands, bytes, action.verb == Step::Verb::finish,
+                      callback_workspace_);
+    const void* result = tile.target + at;
+    for (std::byte* question : claimed_) copy(question + at, result, bytes);
+    for (const void*& operand : operands) operand = static_cast<const std::byte*>(operand) + bytes;
+  }
+}
+
+void Executor::send_receipts(const Action& send, const Tile& tile) {
+  const Header header = header_of(send, tile);
+  if (!unanswered_.empty()) links_.send(unanswered_, {header, tile.target, 0, send.lending});
+  links_.send_now(answered_, {{header.tag, 0}});
+  answered_.clear();
+}
+
+// True if the answer is in place. If it has come as a message instead, the wait goes on for that.
+bool Executor::take_receipt(const Action& action, const Tile& tile) {
+  const int peer = action.sources[0].peer;
+  Channel* channel = links_.channel(peer);
+  const Header* header = channel != nullptr ? channel->peek() : nullptr;
+  if (header == nullptr) return false;
+  if (header->size > 0 || header->tag != header_of(action, tile).tag) {
+    waiting_ = way_to_take(action, tile);
+    return false;
+  }
+  if (!channel->receive(tile.target)) return false;
+  links_.traffic(peer).bytes_received.add(tile.bytes);
+  waiting_ = Waiting::not_yet;
+  return true;
+}
+
+}  // namespace convoke
