@@ -67,7 +67,7 @@ std::shared_ptr<Request> Communicator::collective(const CollectiveArguments& arg
     prepare(task, arguments, options);
   };
   if (is_repeatable(arguments, options) &&
-      last_call_.try_run(*collectives_, arguments, prepare_to_repeat)) {
+      recent_calls_.try_run(*collectives_, arguments, prepare_to_repeat)) {
     return nullptr;
   }
   return submit_collective(arguments, options);

@@ -12,10 +12,10 @@
 #include "algorithms/decision.hpp"
 #include "arguments.hpp"
 #include "facts.hpp"
-#include "last_call.hpp"
 #include "operators.hpp"
 #include "progress/collective_lane.hpp"
 #include "progress/message_lane.hpp"
+#include "recent_calls.hpp"
 #include "rendezvous/job.hpp"
 #include "settings/settings.hpp"
 #include "trouble.hpp"
@@ -137,7 +137,7 @@ class Communicator final : private LaneOwner {
   std::shared_ptr<CollectiveLane> collectives_;
   std::shared_ptr<MessageLane> messages_;
   std::shared_ptr<Observer> observer_;
-  LastCall last_call_;
+  RecentCalls recent_calls_;
 
   Trouble trouble_;  // its failure, or a rank's departure: either dooms a grow
 

@@ -7,6 +7,7 @@
 #include <climits>
 #include <map>
 
+#include "base/aligned_buffer.hpp"
 #include "base/wire.hpp"
 #include "os/gpu_driver.hpp"
 #include "os/processors.hpp"
@@ -48,22 +49,23 @@ class HostLoad {
     ++ranks_;
     cpus_.resize(std::max(cpus_.size(), rank.cpus.size()));
     for (size_t word = 0; word < rank.cpus.size(); ++word) cpus_[word] |= rank.cpus[word];
-    if (rank.quota.cpus != 0 && ++ranks_in_cgroup_[rank.quota.cgroup] > rank.quota.cpus) {
-      over_quota_ = true;
-    }
+    if (rank.quota.cpus == 0) return;
+    const size_t in_cgroup = ++ranks_in_cgroup_[rank.quota.cgroup];
+    most_per_quota_ = std::max(most_per_quota_, divide_rounding_up(in_cgroup, rank.quota.cpus));
   }
 
-  bool crowded() const {
-    int cpus = 0;
+  int ranks_per_cpu() const {
+    size_t cpus = 0;
     for (const uint64_t word : cpus_) cpus += std::popcount(word);
-    return ranks_ > cpus || over_quota_;
+    const size_t per_cpu = divide_rounding_up(ranks_, std::max<size_t>(cpus, 1));
+    return static_cast<int>(std::max(per_cpu, most_per_quota_));
   }
 
  private:
-  int ranks_ = 0;
+  size_t ranks_ = 0;
   std::vector<uint64_t> cpus_;
   std::map<uint64_t, uint32_t> ranks_in_cgroup_;
-  bool over_quota_ = false;
+  size_t most_per_quota_ = 1;
 };
 
 void check_settings_agree(std::span<const Facts> facts) {
@@ -155,7 +157,7 @@ SharedFacts::SharedFacts(std::span<const Member> members, const Settings& settin
                         .numa_node = facts[i].numa_node,
                         .private_cache_bytes = facts[i].private_cache_bytes,
                         .shared_memory = members[i].transports.has(CONVOKE_TRANSPORT_SHM),
-                        .crowded = hosts[facts[i].host].crowded(),
+                        .ranks_per_cpu = hosts[facts[i].host].ranks_per_cpu(),
                         .may_have_gpus = facts[i].may_have_gpus});
   }
 }
@@ -172,7 +174,7 @@ Layout SharedFacts::layout_of(std::span<const MemberId> group) const {
     listed_hosts.push_back(place.listed_host);
     layout.private_cache_bytes = std::min(layout.private_cache_bytes, place.private_cache_bytes);
     layout.shared_memory = layout.shared_memory && place.shared_memory;
-    layout.crowded = layout.crowded || place.crowded;
+    layout.ranks_per_cpu = std::max(layout.ranks_per_cpu, place.ranks_per_cpu);
     layout.all_may_have_gpus = layout.all_may_have_gpus && place.may_have_gpus;
   }
   layout.place_in(cluster_, listed_hosts);

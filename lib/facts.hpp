@@ -22,7 +22,7 @@ class SharedFacts {
   Layout layout_of(std::span<const MemberId> group) const;
 
   // The job has more ranks on the member's host than CPUs for them.
-  bool is_crowded(MemberId member) const { return members_[member].crowded; }
+  bool is_crowded(MemberId member) const { return members_[member].ranks_per_cpu > 1; }
 
  private:
   struct Place {
@@ -31,7 +31,7 @@ class SharedFacts {
     int numa_node = -1;
     uint64_t private_cache_bytes;
     bool shared_memory = false;
-    bool crowded = false;
+    int ranks_per_cpu = 1;
     bool may_have_gpus = false;
   };
 

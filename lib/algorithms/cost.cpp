@@ -32,12 +32,19 @@ bool is_one_host(const Layout& layout) { return std::ranges::max(layout.host_of_
 
 Prices when_crowded(Prices prices, const Layout& layout,
                     tuning::Crowding crowding = tuning::kCrowdedSockets) {
-  if (!layout.crowded) return prices;
+  if (!layout.crowded()) return prices;
   prices.round += crowding.round;
   prices.common_exchange = crowding.common_exchange;
-  for (int64_t* price : {&prices.byte, &prices.unshared_byte, &prices.staged_byte}) {
-    *price *= crowding.turns;
+  return prices;
+}
+
+Prices in_memory(const Prices& uncrowded, const Layout& layout) {
+  if (!layout.crowded() || !is_one_host(layout)) {
+    return when_crowded(uncrowded, layout, tuning::kCrowdedTier);
   }
+  Prices prices = tuning::kCrowdedHost;
+  prices.link_byte = uncrowded.link_byte;
+  prices.turns = layout.ranks_per_cpu;
   return prices;
 }
 
@@ -73,18 +80,28 @@ size_t ideal_tile_bytes(const Layout& layout) {
   return within_budget(tuning::kNetworkTile, tuning::kTilesPerLocalPeer * local_peers);
 }
 
+// The time of the busiest CPU, given that of the busiest rank. Where only one rank is busy, each of
+// its peers does as much as it does for one of them.
+Picoseconds in_turns(Picoseconds time, const Work& work, const Prices& prices) {
+  const int64_t peers = work.exchanges / std::max<int64_t>(work.rounds, 1);
+  return time + time * (prices.turns - 1) / (work.one_busy_rank ? std::max<int64_t>(peers, 1) : 1);
+}
+
 Picoseconds fixed_time(const Work& work, const Prices& prices) {
   const int64_t exchange = prices.exchange + (work.one_busy_rank ? 0 : prices.common_exchange);
-  return work.rounds * prices.round + work.exchanges * exchange +
-         (work.sent + work.received) * prices.message;
+  const Picoseconds messages =
+      work.exchanges * exchange + (work.sent + work.received) * prices.message;
+  return work.rounds * prices.round * prices.turns + in_turns(messages, work, prices);
 }
 
 // For one byte of every block.
 Picoseconds processor_time(const Work& work, const Prices& prices) {
   const int64_t moved = work.sent + work.received;
-  return (moved - work.repeated) * prices.byte + work.repeated * prices.repeated_byte +
-         (work.contended ? moved * prices.contended_byte : 0) +
-         work.unshared * prices.unshared_byte + work.staged * prices.staged_byte;
+  const Picoseconds time = (moved - work.repeated) * prices.byte +
+                           work.repeated * prices.repeated_byte +
+                           (work.contended ? moved * prices.contended_byte : 0) +
+                           work.unshared * prices.unshared_byte + work.staged * prices.staged_byte;
+  return in_turns(time, work, prices);
 }
 
 // How many blocks the bytes of a call are spread over.
@@ -109,9 +126,8 @@ struct Pace {
 CostModel::CostModel(const Layout& layout)
     : shape_(layout), ideal_tile_bytes_(ideal_tile_bytes(layout)) {
   const Prices network = at_speed(tuning::kNetwork, layout.between_hosts);
-  const auto in_memory = is_one_host(layout) ? tuning::kCrowdedHost : tuning::kCrowdedTier;
-  inside_numa_node_ = when_crowded(tuning::kSharedMemory, layout, in_memory);
-  between_numa_nodes_ = when_crowded(tuning::kBetweenNumaNodes, layout, in_memory);
+  inside_numa_node_ = in_memory(tuning::kSharedMemory, layout);
+  between_numa_nodes_ = in_memory(tuning::kBetweenNumaNodes, layout);
   over_loopback_ = when_crowded(tuning::kNetwork, layout);
   between_hosts_ = when_crowded(network, layout);
   between_racks_ = when_crowded(at_speed(network, layout.between_racks), layout);

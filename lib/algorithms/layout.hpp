@@ -11,6 +11,7 @@ namespace convoke {
 // Where a communicator's ranks run. It is the same on all of them.
 struct Layout {
   int size() const { return static_cast<int>(host_of_rank.size()); }
+  bool crowded() const { return ranks_per_cpu > 1; }
 
   // Fills in the racks, the torus and the links. `listed_hosts` has each rank's host in the file.
   void place_in(const ClusterFile& cluster, std::span<const int> listed_hosts);
@@ -32,8 +33,9 @@ struct Layout {
   // The least that any rank has. 0: unknown.
   uint64_t private_cache_bytes = 0;
 
+  int ranks_per_cpu = 1;  // of the whole job, on the fullest host, rounded up
+
   bool shared_memory = true;       // every rank allows it
-  bool crowded = false;            // on some host, the job has more ranks than CPUs
   bool all_may_have_gpus = false;  // every rank has a sign of a CUDA driver
 };
 

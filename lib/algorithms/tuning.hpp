@@ -19,7 +19,7 @@ inline constexpr Prices kSharedMemory{
     .byte = 80,
     .repeated_byte = 0,
     .contended_byte = 0,
-    .unshared_byte = 8,
+    .unshared_byte = 8,  // two ranks share the summing early, as their buffers may need no copy
     .staged_byte = 30,
 };
 
@@ -45,18 +45,31 @@ inline constexpr Prices kNetwork{
     .link_byte = 320,
 };
 
-// Where ranks outnumber CPUs, each must wait for its turn to run.
+// Where one host's ranks outnumber its CPUs, with no link to wait for. A round is a context switch.
+// A message finds the caches cold, but most of its bytes stay in those of one CPU.
+inline constexpr Prices kCrowdedHost{
+    .round = 600 * kNanosecond,
+    .exchange = 290 * kNanosecond,
+    .message = 15 * kNanosecond,
+    .byte = 25,
+    .unshared_byte = 12,
+    .staged_byte = 10,
+};
+
+// Where there are sockets too, a rank that waits for its turn to run also delays the links.
 struct Crowding {
   int64_t round;            // added to each
   int64_t common_exchange;  // every rank's exchanges take time from all the others
-  int64_t turns;            // ranks whose bytes a CPU handles one after another
 };
 
-inline constexpr Crowding kCrowdedSockets{5 * kMicrosecond, 0, 1};
-inline constexpr Crowding kCrowdedTier{5 * kMicrosecond, 200 * kNanosecond, 1};
+inline constexpr Crowding kCrowdedSockets{5 * kMicrosecond, 0};
+inline constexpr Crowding kCrowdedTier{5 * kMicrosecond, 200 * kNanosecond};
 
-// With no link to wait for, a round costs only some context switches, and the CPUs set the pace.
-inline constexpr Crowding kCrowdedHost{2 * kMicrosecond, 550 * kNanosecond, 2};
+// In shared memory, a few receivers each get a copy of a message, since one slot for them all
+// passes from cache to cache as they read it, and must then be won back. A reduce's result can
+// afford more copies: it has just read as many tiles.
+inline constexpr size_t kMostCopies = 3;
+inline constexpr size_t kMostCopiesOfResult = 7;
 
 // So few ranks cannot fill the links between NUMA nodes, and a tier would only add a copy.
 inline constexpr int kMostRanksWithoutNumaTier = 8;

@@ -66,6 +66,7 @@ struct Prices {
   int64_t unshared_byte;    // on top of `byte`
   int64_t staged_byte;
   int64_t link_byte;  // on the link that a member's ranks share, while they do other work
+  int64_t turns = 1;  // ranks that a CPU runs one after another, each at these prices
 };
 
 constexpr int floor_log2(int value) { return std::bit_width(static_cast<unsigned>(value) >> 1); }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 namespace convoke {
 
@@ -10,5 +11,13 @@ void copy(void* to, const void* from, size_t size);
 
 // Writes straight to memory where the processor can, without first reading what it replaces.
 void copy_past_caches(void* to, const void* from, size_t size);
+
+// Starts to fetch the first line of each page. The processor's own prefetcher stops at the end of a
+// page, and would then wait for the next one's address to be translated.
+inline void warm_pages(const std::byte* data, size_t size) {
+  constexpr size_t kSmallestPage = 4096;
+  const size_t lead = -reinterpret_cast<uintptr_t>(data) % kSmallestPage;
+  for (size_t at = lead; at < size; at += kSmallestPage) __builtin_prefetch(data + at, 0, 1);
+}
 
 }  // namespace convoke

@@ -47,7 +47,8 @@ void Executor::reduce_and_answer(const Action& action, const Tile& tile) {
 
 void Executor::send_receipts(const Action& send, const Tile& tile) {
   const Header header = header_of(send, tile);
-  if (!unanswered_.empty()) links_.send(unanswered_, {header, tile.target, 0, send.lending});
+  if (!unanswered_.empty())
+    links_.send(unanswered_, {header, tile.target, 0, send.lending, send.has_few_receivers});
   links_.send_now(answered_, {{header.tag, 0}});
   answered_.clear();
 }

@@ -81,6 +81,10 @@ bool Executor::run_up_to(size_t end, size_t tile_index) {
     // A block may end before others do. An empty one has one empty tile.
     if (offset == 0 || offset < action.block_bytes) {
       const size_t bytes = std::min(program_->tile_bytes(), action.block_bytes - offset);
+      if (action.cold != nullptr && waiting_ == Waiting::not_yet) {
+        warm_pages(action.cold + offset + bytes,
+                   std::min(bytes, action.block_bytes - offset - bytes));
+      }
       if (!run(action, {tile_index, bytes, action.block.tile(tile_index)})) return false;
     }
     moved_ = true;
@@ -93,7 +97,7 @@ bool Executor::run(const Action& action, const Tile& tile) {
     const auto message = [&] {
       const Lending lending =
           action.lending == Lending::none ? Lending::none : lending_of(action, tile);
-      return Message{header_of(action, tile), tile.target, 0, lending};
+      return Message{header_of(action, tile), tile.target, 0, lending, action.has_few_receivers};
     };
     if (!answered_.empty()) [[unlikely]] {
       send_receipts(action, tile);

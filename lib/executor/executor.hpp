@@ -61,6 +61,11 @@ class Executor {
     }
   }
 
+  // How many sources the action that is waiting has, with those that it does not lack.
+  size_t sources_of_wait() const {
+    return waiting_ == Waiting::not_yet ? 0 : program_->actions()[next_].sources.size();
+  }
+
  private:
   // How the current action takes its messages. It cannot change its mind half way.
   enum class Waiting : uint8_t { not_yet, for_answer, to_place, to_borrow };

@@ -49,7 +49,6 @@ class Links {
   // Queues the message for each peer, under a new serial. Its data is read until it is sent.
   void send(std::span<const int> peers, Message message) {
     message.serial = ++last_serial_;
-    message.has_one_receiver = peers.size() == 1;
     for (const int peer : peers) enqueue(peer, message);
   }
 
@@ -66,7 +65,6 @@ class Links {
       return;
     }
     message.serial = ++last_serial_;
-    message.has_one_receiver = peers.size() == 1;
     for (const int peer : peers) {
       Channel* open = channel(peer);
       if (open == nullptr || open->send({&message, 1}) == 0) enqueue(peer, message);

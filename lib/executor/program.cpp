@@ -1,8 +1,11 @@
 #include "executor/program.hpp"
 
 #include <algorithm>
+#include <array>
 #include <map>
+#include <set>
 
+#include "algorithms/tuning.hpp"
 #include "memory/regions.hpp"
 #include "os/shared_memory.hpp"
 #include "topology/placement.hpp"
@@ -35,6 +38,18 @@ size_t bytes_of(Block block, const Plan& plan, const Binding& binding) {
   return (block.kind == Kind::input ? binding.input : binding.output)[block.index].size();
 }
 
+void mark_answers(std::span<Action> stage) {
+  for (size_t i = 1; i < stage.size(); ++i) {
+    Action& reduce = stage[i - 1];
+    Action& send = stage[i];
+    if ((reduce.verb == Verb::reduce || reduce.verb == Verb::finish) && send.verb == Verb::send &&
+        send.block.first == reduce.block.first) {
+      reduce.answers = reduce.block_bytes >= kSmallestAnswer;
+      send.has_few_receivers = send.peers.size() <= tuning::kMostCopiesOfResult;
+    }
+  }
+}
+
 }  // namespace
 
 void Program::bind(const Plan& plan, const Binding& whole, AlignedBuffer& scratch,
@@ -62,13 +77,13 @@ void Program::bind(const Plan& plan, const Binding& whole, AlignedBuffer& scratc
     const size_t touched = binding.input.extent().size() + binding.output.extent().size();
     const bool is_past_caches = touched >= bytes_past_the_caches();
     mark_lendable_sends(is_past_caches);
-    if (is_past_caches) mark_streaming_copies();
+    if (is_past_caches) {
+      mark_streaming_copies();
+      mark_cold_reads();
+    }
   }
   if (usual && binding.input.uneven.empty() && binding.output.uneven.empty()) {
-    if (longest >= kSmallestAnswer) {
-      mark_answers();
-      mark_questions(binding.output.extent());
-    }
+    if (longest >= kSmallestAnswer) mark_questions(binding.output.extent());
     plan_serial_ = plan.serial;
   }
 }
@@ -88,12 +103,14 @@ void Program::add_stage(const Stage& stage, const Plan& plan, const Binding& bin
     if (changes_nothing) continue;
     if (step.verb == Verb::send) last_send = actions_.size();
     actions_.push_back({.verb = step.verb,
+                        .has_few_receivers = step.peers.size() <= tuning::kMostCopies,
                         .block = block,
                         .block_bytes = bytes_of(step.block, plan, binding),
                         .peers = step.peers,
                         .sources = sources});
   }
   if (last_send != SIZE_MAX) actions_[last_send].flushes = true;
+  mark_answers(std::span(actions_).subspan(stage_starts_.back()));
   stage_starts_.push_back(actions_.size());
 }
 
@@ -104,17 +121,6 @@ Place Program::place_of(Block block, const Plan& plan, const Binding& binding) c
   }
   const Blocks& blocks = block.kind == Kind::input ? binding.input : binding.output;
   return {blocks[block.index].data(), tile_bytes_};
-}
-
-void Program::mark_answers() {
-  for (size_t stage = 0; stage < stages(); ++stage) {
-    for (size_t i = stage_start(stage); i + 1 < stage_start(stage + 1); ++i) {
-      Action& action = actions_[i];
-      const Action& next = actions_[i + 1];
-      action.answers = (action.verb == Verb::reduce || action.verb == Verb::finish) &&
-                       next.verb == Verb::send && next.block.first == action.block.first;
-    }
-  }
 }
 
 // A question is a send whose block is used for nothing else until the peer's answer replaces it.
@@ -180,6 +186,20 @@ void Program::mark_streaming_copies() {
   }
   for (Action& action : actions_) {
     action.streams = action.verb == Verb::copy && uses[action.block.first] == 1;
+  }
+}
+
+void Program::mark_cold_reads() {
+  std::set<const std::byte*> used;
+  for (Action& action : actions_) {
+    for (const Source& source : action.sources) {
+      if (!source.is_message() && used.insert(source.place.first).second) {
+        action.cold = source.place.first;
+      }
+    }
+    if (used.insert(action.block.first).second && action.verb == Verb::send) {
+      action.cold = action.block.first;
+    }
   }
 }
 

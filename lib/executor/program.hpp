@@ -34,12 +34,14 @@ struct Source {
 struct Action {
   Step::Verb verb = Step::Verb::send;
   Lending lending = Lending::none;  // of a send
-  bool flushes = false;             // it is the last send of its stage
+  bool has_few_receivers = true;
+  bool flushes = false;       // it is the last send of its stage
   bool streams = false;       // a copy that would only push more useful things out of the caches
   bool answers = false;       // a reduce whose result the next action sends
   bool takes_answer = false;  // a copy into a block that was lent to overwrite
   Place block;
   size_t block_bytes = 0;
+  const std::byte* cold = nullptr;  // a block that it is the first to read, and that no cache holds
   std::span<const int> peers;
   std::span<const Source> sources;
 };
@@ -85,11 +87,11 @@ class Program {
 
   void add_stage(const Stage& stage, const Plan& plan, const Binding& binding);
   Place place_of(Block block, const Plan& plan, const Binding& binding) const;
-  void mark_answers();
   void mark_questions(std::span<std::byte> output);
   size_t messages_from(int peer, size_t stage) const;
   void mark_lendable_sends(bool is_past_caches);
   void mark_streaming_copies();
+  void mark_cold_reads();
 
   uint64_t plan_serial_ = 0;  // 0: the next call must bind afresh
   Extent input_;

@@ -45,6 +45,8 @@ std::vector<uint64_t> allowed_cpus() {
   return mask;
 }
 
+int current_cpu() { return ::sched_getcpu(); }
+
 CpuQuota cpu_quota() {
   const std::string lines = text("\n{}\n", small_file("/proc/self/cgroup"));
   const bool version_2 = ::access("/sys/fs/cgroup/cgroup.controllers", F_OK) == 0;

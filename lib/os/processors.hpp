@@ -10,6 +10,9 @@ namespace convoke::os {
 // The calling thread's affinity mask, 64 CPUs to a word.
 std::vector<uint64_t> allowed_cpus();
 
+// The one that runs the calling thread, or -1 if the system does not say.
+int current_cpu();
+
 // The tightest CPU quota on the way up from this process's cgroup.
 struct CpuQuota {
   uint32_t cpus = 0;    // rounded up; 0: no quota

@@ -92,6 +92,17 @@ void CollectiveLane::list_waits(const Task& task, std::vector<int>& ranks) const
     for_each_awaited([&](int peer) { ranks.push_back(peer); });
 }
 
+// A rank that this one has heard from is waiting too. Of the others, it cannot know.
+bool CollectiveLane::waits_for_other_cpus(int cpu) const {
+  if (!running_ || executor_.sources_of_wait() < static_cast<size_t>(setup_.size)) return false;
+  bool elsewhere = true;
+  for_each_awaited([&](int peer) {
+    const Channel* channel = links_.channel(peer);
+    elsewhere = elsewhere && channel != nullptr && channel->peer_cpu().value_or(cpu) != cpu;
+  });
+  return elsewhere;
+}
+
 void CollectiveLane::list_senders(std::vector<int>& peers) const {
   if (!running_) return;
   executor_.for_each_awaited([&](int peer) { peers.push_back(peer); });

@@ -43,6 +43,7 @@ class CollectiveLane final : public Lane {
   bool advance() override;
   void list_waits(const Task& task, std::vector<int>& ranks) const override;
   void list_senders(std::vector<int>& peers) const override;
+  bool waits_for_other_cpus(int cpu) const override;
 
   const Plan& plan_of(const CollectiveTask& task) {
     return plans_.find({task.algorithm, task.call.root, task.reduction.scale_kernel != nullptr});

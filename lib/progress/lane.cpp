@@ -11,6 +11,8 @@ namespace {
 // Some microseconds. Unbound ranks may share a core for a while, where a longer spin only delays.
 constexpr int kSpins = 256;
 constexpr int kEagerSpins = 32;  // a pause would be a large part of so short a wait
+// A few context switches, which is what the ranks on another CPU need to take their turns.
+constexpr Duration kLongestCrowdedSpin = std::chrono::microseconds(5);
 constexpr Duration kLongestYield = std::chrono::milliseconds(1);
 
 constexpr Duration kLongestFarewell = std::chrono::milliseconds(500);
@@ -241,6 +243,7 @@ void Lane::attach(Connected connected) try {
   links_.attach(peer,
                 transports_.open(peer, std::move(connection), links_.traffic(peer).transport));
   if (device_) wrap_channel(peer);
+  shown_cpu_ = -1;
 } catch (...) {
   fail_locally();
 }
@@ -251,6 +254,9 @@ void Lane::attach(Connected connected) try {
   if (!stalled_) begin_stall(now);
   if (!tasks_.empty() && now - stall_.since < kLongestYield) {
     if (now >= until) return false;
+    if (!setup_.may_spin && now - stall_.since < kLongestCrowdedSpin && has_nobody_to_yield_to()) {
+      return false;
+    }
     lock.unlock();
     std::this_thread::yield();
     lock.lock();
@@ -267,6 +273,16 @@ void Lane::attach(Connected connected) try {
 } catch (...) {
   fail_locally();
   return true;
+}
+
+// Yielding to ranks that can only yield back would leave this one off the CPU when its message
+// comes.
+bool Lane::has_nobody_to_yield_to() {
+  const int cpu = os::current_cpu();
+  if (std::exchange(shown_cpu_, cpu) != cpu) {
+    for (const int peer : links_.attached()) links_.channel(peer)->show_cpu(cpu);
+  }
+  return waits_for_other_cpus(cpu);
 }
 
 bool Lane::sleep(Lock& lock, Time until) {

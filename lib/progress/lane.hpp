@@ -106,6 +106,9 @@ class Lane : public std::enable_shared_from_this<Lane> {
   // The peers whose next message would let `advance` move.
   virtual void list_senders(std::vector<int>& peers) const = 0;
 
+  // Whether the ranks on this CPU are all waiting, as this one is, for ranks on others.
+  virtual bool waits_for_other_cpus(int /*cpu*/) const { return false; }
+
   virtual void on_departure(Departed /*departed*/) {}
 
   void finish(Task& task, std::optional<Error> error = std::nullopt);
@@ -145,6 +148,7 @@ class Lane : public std::enable_shared_from_this<Lane> {
   void read_news();
   void attach(Connected connected);
   bool pause(Lock& lock, Time until);
+  bool has_nobody_to_yield_to();
   bool sleep(Lock& lock, Time until);
   void wake_sleeper();
   void notify(Lock& lock);
@@ -186,6 +190,7 @@ class Lane : public std::enable_shared_from_this<Lane> {
   std::condition_variable_any sleeper_left_;
   os::Doorbell doorbell_;
 
+  int shown_cpu_ = -1;
   bool stalled_ = false;
   Stall stall_;
   bool halted_ = false;

@@ -34,7 +34,7 @@ struct Message {
   const std::byte* data = nullptr;
   uint64_t serial = 0;  // rises from 1; messages with the same one hold the same bytes
   Lending lending = Lending::none;
-  bool has_one_receiver = true;  // a hint
+  bool has_few_receivers = true;  // a hint that each is worth a copy of its own
 };
 
 // Thrown on taking a lent payload whose owner has since failed, and so may have changed it.
@@ -86,6 +86,10 @@ class Channel {
 
   // Brings `closed` up to date, in a channel that otherwise learns of it only by sleeping.
   virtual void look_for_close() {}
+
+  // Hints for a crowded host, where a rank gives its CPU up to peers that need it.
+  virtual void show_cpu(int /*cpu*/) {}
+  virtual std::optional<int> peer_cpu() const { return std::nullopt; }
 
   // Prepares for this end to be dropped. False while sent messages have not left this host.
   virtual bool wind_down() { return true; }

@@ -14,8 +14,10 @@ constexpr uint64_t kKiB = 1024;
 constexpr uint64_t kSmall = 8;
 constexpr uint64_t kLarge = 256 * kKiB * kKiB;
 
+// On two CPUs a host, or else with two ranks on each.
 Layout crowded(Layout layout) {
-  layout.crowded = true;
+  const auto on_first_host = static_cast<int>(std::ranges::count(layout.host_of_rank, 0));
+  layout.ranks_per_cpu = std::max(2, (on_first_host + 1) / 2);
   return layout;
 }
 
@@ -45,7 +47,7 @@ TEST_CASE("one or two ranks take one shot, but for a long allreduce in shared me
     const DecisionTable table(layout, "");
     for_each_call([&](Operation operation, uint64_t bytes) {
       const bool halves = layout.host_of_rank == std::vector{0, 0} && operation == allreduce &&
-                          bytes >= (layout.crowded ? kLarge : 64 * kKiB);
+                          bytes >= (layout.crowded() ? kLarge : 64 * kKiB);
       CHECK(table.choose(operation, bytes, false).name == (halves ? "two_shot" : "one_shot"));
     });
   }
@@ -55,7 +57,7 @@ TEST_CASE("one or two ranks take one shot, but for a long allreduce in shared me
 
 TEST_CASE("shared memory takes one shot when small and two when large") {
   for (const Layout& layout : {hosts(1, 3), hosts(1, 4), hosts(1, 8), crowded(hosts(1, 4))}) {
-    CAPTURE(layout.host_of_rank.size(), layout.crowded);
+    CAPTURE(layout.host_of_rank.size(), layout.crowded());
     for (const Operation operation : {allreduce, reduce}) {
       CHECK(choice(layout, operation, kSmall) == "one_shot");
       CHECK(choice(layout, operation, kLarge) == "two_shot");
@@ -76,9 +78,17 @@ TEST_CASE("many ranks with a CPU each take logarithmic algorithms for small call
 TEST_CASE("ranks that share CPUs also share the summing, from tens of kilobytes") {
   for (const int ranks : {3, 4, 8}) {
     CAPTURE(ranks);
-    CHECK(choice(crowded(hosts(1, ranks)), allreduce, 4 * kKiB) != "two_shot");
-    CHECK(choice(crowded(hosts(1, ranks)), allreduce, 32 * kKiB) == "two_shot");
+    const uint64_t near_the_change = (ranks < 8 ? 25 : 80) * kKiB;
+    CHECK(choice(crowded(hosts(1, ranks)), allreduce, near_the_change * 2 / 3) != "two_shot");
+    CHECK(choice(crowded(hosts(1, ranks)), allreduce, near_the_change * 3 / 2) == "two_shot");
   }
+}
+
+TEST_CASE("one rank does not work for a hundred while their CPUs stand idle") {
+  Layout layout = hosts(1, 128);
+  layout.ranks_per_cpu = 2;
+  for (const uint64_t bytes : {kSmall, 64 * kKiB})
+    CHECK(choice(layout, allreduce, bytes) != "star");
 }
 
 TEST_CASE("many ranks on few CPUs take the fewest messages when small") {

@@ -42,7 +42,7 @@ Layout uneven_tiers(std::mt19937& random) {
     layout.numa_node_of_rank.push_back(up_to(nodes, random) - 2);
   }
   layout.shared_memory = random() % 5 != 0;
-  layout.crowded = random() % 5 == 0;
+  layout.ranks_per_cpu = random() % 5 == 0 ? 2 : 1;
   return shuffled(layout, random);
 }
 
@@ -216,7 +216,7 @@ TEST_CASE("several tiers take leaders when small and every axis when large") {
 
 TEST_CASE("with no cluster file, a long allreduce on unequal hosts spares their links") {
   for (int code = 0; code < 5 * 5 * 5 * 5; ++code) {
-    Layout layout{.crowded = code % 2 == 1};
+    Layout layout{.ranks_per_cpu = 1 + static_cast<int>(code % 2)};
     int count = 0;
     for (int rest = code; rest % 5 != 0; rest /= 5) {
       layout.host_of_rank.insert(layout.host_of_rank.end(), rest % 5, count++);

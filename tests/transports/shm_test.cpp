@@ -4,14 +4,14 @@
 namespace convoke::test {
 namespace {
 
-TEST_CASE("a reply lies in the slot that was just read, unless others need the message too") {
-  const bool has_one_receiver = GENERATE(true, false);
+TEST_CASE("a reply lies in the slot that was just read, unless many others need the message too") {
+  const bool has_few_receivers = GENERATE(true, false);
   Mesh mesh(CONVOKE_TRANSPORT_SHM, 2);
   uint64_t serial = 0;
   const auto pass = [&](int from, std::byte letter) {
     const Bytes bytes(5000, letter);
     const Message message{
-        {0, bytes.size()}, bytes.data(), ++serial, Lending::none, has_one_receiver};
+        {0, bytes.size()}, bytes.data(), ++serial, Lending::none, has_few_receivers};
     REQUIRE(mesh(from, 1 - from).send({&message, 1}) == 1);
     Channel& receiver = mesh(1 - from, from);
     REQUIRE(receiver.peek() != nullptr);
@@ -22,7 +22,7 @@ TEST_CASE("a reply lies in the slot that was just read, unless others need the m
   };
   const std::byte* first = pass(0, std::byte{1});
   pass(1, std::byte{2});
-  CHECK(std::to_integer<int>(*first) == (has_one_receiver ? 2 : 1));
+  CHECK(std::to_integer<int>(*first) == (has_few_receivers ? 2 : 1));
 }
 
 }  // namespace

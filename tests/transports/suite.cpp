@@ -37,7 +37,7 @@ TEST_CASE("all pairs exchange random messages at random speeds, some sent to sev
     }
     for (int i = 0; i < sample(300); ++i) {
       Message message = letters.write_any();
-      message.has_one_receiver = i % 2 == 0;  // only a hint, so it may be wrong
+      message.has_few_receivers = i % 2 == 0;  // only a hint, so it may be wrong
       for (Stream& stream : std::span(streams).subspan(first)) {
         if (letters.random() % 2 == 0) stream.messages.push_back(message);
       }

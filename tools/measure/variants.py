@@ -2,6 +2,7 @@
 # programs: convoke_tool variants
 
 import json
+import math
 import os
 import subprocess
 from bisect import bisect_left
@@ -52,7 +53,7 @@ def changes(ranks: int, transport: str) -> list[tuple[int, str]]:
 
     def algorithm_at(count: int) -> str:
         command = [program("convoke_tool"), "plan", "--json", "--ranks-per-host", str(ranks)]
-        command += ["--crowded"] if ranks > len(os.sched_getaffinity(0)) else []
+        command += ["--ranks-per-cpu", str(math.ceil(ranks / len(os.sched_getaffinity(0))))]
         command += ["--no-shm"] if transport == "tcp" else []
         return str(
             json.loads(subprocess.check_output([*command, "-b", str(4 * count)]))["algorithm"]

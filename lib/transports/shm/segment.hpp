@@ -51,6 +51,7 @@ struct Queue {
   alignas(kApart) std::atomic<uint32_t> taken;  // how many of the peer's messages are finished with
   alignas(kApart) std::atomic<uint32_t> sleep;  // non-zero while asleep, and different each time
   std::atomic<uint32_t> recalled;  // non-zero once the owner's caller has its lent buffers back
+  std::atomic<int32_t> cpu;        // 1 + the one on which the owner last waited
   alignas(kApart) std::atomic<uint32_t> claim;  // non-zero while overwriting a loan: 1 + its cell
   Cell cells[kCellsPerQueue];
 };

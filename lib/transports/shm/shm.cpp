@@ -118,6 +118,13 @@ class ShmChannel final : public Channel {
 
   void look_for_close() override { read_socket(); }
 
+  void show_cpu(int cpu) override { out_.cpu.store(1 + cpu, std::memory_order_relaxed); }
+
+  std::optional<int> peer_cpu() const override {
+    const int shown = in_ != nullptr ? in_->cpu.load(std::memory_order_relaxed) : 0;
+    return shown > 0 ? std::optional(shown - 1) : std::nullopt;
+  }
+
   pollfd arm(Interest /*interest*/) override {
     sleeps_ += 2;
     out_.sleep.store(sleeps_, std::memory_order_seq_cst);
@@ -163,7 +170,7 @@ class ShmChannel final : public Channel {
   }
 
   bool can_trade(const Message& message) const {
-    return message.has_one_receiver && traded_.has_one();
+    return message.has_few_receivers && traded_.has_one();
   }
 
   bool make_room_for(const Message& message) {

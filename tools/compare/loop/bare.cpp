@@ -1,8 +1,7 @@
 // The same collectives with no library: fixed loops over shared memory, which check no argument and
 // handle no failure. `convoke run` starts the ranks.
 //
-// With BARE_FLOOR set, a rank also writes into its peers' allocated buffers. No copy is left, but a
-// stopped rank that woke late could corrupt them, so Convoke never does that.
+// With BARE_FLOOR set, a rank also writes into its peers' allocated buffers, so no copy is left.
 #include <sched.h>
 
 #include <algorithm>
@@ -153,6 +152,17 @@ void two_shot(float* values, Parts parts) {
       });
 }
 
+// Each piece is handed out while it is still in the first-level cache.
+void sum_for_all(size_t first, size_t count) {
+  constexpr size_t kPiece = 2048 / sizeof(float);
+  for (size_t at = first; at < first + count; at += kPiece) {
+    const size_t piece = std::min(kPiece, first + count - at);
+    float* own = arena(rank) + at;
+    sum(own, piece, own, [at](int peer) { return arena(peer) + at; });
+    for_each_peer([&](int to) { std::copy_n(own, piece, arena(to) + at); });
+  }
+}
+
 void two_shot_in_arenas(Parts parts) {
   float* values = arena(rank);
   barrier();
@@ -160,11 +170,9 @@ void two_shot_in_arenas(Parts parts) {
       parts.length,
       [&](Tile tile) {
         const auto [number, at, count] = parts.of(rank, tile);
+        if (writes_to_peers) return sum_for_all(at, count);
         sum(values + at, count, values + at, [&, at = at](int peer) { return arena(peer) + at; });
-        if (!writes_to_peers) return raise(ranks[rank].summed.number, number);
-        for_each_peer([&, at = at, count = count](int to) {
-          std::copy_n(values + at, count, arena(to) + at);
-        });
+        raise(ranks[rank].summed.number, number);
       },
       [&](Tile tile) {
         if (writes_to_peers) return;

@@ -81,7 +81,8 @@ void add_job_shape(CLI::App& plan, JobShape& job) {
                "A rack's uplink, in Gbit/s");
   add_quantity(plan, "--rack-latency", job.rack_link.latency_nanoseconds, 1e3,
                "Between racks, in microseconds");
-  plan.add_flag("--crowded", job.crowded, "Ranks outnumber CPUs");
+  plan.add_option("--ranks-per-cpu", job.ranks_per_cpu, "How many ranks take turns on a CPU")
+      ->check(CLI::Range(1, 4096));
   plan.add_flag_callback(
       "--no-shm", [&job] { job.shared_memory = false; }, "Ranks do not share memory");
 }

@@ -53,7 +53,7 @@ Layout layout_of(const JobShape& job) {
   amend(cluster.default_link, job.link);
   amend(cluster.between_racks, job.rack_link);
 
-  Layout layout{.shared_memory = job.shared_memory, .crowded = job.crowded};
+  Layout layout{.ranks_per_cpu = job.ranks_per_cpu, .shared_memory = job.shared_memory};
   for (int host = 0; host < hosts; ++host) {
     const int64_t ranks = job.ranks_per_host[host % job.ranks_per_host.size()];
     if (layout.size() + ranks > kMostRanks) refuse("the job has more than {} ranks", kMostRanks);

@@ -21,7 +21,7 @@ struct JobShape {
   std::vector<int> torus;
   LinkSpeed link;
   LinkSpeed rack_link;
-  bool crowded = false;
+  int ranks_per_cpu = 1;
   bool shared_memory = true;
 };
 
