@@ -1,6 +1,7 @@
 """The peer benchmark's timing loop and arithmetic, with no peer installed."""
 
 import os
+import tempfile
 import unittest
 from pathlib import Path
 
@@ -74,6 +75,14 @@ class Scoring(unittest.TestCase):
         race = run_race(SHM, launches, [8], rounds=3, seconds=0.01)
         self.assertEqual([len(race.rounds[name]) for name in times], [3, 3, 1, 3])
         self.assertIn("Dropped gloo", report.as_table(race))
+
+    def test_a_round_is_run_again_if_the_cores_would_not_settle(self):
+        give_up = "echo the cores would not stay at that distance >&2; exit 1"
+        with tempfile.TemporaryDirectory() as folder:
+            once = f"if mkdir {folder}/tried; then {give_up}; fi; echo result 8 1 1 0"
+            launches = {"ucc": scripted(once), "mpich": scripted(give_up)}
+            race = run_race(SHM, launches, [8], rounds=1, seconds=0.01)
+        self.assertEqual((race.rounds, list(race.failed)), ({"ucc": [{8: 1}]}, ["mpich"]))
 
     def test_two_distances_are_told_from_noise(self):
         self.assertIsNone(Distances.of([30, 40] * 50 + [900]))

@@ -19,6 +19,11 @@ HOPELESS_ON_AVERAGE = 5
 # One that spins on a shared core takes seconds a call, so its first round is cut short as well.
 HOPELESS_ROUND = 6
 
+# The loop says this if the hypervisor kept the cores at the other distance. That is no fault of
+# the contestant's, so its round is run again.
+UNSETTLED = "would not stay at that distance"
+TRIES_AT_A_ROUND = 4
+
 Times = dict[int, float]  # microseconds a call, by size in bytes
 
 
@@ -99,10 +104,20 @@ def run_job(command: list[str], environment: dict[str, str], limit: float) -> st
     return output
 
 
+def run_settled_job(command: list[str], environment: dict[str, str], limit: float) -> str:
+    for _ in range(TRIES_AT_A_ROUND - 1):
+        try:
+            return run_job(command, environment, limit)
+        except CompareError as error:
+            if UNSETTLED not in str(error):
+                raise
+    return run_job(command, environment, limit)
+
+
 def run_round(launch: Launch, case: Case, sizes: list[int], seconds: float, limit: float) -> Times:
     command = [*launch.command(case), str(seconds), *map(str, sizes)]
     bytes_before = loopback_bytes()
-    output = run_job(command, case.environment() | launch.environment, limit)
+    output = run_settled_job(command, case.environment() | launch.environment, limit)
 
     times: Times = {}
     payload = 0
@@ -129,7 +144,7 @@ def run_race(
     case: Case, launches: dict[str, Launch], sizes: list[int], rounds: int, seconds: float
 ) -> Race:
     race = Race(case, sizes)
-    stuck_after = 30 + 5 * seconds * len(sizes) + 30 * case.ranks * sum(sizes) / GIB
+    stuck_after = 60 + 5 * seconds * len(sizes) + 30 * case.ranks * sum(sizes) / GIB
     patience = stuck_after
     stolen_before, all_before = stolen_and_all_ticks()
     for number in range(rounds):
@@ -138,7 +153,7 @@ def run_race(
         first = number % max(len(names), 1)
         for name in names[first:] + names[:first]:
             show_progress(f"{case.title}: round {number + 1} of {rounds}, {name}")
-            on_trial = number == 0 and name in PEERS
+            on_trial = number == 0 and name in PEERS and case.shared_cores is not None
             limit = patience if on_trial else stuck_after
             start = time.monotonic()
             try:
