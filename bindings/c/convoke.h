@@ -467,9 +467,10 @@ typedef enum convoke_memory {
 } convoke_memory;
 
 /* Allocates zeroed memory that is registered already, for any call on any communicator. Host memory
- * is page-aligned. The host's other ranks read large buffers in place, which saves a copy, and a
- * forked child shares those until its parent frees them. Device memory is on the thread's current
- * GPU. Zero bytes give null. */
+ * is page-aligned. During a call, the host's other ranks read and write large buffers in place,
+ * which saves copies, and a forked child shares those until its parent frees them. A failed call
+ * may move its output to new pages at the same address, so another library that has pinned it must
+ * then pin it again. Device memory is on the thread's current GPU. Zero bytes give null. */
 CONVOKE_API convoke_status convoke_buffer_allocate(convoke_memory memory, size_t bytes,
                                                    void** buffer);
 

@@ -1,6 +1,12 @@
 #include "executor/links.hpp"
 
 namespace convoke {
+namespace {
+
+// A tile takes microseconds. This allows for a peer that must first wait for its turn on a CPU.
+constexpr Duration kLongestClaim = std::chrono::milliseconds(30);
+
+}  // namespace
 
 void Links::attach(int peer, std::unique_ptr<Channel> channel) {
   Link& link = links_[peer];
@@ -16,6 +22,9 @@ void Links::detach_all() {
 
 void Links::quiesce() {
   for (const int peer : attached_) links_[peer].channel->quiesce();
+  // Only now has this rank ended its own claims, which its peers may be waiting for.
+  const Time limit = from_now(kLongestClaim);
+  for (const int peer : attached_) links_[peer].channel->outlast_claim(limit);
   for (const int peer : backlog_) {
     links_[peer].queue.clear();
     links_[peer].first_unsent = 0;

@@ -67,6 +67,10 @@ std::shared_ptr<Region> find_shared_region(const void* data, size_t size) {
 
 void take_back_pages(std::span<const std::byte> bytes) noexcept try {
   os::replace_pages(bytes);
+  log(CONVOKE_LOG_WARNING,
+      "a peer stopped while writing to a failed call's buffer, so its {} bytes at {} now lie on "
+      "new pages. Calls on that buffer will be slower until it is allocated again",
+      bytes.size(), static_cast<const void*>(bytes.data()));
   const size_t page = os::page_size();
   const uintptr_t first_page = address_of(bytes.data()) / page;
   const uintptr_t last_page = address_of(&bytes.back()) / page;

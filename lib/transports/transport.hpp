@@ -95,8 +95,11 @@ class Channel {
   virtual bool wind_down() { return true; }
 
   // The lane has failed, and will only drop this channel. Once this returns, nothing reads or
-  // writes memory that was given to `send` or `receive`.
+  // writes memory that was given to `send` or `receive`, but for a peer that has claimed a loan.
   virtual void quiesce() {}
+
+  // Follows `quiesce`. Waits for the peer to end its claim, or at the limit cuts it off.
+  virtual void outlast_claim(Time /*limit*/) noexcept {}
 
   // Why `send` and `receive` cannot be given this region of a GPU's memory, or empty if they can,
   // for payloads of kSmallestDirectMessage bytes or more. Null until the channel knows.

@@ -85,7 +85,8 @@ TEST_CASE("a peer that stops in mid-answer and wakes after the failure changes n
   for (int rank : {0, 1})
     ok(convoke_op_create(ranks[rank], Gate::add, &gates[rank], 1, &ops[rank]));
   start_sum(ranks[1], all.subspan(offset, count), ops[1], requests[1]);
-  const std::jthread stopped([&] {
+  // The operator may stop inside the call that starts the sum, before there is a request.
+  std::jthread stopped([&] {
     start_sum(ranks[0], buffers[0].values.subspan(offset, count), ops[0], requests[0]);
     requests[0].wait();
   });
@@ -99,7 +100,14 @@ TEST_CASE("a peer that stops in mid-answer and wakes after the failure changes n
   CHECK((find_region(all.data(), 1) == nullptr) == (offset == 0));
   std::iota(all.begin(), all.end(), 7);
   gates[0].opened.set_value();
-  check_error(requests[0].wait(), CONVOKE_ERROR_ABORTED, "rank 1");
+  stopped.join();
+  // A tile that was copied outlives the abort, so rank 0 may have had all that it needed.
+  if (offset > 0 && requests[0].wait().status == CONVOKE_OK) {
+    const auto first_sum = static_cast<int32_t>(1 + 3 * offset);
+    CHECK(counts_up(buffers[0].values.subspan(offset, count), first_sum, 3));
+  } else {
+    check_error(requests[0].wait(), CONVOKE_ERROR_ABORTED, "rank 1");
+  }
   CHECK(convoke_barrier(ranks[1], nullptr) == CONVOKE_ERROR_ABORTED);
   CHECK(counts_up(all, 7, 1));
 

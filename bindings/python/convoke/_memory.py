@@ -18,7 +18,7 @@ _HOST, _PINNED = 1, 2
 def zeros(
     shape: int | Sequence[int], dtype: DTypeLike = np.float64, *, pinned: bool = False
 ) -> NDArray[Any]:
-    """An array that other ranks on this host read in place, which saves a copy.
+    """An array that other ranks on this host use in place, which saves copies.
 
     A forked child shares it too. `pinned` memory is locked by the CUDA driver.
     """

@@ -49,6 +49,7 @@ class DeviceChannel final : public Channel {
   void look_for_close() override { inner_->look_for_close(); }
   bool wind_down() override { return inner_->wind_down(); }
   void quiesce() override;
+  void outlast_claim(Time limit) noexcept override { inner_->outlast_claim(limit); }
   pollfd arm(Interest interest) override;
   void disarm(short ready_events) override { inner_->disarm(ready_events); }
 

@@ -11,9 +11,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A tile takes microseconds. This allows for a peer that must first wait for its turn on a CPU.
-constexpr Duration kLongestClaim = 30ms;
-
 bool has_gone(int socket) {
   pollfd handle{socket, 0, 0};
   return ::poll(&handle, 1, 0) > 0 && (handle.revents & POLLHUP) != 0;
@@ -21,8 +18,7 @@ bool has_gone(int socket) {
 
 }  // namespace
 
-void outlast_claim(const Queue& peer, int socket, const Overwritable& tiles) noexcept {
-  const Time limit = from_now(kLongestClaim);
+void recall(const Overwritable& tiles, const Queue& peer, int socket, Time limit) noexcept {
   while (const uint32_t claim = peer.claim.load(std::memory_order_seq_cst)) {
     const std::span tile = tiles[(claim - 1) % kCellsPerQueue];
     if (tile.empty() || has_gone(socket)) return;

@@ -10,7 +10,7 @@ namespace convoke::shm {
 // By cell: the last tile that it lent to overwrite.
 using Overwritable = std::array<std::span<const std::byte>, kCellsPerQueue>;
 
-// Follows a recall. Once it returns, the peer's writes no longer reach any of these tiles.
-void outlast_claim(const Queue& peer, int socket, const Overwritable& tiles) noexcept;
+// The peer must have been told already. Once this returns, its writes reach none of these tiles.
+void recall(const Overwritable& tiles, const Queue& peer, int socket, Time limit) noexcept;
 
 }  // namespace convoke::shm

@@ -81,7 +81,7 @@ class ShmChannel final : public Channel {
 
   const std::byte* borrow() override { return payload_; }
 
-  // Either this sees the recall, or the owner's `quiesce` sees the claim.
+  // Either this sees the recall, or the owner's `outlast_claim` sees the claim.
   std::byte* claim() override {
     if (claimable_ == nullptr) return nullptr;
     out_.claim.store(1 + taken_ % kCellsPerQueue, std::memory_order_seq_cst);
@@ -109,9 +109,13 @@ class ShmChannel final : public Channel {
   // Peers may go on reading what they were lent, but then find out that they cannot use it.
   void quiesce() override {
     out_.claim.store(0, std::memory_order_release);
-    if (out_.recalled.exchange(1, std::memory_order_seq_cst) != 0) return;
+    out_.recalled.store(1, std::memory_order_seq_cst);
     fence(std::memory_order_release);
-    if (in_ != nullptr) outlast_claim(*in_, socket_.get(), overwritable_);
+  }
+
+  // By a second call, the tiles are the caller's again.
+  void outlast_claim(Time limit) noexcept override {
+    if (in_ != nullptr) recall(std::exchange(overwritable_, {}), *in_, socket_.get(), limit);
   }
 
   bool closed() const override { return closed_; }
