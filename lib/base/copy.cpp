@@ -25,13 +25,13 @@ bool is_just_ahead(const void* to, const void* from) {
   return lead > 0 && lead < kSafeLead;
 }
 
+}  // namespace
+
 [[gnu::noinline]] void copy_in_pieces(std::byte* to, const std::byte* from, size_t size) {
   for (size_t at = 0; at < size; at += kShortCopy) {
     copy(to + at, from + at, std::min(kShortCopy, size - at));
   }
 }
-
-}  // namespace
 
 [[gnu::noinline]] void copy(void* to, const void* from, size_t size) {
   if (size > kShortCopy && is_just_ahead(to, from)) {

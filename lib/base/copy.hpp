@@ -9,6 +9,9 @@ namespace convoke {
 // Not inline, since g++ turns a memcpy whose size it can bound into a slow string instruction.
 void copy(void* to, const void* from, size_t size);
 
+// Never uses a string instruction.
+void copy_in_pieces(std::byte* to, const std::byte* from, size_t size);
+
 // Writes straight to memory where the processor can, without first reading what it replaces.
 void copy_past_caches(void* to, const void* from, size_t size);
 

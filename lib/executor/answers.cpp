@@ -2,6 +2,7 @@
 // peer writes the sum there while it holds the lines anyway, and then sends an empty message as a
 // receipt. Either end may decline, tile by tile, so the ranks need not agree on anything.
 #include <algorithm>
+#include <bit>
 
 #include "base/copy.hpp"
 #include "executor/executor.hpp"
@@ -10,7 +11,11 @@ namespace convoke {
 namespace {
 
 // So much of each source is still in the first-level cache when its answer is written.
-constexpr size_t kPiece = 2048;
+size_t piece_bytes(size_t sources) {
+  constexpr size_t kHalfOfSmallestCache = size_t{16} * 1024;
+  constexpr size_t kSmallestPiece = 2048;
+  return std::max(std::bit_floor(kHalfOfSmallestCache / sources), kSmallestPiece);
+}
 
 }  // namespace
 
@@ -35,12 +40,13 @@ bool Executor::claim_questions(const Action& send) {
 
 void Executor::reduce_and_answer(const Action& action, const Tile& tile) {
   const std::span operands(operands_.data(), action.sources.size());
-  for (size_t at = 0; at < tile.bytes; at += kPiece) {
-    const size_t bytes = std::min(kPiece, tile.bytes - at);
+  const size_t piece = piece_bytes(operands.size());
+  for (size_t at = 0; at < tile.bytes; at += piece) {
+    const size_t bytes = std::min(piece, tile.bytes - at);
     reduction_->apply(tile.target + at, operands, bytes, action.verb == Step::Verb::finish,
                       callback_workspace_);
-    const void* result = tile.target + at;
-    for (std::byte* question : claimed_) copy(question + at, result, bytes);
+    const std::byte* result = tile.target + at;
+    for (std::byte* question : claimed_) copy_in_pieces(question + at, result, bytes);
     for (const void*& operand : operands) operand = static_cast<const std::byte*>(operand) + bytes;
   }
 }

@@ -57,7 +57,8 @@ bool Executor::run_only_tile() {
 // True after the last tick.
 [[gnu::flatten, gnu::noinline]] bool Executor::run_tick() {
   // The window: only this tick's sends and the last one's may be outstanding.
-  const uint64_t lead = engine_ != nullptr ? std::min(kGpuLead, serial_before_last_tick_) : 0;
+  const uint64_t lead =
+      std::min(engine_ != nullptr ? kGpuLead : program_->lead(), serial_before_last_tick_);
   if (!links_.has_sent_all_up_to(serial_before_last_tick_ - lead)) return false;
 
   for (const size_t end = std::min(tick_ + 1, program_->stages()); stage_ < end; ++stage_) {

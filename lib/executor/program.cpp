@@ -56,6 +56,7 @@ void Program::bind(const Plan& plan, const Binding& whole, AlignedBuffer& scratc
                    const Tiling& tiling) {
   const bool usual = tiling.scratch == nullptr;
   plan_serial_ = 0;
+  lead_ = 0;
   input_ = Extent::of(whole.input);
   output_ = Extent::of(whole.output);
   const int parts = plan.schedule.parts();
@@ -150,8 +151,12 @@ void Program::mark_questions(std::span<std::byte> output) {
     if (std::ranges::equal(send->peers, std::array{peer}) && answered_in == asked_in + 2 &&
         copy->block_bytes == send->block_bytes && messages_from(peer, answered_in) == 1) {
       send->lending = Lending::to_overwrite;
+      send->cold = nullptr;  // it is the peer that reads it
       copy->takes_answer = true;
     }
+  }
+  if (std::ranges::any_of(actions_, &Action::takes_answer)) {
+    lead_ = std::ranges::count(actions_, Verb::send, &Action::verb);
   }
 }
 

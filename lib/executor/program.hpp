@@ -69,6 +69,10 @@ class Program {
   size_t tiles() const { return tiles_; }
   size_t tile_bytes() const { return tile_bytes_; }
 
+  // How many sends may be outstanding beyond the window. A question is until it has been answered,
+  // so without one more tick's, ranks would wait for each other at every tile.
+  uint64_t lead() const { return lead_; }
+
   // Whether every page that these bytes touch lies wholly in the call's output.
   bool owns_pages_of(const std::byte* data, size_t size) const {
     return data >= own_pages_.data() && data + size <= own_pages_.data() + own_pages_.size();
@@ -102,6 +106,7 @@ class Program {
   std::vector<size_t> stage_starts_;  // and then the end of the last
   size_t tiles_ = 0;
   size_t tile_bytes_ = 0;
+  uint64_t lead_ = 0;
   std::span<const std::byte> own_pages_;
 
   std::byte* slots_ = nullptr;
