@@ -11,6 +11,7 @@ from .race import run_job
 
 NEAR, FAR, ANY = "near", "far", "any"
 LEAST_RATIO = 2.5  # below this, the samples are one distance and its noise
+SURVEYS = 12  # of a few seconds each, since cores may keep one distance for longer than that
 
 
 @dataclass(frozen=True)
@@ -37,5 +38,8 @@ class Distances:
 
 def survey() -> Distances | None:
     command = [*convoke_run(CASES[0], bind=True), str(builds.bare_loop("survey"))]
-    lines = run_job(command, {}, limit=60).splitlines()
-    return Distances.of([float(line.split()[1]) for line in lines])
+    for _ in range(SURVEYS):
+        lines = run_job(command, {}, limit=60).splitlines()
+        if distances := Distances.of([float(line.split()[1]) for line in lines]):
+            return distances
+    return None
