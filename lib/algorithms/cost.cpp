@@ -69,9 +69,10 @@ size_t ideal_tile_bytes(const Layout& layout) {
   if (layout.shared_memory && is_one_host(layout)) {
     const size_t cache =
         layout.private_cache_bytes != 0 ? layout.private_cache_bytes : tuning::kUsualPrivateCache;
-    return within_budget(std::clamp(cache / 2 / layout.size(), tuning::kSmallestSharedTile,
-                                    tuning::kLargestSharedTile),
-                         1);
+    const size_t share = cache / std::max(layout.ranks_per_cpu, 2);
+    return within_budget(
+        std::clamp(share / layout.size(), tuning::kSmallestSharedTile, tuning::kLargestSharedTile),
+        1);
   }
   int64_t local_peers = 0;
   for (const auto& [host, ranks] : ranks_in_each(layout.host_of_rank)) {

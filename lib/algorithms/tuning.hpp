@@ -67,7 +67,8 @@ inline constexpr Crowding kCrowdedTier{5 * kMicrosecond, 200 * kNanosecond};
 
 // In shared memory, a few receivers each get a copy of a message, since one slot for them all
 // passes from cache to cache as they read it, and must then be won back. A reduce's result can
-// afford more copies: it has just read as many tiles.
+// afford more copies, having just read as many tiles, unless a pipeline needs the room in the
+// caches.
 inline constexpr size_t kMostCopies = 3;
 inline constexpr size_t kMostCopiesOfResult = 7;
 
@@ -85,7 +86,8 @@ inline constexpr int kMostPartsPerRank = 8;
 
 inline constexpr size_t kKiB = 1024;
 
-// In shared memory, a tile from every rank should fit in half of a core's own cache.
+// In shared memory, a tile from every rank should fit in half of a core's own cache, or in a
+// rank's share of it where more than two take turns.
 inline constexpr size_t kUsualPrivateCache = 1024 * kKiB;  // where the system does not say
 inline constexpr size_t kLargestSharedTile = 64 * kKiB;
 inline constexpr size_t kSmallestSharedTile = 8 * kKiB;

@@ -38,14 +38,14 @@ size_t bytes_of(Block block, const Plan& plan, const Binding& binding) {
   return (block.kind == Kind::input ? binding.input : binding.output)[block.index].size();
 }
 
-void mark_answers(std::span<Action> stage) {
+void mark_answers(std::span<Action> stage, bool is_one_tile) {
   for (size_t i = 1; i < stage.size(); ++i) {
     Action& reduce = stage[i - 1];
     Action& send = stage[i];
     if ((reduce.verb == Verb::reduce || reduce.verb == Verb::finish) && send.verb == Verb::send &&
         send.block.first == reduce.block.first) {
       reduce.answers = reduce.block_bytes >= kSmallestAnswer;
-      send.has_few_receivers = send.peers.size() <= tuning::kMostCopiesOfResult;
+      if (is_one_tile) send.has_few_receivers = send.peers.size() <= tuning::kMostCopiesOfResult;
     }
   }
 }
@@ -111,7 +111,7 @@ void Program::add_stage(const Stage& stage, const Plan& plan, const Binding& bin
                         .sources = sources});
   }
   if (last_send != SIZE_MAX) actions_[last_send].flushes = true;
-  mark_answers(std::span(actions_).subspan(stage_starts_.back()));
+  mark_answers(std::span(actions_).subspan(stage_starts_.back()), tiles_ == 1);
   stage_starts_.push_back(actions_.size());
 }
 

@@ -158,6 +158,8 @@ TEST_CASE("tiles follow the size of a core's cache") {
   CHECK(tile_bytes(layout, "two_shot") == 16 * kKiB);
   layout.private_cache_bytes = 1280 * kKiB;
   CHECK(tile_bytes(layout, "two_shot") == 40 * kKiB);
+  layout.ranks_per_cpu = 4;
+  CHECK(tile_bytes(layout, "two_shot") == 20 * kKiB);
 }
 
 TEST_CASE("tiles shrink as ranks are added") {
