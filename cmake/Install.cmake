@@ -8,6 +8,7 @@ include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/Convoke)
 
 install(FILES bindings/c/convoke.h bindings/c/convoke.hpp TYPE INCLUDE)
+install(DIRECTORY bindings/c/convoke TYPE INCLUDE)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/convoke RENAME copyright)
 if(CONVOKE_WITH_TOOL)
   install(TARGETS convoke_tool)

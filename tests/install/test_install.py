@@ -93,7 +93,8 @@ class Installed(unittest.TestCase):
 
     def test_the_cpp_header_wraps_every_function(self):
         declared = re.findall(r"^CONVOKE_API [^(]*\b(convoke_\w+)\(", self.header, re.MULTILINE)
-        wrapped = re.findall(r"convoke_\w+", (self.prefix / "include/convoke.hpp").read_text())
+        wrapper = "".join(part.read_text() for part in self.prefix.glob("include/**/*.hpp"))
+        wrapped = re.findall(r"convoke_\w+", wrapper)
         # These have no handle to manage and no status to turn into an exception.
         plain = {"convoke_version", "convoke_status_name"}
         self.assertEqual(set(declared) - set(wrapped), plain | {"convoke_comm_last_error"})
