@@ -38,14 +38,14 @@ size_t bytes_of(Block block, const Plan& plan, const Binding& binding) {
   return (block.kind == Kind::input ? binding.input : binding.output)[block.index].size();
 }
 
-void mark_answers(std::span<Action> stage, bool is_one_tile) {
+void mark_answers(std::span<Action> stage) {
   for (size_t i = 1; i < stage.size(); ++i) {
     Action& reduce = stage[i - 1];
     Action& send = stage[i];
     if ((reduce.verb == Verb::reduce || reduce.verb == Verb::finish) && send.verb == Verb::send &&
         send.block.first == reduce.block.first) {
       reduce.answers = reduce.block_bytes >= kSmallestAnswer;
-      if (is_one_tile) send.has_few_receivers = send.peers.size() <= tuning::kMostCopiesOfResult;
+      send.sends_result = true;
     }
   }
 }
@@ -73,6 +73,7 @@ void Program::bind(const Plan& plan, const Binding& whole, AlignedBuffer& scratc
   sources_.reserve(plan.all_sources);  // actions point into it
   stage_starts_.assign(1, 0);
   for (const Stage& stage : plan.schedule.stages()) add_stage(stage, plan, binding);
+  mark_copied_results();
 
   if (tiles_ >= kFewestTilesToLend) {
     const size_t touched = binding.input.extent().size() + binding.output.extent().size();
@@ -111,7 +112,7 @@ void Program::add_stage(const Stage& stage, const Plan& plan, const Binding& bin
                         .sources = sources});
   }
   if (last_send != SIZE_MAX) actions_[last_send].flushes = true;
-  mark_answers(std::span(actions_).subspan(stage_starts_.back()), tiles_ == 1);
+  mark_answers(std::span(actions_).subspan(stage_starts_.back()));
   stage_starts_.push_back(actions_.size());
 }
 
@@ -122,6 +123,15 @@ Place Program::place_of(Block block, const Plan& plan, const Binding& binding) c
   }
   const Blocks& blocks = block.kind == Kind::input ? binding.input : binding.output;
   return {blocks[block.index].data(), tile_bytes_};
+}
+
+// Where a result is all that a rank sends, only its copies give the peers their slots back.
+void Program::mark_copied_results() {
+  const bool has_one_send = std::ranges::count(actions_, Verb::send, &Action::verb) == 1;
+  for (Action& action : actions_) {
+    const bool is_cheap = tiles_ == 1 && action.peers.size() <= tuning::kMostCopiesOfResult;
+    if (action.sends_result && (has_one_send || is_cheap)) action.has_few_receivers = true;
+  }
 }
 
 // A question is a send whose block is used for nothing else until the peer's answer replaces it.

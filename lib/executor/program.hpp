@@ -38,6 +38,7 @@ struct Action {
   bool flushes = false;       // it is the last send of its stage
   bool streams = false;       // a copy that would only push more useful things out of the caches
   bool answers = false;       // a reduce whose result the next action sends
+  bool sends_result = false;  // that next action
   bool takes_answer = false;  // a copy into a block that was lent to overwrite
   Place block;
   size_t block_bytes = 0;
@@ -91,6 +92,7 @@ class Program {
 
   void add_stage(const Stage& stage, const Plan& plan, const Binding& binding);
   Place place_of(Block block, const Plan& plan, const Binding& binding) const;
+  void mark_copied_results();
   void mark_questions(std::span<std::byte> output);
   size_t messages_from(int peer, size_t stage) const;
   void mark_lendable_sends(bool is_past_caches);
