@@ -10,7 +10,9 @@
 #include <cstdint>
 #include <cstring>
 
+#include "base/aligned_buffer.hpp"
 #include "base/error.hpp"
+#include "os/huge_pages.hpp"
 
 namespace convoke::os {
 namespace {
@@ -46,13 +48,28 @@ Mapping::~Mapping() {
   if (data_ != nullptr) ::munmap(data_, size_);
 }
 
+// A huge page can be mapped only at a multiple of its size.
+Mapping Mapping::reserve(size_t bytes) {
+  const size_t slack = bytes >= huge_page_size() ? huge_page_size() : 0;
+  void* space = ::mmap(nullptr, bytes + slack, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (space == MAP_FAILED) fail_with_errno("find room for a shared segment");
+  if (slack == 0) return {space, bytes};
+  const size_t lead = -reinterpret_cast<uintptr_t>(space) % slack;
+  std::byte* data = static_cast<std::byte*>(space) + lead;
+  if (lead > 0) ::munmap(space, lead);
+  ::munmap(data + round_up(bytes, page_size()), slack - lead);
+  return {data, bytes};
+}
+
 Mapping Mapping::map(const Descriptor& segment) {
   struct stat status = {};
   if (::fstat(segment.get(), &status) != 0) fail_with_errno("read a shared segment's size");
-  const auto size = static_cast<size_t>(status.st_size);
-  void* data = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, segment.get(), 0);
-  if (data == MAP_FAILED) fail_with_errno("map a shared segment");
-  return {data, size};
+  Mapping mapping = reserve(static_cast<size_t>(status.st_size));
+  if (::mmap(mapping.data_, mapping.size_, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+             segment.get(), 0) == MAP_FAILED) {
+    fail_with_errno("map a shared segment");
+  }
+  return mapping;
 }
 
 Mapping Mapping::of_segment(const Descriptor& segment) {
@@ -66,6 +83,7 @@ Mapping Mapping::of_segment(const Descriptor& segment) {
 Mapping Mapping::of_buffer(const Descriptor& segment) {
   Mapping mapping = map(segment);
   ::madvise(mapping.data_, mapping.size_, MADV_HUGEPAGE);
+  back_with_huge_pages({mapping.data_, mapping.size_});
   return mapping;
 }
 

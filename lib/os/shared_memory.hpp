@@ -28,7 +28,8 @@ class Mapping {
   // A whole segment. Forked children do not inherit it.
   static Mapping of_segment(const Descriptor& segment);
 
-  // A whole segment, as memory for the program, which core dumps and forked children do get.
+  // A whole new segment, as memory for the program, which core dumps and forked children do get.
+  // It is filled with huge pages where it is large enough.
   static Mapping of_buffer(const Descriptor& segment);
 
   // Zeroed memory of this process, in huge pages where it is large enough.
@@ -41,6 +42,7 @@ class Mapping {
   size_t size() const { return size_; }
 
  private:
+  static Mapping reserve(size_t bytes);
   static Mapping map(const Descriptor& segment);
   Mapping(void* data, size_t size) : data_(static_cast<std::byte*>(data)), size_(size) {}
 
