@@ -33,4 +33,13 @@ inline void spin_pause() {
 #endif
 }
 
+// Starts to take a cache line away from other cores. On x86 the built-in would only share it.
+inline void prefetch_to_write(const void* address) {
+#if defined(__x86_64__)
+  asm volatile("prefetchw %0" : : "m"(*static_cast<const char*>(address)));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 }  // namespace convoke::os

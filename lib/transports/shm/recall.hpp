@@ -7,7 +7,7 @@
 
 namespace convoke::shm {
 
-// By cell: the last tile that it lent to overwrite.
+// By turn in the queue: the last tile that was lent to overwrite.
 using Overwritable = std::array<std::span<const std::byte>, kCellsPerQueue>;
 
 // The peer must have been told already. Once this returns, its writes reach none of these tiles.

@@ -48,11 +48,18 @@ static_assert(sizeof(Cell) == 256 && std::atomic<uint32_t>::is_always_lock_free)
 
 // All that the owner tells one peer.
 struct Queue {
+  // Each step is longer than the last, which visits every cell. With even steps the reader's
+  // prefetcher would take the next cell's line away just before its owner writes it.
+  static constexpr uint32_t place_of(uint32_t message) {
+    const uint32_t turn = message % kCellsPerQueue;
+    return turn * (turn + 1) / 2 % kCellsPerQueue;
+  }
+
   alignas(kApart) std::atomic<uint32_t> taken;  // how many of the peer's messages are finished with
   alignas(kApart) std::atomic<uint32_t> sleep;  // non-zero while asleep, and different each time
   std::atomic<uint32_t> recalled;  // non-zero once the owner's caller has its lent buffers back
   std::atomic<int32_t> cpu;        // 1 + the one on which the owner last waited
-  alignas(kApart) std::atomic<uint32_t> claim;  // non-zero while overwriting a loan: 1 + its cell
+  alignas(kApart) std::atomic<uint32_t> claim;  // non-zero while overwriting a loan: 1 + its turn
   Cell cells[kCellsPerQueue];
 };
 

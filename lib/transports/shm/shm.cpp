@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "base/copy.hpp"
+#include "os/processors.hpp"
 #include "os/shared_memory.hpp"
 #include "topology/placement.hpp"
 #include "transports/shm/recall.hpp"
@@ -71,7 +72,7 @@ class ShmChannel final : public Channel {
   const Header* peek() override {
     if (payload_ != nullptr) return &header_;
     if (!attached()) return nullptr;
-    const Cell& cell = in_->cells[taken_ % kCellsPerQueue];
+    const Cell& cell = in_->cells[Queue::place_of(taken_)];
     if (cell.number.load(std::memory_order_acquire) != taken_ + 1) return nullptr;
     header_ = {cell.tag, cell.size};
     payload_ = locate_payload(cell);
@@ -149,11 +150,13 @@ class ShmChannel final : public Channel {
   uint32_t first_open_loan() {
     if (attached()) reclaim_up_to(in_->taken.load(std::memory_order_acquire));
     uint32_t number = reclaimed_;
-    while (number != sent_ && slot_of_cell_[number % kCellsPerQueue] != kLent) ++number;
+    while (number != sent_ && slot_of_message_[number % kCellsPerQueue] != kLent) ++number;
     return number;
   }
 
+  // A rank that has read a message is likely to send one soon.
   void count_as_taken() {
+    os::prefetch_to_write(&out_.cells[Queue::place_of(sent_)]);
     payload_ = nullptr;
     out_.taken.store(++taken_, std::memory_order_release);
     wake_peer();
@@ -186,7 +189,7 @@ class ShmChannel final : public Channel {
   void reclaim_up_to(uint32_t taken) {
     if (taken - reclaimed_ > sent_ - reclaimed_) return;  // older news than this rank has
     for (; reclaimed_ != taken; ++reclaimed_) {
-      const uint32_t slot = slot_of_cell_[reclaimed_ % kCellsPerQueue];
+      const uint32_t slot = slot_of_message_[reclaimed_ % kCellsPerQueue];
       if (slot == kLent) --loans_;
       if (slot >= kTraded) continue;
       outbox_.slab.drop(slot);
@@ -195,15 +198,14 @@ class ShmChannel final : public Channel {
   }
 
   void publish(const Message& message) {
-    const uint32_t index = sent_ % kCellsPerQueue;
-    Cell& cell = out_.cells[index];
+    Cell& cell = out_.cells[Queue::place_of(sent_)];
     uint32_t slot = kNoSlot;
     if (fits_in_cell(message)) {
       copy(cell.payload, message.data, message.header.size);
     } else {
       slot = stow(message, cell);
     }
-    slot_of_cell_[index] = slot;
+    slot_of_message_[sent_ % kCellsPerQueue] = slot;
     cell.taken = taken_;
     cell.tag = message.header.tag;
     cell.size = static_cast<uint32_t>(message.header.size);
@@ -306,7 +308,7 @@ class ShmChannel final : public Channel {
   uint32_t loans_ = 0;
   uint32_t reclaimed_ = 0;
   uint32_t slots_held_ = 0;
-  uint32_t slot_of_cell_[kCellsPerQueue] = {};
+  uint32_t slot_of_message_[kCellsPerQueue] = {};
 
   const Queue* in_ = nullptr;
   uint32_t taken_ = 0;
