@@ -20,11 +20,10 @@ class RecentCalls {
     if (entry.in_use.exchange(true, std::memory_order_acquire)) return false;
     try {
       if (entry.task && arguments == entry.arguments) {
-        entry.task->rewind(entry.call);
+        entry.task->rewind();
       } else {
         prepare(entry.task.emplace());
         entry.arguments = arguments;
-        entry.call = entry.task->call;
       }
       lane.run(*entry.task);
     } catch (...) {
@@ -40,7 +39,6 @@ class RecentCalls {
   struct Entry {
     std::atomic<bool> in_use = false;
     CollectiveArguments arguments;
-    Call call;  // before the lane added to it
     std::optional<CollectiveTask> task;
   };
 

@@ -67,11 +67,12 @@ struct Call {
   // Whether two ranks' calls with one sequence number belong together.
   bool matches(const Call& other) const { return *this == other || (refused() && other.refused()); }
 
-  uint64_t signature() const {
+  // Of all but the sequence number. Mixed with that, it is the signature of the call's messages.
+  uint64_t fingerprint() const {
     const uint64_t kind = uint64_t{static_cast<uint32_t>(root)} << 32 |
                           uint64_t{static_cast<uint8_t>(operation)} << 24 | uint64_t{dtype} << 16 |
                           uint64_t{op} << 8 | flags;
-    return mix(mix(kind, count), mix(detail, sequence));
+    return mix(mix(kind, count), detail);
   }
 };
 

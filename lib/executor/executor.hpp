@@ -42,6 +42,15 @@ class Executor {
     restart(reduction, signature);
   }
 
+  // Runs the last call again, on the same memory.
+  void restart(const Reduction& reduction, uint64_t signature) {
+    reduction_ = &reduction;
+    signature_ = signature;
+    done_ = false;
+    next_ = tick_ = stage_ = 0;
+    serial_before_tick_ = serial_before_last_tick_ = links_.last_serial();
+  }
+
   // The engine copies and reduces until `leave_device`.
   void start(const Plan& plan, const Binding& binding, const Reduction& reduction,
              uint64_t signature, const DeviceRun& device);
@@ -81,13 +90,6 @@ class Executor {
   static constexpr size_t kPrograms = 8;
 
   void bind(const Plan& plan, const Binding& binding, const Tiling& tiling);
-  void restart(const Reduction& reduction, uint64_t signature) {
-    reduction_ = &reduction;
-    signature_ = signature;
-    done_ = false;
-    next_ = tick_ = stage_ = 0;
-    serial_before_tick_ = serial_before_last_tick_ = links_.last_serial();
-  }
 
   // Those that return a bool give false while they must wait.
   bool run_tick();

@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 #include <bit>
+#include <cstring>
 #include <vector>
 
 #include "base/call.hpp"
@@ -19,7 +20,9 @@ class CallLog {
     entry[0].store(call.sequence, std::memory_order_release);
     entry[1].store(call.count, std::memory_order_release);
     entry[2].store(call.detail, std::memory_order_release);
-    entry[3].store(std::bit_cast<Words>(call)[3], std::memory_order_release);
+    uint64_t kind = 0;
+    std::memcpy(&kind, reinterpret_cast<const std::byte*>(&call) + 3 * sizeof kind, sizeof kind);
+    entry[3].store(kind, std::memory_order_release);
     last_.store(call.sequence, std::memory_order_release);
   }
 

@@ -40,18 +40,29 @@ bool CollectiveLane::advance() {
   return true;
 }
 
-void CollectiveLane::begin(CollectiveTask& task) {
+// The executor still holds the program of a task that follows itself.
+inline void CollectiveLane::begin(CollectiveTask& task) {
   if (setup_.trace) task.began = Clock::now();
+  if (!task.follows_itself() || task.involves_gpus()) return begin_afresh(task);
+  calls_.record(task.call);
+  running_ = true;
+  executor_.restart(task.reduction, task.signature());
+}
+
+[[gnu::noinline]] void CollectiveLane::begin_afresh(CollectiveTask& task) {
   if (task.algorithm == nullptr) return calls_.record(task.call);
   const Plan& plan = plan_of(task);
-  task.call.detail += plan.algorithm_hash;
+  if (task.last_run == 0) {
+    task.call.detail += plan.algorithm_hash;
+    task.fingerprint = task.call.fingerprint();
+  }
   calls_.record(task.call);
   running_ = true;
   if (task.involves_gpus()) return begin_with_gpus(task, plan);
-  executor_.start(plan, task.binding, task.reduction, task.call.signature());
+  executor_.start(plan, task.binding, task.reduction, task.signature());
 }
 
-void CollectiveLane::end(CollectiveTask& task) {
+inline void CollectiveLane::end(CollectiveTask& task) {
   running_ = false;
   calls_.finish(task.call.sequence);
   if (task.on_success) task.on_success();

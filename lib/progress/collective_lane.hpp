@@ -12,12 +12,25 @@ namespace convoke {
 struct CollectiveTask : Task {
   bool involves_gpus() const { return gpu || poll_algorithm != nullptr; }
 
+  // Readies a blocking call's task, which has succeeded, to run again.
+  void rewind() {
+    last_run = call.sequence;
+    started = {};
+    done = false;
+  }
+
+  bool follows_itself() const { return last_run != 0 && last_run + 1 == call.sequence; }
+  uint64_t signature() const { return mix(fingerprint, call.sequence); }
+
   const Algorithm* algorithm = nullptr;       // null in a refused call, which only takes its turn
   const Algorithm* poll_algorithm = nullptr;  // an allreduce, if ranks first agree on their tiles
   Binding binding;
   Reduction reduction;
   // Runs before the call is seen to end, and may fail it.
   std::function<void()> on_success;
+
+  uint64_t last_run = 0;     // its sequence number then, if it has been rewound
+  uint64_t fingerprint = 0;  // its call's, from the time that it first begins
 };
 
 // Runs collectives one at a time, in the order made.
@@ -49,6 +62,7 @@ class CollectiveLane final : public Lane {
     return plans_.find({task.algorithm, task.call.root, task.reduction.scale_kernel != nullptr});
   }
   void begin(CollectiveTask& task);
+  void begin_afresh(CollectiveTask& task);
   void end(CollectiveTask& task);
   void for_each_awaited(auto visit) const;
   bool halt_if_peer_has_gone(const Task& task);

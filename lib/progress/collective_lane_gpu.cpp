@@ -45,13 +45,13 @@ void CollectiveLane::begin_with_gpus(CollectiveTask& task, const Plan& plan) {
                    .element_size_log2 = 3,
                    .kernel = find_reduce_kernel(CONVOKE_UINT64, CONVOKE_MIN)};
   executor_.start(plans_.find({task.poll_algorithm}), poll_.binding, poll_.minimum,
-                  mix(task.call.signature(), "poll"));
+                  mix(task.signature(), "poll"));
 }
 
 void CollectiveLane::start_after_poll(CollectiveTask& task) {
   poll_.open = false;
   const Plan& plan = plan_of(task);
-  executor_.start(plan, task.binding, task.reduction, task.call.signature(),
+  executor_.start(plan, task.binding, task.reduction, task.signature(),
                   task.gpu && task.gpu->workspace ? set_up_gpu(task, plan) : DeviceRun{});
 }
 

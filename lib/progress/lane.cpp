@@ -143,23 +143,29 @@ void Lane::enqueue(Task& task) {
   wake_sleeper();
 }
 
-void Lane::finish(Task& task, std::optional<Error> error) {
+void Lane::finish(Task& task) {
   if (stalled_) end_stall();
   tasks_.remove(task);
-  task.registrations.clear();
+  if (!task.registrations.empty()) task.registrations.clear();
   if (task.gpu) disown(*task.gpu);
-  if (setup_.trace) {
-    setup_.trace->record(task.call, setup_.group, task.began, Clock::now(),
-                         error ? &*error : nullptr);
-  }
+  if (setup_.trace) record_in_trace(task);
   wake_sleeper();
-  if (!task.request) {
-    if (error) task.error = std::move(error);
-    task.done = true;
-    return;
-  }
-  const std::unique_ptr<Task> owned(&task);
-  const Notification notification = task.request->complete(std::move(error));
+  if (task.request) return complete_request(std::unique_ptr<Task>(&task));
+  task.done = true;
+}
+
+void Lane::finish(Task& task, Error error) {
+  task.error = std::move(error);
+  finish(task);
+}
+
+[[gnu::noinline]] void Lane::record_in_trace(const Task& task) {
+  setup_.trace->record(task.call, setup_.group, task.began, Clock::now(),
+                       task.error ? &*task.error : nullptr);
+}
+
+[[gnu::noinline]] void Lane::complete_request(std::unique_ptr<Task> task) {
+  const Notification notification = task->request->complete(std::move(task->error));
   if (notification.callback != nullptr) notifications_.push_back(notification);
 }
 

@@ -111,7 +111,8 @@ class Lane : public std::enable_shared_from_this<Lane> {
 
   virtual void on_departure(Departed /*departed*/) {}
 
-  void finish(Task& task, std::optional<Error> error = std::nullopt);
+  void finish(Task& task);
+  void finish(Task& task, Error error);
 
   // The spin is over, and nothing has moved since it began.
   bool is_stalled() const { return stalled_; }
@@ -138,6 +139,8 @@ class Lane : public std::enable_shared_from_this<Lane> {
 
   // Driving: lane.cpp.
   void enqueue(Task& task);
+  void record_in_trace(const Task& task);
+  void complete_request(std::unique_ptr<Task> task);
   template <class Done>
   void drive(Lock& lock, int spins, Time until, Done done);
   void drive_in_background();

@@ -17,13 +17,6 @@ struct Task {
 
   bool may_begin() const { return !gpu || gpu->may_begin(); }
 
-  // Readies a blocking call's task, which has succeeded, to run again.
-  void rewind(const Call& as_prepared) {
-    call = as_prepared;
-    started = {};
-    done = false;
-  }
-
   Call call;
   Duration timeout = kForever;
   Time started;  // left unset until something needs it, so that a quick call reads no clock

@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "algorithms/decision.hpp"
+#include "progress/collective_lane.hpp"
 #include "rendezvous/network/card.hpp"
 #include "support/catch.hpp"
 
@@ -24,8 +25,10 @@ std::string describe_card() {
 }
 
 std::string describe_signature() {
-  const Call call{7, 1024, 0, 0, Operation::allreduce, CONVOKE_FLOAT32, CONVOKE_SUM};
-  return text("signature {:016x}\n", call.signature());
+  CollectiveTask task;
+  task.call = {7, 1024, 0, 0, Operation::allreduce, CONVOKE_FLOAT32, CONVOKE_SUM};
+  task.fingerprint = task.call.fingerprint();
+  return text("signature {:016x}\n", task.signature());
 }
 
 // Only what a peer can see: the order of the messages, and of the terms of each reduction.

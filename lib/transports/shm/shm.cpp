@@ -75,7 +75,9 @@ class ShmChannel final : public Channel {
     const Cell& cell = in_->cells[Queue::place_of(taken_)];
     if (cell.number.load(std::memory_order_acquire) != taken_ + 1) return nullptr;
     header_ = {cell.tag, cell.size};
-    payload_ = locate_payload(cell);
+    in_slot_ = cell.slot;
+    const bool is_in_cell = in_slot_ == kNoSlot && header_.size <= sizeof cell.payload;
+    payload_ = is_in_cell ? cell.payload : locate_payload(cell);
     reclaim_up_to(cell.taken);
     return &header_;
   }
@@ -147,7 +149,7 @@ class ShmChannel final : public Channel {
   }
 
   // The number of the first message that lends a buffer which the peer still needs, or `sent_`.
-  uint32_t first_open_loan() {
+  [[gnu::noinline]] uint32_t first_open_loan() {
     if (attached()) reclaim_up_to(in_->taken.load(std::memory_order_acquire));
     uint32_t number = reclaimed_;
     while (number != sent_ && slot_of_message_[number % kCellsPerQueue] != kLent) ++number;
@@ -188,6 +190,11 @@ class ShmChannel final : public Channel {
 
   void reclaim_up_to(uint32_t taken) {
     if (taken - reclaimed_ > sent_ - reclaimed_) return;  // older news than this rank has
+    if (loans_ + slots_held_ > 0) free_payloads_up_to(taken);
+    reclaimed_ = taken;
+  }
+
+  [[gnu::noinline]] void free_payloads_up_to(uint32_t taken) {
     for (; reclaimed_ != taken; ++reclaimed_) {
       const uint32_t slot = slot_of_message_[reclaimed_ % kCellsPerQueue];
       if (slot == kLent) --loans_;
@@ -255,10 +262,9 @@ class ShmChannel final : public Channel {
     return payload;
   }
 
-  const std::byte* locate_payload(const Cell& cell) {
-    const uint32_t slot = in_slot_ = cell.slot;
+  [[gnu::noinline]] const std::byte* locate_payload(const Cell& cell) {
+    const uint32_t slot = in_slot_;
     const SegmentLayout& layout = outbox_.layout;
-    if (slot == kNoSlot && header_.size <= sizeof cell.payload) return cell.payload;
     if (number_of(slot) < layout.slots() && header_.size <= layout.slot_bytes()) {
       return address_of(slot, inbox_, outbox_.mapping);
     }
