@@ -81,6 +81,13 @@ size_t ideal_tile_bytes(const Layout& layout) {
   return within_budget(tuning::kNetworkTile, tuning::kTilesPerLocalPeer * local_peers);
 }
 
+// A rank has only a few tiles under way in each turn on its CPU, and a star cannot make up for that
+// with a tile from every peer. Its small tiles would cost more turns than they save in the caches.
+size_t star_tile_bytes(const Layout& layout) {
+  const bool takes_turns = layout.shared_memory && is_one_host(layout) && layout.crowded();
+  return takes_turns ? tuning::kLargestSharedTile : ideal_tile_bytes(layout);
+}
+
 // The time of the busiest CPU, given that of the busiest rank. Where only one rank is busy, each of
 // its peers does as much as it does for one of them.
 Picoseconds in_turns(Picoseconds time, const Work& work, const Prices& prices) {
@@ -125,7 +132,9 @@ struct Pace {
 }  // namespace
 
 CostModel::CostModel(const Layout& layout)
-    : shape_(layout), ideal_tile_bytes_(ideal_tile_bytes(layout)) {
+    : shape_(layout),
+      ideal_tile_bytes_(ideal_tile_bytes(layout)),
+      star_tile_bytes_(star_tile_bytes(layout)) {
   const Prices network = at_speed(tuning::kNetwork, layout.between_hosts);
   inside_numa_node_ = in_memory(tuning::kSharedMemory, layout);
   between_numa_nodes_ = in_memory(tuning::kBetweenNumaNodes, layout);
@@ -150,7 +159,9 @@ CostModel::CostModel(const Layout& layout)
 
 size_t CostModel::tile_bytes(const Algorithm& algorithm) const {
   if (algorithm.work != nullptr) {
-    return within_budget(ideal_tile_bytes_, algorithm.work(shape_.size()).tiles_held);
+    const Work work = algorithm.work(shape_.size());
+    const bool is_star = work.one_busy_rank && work.rounds > 1;
+    return within_budget(is_star ? star_tile_bytes_ : ideal_tile_bytes_, work.tiles_held);
   }
   const ShapedWork work = algorithm.shaped_work(shape_);
   const size_t overlapping =

@@ -40,7 +40,7 @@ class CostModel {
   size_t tile_bytes(const Algorithm& algorithm) const;
 
   // No algorithm's tile is larger.
-  size_t largest_tile_bytes() const { return ideal_tile_bytes_; }
+  size_t largest_tile_bytes() const { return star_tile_bytes_; }
 
  private:
   // A kind of link that several ranks share.
@@ -62,6 +62,7 @@ class CostModel {
   Prices between_racks_;
   std::vector<SharedLink> shared_links_;
   size_t ideal_tile_bytes_;  // for an algorithm that needs little scratch
+  size_t star_tile_bytes_;   // at least as large
 };
 
 }  // namespace convoke
