@@ -10,6 +10,7 @@ namespace convoke::tuning {
 
 inline constexpr int64_t kNanosecond = 1000;
 inline constexpr int64_t kMicrosecond = 1000 * kNanosecond;
+inline constexpr size_t kKiB = 1024;
 
 // Between ranks that share memory.
 inline constexpr Prices kSharedMemory{
@@ -66,11 +67,12 @@ inline constexpr Crowding kCrowdedSockets{5 * kMicrosecond, 0};
 inline constexpr Crowding kCrowdedTier{5 * kMicrosecond, 200 * kNanosecond};
 
 // In shared memory, a few receivers each get a copy of a message, since one slot for them all
-// passes from cache to cache as they read it, and must then be won back. A reduce's result can
-// afford more copies, having just read as many tiles, unless a pipeline needs the room in the
-// caches.
+// passes from cache to cache as they read it, and must then be won back. A rank that reads as many
+// messages can afford more copies of a reduce's result or of a small block, unless a pipeline needs
+// the room in the caches.
 inline constexpr size_t kMostCopies = 3;
-inline constexpr size_t kMostCopiesOfResult = 7;
+inline constexpr size_t kMostCopiesOfReply = 7;
+inline constexpr size_t kSmallReply = 8 * kKiB;
 
 // So few ranks cannot fill the links between NUMA nodes, and a tier would only add a copy.
 inline constexpr int kMostRanksWithoutNumaTier = 8;
@@ -83,8 +85,6 @@ inline constexpr int kWidestNetworkStar = 4;
 
 // Cutting a buffer finer than this only evens out the work inside unequal hosts.
 inline constexpr int kMostPartsPerRank = 8;
-
-inline constexpr size_t kKiB = 1024;
 
 // In shared memory, a tile from every rank should fit in half of a core's own cache, or in a
 // rank's share of it where more than two take turns.

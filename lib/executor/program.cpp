@@ -73,7 +73,7 @@ void Program::bind(const Plan& plan, const Binding& whole, AlignedBuffer& scratc
   sources_.reserve(plan.all_sources);  // actions point into it
   stage_starts_.assign(1, 0);
   for (const Stage& stage : plan.schedule.stages()) add_stage(stage, plan, binding);
-  mark_copied_results();
+  mark_copied_replies();
 
   if (tiles_ >= kFewestTilesToLend) {
     const size_t touched = binding.input.extent().size() + binding.output.extent().size();
@@ -126,11 +126,15 @@ Place Program::place_of(Block block, const Plan& plan, const Binding& binding) c
 }
 
 // Where a result is all that a rank sends, only its copies give the peers their slots back.
-void Program::mark_copied_results() {
+void Program::mark_copied_replies() {
   const bool has_one_send = std::ranges::count(actions_, Verb::send, &Action::verb) == 1;
+  const size_t messages_read = std::ranges::count_if(sources_, &Source::is_message);
   for (Action& action : actions_) {
-    const bool is_cheap = tiles_ == 1 && action.peers.size() <= tuning::kMostCopiesOfResult;
-    if (action.sends_result && (has_one_send || is_cheap)) action.has_few_receivers = true;
+    const size_t peers = action.peers.size();
+    const bool is_small_reply = action.block_bytes <= tuning::kSmallReply && messages_read >= peers;
+    const bool is_cheap = tiles_ == 1 && peers <= tuning::kMostCopiesOfReply &&
+                          (action.sends_result || is_small_reply);
+    if (is_cheap || (action.sends_result && has_one_send)) action.has_few_receivers = true;
   }
 }
 

@@ -92,7 +92,7 @@ class Program {
 
   void add_stage(const Stage& stage, const Plan& plan, const Binding& binding);
   Place place_of(Block block, const Plan& plan, const Binding& binding) const;
-  void mark_copied_results();
+  void mark_copied_replies();
   void mark_questions(std::span<std::byte> output);
   size_t messages_from(int peer, size_t stage) const;
   void mark_lendable_sends(bool is_past_caches);
