@@ -467,10 +467,11 @@ typedef enum convoke_memory {
 } convoke_memory;
 
 /* Allocates zeroed memory that is registered already, for any call on any communicator. Host memory
- * is page-aligned. During a call, the host's other ranks read and write large buffers in place,
- * which saves copies, and a forked child shares those until its parent frees them. A failed call
- * may move its output to new pages at the same address, so another library that has pinned it must
- * then pin it again. Device memory is on the thread's current GPU. Zero bytes give null. */
+ * is page-aligned, and may be resident at once. During a call, the host's other ranks read and
+ * write large buffers in place, which saves copies, and a forked child shares those until its
+ * parent frees them. A failed call may move its output to new pages at the same address, so another
+ * library that has pinned it must then pin it again. Device memory is on the thread's current GPU.
+ * Zero bytes give null. */
 CONVOKE_API convoke_status convoke_buffer_allocate(convoke_memory memory, size_t bytes,
                                                    void** buffer);
 

@@ -47,6 +47,28 @@ TEST_CASE("a repeated call matches a peer's that is prepared afresh") {
   for (const auto& result : values) CHECK(std::ranges::count(result, 27) == std::ssize(result));
 }
 
+TEST_CASE("a repeated call is right whatever came between it and its last run") {
+  Ranks ranks(2);
+  in_threads(2, [&](int rank) {
+    convoke_options with_timeout = CONVOKE_OPTIONS_INIT;
+    with_timeout.timeout_ms = 120'000;
+    Pair repeated{};
+    Pair other{};
+    const auto sum = [&](Pair& values, const convoke_options* options) {
+      values = {rank, 5};
+      ok(convoke_allreduce(ranks[rank], values.data(), values.data(), 2, CONVOKE_INT32, CONVOKE_SUM,
+                           options));
+      expect(values == Pair{1, 10}, "a sum is wrong");
+    };
+    for (int call = 0; call < 40; ++call) {
+      sum(repeated, rank == 1 && call % 5 == 4 ? &with_timeout : nullptr);
+      if (call % 3 == 2) ok(convoke_barrier(ranks[rank], nullptr));
+      if (call % 4 == 3) sum(other, &with_timeout);
+    }
+  });
+  ranks.prove_usable();
+}
+
 TEST_CASE("counts that change in their array are read again") {
   Ranks ranks(1);
   const Pair send{1, 2};

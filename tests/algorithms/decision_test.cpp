@@ -162,6 +162,12 @@ TEST_CASE("tiles follow the size of a core's cache") {
   CHECK(tile_bytes(layout, "two_shot") == 20 * kKiB);
 }
 
+TEST_CASE("a star keeps the widest tiles where ranks take turns") {
+  CHECK(tile_bytes(crowded(hosts(1, 16)), "star") == 64 * kKiB);
+  CHECK(tile_bytes(crowded(hosts(1, 16)), "two_shot") == 8 * kKiB);
+  CHECK(tile_bytes(hosts(1, 16), "star") == 32 * kKiB);
+}
+
 TEST_CASE("tiles shrink as ranks are added") {
   CHECK(tile_bytes(hosts(1, 2), "one_shot") == 64 * kKiB);
   CHECK(tile_bytes(hosts(1, 16), "two_shot") == 32 * kKiB);

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness import program
 
-REPEAT_BUDGET = 1300  # instructions
+REPEAT_BUDGET = 1200  # instructions
 FRESH_BUDGET = 1600
 OWN_COST = re.compile(r"[\d+*-]\S* [1-9]\d*")
 

@@ -1,4 +1,7 @@
 // What only shared memory does.
+#include <set>
+
+#include "transports/shm/segment.hpp"
 #include "transports/stream.hpp"
 
 namespace convoke::test {
@@ -23,6 +26,15 @@ TEST_CASE("a reply lies in the slot that was just read, unless many others need 
   const std::byte* first = pass(0, std::byte{1});
   pass(1, std::byte{2});
   CHECK(std::to_integer<int>(*first) == (has_few_receivers ? 2 : 1));
+}
+
+TEST_CASE("a queue's messages take each of its cells in turn") {
+  std::set<uint32_t> places;
+  for (uint32_t turn = 0; turn < shm::kCellsPerQueue; ++turn) {
+    places.insert(shm::Queue::place_of(UINT32_MAX - 5 + turn));
+  }
+  CHECK(places.size() == shm::kCellsPerQueue);
+  CHECK(*places.rbegin() == shm::kCellsPerQueue - 1);
 }
 
 }  // namespace

@@ -68,7 +68,7 @@ def changes(ranks: int, transport: str) -> list[tuple[int, str]]:
 
 
 def measure_changes() -> None:
-    for ranks, transport in ((2, "shm"), (3, "shm"), (4, "shm"), (8, "shm"), (2, "tcp")):
+    for ranks, transport in [(ranks, "shm") for ranks in (2, 3, 4, 6, 8, 16)] + [(2, "tcp")]:
         for size, change in changes(ranks, transport):
             before, after = turns(str(size), str(size + 4), ranks=ranks, transport=transport)
             step = ratio(after, before) * size / (size + 4)

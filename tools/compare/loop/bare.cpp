@@ -48,10 +48,11 @@ int rank = 0;
 int size = 0;
 bool crowded = false;
 bool writes_to_peers = false;
+float* arenas = nullptr;
 Rank* ranks = nullptr;
 uint64_t tiles_done = 0;
 
-float* arena(int of) { return reinterpret_cast<float*>(ranks + size) + of * kArena; }
+float* arena(int of) { return arenas + of * kArena; }
 Slot& slot(int from, int to, uint64_t number) { return ranks[from].to[to][number % kSlots]; }
 void raise(std::atomic<uint64_t>& flag, uint64_t to) { flag.store(to, std::memory_order_release); }
 
@@ -199,14 +200,23 @@ Place start() {
   writes_to_peers = std::getenv("BARE_FLOOR") != nullptr;
 
   const SharedFile file("-slots", size * (sizeof(Rank) + kArena * sizeof(float)));
-  ranks = static_cast<Rank*>(file.memory());
+  arenas = static_cast<float*>(file.memory());
+  ranks = reinterpret_cast<Rank*>(arena(size));
   barrier();
   return {rank, size};
 }
 
 void stop() {}
 
-float* allocate(size_t /*count*/) { return arena(rank); }
+// In huge pages where the kernel allows, as Convoke's buffers are.
+float* allocate(size_t count) {
+  constexpr int kCollapse = 25;  // MADV_COLLAPSE
+  for (size_t at = 0; at < count; at += SharedFile::kHugePage / sizeof(float)) {
+    arena(rank)[at] = 0;
+    madvise(arena(rank) + at, SharedFile::kHugePage, kCollapse);
+  }
+  return arena(rank);
+}
 
 void allreduce_sum(std::span<float> values) {
   float* data = values.data();
