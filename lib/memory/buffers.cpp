@@ -1,5 +1,6 @@
 #include "memory/buffers.hpp"
 
+#include <atomic>
 #include <map>
 #include <mutex>
 
@@ -15,28 +16,41 @@ namespace {
 constexpr size_t kSmallestSharedBuffer = size_t{64} * 1024;
 constexpr size_t kMostSharedBuffers = 256;
 
+// One of the places for a shared buffer, if any was left.
+class Permit {
+ public:
+  Permit() : is_valid_(taken.fetch_add(1) < kMostSharedBuffers) {}
+  Permit(const Permit&) = delete;
+  ~Permit() { --taken; }
+
+  bool is_valid() const { return is_valid_; }
+
+ private:
+  static inline std::atomic<size_t> taken = 0;
+  bool is_valid_;
+};
+
 class Buffer {
  public:
-  Buffer(size_t bytes, bool shared) {
-    os::Descriptor segment = shared ? os::create_segment(bytes) : os::Descriptor();
-    pages_ = shared ? os::Mapping::of_buffer(segment) : os::Mapping::anonymous(bytes);
+  // With no permit, it is private.
+  Buffer(size_t bytes, std::unique_ptr<Permit> permit) : permit_(std::move(permit)) {
+    os::Descriptor segment = permit_ ? os::create_segment(bytes) : os::Descriptor();
+    pages_ = permit_ ? os::Mapping::of_buffer(segment) : os::Mapping::anonymous(bytes);
     registration_.emplace(std::make_shared<Region>(std::span(pages_.data(), bytes), std::nullopt,
                                                    std::move(segment)));
-    shared_ = shared;
   }
 
   // Peers may keep their mappings for long, and must not keep the pages with them.
   ~Buffer() {
-    if (shared_ && generation_ == os::fork_generation()) pages_.discard();
+    if (permit_ && generation_ == os::fork_generation()) pages_.discard();
   }
 
   void* data() const { return pages_.data(); }
-  bool is_shared() const { return shared_; }
 
  private:
+  std::unique_ptr<Permit> permit_;
   os::Mapping pages_;
   std::optional<Registration> registration_;
-  bool shared_ = false;
   uint32_t generation_ = os::fork_generation();
 };
 
@@ -49,16 +63,16 @@ struct Buffers {
 
   std::mutex mutex;
   std::map<void*, std::unique_ptr<Buffer>> all;
-  size_t shared = 0;
 };
 
-std::unique_ptr<Buffer> make_buffer(size_t bytes, bool may_share) {
+std::unique_ptr<Buffer> make_buffer(size_t bytes) {
   try {
-    if (may_share && bytes >= kSmallestSharedBuffer) return std::make_unique<Buffer>(bytes, true);
+    auto permit = bytes >= kSmallestSharedBuffer ? std::make_unique<Permit>() : nullptr;
+    if (permit && permit->is_valid()) return std::make_unique<Buffer>(bytes, std::move(permit));
   } catch (const Error& error) {
     log(CONVOKE_LOG_DEBUG, "a buffer stays private: {}", error.message);
   }
-  return std::make_unique<Buffer>(bytes, false);
+  return std::make_unique<Buffer>(bytes, nullptr);
 }
 
 }  // namespace
@@ -66,10 +80,11 @@ std::unique_ptr<Buffer> make_buffer(size_t bytes, bool may_share) {
 void* allocate_buffer(size_t bytes) {
   if (bytes == 0) return nullptr;
   Buffers& buffers = Buffers::instance();
-  const std::lock_guard lock(buffers.mutex);
-  std::unique_ptr<Buffer> buffer = make_buffer(bytes, buffers.shared < kMostSharedBuffers);
+  // Filling a buffer can take seconds, for which other threads should not wait.
+  auto buffer = make_buffer(bytes);
   void* data = buffer->data();
-  if (buffers.all.emplace(data, std::move(buffer)).first->second->is_shared()) ++buffers.shared;
+  const std::lock_guard lock(buffers.mutex);
+  buffers.all.emplace(data, std::move(buffer));
   return data;
 }
 
@@ -79,7 +94,6 @@ void free_buffer(void* buffer) {
   const std::lock_guard lock(buffers.mutex);
   const auto freed = buffers.all.extract(buffer);
   if (freed.empty()) refuse("the buffer is not from convoke_buffer_allocate, or has been freed");
-  if (freed.mapped()->is_shared()) --buffers.shared;
 }
 
 }  // namespace convoke

@@ -1,22 +1,19 @@
 #include "os/huge_pages.hpp"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <cstdint>
 #include <string>
 
 #include "base/parse.hpp"
 #include "os/small_file.hpp"
+#include "os/spare_memory.hpp"
 
 namespace convoke::os {
 namespace {
 
 constexpr int kCollapse = 25;  // MADV_COLLAPSE, since Linux 6.1; glibc 2.36 lacks the name
-
-size_t free_bytes() {
-  return static_cast<size_t>(::sysconf(_SC_AVPHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
-}
+constexpr size_t kPagesBetweenLooks = 16;
 
 }  // namespace
 
@@ -31,10 +28,11 @@ size_t huge_page_size() {
 
 size_t back_with_huge_pages(std::span<std::byte> mapping) {
   const size_t page = huge_page_size();
-  // Nothing refuses a segment that is too large for the machine, so filling one could exhaust it.
-  if (page == 0 || mapping.size() < page || mapping.size() > free_bytes() / 2) return 0;
   size_t backed = 0;
-  for (; backed + page <= mapping.size(); backed += page) {
+  for (; page > 0 && backed + page <= mapping.size(); backed += page) {
+    // Nothing refuses a segment that is too large, and other ranks may be filling theirs too.
+    const bool looks = backed / page % kPagesBetweenLooks == 0;
+    if (looks && mapping.size() - backed > spare_memory() / 2) break;
     mapping[backed] = std::byte{0};  // the kernel refuses a range with no page in it
     if (::madvise(&mapping[backed], page, kCollapse) != 0) break;
   }

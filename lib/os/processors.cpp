@@ -5,10 +5,9 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <string_view>
 
 #include "base/hash.hpp"
-#include "base/text.hpp"
+#include "os/cgroups.hpp"
 #include "os/small_file.hpp"
 
 namespace convoke::os {
@@ -18,13 +17,6 @@ namespace {
 uint64_t inode_of(const std::string& path) {
   struct stat status = {};
   return ::stat(path.c_str(), &status) == 0 ? status.st_ino : 0;
-}
-
-// The path on the line of /proc/self/cgroup that holds `marker`.
-std::string cgroup_path(const std::string& lines, std::string_view marker) {
-  const size_t line = lines.find(marker);
-  const size_t start = line == std::string::npos ? line : lines.find('/', line);
-  return start == std::string::npos ? "" : lines.substr(start, lines.find('\n', start) - start);
 }
 
 // "QUOTA PERIOD" as a number of CPUs. No limit is written "max" or "-1", and gives 0.
@@ -48,22 +40,17 @@ std::vector<uint64_t> allowed_cpus() {
 int current_cpu() { return ::sched_getcpu(); }
 
 CpuQuota cpu_quota() {
-  const std::string lines = text("\n{}\n", small_file("/proc/self/cgroup"));
-  const bool version_2 = ::access("/sys/fs/cgroup/cgroup.controllers", F_OK) == 0;
-  const std::string mount = version_2 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu";
-  std::string path = cgroup_path(lines, version_2 ? "\n0::" : "cpuacct");
-
+  const auto [version_2, folders] = cgroups_of("cpu", "cpuacct");
   CpuQuota tightest;
-  for (;; path.resize(path.rfind('/'))) {
-    const std::string folder = mount + path;
+  for (const std::string& folder : folders) {
     const uint32_t cpus = parse_quota(version_2 ? small_file(folder + "/cpu.max")
                                                 : small_file(folder + "/cpu.cfs_quota_us") + " " +
                                                       small_file(folder + "/cpu.cfs_period_us"));
     if (cpus != 0 && (tightest.cpus == 0 || cpus <= tightest.cpus)) {
       tightest = {cpus, inode_of(folder)};
     }
-    if (path.empty()) return tightest;
   }
+  return tightest;
 }
 
 uint64_t host_identity() {

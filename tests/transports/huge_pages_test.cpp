@@ -2,13 +2,13 @@
 #include "os/huge_pages.hpp"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
 
 #include "base/text.hpp"
 #include "os/shared_memory.hpp"
+#include "os/spare_memory.hpp"
 #include "support/catch.hpp"
 
 namespace convoke::os {
@@ -53,9 +53,8 @@ TEST_CASE("a part of a huge page can be taken back from a peer") {
   CHECK(owner.data()[page] == std::byte{0});
 }
 
-TEST_CASE("a buffer that would take most of the free memory is not filled in advance") {
-  const size_t free_bytes = sysconf(_SC_AVPHYS_PAGES) * page_size();
-  const Mapping buffer = Mapping::of_buffer(create_segment(free_bytes));
+TEST_CASE("a buffer that would take all the spare memory is not filled in advance") {
+  const Mapping buffer = Mapping::of_buffer(create_segment(spare_memory() + several_huge_pages()));
   unsigned char is_resident = 1;
   REQUIRE(mincore(buffer.data(), page_size(), &is_resident) == 0);
   CHECK(is_resident == 0);
