@@ -45,8 +45,9 @@ uint64_t digest_of(const Schedule& schedule, uint64_t digest) {
   return digest;
 }
 
-std::string describe_choices(const std::vector<int>& host_of_rank) {
+std::string describe_choices(const std::vector<int>& host_of_rank, int ranks_per_cpu = 1) {
   Layout layout{.host_of_rank = host_of_rank};
+  layout.ranks_per_cpu = ranks_per_cpu;
   layout.numa_node_of_rank = layout.rack_of_rank = std::vector<int>(host_of_rank.size());
   const DecisionTable table(layout, "");
   std::string lines;
@@ -68,7 +69,8 @@ std::string describe_choices(const std::vector<int>& host_of_rank) {
 
 TEST_CASE("the wire is that of its version") {
   const std::string today = describe_card() + describe_signature() + describe_choices({0, 0, 0}) +
-                            describe_choices({0, 1, 1, 2, 2, 2, 3});
+                            describe_choices({0, 1, 1, 2, 2, 2, 3}) +
+                            describe_choices(std::vector<int>(8), 4);
   const std::string path = text("{}/wire-{}.txt", SAMPLES, kWireVersion);
   if (std::getenv("UPDATE_BASELINE") != nullptr) std::ofstream(path) << today;
   std::ostringstream kept;
