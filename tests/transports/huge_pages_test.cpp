@@ -28,6 +28,24 @@ size_t bytes_mapped_as_huge(const Mapping& mapping) {
   return 0;
 }
 
+// Asks the kernel itself, and leaves it the page for the next request.
+bool kernel_gives_huge_pages() {
+  constexpr int kCollapse = 25;  // MADV_COLLAPSE
+  if (huge_page_size() == 0) return false;
+  const Mapping probe = Mapping::of_segment(create_segment(huge_page_size()));
+  REQUIRE(reinterpret_cast<uintptr_t>(probe.data()) % huge_page_size() == 0);
+  *probe.data() = std::byte{1};
+  madvise(probe.data(), probe.size(), kCollapse);
+  return bytes_mapped_as_huge(probe) > 0;
+}
+
+TEST_CASE("a buffer has huge pages from the start, if the kernel gives any") {
+  const size_t least = kernel_gives_huge_pages() ? huge_page_size() : 0;
+  const Mapping buffer = Mapping::of_buffer(create_segment(several_huge_pages()));
+  std::fill_n(buffer.data(), buffer.size(), std::byte{7});
+  CHECK(bytes_mapped_as_huge(buffer) >= least);
+}
+
 TEST_CASE("a peer gets the huge pages that a buffer's owner has") {
   const size_t bytes = several_huge_pages();
   const Descriptor segment = create_segment(bytes);
