@@ -48,10 +48,17 @@ void copy_past_caches(void* to, const void* from, size_t size) {
   const auto* in = static_cast<const std::byte*>(from);
   size_t at = std::min(size, -reinterpret_cast<uintptr_t>(to) % kCacheLine);
   copy(out, in, at);
-  for (; at + kCacheLine <= size; at += kCacheLine) {
-    for (size_t part = at; part < at + kCacheLine; part += sizeof(__m128i)) {
-      _mm_stream_si128(reinterpret_cast<__m128i*>(out + part),
-                       _mm_loadu_si128(reinterpret_cast<const __m128i*>(in + part)));
+  // Two lines are read before either is written. Loads and streaming stores that take turns are
+  // a fifth slower on Zen 3, and wider ones gain nothing.
+  constexpr size_t kRun = 2 * kCacheLine;
+  constexpr size_t kVectors = kRun / sizeof(__m128i);
+  for (; at + kRun <= size; at += kRun) {
+    __m128i vectors[kVectors];
+    for (size_t i = 0; i < kVectors; ++i) {
+      vectors[i] = _mm_loadu_si128(reinterpret_cast<const __m128i*>(in + at) + i);
+    }
+    for (size_t i = 0; i < kVectors; ++i) {
+      _mm_stream_si128(reinterpret_cast<__m128i*>(out + at) + i, vectors[i]);
     }
   }
   copy(out + at, in + at, size - at);
