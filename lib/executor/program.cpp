@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <map>
 #include <set>
 
@@ -29,6 +30,12 @@ size_t bytes_past_the_caches() {
     return cache == 0 ? SIZE_MAX : cache / 2;
   }();
   return bytes;
+}
+
+size_t distinct_bytes(std::span<const std::byte> a, std::span<const std::byte> b) {
+  if (std::less()(b.data(), a.data())) std::swap(a, b);
+  const size_t lead = reinterpret_cast<uintptr_t>(b.data()) - reinterpret_cast<uintptr_t>(a.data());
+  return std::max(a.size(), std::min(lead, a.size()) + b.size());
 }
 
 size_t bytes_of(Block block, const Plan& plan, const Binding& binding) {
@@ -76,13 +83,13 @@ void Program::bind(const Plan& plan, const Binding& whole, AlignedBuffer& scratc
   mark_copied_replies();
 
   if (tiles_ >= kFewestTilesToLend) {
-    const size_t touched = binding.input.extent().size() + binding.output.extent().size();
-    const bool is_past_caches = touched >= bytes_past_the_caches();
+    const std::span input = binding.input.extent();
+    const std::span output = binding.output.extent();
+    // Loans and early reads pay off sooner than streaming, so for them a byte may count twice.
+    const bool is_past_caches = input.size() + output.size() >= bytes_past_the_caches();
     mark_lendable_sends(is_past_caches);
-    if (is_past_caches) {
-      mark_streaming_copies();
-      mark_cold_reads();
-    }
+    if (is_past_caches) mark_cold_reads();
+    if (distinct_bytes(input, output) >= bytes_past_the_caches()) mark_streaming_copies();
   }
   if (usual && binding.input.uneven.empty() && binding.output.uneven.empty()) {
     if (longest >= kSmallestAnswer) mark_questions(binding.output.extent());

@@ -1,8 +1,10 @@
 #include "executor/program.hpp"
 
 #include <algorithm>
+#include <memory>
 
 #include "support/catch.hpp"
+#include "topology/placement.hpp"
 
 namespace convoke::test {
 namespace {
@@ -21,6 +23,33 @@ bool copies_for_each_peer(std::string_view name, int ranks, size_t bytes) {
   const std::span actions = program.actions();
   return std::ranges::find(actions.rbegin(), actions.rend(), Step::Verb::send, &Action::verb)
       ->has_few_receivers;
+}
+
+// Whether rank 1 of a broadcast writes past the caches. Binding touches neither buffer.
+bool streams(std::byte* input, std::byte* output, size_t bytes) {
+  const Plan plan(find_algorithm(Operation::broadcast, "one_shot")->schedule({1, 2, 0}), "one_shot",
+                  kTileBytes);
+  AlignedBuffer scratch;
+  Program program;
+  program.bind(plan,
+               {{.data = input, .bytes = bytes, .longest = bytes},
+                {.data = output, .bytes = bytes, .longest = bytes}},
+               scratch, {});
+  return std::ranges::any_of(program.actions(), &Action::streams);
+}
+
+TEST_CASE("copies stream from half of the last cache up, and a buffer in place counts once") {
+  const size_t half = topology::cache_sizes().last_level_bytes / 2;
+  const bool knows_cache = half > 0;
+  const size_t bytes = std::max(half, 8 * kTileBytes);
+  const auto memory = std::make_unique_for_overwrite<std::byte[]>(bytes);
+  std::byte* low = memory.get();
+  std::byte* high = low + bytes / 2;
+  CHECK(streams(low, low, bytes) == knows_cache);
+  CHECK(streams(low, high, bytes / 2) == knows_cache);
+  CHECK(streams(high, low, bytes / 2) == knows_cache);
+  CHECK_FALSE(streams(low, low, half / 2));
+  CHECK_FALSE(streams(low, high, half / 4));
 }
 
 TEST_CASE("a star's hub gives every peer its slot back, however long the call") {
