@@ -81,12 +81,7 @@ size_t ideal_tile_bytes(const Layout& layout) {
   return within_budget(tuning::kNetworkTile, tuning::kTilesPerLocalPeer * local_peers);
 }
 
-// A rank has only a few tiles under way in each turn on its CPU, and a star cannot make up for that
-// with a tile from every peer. Its small tiles would cost more turns than they save in the caches.
-size_t star_tile_bytes(const Layout& layout) {
-  const bool takes_turns = layout.shared_memory && is_one_host(layout) && layout.crowded();
-  return takes_turns ? tuning::kLargestSharedTile : ideal_tile_bytes(layout);
-}
+bool is_star(const Work& work) { return work.one_busy_rank && work.rounds > 1; }
 
 // The time of the busiest CPU, given that of the busiest rank. Where only one rank is busy, each of
 // its peers does as much as it does for one of them.
@@ -131,10 +126,13 @@ struct Pace {
 
 }  // namespace
 
+// A rank has only a few tiles under way in each turn on its CPU, and a star cannot make up for that
+// with a tile from every peer. Its small tiles would cost more turns than they save in the caches.
 CostModel::CostModel(const Layout& layout)
     : shape_(layout),
+      takes_turns_(layout.shared_memory && is_one_host(layout) && layout.crowded()),
       ideal_tile_bytes_(ideal_tile_bytes(layout)),
-      star_tile_bytes_(star_tile_bytes(layout)) {
+      star_tile_bytes_(takes_turns_ ? tuning::kLargestSharedTile : ideal_tile_bytes_) {
   const Prices network = at_speed(tuning::kNetwork, layout.between_hosts);
   inside_numa_node_ = in_memory(tuning::kSharedMemory, layout);
   between_numa_nodes_ = in_memory(tuning::kBetweenNumaNodes, layout);
@@ -160,8 +158,7 @@ CostModel::CostModel(const Layout& layout)
 size_t CostModel::tile_bytes(const Algorithm& algorithm) const {
   if (algorithm.work != nullptr) {
     const Work work = algorithm.work(shape_.size());
-    const bool is_star = work.one_busy_rank && work.rounds > 1;
-    return within_budget(is_star ? star_tile_bytes_ : ideal_tile_bytes_, work.tiles_held);
+    return within_budget(is_star(work) ? star_tile_bytes_ : ideal_tile_bytes_, work.tiles_held);
   }
   const ShapedWork work = algorithm.shaped_work(shape_);
   const size_t overlapping =
@@ -186,11 +183,20 @@ const Prices& CostModel::prices_along(const Axis& axis) const {
   return axis.kind == Kind::racks ? between_racks_ : between_hosts_;
 }
 
+// A star's rank sends a tile for each stage before it must hear back. With more tiles than that,
+// every rank needs further turns, and other CPUs stand idle while the hub waits for its own.
+uint64_t CostModel::most_bytes(const Algorithm& algorithm) const {
+  const Work work = algorithm.work(shape_.size());
+  return takes_turns_ && is_star(work) ? (work.rounds + 1) * tile_bytes(algorithm) : UINT64_MAX;
+}
+
 // An algorithm that ignores the layout pays the outermost tier's prices. Its ranks may lie in any
 // order, so a link carries the same share of its blocks as it divides of all pairs of ranks.
 Cost CostModel::flat_cost(const Algorithm& algorithm) const {
   const int size = shape_.size();
-  const Work work = algorithm.work(size);
+  Work work = algorithm.work(size);
+  // After a turn away from the CPU, a second message from a peer is as cold as the first.
+  if (takes_turns_) work.exchanges = std::max(work.exchanges, work.received);
   const Prices& prices = size == 1 ? inside_numa_node_ : prices_along(shape_.axes().back());
   const bool root_moves_most = work.one_busy_rank || algorithm.operation == Operation::gather ||
                                algorithm.operation == Operation::scatter;
@@ -207,8 +213,8 @@ Cost CostModel::flat_cost(const Algorithm& algorithm) const {
   return {
       &algorithm,
       fixed_time(work, prices) + Picoseconds{work.filling} * tile_bytes(algorithm) * filling_byte,
-      pace.per_byte * 1024 / blocks_in_call(algorithm.operation, size, work.parts),
-      pace.bottleneck};
+      pace.per_byte * 1024 / blocks_in_call(algorithm.operation, size, work.parts), pace.bottleneck,
+      most_bytes(algorithm)};
 }
 
 // The first tile of each block passes through the tiers one after another. The rest overlap.

@@ -24,6 +24,7 @@ struct Cost {
   Picoseconds fixed;
   Picoseconds per_kib;
   Bottleneck bottleneck;
+  uint64_t most_bytes = UINT64_MAX;  // beyond this, the line is too low to choose by
 };
 
 class CostModel {
@@ -50,6 +51,7 @@ class CostModel {
     int64_t pairs;  // of ranks that the busiest such link lies between
   };
 
+  uint64_t most_bytes(const Algorithm& algorithm) const;
   Cost flat_cost(const Algorithm& algorithm) const;
   std::vector<Cost> shaped_costs(const Algorithm& algorithm) const;
   const Prices& prices_along(const Axis& axis) const;
@@ -61,6 +63,7 @@ class CostModel {
   Prices between_hosts_;
   Prices between_racks_;
   std::vector<SharedLink> shared_links_;
+  bool takes_turns_;         // the ranks crowd one host, and share its memory
   size_t ideal_tile_bytes_;  // for an algorithm that needs little scratch
   size_t star_tile_bytes_;   // at least as large
 };

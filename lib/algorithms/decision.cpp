@@ -66,15 +66,15 @@ std::vector<DecisionTable::Range> DecisionTable::plan(Operation operation, bool 
   if (shape().size() == 1) return {{kNoLimit, costs.front().algorithm}};
 
   std::vector<Range> ranges;
-  Cost leader = std::ranges::min(
-      costs, {}, [](const Cost& cost) { return std::tuple(cost.fixed, cost.per_kib); });
   while (ranges.empty() || ranges.back().most_bytes != kNoLimit) {
-    const Cost next = std::ranges::min(costs, {}, [&](const Cost& rival) {
-      return std::tuple(break_even(leader, rival), rival.per_kib, rival.fixed);
-    });
+    const uint64_t from = ranges.empty() ? 0 : ranges.back().most_bytes + 1;
+    std::erase_if(costs, [&](const Cost& cost) { return cost.most_bytes < from; });
+    const Cost leader = std::ranges::min(
+        costs, {}, [&](const Cost& cost) { return std::tuple(cost.at(from), cost.per_kib); });
+    uint64_t most_bytes = leader.most_bytes;
+    for (const Cost& rival : costs) most_bytes = std::min(most_bytes, break_even(leader, rival));
     if (!ranges.empty() && ranges.back().algorithm == leader.algorithm) ranges.pop_back();
-    ranges.push_back({break_even(leader, next), leader.algorithm});
-    leader = next;
+    ranges.push_back({most_bytes, leader.algorithm});
   }
   return ranges;
 }

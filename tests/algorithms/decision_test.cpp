@@ -168,6 +168,22 @@ TEST_CASE("a star keeps the widest tiles where ranks take turns") {
   CHECK(tile_bytes(hosts(1, 16), "star") == 32 * kKiB);
 }
 
+TEST_CASE("where ranks take turns, a star is chosen only for calls that it ends in one turn") {
+  const Layout layout = crowded(hosts(1, GENERATE(16, 32, 128)));
+  const uint64_t three_tiles = 3 * tile_bytes(layout, "star");
+  CHECK(choice(layout, allreduce, three_tiles) == "star");
+  CHECK(choice(layout, allreduce, three_tiles + 1) == "two_shot");
+  CHECK(choice(layout, allreduce, kLarge, false, "star") == "star");
+}
+
+TEST_CASE("where ranks take turns, no block is forwarded to save on peers") {
+  const Layout layout = crowded(hosts(1, GENERATE(16, 32, 64)));
+  for (const Operation operation : {allgather, reduce_scatter, alltoall, gather, scatter}) {
+    CAPTURE(name_of(operation), layout.size());
+    CHECK(choice(layout, operation, kSmall) == "one_shot");
+  }
+}
+
 TEST_CASE("tiles shrink as ranks are added") {
   CHECK(tile_bytes(hosts(1, 2), "one_shot") == 64 * kKiB);
   CHECK(tile_bytes(hosts(1, 16), "two_shot") == 32 * kKiB);

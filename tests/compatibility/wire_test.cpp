@@ -70,7 +70,8 @@ std::string describe_choices(const std::vector<int>& host_of_rank, int ranks_per
 TEST_CASE("the wire is that of its version") {
   const std::string today = describe_card() + describe_signature() + describe_choices({0, 0, 0}) +
                             describe_choices({0, 1, 1, 2, 2, 2, 3}) +
-                            describe_choices(std::vector<int>(8), 4);
+                            describe_choices(std::vector<int>(8), 4) +
+                            describe_choices(std::vector<int>(16), 8);
   const std::string path = text("{}/wire-{}.txt", SAMPLES, kWireVersion);
   if (std::getenv("UPDATE_BASELINE") != nullptr) std::ofstream(path) << today;
   std::ostringstream kept;
