@@ -36,16 +36,11 @@ HWY_INLINE void store_words(Words bits, Bits* to) {
   hn::StoreU(hn::TruncateTo(narrow, hn::BitCast(Tag<uint32_t>(), bits)), narrow, to);
 }
 
-// Rounds to nearest even above the lowest kPlaces bits, and leaves those unspecified.
-template <int kPlaces>
-HWY_INLINE Words round_off(Words bits) {
-  const Words odd = hn::And(hn::ShiftRight<kPlaces>(bits), words(1));
-  return hn::Add(hn::Add(bits, words((1U << (kPlaces - 1)) - 1)), odd);
-}
-
+// To nearest even.
 template <int kPlaces>
 HWY_INLINE Words shift_right_rounding(Words bits) {
-  return hn::ShiftRight<kPlaces>(round_off<kPlaces>(bits));
+  const Words odd = hn::And(hn::ShiftRight<kPlaces>(bits), words(1));
+  return hn::ShiftRight<kPlaces>(hn::Add(hn::Add(bits, words((1U << (kPlaces - 1)) - 1)), odd));
 }
 
 template <class V>
@@ -115,16 +110,31 @@ struct Vectorised<BFloat16> : LanesOf<uint16_t> {
     const Words both = hn::BitCast(Tag<int32_t>(), hn::LoadU(Tag<uint16_t>(), from));
     return {as_floats(hn::ShiftLeft<16>(both)), as_floats(hn::And(both, words(0xffff0000)))};
   }
+
+  // Rounds after packing, where each instruction serves twice the elements. A NaN here was loaded
+  // or is quiet, so its upper half shows it.
   static HWY_INLINE void store(VectorPair values, uint16_t* to) {
-    const auto even = hn::ShiftRight<16>(hn::BitCast(Tag<uint32_t>(), rounded(values.even)));
-    const Words odd = hn::And(rounded(values.odd), words(0xffff0000));
-    const Words both = hn::Or(hn::BitCast(Tag<int32_t>(), even), odd);
-    hn::StoreU(hn::BitCast(Tag<uint16_t>(), both), Tag<uint16_t>(), to);
+    const auto even = hn::BitCast(Tag<uint32_t>(), values.even);
+    const auto odd = hn::BitCast(Tag<uint32_t>(), values.odd);
+    const Halves upper = hn::OddEven(as_halves(odd), as_halves(hn::ShiftRight<16>(even)));
+    const Halves lower = hn::OddEven(as_halves(hn::ShiftLeft<16>(odd)), as_halves(even));
+    // An average adds 1 and keeps the sum's 17th bit. Ties carry only into an odd upper half.
+    const Halves bias = hn::Or(hn::And(upper, halves(1)), halves(0x7ffe));
+    const Halves rounded = hn::Add(upper, hn::ShiftRight<15>(hn::AverageRound(lower, bias)));
+    const auto magnitude = hn::BitCast(Tag<int16_t>(), hn::And(upper, halves(0x7fff)));
+    const auto is_nan = hn::Gt(magnitude, hn::Set(Tag<int16_t>(), kInfinity));
+    hn::StoreU(hn::IfThenElse(hn::RebindMask(Tag<uint16_t>(), is_nan), halves(kNan), rounded),
+               Tag<uint16_t>(), to);
   }
 
  private:
-  static HWY_INLINE Words rounded(Vector<float> values) {
-    return round_off<16>(as_words(with_canonical_nans(values)));
+  using Halves = Vector<uint16_t>;
+  static constexpr int16_t kInfinity = 0x7f80;
+  static constexpr uint16_t kNan = 0x7fc0;
+
+  static HWY_INLINE Halves halves(uint16_t bits) { return hn::Set(Tag<uint16_t>(), bits); }
+  static HWY_INLINE Halves as_halves(Vector<uint32_t> bits) {
+    return hn::BitCast(Tag<uint16_t>(), bits);
   }
 };
 
