@@ -185,8 +185,7 @@ const Prices& CostModel::prices_along(const Axis& axis) const {
 
 // A star's rank sends a tile for each stage before it must hear back. With more tiles than that,
 // every rank needs further turns, and other CPUs stand idle while the hub waits for its own.
-uint64_t CostModel::most_bytes(const Algorithm& algorithm) const {
-  const Work work = algorithm.work(shape_.size());
+uint64_t CostModel::most_bytes(const Algorithm& algorithm, const Work& work) const {
   return takes_turns_ && is_star(work) ? (work.rounds + 1) * tile_bytes(algorithm) : UINT64_MAX;
 }
 
@@ -214,7 +213,7 @@ Cost CostModel::flat_cost(const Algorithm& algorithm) const {
       &algorithm,
       fixed_time(work, prices) + Picoseconds{work.filling} * tile_bytes(algorithm) * filling_byte,
       pace.per_byte * 1024 / blocks_in_call(algorithm.operation, size, work.parts), pace.bottleneck,
-      most_bytes(algorithm)};
+      most_bytes(algorithm, work)};
 }
 
 // The first tile of each block passes through the tiers one after another. The rest overlap.

@@ -51,7 +51,7 @@ class CostModel {
     int64_t pairs;  // of ranks that the busiest such link lies between
   };
 
-  uint64_t most_bytes(const Algorithm& algorithm) const;
+  uint64_t most_bytes(const Algorithm& algorithm, const Work& work) const;
   Cost flat_cost(const Algorithm& algorithm) const;
   std::vector<Cost> shaped_costs(const Algorithm& algorithm) const;
   const Prices& prices_along(const Axis& axis) const;

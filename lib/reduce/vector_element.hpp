@@ -123,14 +123,14 @@ struct Vectorised<BFloat16> : LanesOf<uint16_t> {
     const Halves rounded = hn::Add(upper, hn::ShiftRight<15>(hn::AverageRound(lower, bias)));
     const auto magnitude = hn::BitCast(Tag<int16_t>(), hn::And(upper, halves(0x7fff)));
     const auto is_nan = hn::Gt(magnitude, hn::Set(Tag<int16_t>(), kInfinity));
-    hn::StoreU(hn::IfThenElse(hn::RebindMask(Tag<uint16_t>(), is_nan), halves(kNan), rounded),
-               Tag<uint16_t>(), to);
+    hn::StoreU(
+        hn::IfThenElse(hn::RebindMask(Tag<uint16_t>(), is_nan), halves(BFloat16::kNan), rounded),
+        Tag<uint16_t>(), to);
   }
 
  private:
   using Halves = Vector<uint16_t>;
   static constexpr int16_t kInfinity = 0x7f80;
-  static constexpr uint16_t kNan = 0x7fc0;
 
   static HWY_INLINE Halves halves(uint16_t bits) { return hn::Set(Tag<uint16_t>(), bits); }
   static HWY_INLINE Halves as_halves(Vector<uint32_t> bits) {
