@@ -2,6 +2,7 @@
 #include <csignal>
 
 #include "memory/regions.hpp"
+#include "transports/fabric/alarm.hpp"
 #include "transports/fabric/library.hpp"
 #include "transports/fabric/window.hpp"
 #include "transports/stream.hpp"
@@ -36,6 +37,16 @@ TEST_CASE("a handler that the program installs during a call to libfabric stays"
     std::signal(SIGUSR1, on_signal);
   }
   CHECK(std::signal(SIGUSR1, SIG_DFL) == &on_signal);
+}
+
+TEST_CASE("naps start short and soon grow long, even if waking takes no time", "[provider]") {
+  std::vector<Duration> naps;
+  for (Duration quiet{}; naps.size() < 20; quiet += naps.back()) {
+    naps.push_back(fabric::nap_after(quiet));
+  }
+  CHECK(naps.front() == 50us);
+  CHECK(naps[13] > 2ms);
+  CHECK(naps.back() == 10ms);
 }
 
 TEST_CASE("a receiver that takes nothing is sent no more than a window", "[provider]") {

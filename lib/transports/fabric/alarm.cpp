@@ -7,7 +7,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A nap lasts a quarter of the quiet before it, within these limits.
 constexpr Duration kShortestNap = 50us;
 constexpr Duration kLongestNap = 10ms;
 
@@ -15,6 +14,9 @@ constexpr Duration kLongestNap = 10ms;
 constexpr Duration kLongestSleep = 250ms;
 
 }  // namespace
+
+// Each nap is a third longer than the last, even where waking takes no time.
+Duration nap_after(Duration quiet) { return std::min(kShortestNap + quiet / 3, kLongestNap); }
 
 Alarm::Alarm() { watched_.add(timer_.ring_in(kLongestSleep).fd); }
 
@@ -43,7 +45,7 @@ void Alarm::disarm(bool rang) {
 
 void Alarm::set(Outlook outlook) {
   outlook_ = outlook;
-  const Duration nap = std::clamp((Clock::now() - quiet_since_) / 4, kShortestNap, kLongestNap);
+  const Duration nap = nap_after(Clock::now() - quiet_since_);
   timer_.ring_in(outlook == Outlook::busy        ? Duration::zero()
                  : outlook == Outlook::uncertain ? nap
                                                  : kLongestSleep);

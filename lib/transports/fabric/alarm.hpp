@@ -10,6 +10,9 @@
 
 namespace convoke::fabric {
 
+// How long to sleep between polls, when nothing has happened for `quiet`.
+Duration nap_after(Duration quiet);
+
 class Alarm {
  public:
   enum class Outlook {
