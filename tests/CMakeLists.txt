@@ -8,6 +8,13 @@ if(CONVOKE_SANITIZE MATCHES "address")
   link_libraries(convoke_forked_leaks)
 endif()
 
+# A soak's samples are up to fifty times as long, and a sanitizer slows each one.
+if("$ENV{SOAK}" STREQUAL "1" AND CONVOKE_SANITIZE)
+  set(suite_seconds 3600)
+else()
+  set(suite_seconds 1200)
+endif()
+
 add_library(convoke_catch STATIC support/catch_main.cpp)
 target_include_directories(convoke_catch PUBLIC .)
 target_link_libraries(convoke_catch PUBLIC Catch2::Catch2)
@@ -18,7 +25,7 @@ function(convoke_add_suite name)
   add_executable(test_${name} ${sources})
   target_link_libraries(test_${name} PRIVATE convoke_catch convoke_internals)
   add_test(NAME ${name} COMMAND test_${name})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 1200)
+  set_tests_properties(${name} PROPERTIES TIMEOUT ${suite_seconds})
 endfunction()
 
 # Makes a Python file that uses the harness one CTest test: test_NAME.py becomes cluster_NAME.
@@ -37,7 +44,7 @@ function(convoke_add_cluster_test file)
   endforeach()
   add_test(NAME ${name} COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/${file})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" LABELS "${arg_LABELS}"
-                       SKIP_RETURN_CODE 77 TIMEOUT 1200)
+                       SKIP_RETURN_CODE 77 TIMEOUT ${suite_seconds})
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
