@@ -55,8 +55,8 @@ static convoke_comm* replace_lost_ranks(convoke_comm* failed, char* program) {
   return grown;
 }
 
-/* A call may fail on some ranks only, and a replacement knows nothing, so all follow rank 0. */
-static void agree_on(Progress* progress, convoke_comm* comm) {
+/* A replacement knows nothing, so it learns the progress from rank 0, which is a survivor. */
+static void share(Progress* progress, convoke_comm* comm) {
   check(convoke_broadcast(comm, progress, 2, CONVOKE_INT64, 0, NULL));
 }
 
@@ -67,19 +67,29 @@ int main(int argc, char** argv) {
   const int is_doomed = argc == 1 && convoke_comm_rank(comm) == 1;
 
   Progress progress = {0, 0};
-  agree_on(&progress, comm);
+  share(&progress, comm);
   while (progress.step < kSteps) {
     if (is_doomed && progress.step == kFatalStep) raise(SIGKILL);
 
     const int64_t number = progress.step * size + convoke_comm_rank(comm) + 1;
     int64_t sum = 0;
-    if (convoke_allreduce(comm, &number, &sum, 1, CONVOKE_INT64, CONVOKE_SUM, NULL) == CONVOKE_OK) {
+    const convoke_status status =
+        convoke_allreduce(comm, &number, &sum, 1, CONVOKE_INT64, CONVOKE_SUM, NULL);
+    if (status == CONVOKE_ERROR_PEER_LOST) {
+      printf("rank %d: %s\n", convoke_comm_rank(comm), convoke_last_error());
+    } else {
+      check(status);
+    }
+
+    /* The call may have failed on some ranks only. Either all count this step, or none does. */
+    int ok = status == CONVOKE_OK;
+    check(convoke_comm_agree(comm, &ok, NULL));
+    if (ok) {
       progress.sum += sum;
       ++progress.step;
     } else {
-      printf("rank %d: %s\n", convoke_comm_rank(comm), convoke_last_error());
       comm = replace_lost_ranks(comm, argv[0]);
-      agree_on(&progress, comm);
+      share(&progress, comm);
     }
   }
 

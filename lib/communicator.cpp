@@ -15,9 +15,11 @@ class Communicator::Observer final : public GroupObserver {
   // It keeps answering with the last activity, which goes out with the goodbye.
   void detach() {
     Activity last = activity();
+    const AgreementStatus status = agreement_status();
     const std::lock_guard lock(mutex_);
     communicator_ = nullptr;
     last_activity_ = std::move(last);
+    last_status_ = status;
   }
 
   Activity activity() const override {
@@ -30,6 +32,11 @@ class Communicator::Observer final : public GroupObserver {
       for (const int rank : lane->waiting_for()) activity.waiting_for.push_back(rank);
     }
     return activity;
+  }
+
+  AgreementStatus agreement_status() const override {
+    const std::lock_guard lock(mutex_);
+    return communicator_ != nullptr ? communicator_->agreement_status() : last_status_;
   }
 
   void on_connection(LaneId lane, int rank, Connection connection) override {
@@ -60,6 +67,7 @@ class Communicator::Observer final : public GroupObserver {
   mutable std::mutex mutex_;
   Communicator* communicator_;
   Activity last_activity_;
+  AgreementStatus last_status_;
 };
 
 Communicator::Communicator(std::shared_ptr<const Family> family, GroupId id,
@@ -93,6 +101,7 @@ Communicator::~Communicator() {
 }
 
 void Communicator::close() {
+  closing_.request_stop();
   observer_->detach();
   const Error cause(CONVOKE_ERROR_ABORTED, "the communicator was destroyed");
   for (Lane* lane : lanes()) lane->close(cause);

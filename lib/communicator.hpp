@@ -65,6 +65,11 @@ class Communicator final : private LaneOwner {
   Maker prepare_grow(int size, std::shared_ptr<const StoreAddress> store,
                      const CallOptions& options);
 
+  // Agreeing: agree.cpp. The result blocks until it has the answer, or until an abort or a close.
+  // This communicator must outlive it.
+  using Agreer = std::function<bool()>;
+  Agreer begin_agreement(bool ok, const CallOptions& options);
+
   Communicator(std::shared_ptr<const Family> family, GroupId id, std::vector<MemberId> members);
   ~Communicator() override;
 
@@ -94,6 +99,7 @@ class Communicator final : private LaneOwner {
 
  private:
   class Observer;
+  struct Agreement;
 
   void connect(LaneId lane, int rank) override;
   void report(Symptom symptom) override;
@@ -125,6 +131,11 @@ class Communicator final : private LaneOwner {
   Ptr make_child(GroupId id, std::span<const int> ranks) const;
   Ptr shrink(const std::vector<int>& exclude, Time deadline, const std::stop_token& stop);
 
+  std::shared_ptr<Agreement> next_agreement(bool ok);
+  void run_allreduces(Agreement& agreement, const CallOptions& options);
+  bool finish_agreement(Agreement& agreement, Time deadline, const std::stop_token& stop);
+  AgreementStatus agreement_status() const;
+
   const std::shared_ptr<const Family> family_;
   const GroupId id_;
   const std::vector<MemberId> members_;
@@ -144,7 +155,11 @@ class Communicator final : private LaneOwner {
   mutable std::mutex mutex_;
   std::optional<Error> failure_;
   std::map<GroupId, uint64_t> subgroups_made_;
-  std::stop_source next_abort_;  // stops a shrink, which may follow an abort
+  std::stop_source next_abort_;  // stops an agreement or a shrink, which may follow an abort
+  std::stop_source closing_;
+  uint64_t agreements_finished_ = 0;
+  bool last_answer_ = false;
+  std::shared_ptr<Agreement> agreement_;  // the one that has begun, and has no answer yet
 };
 
 // Runs a blocking call from the stack, so that it allocates nothing. `prepare` fills in the task,

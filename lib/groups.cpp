@@ -1,16 +1,15 @@
 // The ways to make a communicator. Every member derives the same group id on its own.
 #include <algorithm>
-#include <condition_variable>
 #include <numeric>
 
 #include "communicator.hpp"
 #include "rendezvous/stores/address.hpp"
+#include "waiting.hpp"
 
 namespace convoke {
 namespace {
 
 constexpr GroupId kRootGroup = mix(0, "root");
-constexpr Duration kLongestAbandonment = std::chrono::seconds(1);
 
 struct SplitChoice {
   int32_t color;
@@ -43,25 +42,6 @@ class PromisedGroup {
  private:
   std::weak_ptr<Job> job_;
   GroupId id_;
-};
-
-// Stops when either of two tokens does.
-class EitherStop {
- public:
-  EitherStop(const std::stop_token& first, const std::stop_token& second)
-      : first_(first, Forward{source_}), second_(second, Forward{source_}) {}
-
-  std::stop_token token() const { return source_.get_token(); }
-
- private:
-  struct Forward {
-    void operator()() { target.request_stop(); }
-    std::stop_source target;
-  };
-
-  std::stop_source source_;
-  std::stop_callback<Forward> first_;
-  std::stop_callback<Forward> second_;
 };
 
 }  // namespace
@@ -155,29 +135,11 @@ Communicator::Maker Communicator::prepare_shrink(std::span<const int> exclude,
 
 Communicator::Ptr Communicator::shrink(const std::vector<int>& exclude, Time deadline,
                                        const std::stop_token& stop) {
-  struct Answer {
-    std::mutex mutex;
-    std::condition_variable_any came;
-    std::optional<std::variant<Survivors, Error>> value;
-  };
-  const auto answer = std::make_shared<Answer>();
-  family_->job->shrink(id_, exclude, deadline, [answer](auto value) {
-    const std::lock_guard lock(answer->mutex);
-    answer->value = std::move(value);
-    answer->came.notify_one();
-  });
-
-  std::unique_lock lock(answer->mutex);
-  const auto has_come = [&] { return answer->value.has_value(); };
-  if (!answer->came.wait(lock, stop, has_come)) {
-    // An agreement that came first stands. No answer comes once the process is exiting.
-    family_->job->abandon_shrink(id_);
-    if (!answer->came.wait_for(lock, kLongestAbandonment, has_come)) {
-      fail(CONVOKE_ERROR_ABORTED, "the shrink was aborted");
-    }
-  }
-  if (const Error* error = std::get_if<Error>(&*answer->value)) throw Error(*error);
-  auto& [id, members] = std::get<Survivors>(*answer->value);
+  Job& job = *family_->job;
+  auto [id, members] = await_answer<Survivors>(
+      "shrink", stop,
+      [&](ShrinkCallback done) { job.shrink(id_, exclude, deadline, std::move(done)); },
+      [&] { job.abandon_shrink(id_); });
   return std::make_shared<Communicator>(family_, id, std::move(members));
 }
 

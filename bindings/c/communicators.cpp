@@ -35,28 +35,42 @@ Overrides read_overrides(const convoke_comm_config& config) {
   return overrides;
 }
 
+// Runs `work` on a new thread, and then completes `request`. `parent` lives until the work is over.
+std::thread work_for(const char* thread_name, std::shared_ptr<Request> request,
+                     Communicator::Ptr parent, std::function<void()> work) {
+  return os::start_thread(thread_name, [request = std::move(request), parent = std::move(parent),
+                                        work = std::move(work)]() mutable {
+    std::optional<Error> error;
+    try {
+      work();
+    } catch (...) {
+      error = current_error();
+    }
+    work = nullptr;
+    parent = nullptr;
+    request->complete(std::move(error)).run();
+  });
+}
+
+// The caller may be a completion callback that the thread itself is running.
+void end_thread(std::thread thread) {
+  if (thread.get_id() == std::this_thread::get_id()) thread.detach();
+  if (thread.joinable()) thread.join();
+}
+
 // Runs `make` on this thread or, for an asynchronous call, on a new one.
 convoke_comm* make_handle(Communicator::Maker make, Communicator::Ptr parent,
                           RequestOutlet& outlet) {
   auto handle = std::make_unique<convoke_comm>();
+  auto work = [make = std::move(make), cradle = handle->cradle] {
+    cradle->deliver(make(cradle->stop()));
+  };
   if (!outlet) {
-    handle->cradle->deliver(make(handle->cradle->stop()));
+    work();
     return handle.release();
   }
   handle->creation = std::make_shared<Request>();
-  handle->maker = os::start_thread(
-      "convoke-create", [make = std::move(make), parent = std::move(parent),
-                         cradle = handle->cradle, creation = handle->creation]() mutable {
-        std::optional<Error> error;
-        try {
-          cradle->deliver(make(cradle->stop()));
-        } catch (...) {
-          error = current_error();
-        }
-        make = nullptr;
-        parent = nullptr;
-        creation->complete(std::move(error)).run();
-      });
+  handle->maker = work_for("convoke-create", handle->creation, std::move(parent), std::move(work));
   outlet.put(handle->creation);
   return handle.release();
 }
@@ -111,6 +125,26 @@ convoke_status convoke_comm_subgroup(convoke_comm* comm, const int* members, siz
   });
 }
 
+convoke_status convoke_comm_agree(convoke_comm* comm, int* ok, const convoke_options* options) {
+  std::optional<Options> parsed;
+  Communicator::Agreer agree;
+  const convoke_status begun =
+      take_turn(comm, Operation::agree, options, [&](Communicator& communicator) {
+        agree = communicator.begin_agreement(required(ok, "ok") != 0, parsed.emplace(options));
+      });
+  if (begun != CONVOKE_OK) return begun;
+
+  return guarded(comm, [&] {
+    auto work = [agree = std::move(agree), ok] { *ok = agree() ? 1 : 0; };
+    if (!parsed->outlet) return work();
+    end_thread(comm->take_agreer());
+    const auto request = std::make_shared<Request>();
+    const std::lock_guard lock(comm->mutex);
+    comm->agreer = work_for("convoke-agree", request, comm->cradle->share(), std::move(work));
+    parsed->outlet.put(request);
+  });
+}
+
 convoke_status convoke_comm_shrink(convoke_comm* comm, const int* exclude, size_t exclude_count,
                                    const convoke_options* options, convoke_comm** survivors) {
   return guarded(comm, options, [&] {
@@ -145,8 +179,8 @@ convoke_status convoke_comm_destroy(convoke_comm* comm) {
   if (comm == nullptr || comm->is_inherited()) return CONVOKE_OK;
   return guarded(nullptr, [&] {
     if (!comm->cradle->close()) return;  // this is a callback that the first destroy is running
-    if (comm->maker.get_id() == std::this_thread::get_id()) comm->maker.detach();
-    if (comm->maker.joinable()) comm->maker.join();
+    end_thread(std::move(comm->maker));
+    end_thread(comm->take_agreer());
     delete comm;
   });
 }

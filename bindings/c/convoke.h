@@ -48,7 +48,7 @@ typedef enum convoke_status {
   CONVOKE_ERROR_PEER_LOST = 4,        /* a rank died, left or fell silent */
   CONVOKE_ERROR_MISMATCH = 5,         /* ranks made different calls or hold different settings */
   CONVOKE_ERROR_ABORTED = 6,          /* a rank aborted the communicator */
-  CONVOKE_ERROR_EXCLUDED = 7,         /* this rank is not among a shrink's survivors */
+  CONVOKE_ERROR_EXCLUDED = 7,         /* a shrink or an agreement left this rank out */
   CONVOKE_ERROR_SYSTEM = 8,           /* the operating system, a store or a callback failed */
   CONVOKE_PENDING = 100,              /* no failure: the request has not ended yet */
   CONVOKE_STATUS_32_BITS = 0x7fffffff
@@ -272,6 +272,18 @@ CONVOKE_API convoke_status convoke_comm_subgroup(convoke_comm* comm, const int* 
                                                  size_t member_count, uint64_t tag,
                                                  const convoke_options* options,
                                                  convoke_comm** subgroup);
+
+/* Ends a step. Each rank passes in *ok whether its part succeeded (any value but 0 counts as 1).
+ * Every rank that returns CONVOKE_OK gets the same *ok: 1 only if all of them passed 1. So the
+ * survivors of a failure all repeat the step, or all move on.
+ *
+ * It is ordered as a collective, but also works on a failed communicator, and through a failure.
+ * It then leaves out the ranks that a shrink would drop, and they get CONVOKE_ERROR_EXCLUDED. An
+ * error leaves *ok as it was. After a timeout or an abort, the next call resumes this one, and must
+ * pass the same value. *ok belongs to the library until the call ends, and only one call may be
+ * pending. */
+CONVOKE_API convoke_status convoke_comm_agree(convoke_comm* comm, int* ok,
+                                              const convoke_options* options);
 
 /* Drops the ranks that failed, and those in `exclude` (which may be null). Every survivor calls it,
  * and they keep their order. It needs no store, but a majority of the ranks not known to be dead;

@@ -6,6 +6,11 @@ void convoke_comm::remember(const std::string& message) const {
   last_error = message;
 }
 
+std::thread convoke_comm::take_agreer() {
+  const std::lock_guard lock(mutex);
+  return std::move(agreer);
+}
+
 namespace convoke::abi {
 
 Communicator::Ptr Cradle::share() const {
@@ -66,8 +71,9 @@ void Options::read(const convoke_options* given, bool takes_stream) {
     refuse("options set both CONVOKE_OPTION_STREAM and CONVOKE_OPTION_AFTER_STREAM");
   }
   if (!holds && !asynchronous) refuse("CONVOKE_OPTION_AFTER_STREAM needs a request");
-  if (!takes_stream)
-    fail(CONVOKE_ERROR_UNSUPPORTED, "making a group cannot be ordered on a stream");
+  if (!takes_stream) {
+    fail(CONVOKE_ERROR_UNSUPPORTED, "agreeing, or making a group, cannot be ordered on a stream");
+  }
   stream = {static_cast<cuda::Stream>(options.stream), holds};
   asynchronous = true;
 }

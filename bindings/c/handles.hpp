@@ -50,6 +50,7 @@ struct convoke_comm {
   convoke::Communicator* get() const { return cradle->get(); }
   bool is_inherited() const { return fork_generation != convoke::os::fork_generation(); }
   void remember(const std::string& message) const;
+  std::thread take_agreer();
 
   const std::shared_ptr<convoke::abi::Cradle> cradle = std::make_shared<convoke::abi::Cradle>();
   const uint32_t fork_generation = convoke::os::fork_generation();
@@ -58,6 +59,7 @@ struct convoke_comm {
 
   mutable std::mutex mutex;
   mutable std::string last_error;
+  std::thread agreer;  // of the last asynchronous agree
 };
 
 namespace convoke::abi {

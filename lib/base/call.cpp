@@ -46,7 +46,7 @@ std::string_view name_of(Operation operation) {
   static constexpr auto kNames = std::to_array<std::string_view>(
       {"barrier", "broadcast", "allreduce", "reduce", "scan", "reduce_scatter", "reduce_scatterv",
        "allgather", "allgatherv", "gather", "gatherv", "scatter", "scatterv", "alltoall",
-       "alltoallv", "split", "send", "recv"});
+       "alltoallv", "split", "agree", "send", "recv"});
   const auto index = static_cast<size_t>(operation);
   return index < kNames.size() ? kNames[index] : "unknown";
 }
@@ -55,7 +55,8 @@ std::string describe(const Call& call) {
   std::string words(name_of(call.operation));
   if (call.sequence != 0) words += text(" #{}", call.sequence);
   if (call.refused()) return words + " (refused for its arguments)";
-  if (call.operation == Operation::barrier || call.operation == Operation::split) return words;
+  using enum Operation;
+  if (call.operation == barrier || call.operation == split || call.operation == agree) return words;
   return text("{} ({})", words, describe_arguments(call));
 }
 

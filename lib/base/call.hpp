@@ -26,6 +26,7 @@ enum class Operation : uint8_t {
   alltoall,
   alltoallv,
   split,  // runs as an allgather
+  agree,  // runs as an allreduce
   send,
   recv,
 };

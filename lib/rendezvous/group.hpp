@@ -35,6 +35,13 @@ struct Activity {
   std::vector<int> waiting_for;    // the ranks that it is blocked on, in any lane
 };
 
+// How far a rank has come in a group's calls of convoke_comm_agree.
+struct AgreementStatus {
+  uint64_t finished = 0;   // how many have given it an answer
+  bool ok = false;         // the last answer
+  bool under_way = false;  // it has begun the next one
+};
+
 // What a rank has seen go wrong. The control plane finds the cause.
 struct Symptom {
   enum class Kind : uint8_t {
@@ -64,6 +71,7 @@ class GroupObserver {
   virtual ~GroupObserver() = default;
 
   virtual Activity activity() const = 0;
+  virtual AgreementStatus agreement_status() const = 0;
 
   // At most once for each lane and rank, whichever side asked for it.
   virtual void on_connection(LaneId lane, int rank, Connection connection) = 0;
@@ -83,5 +91,6 @@ struct Survivors {
 };
 
 using ShrinkCallback = std::function<void(std::variant<Survivors, Error>)>;
+using AgreementCallback = std::function<void(std::variant<bool, Error>)>;
 
 }  // namespace convoke

@@ -110,6 +110,12 @@ class ThreadedJob final : public Job {
 
   void abandon_shrink(GroupId group) override { post(&Membership::abandon_shrink, group); }
 
+  void agree(GroupId group, bool ok, Time deadline, AgreementCallback done) override {
+    post(&Membership::agree, group, ok, deadline, std::move(done));
+  }
+
+  void abandon_agreement(GroupId group) override { post(&Membership::abandon_agreement, group); }
+
  private:
   template <class... Args>
   void post(void (Membership::*method)(Args...), Args... arguments) {

@@ -30,7 +30,7 @@ class Job {
   virtual void open_group(GroupId group, std::vector<MemberId> members,
                           std::shared_ptr<GroupObserver> observer) = 0;
 
-  // Drops the observer and any shrink in progress. Peers that still need this rank learn that it
+  // Drops the observer and any shrink or agreement. Peers that still need this rank learn that it
   // has left the group, even if it never opened it.
   virtual void close_group(GroupId group) = 0;
 
@@ -50,6 +50,11 @@ class Job {
 
   // Ends a shrink that is still in progress with CONVOKE_ERROR_ABORTED. It may be called again.
   virtual void abandon_shrink(GroupId group) = 0;
+
+  // As those two, for the next agreement of a group that has failed. The answer is whether all the
+  // survivors brought `ok`.
+  virtual void agree(GroupId group, bool ok, Time deadline, AgreementCallback done) = 0;
+  virtual void abandon_agreement(GroupId group) = 0;
 
   static constexpr Duration kLongestDiagnosis = std::chrono::milliseconds(700);
 };

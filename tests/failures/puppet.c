@@ -112,6 +112,13 @@ static void shrink(Command* command) {
         &made);
 }
 
+static void agree(Command* command) {
+  int ok = (int)argument(command, "ok", 1);
+  if (conclude(command, convoke_comm_agree(current, &ok, &command->options))) {
+    APPEND(command->value, "%d", ok);
+  }
+}
+
 static void grow(Command* command) {
   const int size = (int)argument(command, "size", 0);
   convoke_store* store = open_store(command);
@@ -222,7 +229,8 @@ static const struct {
               {"reorder", reorder},   {"abort", abort_calls}, {"destroy", destroy},
               {"count", count},       {"audit", audit},       {"compute", compute},
               {"cpu_time", cpu_time}, {"heap", heap_bytes},   {"exit", exit_process},
-              {"fork", fork_child},   {"storm", storm},       {"break_stderr", break_stderr}};
+              {"fork", fork_child},   {"storm", storm},       {"break_stderr", break_stderr},
+              {"agree", agree}};
 
 static void* obey(void* owned) {
   Command* command = owned;

@@ -40,6 +40,7 @@ struct Network : ControlNetwork {
 
 struct Observer : GroupObserver {
   Activity activity() const override { return {{{.sequence = 1}}, 0, {1}}; }
+  AgreementStatus agreement_status() const override { return {.finished = 1}; }
   void on_connection(LaneId /*lane*/, int rank, Connection /*connection*/) override {
     require_rank(rank);
   }

@@ -23,6 +23,7 @@ inline constexpr GroupId kWorld = 1;
 // Stands for a communicator, and records what it is told.
 struct Observer : GroupObserver {
   Activity activity() const override { return doing; }
+  AgreementStatus agreement_status() const override { return agreements; }
   void on_connection(LaneId lane, int rank, Connection connection) override;
   void on_departure(int rank, bool orderly) override;
   void on_failure(const Failure& reported) override;
@@ -31,6 +32,7 @@ struct Observer : GroupObserver {
   Call call(Call next, std::vector<int> ranks = {});
 
   Activity doing;
+  AgreementStatus agreements;
   std::set<std::pair<LaneId, int>> connections;
   std::map<int, bool> departures;
   std::optional<Failure> failure;

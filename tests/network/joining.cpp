@@ -63,6 +63,7 @@ std::vector<std::shared_ptr<Job>> join_all(const JoinOptions& options) {
 
 struct Tally final : GroupObserver {
   Activity activity() const override { return {}; }
+  AgreementStatus agreement_status() const override { return {}; }
   void on_connection(LaneId, int, Connection) override { ++connections; }
   void on_departure(int, bool orderly) override { ++(orderly ? goodbyes : deaths); }
   void on_failure(const Failure&) override { ++failures; }

@@ -45,6 +45,8 @@ struct Recorder final : Membership {
   void announce(GroupId, Failure) override {}
   void shrink(GroupId, std::vector<int>, Time, ShrinkCallback) override {}
   void abandon_shrink(GroupId) override {}
+  void agree(GroupId, bool, Time, AgreementCallback) override {}
+  void abandon_agreement(GroupId) override {}
   void leave() override {}
 
   bool has_room = true;

@@ -80,6 +80,13 @@ class Communicator {
   Communicator grow(int size, const Store* store = nullptr, const Options& options = {}) {
     return derive(convoke_comm_grow, options, size, store != nullptr ? store->handle() : nullptr);
   }
+  // Whether every rank's step succeeded. The second form can be asynchronous.
+  [[nodiscard]] bool agree(bool ok) {
+    int answer = ok ? 1 : 0;
+    agree(answer, {});
+    return answer != 0;
+  }
+  void agree(int& ok, const Options& options) { call(convoke_comm_agree, options, &ok); }
   void abort() { detail::check(convoke_comm_abort(handle())); }
 
   // What made the communicator unusable, if anything has.

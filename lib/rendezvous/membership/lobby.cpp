@@ -72,7 +72,8 @@ void Lobby::on_bulletin(const Bulletin& bulletin) {
   } else if (const auto* search = std::get_if<Search>(&bulletin.news)) {
     answer(bulletin, search->audience, Testimony{bulletin.version});
   } else if (const auto* ballot = std::get_if<Ballot>(&bulletin.news)) {
-    answer(bulletin, ballot->audience, Vote{bulletin.version});
+    answer(bulletin, ballot->audience,
+           Vote{.ballot = bulletin.version, .instance = ballot->instance});
   }
 }
 

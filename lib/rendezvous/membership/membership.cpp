@@ -4,65 +4,13 @@
 #include <map>
 
 #include "base/log.hpp"
-#include "rendezvous/membership/lanes.hpp"
+#include "rendezvous/membership/group_protocol.hpp"
 #include "rendezvous/membership/lobby.hpp"
-#include "rendezvous/membership/shrink.hpp"
 
 namespace convoke::membership {
 namespace {
 
 constexpr size_t kCallsInFarewell = 32;
-
-template <class... Handlers>
-struct Overloaded : Handlers... {
-  using Handlers::operator()...;
-};
-template <class... Handlers>
-Overloaded(Handlers...) -> Overloaded<Handlers...>;
-
-// An open group with its parts.
-struct Group : OpenGroup {
-  using OpenGroup::OpenGroup;
-
-  void on_presence(int rank, Time since) {
-    lanes.on_presence(rank, since);
-    diagnosis.on_presence(rank);
-    shrink.on_presence();
-  }
-
-  void on_closed_by(int rank, const Activity& activity) {
-    on_closed(rank, activity);
-    on_presence(rank, context.now());
-  }
-
-  void on_bulletin(const Bulletin& bulletin) {
-    std::visit(
-        Overloaded{[&](const Inquiry& news) { diagnosis.on_inquiry(bulletin, news); },
-                   [&](const Search&) { diagnosis.on_search(bulletin); },
-                   [&](const Finding& news) { diagnosis.on_finding(bulletin, news); },
-                   [&](const Verdict& news) { on_verdict(news); },
-                   [&](const Ballot& news) { shrink.on_ballot(bulletin, news); },
-                   [&](const Decision& news) { shrink.on_decision(news); }, [](const auto&) {}},
-        bulletin.news);
-  }
-
-  // Anyone may have sighted a rank. All else counts only from the group's members.
-  void on_note(MemberId sender, const Note& note) {
-    if (const auto* sightings = std::get_if<Sightings>(&note)) diagnosis.on_sightings(*sightings);
-    const std::optional<int> rank = roster.rank_of(sender);
-    if (!rank) return;
-    std::visit(
-        Overloaded{[&](const DialFailed& said) { lanes.on_dial_back_failed(*rank, said); },
-                   [&](const Closed& said) { on_closed_by(*rank, said.activity); },
-                   [&](const Testimony& said) { diagnosis.on_testimony(*rank, said); },
-                   [&](const Vote& said) { shrink.on_vote(*rank, said); }, [](const auto&) {}},
-        note);
-  }
-
-  Diagnosis diagnosis{*this};
-  Lanes lanes{*this, diagnosis};
-  Shrink shrink{*this};
-};
 
 class Protocol final : public Membership, private Mesh::Listener {
  public:
@@ -80,7 +28,7 @@ class Protocol final : public Membership, private Mesh::Listener {
         return mesh_.on_connected(member);
       }
       dial_backs_.erase({purpose.group, member, purpose.lane});
-      Group* group = find(purpose.group);
+      GroupProtocol* group = find(purpose.group);
       if (group == nullptr) {
         lobby_.park(purpose.group, {member, purpose.lane, std::move(connection)});
       } else if (const auto rank = group->roster.rank_of(member)) {
@@ -98,7 +46,7 @@ class Protocol final : public Membership, private Mesh::Listener {
         mesh_.send({member}, purpose.group, DialFailed{purpose.lane, failure.attempts},
                    request.mapped());
       }
-      Group* group = find(purpose.group);
+      GroupProtocol* group = find(purpose.group);
       if (const auto rank = group != nullptr ? group->roster.rank_of(member) : std::nullopt) {
         group->lanes.on_dial_failed(purpose.lane, *rank, failure);
       }
@@ -155,31 +103,40 @@ class Protocol final : public Membership, private Mesh::Listener {
 
   void close_group(GroupId id) override {
     handle([&] {
-      Group* group = find(id);
+      GroupProtocol* group = find(id);
       group != nullptr ? close(*group) : lobby_.on_closed(id, {}, {});
     });
   }
 
   void connect(GroupId id, LaneId lane, int rank) override {
-    with_group(id, [&](Group& group) { group.lanes.connect(lane, rank); });
+    with_group(id, [&](GroupProtocol& group) { group.lanes.connect(lane, rank); });
   }
 
   void report(GroupId id, Symptom symptom) override {
-    with_group(id, [&](Group& group) { group.diagnosis.report(std::move(symptom)); });
+    with_group(id, [&](GroupProtocol& group) { group.diagnosis.report(std::move(symptom)); });
   }
 
   void announce(GroupId id, Failure failure) override {
-    with_group(id, [&](Group& group) { group.fail(std::move(failure)); });
+    with_group(id, [&](GroupProtocol& group) { group.fail(std::move(failure)); });
   }
 
   void shrink(GroupId id, std::vector<int> exclude, Time deadline, ShrinkCallback done) override {
-    with_group(id, [&](Group& group) {
+    with_group(id, [&](GroupProtocol& group) {
       group.shrink.start(std::move(exclude), deadline, std::move(done));
     });
   }
 
   void abandon_shrink(GroupId id) override {
-    with_group(id, [&](Group& group) { group.shrink.abandon(); });
+    with_group(id, [&](GroupProtocol& group) { group.shrink.consensus().abandon(); });
+  }
+
+  void agree(GroupId id, bool ok, Time deadline, AgreementCallback done) override {
+    with_group(
+        id, [&](GroupProtocol& group) { group.agreements.start(ok, deadline, std::move(done)); });
+  }
+
+  void abandon_agreement(GroupId id) override {
+    with_group(id, [&](GroupProtocol& group) { group.agreements.abandon(); });
   }
 
   void leave() override {
@@ -200,7 +157,7 @@ class Protocol final : public Membership, private Mesh::Listener {
 
   void with_group(GroupId id, auto event) {
     handle([&] {
-      if (Group* group = find(id)) event(*group);
+      if (GroupProtocol* group = find(id)) event(*group);
     });
   }
 
@@ -217,13 +174,13 @@ class Protocol final : public Membership, private Mesh::Listener {
     return member >= 0 && member < context_.size() && member != context_.self;
   }
 
-  Group* find(GroupId id) {
+  GroupProtocol* find(GroupId id) {
     const auto found = groups_.find(id);
     return found == groups_.end() ? nullptr : &found->second;
   }
 
   // Delivers what came before the group was opened, causes before their effects.
-  void catch_up(Group& group) {
+  void catch_up(GroupProtocol& group) {
     Lobby::Arrivals arrivals = lobby_.on_opened(group.id);
     const Roster& roster = group.roster;
     for (auto& [member, lane, connection] : arrivals.connections) {
@@ -244,15 +201,14 @@ class Protocol final : public Membership, private Mesh::Listener {
   }
 
   // The members of a failed group need no notice, and those that are shrinking it will ask.
-  void close(Group& group) {
+  void close(GroupProtocol& group) {
     const GroupId id = group.id;
-    group.diagnosis.resign();
-    group.shrink.resign();
+    group.resign();
     std::vector<MemberId> peers;
     for (int rank = 0; rank < group.roster.size() && !group.failure(); ++rank) {
       if (!group.is_gone(rank)) peers.push_back(group.roster.member(rank));
     }
-    if (const auto successor = group.shrink.unclaimed()) decline(id, successor->members);
+    if (const auto survivors = group.shrink.unclaimed()) decline(id, *survivors);
     lobby_.on_closed(id, group.activity(kCallsInFarewell), std::move(peers));
     std::erase_if(dial_backs_, [&](const auto& entry) { return get<0>(entry.first) == id; });
     groups_.erase(id);
@@ -282,10 +238,11 @@ class Protocol final : public Membership, private Mesh::Listener {
       }
     }
     if (const auto* decision = std::get_if<Decision>(&bulletin.news)) {
-      if (lobby_.closed(bulletin.subject) != nullptr)
+      if (decision->instance == kShrink && lobby_.closed(bulletin.subject) != nullptr) {
         decline(bulletin.subject, decision->survivors);
+      }
     }
-    Group* group = find(bulletin.subject);
+    GroupProtocol* group = find(bulletin.subject);
     group != nullptr ? group->on_bulletin(bulletin) : lobby_.on_bulletin(bulletin);
   }
 
@@ -307,7 +264,7 @@ class Protocol final : public Membership, private Mesh::Listener {
   void on_note(MemberId sender, GroupId id, const Note& note) override {
     if (const auto* request = std::get_if<DialRequest>(&note)) {
       dial_back(sender, id, *request);
-    } else if (Group* group = find(id)) {
+    } else if (GroupProtocol* group = find(id)) {
       group->on_note(sender, note);
     } else if (const auto* closed = std::get_if<Closed>(&note)) {
       lobby_.on_closed_by(sender, id, closed->activity);
@@ -330,7 +287,7 @@ class Protocol final : public Membership, private Mesh::Listener {
   Mesh mesh_{context_, graph_, *this};
   Liveness liveness_;
   Lobby lobby_{context_, mesh_};
-  std::map<GroupId, Group> groups_;
+  std::map<GroupId, GroupProtocol> groups_;
   // The dials that peers asked for, each with the detour by which the request got through.
   std::map<std::tuple<GroupId, MemberId, LaneId>, uint32_t> dial_backs_;
   bool has_left_ = false;

@@ -1,5 +1,6 @@
-// The protocol that ranks speak over the control graph: heartbeats, repair, diagnosis and shrink.
-// It does no I/O and reads no clock, so a simulation can run it. All of it runs on one thread.
+// The protocol that ranks speak over the control graph: heartbeats, repair, diagnosis, agreement
+// and shrink. It does no I/O and reads no clock, so a simulation can run it. All of it runs on one
+// thread.
 #pragma once
 
 #include <memory>
@@ -89,6 +90,8 @@ class Membership {
   virtual void shrink(GroupId group, std::vector<int> exclude, Time deadline,
                       ShrinkCallback done) = 0;
   virtual void abandon_shrink(GroupId group) = 0;
+  virtual void agree(GroupId group, bool ok, Time deadline, AgreementCallback done) = 0;
+  virtual void abandon_agreement(GroupId group) = 0;
 
   // Sends the goodbye. The network then flushes its links and closes them.
   virtual void leave() = 0;

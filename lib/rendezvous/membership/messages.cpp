@@ -23,9 +23,9 @@ void fields(auto& io, Search& m) { io(m.audience, m.absentees); }
 void fields(auto& io, Explanation& m) { io(m.ranks, m.cause); }
 void fields(auto& io, Finding& m) { io(m.explanations); }
 void fields(auto& io, Verdict& m) { io(m.status, m.message, m.ranks_at_fault, m.first_sequence); }
-void fields(auto& io, Ballot& m) { io(m.audience, m.stage, m.ranks); }
-void fields(auto& io, Decision& m) { io(m.survivors); }
-void fields(auto& io, Topic& m) { io(m.kind, m.subject); }
+void fields(auto& io, Ballot& m) { io(m.audience, m.stage, m.ranks, m.ok, m.instance); }
+void fields(auto& io, Decision& m) { io(m.survivors, m.ok, m.instance); }
+void fields(auto& io, Topic& m) { io(m.kind, m.subject, m.instance); }
 void fields(auto& io, Bulletin& m) { io(m.subject, m.version, m.author, m.news); }
 void fields(auto& io, DialRequest& m) { io(m.lane, m.attempt); }
 void fields(auto& io, DialFailed& m) { io(m.lane, m.attempts); }
@@ -35,8 +35,10 @@ void fields(auto& io, Testimony& m) {
 }
 void fields(auto& io, Sighting& m) { io(m.member, m.quiet_for, m.host_responds); }
 void fields(auto& io, Sightings& m) { io(m.inquiry, m.sightings); }
-void fields(auto& io, Proposal& m) { io(m.ballot, m.survivors); }
-void fields(auto& io, Vote& m) { io(m.ballot, m.stance, m.excluded, m.blamed, m.accepted); }
+void fields(auto& io, Proposal& m) { io(m.ballot, m.survivors, m.ok); }
+void fields(auto& io, Vote& m) {
+  io(m.ballot, m.stance, m.excluded, m.blamed, m.accepted, m.ok, m.instance);
+}
 void fields(auto& io, Heartbeat& m) { io(m.peer_timeout); }
 void fields(auto& io, Letter& m) { io(m.sender, m.recipients, m.detour, m.hops, m.group, m.note); }
 void fields(auto& io, Reply& m) { io(m.sender, m.topic, m.hops, m.note); }
@@ -168,6 +170,13 @@ MemberSet::MemberSet(std::span<const MemberId> members) {
 bool MemberSet::contains(MemberId member) const {
   const size_t byte = static_cast<size_t>(member) / 8;
   return byte < bits.size() && (bits[byte] >> member % 8 & 1) != 0;
+}
+
+Topic Bulletin::topic() const {
+  Topic topic{static_cast<uint8_t>(news.index()), subject};
+  if (const auto* ballot = std::get_if<Ballot>(&news)) topic.instance = ballot->instance;
+  if (const auto* decision = std::get_if<Decision>(&news)) topic.instance = decision->instance;
+  return topic;
 }
 
 std::string encode(const Record& record) {

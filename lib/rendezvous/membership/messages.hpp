@@ -93,21 +93,29 @@ struct Verdict {
   uint64_t first_sequence = 0;
 };
 
-// Asks for votes on a shrink.
+// Which of a group's decisions a message is about: its shrink, or its nth agreement.
+using Instance = uint64_t;
+inline constexpr Instance kShrink = 0;
+
+// Asks for votes.
 struct Ballot {
   enum class Stage : uint8_t {
     gathering,  // `ranks` are awaited
-    proposing,  // `ranks` are to survive
+    proposing,  // `ranks` are to survive, with the answer `ok`
     resigned,   // the leader has stopped, and `ranks` have no majority
   };
 
   MemberSet audience;
   Stage stage = Stage::gathering;
   std::vector<int> ranks;
+  bool ok = false;
+  Instance instance = kShrink;
 };
 
 struct Decision {
   std::vector<MemberId> survivors;
+  bool ok = false;
+  Instance instance = kShrink;
 };
 
 using News = std::variant<Fate, Silence, Inquiry, Search, Finding, Verdict, Ballot, Decision>;
@@ -116,17 +124,18 @@ struct Topic {
   auto operator<=>(const Topic&) const = default;  // NOLINT(modernize-use-nullptr)
 
   template <class Kind>
-  static Topic of(uint64_t subject) {
+  static Topic of(uint64_t subject, Instance instance = kShrink) {
     static const auto kind = static_cast<uint8_t>(News(Kind{}).index());
-    return {kind, subject};
+    return {kind, subject, instance};
   }
 
   uint8_t kind = 0;
   uint64_t subject = 0;  // a member or a group
+  Instance instance = kShrink;
 };
 
 struct Bulletin {
-  Topic topic() const { return {static_cast<uint8_t>(news.index()), subject}; }
+  Topic topic() const;
   bool about_member() const {
     return std::holds_alternative<Fate>(news) || std::holds_alternative<Silence>(news);
   }
@@ -177,16 +186,19 @@ struct Sightings {
 struct Proposal {
   Version ballot;
   std::vector<int> survivors;
+  bool ok = false;
 };
 
 struct Vote {
-  enum class Stance : uint8_t { absent, shrinking, timed_out, withdrawn };
+  enum class Stance : uint8_t { absent, calling, timed_out, withdrawn };
 
   Version ballot;
   Stance stance = Stance::absent;
   std::vector<int> excluded;
   std::vector<int> blamed;
   std::optional<Proposal> accepted;
+  bool ok = false;
+  Instance instance = kShrink;
 };
 
 using Note = std::variant<DialRequest, DialFailed, Closed, Testimony, Sightings, Vote, Bulletin>;

@@ -26,6 +26,12 @@ void OpenGroup::on_verdict(const Verdict& verdict) {
   fail({{status, verdict.message, roster.checked(verdict.ranks_at_fault)}, verdict.first_sequence});
 }
 
+std::vector<int> OpenGroup::blamed_for_absence() const {
+  const convoke_status status = failure_ ? failure_->error.status : CONVOKE_OK;
+  if (status != CONVOKE_ERROR_TIMEOUT && status != CONVOKE_ERROR_PEER_LOST) return {};
+  return failure_->error.ranks_at_fault;
+}
+
 void OpenGroup::on_closed(int rank, const Activity& activity) {
   closed_.try_emplace(rank, activity);
 }

@@ -1,4 +1,4 @@
-// A group that is open on this member: what its lanes, its diagnosis and its shrink share.
+// A group that is open on this member: what its lanes, diagnosis, agreements and shrink share.
 #pragma once
 
 #include <map>
@@ -19,6 +19,9 @@ class OpenGroup {
   void fail(Failure failure);
   void on_verdict(const Verdict& verdict);
   const std::optional<Failure>& failure() const { return failure_; }
+
+  // The ranks that the failure blames for being lost or late.
+  std::vector<int> blamed_for_absence() const;
 
   void on_closed(int rank, const Activity& activity);
 

@@ -1,22 +1,9 @@
 #include "rendezvous/membership/shrink.hpp"
 
-#include <algorithm>
-
 #include "base/hash.hpp"
 #include "base/text.hpp"
 
 namespace convoke::membership {
-namespace {
-
-constexpr Duration kTick = 25ms;
-
-// A ballot is repeated, since a vote is lost when a relay dies. That also shows that its leader
-// lives. Patience grows with each campaign, so that leaders stop unseating each other.
-constexpr Duration kFirstRepeat = 50ms;
-constexpr Duration kLongestRepeat = 400ms;
-constexpr Duration kLeaderPatience = 1s;
-
-}  // namespace
 
 GroupId successor_id(GroupId group, const std::vector<MemberId>& survivors) {
   GroupId id = mix(group, "shrink");
@@ -24,16 +11,12 @@ GroupId successor_id(GroupId group, const std::vector<MemberId>& survivors) {
   return id;
 }
 
-Shrink::Shrink(OpenGroup& group)
-    : group_(group), alarm_(group.context.timers, [this] { progress(); }) {}
-
 void Shrink::start(std::vector<int> exclude, Time deadline, ShrinkCallback done) {
-  if (request_ || claimed_) {
+  if (consensus_.has_request() || consensus_.has_delivered()) {
     return group_.context.defer([done = std::move(done)] {
       done(Error(CONVOKE_ERROR_INVALID_ARGUMENT, "shrink was already called on this communicator"));
     });
   }
-  request_ = {group_.roster.checked(std::move(exclude)), deadline, std::move(done)};
   // Slower ranks may still finish the collectives that this one has finished.
   group_.fail({{CONVOKE_ERROR_ABORTED,
                 text("{} is shrinking the communicator; call convoke_comm_shrink to go on",
@@ -41,214 +24,21 @@ void Shrink::start(std::vector<int> exclude, Time deadline, ShrinkCallback done)
                 {group_.self}},
                group_.activity(0).finished + 1});
 
-  if (withdrawal_) return finish(*withdrawal_);
-  if (holds(request_->exclude, group_.self)) {
-    return withdraw({CONVOKE_ERROR_EXCLUDED,
-                     text("{} is named in its own `exclude`", group_.roster.name(group_.self)),
-                     {group_.self}});
-  }
-  if (decision_) return deliver_decision();
-  if (has_leader()) vote();
-  progress();
+  auto deliver = [parent = group_.id, done = std::move(done)](Consensus::Result result) {
+    const auto* decision = std::get_if<Decision>(&result);
+    if (decision == nullptr) return done(std::get<Error>(std::move(result)));
+    done(Survivors{successor_id(parent, decision->survivors), decision->survivors});
+  };
+  consensus_.start({.exclude = group_.roster.checked(std::move(exclude)),
+                    .deadline = deadline,
+                    .done = std::move(deliver)});
 }
 
-void Shrink::abandon() {
-  if (request_) give_up({CONVOKE_ERROR_ABORTED, "the shrink was aborted"});
-}
-
-void Shrink::on_ballot(const Bulletin& bulletin, const Ballot& ballot) {
-  if (decision_ || bulletin.version < promised_) return;
-  promised_ = bulletin.version;
-  if (campaign_ && campaign_->version < promised_) campaign_.reset();
-  leader_ = group_.roster.rank_of(bulletin.author);
-  leader_heard_ = group_.context.now();
-
-  std::vector<int> ranks = group_.roster.checked(ballot.ranks);
-  if (ballot.stage == Ballot::Stage::resigned) {
-    leader_.reset();
-    if (request_ && holds(ranks, group_.self)) withdraw(no_majority(ranks));
-    return progress();
-  }
-  if (ballot.stage == Ballot::Stage::proposing) {
-    accepted_ = {promised_, std::move(ranks)};
-  } else if (!ranks.empty()) {
-    awaited_ = std::move(ranks);
-  }
-  vote();
-}
-
-void Shrink::on_vote(int rank, Vote vote) {
-  if (!campaign_ || !vote.ballot.same_attempt(campaign_->version)) return;
-  campaign_->tally.add(rank, std::move(vote));
-  alarm_.ring_within({});
-}
-
-void Shrink::on_decision(const Decision& decision) {
-  const auto is_member = [&](MemberId id) { return group_.roster.rank_of(id).has_value(); };
-  const std::vector<MemberId>& survivors = decision.survivors;
-  if (decision_ || !std::all_of(survivors.begin(), survivors.end(), is_member)) return;
-  decision_ = survivors;
-  campaign_.reset();
-  if (request_) deliver_decision();
-}
-
-void Shrink::resign(std::vector<int> outvoted) {
-  if (campaign_) post_ballot(Ballot::Stage::resigned, std::move(outvoted));
-  campaign_.reset();
-}
-
-std::optional<Survivors> Shrink::unclaimed() const {
-  if (!decision_ || claimed_ || !holds(*decision_, group_.context.self)) return std::nullopt;
-  return Survivors{successor_id(group_.id, *decision_), *decision_};
-}
-
-void Shrink::progress() {
-  if (!request_) return;
-  if (group_.context.network.now() >= request_->deadline) return time_out();
-  alarm_.ring_within(kTick);
-  if (!campaign_) {
-    if (!has_leader()) begin_campaign();
-  } else if (campaign_->proposal) {
-    seek_acceptance();
-  } else {
-    gather();
-  }
-}
-
-bool Shrink::has_leader() const {
-  return leader_ && *leader_ != group_.self && !group_.is_gone(*leader_) &&
-         group_.context.now() - leader_heard_ < kLeaderPatience * std::max(1, campaigns_);
-}
-
-void Shrink::begin_campaign() {
-  const uint32_t round =
-      std::max(promised_.round + 1, group_.mesh.next_round(Topic::of<Ballot>(group_.id)));
-  ++campaigns_;
-  campaign_.emplace(Campaign{.version = {round, group_.precedence()},
-                             .tally = Tally(group_),
-                             .repeat_interval = kFirstRepeat});
-  post_ballot(Ballot::Stage::gathering, {});
-}
-
-void Shrink::gather() {
-  const Tally& tally = campaign_->tally;
-  if (!tally.awaited().empty()) return repeat_ballot();
-  const std::vector<int> callers = tally.callers();
-  if (!tally.is_quorum(callers)) {
-    const std::vector<int> side = tally.shrinking();
-    resign(side);
-    return withdraw(no_majority(side));
-  }
-  campaign_->proposal = tally.latest_accepted().value_or(callers);
-  campaign_->proposed = group_.context.now();
-  campaign_->repeat_interval = kFirstRepeat;
-  post_ballot(Ballot::Stage::proposing, *campaign_->proposal);
-}
-
-void Shrink::seek_acceptance() {
-  const Tally& tally = campaign_->tally;
-  const std::vector<int>& proposal = *campaign_->proposal;
-  const std::vector<int> acceptors = tally.acceptors(campaign_->version);
-  const Duration waited = group_.context.now() - campaign_->proposed;
-  const bool unanimous = std::all_of(proposal.begin(), proposal.end(), [&](int rank) {
-    return group_.is_gone(rank) || std::binary_search(acceptors.begin(), acceptors.end(), rank);
-  });
-
-  if (tally.is_quorum(acceptors) && (unanimous || waited >= Tally::kGrace)) {
-    Decision decision;
-    for (const int rank : proposal) decision.survivors.push_back(group_.roster.member(rank));
-    group_.mesh.post(group_.id, {}, decision);
-    on_decision(decision);
-  } else if (waited >= tally.longest_silence()) {
-    resign(acceptors);
-    withdraw(no_majority(acceptors));
-  } else {
-    repeat_ballot();
-  }
-}
-
-void Shrink::post_ballot(Ballot::Stage stage, std::vector<int> ranks) {
-  ++campaign_->version.step;
-  campaign_->next_repeat = group_.context.now() + campaign_->repeat_interval;
-  group_.mesh.post(group_.id, campaign_->version, Ballot{group_.audience, stage, std::move(ranks)});
-}
-
-void Shrink::repeat_ballot() {
-  if (group_.context.now() < campaign_->next_repeat) return;
-  campaign_->repeat_interval = std::min(
-      {2 * campaign_->repeat_interval, kLongestRepeat, campaign_->tally.longest_silence() / 4});
-  if (campaign_->proposal) return post_ballot(Ballot::Stage::proposing, *campaign_->proposal);
-  post_ballot(Ballot::Stage::gathering, campaign_->tally.to_blame());
-}
-
-void Shrink::vote() {
-  Vote vote{.ballot = promised_, .accepted = accepted_};
-  if (timed_out_) vote.stance = Vote::Stance::timed_out;
-  if (withdrawal_) vote.stance = Vote::Stance::withdrawn;
-  if (request_) {
-    vote.stance = Vote::Stance::shrinking;
-    vote.excluded = request_->exclude;
-    const Error& error = group_.failure()->error;
-    if (error.status == CONVOKE_ERROR_TIMEOUT || error.status == CONVOKE_ERROR_PEER_LOST) {
-      vote.blamed = error.ranks_at_fault;
-    }
-  }
-  group_.mesh.reply(Topic::of<Ballot>(group_.id), std::move(vote));
-}
-
-void Shrink::deliver_decision() {
-  if (std::optional<Survivors> survivors = unclaimed()) {
-    claimed_ = true;
-    return finish(std::move(*survivors));
-  }
-  finish(Error(CONVOKE_ERROR_EXCLUDED,
-               text("{} was dropped: the others have gone on without it, in a group of {}",
-                    group_.roster.name(group_.self), decision_->size()),
-               {group_.self}));
-}
-
-// For good, so that other leaders can count this member as gone.
-void Shrink::withdraw(Error error) {
-  withdrawal_ = error;
-  finish(std::move(error));
-}
-
-Error Shrink::no_majority(const std::vector<int>& side) const {
-  const std::vector<int> others = group_.roster.ranks_where(
-      [&](int rank) { return !holds(side, rank) && group_.may_be_alive(rank); });
-  std::string message = text("{} is not among a majority of the ranks that may be alive",
-                             group_.roster.name(group_.self));
-  if (!others.empty()) message += text(": {} did not take part", name_ranks(others));
-  return {CONVOKE_ERROR_EXCLUDED, message, {group_.self}};
-}
-
-void Shrink::time_out() {
-  std::vector<int> late = awaited_;
-  if (campaign_ && (late.empty() || campaign_->version.step > 1))
-    late = campaign_->tally.to_blame();
-  if (!campaign_ && late.empty() && leader_) late = {*leader_};
-  std::erase(late, group_.self);
-  give_up(Error(CONVOKE_ERROR_TIMEOUT,
-                late.empty()
-                    ? "the ranks did not agree on the survivors by the deadline"
-                    : group_.roster.name(late) + " did not join the shrink by the deadline",
-                late));
-}
-
-// For now: the others wait for this member to call again, or to leave.
-void Shrink::give_up(Error error) {
-  timed_out_ = true;
-  resign();
-  finish(std::move(error));
-}
-
-// What the others need goes out first, because the process may exit as soon as it has its answer.
-void Shrink::finish(std::variant<Survivors, Error> result) {
-  group_.context.defer(
-      [done = std::move(request_->done), result = std::move(result)] { done(result); });
-  request_.reset();
-  if (!decision_ && has_leader()) vote();
-  group_.mesh.flush();
+std::optional<std::vector<MemberId>> Shrink::unclaimed() const {
+  const std::optional<Decision>& decision = consensus_.decision();
+  if (!decision || consensus_.has_delivered()) return std::nullopt;
+  if (!holds(decision->survivors, group_.context.self)) return std::nullopt;
+  return decision->survivors;
 }
 
 }  // namespace convoke::membership

@@ -30,7 +30,7 @@ void Tally::add(int rank, Vote vote) {
 std::vector<int> Tally::awaited() const {
   const bool has_quorum = is_quorum(callers());
   return group_.roster.ranks_where([&](int rank) {
-    return counts(rank) && !has_stance(rank, Vote::Stance::shrinking) &&
+    return counts(rank) && !has_stance(rank, Vote::Stance::calling) &&
            !is_dropped(rank, has_quorum);
   });
 }
@@ -41,14 +41,14 @@ std::vector<int> Tally::to_blame() const {
   return late.empty() ? awaited() : late;
 }
 
-std::vector<int> Tally::shrinking() const {
+std::vector<int> Tally::calling() const {
   return group_.roster.ranks_where(
-      [&](int rank) { return has_stance(rank, Vote::Stance::shrinking); });
+      [&](int rank) { return has_stance(rank, Vote::Stance::calling); });
 }
 
 std::vector<int> Tally::callers() const {
   return group_.roster.ranks_where(
-      [&](int rank) { return counts(rank) && has_stance(rank, Vote::Stance::shrinking); });
+      [&](int rank) { return counts(rank) && has_stance(rank, Vote::Stance::calling); });
 }
 
 std::vector<int> Tally::acceptors(const Version& ballot) const {
@@ -58,7 +58,7 @@ std::vector<int> Tally::acceptors(const Version& ballot) const {
   });
 }
 
-std::optional<std::vector<int>> Tally::latest_accepted() const {
+std::optional<Proposal> Tally::latest_accepted() const {
   const Proposal* latest = nullptr;
   for (const Entry& entry : ranks_) {
     if (!entry.vote || !entry.vote->accepted) continue;
@@ -66,7 +66,11 @@ std::optional<std::vector<int>> Tally::latest_accepted() const {
     if (latest == nullptr || latest->ballot < accepted.ballot) latest = &accepted;
   }
   if (latest == nullptr) return std::nullopt;
-  return latest->survivors;
+  return *latest;
+}
+
+bool Tally::all_ok(const std::vector<int>& callers) const {
+  return std::ranges::all_of(callers, [&](int rank) { return ranks_[rank].vote->ok; });
 }
 
 bool Tally::is_quorum(const std::vector<int>& ranks) const {
@@ -101,13 +105,13 @@ bool Tally::is_dropped(int rank, bool has_quorum) const {
     if (waited >= kGraceWhenDisconnected) return true;
   }
   // Each side of a healed partition blames the other, so blame takes a majority of the callers.
-  const bool blamed = 2 * entry.accusers > shrinking_count_;
+  const bool blamed = 2 * entry.accusers > calling_count_;
   return (blamed && now - began_ >= kGrace) || now - entry.heard >= longest_silence();
 }
 
 void Tally::count_accusations(const Vote& vote, int weight) {
-  if (vote.stance != Vote::Stance::shrinking) return;
-  shrinking_count_ += weight;
+  if (vote.stance != Vote::Stance::calling) return;
+  calling_count_ += weight;
   for (const int rank : vote.blamed) ranks_[rank].accusers += weight;
 }
 

@@ -1,4 +1,4 @@
-// The votes in one ballot of a shrink, and whom its leader should still wait for.
+// The votes in one ballot, and whom its leader should still wait for.
 #pragma once
 
 #include <optional>
@@ -19,10 +19,11 @@ class Tally {
 
   std::vector<int> awaited() const;
   std::vector<int> to_blame() const;  // those awaited, less any that came and timed out
-  std::vector<int> shrinking() const;
-  std::vector<int> callers() const;  // those shrinking that are neither gone nor excluded
+  std::vector<int> calling() const;
+  std::vector<int> callers() const;  // those calling that are neither gone nor excluded
   std::vector<int> acceptors(const Version& ballot) const;
-  std::optional<std::vector<int>> latest_accepted() const;
+  std::optional<Proposal> latest_accepted() const;
+  bool all_ok(const std::vector<int>& callers) const;
 
   // `ranks` ascend.
   bool is_quorum(const std::vector<int>& ranks) const;
@@ -47,7 +48,7 @@ class Tally {
   const OpenGroup& group_;
   Time began_;
   std::vector<Entry> ranks_;
-  int shrinking_count_ = 0;
+  int calling_count_ = 0;
 };
 
 }  // namespace convoke::membership
