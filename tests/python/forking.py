@@ -1,11 +1,13 @@
 """Runs a test's ranks as forked processes, which share the cost of the imports."""
 
+import collections
 import contextlib
 import faulthandler
 import os
 import signal
 import sys
 import tempfile
+import threading
 import time
 import traceback
 import unittest
@@ -77,6 +79,23 @@ def meet(folder, name, rank, count):
     """Waits for `count` ranks to get here, with no help from a communicator."""
     (folder / f"{name}.{rank}").touch()
     wait_until(lambda: len(list(folder.glob(f"{name}.*"))) >= count)
+
+
+def press_ctrl_c_once_blocked():
+    """Sends SIGINT from another thread, once this one has stayed at one instruction for a while."""
+    caller = threading.get_ident()
+
+    def position():
+        frame = sys._current_frames()[caller]
+        return frame, frame.f_lasti
+
+    def press():
+        seen = collections.deque(maxlen=20)
+        wait_until(lambda: seen.append(position()) or seen.count(seen[-1]) > 15)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(target=press, daemon=True).start()
 
 
 def die():

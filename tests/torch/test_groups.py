@@ -10,6 +10,7 @@ import forking
 import torch
 import torch.distributed as dist
 from groups import GroupTest, on_ranks
+from torch._C._distributed_c10d import WorkResult
 
 BRIEFLY = timedelta(milliseconds=200)
 
@@ -62,6 +63,20 @@ class Works(GroupTest):
         dist.all_reduce(tensor := torch.ones(1 << 20, 2)[:, 0], async_op=True)
         dist.destroy_process_group()
         self.same(tensor, torch.full((1 << 20,), 2.0))
+
+    @on_ranks(2)
+    def test_a_future_tells_how_the_work_ended(self):
+        def result(tensor, group=None):
+            work = dist.all_reduce(tensor, group=group, async_op=True)
+            return WorkResult(work.get_future_result().wait())
+
+        self.assertEqual(result(tensor := torch.ones(2, 2)[:, 0]), WorkResult.SUCCESS)
+        self.same(tensor, torch.full((2,), 2.0))
+        self.assertEqual(result(torch.ones(1 + self.rank), dist.new_group()), WorkResult.COMM_ERROR)
+        self.meet("mismatched")
+        if self.rank == 0:
+            dist.group.WORLD.set_timeout(BRIEFLY)
+            self.assertEqual(result(tensor), WorkResult.TIMEOUT)
 
     @on_ranks(2)
     def test_profiler_events(self):

@@ -165,6 +165,16 @@ class Operations(GroupTest):
         self.every_way(check)
 
     @on_ranks(3)
+    def test_only_some_ranks_give_splits(self):
+        for of_others in ([1, 1, 1], None):
+            # Rank 0's blocks are even, although those between the others may not be.
+            splits = [None, of_others or [1, 2, 0], of_others or [1, 0, 3]][self.rank]
+            rows = torch.arange(3).repeat_interleave(torch.tensor(splits or [1, 1, 1]))
+            output = torch.zeros_like(rows, device=self.device)
+            dist.all_to_all_single(output, (rows + 10 * self.rank).to(self.device), splits, splits)
+            self.holds(output, 10 * rows + self.rank)
+
+    @on_ranks(3)
     def test_inputs_may_lie_anywhere_in_outputs(self):
         rows = torch.arange(3.0, device=self.device)
         for block in (self.rank, 0):

@@ -1,5 +1,6 @@
 """PyTorch's ways to train in parallel follow the loss curve of one process."""
 
+import os
 import unittest
 
 import forking
@@ -9,12 +10,15 @@ import torch.distributed as dist
 import torch.distributed.checkpoint as checkpoint
 from groups import GroupTest, on_ranks
 from torch import nn
-from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
+from torch.distributed._shard import sharded_tensor, sharding_spec
+from torch.distributed.algorithms.ddp_comm_hooks import default_hooks, powerSGD_hook
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.pipelining import PipelineStage, Schedule1F1B
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 from torch.nn.parallel import DistributedDataParallel
+
+os.environ["CUDA_VISIBLE_DEVICES"] = ""  # all of this is for the CPU
 
 WORDS, WIDTH, BATCH, STEPS = 17, 16, 12, 8
 
@@ -80,6 +84,30 @@ class Training(GroupTest):
         model.register_comm_hook(None, default_hooks.allreduce_hook)
         self.trains_alike(model)
 
+    @on_ranks(2, 3)
+    def test_ddp_with_a_hook_whose_callbacks_communicate(self):
+        def trained(hook):
+            torch.manual_seed(0)
+            layers = nn.Sequential(*(nn.Linear(64, 64, bias=False) for _ in range(6)))
+            model = DistributedDataParallel(layers, bucket_cap_mb=0.01)
+            model.register_comm_hook(powerSGD_hook.PowerSGDState(None, start_powerSGD_iter=2), hook)
+            optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+            torch.manual_seed(self.rank)
+            for _ in range(20):
+                optimizer.zero_grad()
+                model(torch.randn(8, 64)).square().sum().backward()
+                optimizer.step()
+            return list(model.parameters())
+
+        def one_bucket_at_a_time(state, bucket):
+            future = powerSGD_hook.powerSGD_hook(state, bucket)
+            future.wait()
+            return future
+
+        expected = trained(one_bucket_at_a_time)
+        self.assertTrue(all(weights.isfinite().all() for weights in expected))
+        self.same(trained(powerSGD_hook.powerSGD_hook), expected)
+
     @on_ranks(2)
     def test_ddp_with_forked_loaders(self):
         model = DistributedDataParallel(transformer())
@@ -125,6 +153,16 @@ class Training(GroupTest):
         self.same((tensor @ tensor.t()).full_tensor(), whole @ whole.t())
         partial = DTensor.from_local(whole * self.rank, mesh, [Partial(), Partial()])
         self.same(partial.redistribute(mesh, [Shard(0), Replicate()]).full_tensor(), 6 * whole)
+
+    @on_ranks(2)
+    def test_gathering_a_sharded_tensor_without_a_gpu(self):
+        spec = sharding_spec.ChunkShardingSpec(0, ["rank:0/cpu", "rank:1/cpu"])
+        whole = torch.zeros(4, 3) if self.rank == 0 else None
+        tensor = sharded_tensor.ones(spec, 4, 3)
+        tensor.local_tensor().mul_(self.rank + 1)
+        tensor.gather(0, whole)
+        if self.rank == 0:
+            self.same(whole, torch.tensor([[1.0], [1.0], [2.0], [2.0]]).expand(4, 3))
 
     @on_ranks(3)
     def test_checkpoints(self):

@@ -4,7 +4,7 @@ Importing this is needed only where TORCH_DEVICE_BACKEND_AUTOLOAD=0 turns entry 
 """
 
 from .._torch_entry import register
-from ._backend import SUPPORTED_VERSIONS, build
+from ._build import SUPPORTED_VERSIONS, build
 
 __all__ = ["SUPPORTED_VERSIONS", "build"]
 

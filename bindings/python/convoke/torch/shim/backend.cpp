@@ -1,11 +1,11 @@
 // Making, dividing and ending a backend.
 #include "backend.hpp"
 
-#include <algorithm>
-#include <torch/csrc/distributed/c10d/GroupRegistry.hpp>
-#include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
+#include <c10/util/ScopeExit.h>
 
-#include "jobs.hpp"
+#include <algorithm>
+
+#include "backlog.hpp"
 
 namespace convoke::pytorch {
 
@@ -31,11 +31,14 @@ c10d::ErrorType Backend::getError() {
 
 // Peers may still need this rank's part in collectives that it has not waited for.
 void Backend::shutdown() {
-  std::unique_lock lock(mutex_);
-  const std::shared_ptr<Operation> last = last_collective_.lock();
-  lock.unlock();
-  if (last) last->conclude();
-  group_->close();
+  const auto close = c10::make_scope_exit([this] { group_->close(); });
+  group_->sequence().await_my_turn();
+  Backlog& backlog = Backlog::instance();
+  while (const auto operation = backlog.oldest_collective(group_.get())) {
+    operation->await_or_abort();
+    operation->conclude();
+  }
+  backlog.settle_ended();
 }
 
 BackendPtr Backend::split(const c10::intrusive_ptr<c10d::Store>& /*store*/,
@@ -50,7 +53,7 @@ BackendPtr Backend::split(const c10::intrusive_ptr<c10d::Store>& /*store*/,
   std::vector<uint64_t> global_ranks;
   for (const int rank : ranks) global_ranks.push_back(group_->global_rank(rank));
   auto part = std::make_shared<Group>(std::move(global_ranks));
-  part->adopt(comm);
+  part->adopt(Comm(comm, convoke_comm_destroy));
   return c10::make_intrusive<Backend>(std::move(part), timeout);
 }
 
@@ -62,14 +65,16 @@ BackendPtr Backend::shrink(const std::vector<int64_t>& excluded, int /*flags*/,
     if (std::ranges::count(leaving, rank) == 0) staying.push_back(group_->global_rank(rank));
   }
   const Milliseconds timeout = options ? options->timeout : timeout_.load();
-  const convoke_options deadline = options_with(timeout);
+  convoke_options deadline = options_with(timeout);
   convoke_comm* comm = nullptr;
+  convoke_request* request = nullptr;
+  deadline.request = &request;
   group_->check(
       convoke_comm_shrink(group_->share().get(), leaving.data(), leaving.size(), &deadline, &comm));
   // The survivors of the default group are numbered afresh.
   auto survivors =
       std::make_shared<Group>(group_->is_default() ? std::vector<uint64_t>() : staying);
-  survivors->adopt(comm);
+  survivors->adopt(group_->await_creation(comm, request));
   if (const size_t size = convoke_comm_size(comm); size != staying.size()) {
     fail(c10::str("shrink_group expected ", staying.size(), " ranks to remain, but ", size,
                   " did: a rank has failed that ranks_to_exclude does not name"));
@@ -89,38 +94,9 @@ WorkPtr Backend::endCoalescing() {
                                    *std::exchange(coalesced_, std::nullopt));
 }
 
-void Backend::note(const std::shared_ptr<Operation>& operation, bool is_collective) {
+void Backend::note(const std::shared_ptr<Operation>& operation) {
   const std::lock_guard lock(mutex_);
-  if (is_collective) last_collective_ = operation;
   if (coalesced_) coalesced_->push_back(operation);
 }
 
 }  // namespace convoke::pytorch
-
-// Meets the other ranks through a registered ProcessGroup's store, and makes the result that
-// group's CPU backend. Gives null, or what went wrong.
-extern "C" CONVOKE_API const char* convoke_torch_attach(const char* name, int64_t timeout_ms,
-                                                        const uint64_t* global_ranks,
-                                                        size_t count) noexcept {
-  using namespace convoke::pytorch;
-  thread_local std::string problem;
-  try {
-    const auto carrier = c10d::resolve_process_group(name);
-    const Milliseconds timeout(timeout_ms);
-    auto group = std::make_shared<Group>(std::vector(global_ranks, global_ranks + count));
-    group->meet(carrier->getStore(), carrier->getRank(), carrier->getSize(), timeout);
-    carrier->setBackend(at::kCPU, c10d::ProcessGroup::CUSTOM,
-                        BackendPtr(c10::make_intrusive<Backend>(std::move(group), timeout)));
-    return nullptr;
-  } catch (const c10::Error& error) {
-    problem = error.what_without_backtrace();
-  } catch (const std::exception& error) {
-    problem = error.what();
-  }
-  return problem.c_str();
-}
-
-// A job that asked for the GIL while Python exits would end the process.
-extern "C" CONVOKE_API void convoke_torch_finish_jobs() noexcept {
-  convoke::pytorch::finish_jobs();
-}

@@ -86,14 +86,13 @@ class Backend final : public c10d::Backend {
   friend class Call;
 
   WorkPtr receive(Tensors& tensors, std::optional<int> source, int tag);
-  void note(const std::shared_ptr<Operation>& operation, bool is_collective);
+  void note(const std::shared_ptr<Operation>& operation);
 
   const std::shared_ptr<Group> group_;
   std::atomic<Milliseconds> timeout_;
   std::atomic<uint64_t> collectives_ = 0;
 
   std::mutex mutex_;
-  std::weak_ptr<Operation> last_collective_;
   std::optional<Operations> coalesced_;
 };
 

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "backlog.hpp"
+
 namespace convoke::pytorch {
 
 Call::Call(Backend& backend, Kind kind, Milliseconds timeout, bool asynchronous,
@@ -14,17 +16,24 @@ Call::Call(Backend& backend, Kind kind, Milliseconds timeout, bool asynchronous,
       timeout_(timeout == c10d::kUnsetTimeout ? backend.timeout_.load() : timeout),
       asynchronous_(asynchronous),
       comm_(backend.group_->share()),
-      operation_(std::make_shared<Operation>(backend.group_, kind.name, kind.purpose)) {
+      operation_(
+          std::make_shared<Operation>(backend.group_, kind.name, kind.purpose, is_collective())) {
+  if (is_collective() && !asynchronous) backend.group_->sequence().await_my_turn();
   if (is_collective()) ++backend.collectives_;
   if (at::hasCallbacks()) begin_profile(shown);
 }
 
 Call::~Call() {
-  for (const convoke_op op : own_ops_) convoke_op_destroy(comm_.get(), op);
   if (finished_) return;
-  // A call with no type is refused, but takes its turn. No peer's call then meets our next one.
-  if (is_collective() && !reached_library_) convoke_broadcast(comm_.get(), nullptr, 0, {}, 0, {});
   operation_->staging_.cancel_deliveries();
+  if (is_collective() && !reached_library_) {
+    // A call with no type is refused, but takes its turn. No peer's call then meets our next one.
+    const auto skip = [group = backend_.group_] {
+      convoke_broadcast(group->share_if_open().get(), nullptr, 0, {}, 0, {});
+    };
+    Sequence& sequence = backend_.group_->sequence();
+    sequence.is_my_turn() ? skip() : sequence.defer(skip);
+  }
   operation_->abandon();
 }
 
@@ -53,20 +62,55 @@ convoke_envelope* Call::expect(const Buffer& buffer) {
 WorkPtr Call::finish(Tensors outputs) {
   Operation& operation = *operation_;
   operation.outputs_ = std::move(outputs);
+  if (operation.calls_.empty()) {
+    operation.wait(std::nullopt);
+  } else if (is_collective() && !operation.device().is_cuda() &&
+             !backend_.group_->sequence().is_my_turn()) {
+    operation.options_ = options_with(timeout_);
+    operation.start_in_its_turn();
+  } else {
+    start();
+    track();
+  }
+  finished_ = true;
+  backend_.note(operation_);
+  return c10::make_intrusive<Work>(backend_.getRank(), kind_.type, backend_.collectives_.load(),
+                                   Operations{operation_});
+}
+
+void Call::run() {
+  start();
+  operation_->await_or_abort();
+  backend_.group_->check(convoke_request_test(operation_->requests_.back()));
+}
+
+void Call::start() {
+  Operation& operation = *operation_;
+  operation.options_ = options_with(timeout_);
+  if (operation.device().is_cuda()) {
+    // It cannot be deferred, since it follows what is on the stream now.
+    if (is_collective()) backend_.group_->sequence().await_my_turn();
+    operation.options_.flags |= CONVOKE_OPTION_AFTER_STREAM;
+    operation.options_.stream = operation.current_stream().native_handle();
+  } else if (!is_collective()) {
+    operation.patience_ =
+        Milliseconds(std::exchange(operation.options_.timeout_ms, CONVOKE_NO_TIMEOUT));
+  }
+  reached_library_ = true;
+  operation.start();
+}
+
+// Sees to it that the outputs are filled, and a profiler's event ends, even if nobody waits.
+void Call::track() {
+  Operation& operation = *operation_;
   if (operation.device().is_cuda() && (!asynchronous_ || staging().must_deliver())) {
     operation.hold_current_stream();
     staging().deliver();
     operation.delivered_.emplace(at::kCUDA).record(operation.current_stream());
   }
-  finished_ = true;
-  if (operation.requests_.empty()) {
-    operation.wait(std::nullopt);
-  } else if (operation.end_profile_) {
-    operation.watch();  // so that the event ends with the operation, not with its wait
-  }
-  backend_.note(operation_, is_collective());
-  return c10::make_intrusive<Work>(backend_.getRank(), kind_.type, backend_.collectives_.load(),
-                                   Operations{operation_});
+  const bool is_staged = staging().must_deliver();
+  if (is_collective() || is_staged) Backlog::instance().add(operation_);
+  if (is_staged || operation.end_profile_) operation.watch();
 }
 
 void Call::begin_profile(at::TensorList shown) {
@@ -98,21 +142,7 @@ convoke_op Call::prescaled_sum(const c10d::ReduceOp& op, const Buffer& operand) 
   convoke_op sum = 0;
   backend_.group_->check(
       convoke_op_create_prescaled_sum(comm_.get(), placed.data_ptr(), operand.dtype, &sum));
-  return own_ops_.emplace_back(sum);
-}
-
-convoke_options Call::prepare(convoke_request** request) {
-  convoke_options options = options_with(timeout_);
-  const bool on_gpu = operation_->device().is_cuda();
-  if (asynchronous_ || on_gpu) options.request = request;
-  if (on_gpu) {
-    options.flags |= CONVOKE_OPTION_AFTER_STREAM;
-    options.stream = operation_->current_stream().native_handle();
-  } else if (!is_collective()) {
-    operation_->patience_ = Milliseconds(std::exchange(options.timeout_ms, CONVOKE_NO_TIMEOUT));
-  }
-  reached_library_ = true;
-  return options;
+  return operation_->own_ops_.emplace_back(sum);
 }
 
 at::Tensor premul_factor(const c10d::ReduceOp& op) {

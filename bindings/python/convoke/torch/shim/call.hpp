@@ -41,13 +41,14 @@ class Call {
   void set_peer(std::optional<int> peer) { operation_->peer_ = peer; }
   convoke_envelope* expect(const Buffer& buffer);
 
-  // A blocking call on the CPU runs here, on the caller's thread.
+  // A blocking call on the CPU runs here, on the caller's thread. Any other starts in `finish`, or
+  // later, so counts are passed as vectors.
   template <class Function, class... Arguments>
   void make(Function function, Arguments... arguments) {
-    convoke_request* request = nullptr;
-    const convoke_options options = prepare(&request);
-    backend_.group_->check(function(comm_.get(), arguments..., &options));
-    if (request != nullptr) operation_->requests_.push_back(request);
+    operation_->calls_.push_back([=](convoke_comm* comm, const convoke_options* options) {
+      return function(comm, lower(arguments)..., options);
+    });
+    if (!asynchronous_ && !operation_->device().is_cuda()) run();
   }
 
   WorkPtr finish(Tensors outputs);
@@ -55,10 +56,15 @@ class Call {
  private:
   Call(Backend& backend, Kind kind, Milliseconds timeout, bool asynchronous, at::TensorList shown);
 
+  static const size_t* lower(const std::vector<size_t>& counts) { return counts.data(); }
+  static auto lower(const auto& argument) { return argument; }
+
   void begin_profile(at::TensorList shown);
   Buffer blocks(const Tensors& tensors, Access access);
   convoke_op prescaled_sum(const c10d::ReduceOp& op, const Buffer& operand);
-  convoke_options prepare(convoke_request** request);
+  void run();
+  void start();
+  void track();
   bool is_collective() const { return !c10d::isP2POp(kind_.type); }
 
   Backend& backend_;
@@ -67,7 +73,6 @@ class Call {
   const bool asynchronous_;
   const Comm comm_;
   const std::shared_ptr<Operation> operation_;
-  std::vector<convoke_op> own_ops_;
   bool reached_library_ = false;
   bool finished_ = false;
 };

@@ -97,18 +97,32 @@ void Group::meet(c10::intrusive_ptr<c10d::Store> store, int rank, int size, Mill
   check(convoke_store_create_custom(&callbacks, &config.store));
 
   convoke_comm* comm = nullptr;
+  convoke_request* request = nullptr;
+  config.request = &request;
   const convoke_status status = convoke_comm_create(&config, &comm);
   convoke_store_destroy(config.store);
-  if (status != CONVOKE_OK && !adapter->problem().empty()) {
+  check(status);
+  try {
+    adopt(await_creation(comm, request));
+  } catch (const c10::DistBackendError&) {
+    if (adapter->problem().empty()) throw;
     fail("PyTorch's store failed while the ranks met: " + adapter->problem());
   }
-  check(status);
-  adopt(comm);
 }
 
-void Group::adopt(convoke_comm* comm) {
+void Group::adopt(Comm comm) {
   const std::lock_guard lock(mutex_);
-  comm_.reset(comm, convoke_comm_destroy);
+  comm_ = std::move(comm);
+}
+
+Comm Group::await_creation(convoke_comm* comm, convoke_request* request) const {
+  Comm owned(comm, convoke_comm_destroy);
+  const std::shared_ptr<convoke_request> creation(request, convoke_request_free);
+  wait_interruptibly([&](Milliseconds slice) {
+    return convoke_request_wait(request, slice.count()) != CONVOKE_PENDING;
+  });
+  check(convoke_request_test(request));
+  return owned;
 }
 
 Comm Group::share() const {

@@ -1,7 +1,6 @@
 // One process group's communicator, and its failures in PyTorch's terms.
 #pragma once
 
-#include <chrono>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -9,10 +8,11 @@
 #include <vector>
 
 #include "convoke.h"
+#include "interpreter.hpp"
+#include "sequence.hpp"
 
 namespace convoke::pytorch {
 
-using Milliseconds = std::chrono::milliseconds;
 using Comm = std::shared_ptr<convoke_comm>;
 
 inline constexpr const char* kTimeoutHint =
@@ -29,13 +29,18 @@ class Group {
   explicit Group(std::vector<uint64_t> global_ranks) : global_ranks_(std::move(global_ranks)) {}
 
   void meet(c10::intrusive_ptr<c10d::Store> store, int rank, int size, Milliseconds timeout);
-  void adopt(convoke_comm* comm);
+  void adopt(Comm comm);
+
+  // Waits for a communicator that is being made asynchronously. Ctrl-C gives it up.
+  Comm await_creation(convoke_comm* comm, convoke_request* request) const;
 
   // A call holds its share, so that another thread's `close` cannot destroy the handle under it.
   Comm share() const;
+  Comm share_if_open() const;
   void abort() const;
   void close();
 
+  Sequence& sequence() { return sequence_; }
   uint64_t global_rank(int rank) const;
   bool is_default() const { return global_ranks_.empty(); }
 
@@ -43,11 +48,10 @@ class Group {
   void check(convoke_status status) const;
 
  private:
-  Comm share_if_open() const;
-
   const std::vector<uint64_t> global_ranks_;
   mutable std::mutex mutex_;
   Comm comm_;
+  Sequence sequence_;
 };
 
 }  // namespace convoke::pytorch

@@ -13,7 +13,6 @@ namespace convoke::pytorch {
 namespace {
 
 constexpr std::chrono::seconds kLongestIdling(10);
-constexpr std::chrono::seconds kLongestFinish(5);
 
 class Pool {
  public:
@@ -29,20 +28,22 @@ class Pool {
   void add(std::function<void()> job) {
     const std::lock_guard lock(mutex_);
     jobs_.push_back(std::move(job));
+    if (python_is_exiting()) return;  // the job is neither run nor freed: both may take the GIL
     if (++unfinished_ <= threads_) return added_.notify_one();
     std::thread([this] { serve(); }).detach();
     ++threads_;
   }
 
-  void finish() {
+  bool finish(Milliseconds limit) {
     std::unique_lock lock(mutex_);
-    finished_.wait_for(lock, kLongestFinish, [this] { return unfinished_ == 0; });
+    return finished_.wait_for(lock, limit, [this] { return unfinished_ == 0; });
   }
 
  private:
   void serve() {
     std::unique_lock lock(mutex_);
-    while (added_.wait_for(lock, kLongestIdling, [this] { return !jobs_.empty(); })) {
+    while (added_.wait_for(lock, kLongestIdling, [this] { return !jobs_.empty(); }) &&
+           !python_is_exiting()) {
       std::function<void()> job = std::move(jobs_.front());
       jobs_.pop_front();
       lock.unlock();
@@ -70,6 +71,6 @@ class Pool {
 
 void run_later(std::function<void()> job) { Pool::instance().add(std::move(job)); }
 
-void finish_jobs() { Pool::instance().finish(); }
+bool jobs_end_within(Milliseconds limit) { return Pool::instance().finish(limit); }
 
 }  // namespace convoke::pytorch

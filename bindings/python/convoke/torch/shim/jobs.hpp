@@ -6,11 +6,12 @@
 
 #include <functional>
 
+#include "interpreter.hpp"
+
 namespace convoke::pytorch {
 
 void run_later(std::function<void()> job);
 
-// Waits, for a few seconds at most, until no job is running.
-void finish_jobs();
+bool jobs_end_within(Milliseconds limit);
 
 }  // namespace convoke::pytorch

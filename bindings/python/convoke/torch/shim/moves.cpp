@@ -15,7 +15,7 @@ void allgather_to_list(Call& call, const Tensors& outputs, const at::Tensor& inp
   if (is_even(recv)) {
     call.make(convoke_allgather, send.data, recv.data, send.count, send.dtype);
   } else {
-    call.make(convoke_allgatherv, send.data, recv.data, recv.counts.data(), nullptr, send.dtype);
+    call.make(convoke_allgatherv, send.data, recv.data, recv.counts, nullptr, send.dtype);
   }
 }
 
@@ -127,8 +127,8 @@ WorkPtr Backend::gather(TensorLists& outputs, Tensors& inputs, const c10d::Gathe
   const Buffer send = call.reads(only(inputs));
   const Buffer recv = rank_ == root ? call.writes_blocks(only(outputs)) : Buffer();
   if (rank_ == root) expect_size("the root's own output", outputs[0][root], inputs[0]);
-  call.make(convoke_gatherv, send.data, send.count, recv.data, recv.counts.data(), nullptr,
-            send.dtype, root);
+  call.make(convoke_gatherv, send.data, send.count, recv.data, recv.counts, nullptr, send.dtype,
+            root);
   return call.finish(rank_ == root ? outputs[0] : Tensors());
 }
 
@@ -155,8 +155,8 @@ WorkPtr Backend::scatter(Tensors& outputs, TensorLists& inputs,
   const Buffer recv = call.writes(only(outputs));
   const Buffer send = rank_ == root ? call.reads_blocks(only(inputs)) : Buffer();
   if (rank_ == root) expect_size("the root's output", outputs[0], inputs[0][root]);
-  call.make(convoke_scatterv, send.data, send.counts.data(), nullptr, recv.data, recv.count,
-            recv.dtype, root);
+  call.make(convoke_scatterv, send.data, send.counts, nullptr, recv.data, recv.count, recv.dtype,
+            root);
   return call.finish(outputs);
 }
 
@@ -165,8 +165,8 @@ WorkPtr Backend::alltoall(Tensors& outputs, Tensors& inputs, const c10d::AllToAl
   const Buffer send = call.reads_blocks(inputs);
   const Buffer recv = call.writes_blocks(outputs);
   expect_same_type(inputs[0], outputs[0]);
-  call.make(convoke_alltoallv, send.data, send.counts.data(), nullptr, recv.data,
-            recv.counts.data(), nullptr, send.dtype);
+  call.make(convoke_alltoallv, send.data, send.counts, nullptr, recv.data, recv.counts, nullptr,
+            send.dtype);
   return call.finish(outputs);
 }
 
@@ -178,15 +178,11 @@ WorkPtr Backend::alltoall_base(at::Tensor& output, at::Tensor& input, Splits& ou
   const Buffer recv = call.writes(output);
   const auto send_counts = counts_of("the input", input, send, input_splits, size_);
   const auto recv_counts = counts_of("the output", output, recv, output_splits, size_);
-  if (input_splits.empty() && output_splits.empty()) {
-    expect_size("the output", output, input);
-    call.staging().separate(send, recv, /*block=*/0);
-    call.make(convoke_alltoall, send.data, recv.data, send_counts[0], send.dtype);
-  } else {
-    call.staging().separate(send, recv);
-    call.make(convoke_alltoallv, send.data, send_counts.data(), nullptr, recv.data,
-              recv_counts.data(), nullptr, send.dtype);
-  }
+  if (input_splits.empty() && output_splits.empty()) expect_size("the output", output, input);
+  // This rank's splits do not tell whether the others' are even, so it is always the `v` form.
+  call.staging().separate(send, recv);
+  call.make(convoke_alltoallv, send.data, send_counts, nullptr, recv.data, recv_counts, nullptr,
+            send.dtype);
   return call.finish({output});
 }
 

@@ -2,6 +2,9 @@
 
 #include <c10/core/impl/VirtualGuardImpl.h>
 
+#include <algorithm>
+
+#include "backlog.hpp"
 #include "jobs.hpp"
 
 namespace convoke::pytorch {
@@ -14,15 +17,45 @@ Future make_future(at::Device device) {
 
 Operation::~Operation() {
   for (convoke_request* request : requests_) convoke_request_free(request);
+  for (const convoke_op op : own_ops_) convoke_op_destroy(group_->share_if_open().get(), op);
+}
+
+void Operation::start() {
+  const Comm comm = group_->share();
+  for (const LibraryCall& call : std::exchange(calls_, {})) {
+    convoke_request* request = nullptr;
+    convoke_options options = options_;
+    options.request = &request;
+    group_->check(call(comm.get(), &options));
+    requests_.push_back(request);
+  }
+}
+
+void Operation::start_in_its_turn() {
+  const auto started = std::make_shared<std::promise<void>>();
+  deferred_start_ = started->get_future();
+  watched_ = true;
+  group_->sequence().defer([this, self = shared_from_this(), started] {
+    try {
+      start();
+      started->set_value();
+    } catch (const std::exception&) {
+      started->set_exception(std::current_exception());
+    }
+    Backlog::instance().add(self);
+    watch_requests();
+  });
 }
 
 void Operation::wait(std::optional<Milliseconds> limit) {
   if (device().is_cuda()) {
     hold_current_stream();
-    if (!limit && !ends_within(0)) return;
+    if (!limit && !ends_within({})) return;
   }
-  if (const auto longest = limit ? limit : patience_; longest && !ends_within(longest->count())) {
-    // Left pending, a receive that its caller has given up on would take a later one's message.
+  // Left pending, a receive that its caller has given up on would take a later one's message.
+  const auto longest = limit ? limit : patience_;
+  const auto ends = [this](Milliseconds slice) { return ends_within(slice); };
+  if (!(is_collective_ || limit ? wait_interruptibly(ends, longest) : await_or_abort(longest))) {
     if (!limit) group_->abort();
     const std::string peer = peer_ ? c10::str(" for rank ", group_->global_rank(*peer_)) : "";
     fail(c10::str(name_, " timed out after waiting ", longest->count(), " ms", peer,
@@ -33,65 +66,99 @@ void Operation::wait(std::optional<Milliseconds> limit) {
 }
 
 bool Operation::test() {
-  if (!ends_within(0)) return false;
+  if (!ends_within({})) return false;
   conclude();
   return true;
 }
 
 Future Operation::future() {
-  {
-    const std::lock_guard lock(mutex_);
-    if (!future_) future_ = make_future(device());
+  if (const std::lock_guard lock(mutex_); !has_future_) {
+    future_ = make_future(device());
+    future_id_ = Sequence::new_id();
+    is_collective_ ? group_->sequence().expect_callbacks(future_id_, future_)
+                   : Backlog::instance().add(shared_from_this());
+    has_future_ = true;
   }
   if (!test()) watch();
   return future_;
 }
 
-void Operation::conclude() {
-  ends_within(CONVOKE_NO_TIMEOUT);
-  Tensors released;  // freed outside the lock, since that may take the GIL
-  std::unique_lock lock(mutex_);
-  if (!concluded_) {
-    try {
-      check_and_deliver();
-    } catch (...) {
-      error_ = std::current_exception();
-    }
-    if (end_profile_) end_profile_();
-    released = staging_.release();
-    concluded_ = true;
-  }
-  if (!future_) return;
-  const bool is_first = !std::exchange(published_, true);
-  lock.unlock();
-  is_first ? publish() : future_->wait();
-}
-
-void Operation::watch() {
-  if (requests_.empty() || watched_.exchange(true)) return;
-  using Share = std::shared_ptr<Operation>;
-  const auto on_end = [](void* context, convoke_status /*status*/) {
-    const std::unique_ptr<Share> share(static_cast<Share*>(context));
-    run_later([operation = std::move(*share)] { operation->conclude(); });
-  };
-  auto* share = new Share(shared_from_this());
-  if (convoke_request_on_completion(requests_.back(), on_end, share) != CONVOKE_OK) delete share;
-}
-
-void Operation::abandon() {
-  if (!concluded_) watch();
-}
-
-std::exception_ptr Operation::error() const { return concluded_ ? error_ : nullptr; }
-
-bool Operation::ends_within(int64_t milliseconds) const {
+bool Operation::ends_within(Milliseconds limit) const {
+  if (!has_started(limit)) return false;
   if (requests_.empty()) return true;
-  if (convoke_request_wait(requests_.back(), milliseconds) == CONVOKE_PENDING) return false;
+  if (convoke_request_wait(requests_.back(), limit.count()) == CONVOKE_PENDING) return false;
   for (convoke_request* request : requests_) convoke_request_wait(request, CONVOKE_NO_TIMEOUT);
   return true;
 }
 
+bool Operation::has_ended() const { return has_started() && !has_request_with(CONVOKE_PENDING); }
+
+bool Operation::await_or_abort(std::optional<Milliseconds> limit) const try {
+  return wait_interruptibly([this](Milliseconds slice) { return ends_within(slice); }, limit);
+} catch (const std::exception&) {
+  group_->abort();
+  ends_within(Milliseconds(CONVOKE_NO_TIMEOUT));
+  throw;
+}
+
+void Operation::settle() {
+  Tensors released;  // freed outside the lock, since that may take the GIL
+  if (const std::lock_guard lock(mutex_); !settled_) {
+    try {
+      check_and_deliver();
+    } catch (const std::exception&) {
+      error_ = std::current_exception();
+    }
+    if (end_profile_) end_profile_();
+    released = staging_.release();
+    settled_ = true;
+  }
+  // A callback might wait for the operation that this thread has yet to conclude.
+  if (has_future_ && !may_have_callbacks(*future_)) publish();
+}
+
+void Operation::conclude() {
+  Backlog::instance().settle_ended();
+  settle();
+  if (has_future_) publish();
+}
+
+void Operation::watch() {
+  if (!watched_.exchange(true)) watch_requests();
+}
+
+void Operation::watch_requests() {
+  using Share = std::shared_ptr<Operation>;
+  const auto on_end = [](void* context, convoke_status /*status*/) {
+    const std::unique_ptr<Share> share(static_cast<Share*>(context));
+    run_later([operation = std::move(*share)] {
+      operation->ends_within(Milliseconds(CONVOKE_NO_TIMEOUT));
+      operation->conclude();
+    });
+  };
+  auto* share = new Share(shared_from_this());
+  if (requests_.empty()) return on_end(share, CONVOKE_OK);
+  if (convoke_request_on_completion(requests_.back(), on_end, share) != CONVOKE_OK) delete share;
+}
+
+void Operation::abandon() {
+  if (!settled_) watch();
+}
+
+bool Operation::has_started(Milliseconds limit) const {
+  return !deferred_start_.valid() || deferred_start_.wait_for(limit) == std::future_status::ready;
+}
+
+bool Operation::has_request_with(convoke_status status) const {
+  return std::ranges::any_of(requests_, [status](const convoke_request* request) {
+    convoke_outcome outcome = CONVOKE_OUTCOME_INIT;
+    convoke_request_outcome(request, &outcome);
+    return outcome.status == status;
+  });
+}
+
 void Operation::check_and_deliver() {
+  if (deferred_start_.valid()) deferred_start_.get();  // which throws if it was refused
   for (convoke_request* request : requests_) group_->check(convoke_request_test(request));
   if (expected_count_ && envelope_.count != *expected_count_) {
     fail(c10::str("mismatch: rank ", group_->global_rank(source()), " sent ", envelope_.count,
@@ -101,9 +168,12 @@ void Operation::check_and_deliver() {
 }
 
 void Operation::publish() {
-  if (error_) return future_->setError(error_);
-  if (delivered_) delivered_->synchronize();
-  future_->markCompleted(c10::IValue(outputs_));
+  if (published_.exchange(true)) return future_->wait();
+  group_->sequence().run_callbacks(future_id_, [this] {
+    if (error_) return future_->setError(error_);
+    if (delivered_) delivered_->synchronize();
+    future_->markCompleted(c10::IValue(outputs_));
+  });
 }
 
 c10::Stream Operation::current_stream() const {

@@ -2,50 +2,69 @@
 // use. Whichever thread first learns that the requests have ended concludes it.
 #pragma once
 
-#include <ATen/core/ivalue.h>
 #include <c10/core/Event.h>
 
 #include <atomic>
 #include <functional>
+#include <future>
 
 #include "group.hpp"
 #include "staging.hpp"
 
 namespace convoke::pytorch {
 
-using Future = c10::intrusive_ptr<c10::ivalue::Future>;
-
 Future make_future(at::Device device);
 
 class Operation : public std::enable_shared_from_this<Operation> {
  public:
-  Operation(std::shared_ptr<Group> group, const char* name, Purpose purpose)
-      : group_(std::move(group)), name_(name), staging_(purpose) {}
+  Operation(std::shared_ptr<Group> group, const char* name, Purpose purpose, bool is_collective)
+      : group_(std::move(group)), name_(name), is_collective_(is_collective), staging_(purpose) {}
   ~Operation();
 
   // On a GPU, and with no limit, only the current stream waits. Throws if the operation failed,
-  // or is still pending at the limit.
+  // or is still pending at the limit or at Ctrl-C.
   void wait(std::optional<Milliseconds> limit);
   bool test();
   Future future();
 
-  // Blocks until the requests have ended, and throws nothing.
+  // Only `ends_within` makes the library's calls progress.
+  bool ends_within(Milliseconds limit) const;
+  bool has_ended() const;
+
+  // Waits for the requests to end. Ctrl-C aborts the group, since the caller takes its tensors
+  // back.
+  bool await_or_abort(std::optional<Milliseconds> limit = std::nullopt) const;
+
+  // For one that has ended. Settling fills the outputs. Concluding also settles every other that
+  // has ended, and runs the future's callbacks.
+  void settle();
   void conclude();
 
   // Has it concluded in the background, so that no caller needs to wait.
   void watch();
   void abandon();
 
-  std::exception_ptr error() const;
+  std::exception_ptr error() const { return settled_ ? error_ : nullptr; }
+  bool timed_out() const { return has_started() && has_request_with(CONVOKE_ERROR_TIMEOUT); }
+  bool has_future() const { return has_future_; }
+  bool is_collective() const { return is_collective_; }
   const Tensors& outputs() const { return outputs_; }
   at::Device device() const { return staging_.device(); }
   int source() const { return envelope_.source; }
-  void abort() const { group_->abort(); }
+  Group& group() const { return *group_; }
 
  private:
   friend class Call;  // which sets it up
 
-  bool ends_within(int64_t milliseconds) const;
+  using LibraryCall = std::function<convoke_status(convoke_comm*, const convoke_options*)>;
+
+  // Makes the library's calls that have been added, and throws if one is refused.
+  void start();
+  void start_in_its_turn();
+  void watch_requests();
+
+  bool has_started(Milliseconds limit = {}) const;
+  bool has_request_with(convoke_status status) const;
   void check_and_deliver();
   void publish();
   c10::Stream current_stream() const;
@@ -53,10 +72,15 @@ class Operation : public std::enable_shared_from_this<Operation> {
 
   const std::shared_ptr<Group> group_;
   const char* const name_;
+  const bool is_collective_;
   Staging staging_;
   Tensors outputs_;
-  std::vector<convoke_request*> requests_;  // they end in this order
-  std::optional<c10::Event> delivered_;     // on a GPU, after the copies to the caller's tensors
+  std::vector<LibraryCall> calls_;  // not made yet
+  convoke_options options_ = CONVOKE_OPTIONS_INIT;
+  std::vector<convoke_op> own_ops_;
+  std::shared_future<void> deferred_start_;  // valid if it had to wait for its turn
+  std::vector<convoke_request*> requests_;   // they end in this order
+  std::optional<c10::Event> delivered_;      // on a GPU, after the copies to the caller's tensors
   std::function<void()> end_profile_;
 
   // A message may be posted long before it is due, so its timeout counts from the wait.
@@ -66,11 +90,13 @@ class Operation : public std::enable_shared_from_this<Operation> {
   convoke_envelope envelope_ = CONVOKE_ENVELOPE_INIT;
 
   mutable std::mutex mutex_;
-  std::atomic<bool> concluded_ = false;
+  std::atomic<bool> settled_ = false;
   std::atomic<bool> watched_ = false;
-  bool published_ = false;
+  std::atomic<bool> has_future_ = false;
+  std::atomic<bool> published_ = false;
   std::exception_ptr error_;
   Future future_;
+  Sequence::FutureId future_id_ = 0;
 };
 
 }  // namespace convoke::pytorch

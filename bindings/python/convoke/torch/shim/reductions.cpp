@@ -63,8 +63,7 @@ WorkPtr Backend::reduce_scatter(Tensors& outputs, TensorLists& inputs,
   if (is_even(send)) {
     call.make(convoke_reduce_scatter, send.data, recv.data, recv.count, recv.dtype, op);
   } else {
-    call.make(convoke_reduce_scatterv, send.data, send.counts.data(), nullptr, recv.data,
-              recv.dtype, op);
+    call.make(convoke_reduce_scatterv, send.data, send.counts, nullptr, recv.data, recv.dtype, op);
   }
   return call.finish(outputs);
 }

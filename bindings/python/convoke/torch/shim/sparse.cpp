@@ -14,7 +14,7 @@ at::Tensor gather_rows(Call& call, const at::Tensor& own, const std::vector<int6
   }
   const Buffer send = call.reads(own);
   const Buffer recv = call.writes_blocks(parts);
-  call.make(convoke_allgatherv, send.data, recv.data, recv.counts.data(), nullptr, recv.dtype);
+  call.make(convoke_allgatherv, send.data, recv.data, recv.counts, nullptr, recv.dtype);
   call.staging().deliver();
   return at::cat(parts);
 }

@@ -31,7 +31,7 @@ std::exception_ptr Work::exception() const {
 int Work::sourceRank() const {
   TORCH_CHECK(opType_ == c10d::OpType::RECV || opType_ == c10d::OpType::RECVANYSOURCE,
               "only a receive has a source");
-  operations_[0]->conclude();  // on a GPU, the wait has not blocked
+  operations_[0]->await_or_abort();  // on a GPU, the wait has not blocked
   return operations_[0]->source();
 }
 
@@ -54,8 +54,20 @@ Future Work::getFuture() {
   return whole;
 }
 
+// hasFutureResult stays false: the flight recorder would otherwise put a callback on every call.
+Future Work::getFutureResult() {
+  Future result = c10::make_intrusive<c10::ivalue::Future>(c10::IntType::get());
+  getFuture()->addCallback([result, operations = operations_](c10::ivalue::Future& outputs) {
+    using enum c10d::WorkResult;
+    const bool timed_out = std::ranges::any_of(operations, &Operation::timed_out);
+    const c10d::WorkResult code = !outputs.hasError() ? SUCCESS : timed_out ? TIMEOUT : COMM_ERROR;
+    result->markCompleted(static_cast<int64_t>(code));
+  });
+  return result;
+}
+
 void Work::abort() {
-  for (const auto& operation : operations_) operation->abort();
+  for (const auto& operation : operations_) operation->group().abort();
 }
 
 }  // namespace convoke::pytorch

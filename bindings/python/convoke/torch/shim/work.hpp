@@ -24,6 +24,7 @@ class Work final : public c10d::Work {
   int sourceRank() const override;
   Tensors result() override;
   Future getFuture() override;
+  Future getFutureResult() override;
   void abort() override;
   uint64_t getSequencenumber() const override { return sequence_; }
 

@@ -1,0 +1,82 @@
+// What _backend.py calls, through ctypes. Most take the name of their carrier: a ProcessGroup in
+// PyTorch's registry, which holds a store or a backend.
+#include <torch/csrc/distributed/c10d/GroupRegistry.hpp>
+#include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
+
+#include "backend.hpp"
+#include "backlog.hpp"
+#include "jobs.hpp"
+
+namespace convoke::pytorch {
+namespace {
+
+constexpr Milliseconds kLongestWaitAtExit(5000);
+constexpr Milliseconds kLongestWaitAtCtrlC(300);
+
+// ctypes cannot carry an exception, but PyTorch's binding of a backend's method can.
+struct Failure final : c10d::Backend {
+  Failure() : c10d::Backend(/*rank=*/0, /*size=*/1) {}
+  void shutdown() override { std::rethrow_exception(error); }
+
+  const std::exception_ptr error = std::current_exception();
+};
+
+// If `body` throws, this gives false, and the carrier's backend for "meta" is a Failure.
+bool with_carrier(const char* name, c10::function_ref<void(c10d::ProcessGroup&)> body) {
+  const auto carrier = c10d::resolve_process_group(name);
+  try {
+    body(*carrier);
+    return true;
+  } catch (const std::exception&) {
+    carrier->setBackend(at::kMeta, c10d::ProcessGroup::UNDEFINED,
+                        BackendPtr(c10::make_intrusive<Failure>()));
+    return false;
+  }
+}
+
+}  // namespace
+
+extern "C" {
+
+CONVOKE_API bool convoke_torch_handle_signals(const char* name) {
+  return with_carrier(name, [](auto& carrier) { handle_signals_through(carrier.getStore()); });
+}
+
+// Meets the other ranks through the carrier's store, and makes the result its CPU backend.
+CONVOKE_API bool convoke_torch_attach(const char* name, int64_t timeout_ms,
+                                      const uint64_t* global_ranks, size_t count) {
+  return with_carrier(name, [&](auto& carrier) {
+    const Milliseconds timeout(timeout_ms);
+    auto group = std::make_shared<Group>(std::vector(global_ranks, global_ranks + count));
+    group->meet(carrier.getStore(), carrier.getRank(), carrier.getSize(), timeout);
+    carrier.setBackend(at::kCPU, c10d::ProcessGroup::CUSTOM,
+                       BackendPtr(c10::make_intrusive<Backend>(std::move(group), timeout)));
+  });
+}
+
+// Ends every wait on an operation's future, by aborting the groups that do not finish promptly.
+CONVOKE_API void convoke_torch_release_futures() {
+  const auto operations = Backlog::instance().all();
+  std::this_thread::sleep_for(kLongestWaitAtCtrlC);
+  for (const auto& operation : operations) {
+    if (operation->has_future() && !operation->has_ended()) operation->group().abort();
+  }
+}
+
+// Peers may still need this rank's part in collectives that it has not waited for. They are given
+// up if one stalls, or at once if the program has failed.
+CONVOKE_API bool convoke_torch_prepare_exit(const char* name, bool has_failed) {
+  park_threads_at_exit();
+  return with_carrier(name, [&](auto& /*carrier*/) {
+    while (wait_interruptibly(&jobs_end_within, kLongestWaitAtExit) && !has_failed) {
+      const auto operation = Backlog::instance().oldest_collective();
+      const auto ends = [&](Milliseconds slice) { return operation->ends_within(slice); };
+      if (!operation || !wait_interruptibly(ends, kLongestWaitAtExit)) return;
+      operation->conclude();
+    }
+  });
+}
+
+}  // extern "C"
+
+}  // namespace convoke::pytorch
