@@ -97,8 +97,8 @@ class Checks(unittest.TestCase):
 
     def test_every_type(self):
         names = """bool int4 uint4 int8 uint8 int16 uint16 int32 uint32 int64 uint64 float4_e2m1fn
-            float8_e4m3fn float8_e5m2 float8_e4m3fnuz float8_e3m4 bfloat16 float16 float32 float64
-            complex64 complex128""".split()  # noqa: SIM905
+            float8_e4m3fn float8_e5m2 float8_e4m3fnuz float8_e3m4 float8_e4m3 float8_e4m3b11fnuz
+            float8_e5m2fnuz bfloat16 float16 float32 float64 complex64 complex128""".split()  # noqa: SIM905
         x = numbers(4, 8, top=2)
         inputs = [x.astype(jnp.dtype(name)) for name in names]
         inputs[-2:] = [(x + 1j * x[::-1]).astype(name) for name in names[-2:]]
@@ -113,6 +113,37 @@ class Checks(unittest.TestCase):
             self.assertEqual(result[1].dtype, x.dtype)
             total = x.sum(0) if x.dtype.kind == "c" else x.astype(np.float32).sum(0)
             self.check(result, [everywhere(total), everywhere(x), np.roll(x, 1, 0)])
+
+    def test_types_that_are_packed_into_bytes(self):
+        def collectives(x):
+            return [
+                *lax.psum((x, x[0, 0]), "x"),
+                lax.pmin(x, "x"),
+                lax.pmax(x, "x"),
+                lax.all_gather(x, "x"),
+                lax.psum_scatter(x, "x"),
+                lax.all_to_all(x, "x", 0, 0),
+                lax.ppermute(x, "x", [(i, (i + 1) % 4) for i in range(4)]),
+            ]
+
+        # Blocks of an odd length end inside a byte, and XLA converts long ones on several threads.
+        inputs = [
+            numbers(4, 4, length).astype(np.int8).astype(jnp.dtype(name))
+            for name, length in [("int2", 3), ("uint2", 3), ("int4", 3), ("int2", 100_001)]
+        ]
+        results = per_device(
+            lambda xs: list(map(collectives, xs)), self.line, inputs, check_vma=False
+        )
+        for narrow, result in zip(inputs, results, strict=True):
+            self.assertEqual({array.dtype for array in result}, {narrow.dtype})
+            x = narrow.astype(np.int8)
+            same = map(everywhere, (x.sum(0), x.sum(0)[0, 0], x.min(0), x.max(0), x))
+            self.check(result, [*same, x.sum(0), x.swapaxes(0, 1), np.roll(x, 1, 0)])
+
+    def test_a_type_with_no_zero(self):
+        x = np.exp2(numbers(4, 3, top=9)).astype(jnp.float8_e8m0fnu)
+        results = per_device(lambda x: [lax.pmax(x, "x"), lax.all_gather(x, "x")], self.line, x)
+        self.check(results, [everywhere(x.astype(np.float32).max(0)), everywhere(x)])
 
     def test_signs_and_nan_in_comparisons(self):
         x = np.array([[-1, 1], [1, np.nan], [0, 2], [-2, 3]], np.float32)

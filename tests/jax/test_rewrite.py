@@ -129,8 +129,8 @@ class Rewriting(unittest.TestCase):
             "y = f32[2,2] collective-broadcast(x), replica_groups={{0,1}}": "broadcast 'y'",
             "y = f32[2,4]{1,0} all-gather(x), dimensions={1}": "not contiguous",
             "y = f32[2,2] all-to-all(x), dimensions={0}": "one operand for each device",
-            "n = s4[2,2]{1,0:E(4)} convert(x) \n"
-            " y = s4[4,2]{1,0:E(4)} all-gather(n), dimensions={0}": "smaller than a byte",
+            "n = f4e2m1fn[2,2]{1,0:E(4)} convert(x) \n"
+            " y = f4e2m1fn[4,2]{1,0:E(4)} all-gather(n), dimensions={0}": "smaller than a byte",
         }
         for body, message in cases.items():
             with self.subTest(body), self.assertRaisesRegex(NotImplementedError, message):

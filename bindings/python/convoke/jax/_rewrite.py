@@ -28,7 +28,9 @@ COMMUNICATING = ("all-", "collective-", "reduce-scatter", "ragged-all-", "send",
 OPERATORS = {"add": 1, "multiply": 2, "minimum": 3, "maximum": 4, "and": 6, "or": 7, "xor": 8}
 
 TYPED_FFI = 4
-UINT8, TUPLE = 6, 13
+INT8, UINT8, TUPLE = 2, 6, 13
+# XLA packs several of s4, u4, s2, u2, s1 or u1 into a byte. The handlers take them a byte each.
+WIDER_TYPES = {21: INT8, 22: UINT8, 26: INT8, 27: UINT8, 30: INT8, 31: UINT8}
 TURN = Message.of({Shape.ELEMENT_TYPE: UINT8, Shape.LAYOUT: Message()})
 
 
@@ -75,7 +77,8 @@ def rewrite_computation(
 ) -> None:
     instructions = computation.messages(Computation.INSTRUCTIONS)
     new_ids = count(max(instruction.integer(Instruction.ID) for instruction in instructions) + 1)
-    rewritten = []
+    shapes = {x.integer(Instruction.ID): x.message(Instruction.SHAPE) for x in instructions}
+    rewritten: list[Message] = []
     last_turn: list[int] = []
     for instruction in instructions:
         if not is_collective(instruction):
@@ -88,9 +91,19 @@ def rewrite_computation(
             f" devices = {array([device for group in groups for device in group])},"
             f" group_sizes = {array([len(group) for group in groups])}}}"
         )
-        call = handler_call(instruction, next(new_ids), last_turn, attributes)
+        operands = instruction.integers(Instruction.OPERAND_IDS)
+        for index, operand in enumerate(operands):
+            if is_narrow(shapes[operand]):
+                operands[index] = next(new_ids)
+                rewritten.append(conversion(operand, widened(shapes[operand]), operands[index]))
+        call = handler_call(instruction, next(new_ids), operands + last_turn, attributes)
         *results, turn = unpack(call, new_ids)
-        rewritten += [call, turn, *stand_in(instruction, results)]
+        rewritten += [call, turn]
+        for index, shape in enumerate(result_shapes(instruction)):
+            if is_narrow(shape):
+                rewritten.append(wide := results[index])
+                results[index] = conversion(wide.integer(Instruction.ID), shape, next(new_ids))
+        rewritten += stand_in(instruction, results)
         last_turn = [turn.integer(Instruction.ID)]
     computation.set(Computation.INSTRUCTIONS, rewritten)
 
@@ -105,7 +118,7 @@ def check_translatable(collective: Message) -> None:
         raise UntranslatableError(collective, "it needs one result for each operand")
     if opcode == "all-to-all" and dimensions:
         raise UntranslatableError(collective, "it needs one operand for each device")
-    for shape in shapes:
+    for shape in map(widened, shapes):
         if shape.message(Shape.LAYOUT).integer(Layout.PACKED_BITS) % 8:
             raise UntranslatableError(collective, "its elements are smaller than a byte")
         if dimensions and not is_outermost(dimensions[0], shape):
@@ -143,10 +156,34 @@ def result_shapes(instruction: Message) -> list[Message]:
     return shape.messages(Shape.TUPLE_SHAPES) or [shape]
 
 
-def handler_call(
-    collective: Message, new_id: int, last_turn: list[int], attributes: str
-) -> Message:
-    results = [*result_shapes(collective), TURN]
+def is_narrow(shape: Message) -> bool:
+    return shape.integer(Shape.ELEMENT_TYPE) in WIDER_TYPES
+
+
+def widened(shape: Message) -> Message:
+    if not is_narrow(shape):
+        return shape
+    wide, layout = Message(bytes(shape)), shape.message(Shape.LAYOUT)
+    layout.set(Layout.PACKED_BITS, [])
+    wide.set(Shape.LAYOUT, [layout])
+    wide.set(Shape.ELEMENT_TYPE, [WIDER_TYPES[shape.integer(Shape.ELEMENT_TYPE)]])
+    return wide
+
+
+def conversion(operand: int, shape: Message, new_id: int) -> Message:
+    return Message.of(
+        {
+            Instruction.NAME: f"convoke.convert.{new_id}",
+            Instruction.OPCODE: "convert",
+            Instruction.ID: new_id,
+            Instruction.SHAPE: shape,
+            Instruction.OPERAND_IDS: operand,
+        }
+    )
+
+
+def handler_call(collective: Message, new_id: int, operands: list[int], attributes: str) -> Message:
+    results = [*map(widened, result_shapes(collective)), TURN]
     return Message.of(
         {
             Instruction.NAME: f"convoke.{collective.text(Instruction.NAME)}",
@@ -154,7 +191,7 @@ def handler_call(
             Instruction.ID: new_id,
             Instruction.SHAPE: Message.of({Shape.ELEMENT_TYPE: TUPLE, Shape.TUPLE_SHAPES: results}),
             Instruction.METADATA: collective.message(Instruction.METADATA),
-            Instruction.OPERAND_IDS: collective.integers(Instruction.OPERAND_IDS) + last_turn,
+            Instruction.OPERAND_IDS: operands,
             Instruction.CONTROL_PREDECESSOR_IDS: collective.integers(
                 Instruction.CONTROL_PREDECESSOR_IDS
             ),
