@@ -1,9 +1,7 @@
 """Threads, signals, forks, deadlines and garbage collection."""
 
 import gc
-import os
 import pickle
-import signal
 import subprocess
 import sys
 import threading
@@ -15,22 +13,11 @@ import numpy as np
 from communicators import CommunicatorTest, on_ranks
 
 import convoke
-from convoke._callbacks import Witness
 
 
 class Lifetimes(CommunicatorTest):
     def interrupt(self, call):
-        """Presses Ctrl-C from a thread, which can run only if the blocked call frees the GIL."""
-
-        def press_once_blocked():
-            forking.wait_until(
-                lambda: sys._current_frames()[caller].f_code is Witness.wait.__code__
-            )
-            os.kill(os.getpid(), signal.SIGINT)
-
-        caller = threading.get_ident()
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        threading.Thread(target=press_once_blocked).start()
+        forking.press_ctrl_c_once_blocked()
         self.assertRaises(KeyboardInterrupt, call)
 
     @on_ranks(2)
@@ -116,6 +103,29 @@ import convoke, threading
 world = convoke.Communicator()
 world.start.recv(bytearray(1))
 threading.Thread(target=world.start.recv(bytearray(1)).wait, daemon=True).start()
+"""
+        self.assertEqual(subprocess.run([sys.executable, "-c", program]).returncode, 0)
+
+    def test_a_program_may_exit_while_the_library_is_in_its_store(self):
+        program = """
+import convoke, sys, threading, time
+
+class Store(dict):
+    set = dict.__setitem__
+
+    def get(self, key, patience):
+        asked.set()
+        while True:
+            time.sleep(0.001)
+
+class SlowExit:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.1)
+
+asked, sys.slow_exit = threading.Event(), SlowExit()
+meeting = {"rank": 0, "size": 2, "store": Store()}
+threading.Thread(target=convoke.Communicator, kwargs=meeting, daemon=True).start()
+asked.wait()
 """
         self.assertEqual(subprocess.run([sys.executable, "-c", program]).returncode, 0)
 

@@ -1,4 +1,7 @@
 // Stores and operators, through which the library's threads call Python.
+#include <cxxabi.h>
+#include <unistd.h>
+
 #include <cstring>
 
 #include "handles.hpp"
@@ -13,6 +16,8 @@ convoke_status with_gil(Body body) noexcept {
   if (!acquired) return CONVOKE_ERROR_SYSTEM;  // the interpreter is exiting
   try {
     return body();
+  } catch (const abi::__forced_unwind&) {
+    for (;;) pause();  // an exiting Python is ending this thread, which would abort the process
   } catch (...) {
     return CONVOKE_ERROR_SYSTEM;
   }
