@@ -1,7 +1,10 @@
 """One process of a JAX job: process.py COORDINATOR SCENARIO..."""
 
+import itertools
 import os
+import signal
 import sys
+import threading
 import unittest
 
 import checks
@@ -10,6 +13,7 @@ import numpy as np
 from jax.sharding import PartitionSpec as P
 
 import convoke.jax
+from convoke.jax._internals import CoordinationStore, keep_gloo_on_loopback
 
 RANK, SIZE = int(os.environ["CONVOKE_RANK"]), int(os.environ["CONVOKE_SIZE"])
 FAILURES = jax.errors.JaxRuntimeError, ValueError  # the latter from jit's fast path
@@ -53,6 +57,40 @@ def mismatch():
         total(10 + RANK).block_until_ready()
     except FAILURES as error:
         print(f"raised: {error}")
+
+
+def press_ctrl_c():
+    os.kill(os.getpid(), signal.SIGINT)
+
+
+def expect_interrupt(call):
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with unittest.TestCase().assertRaises(KeyboardInterrupt):
+        call()
+    print("interrupted")
+
+
+def interrupt_initialize():
+    if RANK == 0:
+        keep_gloo_on_loopback()
+        return jax.devices()  # which the other process waits for
+    get, asked = CoordinationStore.get, itertools.count()
+
+    def get_and_interrupt(*arguments):
+        if next(asked) == 10:
+            press_ctrl_c()
+        return get(*arguments)
+
+    CoordinationStore.get = get_and_interrupt
+    expect_interrupt(initialize)
+
+
+def interrupt_a_result():
+    step = jax.jit(lambda x: x.sum(0))
+    x = checks.spread(np.ones((4, 10), "f"), checks.mesh_of([0, 1, 2, 3], x=4), P("x"))
+    step(x).block_until_ready()
+    if RANK == 1:
+        expect_interrupt(lambda: (threading.Timer(0.5, press_ctrl_c).start(), np.asarray(step(x))))
 
 
 def train_until_failure():

@@ -49,6 +49,11 @@ class Jobs(ClusterTest):
         for output in outputs:
             self.assertRegex(output, r"raised: .*Convoke: (?=.*\b10\b)(?=.*\b11\b)")
 
+    def test_ctrl_c_while_a_process_is_absent(self):
+        placement = [self.cluster.add_host()] * 2
+        for scenarios in ["interrupt_initialize"], ["initialize", "interrupt_a_result"]:
+            self.assertIn("interrupted", self.run_scenarios(scenarios, placement).check()[1])
+
     def test_the_example(self):
         example = HERE.parents[1] / "examples" / "jax_regression.py"
         outputs = self.launch([example], [self.cluster.add_host()] * 2).check()

@@ -56,6 +56,7 @@ def initialize(*, settings: Mapping[str, object] | None = None) -> None:
         return Communicator(rank=rank, size=len(devices), store=store, settings=settings)
 
     with ThreadPoolExecutor(len(local)) as threads, ExitStack() as stack:
+        stack.callback(store.close)  # so that Ctrl-C need not wait for the other threads' deadline
         others = threads.map(join, local[1:])
         worlds = [stack.enter_context(world) for world in (join(local[0]), *others)]
         handlers.connect(devices, dict(zip(local, worlds, strict=True)))

@@ -10,7 +10,7 @@ from pathlib import Path
 import jax
 import jaxlib.version
 
-from .. import _shims
+from .. import _interrupts, _shims
 from .._communicator import Communicator
 from .._errors import SystemFailureError
 from .._inspection import Counters
@@ -38,6 +38,7 @@ class Handlers:
             jax.ffi.register_ffi_target(
                 name, jax.ffi.pycapsule(self._library[name]), platform="cpu"
             )
+        _interrupts.listen(self._library.interrupt)
 
     def counters(self) -> Counters:
         numbers = range(1, len(fields(Counters)) + 1)

@@ -14,11 +14,18 @@ class CoordinationStore:
 
     def __init__(self) -> None:
         self._client = distributed.global_state.client
+        self._closed = False
+
+    def close(self) -> None:
+        """Fails the meetings that are still waiting for a key."""
+        self._closed = True
 
     def set(self, key: str, value: bytes) -> None:
         self._client.key_value_set_bytes(f"convoke/{key}", value, allow_overwrite=True)
 
     def get(self, key: str, _patience: float) -> bytes | None:
+        if self._closed:
+            raise ValueError("the store is closed")
         try:
             return bytes(self._client.key_value_try_get_bytes(f"convoke/{key}"))
         except jax.errors.JaxRuntimeError as error:

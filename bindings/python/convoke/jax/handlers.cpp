@@ -214,6 +214,8 @@ const char* attach_world(int32_t id, convoke_comm* world) {
   return devices().attach(id, world) == CONVOKE_OK ? nullptr : convoke_last_error();
 }
 
+void interrupt() { ++Requests::interrupts; }
+
 uint64_t read_counter(convoke_counter counter) { return devices().count(counter); }
 }
 

@@ -4,6 +4,7 @@
 #include <convoke.h>
 #include <xla/ffi/api/ffi.h>
 
+#include <atomic>
 #include <optional>
 #include <string>
 #include <thread>
@@ -16,6 +17,10 @@ namespace convoke::jax {
 
 class Requests {
  public:
+  // Counts each Ctrl-C. JAX's wait for an array's values ends only with its program, so a call that
+  // stays pending through one aborts its group.
+  static inline std::atomic<int> interrupts = 0;
+
   // `call` takes the options that make it asynchronous.
   template <typename Call>
   void start(const Group& group, Call call) {
@@ -38,8 +43,10 @@ class Requests {
     if (wait(kPatienceMs)) {
       report(promise);
     } else {
-      std::thread([rest = std::move(*this), promise]() mutable {
-        rest.wait(CONVOKE_NO_TIMEOUT);
+      std::thread([rest = std::move(*this), promise, seen = interrupts.load()]() mutable {
+        while (!rest.wait(kMsBetweenInterruptChecks)) {
+          if (interrupts != seen) convoke_comm_abort(rest.pending_.back().group->comm);
+        }
         rest.report(promise);
       }).detach();
     }
@@ -48,6 +55,7 @@ class Requests {
 
  private:
   static constexpr int64_t kPatienceMs = 2;
+  static constexpr int64_t kMsBetweenInterruptChecks = 300;
 
   struct Pending {
     const Group* group;
