@@ -115,7 +115,9 @@ class Exits(unittest.TestCase):
             ]
             for rank in ranks:
                 self.addCleanup(rank.kill)
-            outputs, errors = zip(*(r.communicate(timeout=forking.LIMIT) for r in ranks), strict=True)
+            outputs, errors = zip(
+                *(r.communicate(timeout=forking.LIMIT) for r in ranks), strict=True
+            )
         self.assertEqual(([rank.returncode for rank in ranks], errors), ([0, 0], ("", "")))
         return outputs
 

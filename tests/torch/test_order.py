@@ -36,7 +36,9 @@ class StagedOutputs(GroupTest):
     def test_whatever_ends_later_has_filled_them(self):
         later_calls = {
             "barrier": dist.barrier,
-            "monitored barrier": lambda: dist.group.WORLD.monitored_barrier(dist.default_pg_timeout),
+            "monitored barrier": lambda: dist.group.WORLD.monitored_barrier(
+                dist.default_pg_timeout
+            ),
             "blocking call": lambda: dist.all_reduce(torch.ones(1)),
             "wait": lambda: summed(1).wait(),
             "is_completed": lambda: forking.wait_until(summed(1).is_completed),
