@@ -40,6 +40,11 @@ class Lifetimes(CommunicatorTest):
         request.wait()
         self.same(values, [2])
 
+    @on_ranks(2)
+    def test_ctrl_c_ends_an_agreement(self, world):
+        if world.rank == 0:
+            self.interrupt(lambda: world.agree(True))
+
     @on_ranks(1)
     def test_ctrl_c_ends_a_meeting(self, _):
         self.interrupt(

@@ -5,6 +5,7 @@ import unittest
 
 import forking
 import numpy as np
+import recipes
 from communicators import CommunicatorTest, on_ranks
 
 import convoke
@@ -139,6 +140,31 @@ class Groups(CommunicatorTest):
         grown = survivors.grow(3, store)
         self.assertEqual(self.members(grown), [0, 2, 0])
         self.meet("grown", 2)
+
+    @on_ranks(3, killed=[1])
+    def test_agreeing_before_and_after_a_death(self, world):
+        self.assertIs(world.agree(True), True)
+        self.assertIs(world.agree(world.rank != 1), False)
+        self.meet("agreed", 3)
+        if world.rank == 1:
+            forking.die()
+        self.assertIs(world.agree(world.rank == 0), False)
+        self.assertEqual(world.shrink().size, 2)
+
+    def test_the_manual_s_recipe_mixes_no_steps(self):
+        def join(rank, folder):
+            world = convoke.Communicator(rank=rank, size=recipes.RANKS, store=f"file://{folder}/s")
+            names = {"convoke": convoke, "world": world, "total": np.zeros(recipes.LENGTH)}
+
+            def step(value):
+                names["gradients"] = np.full(recipes.LENGTH, value)
+                exec(recipe, names)
+                return names["total"]
+
+            return step
+
+        recipe = recipes.of("python.md")
+        recipes.check_under_kills(join)
 
     def test_a_store_in_python(self):
         class Store(dict):

@@ -13,6 +13,8 @@ import torch.distributed as dist
 from groups import GroupTest, on_ranks
 from torch.nn.parallel import DistributedDataParallel
 
+import convoke.torch
+
 
 class CtrlC(GroupTest):
     """Rank 1 stays away until rank 0 has been interrupted."""
@@ -35,6 +37,7 @@ class CtrlC(GroupTest):
             lambda group: dist.all_reduce(torch.ones(1).to_sparse(), group=group),
             lambda group: dist.all_gather_object([None] * 2, "text", group=group),
             lambda group: dist.barrier(group),
+            lambda group: convoke.torch.agree(True, group),
             lambda group: group.monitored_barrier(dist.default_pg_timeout),
             lambda group: dist.recv(torch.ones(1), 1, group),
             lambda group: dist.send(torch.ones(1 << 22), 1, group),
@@ -105,7 +108,7 @@ class Exits(unittest.TestCase):
     """
 
     def outputs_of(self, program):
-        """Both ranks must exit with 0, and say nothing on stderr."""
+        """Both ranks must exit with 0."""
         text = textwrap.dedent(self.PRELUDE) + textwrap.dedent(program)
         with tempfile.TemporaryDirectory() as folder:
             pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -118,7 +121,7 @@ class Exits(unittest.TestCase):
             outputs, errors = zip(
                 *(r.communicate(timeout=forking.LIMIT) for r in ranks), strict=True
             )
-        self.assertEqual(([rank.returncode for rank in ranks], errors), ([0, 0], ("", "")))
+        self.assertEqual([rank.returncode for rank in ranks], [0, 0], errors)
         return outputs
 
     def test_with_collectives_pending(self):

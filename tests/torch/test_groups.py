@@ -7,10 +7,13 @@ import unittest
 from datetime import timedelta
 
 import forking
+import recipes
 import torch
 import torch.distributed as dist
 from groups import GroupTest, on_ranks
 from torch._C._distributed_c10d import WorkResult
+
+import convoke.torch
 
 BRIEFLY = timedelta(milliseconds=200)
 
@@ -131,7 +134,8 @@ class Groups(GroupTest):
     def test_detailed_debugging(self):
         os.environ["TORCH_DISTRIBUTED_DEBUG"] = "DETAIL"
         dist.set_debug_level_from_env()
-        self.assertEqual(self.sum_of_ranks(dist.new_group()), 1)
+        self.assertEqual(self.sum_of_ranks(group := dist.new_group()), 1)
+        self.assertTrue(convoke.torch.agree(True, group))
 
     @on_ranks(3, killed=[1])
     def test_shrinking_after_a_death(self):
@@ -142,6 +146,38 @@ class Groups(GroupTest):
         dist.shrink_group([1])
         self.assertEqual((dist.get_rank(), dist.get_world_size()), (self.rank // 2, 2))
         self.assertEqual(self.sum_of_ranks(), 2)
+
+    @on_ranks(3, killed=[1])
+    def test_agreeing_before_and_after_a_death(self):
+        with self.assertRaisesRegex(ValueError, "uses gloo, not Convoke"):
+            convoke.torch.agree(True, dist.new_group(backend="gloo"))
+        pair = dist.new_group([1, 2])
+        self.assertIs(convoke.torch.agree(True), True)
+        self.assertIs(convoke.torch.agree(self.rank != 1), False)
+        self.assertEqual(convoke.torch.ranks_at_fault(), [])
+        self.meet("agreed")
+        if self.rank == 1:
+            forking.die()
+        self.assertIs(convoke.torch.agree(self.rank == 0), False)
+        self.assertEqual(convoke.torch.ranks_at_fault(), [1])
+        if self.rank == 2:
+            self.assertRaises(dist.DistBackendError, dist.barrier, pair)
+            self.assertEqual(convoke.torch.ranks_at_fault(pair), [0])
+
+    def test_the_manual_s_recipe_mixes_no_steps(self):
+        def join(rank, folder):
+            store = f"file://{folder}/store"
+            dist.init_process_group("convoke", store, rank=rank, world_size=recipes.RANKS)
+
+            def step(value):
+                names = {"dist": dist, "gradients": torch.full([recipes.LENGTH], value)}
+                exec(recipe, names)
+                return names["total"]
+
+            return step
+
+        recipe = recipes.of("pytorch.md")
+        recipes.check_under_kills(join)
 
 
 class Failures(GroupTest):

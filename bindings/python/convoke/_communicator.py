@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
@@ -104,6 +105,16 @@ class Communicator(Operations[None]):
     ) -> Communicator:
         """The group of these ranks, in this order. Only they call."""
         return self._derive(_native.subgroup, timeout, list(members), tag)
+
+    def agree(self, ok: bool, *, timeout: float | None = None) -> bool:
+        """Ends a step. Every rank that returns gets the same answer: whether all passed True.
+
+        It works on a failed communicator, so the survivors all repeat a step or all move on.
+        """
+        with Call(self._group, {"timeout": timeout}) as call:
+            answer = ctypes.c_int(bool(ok))
+            call.start(_native.agree, ctypes.addressof(answer)).wait()
+        return bool(answer.value)
 
     def shrink(self, exclude: Iterable[int] = (), *, timeout: float | None = None) -> Communicator:
         """The ranks that have not failed and are not excluded. This one is unusable afterwards."""

@@ -34,7 +34,7 @@ class AbortedError(Error):
 
 
 class ExcludedError(Error):
-    """This rank is not among a shrink's survivors."""
+    """A shrink or an agreement went on without this rank."""
 
 
 class SystemFailureError(Error):

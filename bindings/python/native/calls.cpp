@@ -25,6 +25,11 @@ struct Address {
   static void* lower(uintptr_t address) { return reinterpret_cast<void*>(address); }
 };
 
+struct Flag {
+  using Python = uintptr_t;
+  static int* lower(uintptr_t address) { return reinterpret_cast<int*>(address); }
+};
+
 struct Counts {
   using Python = std::vector<size_t>;
   static const size_t* lower(const Python& all) { return all.empty() ? nullptr : all.data(); }
@@ -95,6 +100,7 @@ void bind_groups(nb::module_& module) {
       "subgroup", [](const Comm& comm, const Options& options, const Ranks& members, uint64_t tag) {
         return derive(convoke_comm_subgroup, comm, options, members.data(), members.size(), tag);
       });
+  module.def("agree", operation<convoke_comm_agree, Flag>);
   module.def("shrink", [](const Comm& comm, const Options& options, const Ranks& exclude) {
     return derive(convoke_comm_shrink, comm, options, exclude.data(), exclude.size());
   });

@@ -38,6 +38,37 @@ def create(group: Any) -> Any:
     return carrier._get_backend(torch.device("cpu"))
 
 
+def agree(ok: bool, group: Any = None) -> bool:
+    """Ends a step. Every rank that returns gets the same answer: whether all passed True.
+
+    It works on a failed group, so the survivors all repeat a step or all move on.
+    """
+    carrier, answer = _carrier_for(group), ctypes.c_bool(ok)
+    _call(_shim().convoke_torch_agree, carrier, ctypes.byref(answer))
+    return answer.value
+
+
+def ranks_at_fault(group: Any = None) -> list[int]:
+    """Those that made the group fail, in its own numbers, as shrink_group takes them."""
+    carrier = _carrier_for(group)
+    is_at_fault = (ctypes.c_bool * carrier.size())()
+    _call(_shim().convoke_torch_find_faults, carrier, is_at_fault)
+    return [rank for rank, at_fault in enumerate(is_at_fault) if at_fault]
+
+
+def _carrier_for(group: Any) -> Any:
+    """A carrier whose CPU backend is the group's Convoke."""
+    group = group or dist.distributed_c10d._get_default_group()
+    for device in group._device_types:
+        backend = group._get_backend(device)
+        backend = getattr(backend, "wrapped_pg", backend)  # TORCH_DISTRIBUTED_DEBUG=DETAIL
+        if backend.name() == "convoke":
+            carrier = dist.ProcessGroup(group.rank(), group.size())
+            carrier._register_backend(torch.device("cpu"), carrier.BackendType.CUSTOM, backend)
+            return carrier
+    raise ValueError(f"this process group uses {dist.get_backend(group)}, not Convoke")
+
+
 @functools.cache
 def _shim() -> ctypes.CDLL:
     shim = ctypes.CDLL(str(build()))

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "backlog.hpp"
+#include "call.hpp"
 
 namespace convoke::pytorch {
 
@@ -80,6 +81,21 @@ BackendPtr Backend::shrink(const std::vector<int64_t>& excluded, int /*flags*/,
                   " did: a rank has failed that ranks_to_exclude does not name"));
   }
   return c10::make_intrusive<Backend>(std::move(survivors), timeout);
+}
+
+bool Backend::agree(bool ok) {
+  Call call(*this, {"agree", c10d::OpType::BARRIER}, Timing{.asyncOp = false}, {});
+  int answer = ok ? 1 : 0;
+  call.make(convoke_comm_agree, &answer);
+  call.finish({});
+  return answer != 0;
+}
+
+std::vector<int> Backend::ranks_at_fault() const {
+  const Comm comm = group_->share();
+  convoke_outcome outcome = CONVOKE_OUTCOME_INIT;
+  convoke_comm_outcome(comm.get(), &outcome);
+  return {outcome.ranks_at_fault, outcome.ranks_at_fault + outcome.fault_count};
 }
 
 void Backend::startCoalescing() {

@@ -36,6 +36,10 @@ class Backend final : public c10d::Backend {
   BackendPtr shrink(const std::vector<int64_t>& excluded, int flags,
                     const c10::intrusive_ptr<Options>& options) override;
 
+  // PyTorch has no words for these two, so convoke.torch offers them.
+  bool agree(bool ok);
+  std::vector<int> ranks_at_fault() const;
+
   // supportsCoalescing stays false, so that batch_isend_irecv gives one Work a message.
   void startCoalescing() override;
   WorkPtr endCoalescing() override;

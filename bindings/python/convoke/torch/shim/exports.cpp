@@ -34,6 +34,10 @@ bool with_carrier(const char* name, c10::function_ref<void(c10d::ProcessGroup&)>
   }
 }
 
+Backend& backend_of(c10d::ProcessGroup& carrier) {
+  return dynamic_cast<Backend&>(*carrier.getBackend(at::kCPU));
+}
+
 }  // namespace
 
 extern "C" {
@@ -51,6 +55,17 @@ CONVOKE_API bool convoke_torch_attach(const char* name, int64_t timeout_ms,
     group->meet(carrier.getStore(), carrier.getRank(), carrier.getSize(), timeout);
     carrier.setBackend(at::kCPU, c10d::ProcessGroup::CUSTOM,
                        BackendPtr(c10::make_intrusive<Backend>(std::move(group), timeout)));
+  });
+}
+
+CONVOKE_API bool convoke_torch_agree(const char* name, bool* ok) {
+  return with_carrier(name, [&](auto& carrier) { *ok = backend_of(carrier).agree(*ok); });
+}
+
+// `is_at_fault` has an entry for each rank.
+CONVOKE_API bool convoke_torch_find_faults(const char* name, bool* is_at_fault) {
+  return with_carrier(name, [&](auto& carrier) {
+    for (const int rank : backend_of(carrier).ranks_at_fault()) is_at_fault[rank] = true;
   });
 }
 
