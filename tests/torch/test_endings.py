@@ -26,7 +26,7 @@ class CtrlC(GroupTest):
                 call()
 
     def aborted(self, group):
-        self.meet(f"interrupted {group.group_name}")
+        forking.wait_until(lambda: convoke.torch.ranks_at_fault(group))
         with self.assertRaisesRegex(dist.DistBackendError, r"rank 0\b.*abort"):
             dist.barrier(group)
 
