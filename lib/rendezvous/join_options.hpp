@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,8 +24,19 @@ struct AdvertisedAddress {
   uint16_t port = 0;  // 0: the port that the rank listens on
 };
 
+// What is known of how the job was started. It does not hold for a group that has grown.
+struct Launch {
+  std::string launcher;     // empty: none was found
+  std::string size_source;  // "Slurm (SLURM_NTASKS)" or "CONVOKE_SIZE"; empty: the caller
+  // Set where the store's host is known but rank 0's is not: whether this rank is the first there.
+  std::optional<bool> first_on_store_host;
+};
+
 // The settings with which a rank meets its peers.
 struct JoinOptions {
+  // Whether this rank leads the meeting, and so serves a TCP store.
+  bool chairs() const { return launch.first_on_store_host.value_or(rank == 0); }
+
   int rank = 0;
   int size = 1;
   std::shared_ptr<const StoreAddress> store;  // may be null in a group of one
@@ -33,10 +45,11 @@ struct JoinOptions {
   Duration timeout = std::chrono::minutes(10);
   Duration peer_timeout = std::chrono::seconds(60);
   TransportSet transports = TransportSet::all();
-  std::vector<std::string> interfaces;  // names or shell patterns; "^name" excludes; empty: all
+  std::vector<std::string> interfaces;             // a name_filter; empty: all
   std::vector<std::string> management_interfaces;  // patterns; these carry no payload
   PortRange ports;
   std::vector<AdvertisedAddress> advertised;
+  Launch launch;
 };
 
 }  // namespace convoke

@@ -1,8 +1,10 @@
 // What every store must do.
+#include <condition_variable>
 #include <deque>
 #include <random>
 #include <set>
 
+#include "base/log.hpp"
 #include "fixtures.hpp"
 #include "rendezvous/stores/records.hpp"
 #include "rendezvous/stores/store.hpp"
@@ -14,6 +16,34 @@ JoinOptions with_timeout(JoinOptions options, Duration timeout) {
   options.timeout = timeout;
   return options;
 }
+
+// Collects the warnings of ranks on other threads.
+class SharedLog {
+ public:
+  SharedLog() { set_log_callback(keep, this, CONVOKE_LOG_WARNING); }
+  ~SharedLog() { set_log_callback(nullptr, nullptr, CONVOKE_LOG_WARNING); }
+
+  // The first line that starts so, or "" if none comes.
+  std::string await(const std::string& start) {
+    std::unique_lock lock(mutex_);
+    const auto starts_so = [&](const std::string& line) { return line.starts_with(start); };
+    if (!grew_.wait_for(lock, kPatience, [&] { return std::ranges::any_of(lines_, starts_so); }))
+      return "";
+    return *std::ranges::find_if(lines_, starts_so);
+  }
+
+ private:
+  static void keep(void* context, convoke_log_level /*level*/, const char* line) {
+    SharedLog& self = *static_cast<SharedLog*>(context);
+    const std::lock_guard lock(self.mutex_);
+    self.lines_.emplace_back(line);
+    self.grew_.notify_all();
+  }
+
+  std::mutex mutex_;
+  std::condition_variable grew_;
+  std::vector<std::string> lines_;
+};
 
 TEST_CASE("a store sets, replaces, waits for and removes keys") {
   const std::string kind = EVERY_STORE;
@@ -97,6 +127,50 @@ TEST_CASE("back-to-back meetings of changing sizes and chairs never mix") {
     require_one_meeting(outcomes[round], round);
     REQUIRE(jobs.insert(outcomes[round][0].meeting->job).second);
   }
+}
+
+TEST_CASE("a rank other than rank 0 can serve the store") {
+  const Venue venue("tcp");
+  std::vector<JoinOptions> ranks = venue.everyone(4);
+  for (JoinOptions& options : ranks) options.launch.first_on_store_host = options.rank == 2;
+  require_one_meeting(meet_on_threads(ranks));
+
+  ranks.erase(ranks.begin());
+  ranks[1].timeout = 2s;
+  require_error(meet_on_threads(ranks)[1], CONVOKE_ERROR_TIMEOUT, "rank 0");
+}
+
+TEST_CASE("a slow meeting says who is missing, and then goes on") {
+  std::deque<Venue> venues;
+  for (const char* kind : {"tcp", "local", "file", "redis", "custom", "minimal"})
+    venues.emplace_back(kind);
+  SharedLog log;
+  // At each store the size differs, and so tells whose line it is. Rank 1 is late at all of them.
+  std::deque<std::map<int, Rank>> meetings(venues.size());
+  const auto size_at = [](size_t venue) { return static_cast<int>(venue) + 3; };
+  for (size_t venue = 0; venue < venues.size(); ++venue) {
+    for (const JoinOptions& options : venues[venue].everyone(size_at(venue))) {
+      if (options.rank != 1) meetings[venue].try_emplace(options.rank, options);
+    }
+  }
+  std::deque<Venue> without_chair;
+  std::deque<Rank> lone_guests;
+  for (const char* kind : {"tcp", "local", "file", "redis", "custom", "minimal"}) {
+    const int size = 20 + static_cast<int>(lone_guests.size());
+    lone_guests.emplace_back(without_chair.emplace_back(kind).options(1, size));
+  }
+
+  for (size_t venue = 0; venue < venues.size(); ++venue) {
+    CAPTURE(venue);
+    CHECK_THAT(log.await(text("rank 1 of {} has waited", 20 + venue)), contains("for rank 0"));
+    CHECK_THAT(log.await(text("rank 0 of {} has waited", size_at(venue))), contains("for rank 1."));
+    CHECK_THAT(log.await(text("rank 2 of {} has waited", size_at(venue))), contains("for rank 1,"));
+    meetings[venue].try_emplace(1, venues[venue].options(1, size_at(venue)));
+    std::vector<Outcome> outcomes;
+    for (auto& [rank, thread] : meetings[venue]) outcomes.push_back(thread.outcome());
+    require_one_meeting(outcomes);
+  }
+  CHECK(venues[2].key_count() == 0);
 }
 
 TEST_CASE("processes meet") {

@@ -1,4 +1,4 @@
-// Rank 0's part in a meeting.
+// The part of the rank that leads a meeting, which is usually rank 0.
 #include <algorithm>
 
 #include "rendezvous/auth.hpp"
@@ -23,8 +23,13 @@ constexpr Duration kPatienceWithReceipts = 3s;
 class Chair {
  public:
   explicit Chair(const Attendee& self)
-      : options_(self.options), store_(self.store), waiter_(self.waiter), cards_(options_.size) {
-    cards_[0] = self.signed_card;
+      : options_(self.options),
+        store_(self.store),
+        waiter_(self.waiter),
+        missing_(self.missing),
+        cards_(options_.size) {
+    missing_ = "the other ranks";
+    cards_[options_.rank] = self.signed_card;
     notice_.job = random_bytes(sizeof(JobId));
     notice_.size = options_.size;
     notice_.seal = make_seal(options_.secret, notice_.job);
@@ -39,7 +44,7 @@ class Chair {
       failure = collect_cards();
       if (!failure) announce_success();
     } catch (const Error& error) {
-      announce_failure(as_seen_by_others(error, 0));
+      announce_failure(as_seen_by_others(error, options_.rank));
       throw;
     }
     if (failure) {
@@ -60,9 +65,12 @@ class Chair {
         }
         return complaint;
       }
-      if (!keep_notice_posted()) return duplicate_rank(0);
+      if (!keep_notice_posted()) return duplicate_rank(options_.rank);
       if (waiter_.expired()) return blame_absentees();
+      if (Clock::now() >= next_roll_call_) post_who_is_missing();
+      waiter_.check_alarm();
     }
+    waiter_.set_alarm(kNever, {});
     refresh_cards();
     // A guest complains before it posts its card. One that has just timed out is still listening.
     std::optional<Error> complaint = read_complaint();
@@ -73,6 +81,7 @@ class Chair {
   // Reading in rank order takes one successful request for each rank.
   bool await_cards(Time until) {
     for (; next_ < options_.size; ++next_) {
+      if (next_ == options_.rank) continue;
       std::optional<std::string> card = store_.get(keys_.card(next_), until);
       if (!card) return false;
       keep_card(next_, std::move(*card));
@@ -82,9 +91,27 @@ class Chair {
 
   // A rank that was restarted while the others were awaited has replaced its card.
   void refresh_cards() {
-    for (int rank = 1; rank < options_.size; ++rank) {
+    for (int rank = 0; rank < options_.size; ++rank) {
+      if (rank == options_.rank) continue;
       if (auto card = store_.get(keys_.card(rank), kAtOnce)) keep_card(rank, std::move(*card));
     }
+  }
+
+  // It stops at as many as are worth naming, so a slow meeting puts little load on the store.
+  void post_who_is_missing() {
+    constexpr size_t kMostNamed = 16;
+    std::vector<int> absent;
+    int rank = next_;
+    for (; rank < options_.size && absent.size() < kMostNamed; ++rank) {
+      if (!cards_[rank].empty()) continue;
+      std::optional<std::string> card = store_.get(keys_.card(rank), kAtOnce);
+      card ? keep_card(rank, std::move(*card)) : absent.push_back(rank);
+    }
+    if (absent.empty()) return;
+    missing_ = name_ranks(absent) + (rank < options_.size ? " and perhaps more" : "");
+    posted_missing_ = true;
+    store_.set(keys_.missing(), missing_);
+    next_roll_call_ = from_now(kRollCallInterval);
   }
 
   void keep_card(int rank, std::string card) {
@@ -107,7 +134,7 @@ class Chair {
     const std::optional<Notice> posted = posted_notice();
     if (!posted) store_.set(Keys::notice(), encode_notice(notice_));
     if (!posted || posted->job == notice_.job) return true;
-    store_.set(Keys(posted->job).complaint(), encode_complaint(duplicate_rank(0)));
+    store_.set(Keys(posted->job).complaint(), encode_complaint(duplicate_rank(options_.rank)));
     return false;
   }
 
@@ -134,6 +161,7 @@ class Chair {
     const std::optional<Notice> posted = posted_notice();
     if (posted && posted->job == notice_.job) store_.remove(Keys::notice());
     store_.set(keys_.verdict(), verdict);
+    if (posted_missing_) if_possible([&] { store_.remove(keys_.missing()); });
   }
 
   void announce_success() {
@@ -174,13 +202,17 @@ class Chair {
     const Keys keys(dead.job);
     for (int rank = 1; rank < dead.size; ++rank) store_.remove(keys.card(rank));
     store_.remove(keys.complaint());
+    store_.remove(keys.missing());
   }
 
   const JoinOptions& options_;
   Store& store_;
   Waiter& waiter_;
+  std::string& missing_;
   std::vector<std::string> cards_;
-  int next_ = 1;  // the first rank whose card is awaited
+  int next_ = 0;  // the first rank whose card is awaited
+  Time next_roll_call_ = from_now(kRollCallInterval);
+  bool posted_missing_ = false;
   Notice notice_;
   Keys keys_{""};
   std::optional<Notice> earlier_;

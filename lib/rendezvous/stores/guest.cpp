@@ -1,6 +1,7 @@
-// The part that every rank but rank 0 plays in a meeting.
+// The part that every rank but the chair plays in a meeting.
 #include <algorithm>
 
+#include "base/parse.hpp"
 #include "rendezvous/auth.hpp"
 #include "rendezvous/stores/address.hpp"
 #include "rendezvous/stores/records.hpp"
@@ -79,10 +80,21 @@ class Visit {
       if (auto verdict = store_.get(keys_.verdict(), until)) return verdict;
       if (superseded()) return store_.get(keys_.verdict(), kAtOnce);
       invited() ? keep_card_posted() : warn_if_left_out();
+      if (Clock::now() >= next_look_) read_who_is_missing();
     }
     if (!invited()) return std::nullopt;
     if (!objection_) complain({CONVOKE_ERROR_TIMEOUT, "", {}});
     return store_.get(keys_.verdict(), Clock::now() + kPatienceWithChair);
+  }
+
+  // A notice with no list may be a dead job's, so then the chair still counts as missing.
+  void read_who_is_missing() {
+    constexpr size_t kLongestList = 400;
+    next_look_ = from_now(kRollCallInterval);
+    const std::optional<std::string> names = store_.get(keys_.missing(), kAtOnce);
+    if (!names || !invited()) return;
+    self_.missing = text("{}, as {} last reported", parse::printable(*names, kLongestList),
+                         name_chair(self_.options));
   }
 
   void warn_if_left_out() {
@@ -151,6 +163,7 @@ class Visit {
   const Keys keys_;
   std::optional<Error> objection_;
   const Time began_ = Clock::now();
+  Time next_look_ = from_now(kRollCallInterval);
   bool complained_ = false;
   bool warned_ = false;
 };
@@ -158,6 +171,7 @@ class Visit {
 Minutes follow_notices(const Attendee& self, std::optional<Notice>& last) {
   const Waiter& waiter = self.waiter;
   do {
+    self.missing = name_chair(self.options);
     const auto notice =
         decode_notice(self.store.get(Keys::notice(), waiter.deadline()).value_or(""));
     if (!notice || (last && last->job == notice->job)) {
@@ -167,12 +181,13 @@ Minutes follow_notices(const Attendee& self, std::optional<Notice>& last) {
     last = notice;
     if (std::optional<Minutes> minutes = Visit(self, *notice).run()) return std::move(*minutes);
   } while (!waiter.expired());
-  throw Error(CONVOKE_ERROR_TIMEOUT,
-              text("rank 0 never arrived at {} within {}, or left without this rank: check that it "
-                   "starts with the same CONVOKE_STORE and that no other process has this rank, or "
-                   "raise CONVOKE_TIMEOUT",
-                   self.options.store->describe(), describe(waiter.elapsed())),
-              {0});
+  throw Error(
+      CONVOKE_ERROR_TIMEOUT,
+      text("{} never arrived at {} within {}, or left without this rank: check that it "
+           "starts with the same CONVOKE_STORE and that no other process has this rank, or "
+           "raise CONVOKE_TIMEOUT",
+           name_chair(self.options), self.options.store->describe(), describe(waiter.elapsed())),
+      {0});
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
-// What ranks leave in a store. Rank 0 chairs the meeting and the others are its guests:
+// What ranks leave in a store. One rank, usually rank 0, chairs the meeting and the others are its
+// guests:
 //
 //   1. The chair posts a notice, with a random job id, under the one fixed key.
 //   2. Each guest posts its card, with a random nonce, under a key made from that id.
@@ -30,6 +31,7 @@ struct Keys {
   std::string card(int rank) const { return text("{}card.{}", prefix, rank); }
   std::string receipt(int rank) const { return text("{}receipt.{}", prefix, rank); }
   std::string complaint() const { return prefix + "complaint"; }
+  std::string missing() const { return prefix + "missing"; }  // in words, once the meeting is slow
   std::string verdict() const { return prefix + "verdict"; }
 
   std::string prefix;

@@ -16,7 +16,11 @@ struct Attendee {
   Store& store;
   Waiter& waiter;
   std::string signed_card;  // a nonce, then the card
+  std::string& missing;     // who is awaited, kept current for the warning about a slow meeting
 };
+
+// How often the chair looks up who is missing. Guests have its list well before they warn.
+inline constexpr Duration kRollCallInterval = std::chrono::seconds(3);
 
 struct Minutes {
   std::string job;

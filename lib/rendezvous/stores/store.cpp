@@ -1,5 +1,6 @@
 #include "rendezvous/stores/store.hpp"
 
+#include "base/text.hpp"
 #include "rendezvous/stores/address.hpp"
 
 namespace convoke {
@@ -11,6 +12,11 @@ std::optional<std::string> PolledStore::get(const std::string& key, Time until) 
     if (value || Clock::now() >= until) return value;
     waiter_.pause(until);
   }
+}
+
+std::string name_chair(const JoinOptions& options) {
+  if (!options.launch.first_on_store_host.has_value()) return "rank 0";
+  return text("the first rank on {}", options.store->host);
 }
 
 std::unique_ptr<Store> open_store(const JoinOptions& options, const Waiter& waiter) {
@@ -26,7 +32,7 @@ std::unique_ptr<Store> open_store(const JoinOptions& options, const Waiter& wait
     case StoreAddress::Kind::local:
       break;
   }
-  return options.rank == 0 ? serve_tcp_store(options, waiter) : dial_tcp_store(options, waiter);
+  return options.chairs() ? serve_tcp_store(options, waiter) : dial_tcp_store(options, waiter);
 }
 
 }  // namespace convoke

@@ -65,6 +65,9 @@ class PolledStore : public Store {
   const Waiter& waiter_;
 };
 
+// For a guest's messages: "rank 0", or "the first rank on node7".
+std::string name_chair(const JoinOptions& options);
+
 // Waits for the store to come up. The options and the waiter must outlive it.
 std::unique_ptr<Store> open_store(const JoinOptions& options, const Waiter& waiter);
 

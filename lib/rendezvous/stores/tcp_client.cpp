@@ -18,6 +18,7 @@ class Client final : public Store {
  public:
   Client(const JoinOptions& options, const Waiter& waiter)
       : address_(effective_address(options)),
+        server_(name_chair(options)),
         secret_(options.secret),
         waiter_(waiter),
         channel_(connect()),
@@ -52,7 +53,7 @@ class Client final : public Store {
       } catch (const ChannelBroken& broken) {
         if (has_written_ || broken.timed_out) {
           throw Error(broken.timed_out ? CONVOKE_ERROR_TIMEOUT : CONVOKE_ERROR_PEER_LOST,
-                      text("rank 0 stopped serving the store {} before all ranks had met: {}",
+                      text("{} stopped serving the store {} before all ranks had met: {}", server_,
                            address_.describe(), broken.reason),
                       {0});
         }
@@ -99,11 +100,12 @@ class Client final : public Store {
       fail(CONVOKE_ERROR_MISMATCH, "the store {} turned this rank away: {}", address_.describe(),
            refusal);
     }
-    throw Error(CONVOKE_ERROR_TIMEOUT,
-                text("rank 0 never arrived to serve the store {} within {} ({}): check that it has "
-                     "started, and that CONVOKE_STORE names its host and a port open to this one",
-                     address_.describe(), describe(waiter_.elapsed()), dialer.describe_attempts()),
-                {0});
+    throw Error(
+        CONVOKE_ERROR_TIMEOUT,
+        text("{} never arrived to serve the store {} within {} ({}): check that it has "
+             "started, and that CONVOKE_STORE names its host and a port open to this one",
+             server_, address_.describe(), describe(waiter_.elapsed()), dialer.describe_attempts()),
+        {0});
   }
 
   // Returns why this rank cannot use the store, or "".
@@ -125,6 +127,7 @@ class Client final : public Store {
   }
 
   const StoreAddress address_;
+  const std::string server_;
   const std::string& secret_;
   const Waiter& waiter_;
   StoreChannel channel_;

@@ -28,6 +28,8 @@ void Waiter::check_stop() const {
 }
 
 void Waiter::poll(std::vector<pollfd>& watched, Time until) const {
+  check_alarm();
+  until = std::min(until, alarm_time_);
   const std::chrono::nanoseconds span = std::clamp<Duration>(until - Clock::now(), 0s, 1h);
   const timespec timeout = {.tv_sec = span / 1s, .tv_nsec = (span % 1s).count()};
   for (pollfd& entry : watched) entry.revents = 0;
@@ -45,7 +47,19 @@ void Waiter::pause(Time until) const {
   poll(nothing, std::min(until, Clock::now() + retry_delay()));
 }
 
+void Waiter::set_alarm(Time when, std::function<void()> action) {
+  alarm_time_ = when;
+  alarm_ = std::move(action);
+}
+
+void Waiter::check_alarm() const {
+  if (Clock::now() < alarm_time_) return;
+  alarm_time_ = kNever;
+  alarm_();
+}
+
 void Waiter::wind_down() {
+  alarm_time_ = kNever;
   on_stop_.reset();
   bell_.reset();
   stop_ = {};

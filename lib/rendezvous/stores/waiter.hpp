@@ -36,6 +36,11 @@ class Waiter {
   void poll(std::vector<pollfd>& watched, Time until) const;
   void pause(Time until) const;  // for retry_delay() at most
 
+  // Has `action` run once, inside the first wait that lasts until `when`. It must not use the
+  // store.
+  void set_alarm(Time when, std::function<void()> action);
+  void check_alarm() const;  // for waits that do not go through `poll`
+
   // Allows a moment for last words, even after a stop request.
   void wind_down();
 
@@ -44,6 +49,8 @@ class Waiter {
   Time deadline_;
   std::stop_token stop_;
   int crowd_;
+  mutable Time alarm_time_ = kNever;
+  std::function<void()> alarm_;
   std::optional<os::Doorbell> bell_;
   std::optional<std::stop_callback<std::function<void()>>> on_stop_;
 };
