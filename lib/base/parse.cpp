@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 
 namespace convoke::parse {
 namespace {
@@ -25,6 +26,61 @@ bool is_ipv6_address(std::string_view value) {
          ::inet_pton(AF_INET6, address.c_str(), &parsed) == 1;
 }
 
+// Takes the longest prefix that has only these characters, and the spaces after it.
+std::string_view take(std::string_view& rest, std::string_view characters) {
+  const std::string_view taken = rest.substr(0, rest.find_first_not_of(characters));
+  rest = trim(rest.substr(taken.size()));
+  return taken;
+}
+
+std::optional<double> decimal(std::string_view digits) {
+  double value = 0;
+  const char* end = digits.data() + digits.size();
+  const auto [stop, error] = std::from_chars(digits.data(), end, value, std::chars_format::fixed);
+  if (error != std::errc() || stop != end || !std::isfinite(value) || value < 0) return {};
+  return value;
+}
+
+std::optional<double> seconds_in_unit(std::string_view unit) {
+  constexpr std::pair<std::string_view, double> kUnits[] = {
+      {"ms msec msecs millisecond milliseconds", 1e-3},
+      {"s sec secs second seconds", 1},
+      {"m min mins minute minutes", 60},
+      {"h hr hrs hour hours", 3600},
+      {"d day days", 86400}};
+  for (const auto& [spellings, length] : kUnits) {
+    if (std::ranges::count(items(spellings), unit) > 0) return length;
+  }
+  return std::nullopt;
+}
+
+// "1h 30min". Each unit must be smaller than the one before.
+std::optional<double> seconds_with_units(std::string_view rest) {
+  double total = 0;
+  double last_unit = INFINITY;
+  do {
+    const auto count = decimal(take(rest, "0123456789."));
+    const auto unit = seconds_in_unit(take(rest, "abcdefghijklmnopqrstuvwxyz"));
+    if (!count || !unit || *unit >= last_unit) return std::nullopt;
+    total += *count * *unit;
+    last_unit = *unit;
+  } while (!rest.empty());
+  return total;
+}
+
+// "[days-]hours:minutes:seconds", as batch systems write it.
+std::optional<double> seconds_on_clock(std::string_view value) {
+  const auto fields = split(value, ':');
+  const auto days_and_hours = split(fields.front(), '-');
+  if (fields.size() != 3 || days_and_hours.size() > 2) return std::nullopt;
+  const auto days = number(days_and_hours.size() == 2 ? days_and_hours.front() : "0", 0, INT32_MAX);
+  const auto hours = number(days_and_hours.back(), 0, INT32_MAX);
+  const auto minutes = number(fields[1], 0, 59);
+  const auto rest = decimal(fields[2]);
+  if (!days || !hours || !minutes || !rest || *rest >= 60) return std::nullopt;
+  return static_cast<double>(((*days * 24 + *hours) * 60 + *minutes) * 60) + *rest;
+}
+
 }  // namespace
 
 std::string_view trim(std::string_view value) {
@@ -42,6 +98,13 @@ std::string lower_case(std::string_view value) {
   return lower;
 }
 
+std::string_view unquote(std::string_view value) {
+  value = trim(value);
+  const bool quoted = value.size() >= 2 && (value.front() == '"' || value.front() == '\'') &&
+                      value.find(value.front(), 1) == value.size() - 1;
+  return quoted ? trim(value.substr(1, value.size() - 2)) : value;
+}
+
 std::vector<std::string_view> split(std::string_view value, char separator) {
   std::vector<std::string_view> pieces;
   while (true) {
@@ -50,6 +113,21 @@ std::vector<std::string_view> split(std::string_view value, char separator) {
     if (end == std::string_view::npos) return pieces;
     value.remove_prefix(end + 1);
   }
+}
+
+std::vector<std::string_view> items(std::string_view list) {
+  constexpr std::string_view kSeparators = ",; \t\r\n";
+  std::vector<std::string_view> found;
+  size_t start = 0;
+  bool in_brackets = false;
+  for (size_t i = 0; i < list.size(); ++i) {
+    if (list[i] == '[' || list[i] == ']') in_brackets = list[i] == '[';
+    if (in_brackets || kSeparators.find(list[i]) == std::string_view::npos) continue;
+    if (i > start) found.push_back(list.substr(start, i - start));
+    start = i + 1;
+  }
+  if (start < list.size()) found.push_back(list.substr(start));
+  return found;
 }
 
 std::optional<uint64_t> number(std::string_view digits, uint64_t least, uint64_t most) {
@@ -61,6 +139,12 @@ std::optional<uint64_t> number(std::string_view digits, uint64_t least, uint64_t
 }
 
 std::optional<uint16_t> port(std::string_view digits) { return number(digits, 1, UINT16_MAX); }
+
+std::optional<double> seconds(std::string_view value) {
+  if (value.find(':') != std::string_view::npos) return seconds_on_clock(value);
+  if (const auto plain = decimal(value)) return plain;
+  return seconds_with_units(lower_case(value));
+}
 
 std::optional<HostAndPort> host_and_port(std::string_view value) {
   if (is_ipv6_address(value)) return HostAndPort{std::string(value)};

@@ -30,12 +30,15 @@ bool assign_store(Text url, Draft& draft) {
 }
 
 bool assign_transports(Text names, Draft& draft) {
-  draft.transports_named = true;
-  return assign(draft.join.transports, values::read_transports(names));
+  const auto choice = values::read_transports(names);
+  if (!choice) return false;
+  draft.join.transports = choice->allowed;
+  draft.transports_named = choice->named;
+  return true;
 }
 
 constexpr Text kTimeoutForms =
-    "a time of 1 ms or more, such as 30, 1.5s, 500ms, 10min or 2h; or none";
+    "a time of 1 ms or more, such as 30, 500ms, 5 minutes, 1h30m or 00:30:00; or none";
 
 static_assert(kLargestJob == 65536, "the table states this limit");
 
@@ -65,7 +68,7 @@ constexpr Setting kSettings[] = {
      .privacy = Setting::Privacy::credentials},
     {.name = "CONVOKE_TRANSPORTS",
      .meaning = "The transports that may be used",
-     .accepts = "a list of shm, verbs, fabric and tcp, such as shm,tcp",
+     .accepts = "a list of shm, verbs, fabric and tcp, such as shm,tcp or ^verbs",
      .default_value = "all that work",
      .apply = assign_transports},
     {.name = "CONVOKE_TIMEOUT",
@@ -81,13 +84,14 @@ constexpr Setting kSettings[] = {
                  Draft& d) { return assign(d.join.peer_timeout, values::read_timeout(v)); }},
     {.name = "CONVOKE_INTERFACES",
      .meaning = "The network interfaces that may be used",
-     .accepts = "a list of names or shell patterns, where ^ excludes, such as eth*,^eth2",
+     .accepts =
+         "a list of names, prefixes or shell patterns, such as ib0, ^docker,lo or eth*,^eth2",
      .default_value = "all",
      .apply = [](Text v,
                  Draft& d) { return assign(d.join.interfaces, values::read_interfaces(v)); }},
     {.name = "CONVOKE_RDMA_DEVICES",
      .meaning = "The RDMA devices that may be used",
-     .accepts = "a list of device or device:port, such as mlx5_0,mlx5_1:2",
+     .accepts = "a list of device or device:port, such as mlx5_0,mlx5_1:2 or ^mlx5_2",
      .default_value = "all that work",
      .apply = [](Text v, Draft& d) { return assign(d.rdma_devices, values::read_devices(v)); }},
     {.name = "CONVOKE_PORTS",
@@ -122,7 +126,7 @@ constexpr Setting kSettings[] = {
      .meaning = "A file that describes the cluster",
      .accepts = "a path",
      .default_value = "none",
-     .apply = [](Text v, Draft& d) { return assign_text(d.topology_file, v); }},
+     .apply = [](Text v, Draft& d) { return assign_text(d.topology_file, values::read_path(v)); }},
     {.name = "CONVOKE_LOG",
      .meaning = "How much is written to stderr",
      .accepts = "off, error, warning, info or debug",
@@ -132,7 +136,7 @@ constexpr Setting kSettings[] = {
      .meaning = "A file to write a trace to",
      .accepts = "a path",
      .default_value = "none",
-     .apply = [](Text v, Draft& d) { return assign_text(d.trace_file, v); }},
+     .apply = [](Text v, Draft& d) { return assign_text(d.trace_file, values::read_path(v)); }},
 };
 
 }  // namespace

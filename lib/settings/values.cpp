@@ -1,10 +1,10 @@
 #include "settings/values.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <utility>
 
 #include "algorithms/algorithm.hpp"
+#include "base/name_filter.hpp"
 #include "base/parse.hpp"
 
 namespace convoke::values {
@@ -12,12 +12,15 @@ namespace {
 
 using namespace std::chrono_literals;
 
+bool is_one_of(std::string_view word, std::string_view spellings) {
+  return std::ranges::count(parse::items(spellings), parse::lower_case(word)) > 0;
+}
+
 template <class T>
 std::optional<T> look_up(std::string_view word,
                          std::initializer_list<std::pair<std::string_view, T>> meanings) {
-  const std::string lower = parse::lower_case(parse::trim(word));
-  for (const auto& [name, meaning] : meanings) {
-    if (name == lower) return meaning;
+  for (const auto& [spellings, meaning] : meanings) {
+    if (is_one_of(word, spellings)) return meaning;
   }
   return std::nullopt;
 }
@@ -25,73 +28,56 @@ std::optional<T> look_up(std::string_view word,
 }  // namespace
 
 std::optional<bool> read_switch(std::string_view value) {
-  return look_up<bool>(value, {{"1", true},
-                               {"true", true},
-                               {"on", true},
-                               {"yes", true},
-                               {"0", false},
-                               {"false", false},
-                               {"off", false},
-                               {"no", false}});
+  return look_up<bool>(value, {{"1 true t on yes y enable enabled", true},
+                               {"0 false f off no n disable disabled", false}});
 }
 
 std::optional<Duration> read_timeout(std::string_view value) {
-  if (parse::lower_case(value) == "none") return kForever;
-  double count = 0;
-  const char* end = value.data() + value.size();
-  const auto [rest, error] = std::from_chars(value.data(), end, count, std::chars_format::fixed);
-  const auto unit = look_up<Duration>(
-      {rest, end}, {{"", 1s}, {"ms", 1ms}, {"s", 1s}, {"m", 1min}, {"min", 1min}, {"h", 1h}});
-  if (error != std::errc() || !unit) return std::nullopt;
-
   constexpr Duration kLongest = 24h * 365 * 10;
-  const std::chrono::duration<double, Duration::period> span = count * *unit;
-  if (!(span.count() >= Duration(1ms).count() && span.count() <= kLongest.count())) return {};
+  if (is_one_of(value, "none never forever infinite unlimited")) return kForever;
+  const std::chrono::duration<double> span(parse::seconds(value).value_or(0));
+  if (span < 1ms || span > kLongest) return std::nullopt;
   return std::chrono::round<Duration>(span);
 }
 
 std::optional<convoke_log_level> read_log_level(std::string_view value) {
-  return look_up<convoke_log_level>(value, {{"off", CONVOKE_LOG_OFF},
+  return look_up<convoke_log_level>(value, {{"off none", CONVOKE_LOG_OFF},
                                             {"error", CONVOKE_LOG_ERROR},
-                                            {"warn", CONVOKE_LOG_WARNING},
-                                            {"warning", CONVOKE_LOG_WARNING},
+                                            {"warning warn", CONVOKE_LOG_WARNING},
                                             {"info", CONVOKE_LOG_INFO},
-                                            {"debug", CONVOKE_LOG_DEBUG}});
+                                            {"debug trace", CONVOKE_LOG_DEBUG}});
 }
 
-std::optional<TransportSet> read_transports(std::string_view value) {
-  TransportSet transports;
-  for (const std::string_view name : parse::split(value, ',')) {
-    const auto* found = std::ranges::find(kTransportNames, parse::lower_case(name));
+std::optional<TransportChoice> read_transports(std::string_view value) {
+  if (is_one_of(value, "all")) return TransportChoice{TransportSet::all(), false};
+  const auto entries = name_filter::parse(parse::lower_case(value));
+  if (!entries) return std::nullopt;
+  const bool named = !name_filter::excludes(entries->front());
+  TransportSet transports = named ? TransportSet() : TransportSet::all();
+  for (const std::string_view entry : *entries) {
+    const auto* found =
+        std::ranges::find(kTransportNames, entry.substr(entry.find_first_not_of("^=")));
     if (found == kTransportNames.end() || *found == "none") return std::nullopt;
-    transports.add(static_cast<convoke_transport>(found - kTransportNames.begin()));
+    const auto transport = static_cast<convoke_transport>(found - kTransportNames.begin());
+    name_filter::excludes(entry) ? transports.remove(transport) : transports.add(transport);
   }
-  return transports;
+  if (transports.bits == 0) return std::nullopt;
+  return TransportChoice{transports, named};
 }
 
 std::optional<std::vector<std::string>> read_interfaces(std::string_view value) {
-  std::vector<std::string> patterns;
-  for (const std::string_view pattern : parse::split(value, ',')) {
-    const bool malformed = pattern.empty() || pattern == "^" ||
-                           pattern.find_first_of(" /") != std::string_view::npos ||
-                           parse::printable(pattern) != pattern;
-    if (malformed) return std::nullopt;
-    patterns.emplace_back(pattern);
-  }
-  return patterns;
+  if (is_one_of(value, "all")) return std::vector<std::string>();
+  return name_filter::parse(value);
 }
 
 std::optional<std::vector<std::string>> read_devices(std::string_view value) {
-  std::vector<std::string> devices;
-  for (const std::string_view device : parse::split(value, ',')) {
-    const auto parts = parse::split(device, ':');
-    const bool malformed = parts.front().empty() || parts.size() > 2 ||
-                           (parts.size() == 2 && !parse::number(parts.back(), 1, UINT8_MAX)) ||
-                           device.find_first_of(" /") != std::string_view::npos ||
-                           parse::printable(device) != device;
-    if (malformed) return std::nullopt;
-    devices.emplace_back(device);
-  }
+  const auto has_bad_port = [](std::string_view entry) {
+    const auto parts = parse::split(entry, ':');
+    return parts.size() > 1 && (parts.size() > 2 || !parse::number(parts.back(), 1, UINT8_MAX) ||
+                                parts.front().find_first_not_of("^=") == std::string_view::npos);
+  };
+  auto devices = read_interfaces(value);
+  if (devices && std::ranges::any_of(*devices, has_bad_port)) return std::nullopt;
   return devices;
 }
 
@@ -105,19 +91,25 @@ std::optional<PortRange> read_ports(std::string_view value) {
 
 std::optional<std::vector<AdvertisedAddress>> read_addresses(std::string_view value) {
   std::vector<AdvertisedAddress> addresses;
-  for (const std::string_view item : parse::split(value, ',')) {
+  for (const std::string_view item : parse::items(value)) {
     const auto address = parse::host_and_port(item);
     if (!address) return std::nullopt;
     addresses.push_back({address->host, address->port});
   }
+  if (addresses.empty()) return std::nullopt;
   return addresses;
 }
 
 std::optional<std::string> read_algorithm(std::string_view value) {
   std::string name = parse::lower_case(value);
+  std::ranges::replace(name, '-', '_');
   if (name == "auto") return "";
   if (std::ranges::count(algorithm_names(), name) == 0) return std::nullopt;
   return name;
+}
+
+std::string read_path(std::string_view value) {
+  return std::string(is_one_of(value, "none") ? "" : value);
 }
 
 }  // namespace convoke::values

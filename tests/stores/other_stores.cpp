@@ -36,7 +36,7 @@ TEST_CASE("a Redis password may hold any character") {
 
 TEST_CASE("a bad URL is refused with the forms that work, and without its password") {
   const std::string url = GENERATE(
-      "", "host:1", "http://host:1", "tcp://host", "tcp://:1", "tcp://host:0", "tcp://host:65536",
+      "", "host", "http://host:1", "tcp://host", "tcp://:1", "tcp://host:0", "tcp://host:65536",
       "tcp://::1:80", "tcp://[host]:1", "tcp://a b:1", "file://relative", "local://",
       "redis://:hunter2@host/x", "rediss://:hunter2@host", ":hunter2@host", "tcp://:hunter2@host:1",
       "redis://host?password=hunter2", "redis://:hunter2", "redis://me:hunter2/3");

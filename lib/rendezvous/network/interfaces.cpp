@@ -1,6 +1,5 @@
 #include "rendezvous/network/interfaces.hpp"
 
-#include <fnmatch.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 
@@ -9,21 +8,15 @@
 #include <memory>
 
 #include "base/error.hpp"
+#include "base/name_filter.hpp"
 
 namespace convoke::network {
 namespace {
 
-bool is_allowed(const std::string& name, std::span<const std::string> patterns) {
-  bool only_exclusions = true;
-  bool included = false;
-  for (const std::string& pattern : patterns) {
-    const bool excludes = pattern.starts_with('^');
-    const bool matches = ::fnmatch(pattern.c_str() + (excludes ? 1 : 0), name.c_str(), 0) == 0;
-    if (excludes && matches) return false;
-    only_exclusions &= excludes;
-    included |= matches;
-  }
-  return included || only_exclusions;
+std::vector<std::string> names_of(std::span<const InterfaceAddress> interfaces) {
+  std::vector<std::string> names;
+  for (const InterfaceAddress& entry : interfaces) names.push_back(entry.name);
+  return names;
 }
 
 [[noreturn]] void refuse_patterns(std::span<const InterfaceAddress> interfaces,
@@ -67,9 +60,11 @@ std::vector<InterfaceAddress> list_interfaces() {
 
 std::vector<IpAddress> select_addresses(std::span<const InterfaceAddress> interfaces,
                                         std::span<const std::string> patterns) {
+  const std::vector<std::string> names = names_of(interfaces);
   std::vector<IpAddress> selected;
   for (const InterfaceAddress& entry : interfaces) {
-    if (is_allowed(entry.name, patterns) && std::ranges::count(selected, entry.address) == 0) {
+    if (name_filter::allows(patterns, entry.name, names) &&
+        std::ranges::count(selected, entry.address) == 0) {
       selected.push_back(entry.address);
     }
   }
@@ -79,9 +74,10 @@ std::vector<IpAddress> select_addresses(std::span<const InterfaceAddress> interf
 
 void mark_management(std::span<InterfaceAddress> interfaces,
                      std::span<const std::string> patterns) {
+  const std::vector<std::string> names = names_of(interfaces);
   for (InterfaceAddress& entry : interfaces) {
-    entry.management =
-        !patterns.empty() && !entry.address.is_loopback() && is_allowed(entry.device(), patterns);
+    entry.management = !patterns.empty() && !entry.address.is_loopback() &&
+                       name_filter::allows(patterns, entry.device(), names);
   }
 }
 

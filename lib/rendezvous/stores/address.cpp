@@ -82,9 +82,18 @@ StoreAddress redis_address(std::string_view rest) {
   return address;
 }
 
+// "host:port" is a TCP store, and "/dir" a file store.
+StoreAddress address_without_scheme(std::string_view value) {
+  if (value.starts_with('/')) return file_address(value);
+  const auto parsed = parse::host_and_port(value);
+  if (!parsed || parsed->port == 0) refuse("it has no scheme, and is not host:port");
+  if (parse::lower_case(parsed->host) == "redis") refuse("it could be a TCP store or a Redis one");
+  return tcp_address(value);
+}
+
 StoreAddress read_url(std::string_view url) {
   const size_t separator = url.find("://");
-  if (separator == std::string_view::npos) refuse("it has no scheme");
+  if (separator == std::string_view::npos) return address_without_scheme(url);
   const std::string scheme = parse::lower_case(url.substr(0, separator));
   const std::string_view rest = url.substr(separator + 3);
   if (scheme == "tcp") return tcp_address(rest);
@@ -142,7 +151,7 @@ std::string hide_credentials(std::string_view url) {
 
 std::shared_ptr<const StoreAddress> parse_store_url(std::string_view url) {
   try {
-    return std::make_shared<const StoreAddress>(read_url(parse::trim(url)));
+    return std::make_shared<const StoreAddress>(read_url(parse::unquote(url)));
   } catch (const Error& error) {
     refuse("\"{}\" names no store, since {}: use {}", hide_credentials(url), error.message,
            kStoreUrlForms);

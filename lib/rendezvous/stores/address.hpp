@@ -33,8 +33,8 @@ struct StoreAddress {
 };
 
 inline constexpr std::string_view kStoreUrlForms =
-    "tcp://host:port, tcp://[v6]:port, file:///dir, redis://[[user]:password@]host[:port][/db] or "
-    "local://name";
+    "host:port, tcp://host:port, tcp://[v6]:port, file:///dir, "
+    "redis://[[user]:password@]host[:port][/db] or local://name";
 
 // Any text that may have been meant as a store's URL, fit for a message.
 std::string hide_credentials(std::string_view url);

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "base/name_filter.hpp"
 #include "base/parse.hpp"
 
 namespace convoke::fabric {
@@ -133,20 +134,20 @@ std::vector<Device> list_devices() {
   return devices;
 }
 
-bool is_allowed(const Device& device, const RdmaOptions& options) {
-  return options.devices.empty() || std::ranges::any_of(options.devices, [&](const auto& entry) {
-           return entry.substr(0, entry.find(':')) == device.name;
-         });
+std::vector<std::string> names_of(const std::vector<Device>& devices) {
+  std::set<std::string> names;
+  for (const Device& device : devices) names.insert(device.name);
+  return {names.begin(), names.end()};
 }
 
 std::vector<Device> usable_devices(const RdmaOptions& options) {
   std::vector<Device> usable;
-  std::set<std::string> names;
-  for (Device& device : list_devices()) {
-    names.insert(device.name);
-    if (is_allowed(device, options) && (usable.empty() || usable[0].provider == device.provider)) {
+  std::vector<Device> all = list_devices();
+  const std::vector<std::string> names = names_of(all);
+  for (Device& device : all) {
+    if (!name_filter::allows_port(options.devices, device.name, names)) continue;
+    if (usable.empty() || usable[0].provider == device.provider)
       usable.push_back(std::move(device));
-    }
   }
   if (usable.empty()) {
     fail(CONVOKE_ERROR_UNSUPPORTED,

@@ -37,7 +37,7 @@ bool has_native_hardware();
 // comes first. Throws, with the cause and the cure, if there is none.
 std::vector<Device> list_devices();
 
-bool is_allowed(const Device& device, const RdmaOptions& options);
+std::vector<std::string> names_of(const std::vector<Device>& devices);
 
 // Those of the best provider that the options allow. Throws if there is none.
 std::vector<Device> usable_devices(const RdmaOptions& options);

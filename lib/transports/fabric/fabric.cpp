@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "base/name_filter.hpp"
 #include "base/parse.hpp"
 #include "base/wire.hpp"
 #include "rendezvous/network/sockets.hpp"
@@ -126,13 +127,16 @@ std::string obstacle(const RdmaOptions& options, bool named) try {
 
 std::vector<DeviceReport> report(const RdmaOptions& options) try {
   std::vector<DeviceReport> reports;
-  for (const Device& device : list_devices()) {
+  const std::vector<Device> all = list_devices();
+  for (const Device& device : all) {
     DeviceReport& entry = reports.emplace_back(DeviceReport{device.provider});
     entry.facts = {{"device", device.name},
                    {"libfabric", describe_version(Library::get().version())},
                    {"chosen", device.traits.native ? "by default" : "only by name"}};
     if (device.address) entry.facts.emplace_back("address", device.address->to_string());
-    if (!is_allowed(device, options)) entry.problem = "CONVOKE_RDMA_DEVICES leaves it out";
+    if (!name_filter::allows_port(options.devices, device.name, names_of(all))) {
+      entry.problem = "CONVOKE_RDMA_DEVICES leaves it out";
+    }
   }
   return reports;
 } catch (const Error& error) {

@@ -10,6 +10,7 @@
 #include <filesystem>
 
 #include "base/error.hpp"
+#include "base/name_filter.hpp"
 
 namespace convoke::verbs {
 namespace {
@@ -24,18 +25,6 @@ std::vector<std::string> kernel_devices() {
   }
   std::ranges::sort(names);
   return names;
-}
-
-// "mlx5_0" covers "mlx5_0:1".
-bool covers(const std::string& wide, const std::string& narrow) {
-  return wide == narrow || narrow.starts_with(wide + ':');
-}
-
-bool overlap(const std::string& a, const std::string& b) { return covers(a, b) || covers(b, a); }
-
-bool is_wanted(const std::string& name, const RdmaOptions& options) {
-  return options.devices.empty() ||
-         std::ranges::any_of(options.devices, [&](auto& given) { return overlap(given, name); });
 }
 
 // A RoCE GID is one of an interface's addresses, with IPv4 mapped into IPv6.
@@ -152,21 +141,23 @@ std::vector<Port> find_ports(const RdmaOptions& options) {
   std::vector<Port> ports;
   std::string present;
   uint8_t usable = 0;
-  for (const std::string& device : kernel_devices()) {
+  const std::vector<std::string> devices = kernel_devices();
+  for (const std::string& device : devices) {
     std::vector<Port> found = {Port{.report = {device}}};
-    if (is_wanted(device, options)) found = examine_device(device);
+    if (name_filter::allows_port(options.devices, device, devices)) found = examine_device(device);
     for (Port& port : found) {
       present += (present.empty() ? "" : ", ") + port.report.name;
-      port.wanted = is_wanted(port.report.name, options);
+      port.wanted = name_filter::allows_port(options.devices, port.report.name, devices);
       if (!port.wanted) port.report.problem = "CONVOKE_RDMA_DEVICES leaves it out";
       if (port.usable()) port.address.ordinal = usable++;
       ports.push_back(std::move(port));
     }
   }
   for (const std::string& given : options.devices) {
-    if (std::ranges::any_of(ports, [&](Port& port) { return overlap(given, port.report.name); })) {
-      continue;
-    }
+    const auto is_named = [&](const Port& port) {
+      return name_filter::matches_port(given, port.report.name, devices);
+    };
+    if (name_filter::excludes(given) || std::ranges::any_of(ports, is_named)) continue;
     ports.push_back({{.name = given,
                       .problem = text("CONVOKE_RDMA_DEVICES names {}, but this host has {}", given,
                                       present.empty() ? "no RDMA device" : "only " + present)}});
@@ -181,7 +172,9 @@ std::string list_problems(const std::vector<Port>& ports) {
     if (!port.wanted || problems.find(port.report.problem) != std::string::npos) continue;
     problems += (problems.empty() ? "" : "; ") + port.report.problem;
   }
-  return problems;
+  return problems.empty() && std::ranges::none_of(ports, &Port::wanted)
+             ? "CONVOKE_RDMA_DEVICES leaves out every port"
+             : problems;
 }
 
 }  // namespace convoke::verbs
