@@ -2,8 +2,10 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "settings/settings.hpp"
 
@@ -17,7 +19,16 @@ struct Environment {
   std::string_view get(std::string_view name) const;
   bool has(std::string_view name) const { return !get(name).empty(); }
 
+  // Nothing if the variable is unset or malformed.
+  std::optional<uint64_t> number(std::string_view name) const;
+
+  // Nothing if the variable is unset. Throws an Error that names it if it is malformed.
+  std::optional<int> checked_number(std::string_view name, int least, int most) const;
+
   std::map<std::string, std::string, std::less<>> variables;
+
+  // The variables that this process started with, then those of its parent, and so on.
+  std::function<std::vector<Environment>()> ancestry = [] { return std::vector<Environment>(); };
 };
 
 Settings load_settings(const Overrides& overrides, const Environment& environment);

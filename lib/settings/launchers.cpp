@@ -1,20 +1,17 @@
 #include "settings/launchers.hpp"
 
-#include <unistd.h>
-
+#include <algorithm>
 #include <climits>
 
 #include "base/error.hpp"
-#include "base/hash.hpp"
+#include "base/host_list.hpp"
 #include "base/parse.hpp"
 #include "os/unix_socket_facts.hpp"
-#include "rendezvous/stores/address.hpp"
-#include "rendezvous/stores/meeting.hpp"
-#include "settings/node_list.hpp"
 
 namespace convoke {
 namespace {
 
+using Kind = Launcher::Kind;
 using Names = std::initializer_list<std::string_view>;
 
 // The first of these variables that is set, or else the last.
@@ -25,21 +22,6 @@ std::string_view first_set(const Environment& environment, Names names) {
   return *std::rbegin(names);
 }
 
-std::optional<uint64_t> lenient_number(const Environment& environment, std::string_view name) {
-  return parse::number(parse::trim(environment.get(name)), 0, UINT64_MAX);
-}
-
-std::optional<int> read_number(const Environment& environment, std::string_view name, int least,
-                               int most) {
-  if (!environment.has(name)) return std::nullopt;
-  const auto value = parse::number(parse::trim(environment.get(name)), least, most);
-  if (!value) {
-    refuse("{} is \"{}\", but it must be a number from {} to {}", name,
-           parse::printable(environment.get(name)), least, most);
-  }
-  return static_cast<int>(*value);
-}
-
 std::string values_of(const Environment& environment, Names names) {
   std::string values;
   for (const std::string_view name : names) {
@@ -48,229 +30,203 @@ std::string values_of(const Environment& environment, Names names) {
   return values;
 }
 
-std::shared_ptr<const StoreAddress> tcp_store_at(std::string host, int port) {
-  return std::make_shared<const StoreAddress>(
-      StoreAddress{.host = std::move(host), .port = static_cast<uint16_t>(port)});
+Launcher torchrun_or_script(const Environment& environment) {
+  const bool torchrun =
+      environment.has(first_set(environment, {"TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT",
+                                              "TORCHELASTIC_USE_AGENT_STORE"}));
+  return {.name = torchrun ? "torchrun" : "the environment",
+          .kind = torchrun ? Kind::torchrun : Kind::script,
+          .rank_variable = "RANK",
+          .size_variable = "WORLD_SIZE",
+          .local_size = environment.number("LOCAL_WORLD_SIZE"),
+          .identity = values_of(environment, {"MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID",
+                                              "TORCHELASTIC_RESTART_COUNT"})};
 }
 
-struct Launcher {
-  std::string_view name;
-  std::string_view rank_variable;
-  std::string_view size_variable;
-  bool one_host = false;
-  std::string identity;  // the same for all of the job's ranks, and for no other job on the host
-  std::shared_ptr<const StoreAddress> (*store)(const Environment&) = nullptr;
-};
-
-bool same_number(const Environment& environment, std::string_view a, std::string_view b) {
-  const auto value = lenient_number(environment, a);
-  return value && value == lenient_number(environment, b);
+Launcher open_mpi(const Environment& environment) {
+  return {.name = "Open MPI",
+          .kind = Kind::mpi,
+          .rank_variable = "OMPI_COMM_WORLD_RANK",
+          .size_variable = "OMPI_COMM_WORLD_SIZE",
+          .local_size = environment.number("OMPI_COMM_WORLD_LOCAL_SIZE"),
+          .identity = values_of(environment, {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"})};
 }
 
-bool under_torchrun(const Environment& environment) {
-  return environment.has("TORCHELASTIC_RUN_ID") || environment.has("TORCHELASTIC_RESTART_COUNT") ||
-         environment.has("TORCHELASTIC_USE_AGENT_STORE");
+// MPICH's launcher, Hydra, which Intel MPI and MVAPICH use too, or anything else that speaks PMI.
+// With -pmi-port the size is only to be had from PMI_PORT. Asking there would make Hydra drop the
+// connection of an MPI library in the same process.
+Launcher pmi(const Environment& environment) {
+  const bool hydra = environment.has("MPI_LOCALNRANKS");
+  const bool by_port = !environment.has("PMI_RANK");
+  // Hydra gives no job id, but one of its processes made every local rank's socket.
+  const auto fd = parse::number(environment.get("PMI_FD"), 0, INT_MAX);
+  const auto proxy = fd ? os::peer_process(static_cast<int>(*fd)) : std::nullopt;
+  return {.name = !hydra    ? "PMI"
+                  : by_port ? "mpiexec -pmi-port"
+                            : "MPICH",
+          .kind = hydra ? Kind::mpi : Kind::protocol,
+          .rank_variable = by_port ? "PMI_ID" : "PMI_RANK",
+          .size_variable = by_port ? "" : "PMI_SIZE",
+          .local_size =
+              environment.number(first_set(environment, {"MPI_LOCALNRANKS", "PMI_LOCAL_SIZE"})),
+          .identity = proxy ? std::to_string(*proxy) : values_of(environment, {"PMI_PORT"})};
 }
 
-std::optional<Launcher> torchrun(const Environment& environment) {
-  if (!environment.has("RANK")) return std::nullopt;
-  return Launcher{
-      .name = under_torchrun(environment) ? "torchrun" : "the launcher",
-      .rank_variable = "RANK",
-      .size_variable = "WORLD_SIZE",
-      .one_host = same_number(environment, "LOCAL_WORLD_SIZE", "WORLD_SIZE"),
-      .identity = values_of(environment, {"MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID",
-                                          "TORCHELASTIC_RESTART_COUNT"}),
-  };
+Launcher mvapich(const Environment& environment) {
+  return {.name = "MVAPICH",
+          .kind = Kind::mpi,
+          .rank_variable = "MV2_COMM_WORLD_RANK",
+          .size_variable = "MV2_COMM_WORLD_SIZE",
+          .local_size = environment.number("MV2_COMM_WORLD_LOCAL_SIZE"),
+          .identity = values_of(environment, {"MPIRUN_ID", "PMI_PORT"})};
 }
 
-std::optional<Launcher> open_mpi(const Environment& environment) {
-  if (!environment.has("OMPI_COMM_WORLD_RANK")) return std::nullopt;
-  return Launcher{
-      .name = "Open MPI",
-      .rank_variable = "OMPI_COMM_WORLD_RANK",
-      .size_variable = "OMPI_COMM_WORLD_SIZE",
-      .one_host = same_number(environment, "OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_COMM_WORLD_SIZE"),
-      .identity = values_of(environment, {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"}),
-  };
+// HPE's launcher has no variable of its own for the size. It sets PMI's, unless it speaks PMIx.
+Launcher pals(const Environment& environment) {
+  return {.name = "PALS",
+          .kind = Kind::mpi,
+          .rank_variable = "PALS_RANKID",
+          .size_variable = environment.has("PMI_SIZE") ? "PMI_SIZE" : "",
+          .local_size = environment.number("PALS_LOCAL_SIZE"),
+          .identity = values_of(environment, {"PALS_APID"})};
+}
+
+// Job ids are unique only within an instance, and the ranks of one host share its URI.
+Launcher flux(const Environment& environment) {
+  const bool one_host = environment.number("FLUX_JOB_NNODES") == 1;
+  return {.name = "Flux",
+          .kind = Kind::flux,
+          .rank_variable = "FLUX_TASK_RANK",
+          .size_variable = "FLUX_JOB_SIZE",
+          .local_size = one_host ? environment.number("FLUX_JOB_SIZE") : std::nullopt,
+          .identity = values_of(environment, {"FLUX_JOB_ID", "FLUX_URI"})};
+}
+
+Launcher jsrun(const Environment& environment) {
+  return {.name = "jsrun",
+          .kind = Kind::scheduler,
+          .rank_variable = "JSM_NAMESPACE_RANK",
+          .size_variable = "JSM_NAMESPACE_SIZE",
+          .local_size = environment.number("JSM_NAMESPACE_LOCAL_SIZE"),
+          .identity = values_of(environment, {"LSB_JOBID", "PMIX_NAMESPACE"})};
 }
 
 // sbatch and salloc set SLURM_PROCID and SLURM_NTASKS too, though they start only one process.
 bool in_slurm_step(const Environment& environment) {
   constexpr uint64_t kFirstSpecialStep = 0xfffffff0;  // the batch, extern and interactive steps
   const auto step_variable = first_set(environment, {"SLURM_STEP_ID", "SLURM_STEPID"});
-  if (!environment.has("SLURM_PROCID")) return false;
   if (environment.has(step_variable)) {
-    return lenient_number(environment, step_variable).value_or(UINT64_MAX) < kFirstSpecialStep;
+    return environment.number(step_variable).value_or(UINT64_MAX) < kFirstSpecialStep;
   }
   return environment.has("SLURM_STEP_NODELIST") || environment.has("SLURM_STEP_NUM_TASKS");
-}
-
-std::optional<Launcher> pmi(const Environment& environment) {
-  if (!environment.has("PMI_RANK")) return std::nullopt;
-  // `srun --mpi=pmi2` sets PMI's variables as well as its own, which say more.
-  if (!environment.has("MPI_LOCALNRANKS") && in_slurm_step(environment) &&
-      same_number(environment, "PMI_RANK", "SLURM_PROCID") &&
-      same_number(environment, "PMI_SIZE",
-                  first_set(environment, {"SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"}))) {
-    return std::nullopt;
-  }
-  // MPICH's launcher gives no job id, but one of its processes made every local rank's socket.
-  const auto fd = parse::number(environment.get("PMI_FD"), 0, INT_MAX);
-  const auto proxy = fd ? os::peer_process(static_cast<int>(*fd)) : std::nullopt;
-  return Launcher{
-      .name = "PMI",
-      .rank_variable = "PMI_RANK",
-      .size_variable = "PMI_SIZE",
-      .one_host = same_number(environment, "MPI_LOCALNRANKS", "PMI_SIZE"),
-      .identity = proxy ? std::to_string(*proxy) : values_of(environment, {"PMI_PORT"}),
-  };
 }
 
 std::string_view slurm_nodes_variable(const Environment& environment) {
   return first_set(environment, {"SLURM_STEP_NODELIST", "SLURM_JOB_NODELIST", "SLURM_NODELIST"});
 }
 
-// The ports lie below those that Linux hands out, and neighbouring jobs and steps get their own.
-std::shared_ptr<const StoreAddress> slurm_store(const Environment& environment) {
-  constexpr uint64_t kFirstPort = 20000;
-  constexpr uint64_t kPorts = 9000;
-  constexpr uint64_t kPortsBetweenJobs = 61;
-  const std::string_view variable = slurm_nodes_variable(environment);
-  if (!environment.has(variable)) return nullptr;
-  const auto nodes = summarise_node_list(environment.get(variable));
-  if (!nodes) {
-    refuse("{} is \"{}\", which is no list of nodes: set CONVOKE_STORE", variable,
-           parse::printable(environment.get(variable)));
-  }
-  const auto id = [&](Names names) {
-    return lenient_number(environment, first_set(environment, names)).value_or(0);
-  };
-  const uint64_t slot = id({"SLURM_JOB_ID", "SLURM_JOBID"}) * kPortsBetweenJobs +
-                        id({"SLURM_STEP_ID", "SLURM_STEPID"});
-  return tcp_store_at(nodes->first, static_cast<int>(kFirstPort + slot % kPorts));
+bool slurm_step_has_one_node(const Environment& environment) try {
+  if (const auto count = environment.number("SLURM_STEP_NUM_NODES")) return *count == 1;
+  return HostList(environment.get(slurm_nodes_variable(environment))).size() == 1;
+} catch (const Error&) {
+  return false;  // slurm_store names the bad list, if the job needs it
 }
 
-std::optional<Launcher> slurm(const Environment& environment) {
-  if (!in_slurm_step(environment)) return std::nullopt;
-  const auto nodes = summarise_node_list(environment.get(slurm_nodes_variable(environment)));
-  const auto node_count = lenient_number(environment, "SLURM_STEP_NUM_NODES");
-  return Launcher{
-      .name = "Slurm",
-      .rank_variable = "SLURM_PROCID",
-      .size_variable = first_set(environment, {"SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"}),
-      .one_host = node_count ? *node_count == 1 : nodes && !nodes->several,
-      .identity =
-          values_of(environment, {"SLURM_JOB_ID", "SLURM_JOBID", "SLURM_STEP_ID", "SLURM_STEPID"}),
-      .store = slurm_store,
-  };
+Launcher slurm(const Environment& environment) {
+  const auto size_variable = first_set(environment, {"SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"});
+  const bool one_host = slurm_step_has_one_node(environment);
+  return {.name = kSlurm,
+          .kind = Kind::scheduler,
+          .rank_variable = in_slurm_step(environment) ? "SLURM_PROCID" : "",
+          .size_variable = size_variable,
+          .local_size = one_host ? environment.number(size_variable) : std::nullopt,
+          .identity = values_of(environment,
+                                {"SLURM_JOB_ID", "SLURM_JOBID", "SLURM_STEP_ID", "SLURM_STEPID"})};
 }
 
-std::optional<Launcher> kubernetes(const Environment& environment) {
-  if (!environment.has("JOB_COMPLETION_INDEX")) return std::nullopt;
-  return Launcher{.name = "Kubernetes", .rank_variable = "JOB_COMPLETION_INDEX"};
+Launcher kubernetes(const Environment& /*environment*/) {
+  return {.name = "Kubernetes", .kind = Kind::kubernetes, .rank_variable = "JOB_COMPLETION_INDEX"};
 }
 
-// Launchers nest, and each passes on the variables of those around it: the innermost comes first.
-std::optional<Launcher> find_launcher(const Environment& environment) {
-  for (const auto detect : {torchrun, open_mpi, pmi, slurm, kubernetes}) {
-    if (std::optional<Launcher> launcher = detect(environment)) return launcher;
+// PMIx tells the size only through its library.
+Launcher pmix(const Environment& /*environment*/) {
+  return {.name = "PMIx", .kind = Kind::protocol, .rank_variable = "PMIX_RANK"};
+}
+
+bool ends_in_any(std::string_view name, Names endings) {
+  return std::ranges::any_of(endings, [&](std::string_view end) { return name.ends_with(end); });
+}
+
+// X_RANK alone may be a matrix's rank. Beside a larger X_SIZE or X_NPROCS, it is a process's.
+std::optional<std::string> size_beside(const Environment& environment, std::string_view name) {
+  constexpr std::string_view kRank = "RANK";
+  const auto rank = environment.number(name);
+  if (!rank || !name.ends_with("_RANK")) return std::nullopt;
+  for (const std::string_view ending : {"SIZE", "NPROCS"}) {
+    std::string size = text("{}{}", name.substr(0, name.size() - kRank.size()), ending);
+    if (environment.number(size) > std::max<uint64_t>(*rank, 1)) return size;
   }
   return std::nullopt;
 }
 
-std::shared_ptr<const StoreAddress> socket_for(const Launcher& launcher) {
-  const std::string identity =
-      launcher.identity.empty() ? text("parent {}", ::getppid()) : launcher.identity;
-  const uint64_t hash = mix(mix(::getuid(), launcher.name), identity);
-  return parse_store_url(text("local://job-{:016x}", hash));
-}
-
-std::shared_ptr<const StoreAddress> master_store(const Environment& environment) {
-  if (!environment.has("MASTER_ADDR") || !environment.has("MASTER_PORT")) return nullptr;
-  const auto master = parse::host_and_port(parse::trim(environment.get("MASTER_ADDR")));
-  if (!master || master->port != 0) {
-    refuse("MASTER_ADDR is \"{}\", but it must be a host's name or address",
-           parse::printable(environment.get("MASTER_ADDR")));
-  }
-  const int offset = under_torchrun(environment) ? 1 : 0;  // torchrun holds MASTER_PORT itself
-  const auto port = read_number(environment, "MASTER_PORT", 1, UINT16_MAX - offset);
-  return tcp_store_at(master->host, port.value_or(0) + offset);
-}
-
-std::shared_ptr<const StoreAddress> implied_store(const Environment& environment,
-                                                  const std::optional<Launcher>& launcher) {
-  if (launcher && launcher->one_host) return socket_for(*launcher);
-  if (auto store = master_store(environment)) return store;
-  return launcher && launcher->store != nullptr ? launcher->store(environment) : nullptr;
-}
-
-[[noreturn]] void refuse_without_store(const Environment& environment, int size) {
-  std::string_view alternative;
-  if (environment.has("MASTER_ADDR")) {
-    alternative = "; or set MASTER_PORT, since MASTER_ADDR is set";
-  } else if (environment.has("MASTER_PORT")) {
-    alternative = "; or set MASTER_ADDR, since MASTER_PORT is set";
-  } else if (environment.has("RANK")) {
-    alternative = "; or set MASTER_ADDR and MASTER_PORT";
-  }
-  refuse(
-      "{} ranks that may be on several hosts need a store to meet through: set CONVOKE_STORE to "
-      "tcp://host:port on the first rank's host, file:///dir or redis://host:port{}",
-      size, alternative);
-}
-
-[[noreturn]] void refuse_without_size(const std::optional<Launcher>& launcher, bool has_store) {
-  const std::string_view store = has_store ? "" : ", and CONVOKE_STORE too";
-  if (!launcher) refuse("a rank is given but no size: set CONVOKE_SIZE{}", store);
-  if (launcher->size_variable.empty()) {
-    refuse("{} gives a rank in {} but no size: set CONVOKE_SIZE{}", launcher->name,
-           launcher->rank_variable, store);
-  }
-  refuse("{} is set but {} is not: set it, or CONVOKE_SIZE", launcher->rank_variable,
-         launcher->size_variable);
-}
-
 }  // namespace
 
-void place_in_job(const Environment& environment, std::optional<int> rank, std::optional<int> size,
-                  std::optional<int> local_size, JoinOptions& join) {
-  std::optional<Launcher> launcher = find_launcher(environment);
-  std::string_view rank_source = "CONVOKE_RANK";
-  std::string_view size_source = "CONVOKE_SIZE";
-  if (!rank && launcher) {
-    rank_source = launcher->rank_variable;
-    rank = read_number(environment, rank_source, 0, kLargestJob - 1);
+std::vector<Launcher> find_launchers(const Environment& environment) {
+  std::vector<Launcher> found;
+  for (const auto describe :
+       {torchrun_or_script, open_mpi, pmi, mvapich, pals, flux, jsrun, slurm, kubernetes, pmix}) {
+    Launcher launcher = describe(environment);
+    if (!launcher.rank_variable.empty() && environment.has(launcher.rank_variable)) {
+      found.push_back(std::move(launcher));
+    }
   }
-  if (!size && (launcher || environment.has("WORLD_SIZE"))) {
-    size_source = launcher ? launcher->size_variable : "WORLD_SIZE";
-    size = read_number(environment, size_source, 1, kLargestJob);
-  }
-  if (rank && !size) refuse_without_size(launcher, join.store || environment.has("MASTER_ADDR"));
+  std::ranges::stable_sort(found, {}, &Launcher::kind);
+  return found;
+}
 
-  join.rank = rank.value_or(0);
-  join.size = size.value_or(1);
-  if (!rank && join.size > 1) {
-    refuse("the size is {} ({}) but no rank is given: set CONVOKE_RANK{}", join.size, size_source,
-           size_source == "WORLD_SIZE" ? " or RANK" : "");
+// Counts of an allocation's slots, such as SLURM_NTASKS or NSLOTS, are no sign: its script runs
+// once.
+std::optional<std::string> sign_of_more_ranks(const Environment& environment) {
+  for (const auto& [name, value] : environment.variables) {
+    const bool is_rank = ends_in_any(name, {"WORLD_RANK", "GLOBAL_RANK", "LOCAL_RANK", "NODE_RANK",
+                                            "RANKID", "ALPS_APP_PE", "MP_CHILD", "PBS_VNODENUM"});
+    const bool is_size =
+        ends_in_any(name, {"WORLD_SIZE", "NRANKS", "PMI_SIZE", "DMLC_NUM_WORKER"}) ||
+        name == "MP_PROCS" || name == "CONVOKE_LOCAL_SIZE";
+    const uint64_t number = environment.number(name).value_or(0);
+    if ((is_rank && number > 0) || (is_size && number > 1)) return name;
+    if (auto size = size_beside(environment, name)) return size;
   }
-  if (join.rank >= join.size) {
-    refuse("the rank is {} ({}), but it must be less than the size, {} ({})", join.rank,
-           rank_source, join.size, size_source);
-  }
+  return std::nullopt;
+}
 
-  // What the launcher knows of its own job says nothing about a group of another size.
-  if (launcher &&
-      lenient_number(environment, launcher->size_variable) != static_cast<uint64_t>(join.size))
-    launcher.reset();
+// The ports lie below those that Linux hands out, and neighbouring jobs and steps get their own.
+// Slurm sorts the nodes, so in a heterogeneous job or an arbitrary distribution task 0 may not be
+// on the first. No variable says where it is, which is why the first node's own first task serves.
+std::optional<SlurmStore> slurm_store(const Environment& environment) {
+  constexpr uint64_t kFirstPort = 20000;
+  constexpr uint64_t kPorts = 9000;
+  constexpr uint64_t kPortsBetweenJobs = 61;
+  const std::string_view variable = slurm_nodes_variable(environment);
+  if (!environment.has(variable)) return std::nullopt;
+
+  SlurmStore store;
   try {
-    if (!join.store) join.store = implied_store(environment, launcher);
-  } catch (const Error&) {
-    if (join.size > 1) throw;  // a group of one is not stopped by another program's variables
+    store.host = HostList(environment.get(variable)).first();
+  } catch (const Error& error) {
+    refuse("{} is no list of nodes, so set CONVOKE_STORE: {}", variable, error.message);
   }
-  if (!join.store && join.size > 1) refuse_without_store(environment, join.size);
-  const bool one_host = local_size ? *local_size == join.size : launcher && launcher->one_host;
-  join.local = one_host || !join.store || join.store->implies_one_host();
+  const auto id = [&](Names names) {
+    return environment.number(first_set(environment, names)).value_or(0);
+  };
+  const uint64_t slot = id({"SLURM_JOB_ID", "SLURM_JOBID"}) * kPortsBetweenJobs +
+                        id({"SLURM_STEP_ID", "SLURM_STEPID"});
+  store.port = kFirstPort + slot % kPorts;
+  if (environment.has("SLURMD_NODENAME") && environment.has("SLURM_LOCALID")) {
+    store.first_on_host = environment.get("SLURMD_NODENAME") == store.host &&
+                          environment.number("SLURM_LOCALID") == 0;
+  }
+  return store;
 }
 
 }  // namespace convoke

@@ -1,16 +1,44 @@
-// What the program that started this rank says about the job.
+// The programs that start ranks, and the variables that each of them sets.
 #pragma once
 
 #include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
 
-#include "rendezvous/join_options.hpp"
 #include "settings/environment.hpp"
 
 namespace convoke {
 
-// Sets the rank, the size and `local`, and the store unless `join` has one. The launcher supplies
-// only what was not given. Throws an Error that names a missing or malformed variable.
-void place_in_job(const Environment& environment, std::optional<int> rank, std::optional<int> size,
-                  std::optional<int> local_size, JoinOptions& join);
+struct Launcher {
+  // From the kind that usually runs inside the others to the one that is always outermost. The last
+  // two can come from any of those: a protocol such as PMI, and RANK as any script may set it.
+  enum class Kind : uint8_t { torchrun, mpi, flux, scheduler, kubernetes, protocol, script };
+
+  std::string_view name;
+  Kind kind;
+  std::string_view rank_variable;
+  std::string_view size_variable;      // empty if it gives no size
+  std::optional<uint64_t> local_size;  // the ranks on this host, if it says
+  std::string identity;  // the same for all of the job's ranks, and for no other job on the host
+};
+
+inline constexpr std::string_view kSlurm = "Slurm";
+
+// Launchers nest, and each passes on the variables of those around it. So this gives every one
+// whose rank variable is set, ordered by kind.
+std::vector<Launcher> find_launchers(const Environment& environment);
+
+// A variable that suggests several ranks, for a launcher that is none of these.
+std::optional<std::string> sign_of_more_ranks(const Environment& environment);
+
+// Where the ranks of a Slurm step meet.
+struct SlurmStore {
+  std::string host;
+  uint16_t port = 0;
+  std::optional<bool> first_on_host;  // whether this is the first task there
+};
+
+std::optional<SlurmStore> slurm_store(const Environment& environment);
 
 }  // namespace convoke

@@ -11,7 +11,7 @@
 #include "base/parse.hpp"
 #include "rendezvous/stores/address.hpp"
 #include "settings/environment.hpp"
-#include "settings/launchers.hpp"
+#include "settings/job_place.hpp"
 #include "settings/table.hpp"
 
 namespace convoke {
@@ -61,8 +61,8 @@ std::string shown(const Setting& setting, std::string_view value) {
 }
 
 void apply(const Setting& setting, std::string_view value, SettingsDraft& draft) {
+  if (setting.privacy != Setting::Privacy::secret) value = parse::unquote(value);
   if (value.empty()) return;
-  if (setting.privacy != Setting::Privacy::secret) value = parse::trim(value);
   try {
     if (setting.apply(value, draft)) return;
   } catch (const Error& error) {
@@ -80,7 +80,7 @@ std::map<std::string_view, std::string> configured_values(const Overrides& overr
     if (short_name(name) != short_name(setting.name)) {
       refuse("\"{}\" is no setting: the nearest is {}", parse::printable(name), setting.name);
     }
-    if (!parse::trim(value).empty()) values[setting.name] = value;
+    if (!parse::unquote(value).empty()) values[setting.name] = value;
   }
   if (overrides.rank) values["CONVOKE_RANK"] = std::to_string(*overrides.rank);
   if (overrides.size) values["CONVOKE_SIZE"] = std::to_string(*overrides.size);
@@ -127,10 +127,13 @@ Settings load_settings(const Overrides& overrides, const Environment& environmen
   warn_of_unknown_variables(environment);
   // The environment's local size counts its own job's ranks, not those of a group of another size.
   if (!configured.contains("CONVOKE_LOCAL_SIZE") && environment.has("CONVOKE_SIZE") &&
-      parse::number(parse::trim(environment.get("CONVOKE_SIZE")), 1, INT32_MAX) != draft.size) {
+      environment.number("CONVOKE_SIZE") != draft.size) {
     draft.local_size.reset();
   }
-  place_in_job(environment, draft.rank, draft.size, draft.local_size, draft.join);
+  if (draft.size && !configured.contains("CONVOKE_SIZE")) {
+    draft.join.launch.size_source = "CONVOKE_SIZE";
+  }
+  place_in_job(environment, draft);
   return static_cast<Settings&&>(draft);
 }
 

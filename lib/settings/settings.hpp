@@ -13,7 +13,7 @@ namespace convoke {
 
 struct Settings {
   JoinOptions join;
-  bool transports_named = false;  // CONVOKE_TRANSPORTS is set
+  bool transports_named = false;  // CONVOKE_TRANSPORTS asks for them by name
   std::vector<std::string> rdma_devices;
   bool exact = false;
   std::string algorithm;  // one of algorithm_names(), or empty

@@ -8,6 +8,7 @@ from harness.process import TIME_LIMIT, wait_until
 from reports import read_hellos
 
 STORE = "tcp://node-0:29500"
+LEFTOVERS = {"RANK": 0, "WORLD_SIZE": 1, "MASTER_ADDR": "localhost", "MASTER_PORT": 29500}
 
 
 class LauncherTest(ClusterTest):
@@ -35,6 +36,23 @@ class MpiTests:
     def test_one_host(self):
         self.assert_local_job(self.mpirun("-n", "3"), 3)
 
+    def test_variables_left_by_an_image_or_an_operator_are_overruled(self):
+        for size in 1, 3, 8:
+            with self.subTest(size=size):
+                stale = {**LEFTOVERS, "WORLD_SIZE": size}
+                self.assert_local_job(self.mpirun("-n", "3", env=stale), 3)
+
+    def test_a_script_inside_numbers_its_own_ranks(self):
+        script = """for i in 0 1; do
+                      RANK=$((2 * ${PMI_RANK:-$OMPI_COMM_WORLD_RANK} + i)) WORLD_SIZE=4 "$0" &
+                    done; wait"""
+        launcher = self.mpirun("-n", "2", "sh", "-c", script, env={"CONVOKE_STORE": STORE})
+        read_hellos([launcher.check()], 4)
+
+    def test_convoke_run_inside(self):
+        inner = program("convoke_tool"), "run", "-n", "3", "--"
+        self.assert_local_job(self.mpirun("-n", "1", *inner), 3)
+
     def test_two_hosts(self):
         read_hellos(
             [self.mpirun(*self.two_hosts(), *self.export("CONVOKE_STORE", STORE)).check()], 4
@@ -47,9 +65,10 @@ class MpiTests:
 
 
 class OpenMpi(MpiTests, LauncherTest):
-    def mpirun(self, *options):
+    def mpirun(self, *options, env=None):
         command = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", *options]
-        return self.a.start([*command, program("hello")], {"TMPDIR": self.cluster.folder})
+        env = {"TMPDIR": self.cluster.folder, **(env or {})}
+        return self.a.start([*command, program("hello")], env)
 
     def two_hosts(self):
         return "--mca", "plm_rsh_agent", self.remote_shell(), "-H", "node-0:2,node-1:2"
@@ -59,8 +78,14 @@ class OpenMpi(MpiTests, LauncherTest):
 
 
 class Mpich(MpiTests, LauncherTest):
-    def mpirun(self, *options):
-        return self.a.start(["mpiexec.mpich", *options, program("hello")])
+    def mpirun(self, *options, env=None):
+        return self.a.start(["mpiexec.mpich", *options, program("hello")], env)
+
+    def test_a_pmi_port_gives_the_rank_but_no_size(self):
+        launcher = self.mpirun("-pmi-port", "-n", "3")
+        self.assertNotEqual(launcher.wait(), 0)
+        self.assertIn("set CONVOKE_SIZE", launcher.output)
+        self.assert_local_job(self.mpirun("-pmi-port", "-n", "3", env={"CONVOKE_SIZE": 3}), 3)
 
     def two_hosts(self):
         shell = "-launcher", "rsh", "-launcher-exec", self.remote_shell()
@@ -96,6 +121,15 @@ class Torchrun(LauncherTest):
         self.assert_local_job(launcher, 2)
         self.assertIn("failing\n", launcher.output)
 
+    def test_inside_mpiexec_and_around_it(self):
+        torchrun = shutil.which(CACHE / "torch" / "bin" / "torchrun") or "torchrun"
+        one_worker = str(torchrun), "--standalone", "--redirects=1", "--tee=1", "--no_python"
+        mpiexec = "mpiexec.mpich", "-n", "2"
+        env = {"TMPDIR": self.cluster.folder}
+        self.assert_local_job(self.a.start([*one_worker, *mpiexec, program("hello")], env), 2)
+        output = self.a.start([*mpiexec, *one_worker, program("hello")], env).check()
+        self.assertEqual(output.count("rank 0 of 1:"), 2)
+
     def test_two_hosts_without_python(self):
         read_hellos(self.on_both_hosts("--no_python", program("hello")).check(), 4)
 
@@ -128,7 +162,7 @@ SlurmctldPidFile={folder}/slurmctld.pid
 SlurmdPidFile={folder}/%n.pid
 SlurmdSpoolDir={folder}/%n
 SlurmdParameters=config_overrides
-SchedulerParameters=batch_sched_delay=0
+SchedulerParameters=batch_sched_delay=0,bf_interval=1
 NodeName=node-[0-1] CPUs=4
 PartitionName=all Nodes=ALL Default=YES
 """
@@ -174,6 +208,39 @@ class Slurm(LauncherTest):
 
     def test_two_nodes(self):
         read_hellos([self.client("srun", "-N2", "-n5", program("hello")).check()], 5)
+
+    def test_task_0_need_not_be_on_the_first_node(self):
+        hello = program("hello")
+        parts = "-N1", "-w", "node-1", "-n2", hello, ":", "-N1", "-w", "node-0", "-n2", hello
+        host_file = self.write("hosts", "node-1\nnode-0\nnode-1\nnode-0\n")
+        for name, command in {
+            "heterogeneous job": ("srun", *parts),
+            "heterogeneous step": ("salloc", "-N2", "-n8", "srun", *parts),
+            "arbitrary": (f"SLURM_HOSTFILE={host_file}", "srun", "-m", "arbitrary", "-n4", hello),
+        }.items():
+            with self.subTest(name):
+                read_hellos([self.client("env", "CONVOKE_TIMEOUT=60", *command).check()], 4)
+
+    def test_variables_left_by_an_image(self):
+        stale = [f"{name}={value}" for name, value in LEFTOVERS.items()]
+        srun = "srun", "-N2", "-n3", "env", *stale
+        read_hellos([self.client(*srun, program("hello")).check()], 3)
+        launcher = self.client(*srun, "WORLD_SIZE=8", program("hello"))
+        self.assertNotEqual(launcher.wait(), 0)
+        self.assertRegex(launcher.output, "Slurm gives .*, but .* WORLD_SIZE=8")
+
+    def test_mpi_launchers_start_their_daemons_as_a_step(self):
+        allocation = "env", f"CONVOKE_STORE={STORE}", "salloc", "-N2", "-n8"
+        open_mpi = "mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "-N", "2"
+        for launcher in open_mpi, ("mpiexec.mpich", "-n", "4", "-ppn", "2"):
+            with self.subTest(launcher[0]):
+                read_hellos([self.client(*allocation, *launcher, program("hello")).check()], 4)
+
+    def test_a_lone_task_says_what_it_waits_for(self):
+        """As in `srun --pty bash`, where only task 0 runs what is typed."""
+        script = '[ "$SLURM_PROCID" != 0 ] || exec "$0"'
+        launcher = self.client("srun", "-N1", "-n3", "sh", "-c", script, program("hello"))
+        launcher.expect(r"for rank 1, rank 2\. The size comes from Slurm", limit=60)
 
     def test_an_allocation_is_not_a_job_until_a_launcher_runs_in_it(self):
         allocation = "salloc", "-N2", "-n4"

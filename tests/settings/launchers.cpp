@@ -2,7 +2,6 @@
 #include <unistd.h>
 
 #include "loading.hpp"
-#include "settings/node_list.hpp"
 
 namespace convoke::test {
 namespace {
@@ -20,12 +19,31 @@ const std::string kOpenMpi =
 const std::string kMpich = " PMI_RANK=2 PMI_SIZE=3 MPI_LOCALNRANKS=1 ";
 const std::string kStore = " CONVOKE_STORE=file:///s ";
 
-std::string placement(const std::string& variables) {
-  const JoinOptions join = load(variables).join;
+const std::string kLeftover = " RANK=0 WORLD_SIZE=1 ";
+
+// Each string is what one process adds to its parent's variables, from the outermost on.
+using Chain = std::vector<std::string>;
+
+Environment started_through(const Chain& chain) {
+  std::vector<Environment> ancestry;
+  std::string variables;
+  for (const std::string& added : chain) {
+    variables += " " + added;
+    ancestry.insert(ancestry.begin(), environment_of(variables));
+  }
+  Environment environment = ancestry.front();
+  environment.ancestry = [ancestry] { return ancestry; };
+  return environment;
+}
+
+std::string nested_placement(const Chain& chain) {
+  const JoinOptions join = load_settings({}, started_through(chain)).join;
   const bool socket = join.store && join.store->kind == StoreAddress::Kind::local;
   const std::string store = socket ? "a socket" : join.store ? join.store->describe() : "nothing";
   return text("{} of {} at {}{}", join.rank, join.size, store, join.local ? ", local" : "");
 }
+
+std::string placement(const std::string& variables) { return nested_placement({variables}); }
 
 std::string store_of(const std::string& variables) {
   return load(variables).join.store->describe();
@@ -40,6 +58,91 @@ TEST_CASE("each launcher places a rank") {
   CHECK(placement(kOpenMpi + kStore) == "1 of 2 at file:///s");
   CHECK(placement(kMpich + kStore) == "2 of 3 at file:///s");
   CHECK(placement("JOB_COMPLETION_INDEX=4 CONVOKE_SIZE=5" + kStore) == "4 of 5 at file:///s");
+}
+
+TEST_CASE("the launchers of other supercomputers place a rank") {
+  const auto [variables, one_host] = GENERATE(table<std::string, std::string>({
+      {"MV2_COMM_WORLD_RANK=1 MV2_COMM_WORLD_SIZE=3 PMI_ID=1 PMI_PORT=a:1",
+       "MV2_COMM_WORLD_LOCAL_SIZE=3"},
+      {"JSM_NAMESPACE_RANK=1 JSM_NAMESPACE_SIZE=3 PMIX_RANK=1", "JSM_NAMESPACE_LOCAL_SIZE=3"},
+      {"FLUX_TASK_RANK=1 FLUX_JOB_SIZE=3 PMI_RANK=1 PMI_SIZE=3", "FLUX_JOB_NNODES=1"},
+      {"PALS_RANKID=1 PMI_RANK=1 PMI_SIZE=3", "PALS_LOCAL_SIZE=3"},
+      {"PALS_RANKID=1 PMIX_RANK=1 CONVOKE_SIZE=3", "PALS_LOCAL_SIZE=3"},
+      {"PMI_ID=1 PMI_PORT=a:1 MPI_LOCALNRANKS=1 CONVOKE_SIZE=3", "MPI_LOCALNRANKS=3"},
+  }));
+  for (const std::string& around : {std::string(" "), kLeftover, kBatch}) {
+    CAPTURE(variables, around);
+    CHECK(placement(around + variables + kStore) == "1 of 3 at file:///s");
+    CHECK(placement(around + variables + " " + one_host) == "1 of 3 at a socket, local");
+  }
+}
+
+TEST_CASE("a launcher that gives no size takes it from elsewhere") {
+  CHECK(placement("PMIX_RANK=1 CONVOKE_SIZE=3" + kStore) == "1 of 3 at file:///s");
+  CHECK(placement("PALS_RANKID=1 PMIX_RANK=1 RANK=1 WORLD_SIZE=3" + kStore) ==
+        "1 of 3 at file:///s");
+  CHECK(placement(kStep + "PMIX_RANK=5") == "5 of 6 at tcp://n03:26102");
+}
+
+TEST_CASE("an image's RANK=0 WORLD_SIZE=1 gives way to any launcher") {
+  CHECK(placement(kLeftover + kOpenMpi + kStore) == "1 of 2 at file:///s");
+  CHECK(nested_placement({kMpich + kStore, kLeftover}) == "2 of 3 at file:///s");
+  CHECK(placement(kLeftover + kStep + "MASTER_ADDR=localhost MASTER_PORT=1") ==
+        "5 of 6 at tcp://n03:26102");
+  CHECK(placement(kLeftover + "JOB_COMPLETION_INDEX=4 CONVOKE_SIZE=5" + kStore) ==
+        "4 of 5 at file:///s");
+  CHECK(placement(kLeftover) == "0 of 1 at nothing, local");
+}
+
+TEST_CASE("the order of the processes tells which launcher is inside") {
+  const std::string script = "RANK=7 WORLD_SIZE=12";
+  CHECK(nested_placement({kStore + kStep, script}) == "7 of 12 at file:///s");
+  CHECK(nested_placement({kStore + script, kOpenMpi}) == "1 of 2 at file:///s");
+  CHECK(nested_placement({kStore + kTorchrun, kOpenMpi}) == "1 of 2 at file:///s");
+  CHECK(nested_placement({kStore + kOpenMpi, kMpich}) == "2 of 3 at file:///s");
+  CHECK(nested_placement({kStore + kMpich, kOpenMpi}) == "1 of 2 at file:///s");
+  CHECK(nested_placement({kStore + kStep, kTorchrun + kLeftover}) == "0 of 1 at file:///s");
+  CHECK_THROWS_WITH(nested_placement({kStep, "PMIX_RANK=5"}), contains("PMIx gives a rank"));
+}
+
+TEST_CASE("launchers that disagree in an unknown order are both named") {
+  const auto [variables, first, second] = GENERATE(table<std::string, std::string, std::string>({
+      {kOpenMpi + kMpich, "OMPI_COMM_WORLD_SIZE=2", "PMI_SIZE=3"},
+      {kOpenMpi + "RANK=0 WORLD_SIZE=2", "OMPI_COMM_WORLD_RANK=1", " RANK=0"},
+      {kStep + "RANK=0 WORLD_SIZE=8", "Slurm gives SLURM_PROCID=5", "WORLD_SIZE=8"},
+      {kStep + kTorchrun + kLeftover, "torchrun", "Slurm"},
+  }));
+  CHECK_THROWS_WITH(load(variables + kStore), contains(first) && contains(second));
+  CHECK(placement(variables + kStore + "CONVOKE_RANK=8 CONVOKE_SIZE=9") == "8 of 9 at file:///s");
+}
+
+TEST_CASE("a group of one is refused if anything hints at more") {
+  const auto [variables, hint] = GENERATE(table<std::string, std::string>({
+      {"HOROVOD_RANK=0 HOROVOD_SIZE=4", "HOROVOD_SIZE=4"},
+      {"MPIRUN_RANK=0 MPIRUN_NPROCS=2", "MPIRUN_NPROCS=2"},
+      {"ACME_WORLD_SIZE=2", "ACME_WORLD_SIZE=2"},
+      {"LOCAL_RANK=1", "LOCAL_RANK=1"},
+      {"ALPS_APP_PE=3", "ALPS_APP_PE=3"},
+      {"MP_CHILD=0 MP_PROCS=8", "MP_PROCS=8"},
+  }));
+  for (const std::string& around : {std::string(), kLeftover, kBatch}) {
+    CHECK_THROWS_WITH(load(around + variables), contains(hint));
+  }
+  CHECK(placement(variables + " CONVOKE_SIZE=1") == "0 of 1 at nothing, local");
+  CHECK(load(variables, {.rank = 0, .size = 1}).join.size == 1);
+}
+
+TEST_CASE("a matrix's rank and an allocation's slots are no hint of more ranks") {
+  CHECK(placement("LORA_RANK=16 BATCH_SIZE=32 LOCAL_RANK=0 NSLOTS=8 PBS_NP=8 SLURM_NPROCS=8") ==
+        "0 of 1 at nothing, local");
+}
+
+TEST_CASE("the first task on a Slurm step's first node serves the store, whatever its rank") {
+  CHECK(load(kStep + "SLURMD_NODENAME=n03 SLURM_LOCALID=0").join.chairs());
+  CHECK(!load(kStep + "SLURMD_NODENAME=n03 SLURM_LOCALID=1").join.chairs());
+  const std::string task_0_elsewhere = kStep + "SLURM_PROCID=0 SLURMD_NODENAME=n07 SLURM_LOCALID=0";
+  CHECK(!load(task_0_elsewhere).join.chairs());
+  CHECK(load(task_0_elsewhere + kStore).join.chairs());
 }
 
 TEST_CASE("a Slurm script or shell is a group of one") {
@@ -135,28 +238,13 @@ TEST_CASE("errors say which variable is missing or wrong") {
       {kStep + "SLURM_STEP_NODELIST=n[1", "SLURM_STEP_NODELIST is"},
       {kStep + kOpenMpi, "set CONVOKE_STORE"},
       {kMpich, "set CONVOKE_STORE"},
+      {"PMIX_RANK=0", "PMIx gives a rank in PMIX_RANK but no size"},
+      {"PALS_RANKID=0 PALS_LOCAL_SIZE=4", "PALS gives a rank"},
+      {"PMI_ID=0 PMI_PORT=a:1 MPI_LOCALNRANKS=3", "-pmi-port gives a rank in PMI_ID"},
       {"JOB_COMPLETION_INDEX=1", "set CONVOKE_SIZE, and CONVOKE_STORE too"},
   }));
   CAPTURE(variables);
   CHECK_THROWS_WITH(load(variables), contains(part));
-}
-
-TEST_CASE("Slurm's node lists are read without being expanded") {
-  const auto summary = [](std::string_view list) {
-    const auto nodes = summarise_node_list(list);
-    return nodes ? nodes->first + (nodes->several ? "+" : "") : "bad";
-  };
-  CHECK(summary("node-a.example") == "node-a.example");
-  CHECK(summary("a,b[1-2]") == "a+");
-  CHECK(summary("gpu[007]") == "gpu007");
-  CHECK(summary("gpu[5-5]") == "gpu5");
-  CHECK(summary("gpu[09,11]") == "gpu09+");
-  CHECK(summary("rack[1-2]n[03-04]-ib,z") == "rack1n03-ib+");
-  CHECK(summary("n[0-18446744073709551615]") == "n0+");
-  for (const char* list :
-       {"", ",", "a,", "n[", "n]", "n[]", "n[2-1]", "n[a]", "n[1-2-3]", "n[[1]]"}) {
-    CHECK(summary(list) == "bad");
-  }
 }
 
 }  // namespace

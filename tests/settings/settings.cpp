@@ -3,6 +3,7 @@
 
 #include "algorithms/algorithm.hpp"
 #include "base/log.hpp"
+#include "base/name_filter.hpp"
 #include "loading.hpp"
 #include "rendezvous/stores/meeting.hpp"
 
@@ -10,6 +11,7 @@ namespace convoke::test {
 namespace {
 
 using namespace std::chrono_literals;
+using Strings = std::vector<std::string>;
 
 Settings with(const std::string& name, const std::string& value) {
   return load_settings({}, {{{"CONVOKE_" + name, value}}});
@@ -63,14 +65,97 @@ TEST_CASE("values ignore case and surrounding spaces where that is unambiguous")
   CHECK((advertised[2].host == "::2" && advertised[2].port == 9));
 }
 
+TEST_CASE("a time may be written as people write it") {
+  const auto [value, meaning] = GENERATE(table<std::string, Duration>({
+      {"30sec", 30s},
+      {"5 minutes", 5min},
+      {"1h30m", 90min},
+      {"1 Hour 30 mins", 90min},
+      {"00:30:00", 30min},
+      {"1-12:00:00", 36h},
+      {"0:00:01.5", 1500ms},
+      {"2 days", 48h},
+      {"1ms", 1ms},
+      {".5s", 500ms},
+      {"\"30s\"\r", 30s},
+      {"never", kForever},
+      {"''", 10min},
+  }));
+  CAPTURE(value);
+  CHECK(with("TIMEOUT", value).join.timeout == meaning);
+}
+
+TEST_CASE("a list may have spaces, a trailing comma or quotes") {
+  for (const char* list : {"shm tcp", "shm,tcp,", "'shm, tcp'", "shm;tcp\r", "^verbs,fabric"}) {
+    CAPTURE(list);
+    CHECK(with("TRANSPORTS", list).join.transports.bits == 0b110);
+  }
+  CHECK(with("TRANSPORTS", "tcp").transports_named);
+  CHECK(!with("TRANSPORTS", "^shm").transports_named);
+  CHECK(with("INTERFACES", "eth[0,1] ib0,").join.interfaces == Strings{"eth[0,1]", "ib0"});
+  CHECK(with("RDMA_DEVICES", "mlx5_0 mlx5_1:2,").rdma_devices == Strings{"mlx5_0", "mlx5_1:2"});
+  CHECK(with("ADVERTISE", "a:1 [::1]:2,").join.advertised.size() == 2);
+  CHECK(with("INTERFACES", "all").join.interfaces.empty());
+}
+
+TEST_CASE("an environment file's quotes are part of no value but the secret") {
+  CHECK(with("SIZE", "\"1\"").join.size == 1);
+  CHECK(with("EXACT", "'Y'").exact);
+  CHECK(with("TRACE", "\"a b.json\"").trace_file == "a b.json");
+  CHECK(with("TRACE", "none").trace_file.empty());
+  CHECK(with("SECRET", "\"a\"").join.secret == "\"a\"");
+  CHECK(load("RANK='1' WORLD_SIZE='2' MASTER_ADDR='a' MASTER_PORT='3'").join.store->describe() ==
+        "tcp://a:3");
+}
+
+TEST_CASE("a store needs no scheme") {
+  CHECK(with("STORE", "node-0:29500").join.store->describe() == "tcp://node-0:29500");
+  CHECK(with("STORE", "[fd00::1]:80").join.store->describe() == "tcp://[fd00::1]:80");
+  CHECK(with("STORE", "/shared/meet").join.store->describe() == "file:///shared/meet");
+}
+
+TEST_CASE("interfaces are listed as for NCCL") {
+  const Strings present = {"lo", "docker0", "eth1", "eth10", "ens1f0", "ib0"};
+  const auto chosen = [&](const std::string& list) {
+    const Strings filter = with("INTERFACES", list).join.interfaces;
+    std::string names;
+    for (const std::string& name : present) {
+      if (name_filter::allows(filter, name, present)) names += name + " ";
+    }
+    return names;
+  };
+  CHECK(chosen("^docker0,lo") == "eth1 eth10 ens1f0 ib0 ");
+  CHECK(chosen("^docker,e*,^lo") == "ib0 ");
+  CHECK(chosen("^=docker,lo") == "docker0 eth1 eth10 ens1f0 ib0 ");
+  CHECK(chosen("eth,ens1") == "eth1 eth10 ens1f0 ");
+  CHECK(chosen("eth1") == "eth1 ");
+  CHECK(chosen("=ib0,eth") == "ib0 ");
+  CHECK(chosen("eth*,^eth1") == "eth10 ");
+  CHECK_THROWS_WITH(chosen("e*,^eth1,eth10"), contains("unclear whether eth10 is excluded"));
+  CHECK_THROWS_WITH(chosen("^eth1,eth*"), contains("put eth* first"));
+}
+
+TEST_CASE("RDMA devices are listed as for NCCL") {
+  const Strings devices = {"mlx5_1", "mlx5_10", "irdma0"};
+  const auto allows = [&](const std::string& list, const std::string& place) {
+    return name_filter::allows_port(with("RDMA_DEVICES", list).rdma_devices, place, devices);
+  };
+  CHECK((allows("mlx5", "mlx5_10:1") && !allows("mlx5", "irdma0:1")));
+  CHECK((allows("=mlx5_1:2", "mlx5_1") && allows("=mlx5_1:2", "mlx5_1:2")));
+  CHECK((!allows("=mlx5_1:2", "mlx5_1:1") && !allows("mlx5_1", "mlx5_10:1")));
+  CHECK((!allows("^mlx5_1,irdma0", "irdma0") && allows("^mlx5_1,irdma0", "mlx5_10:1")));
+  CHECK((allows("^mlx5_1:2", "mlx5_1") && !allows("^mlx5_1:2", "mlx5_1:2")));
+}
+
 TEST_CASE("a bad value names its setting and what that accepts, as does the report") {
   const std::string variable = GENERATE(
-      "RANK=-1", "RANK=1x", "SIZE=0", "SIZE=65537", "SIZE=99999999999999999999", "STORE=host:1",
+      "RANK=-1", "RANK=1x", "SIZE=0", "SIZE=65537", "SIZE=99999999999999999999", "STORE=host",
       "TIMEOUT=0", "TIMEOUT=-3", "TIMEOUT=soon", "TIMEOUT=5x", "TIMEOUT=nan", "TIMEOUT=inf",
       "TIMEOUT=1e3", "PEER_TIMEOUT=99999999999999999999h", "TRANSPORTS=udp", "TRANSPORTS=none",
-      "TRANSPORTS=tcp,", "INTERFACES=^", "INTERFACES=a,,b", "INTERFACES=10.0.0.0/8", "PORTS=0",
-      "PORTS=9-1", "PORTS=1-70000", "PORTS=1-2-3", "ADVERTISE=a:b", "ADVERTISE=[::1", "EXACT=2",
-      "ALGORITHM=magic", "LOG=loud");
+      "TRANSPORTS=,", "TRANSPORTS=tcp,^tcp", "TIMEOUT=1h30", "TIMEOUT=30:00", "TIMEOUT=30m1h",
+      "TIMEOUT=0:61:00", "TIMEOUT=1,5s", "STORE=redis:6379", "ADVERTISE=,", "INTERFACES=^",
+      "INTERFACES=eth{0,1}", "INTERFACES=10.0.0.0/8", "PORTS=0", "PORTS=9-1", "PORTS=1-70000",
+      "PORTS=1-2-3", "ADVERTISE=a:b", "ADVERTISE=[::1", "EXACT=2", "ALGORITHM=magic", "LOG=loud");
   CAPTURE(variable);
   const Environment environment = environment_of("CONVOKE_" + variable);
   int problems = 0;
