@@ -71,6 +71,7 @@ InfoReport gather_report() {
   InfoReport report{.version = convoke_version_string(),
                     .simd_target = std::string(simd_target()),
                     .settings = report_settings()};
+  report.job = rehearse_job(report.settings);
   const RdmaOptions options = rdma_options();
   for (const convoke_transport kind : kRdmaTransports) {
     report.devices.push_back(
@@ -104,8 +105,17 @@ std::string describe(const DeviceList& list) {
   return lines + '\n';
 }
 
+std::string describe(const JobReport& job) {
+  if (!job.rank || !job.size) return text("  REFUSED: {}\n", job.problem);
+  return text("  launcher: {}\n  rank:     {}\n  size:     {}{}\n  store:    {}\n",
+              job.launcher.empty() ? "none" : job.launcher, *job.rank, *job.size,
+              job.size_source.empty() ? "" : ", from " + job.size_source,
+              job.store.empty() ? "none" : job.store);
+}
+
 std::string describe(const InfoReport& report) {
   std::string lines = text("Convoke {}\nSIMD target: {}\n", report.version, report.simd_target);
+  lines += "\nThe job that a program started like this would join:\n" + describe(report.job);
   lines += "\nTransports, as tried between two ranks on this machine:\n";
   for (const auto& [name, problem] : report.transports) {
     lines += text("  {:<7} {}\n", name, problem.empty() ? "usable" : "not usable: " + problem);
@@ -123,7 +133,7 @@ int info(bool json) {
   const InfoReport report = gather_report();
   print(json ? to_json(report) : describe(report));
   const auto is_bad = [](const SettingReport& setting) { return !setting.problem.empty(); };
-  return std::any_of(report.settings.begin(), report.settings.end(), is_bad) ? 1 : 0;
+  return !report.job.problem.empty() || std::ranges::any_of(report.settings, is_bad) ? 1 : 0;
 }
 
 }  // namespace convoke::tool

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/device_report.hpp"
+#include "rehearsal.hpp"
 #include "settings/settings.hpp"
 
 namespace convoke::tool {
@@ -27,9 +28,10 @@ struct InfoReport {
   std::vector<TransportReport> transports;
   std::vector<DeviceList> devices;
   std::vector<SettingReport> settings;
+  JobReport job;
 };
 
-// Returns the exit status, which is 1 if a setting is bad.
+// Returns the exit status, which is 1 if a job would fail to start.
 int info(bool json);
 
 }  // namespace convoke::tool

@@ -78,6 +78,10 @@ std::string to_json(const InfoReport& report) {
   }
   Json devices;
   for (const DeviceList& list : report.devices) devices[list.name] = json_of(list);
+  const Json job = {
+      {"launcher", or_null(report.job.launcher)}, {"rank", or_null(report.job.rank)},
+      {"size", or_null(report.job.size)},         {"size_source", or_null(report.job.size_source)},
+      {"store", or_null(report.job.store)},       {"problem", or_null(report.job.problem)}};
   Json settings;
   for (const SettingReport& setting : report.settings) {
     settings[setting.name] = {{"value", or_null(setting.value)},
@@ -89,6 +93,7 @@ std::string to_json(const InfoReport& report) {
   return dump({{"format_version", kFormatVersion},
                {"version", report.version},
                {"simd_target", report.simd_target},
+               {"job", job},
                {"transports", transports},
                {"devices", devices},
                {"settings", settings}});

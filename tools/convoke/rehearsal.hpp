@@ -1,0 +1,24 @@
+// What starting a job here would come to, found without meeting a peer or changing a file.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "settings/settings.hpp"
+
+namespace convoke::tool {
+
+struct JobReport {
+  std::string launcher;  // empty: none
+  std::optional<int> rank;
+  std::optional<int> size;
+  std::string size_source;
+  std::string store;    // without credentials; empty: none
+  std::string problem;  // why a rank would find no place in a job
+};
+
+// Also gives a problem to each setting that is well formed but cannot work on this host.
+JobReport rehearse_job(std::vector<SettingReport>& settings);
+
+}  // namespace convoke::tool
