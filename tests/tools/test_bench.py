@@ -108,6 +108,7 @@ class BadInput(unittest.TestCase):
             ("-b 12Q", "12Q"),
             ("-e 99999999999T", "99999999999T"),
             ("-b 2K -e 1K", "above -e"),
+            ("-b 1.5", "'1.5'"),
             ("-f 1", "-f must be above 1"),
             ("--seconds 0", "--seconds must"),
             ("-c sort", "sort"),
@@ -119,6 +120,12 @@ class BadInput(unittest.TestCase):
                 result = bench(f"-n 2 {arguments}")
                 self.assertEqual((result.returncode, result.stdout), (2, ""))
                 self.assertEqual(result.stderr.count(cause), 1, result.stderr)
+
+    def test_names_sizes_and_times_may_be_spelt_in_other_ways(self):
+        results = report(bench("-n 1 -c All_Reduce -b 1.5KiB -e 1.5k --seconds 1ms --json"))[
+            "results"
+        ]
+        self.assertEqual([row["bytes"] for row in results], [1536])
 
     def test_a_bad_setting_is_named(self):
         result = bench("-n 2", env={"CONVOKE_TIMEOUT": "soon"})

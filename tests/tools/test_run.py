@@ -1,6 +1,8 @@
 """convoke run, with shell scripts as its ranks."""
 
 import os
+import resource
+import select
 import signal
 import subprocess
 import sys
@@ -25,6 +27,17 @@ def run_script(ranks, script, *flags, **options):
 
 def read_pids(launcher, lines):
     return [int(pid) for _ in range(lines) for pid in launcher.stdout.readline().split()]
+
+
+def read_until(stream, ending):
+    """What comes on a pipe, up to that ending or for as long as anything does."""
+    seen = b""
+    while not seen.endswith(ending) and select.select([stream], [], [], PATIENCE)[0]:
+        piece = os.read(stream.fileno(), 1)
+        if not piece:
+            break
+        seen += piece
+    return seen
 
 
 def state_of(pid):
@@ -66,6 +79,10 @@ class Environment(unittest.TestCase):
     def test_each_host_takes_its_share_of_the_ranks_and_invents_no_secret(self):
         job = job_of(2, SHOW_JOB, "--hosts", 3, "--host-index", 2, "--store", "file:///meet")
         self.assertEqual(job, [["4", "5"], ["6"] * 2, ["file:///meet"] * 2, [""] * 2])
+
+    def test_a_padded_number_is_decimal_and_a_store_needs_no_scheme(self):
+        job = job_of("01", SHOW_JOB, "--hosts", "020", "--host-index", "010", "--store", "a:1")
+        self.assertEqual(job[:3], [["10"], ["20"], ["a:1"]])
 
     def test_arguments_reach_the_program_unchanged(self):
         words = ["-n", "--", "", "[a,b]", "two words", "--help"]
@@ -115,6 +132,45 @@ class Output(unittest.TestCase):
         expected = [str(rank) * n for rank in range(4) for n in (10, 1000, 200000) * 5]
         self.assertTrue(sorted(result.stdout.splitlines()) == sorted(expected))
         self.assertTrue(sorted(result.stderr.splitlines()) == sorted(expected))
+
+    def test_an_unfinished_line_shows_while_its_rank_runs(self):
+        for start_of_line in "10%\r", "\r10%", "Name: ":
+            with self.subTest(start_of_line):
+                script = 'printf %s "$START" >&2; read name; echo "$name" >&2'
+                env = {"START": start_of_line}
+                launcher = start_script(1, script, stdin=subprocess.PIPE, env=env)
+                seen = read_until(launcher.stderr, start_of_line.encode())
+                rest = finish(launcher, "end\n").stderr
+                self.assertEqual((seen.decode(), rest), (start_of_line, "end\n"))
+
+    def test_an_open_line_neither_holds_back_nor_joins_the_lines_of_others(self):
+        script = """
+            if [ "$CONVOKE_RANK" = 1 ]; then read go <link; echo other >&2; exit; fi
+            printf 'loading: '; read go; echo >link; read go; echo done
+        """
+        with tempfile.TemporaryDirectory() as folder:
+            os.mkfifo(f"{folder}/link")
+            streams = {"stdin": subprocess.PIPE, "stderr": subprocess.STDOUT}
+            launcher = start_script(2, script, cwd=folder, **streams)
+            seen = read_until(launcher.stdout, b"loading: ")
+            print(file=launcher.stdin, flush=True)
+            seen += read_until(launcher.stdout, b"other\n")
+            rest = finish(launcher, "\n").stdout
+        self.assertEqual(seen.decode() + rest, "loading: \nother\nloading: done\n")
+
+    def test_a_line_that_a_full_buffer_cut_is_kept_whole(self):
+        program = """if True:
+            import os, time
+            if os.environ["CONVOKE_RANK"] == "0":
+                os.write(1, b"x" * 4090 + b"\\nfirst")
+                time.sleep(3)
+                os.write(1, b" half\\n")
+            else:
+                time.sleep(0.5)
+                print("other")
+        """
+        result = convoke("run", "-n", 2, "--", sys.executable, "-c", program)
+        self.assertCountEqual(result.stdout.splitlines(), ["x" * 4090, "first half", "other"])
 
     def test_a_last_line_without_a_newline_gets_one(self):
         self.assertEqual(run_script(2, "printf end").stdout, "end\nend\n")
@@ -186,6 +242,21 @@ class Signals(unittest.TestCase):
             result = finish(launcher)
             self.assertEqual((result.returncode, result.stdout), (0, f"{number.name}\n" * 2))
 
+    def test_a_signal_during_start_up_ends_it_unless_it_is_ignored(self):
+        def start_with_pending(number, handler):
+            def prepare():
+                signal.pthread_sigmask(signal.SIG_BLOCK, [number])
+                signal.signal(number, handler)
+                os.kill(os.getpid(), number)
+
+            return run_script(5, "echo started", preexec_fn=prepare)
+
+        result = start_with_pending(signal.SIGTERM, signal.SIG_DFL)
+        self.assertEqual((result.returncode, result.stdout), (128 + signal.SIGTERM, ""))
+        self.assertIn("0 of 5 ranks started", result.stderr)
+        result = start_with_pending(signal.SIGHUP, signal.SIG_IGN)
+        self.assertEqual((result.returncode, result.stdout), (0, "started\n" * 5))
+
     def test_a_second_interrupt_kills(self):
         launcher = start_script(1, "trap '' INT; echo $$; exec sleep 1000")
         read_pids(launcher, 1)
@@ -232,13 +303,29 @@ class BadInput(unittest.TestCase):
                 self.assertEqual(result.returncode, status)
                 self.assertRegex(result.stderr, f"^convoke: cannot run '{program}': .*{hint}.*\n$")
 
+    def test_too_many_ranks_are_refused_before_any_starts(self):
+        few_files = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))}
+        for arguments, cause in (
+            ("run -n 1000000000 -- echo", "from 1 to 65536"),
+            ("run -n 2 --hosts 1000000000 --host-index 0 --store /meet -- echo", "1 to 65536"),
+            ("run -n 2 --hosts 40000 --host-index 0 --store /meet -- echo", "at most 65536"),
+            ("run -n 40 -- echo", "ulimit -n"),
+            ("bench -n 65537", "from 1 to 65536"),
+            ("probe -n 65537", "from 1 to 65536"),
+            ("bench -n 100", "ulimit -n"),
+        ):
+            with self.subTest(arguments):
+                result = convoke(*arguments.split(), **few_files)
+                self.assertEqual((result.returncode, result.stdout), (2, ""))
+                self.assertIn(cause, result.stderr)
+
     def test_bad_options_are_explained(self):
         for arguments, cause in (
             ("run -- true", "--ranks is required"),
             ("run -n 0 -- true", "--ranks"),
             ("run -n 2", "name a program"),
             ("run -n 2 --hosts 2 --host-index 0 -- true", "add --store"),
-            ("run -n 2 --store a:29500 -- true", "tcp://host:port"),
+            ("run -n 2 --store a -- true", "tcp://host:port"),
             ("run -n 2 --hosts 2 --store file:///meet -- true", "needs --host-index"),
             ("run -n 2 --hosts 2 --host-index 2 --store file:///meet -- true", "from 0 to 1"),
             ("walk", "walk"),

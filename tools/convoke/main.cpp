@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <climits>
+#include <cmath>
 #include <cstdio>
 #include <filesystem>
 
@@ -13,13 +14,14 @@
 #include "bench/collectives.hpp"
 #include "command.hpp"
 #include "info.hpp"
+#include "rendezvous/stores/meeting.hpp"
 #include "run/run.hpp"
 
 namespace convoke::tool {
 namespace {
 
 constexpr int kBadUsage = 2;
-constexpr size_t kLargestSize = size_t{1} << 40;
+constexpr double kLargestSize = size_t{1} << 40;
 constexpr const char* kAsRank = "--as-rank";  // tells the ranks that -n starts to ignore -n
 
 constexpr const char* kFooter = R"(Examples:
@@ -28,7 +30,8 @@ constexpr const char* kFooter = R"(Examples:
   convoke info                    show what works here, and every setting
   convoke COMMAND --help          list a command's options)";
 
-constexpr const char* kInfoFooter = R"(The exit status is 1 if a setting in the environment is bad.
+constexpr const char* kInfoFooter =
+    R"(The exit status is 1 if a setting, or a launcher's variable, would fail a job here.
 
 Examples:
   convoke info
@@ -55,24 +58,22 @@ Examples:
   a$ convoke run -n 4 --hosts 2 --host-index 0 --store tcp://a:29500 -- ./train
   b$ convoke run -n 4 --hosts 2 --host-index 1 --store tcp://a:29500 -- ./train)";
 
-CLI::Validator at_least(int least) { return CLI::Range(least, INT_MAX).description(""); }
-
 CLI::App* add_run(CLI::App& app, RunOptions& options) {
   CLI::App* run = app.add_subcommand("run", "Start ranks of a program on this machine");
   run->footer(kRunFooter)->positionals_at_end();
   run->add_option("-n,--ranks", options.ranks, "Ranks on each machine: the job has N x H")
       ->type_name("N")
       ->required()
-      ->check(at_least(1));
+      ->transform(whole_number(1, kLargestJob));
   CLI::Option* hosts = run->add_option("--hosts", options.hosts, "Machines in the job")
                            ->type_name("H")
-                           ->check(at_least(1));
+                           ->transform(whole_number(1, kLargestJob));
   run->add_option("--host-index", options.host_index, "This machine's number, from 0 to H - 1")
       ->type_name("I")
-      ->check(at_least(0))
+      ->transform(whole_number(0, kLargestJob - 1))
       ->needs(hosts);
   run->add_option("--store", options.store,
-                  "Where ranks meet: tcp://FIRST_HOST:PORT, file:///DIR or redis://HOST:PORT")
+                  "Where ranks meet: FIRST_HOST:PORT, file:///DIR or redis://HOST:PORT")
       ->type_name("URL");
   run->add_flag("--keep-going", options.keep_going, "Let the job outlive a failed rank");
   run->add_flag_callback(
@@ -87,18 +88,22 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
 }
 
 size_t parse_size(const std::string& flag, const std::string& spelling) {
-  std::string word = spelling;
-  for (char& letter : word) letter = std::tolower(letter, std::locale::classic());
-  size_t number = 0;
-  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+  const std::string word = parse::lower_case(parse::unquote(spelling));
+  double number = 0;
+  const auto [end, error] =
+      std::from_chars(word.data(), word.data() + word.size(), number, std::chars_format::fixed);
   const std::string_view rest = parse::trim(end);
-  int shift = 0;
   for (const std::string unit : {"", "k", "m", "g", "t"}) {
-    const bool matches = rest == unit || rest == unit + "b" || (shift > 0 && rest == unit + "ib");
-    if (matches && error == std::errc() && number <= kLargestSize >> shift) return number << shift;
-    shift += 10;
+    const bool matches =
+        rest == unit || rest == unit + "b" || (!unit.empty() && rest == unit + "ib");
+    const bool splits_a_byte = unit.empty() && number != std::floor(number);
+    if (matches && error == std::errc() && !splits_a_byte && number >= 0 &&
+        number <= kLargestSize) {
+      return std::llround(number);
+    }
+    number *= 1024;
   }
-  refuse("{} takes a size such as 4096, 64K or 1GiB, up to 1T, not '{}'", flag, spelling);
+  refuse("{} takes a size such as 4096, 64K or 1.5GiB, up to 1T, not '{}'", flag, spelling);
 }
 
 // An option that takes one of `names`, and passes its index on.
@@ -111,7 +116,7 @@ void add_choice(CLI::App& app, const std::string& flags, const std::string& mean
   for (size_t i = 0; i < names.size(); ++i) help += (i % 5 == 0 ? "\n  " : " ") + names[i];
   app.add_option_function<std::string>(flags, on_name, help)
       ->type_name("NAME")
-      ->transform(CLI::IsMember(names, CLI::ignore_case).description(""));
+      ->transform(CLI::IsMember(names, CLI::ignore_case, CLI::ignore_underscore).description(""));
 }
 
 void add_bench_choices(CLI::App& bench, BenchOptions& options) {
@@ -140,10 +145,11 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options, int& local_ranks) {
            "The last size (default 64M, or -b if larger)");
   bench->add_option("-f,--factor", options.factor, "From one size to the next (default 2)");
   add_bench_choices(*bench, options);
-  bench->add_option("-r,--root", options.root, "The root (default 0)")->check(at_least(0));
-  bench->add_option("--seconds", options.seconds, "For each measurement (default 0.05)");
+  bench->add_option("-r,--root", options.root, "The root (default 0)")
+      ->transform(whole_number(0, kLargestJob - 1));
+  add_seconds(*bench, options.seconds, "For each measurement (default 0.05)");
   bench->add_option("--iterations", options.iterations, "A fixed number of calls instead")
-      ->check(at_least(1));
+      ->transform(whole_number(1, INT_MAX));
   bench->add_flag("--json", options.json, "Print JSON instead of a table");
   bench->callback([bench, &options, &local_ranks] {
     if (bench->count("-e") == 0) {
@@ -181,7 +187,7 @@ int dispatch(std::span<char*> arguments) {
                               add_plan(app)};
   bool info_as_json = false;
   CLI::App* info_command =
-      app.add_subcommand("info", "Show the version, SIMD target, transports, devices and settings");
+      app.add_subcommand("info", "Show the version, transports, devices, settings and launcher");
   info_command->footer(kInfoFooter)->add_flag("--json", info_as_json, "Print JSON instead of text");
 
   // CLI11 would take some of the program's arguments apart, so it never sees them.
@@ -214,8 +220,30 @@ int dispatch(std::span<char*> arguments) {
 void add_local_ranks(CLI::App& command, int& local_ranks) {
   command.add_option("-n,--ranks", local_ranks, "Start so many ranks on this machine")
       ->type_name("N")
-      ->check(at_least(1));
+      ->transform(whole_number(1, kLargestJob));
   command.add_flag(kAsRank)->group("");
+}
+
+CLI::Validator whole_number(int least, int most) {
+  const auto read = [least, most](std::string& word) -> std::string {
+    const std::optional<uint64_t> number = parse::number(parse::unquote(word), least, most);
+    if (!number)
+      return text("it takes a number from {} to {}, not '{}'", least, most, parse::printable(word));
+    word = std::to_string(*number);
+    return "";
+  };
+  return {read, ""};
+}
+
+void add_seconds(CLI::App& command, double& seconds, const char* meaning) {
+  const auto set = [&seconds](const std::string& word) {
+    const std::optional<double> time = parse::seconds(parse::unquote(word));
+    if (!time)
+      refuse("--seconds must be a time such as 0.2, 200ms or 1min, not '{}'",
+             parse::printable(word));
+    seconds = *time;
+  };
+  command.add_option_function<std::string>("--seconds", set, meaning)->type_name("TIME");
 }
 
 void add_size(CLI::App& command, const std::string& flags, size_t& bytes, const char* meaning) {

@@ -25,7 +25,7 @@ Examples:
   convoke plan --cluster-file cluster.json --ranks-per-host 128 --numa-nodes 4)";
 
 CLI::Option* counting(CLI::Option* option, const char* name) {
-  return option->type_name(name)->check(CLI::Range(1, kLargestCount).description(""));
+  return option->type_name(name)->transform(whole_number(1, kLargestCount));
 }
 
 std::vector<int> parse_torus(const std::string& spelling) {
@@ -82,7 +82,7 @@ void add_job_shape(CLI::App& plan, JobShape& job) {
   add_quantity(plan, "--rack-latency", job.rack_link.latency_nanoseconds, 1e3,
                "Between racks, in microseconds");
   plan.add_option("--ranks-per-cpu", job.ranks_per_cpu, "How many ranks take turns on a CPU")
-      ->check(CLI::Range(1, 4096));
+      ->transform(whole_number(1, 4096));
   plan.add_flag_callback(
       "--no-shm", [&job] { job.shared_memory = false; }, "Ranks do not share memory");
 }
@@ -100,13 +100,15 @@ void add_call(CLI::App& plan, PlanOptions& options) {
   plan.add_option_function<std::string>("-c,--collective", set_operation,
                                         "The operation (default allreduce)")
       ->type_name("NAME")
-      ->transform(CLI::IsMember(collectives, CLI::ignore_case).description(""));
+      ->transform(
+          CLI::IsMember(collectives, CLI::ignore_case, CLI::ignore_underscore).description(""));
   add_size(plan, "-b,--bytes", options.bytes, "The call's size (default 16M)");
   plan.add_flag("--exact", options.exact, "As with CONVOKE_EXACT=1");
   const std::vector<std::string> algorithms(algorithm_names().begin(), algorithm_names().end());
   plan.add_option("--algorithm", options.algorithm, "Predict this one's time instead")
       ->type_name("NAME")
-      ->transform(CLI::IsMember(algorithms, CLI::ignore_case).description(""));
+      ->transform(
+          CLI::IsMember(algorithms, CLI::ignore_case, CLI::ignore_underscore).description(""));
 }
 
 }  // namespace

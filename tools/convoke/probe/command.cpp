@@ -31,7 +31,7 @@ Command add_probe(CLI::App& app) {
       app.add_subcommand("probe", "Measure each pair of ranks, and name slow links and hosts");
   command->footer(kFooter);
   add_local_ranks(*command, arguments->local_ranks);
-  command->add_option("--seconds", options.seconds, "For each pair (default 0.2)")->type_name("S");
+  add_seconds(*command, options.seconds, "For each pair (default 0.2)");
   command
       ->add_option("--threshold", options.threshold,
                    "A link is slow below this share of the typical speed (default 0.5)")

@@ -2,8 +2,9 @@
 
 #include <poll.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 
-#include <cerrno>
+#include <algorithm>
 
 #include "os/thread.hpp"
 
@@ -11,21 +12,18 @@ namespace convoke::tool {
 namespace {
 
 constexpr size_t kReadBytes = 64 << 10;
-constexpr size_t kLongestLine = 16 << 20;  // a longer one goes out in pieces
 
-bool write_all(int fd, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(fd, bytes.data(), bytes.size());
-    if (written >= 0) {
-      bytes.remove_prefix(written);
-    } else if (errno == EAGAIN) {
-      pollfd room{.fd = fd, .events = POLLOUT};
-      ::poll(&room, 1, -1);
-    } else if (errno != EINTR) {
-      return false;
-    }
-  }
-  return true;
+bool is_same_file(int first, int second) {
+  struct stat a = {};
+  struct stat b = {};
+  return ::fstat(first, &a) == 0 && ::fstat(second, &b) == 0 && a.st_dev == b.st_dev &&
+         a.st_ino == b.st_ino;
+}
+
+int poll_timeout(Time until) {
+  if (until == kNever) return -1;
+  const Duration left = std::max(until - Clock::now(), Duration::zero());
+  return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(left).count());
 }
 
 }  // namespace
@@ -34,13 +32,17 @@ Relay::~Relay() {
   doorbell_.close_writer();
   if (thread_.joinable()) thread_.join();
   drain();
-  for (Stream& stream : streams_) finish(stream);
-  write_all(STDERR_FILENO, notices_);
+  for (Stream& stream : streams_) stream.screen->close(stream.backlog);
+  show_whole_lines_then(notices_);
 }
 
 void Relay::add(Pipe pipe, int destination) {
   pipe.close_writer();
-  streams_.push_back({std::move(pipe), destination});
+  streams_.push_back({std::move(pipe), &screen_of(destination), {destination}});
+}
+
+Screen& Relay::screen_of(int destination) {
+  return screens_[is_same_file(destination, STDOUT_FILENO) ? 0 : 1];
 }
 
 void Relay::start() {
@@ -62,19 +64,26 @@ void Relay::run() {
   std::vector<pollfd> watched;
   for (;;) {
     watched.clear();
-    for (const Stream& stream : streams_) watched.push_back({stream.pipe.reader(), POLLIN});
+    Time wake = kNever;
+    for (const Stream& stream : streams_) {
+      watched.push_back({stream.pipe.reader(), POLLIN});
+      wake = std::min(wake, stream.screen->due(stream.backlog));
+    }
     watched.push_back({doorbell_.reader(), POLLIN});
-    if (::poll(watched.data(), watched.size(), -1) < 0) continue;
+    if (::poll(watched.data(), watched.size(), poll_timeout(wake)) < 0) continue;
 
     for (size_t i = 0; i < streams_.size(); ++i) {
-      if (watched[i].revents != 0) pump(streams_[i], kReadBytes);
+      Stream& stream = streams_[i];
+      if (watched[i].revents != 0) pump(stream, kReadBytes);
+      const Time due = stream.screen->due(stream.backlog);
+      if (due != kNever && due <= Clock::now()) show(stream);
     }
     if (watched.back().revents != 0) {
       char ring = 0;
       if (::read(doorbell_.reader(), &ring, 1) == 0) return;
       const std::string notices = take_notices();
       drain();
-      write_all(STDERR_FILENO, notices);
+      show_whole_lines_then(notices);
     }
   }
 }
@@ -90,26 +99,29 @@ void Relay::drain() {
 }
 
 void Relay::pump(Stream& stream, size_t bytes) {
-  std::string& held = stream.unfinished_line;
-  const size_t old_size = held.size();
-  held.resize(old_size + bytes);
-  const ssize_t got = ::read(stream.pipe.reader(), held.data() + old_size, bytes);
-  held.resize(got > 0 ? old_size + got : old_size);
-  if (got <= 0) return finish(stream);
-
-  const size_t newline = std::string_view(held).substr(old_size).rfind('\n');
-  if (newline == std::string_view::npos && held.size() < kLongestLine) return;
-  const size_t ready = newline == std::string_view::npos ? held.size() : old_size + newline + 1;
-  // When our reader has gone, the rank learns of it as it would in a pipeline.
-  if (!write_all(stream.destination, {held.data(), ready})) stream.pipe.close_reader();
-  held.erase(0, ready);
+  buffer_.resize(std::max(buffer_.size(), bytes));
+  const ssize_t got = ::read(stream.pipe.reader(), buffer_.data(), bytes);
+  if (got > 0) return stream.backlog.add({buffer_.data(), static_cast<size_t>(got)}, Clock::now());
+  stream.screen->close(stream.backlog);
+  stream.pipe.close_reader();
 }
 
-void Relay::finish(Stream& stream) {
-  if (!stream.unfinished_line.empty()) {
-    write_all(stream.destination, std::exchange(stream.unfinished_line, {}) + '\n');
+// Open lines that have their ends go first, so that they are not broken off.
+void Relay::show_whole_lines_then(std::string_view notices) {
+  for (const bool only_if_due : {true, false}) {
+    for (Stream& stream : streams_) {
+      if (stream.backlog.whole_lines == 0) continue;
+      if (!only_if_due || stream.screen->due(stream.backlog) <= Clock::now()) show(stream);
+    }
   }
-  stream.pipe.close_reader();
+  if (notices.empty()) return;
+  screen_of(STDERR_FILENO).break_line();
+  write_all(STDERR_FILENO, notices);
+}
+
+// When our reader has gone, the rank learns of it as it would in a pipeline.
+void Relay::show(Stream& stream) {
+  if (!stream.screen->show(stream.backlog)) stream.pipe.close_reader();
 }
 
 }  // namespace convoke::tool

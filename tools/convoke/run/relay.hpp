@@ -1,6 +1,7 @@
-// Passes the ranks' output on in whole lines, so that no two are mixed.
+// Reads the ranks' output, and passes it on as a Screen allows.
 #pragma once
 
+#include <array>
 #include <mutex>
 #include <string>
 #include <string_view>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "run/pipe.hpp"
+#include "run/screen.hpp"
 
 namespace convoke::tool {
 
@@ -27,17 +29,21 @@ class Relay {
  private:
   struct Stream {
     Pipe pipe;
-    int destination;
-    std::string unfinished_line;
+    Screen* screen;
+    Backlog backlog;
   };
 
   void run();
   std::string take_notices();
   void drain();
-  static void pump(Stream& stream, size_t bytes);
-  static void finish(Stream& stream);
+  void pump(Stream& stream, size_t bytes);
+  void show_whole_lines_then(std::string_view notices);
+  static void show(Stream& stream);
+  Screen& screen_of(int destination);
 
   std::vector<Stream> streams_;
+  std::array<Screen, 2> screens_;
+  std::string buffer_;
   Pipe doorbell_;  // rung for a notice, and closed to stop the thread
   std::mutex mutex_;
   std::string notices_;

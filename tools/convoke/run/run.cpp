@@ -1,20 +1,35 @@
 #include "run/run.hpp"
 
+#include <sys/resource.h>
+
 #include <cerrno>
-#include <climits>
-#include <cstdlib>
 #include <cstring>
 
 #include "random_token.hpp"
 #include "rendezvous/stores/meeting.hpp"
 #include "run/supervisor.hpp"
+#include "settings/environment.hpp"
 
 namespace convoke::tool {
 namespace {
 
-bool is_set(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value != nullptr && *value != '\0';
+bool is_set(const char* variable) { return Environment::of_this_process().has(variable); }
+
+// Otherwise the job would fail only once most of its ranks had started.
+void check_limits(const RunOptions& options) {
+  constexpr rlim_t kOwnDescriptors = 16;
+  const rlim_t ranks = options.ranks;
+  // Two pipes for each rank here, or else one connection for each at rank 0's store.
+  const rlim_t descriptors = (options.relay_output ? 2 : 1) * ranks + kOwnDescriptors;
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) == 0 && descriptors > limit.rlim_cur) {
+    refuse("{} ranks need {} open files, but the limit is {}: raise it with `ulimit -n`", ranks,
+           descriptors, limit.rlim_cur);
+  }
+  if (::getuid() != 0 && ::getrlimit(RLIMIT_NPROC, &limit) == 0 && ranks >= limit.rlim_cur) {
+    refuse("{} ranks are too many for the limit of {} processes: raise it with `ulimit -u`", ranks,
+           limit.rlim_cur);
+  }
 }
 
 void check(const RunOptions& options) {
@@ -23,13 +38,15 @@ void check(const RunOptions& options) {
     refuse("--host-index is {}, but with --hosts {} it must be from 0 to {}", options.host_index,
            options.hosts, options.hosts - 1);
   }
-  if (options.ranks > INT_MAX / options.hosts) {
-    refuse("{} ranks on each of {} hosts are too many", options.ranks, options.hosts);
+  if (options.ranks > kLargestJob / options.hosts) {
+    refuse("{} ranks on each of {} hosts are too many: a job has at most {}", options.ranks,
+           options.hosts, kLargestJob);
   }
   if (options.hosts > 1 && options.store.empty() && !is_set("CONVOKE_STORE")) {
-    refuse("a job on several hosts needs a place to meet: add --store tcp://FIRST_HOST:PORT");
+    refuse("a job on several hosts needs a place to meet: add --store FIRST_HOST:PORT");
   }
   if (!options.store.empty()) parse_store_url(options.store);
+  check_limits(options);
 }
 
 Variables job_variables(const RunOptions& options) {
@@ -56,6 +73,7 @@ void start_ranks(const RunOptions& options, Supervisor& supervisor) {
   if (options.bind) shares = share_out(usable_cores(), options.ranks);
 
   for (int local = 0; local < options.ranks; ++local) {
+    if (supervisor.abandon_start_if_signalled()) return;
     const int rank = options.host_index * options.ranks + local;
     ProcessSpec spec{.command = options.command, .variables = variables};
     spec.variables.emplace_back("CONVOKE_RANK", std::to_string(rank));

@@ -43,17 +43,42 @@ siginfo_t HeldSignals::take(Time deadline) const {
   return ::sigtimedwait(&held_, &info, &limit) > 0 ? info : siginfo_t{};
 }
 
+int HeldSignals::pending_request_to_end() {
+  sigset_t pending;
+  ::sigpending(&pending);
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) {
+    if (::sigismember(&pending, signal) != 1) continue;
+    struct sigaction action = {};
+    ::sigaction(signal, nullptr, &action);
+    if (action.sa_handler != SIG_IGN) return signal;  // nohup's ignored SIGHUP is held too
+  }
+  return 0;
+}
+
 void Supervisor::start(int rank, ProcessSpec spec) {
+  spec.signal_mask = signals_.original_mask();
+  if (!options_.relay_output) {
+    rank_of_[processes_.start(spec)] = rank;
+    return;
+  }
   Pipe out;
   Pipe err;
-  if (options_.relay_output) {
-    spec.stdout_fd = out.writer();
-    spec.stderr_fd = err.writer();
-  }
-  spec.signal_mask = signals_.original_mask();
+  spec.stdout_fd = out.writer();
+  spec.stderr_fd = err.writer();
   rank_of_[processes_.start(spec)] = rank;
   relay_.add(std::move(out), STDOUT_FILENO);
   relay_.add(std::move(err), STDERR_FILENO);
+}
+
+bool Supervisor::abandon_start_if_signalled() {
+  const int signal = HeldSignals::pending_request_to_end();
+  if (signal == 0) return false;
+  say(text("got signal {} ({}) with {} of {} ranks started", signal, ::strsignal(signal),
+           rank_of_.size(), options_.ranks));
+  status_ = 128 + signal;
+  // Ranks that catch the signal would wait for those that never started.
+  enter(Stage::terminating, kTimeToExit);
+  return true;
 }
 
 int Supervisor::wait() {
@@ -68,6 +93,9 @@ int Supervisor::wait() {
     } else if (Clock::now() >= stage_ends_) {
       escalate();
     }
+  }
+  // A signal that came before the first rank must not end the launcher before it has said so.
+  while (signals_.take(Clock::now()).si_signo != 0) {
   }
   return status_;
 }

@@ -21,6 +21,10 @@ class HeldSignals {
 
   // Its si_signo is 0 if no signal came.
   siginfo_t take(Time deadline) const;
+
+  // A signal that waits to be taken and asks for the job's end, or 0.
+  static int pending_request_to_end();
+
   const sigset_t& original_mask() const { return original_mask_; }
 
  private:
@@ -33,6 +37,10 @@ class Supervisor {
   explicit Supervisor(const RunOptions& options) : options_(options) {}
 
   void start(int rank, ProcessSpec spec);
+
+  // Whether to start no more ranks. Those that have started then end in `wait`.
+  bool abandon_start_if_signalled();
+
   void say(std::string_view message) { relay_.say(message); }
 
   // Returns the job's status once every rank has ended.
