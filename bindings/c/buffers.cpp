@@ -6,6 +6,7 @@
 #include "memory/cuda/buffers.hpp"
 #include "memory/places.hpp"
 #include "memory/regions.hpp"
+#include "os/descriptor.hpp"
 
 using namespace convoke;
 using namespace convoke::abi;
@@ -21,6 +22,7 @@ convoke_status convoke_buffer_allocate(convoke_memory memory, size_t bytes, void
     if (memory < CONVOKE_MEMORY_HOST || memory > CONVOKE_MEMORY_MANAGED) {
       refuse("memory {} is not a convoke_memory", static_cast<int>(memory));
     }
+    if (memory != CONVOKE_MEMORY_HOST) os::reserve_standard_descriptors();
     *buffer = memory == CONVOKE_MEMORY_HOST ? allocate_buffer(bytes)
                                             : cuda::allocate_buffer(memory, bytes);
   });

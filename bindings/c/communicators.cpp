@@ -84,6 +84,7 @@ convoke_status convoke_comm_create(const convoke_comm_config* config, convoke_co
                                           ? read_struct(config, CONVOKE_CONFIG_RANK, "config")
                                           : convoke_comm_config{};
     RequestOutlet outlet(given.request);
+    os::reserve_standard_descriptors();
     const auto create = [settings = load_settings(read_overrides(given))](const auto& stop) {
       return Communicator::create(settings, stop);
     };
@@ -161,6 +162,7 @@ convoke_status convoke_comm_grow(convoke_comm* comm, int size, convoke_store* st
   return guarded(comm, options, [&] {
     convoke_comm*& result = cleared(grown);
     Options parsed(options);
+    os::reserve_standard_descriptors();
     auto grow = communicator_of(comm).prepare_grow(
         size, store != nullptr ? store->address : nullptr, parsed);
     result = make_handle(std::move(grow), comm->cradle->share(), parsed.outlet);

@@ -1,5 +1,6 @@
 // The C ABI: one machine's topology.
 #include "boundary.hpp"
+#include "os/descriptor.hpp"
 #include "topology/discovery.hpp"
 
 using namespace convoke;
@@ -26,6 +27,7 @@ struct convoke_topology {
 convoke_status convoke_topology_create(const char* xml_file, convoke_topology** topology) {
   return guarded(nullptr, [&] {
     required(topology, "topology") = nullptr;
+    os::reserve_standard_descriptors();
     *topology = new convoke_topology(xml_file == nullptr ? topology::usable_machine()
                                                          : topology::read_machine(xml_file));
   });

@@ -1,12 +1,13 @@
 #include "base/log.hpp"
 
 #include <atomic>
-#include <csignal>
 #include <cstdio>
 #include <deque>
 #include <mutex>
 #include <thread>
 #include <utility>
+
+#include "base/write_signals.hpp"
 
 namespace convoke {
 namespace {
@@ -31,27 +32,6 @@ Log& the_log() {
 
 thread_local bool must_not_block = false;
 
-// Stderr may be a pipe that nobody reads, which must not end the process.
-class SigpipeDiscarded {
- public:
-  SigpipeDiscarded() {
-    sigemptyset(&sigpipe_);
-    sigaddset(&sigpipe_, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &sigpipe_, &previous_);
-  }
-
-  ~SigpipeDiscarded() {
-    if (sigismember(&previous_, SIGPIPE) == 1) return;
-    constexpr timespec kAtOnce = {};
-    sigtimedwait(&sigpipe_, nullptr, &kAtOnce);
-    pthread_sigmask(SIG_SETMASK, &previous_, nullptr);
-  }
-
- private:
-  sigset_t sigpipe_;
-  sigset_t previous_;
-};
-
 void emit(convoke_log_level level, const std::string& line) {
   static constexpr const char* kLabels[] = {"error", "warning", "info", "debug"};
   Log& state = the_log();
@@ -59,7 +39,7 @@ void emit(convoke_log_level level, const std::string& line) {
   if (state.callback != nullptr) {
     state.callback(state.context, level, line.c_str());
   } else {
-    const SigpipeDiscarded guard;
+    const WriteSignalsDiscarded guard;
     std::fprintf(stderr, "convoke %s: %s\n", kLabels[level - CONVOKE_LOG_ERROR], line.c_str());
   }
 }

@@ -49,7 +49,22 @@ class HiddenDescriptors {
   std::vector<bool> hidden_;
 };
 
+// The program may have closed a standard stream since its number was reserved.
+int above_standard_streams(int fd) {
+  if (fd < 0 || fd > STDERR_FILENO) return fd;
+  const int moved = ::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  ::close(fd);
+  return moved;
+}
+
 }  // namespace
+
+// O_PATH allows neither reading nor writing.
+void reserve_standard_descriptors() {
+  int fd = 0;
+  while (fd >= 0 && fd <= STDERR_FILENO) fd = ::open("/dev/null", O_PATH | O_CLOEXEC);
+  if (fd >= 0) ::close(fd);
+}
 
 HiddenFromChildren::HiddenFromChildren(int fd) : fd_(fd) {
   if (fd_ >= 0) HiddenDescriptors::instance().mark(fd_, true);
@@ -58,6 +73,8 @@ HiddenFromChildren::HiddenFromChildren(int fd) : fd_(fd) {
 HiddenFromChildren::~HiddenFromChildren() {
   if (fd_ >= 0) HiddenDescriptors::instance().mark(fd_, false);
 }
+
+Descriptor::Descriptor(int fd) : hidden_(above_standard_streams(fd)) {}
 
 Descriptor::~Descriptor() {
   const int fd = get();

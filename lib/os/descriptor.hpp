@@ -26,11 +26,16 @@ class HiddenFromChildren {
   int fd_ = -1;
 };
 
-// Owns a descriptor, which is hidden from children.
+// A new descriptor takes the lowest free number, so with stdout closed, `printf` would write into
+// it. This fills each of 0, 1 and 2 that is closed with a placeholder, on which the stream's reads
+// or writes still fail. It also protects the descriptors of Asio, hwloc and the drivers.
+void reserve_standard_descriptors();
+
+// Owns a descriptor, which is hidden from children. One numbered 0, 1 or 2 gets a higher number.
 class Descriptor {
  public:
   Descriptor() = default;
-  explicit Descriptor(int fd) : hidden_(fd) {}
+  explicit Descriptor(int fd);
   Descriptor(Descriptor&&) noexcept = default;
   Descriptor& operator=(Descriptor other) noexcept {
     std::swap(hidden_, other.hidden_);

@@ -12,6 +12,8 @@
 
 #include "base/aligned_buffer.hpp"
 #include "base/error.hpp"
+#include "base/write_signals.hpp"
+#include "os/address_space.hpp"
 #include "os/huge_pages.hpp"
 
 namespace convoke::os {
@@ -32,13 +34,24 @@ struct DescriptorMessage {
   msghdr header = {};
 };
 
+size_t size_of(const Descriptor& segment) {
+  struct stat status = {};
+  if (::fstat(segment.get(), &status) != 0) fail_with_errno("read a shared segment's size");
+  return static_cast<size_t>(status.st_size);
+}
+
 }  // namespace
 
 Descriptor create_segment(size_t bytes) {
+  reserve_standard_descriptors();
   Descriptor segment(::memfd_create("convoke", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  const WriteSignalsDiscarded guard;
   // The seal spares readers a SIGBUS from a segment that shrinks.
   if (!segment || ::ftruncate(segment.get(), static_cast<off_t>(bytes)) != 0 ||
       ::fcntl(segment.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0) {
+    if (errno == EFBIG)
+      fail(CONVOKE_ERROR_SYSTEM, "`ulimit -f` is too low for a shared segment of {} KiB",
+           bytes / 1024);
     fail_with_errno("create a shared segment");
   }
   return segment;
@@ -62,9 +75,7 @@ Mapping Mapping::reserve(size_t bytes) {
 }
 
 Mapping Mapping::map(const Descriptor& segment) {
-  struct stat status = {};
-  if (::fstat(segment.get(), &status) != 0) fail_with_errno("read a shared segment's size");
-  Mapping mapping = reserve(static_cast<size_t>(status.st_size));
+  Mapping mapping = reserve(size_of(segment));
   if (::mmap(mapping.data_, mapping.size_, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
              segment.get(), 0) == MAP_FAILED) {
     fail_with_errno("map a shared segment");
@@ -73,6 +84,7 @@ Mapping Mapping::map(const Descriptor& segment) {
 }
 
 Mapping Mapping::of_segment(const Descriptor& segment) {
+  check_spare_address_space(size_of(segment));
   Mapping mapping = map(segment);
   ::madvise(mapping.data_, mapping.size_, MADV_DONTFORK);
   // A core dump would fill in every untouched page.
@@ -85,6 +97,11 @@ Mapping Mapping::of_buffer(const Descriptor& segment) {
   ::madvise(mapping.data_, mapping.size_, MADV_HUGEPAGE);
   back_with_huge_pages({mapping.data_, mapping.size_});
   return mapping;
+}
+
+void Mapping::truncate(size_t bytes) {
+  const size_t kept = round_up(bytes, page_size());
+  if (kept < size_ && ::munmap(data_ + kept, size_ - kept) == 0) size_ = kept;
 }
 
 void Mapping::discard() { ::madvise(data_, size_, MADV_REMOVE); }
@@ -126,12 +143,16 @@ ReceivedDescriptor receive_descriptor(int socket) {
   const cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
   if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS) {
     if ((message.header.msg_flags & MSG_CTRUNC) == 0) return {.any_bytes = true};
-    errno = EMFILE;
-    fail_with_errno("receive a shared segment");
+    return {.any_bytes = true, .descriptor = Descriptor()};
   }
   int fd = -1;
   std::memcpy(&fd, CMSG_DATA(rights), sizeof fd);
   return {.any_bytes = true, .descriptor = Descriptor(fd)};
+}
+
+void fail_for_lack_of_descriptors() {
+  errno = EMFILE;
+  fail_with_errno("receive a shared segment");
 }
 
 }  // namespace convoke::os

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <utility>
 
@@ -25,7 +26,7 @@ class Mapping {
   }
   ~Mapping();
 
-  // A whole segment. Forked children do not inherit it.
+  // A whole segment. Forked children do not inherit it. It leaves the program some address space.
   static Mapping of_segment(const Descriptor& segment);
 
   // A whole new segment, as memory for the program, which core dumps and forked children do get.
@@ -34,6 +35,9 @@ class Mapping {
 
   // Zeroed memory of this process, in huge pages where it is large enough.
   static Mapping anonymous(size_t bytes);
+
+  // Unmaps all but the first bytes.
+  void truncate(size_t bytes);
 
   // Frees a segment's pages, in every process that maps it.
   void discard();
@@ -61,10 +65,12 @@ bool send_descriptor(int socket, const Descriptor& descriptor);
 struct ReceivedDescriptor {
   bool closed = false;  // the peer has gone, and all that it sent has been read
   bool any_bytes = false;
-  Descriptor descriptor;  // empty if none came
+  std::optional<Descriptor> descriptor;  // if one was sent; empty if there was no room for it
 };
 
 // Reads and drops some waiting bytes, without blocking, and keeps a descriptor that came with them.
 ReceivedDescriptor receive_descriptor(int socket);
+
+[[noreturn]] void fail_for_lack_of_descriptors();
 
 }  // namespace convoke::os

@@ -2,6 +2,10 @@
 
 #include <pthread.h>
 
+#include <system_error>
+
+#include "base/error.hpp"
+
 namespace convoke::os {
 namespace {
 
@@ -27,12 +31,17 @@ sigset_t all_signals_but_faults() {
   return signals;
 }
 
-std::thread start_thread(const char* name, std::function<void()> body) {
+std::thread start_thread(const char* name, std::function<void()> body) try {
   const SignalsBlocked blocked;
   return std::thread([name, body = std::move(body)] {
     pthread_setname_np(pthread_self(), name);
     body();
   });
+} catch (const std::system_error& error) {
+  fail(CONVOKE_ERROR_SYSTEM,
+       "cannot start a thread: {}. Check `ulimit -u`, and that `ulimit -v` has room for a stack of "
+       "`ulimit -s`",
+       error.code().message());
 }
 
 }  // namespace convoke::os

@@ -13,6 +13,7 @@
 
 #include "base/hash.hpp"
 #include "base/log.hpp"
+#include "base/write_signals.hpp"
 
 namespace convoke {
 namespace {
@@ -147,8 +148,16 @@ void Trace::write_events() {
   const off_t offset = std::max<off_t>(size - static_cast<off_t>(kEnd.size()), 0);
   if (offset == 0) events_.front() = '[';
   events_ += kEnd;
+  const WriteSignalsDiscarded guard;
   if (::pwrite(file_.get(), events_.data(), events_.size(), offset) != std::ssize(events_)) {
-    log(CONVOKE_LOG_WARNING, "CONVOKE_TRACE: cannot write to '{}', so events are lost", path_);
+    // The disk is full, or `ulimit -f` is reached. What the file held stays readable.
+    const bool is_whole =
+        ::ftruncate(file_.get(), size) == 0 &&
+        (size == 0 || ::pwrite(file_.get(), kEnd.data(), kEnd.size(), offset) > 0);
+    if (!std::exchange(has_warned_, true)) {
+      log(CONVOKE_LOG_WARNING, "CONVOKE_TRACE: cannot write to '{}', so {}", path_,
+          is_whole ? "later events are lost" : "it is damaged");
+    }
   }
   ::flock(file_.get(), LOCK_UN);
   events_.clear();

@@ -38,6 +38,7 @@ class Trace {
   const os::Descriptor file_;
 
   std::mutex mutex_;
+  bool has_warned_ = false;
   std::string events_;  // each starts with a comma
   uint64_t messages_ = 0;
 };

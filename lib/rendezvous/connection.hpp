@@ -4,10 +4,16 @@
 
 #include "base/types.hpp"
 #include "os/descriptor.hpp"
+#include "os/shared_memory.hpp"
 
 namespace convoke {
 
 class RailSource;
+
+// Two ranks on one host trade a segment in their handshake, so that a pair which is denied one can
+// still use TCP. Its pages exist only once they are touched, and a lane unmaps what it cannot use.
+inline constexpr size_t kLargestSharedMessage = size_t{256} * 1024;
+inline constexpr size_t kPairSegmentBytes = 15 * kLargestSharedMessage;
 
 // An authenticated stream socket with nothing of the handshake left in it.
 struct Connection {
@@ -15,6 +21,7 @@ struct Connection {
   TransportSet transports;
   os::Descriptor socket;
   std::shared_ptr<RailSource> rails;  // null unless other interfaces may join the two ranks
+  os::Mapping segment;                // with a Unix socket
 };
 
 }  // namespace convoke

@@ -2,7 +2,7 @@ convoke_add_cluster_test(test_harness.py)
 convoke_add_cluster_test(test_collectives.py PROGRAMS collectives)
 convoke_add_cluster_test(test_large.py PROGRAMS collectives footprint LABELS nosan)
 
-foreach(program hello cycles confined)
+foreach(program hello cycles confined closed_streams)
   add_executable(${program} programs/${program}.c)
   target_compile_definitions(${program} PRIVATE _GNU_SOURCE)
   target_link_libraries(${program} PRIVATE Convoke::convoke)
@@ -13,3 +13,5 @@ convoke_add_cluster_test(test_startup.py PROGRAMS collectives convoke_tool cycle
 convoke_add_cluster_test(test_situations.py PROGRAMS collectives confined LABELS nosan)
 convoke_add_cluster_test(test_scale.py PROGRAMS convoke_tool cycles hello LABELS nosan)
 convoke_add_cluster_test(test_launchers.py PROGRAMS convoke_tool hello LABELS all nosan)
+convoke_add_cluster_test(test_limits.py PROGRAMS closed_streams collectives convoke_tool hello
+                         LABELS nosan)

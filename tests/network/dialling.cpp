@@ -5,12 +5,14 @@
 #include <netinet/tcp.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include <future>
 #include <random>
 #include <thread>
 
+#include "os/small_file.hpp"
 #include "rig.hpp"
 #include "support/catch.hpp"
 
@@ -157,6 +159,19 @@ TEST_CASE("a lane falls back to TCP when either end cannot use a segment") {
     REQUIRE(rig[rank].seen.connected.size() == 1);
     CHECK(rig[rank].seen.connected[0].connection.transports.has(CONVOKE_TRANSPORT_TCP));
   }
+}
+
+TEST_CASE("a lane falls back to TCP rather than use up the program's address space") {
+  Rig rig(2, Placement::together);
+  rig.start();
+  rlimit usual = {};
+  REQUIRE(getrlimit(RLIMIT_AS, &usual) == 0);
+  const size_t used = std::stoull(os::small_file("/proc/self/statm")) * os::page_size();
+  const rlimit tight = {used + used / 4, usual.rlim_max};
+  REQUIRE(setrlimit(RLIMIT_AS, &tight) == 0);
+  rig.connect(0, 1, kLane);
+  REQUIRE(setrlimit(RLIMIT_AS, &usual) == 0);
+  CHECK(rig[0].seen.connected.at(0).connection.transports.has(CONVOKE_TRANSPORT_TCP));
 }
 
 TEST_CASE("members that both dial get one and the same connection") {

@@ -43,6 +43,17 @@ inline std::array<os::Descriptor, 2> connected_sockets(convoke_transport kind) {
   return ends;
 }
 
+inline std::array<Connection, 2> connections(convoke_transport kind) {
+  auto [left, right] = connected_sockets(kind);
+  std::array<Connection, 2> ends = {Connection{TransportSet::only(kind), std::move(left)},
+                                    Connection{TransportSet::only(kind), std::move(right)}};
+  if (kind == CONVOKE_TRANSPORT_SHM) {
+    const os::Descriptor segment = os::create_segment(kPairSegmentBytes);
+    for (Connection& end : ends) end.segment = os::Mapping::of_segment(segment);
+  }
+  return ends;
+}
+
 inline std::vector<convoke_transport> tested_transports() {
   const char* names = std::getenv("TEST_TRANSPORTS");
   std::vector<convoke_transport> kinds;
@@ -74,13 +85,12 @@ void repeat_until(auto done, auto action) {
 // Each pair may use one transport alone, so none falls back unnoticed.
 struct Mesh {
   Mesh(convoke_transport kind, int size) {
-    const TransportSet only = TransportSet::only(kind);
     for (int rank = 0; rank < size; ++rank) {
       transports.push_back(std::make_unique<Transports>(shape_of(rank, size)));
       for (int peer = 0; peer < rank; ++peer) {
-        auto [mine, theirs] = connected_sockets(kind);
-        open(rank, peer, {only, std::move(mine)});
-        open(peer, rank, {only, std::move(theirs)});
+        auto [mine, theirs] = connections(kind);
+        open(rank, peer, std::move(mine));
+        open(peer, rank, std::move(theirs));
         repeat_until(
             [&] {
               return chosen[{rank, peer}] == kind && chosen[{peer, rank}] == kind;

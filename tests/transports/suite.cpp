@@ -192,12 +192,12 @@ TEST_CASE("nothing is read from a source after its channel has been quiesced") {
 
 TEST_CASE("a peer with a larger message limit is refused rather than believed") {
   const convoke_transport kind = EACH_TRANSPORT;
-  auto [left, right] = connected_sockets(kind);
+  auto [left, right] = connections(kind);
   Transports large(shape_of(0, 2));
   Transports small(shape_of(1, 2, 4096));
   std::atomic<convoke_transport> chosen;
-  const auto sender = large.open(1, {TransportSet::only(kind), std::move(left)}, chosen);
-  const auto receiver = small.open(0, {TransportSet::only(kind), std::move(right)}, chosen);
+  const auto sender = large.open(1, std::move(left), chosen);
+  const auto receiver = small.open(0, std::move(right), chosen);
   Letters letters(7);
   Stream stream{sender.get(), receiver.get(), {letters.write(5000)}};
   const auto exchange = [&] {

@@ -28,6 +28,13 @@ std::string Endpoint::ip() const {
                              : ::inet_ntop(AF_INET6, &ipv6.sin6_addr, text, sizeof text);
 }
 
+// It must not take the place of a standard stream that the program has closed.
+Socket::Socket(int fd) : fd_(fd) {
+  if (fd < 0 || fd > STDERR_FILENO) return;
+  fd_ = ::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  ::close(fd);
+}
+
 Socket::~Socket() {
   if (fd_ >= 0) ::close(fd_);
 }

@@ -29,7 +29,7 @@ struct Endpoint {
 
 class Socket {
  public:
-  explicit Socket(int fd = -1) : fd_(fd) {}
+  explicit Socket(int fd = -1);
   Socket(Socket&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
   Socket& operator=(Socket other) noexcept {
     std::swap(fd_, other.fd_);

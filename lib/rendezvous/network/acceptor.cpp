@@ -99,7 +99,6 @@ void Acceptor::on_claim(Visit visit, std::string_view bytes) {
   visit->conversation.watch().when_readable([this, visit] { on_segment(visit); });
 }
 
-// A lane on the Unix socket will pass segments both ways, so this end must be able to make one too.
 void Acceptor::on_segment(Visit visit) {
   try {
     const os::ReceivedDescriptor received =
@@ -108,8 +107,8 @@ void Acceptor::on_segment(Visit visit) {
     if (!received.descriptor) {
       return visit->conversation.watch().when_readable([this, visit] { on_segment(visit); });
     }
-    os::Mapping::of_segment(received.descriptor);
-    os::create_segment(1);
+    if (!*received.descriptor) os::fail_for_lack_of_descriptors();
+    visit->segment = os::Mapping::of_segment(*received.descriptor);
   } catch (const Error& error) {
     log(CONVOKE_LOG_INFO, "rank {} cannot share memory with rank {}: {}", identity_.self,
         visit->handshake.peer(), error.message);
@@ -130,8 +129,8 @@ void Acceptor::decide(Visit visit) {
   if (!visit->conversation.say(encode(verdict)) || !admitted) return dismiss(visit);
 
   const std::optional<IpAddress> source = visit->source;
-  Established connection = {target, handshake.id(), !source,
-                            std::move(visit->conversation.watch())};
+  Established connection = {target, handshake.id(), !source, std::move(visit->conversation.watch()),
+                            std::move(visit->segment)};
   dismiss(visit);
   observer_.on_accepted(std::move(connection), source);
 }

@@ -39,6 +39,7 @@ class Acceptor {
     std::optional<IpAddress> source;  // none on the Unix socket
     Timer deadline;
     bool knows_job = false;
+    os::Mapping segment;
   };
   using Visit = std::list<Visitor>::iterator;
 

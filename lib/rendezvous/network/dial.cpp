@@ -17,6 +17,10 @@ constexpr Duration kTimeToCatchUp = std::chrono::seconds(1);
 // Long enough for a lost SYN to be sent again, and for the member to dial back.
 constexpr Duration kTimeForPayloadRoutes = std::chrono::seconds(3);
 
+// Linux lets a user have only `ulimit -n` descriptors in flight. The job's own soon arrive, but
+// another program may hold its own for ever.
+constexpr Duration kLongestCongestion = std::chrono::seconds(10);
+
 // The member's host may be unable to use a rail that this one can.
 constexpr int kMostRefusalsOfARail = 12;
 
@@ -130,11 +134,16 @@ void Dial::claim(Path path) {
 // Arranges another race if it fails.
 bool Dial::pass_segment() {
   try {
-    const os::Descriptor segment = os::create_segment(1);
+    const os::Descriptor segment = os::create_segment(kPairSegmentBytes);
+    segment_ = os::Mapping::of_segment(segment);
     if (os::send_descriptor(claimed_->conversation.watch().fd(), segment)) return true;
-    // These say that the peer has closed, or that many descriptors are in flight just now.
     const int code = errno;
-    segments_pass_ = code == EPIPE || code == ECONNRESET || code == ETOOMANYREFS;
+    segments_pass_ = code == EPIPE || code == ECONNRESET;  // the member closed the connection
+    if (code == ETOOMANYREFS) {
+      congested_since_ = std::min(congested_since_, Clock::now());
+      segments_pass_ = !may_use_tcp() ||
+                       Clock::now() - congested_since_ < std::min(kLongestCongestion, timeout_ / 2);
+    }
     race_again("cannot pass it a shared segment: " + explain(code));
   } catch (const Error& error) {
     segments_pass_ = false;
@@ -148,7 +157,7 @@ void Dial::on_verdict(std::string_view bytes) {
   switch (static_cast<Verdict>(bytes[0])) {
     case Verdict::accepted:
       return observer_.on_dialled({target_, claimed_->handshake.id(), claimed_->local,
-                                   std::move(claimed_->conversation.watch())});
+                                   std::move(claimed_->conversation.watch()), std::move(segment_)});
     case Verdict::no_segment:
       segments_pass_ = false;
       return race_again("it cannot use a shared segment");
@@ -167,6 +176,7 @@ void Dial::race_again(std::string setback) {
   log(segments_pass_ ? CONVOKE_LOG_DEBUG : CONVOKE_LOG_INFO, "rank {} dials rank {} again: {}",
       context_.identity.self, target_.member, setback);
   claimed_.reset();
+  segment_ = {};
   setback_ = std::move(setback);
   pause_.in(backoff_.next(), [this] { start_race(); });
 }

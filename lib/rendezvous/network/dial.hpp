@@ -14,6 +14,7 @@ struct Established {
   ConnectionId id = 0;
   bool local = false;
   Watch watch;
+  os::Mapping segment;  // of a local lane
 };
 
 struct FailedDial {
@@ -67,7 +68,9 @@ class Dial {
   std::unique_ptr<Path> claimed_;
   Time claim_expires_;
   std::string setback_;  // why the last claim came to nothing
+  os::Mapping segment_;  // passed with the outstanding claim
   bool segments_pass_ = true;
+  Time congested_since_ = kNever;  // when passing a segment first had to wait
   int refusals_ = 0;
 
   // A lane keeps off the management network until its other routes have had their time.

@@ -114,6 +114,7 @@ void Switchboard::adopt(Established connection) {
 
 Connection Switchboard::make_lane(Established connection) {
   Connection lane = {TransportSet::only(CONVOKE_TRANSPORT_SHM), connection.watch.release()};
+  lane.segment = std::move(connection.segment);
   if (connection.local) return lane;
 
   const Card& own = book_.card(identity_.self);

@@ -8,6 +8,7 @@
 #include <cstdio>
 
 #include "base/error.hpp"
+#include "base/write_signals.hpp"
 #include "os/descriptor.hpp"
 #include "rendezvous/auth.hpp"
 #include "rendezvous/stores/address.hpp"
@@ -31,6 +32,7 @@ int open_path(const std::string& path, int flags) {
 bool vanished() { return errno == ENOENT || errno == ESTALE; }
 
 bool write_all(int fd, std::string_view bytes) {
+  const WriteSignalsDiscarded guard;
   while (!bytes.empty()) {
     const ssize_t count = despite_signals([&] { return ::write(fd, bytes.data(), bytes.size()); });
     if (count < 0) return false;

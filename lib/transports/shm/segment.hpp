@@ -1,9 +1,7 @@
-// The layout of the segment that a rank shares with its host's other ranks: a small queue for each
-// peer, then one slab of payload slots for them all. A peer writes only to slots that have been
-// traded to it.
+// The layout of the segment that two ranks share: a queue in each direction, and then each rank's
+// payload slots. A rank writes only to its own slots, and to those that have been traded to it.
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -22,7 +20,10 @@ inline constexpr uint32_t kWindows = 64;
 inline constexpr uint32_t kNoSlot = UINT32_MAX;    // the payload follows
 inline constexpr uint32_t kLent = UINT32_MAX - 1;  // a Loan follows
 inline constexpr uint32_t kTraded = 1U << 30;      // the receiver keeps the slot
-inline constexpr uint32_t kOfReceiver = 1U << 29;  // it lies in the receiver's segment
+inline constexpr uint32_t kInSlab = 1U << 29;      // it is one of the sender's slab's
+inline constexpr uint32_t kOffersSlab = 1U << 28;  // that slab is the next segment on the socket
+
+constexpr uint32_t number_of(uint32_t slot) { return slot & ~(kTraded | kInSlab | kOffersSlab); }
 
 // A payload that stays in the sender's buffer. See windows.hpp.
 struct Loan {
@@ -60,33 +61,37 @@ struct Queue {
   std::atomic<uint32_t> recalled;  // non-zero once the owner's caller has its lent buffers back
   std::atomic<int32_t> cpu;        // 1 + the one on which the owner last waited
   alignas(kApart) std::atomic<uint32_t> claim;  // non-zero while overwriting a loan: 1 + its turn
+  alignas(kApart) std::atomic<bool> borrows;    // it maps the buffers that the peer lends
+  std::atomic<bool> maps_slab;                  // it has mapped the peer's slab
   Cell cells[kCellsPerQueue];
 };
 
+// Side 0 is the lower rank's. A slot's pages exist only once they are touched.
 class SegmentLayout {
  public:
-  explicit SegmentLayout(const LaneShape& shape)
-      : slab_offset_(round_up(sizeof(Queue) * shape.size, kPage)),
-        slot_bytes_(round_up(shape.largest_message, kPage)),
-        slots_((kSlotsPerPeer + kTradedSlotsPerPeer) * std::min(shape.size, kMostRanksOnHost)) {}
+  static constexpr uint32_t kSlotsPerSide = kSlotsPerPeer + kTradedSlotsPerPeer;
+  static constexpr uint32_t kSlots = 2 * kSlotsPerSide;
 
-  // Nearly all of this is never touched, and so never exists.
-  size_t bytes() const { return slot_offset(slots_); }
-  uint32_t slots() const { return slots_; }
-  size_t slot_bytes() const { return slot_bytes_; }
-  size_t slot_offset(uint32_t slot) const { return slab_offset_ + slot * slot_bytes_; }
+  constexpr explicit SegmentLayout(size_t largest_message)
+      : slot_bytes_(round_up(largest_message, kPage)) {}
 
-  static Queue* queue(std::byte* segment, int peer) {
-    return reinterpret_cast<Queue*>(segment) + peer;
+  constexpr size_t bytes() const { return slot_offset(kSlots); }
+  constexpr size_t slot_bytes() const { return slot_bytes_; }
+  constexpr size_t slot_offset(uint32_t slot) const {
+    return round_up(2 * sizeof(Queue), kPage) + slot * slot_bytes_;
   }
+
+  static Queue& queue(std::byte* segment, int side) {
+    return reinterpret_cast<Queue*>(segment)[side];
+  }
+
+  // A side's slots for trading follow those that it keeps.
+  static uint32_t first_slot(int side) { return side * kSlotsPerSide; }
 
  private:
   static constexpr size_t kPage = 4096;
-  static constexpr int kMostRanksOnHost = 4096;
 
-  size_t slab_offset_;
   size_t slot_bytes_;
-  uint32_t slots_;
 };
 
 }  // namespace convoke::shm

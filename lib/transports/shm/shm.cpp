@@ -1,20 +1,20 @@
-// Shared memory. The Unix socket under a channel passes the segments, wakes a sleeping peer, and
-// closes when the peer dies.
+// Shared memory. A channel runs on the segment that came with its connection.
 #include "transports/shm/shm.hpp"
 
-#include <sys/socket.h>
-
-#include <cerrno>
 #include <cstring>
 
 #include "base/copy.hpp"
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "os/address_space.hpp"
 #include "os/processors.hpp"
 #include "os/shared_memory.hpp"
 #include "topology/placement.hpp"
+#include "transports/shm/pair_slots.hpp"
 #include "transports/shm/recall.hpp"
 #include "transports/shm/segment.hpp"
+#include "transports/shm/side_socket.hpp"
 #include "transports/shm/slab.hpp"
-#include "transports/shm/traded_slots.hpp"
 #include "transports/shm/windows.hpp"
 
 namespace convoke::shm {
@@ -27,37 +27,42 @@ void fence([[maybe_unused]] std::memory_order order) {
 #endif
 }
 
-// This rank's segment.
-struct Outbox {
-  explicit Outbox(const LaneShape& shape)
-      : rank(shape.rank),
-        layout(shape),
-        segment(os::create_segment(layout.bytes())),
-        mapping(os::Mapping::of_segment(segment)),
-        slab(mapping.data(), layout) {
-    topology::prefer_numa_node(mapping.data(), mapping.size(), topology::confined_numa_node());
-  }
+static_assert(SegmentLayout(kLargestSharedMessage).bytes() <= kPairSegmentBytes);
 
-  int rank;
-  SegmentLayout layout;
-  os::Descriptor segment;
-  os::Mapping mapping;
+// What all of a rank's channels in one lane use.
+struct Shared {
+  explicit Shared(const LaneShape& shape)
+      : rank(shape.rank),
+        layout(shape.largest_message),
+        slab(layout.slot_bytes()),
+        passed(shape.size) {}
+
+  const int rank;
+  const SegmentLayout layout;
   Slab slab;
+  PassedSegments passed;
 };
 
 class ShmChannel final : public Channel {
  public:
-  ShmChannel(Outbox& outbox, int peer, os::Descriptor socket)
-      : outbox_(outbox),
+  ShmChannel(Shared& shared, int side, int peer, Connection connection)
+      : out_(SegmentLayout::queue(connection.segment.data(), side)),
+        in_(SegmentLayout::queue(connection.segment.data(), 1 - side)),
         peer_(peer),
-        out_(*SegmentLayout::queue(outbox.mapping.data(), peer)),
-        socket_(std::move(socket)) {
-    // A peer that has gone may still have left its own segment, and messages in it.
-    if (!os::send_descriptor(socket_.get(), outbox.segment) && errno != EPIPE &&
-        errno != ECONNRESET) {
-      fail_with_errno("pass a shared segment");
-    }
+        shared_(shared),
+        slots_(side),
+        socket_(std::move(connection.socket)),
+        segment_(std::move(connection.segment)) {
+    const SegmentLayout& layout = shared.layout;
+    segment_.truncate(layout.bytes());
+    topology::prefer_numa_node(address_of(SegmentLayout::first_slot(side)),
+                               SegmentLayout::kSlotsPerSide * layout.slot_bytes(),
+                               topology::confined_numa_node());
+    // The peers' buffers could take up all the room that the program has.
+    out_.borrows.store(!os::address_space_limit(), std::memory_order_relaxed);
   }
+
+  ~ShmChannel() override { shared_.passed.forget(in_); }
 
   size_t send(std::span<const Message> queue) override {
     const uint32_t sent_before = sent_;
@@ -71,8 +76,7 @@ class ShmChannel final : public Channel {
 
   const Header* peek() override {
     if (payload_ != nullptr) return &header_;
-    if (!attached()) return nullptr;
-    const Cell& cell = in_->cells[Queue::place_of(taken_)];
+    const Cell& cell = in_.cells[Queue::place_of(taken_)];
     if (cell.number.load(std::memory_order_acquire) != taken_ + 1) return nullptr;
     header_ = {cell.tag, cell.size};
     in_slot_ = cell.slot;
@@ -88,12 +92,12 @@ class ShmChannel final : public Channel {
   std::byte* claim() override {
     if (claimable_ == nullptr) return nullptr;
     out_.claim.store(1 + taken_ % kCellsPerQueue, std::memory_order_seq_cst);
-    return in_->recalled.load(std::memory_order_seq_cst) == 0 ? claimable_ : nullptr;
+    return in_.recalled.load(std::memory_order_seq_cst) == 0 ? claimable_ : nullptr;
   }
 
   void release() override {
     if (in_slot_ == kLent) return return_loan();
-    if (in_slot_ != kNoSlot && (in_slot_ & kTraded) != 0) traded_.keep(in_slot_);
+    if (in_slot_ != kNoSlot && (in_slot_ & kTraded) != 0) slots_.traded.put(number_of(in_slot_));
     count_as_taken();
   }
 
@@ -118,17 +122,17 @@ class ShmChannel final : public Channel {
 
   // By a second call, the tiles are the caller's again.
   void outlast_claim(Time limit) noexcept override {
-    if (in_ != nullptr) recall(std::exchange(overwritable_, {}), *in_, socket_.get(), limit);
+    recall(std::exchange(overwritable_, {}), in_, socket_.get(), limit);
   }
 
-  bool closed() const override { return closed_; }
+  bool closed() const override { return socket_.closed(); }
 
-  void look_for_close() override { read_socket(); }
+  void look_for_close() override { socket_.read(); }
 
   void show_cpu(int cpu) override { out_.cpu.store(1 + cpu, std::memory_order_relaxed); }
 
   std::optional<int> peer_cpu() const override {
-    const int shown = in_ != nullptr ? in_->cpu.load(std::memory_order_relaxed) : 0;
+    const int shown = in_.cpu.load(std::memory_order_relaxed);
     return shown > 0 ? std::optional(shown - 1) : std::nullopt;
   }
 
@@ -140,7 +144,7 @@ class ShmChannel final : public Channel {
 
   void disarm(short ready_events) override {
     out_.sleep.store(0, std::memory_order_relaxed);
-    if (ready_events != 0) read_socket();
+    if (ready_events != 0) socket_.read();
   }
 
  private:
@@ -150,7 +154,7 @@ class ShmChannel final : public Channel {
 
   // The number of the first message that lends a buffer which the peer still needs, or `sent_`.
   [[gnu::noinline]] uint32_t first_open_loan() {
-    if (attached()) reclaim_up_to(in_->taken.load(std::memory_order_acquire));
+    reclaim_up_to(in_.taken.load(std::memory_order_acquire));
     uint32_t number = reclaimed_;
     while (number != sent_ && slot_of_message_[number % kCellsPerQueue] != kLent) ++number;
     return number;
@@ -167,7 +171,7 @@ class ShmChannel final : public Channel {
   // A seqlock's reader: had this rank seen a write from after the recall, it would see the recall.
   [[gnu::noinline]] void return_loan() {
     fence(std::memory_order_acquire);
-    const bool recalled = in_->recalled.load(std::memory_order_relaxed) != 0;
+    const bool recalled = in_.recalled.load(std::memory_order_relaxed) != 0;
     if (std::exchange(claimable_, nullptr)) out_.claim.store(0, std::memory_order_release);
     count_as_taken();
     if (recalled) throw LoanRecalled{peer_};
@@ -179,12 +183,12 @@ class ShmChannel final : public Channel {
   }
 
   bool can_trade(const Message& message) const {
-    return message.has_few_receivers && traded_.has_one();
+    return message.has_few_receivers && slots_.traded.has_one();
   }
 
   bool make_room_for(const Message& message) {
     if (has_room_for(message)) return true;
-    if (attached()) reclaim_up_to(in_->taken.load(std::memory_order_acquire));
+    reclaim_up_to(in_.taken.load(std::memory_order_acquire));
     return has_room_for(message);
   }
 
@@ -199,7 +203,7 @@ class ShmChannel final : public Channel {
       const uint32_t slot = slot_of_message_[reclaimed_ % kCellsPerQueue];
       if (slot == kLent) --loans_;
       if (slot >= kTraded) continue;
-      outbox_.slab.drop(slot);
+      (slot & kInSlab) != 0 ? shared_.slab.drop(number_of(slot)) : slots_.own.put(number_of(slot));
       --slots_held_;
     }
   }
@@ -222,10 +226,9 @@ class ShmChannel final : public Channel {
 
   // Returns the cell's slot.
   [[gnu::noinline]] uint32_t stow(const Message& message, Cell& cell) {
-    if (message.lending != Lending::none) {
-      if (auto loan = lent_.lend(message.data, message.header.size, socket_.get())) {
-        // A recall must be able to see the peer's claim.
-        if (message.lending == Lending::to_overwrite && attached()) {
+    if (message.lending != Lending::none && in_.borrows.load(std::memory_order_relaxed)) {
+      if (auto loan = lent_.lend(message.data, message.header.size, shared_.passed, carrier())) {
+        if (message.lending == Lending::to_overwrite) {
           loan->may_overwrite = 1;
           overwritable_[sent_ % kCellsPerQueue] = {message.data, message.header.size};
         }
@@ -234,81 +237,72 @@ class ShmChannel final : public Channel {
         return kLent;
       }
     }
-    if (can_trade(message)) {
-      const uint32_t slot = traded_.take([this] { return outbox_.slab.take_free_slot(); });
-      copy(address_of(slot, outbox_.mapping, inbox_), message.data, message.header.size);
-      return slot;
-    }
-    const uint32_t slot = outbox_.slab.hold(message);
+    if (can_trade(message)) return fill(slots_.traded.take(), message) | kTraded;
     ++slots_held_;
+    if (in_.maps_slab.load(std::memory_order_relaxed)) {
+      if (const std::optional<uint32_t> slot = shared_.slab.hold(message)) return *slot | kInSlab;
+    }
+    return fill(slots_.own.take(), message) | (offer_slab() ? kOffersSlab : 0);
+  }
+
+  // True if it goes with this message.
+  bool offer_slab() {
+    if (has_offered_slab_) return false;
+    const os::Descriptor& segment = shared_.slab.segment();
+    has_offered_slab_ = segment && shared_.passed.pass(segment, carrier());
+    return has_offered_slab_;
+  }
+
+  PassedSegments::Carrier carrier() const { return {socket_.get(), &in_, sent_}; }
+
+  uint32_t fill(uint32_t slot, const Message& message) {
+    copy(address_of(slot), message.data, message.header.size);
     return slot;
   }
 
-  static uint32_t number_of(uint32_t slot) { return slot & ~(kTraded | kOfReceiver); }
-
-  std::byte* address_of(uint32_t slot, const os::Mapping& sender,
-                        const os::Mapping& receiver) const {
-    return ((slot & kOfReceiver) != 0 ? receiver : sender).data() +
-           outbox_.layout.slot_offset(number_of(slot));
+  std::byte* address_of(uint32_t slot) const {
+    return segment_.data() + shared_.layout.slot_offset(slot);
   }
 
   [[gnu::noinline]] const std::byte* locate_loan(const Cell& cell) {
     Loan loan;
     std::memcpy(&loan, cell.payload, sizeof loan);
-    // The segment was sent before the cell, but may lie behind some wake-up calls.
-    while (!borrowed_.can_locate(loan) && read_socket()) continue;
+    if (loan.opens != 0) borrowed_.open(loan.window, socket_.next_segment());
     std::byte* payload = borrowed_.locate(loan, header_.size);
     claimable_ = loan.may_overwrite != 0 ? payload : nullptr;
     return payload;
   }
 
   [[gnu::noinline]] const std::byte* locate_payload(const Cell& cell) {
-    const uint32_t slot = in_slot_;
-    const SegmentLayout& layout = outbox_.layout;
-    if (number_of(slot) < layout.slots() && header_.size <= layout.slot_bytes()) {
-      return address_of(slot, inbox_, outbox_.mapping);
+    const uint32_t number = number_of(in_slot_);
+    const size_t slot_bytes = shared_.layout.slot_bytes();
+    if (header_.size <= slot_bytes) {
+      if (in_slot_ == kLent) return locate_loan(cell);
+      if ((in_slot_ & kInSlab) == 0 && number < SegmentLayout::kSlots) {
+        if ((in_slot_ & kOffersSlab) != 0) map_slab();
+        return address_of(number);
+      }
+      if (number < peer_slab_.size() / slot_bytes) return peer_slab_.data() + number * slot_bytes;
     }
-    if (slot == kLent && header_.size <= layout.slot_bytes()) return locate_loan(cell);
     fail(CONVOKE_ERROR_SYSTEM, "a peer's message lies outside its shared segment");
   }
 
-  // A peer that has not passed its segment yet cannot be asleep on this channel.
+  [[gnu::cold]] void map_slab() try {
+    peer_slab_ = os::Mapping::of_segment(socket_.next_segment());
+    out_.maps_slab.store(true, std::memory_order_relaxed);
+  } catch (const Error& error) {
+    log(CONVOKE_LOG_DEBUG, "rank {} sends copies of its messages: {}", peer_, error.message);
+  }
+
   void wake_peer() {
-    if (!attached()) return;
-    const uint32_t sleep = in_->sleep.load(std::memory_order_relaxed);
+    const uint32_t sleep = in_.sleep.load(std::memory_order_relaxed);
     if (sleep == 0 || sleep == sleep_ended_) return;
     sleep_ended_ = sleep;
-    ::send(socket_.get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    socket_.wake_peer();
   }
 
-  bool attached() {
-    if (in_ == nullptr && !closed_) read_socket();
-    return in_ != nullptr;
-  }
-
-  // True if there was anything.
-  [[gnu::cold]] bool read_socket() {
-    auto [closed, any, segment] = os::receive_descriptor(socket_.get());
-    closed_ = closed_ || closed;
-    if (segment && in_ != nullptr)
-      borrowed_.add_segment(std::move(segment));
-    else if (segment)
-      attach(segment);
-    return any;
-  }
-
-  void attach(const os::Descriptor& segment) {
-    inbox_ = os::Mapping::of_segment(segment);
-    if (inbox_.size() != outbox_.layout.bytes()) {
-      fail(CONVOKE_ERROR_SYSTEM, "a peer's shared segment has {} bytes instead of {}",
-           inbox_.size(), outbox_.layout.bytes());
-    }
-    in_ = SegmentLayout::queue(inbox_.data(), outbox_.rank);
-  }
-
-  Outbox& outbox_;
-  int peer_;
   Queue& out_;
+  const Queue& in_;
   uint32_t sent_ = 0;
   uint32_t finished_ = 0;  // those that `send` has said so of; a loan holds back the ones after it
   uint32_t loans_ = 0;
@@ -316,7 +310,6 @@ class ShmChannel final : public Channel {
   uint32_t slots_held_ = 0;
   uint32_t slot_of_message_[kCellsPerQueue] = {};
 
-  const Queue* in_ = nullptr;
   uint32_t taken_ = 0;
   Header header_;
   const std::byte* payload_ = nullptr;  // of the message that `peek` has found
@@ -325,10 +318,13 @@ class ShmChannel final : public Channel {
 
   uint32_t sleeps_ = 1;       // stays odd, so it is never zero
   uint32_t sleep_ended_ = 0;  // the peer's last sleep that this rank has ended
-  bool closed_ = false;
-  os::Descriptor socket_;
-  os::Mapping inbox_;
-  TradedSlots traded_;
+  bool has_offered_slab_ = false;
+  const int peer_;
+  Shared& shared_;
+  PairSlots slots_;
+  SideSocket socket_;
+  os::Mapping segment_;
+  os::Mapping peer_slab_;
   OutgoingWindows lent_;
   IncomingWindows borrowed_;
   Overwritable overwritable_;
@@ -336,14 +332,19 @@ class ShmChannel final : public Channel {
 
 class ShmTransport final : public Transport {
  public:
-  explicit ShmTransport(const LaneShape& shape) : outbox_(shape) {}
+  explicit ShmTransport(const LaneShape& shape) : shared_(shape) {}
 
   std::unique_ptr<Channel> open(int peer, Connection connection) override {
-    return std::make_unique<ShmChannel>(outbox_, peer, std::move(connection.socket));
+    if (connection.segment.size() < shared_.layout.bytes()) {
+      fail(CONVOKE_ERROR_SYSTEM, "a pair's shared segment has {} bytes, and needs {}",
+           connection.segment.size(), shared_.layout.bytes());
+    }
+    const int side = shared_.rank < peer ? 0 : 1;
+    return std::make_unique<ShmChannel>(shared_, side, peer, std::move(connection));
   }
 
  private:
-  Outbox outbox_;
+  Shared shared_;
 };
 
 }  // namespace

@@ -1,49 +1,32 @@
+// Payload slots that all of a rank's peers can read, so that a message to several is copied once.
+// The slab only saves copies: a pair that cannot use it, or finds it full, uses its own slots.
 #pragma once
 
 #include <array>
+#include <optional>
 #include <vector>
 
-#include "base/copy.hpp"
-#include "base/error.hpp"
+#include "os/shared_memory.hpp"
 #include "transports/shm/segment.hpp"
 
 namespace convoke::shm {
 
-// Hands out the payload slots of this rank's segment. A message to several peers takes one slot.
 class Slab {
  public:
-  Slab(std::byte* segment, const SegmentLayout& layout) : segment_(segment), layout_(layout) {}
+  static constexpr uint32_t kSlots = 16;
+
+  explicit Slab(size_t slot_bytes) : slot_bytes_(slot_bytes) {}
+
+  // It is made on first need. Empty if that failed.
+  const os::Descriptor& segment();
 
   // Gives a slot that holds the message's payload, and counts one more reader of it.
-  uint32_t hold(const Message& message) {
-    uint32_t& slot = recent_[message.serial % recent_.size()];
-    if (slot >= slots_.size() || slots_[slot].serial != message.serial) {
-      slot = take_free_slot();
-      slots_[slot].serial = message.serial;
-      copy(segment_ + layout_.slot_offset(slot), message.data, message.header.size);
-    }
-    ++slots_[slot].readers;
-    return slot;
-  }
+  std::optional<uint32_t> hold(const Message& message);
 
   void drop(uint32_t slot) {
     if (--slots_[slot].readers > 0) return;
     slots_[slot].serial = 0;
     free_.push_back(slot);
-  }
-
-  // The last one freed comes first, so that few slots are ever touched and those stay in cache.
-  uint32_t take_free_slot() {
-    if (free_.empty()) {
-      if (slots_.size() == layout_.slots()) {
-        fail(CONVOKE_ERROR_UNSUPPORTED, "too many ranks share this host");
-      }
-      free_.push_back(static_cast<uint32_t>(slots_.size()));
-      slots_.emplace_back();
-    }
-    const uint32_t slot = free_.back();
-    free_.pop_back();
-    return slot;
   }
 
  private:
@@ -52,11 +35,14 @@ class Slab {
     uint32_t readers = 0;
   };
 
-  std::byte* segment_;
-  SegmentLayout layout_;
-  std::vector<Slot> slots_;
-  std::vector<uint32_t> free_;
-  std::array<uint32_t, 16> recent_ = {};  // by serial: where that message may be already
+  void create();
+
+  const size_t slot_bytes_;
+  bool is_tried_ = false;
+  os::Descriptor segment_;
+  os::Mapping mapping_;
+  std::array<Slot, kSlots> slots_;
+  std::vector<uint32_t> free_;  // the last one freed is taken first, while it is still in cache
 };
 
 }  // namespace convoke::shm

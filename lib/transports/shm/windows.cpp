@@ -6,7 +6,8 @@
 
 namespace convoke::shm {
 
-std::optional<Loan> OutgoingWindows::lend(const std::byte* data, size_t size, int socket) {
+std::optional<Loan> OutgoingWindows::lend(const std::byte* data, size_t size,
+                                          PassedSegments& passed, PassedSegments::Carrier carrier) {
   const std::shared_ptr<const Region> region = find_shared_region(data, size);
   if (!region) return std::nullopt;
   const auto offset = static_cast<uint64_t>(data - region->bytes.data());
@@ -17,19 +18,14 @@ std::optional<Loan> OutgoingWindows::lend(const std::byte* data, size_t size, in
   if (shown != regions_.end()) {
     return Loan{.offset = offset, .window = static_cast<uint32_t>(shown - regions_.begin())};
   }
-  if (!os::send_descriptor(socket, region->segment)) return std::nullopt;
+  if (!passed.pass(region->segment, carrier)) return std::nullopt;
   const uint32_t window = next_++ % kWindows;
   regions_[window] = region;
   return Loan{.offset = offset, .window = window, .opens = 1};
 }
 
-std::byte* IncomingWindows::locate(const Loan& loan, size_t size) {
-  os::Mapping& window = windows_[loan.window % kWindows];
-  if (loan.opens != 0) {
-    if (segments_.empty()) fail(CONVOKE_ERROR_SYSTEM, "a peer lent a buffer that it did not share");
-    window = os::Mapping::of_segment(segments_.front());
-    segments_.pop_front();
-  }
+std::byte* IncomingWindows::locate(const Loan& loan, size_t size) const {
+  const os::Mapping& window = windows_[loan.window % kWindows];
   if (loan.offset >= window.size() || size > window.size() - loan.offset) {
     fail(CONVOKE_ERROR_SYSTEM, "a peer's message lies outside the buffer that it shared");
   }

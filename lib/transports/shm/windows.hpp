@@ -4,21 +4,22 @@
 
 #include <array>
 #include <cstdint>
-#include <deque>
 #include <memory>
 #include <optional>
 
 #include "memory/regions.hpp"
 #include "os/shared_memory.hpp"
+#include "transports/shm/passed_segments.hpp"
 #include "transports/shm/segment.hpp"
 
 namespace convoke::shm {
 
 class OutgoingWindows {
  public:
-  // Passes the region's segment over the socket, unless a window shows it already. Nothing if the
+  // Passes the region's segment to the peer, unless a window shows it already. Nothing if the
   // bytes are in no shared region, or the segment cannot be passed now.
-  std::optional<Loan> lend(const std::byte* data, size_t size, int socket);
+  std::optional<Loan> lend(const std::byte* data, size_t size, PassedSegments& passed,
+                           PassedSegments::Carrier carrier);
 
  private:
   std::array<std::weak_ptr<const Region>, kWindows> regions_;
@@ -27,15 +28,14 @@ class OutgoingWindows {
 
 class IncomingWindows {
  public:
-  // Segments come in the order of the loans that open them.
-  void add_segment(os::Descriptor segment) { segments_.push_back(std::move(segment)); }
-  bool can_locate(const Loan& loan) const { return loan.opens == 0 || !segments_.empty(); }
+  void open(uint32_t window, const os::Descriptor& segment) {
+    windows_[window % kWindows] = os::Mapping::of_segment(segment);
+  }
 
-  // Each loan is located once, in order. Throws if it lies outside its window.
-  std::byte* locate(const Loan& loan, size_t size);
+  // Throws if the loan lies outside its window.
+  std::byte* locate(const Loan& loan, size_t size) const;
 
  private:
-  std::deque<os::Descriptor> segments_;
   std::array<os::Mapping, kWindows> windows_;
 };
 

@@ -1,0 +1,54 @@
+// Limits the segments that a rank has passed to its peers and that they have not received yet.
+//
+// Linux lets a user have only `ulimit -n` descriptors in flight. A slab or a lent buffer only saves
+// copies, and may wait long for its peer, so these must leave room for new connections' segments.
+#pragma once
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "os/shared_memory.hpp"
+#include "transports/shm/segment.hpp"
+
+namespace convoke::shm {
+
+class PassedSegments {
+ public:
+  // A segment goes with one message on one channel.
+  struct Carrier {
+    int socket;
+    const Queue* peer;
+    uint32_t message;  // how many were sent before it
+  };
+
+  // All the ranks together take a quarter of the limit.
+  explicit PassedSegments(int ranks) {
+    rlimit limit = {};
+    ::getrlimit(RLIMIT_NOFILE, &limit);
+    most_ = std::max<size_t>(limit.rlim_cur / 4 / ranks, 1);
+  }
+
+  // False if it cannot be passed now.
+  bool pass(const os::Descriptor& segment, Carrier carrier) {
+    std::erase_if(in_flight_, [](const Carrier& earlier) {
+      const uint32_t taken = earlier.peer->taken.load(std::memory_order_relaxed);
+      return static_cast<int32_t>(taken - earlier.message) > 0;
+    });
+    if (in_flight_.size() >= most_ || !os::send_descriptor(carrier.socket, segment)) return false;
+    in_flight_.push_back(carrier);
+    return true;
+  }
+
+  // The channel is closing.
+  void forget(const Queue& peer) {
+    std::erase_if(in_flight_, [&](const Carrier& carrier) { return carrier.peer == &peer; });
+  }
+
+ private:
+  size_t most_;
+  std::vector<Carrier> in_flight_;
+};
+
+}  // namespace convoke::shm
