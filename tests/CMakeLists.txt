@@ -15,6 +15,9 @@ else()
   set(suite_seconds 1200)
 endif()
 
+# Goes before the command of a test that runs ranks.
+set(as_plain_user ${CMAKE_CURRENT_SOURCE_DIR}/as-plain-user)
+
 add_library(convoke_catch STATIC support/catch_main.cpp)
 target_include_directories(convoke_catch PUBLIC .)
 target_link_libraries(convoke_catch PUBLIC Catch2::Catch2)
@@ -24,7 +27,7 @@ function(convoke_add_suite name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(test_${name} ${sources})
   target_link_libraries(test_${name} PRIVATE convoke_catch convoke_internals)
-  add_test(NAME ${name} COMMAND test_${name})
+  add_test(NAME ${name} COMMAND ${as_plain_user} $<TARGET_FILE:test_${name}>)
   set_tests_properties(${name} PROPERTIES TIMEOUT ${suite_seconds})
 endfunction()
 
@@ -42,7 +45,8 @@ function(convoke_add_cluster_test file)
   foreach(target ${arg_PROGRAMS})
     list(APPEND environment PROGRAM_${target}=$<TARGET_FILE:${target}>)
   endforeach()
-  add_test(NAME ${name} COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/${file})
+  add_test(NAME ${name}
+           COMMAND ${as_plain_user} ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/${file})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" LABELS "${arg_LABELS}"
                        SKIP_RETURN_CODE 77 TIMEOUT ${suite_seconds})
 endfunction()

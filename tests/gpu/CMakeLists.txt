@@ -27,7 +27,7 @@ set_source_files_properties(support.cpp ../abi/reference.cpp PROPERTIES COMPILE_
 
 set(simulated LD_LIBRARY_PATH=$<TARGET_FILE_DIR:simulated_cuda> ON_SIMULATED_CUDA=1)
 function(add_gpu_test name)
-  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E env ${simulated} ${ARGN})
+  add_test(NAME ${name} COMMAND ${as_plain_user} ${CMAKE_COMMAND} -E env ${simulated} ${ARGN})
   set_tests_properties(${name} PROPERTIES TIMEOUT 1200)
 endfunction()
 

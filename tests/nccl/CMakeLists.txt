@@ -25,7 +25,8 @@ set(environment PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/cluster PYTHONDONTWRITEBY
 
 function(add_nccl_test name class)
   add_test(NAME ${name}
-           COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_nccl.py ${class})
+           COMMAND ${as_plain_user} ${Python3_EXECUTABLE}
+                   ${CMAKE_CURRENT_SOURCE_DIR}/test_nccl.py ${class})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment};${ARGN}" LABELS all
                        SKIP_RETURN_CODE 77 TIMEOUT 1200)
 endfunction()
