@@ -22,6 +22,7 @@ struct LinkSpeed {
 struct ClusterFile {
   static constexpr int kVersion = 1;
   static constexpr size_t kMostAxes = 3;
+  static constexpr size_t kMostHosts = 1 << 20;
 
   struct Rack {
     bool operator==(const Rack&) const = default;
@@ -63,7 +64,7 @@ struct ClusterFile {
 ClusterFile read_cluster_file(const std::string& path);
 ClusterFile parse_cluster_file(std::string_view json, std::string_view path);
 
-// The same text for files that differ only in layout, comments or the case of host names.
+// The same text for files that differ only in layout, comments or the spelling of their hosts.
 std::string to_json(const ClusterFile& cluster);
 
 }  // namespace convoke

@@ -6,8 +6,10 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "base/host_list.hpp"
 #include "base/parse.hpp"
 #include "topology/cluster_file.hpp"
+#include "topology/strict_json.hpp"
 
 namespace convoke {
 namespace {
@@ -55,6 +57,18 @@ class Node {
     return nodes;
   }
 
+  // A lone string stands for a list of one.
+  std::vector<Node> strings() const { return json_.is_string() ? std::vector{*this} : elements(); }
+
+  HostList host_list() const {
+    expect(json_.is_string(), "a name in quotes");
+    try {
+      return HostList(json_.get_ref<const std::string&>());
+    } catch (const Error& error) {
+      reject(error.message);
+    }
+  }
+
   std::string name() const {
     expect(json_.is_string(), "a name in quotes");
     std::string name(parse::trim(json_.get_ref<const std::string&>()));
@@ -86,6 +100,27 @@ class Node {
   const Json& json_;
   std::string place_;
 };
+
+// A host, and the entry whose host list names it.
+struct NamedHost {
+  std::string name;
+  const Node* entry = nullptr;
+};
+
+uint64_t count_hosts(const std::vector<Node>& entries) {
+  uint64_t count = 0;
+  for (const Node& entry : entries)
+    count += std::min<uint64_t>(entry.host_list().size(), UINT32_MAX);
+  return count;
+}
+
+std::vector<NamedHost> expand(const std::vector<Node>& entries) {
+  std::vector<NamedHost> hosts;
+  for (const Node& entry : entries) {
+    for (std::string& name : entry.host_list().expand()) hosts.push_back({std::move(name), &entry});
+  }
+  return hosts;
+}
 
 LinkSpeed read_speed(const Node& link) {
   LinkSpeed speed;
@@ -126,12 +161,11 @@ class Reader {
   }
 
   void read_racks(const Node& racks) {
+    std::set<std::string> names;
     for (const Node& rack : racks.elements()) {
       rack.allow_only({"name", "hosts"});
       const std::string name = rack["name"].name();
-      if (std::ranges::count(cluster_.racks, name, &ClusterFile::Rack::name) > 0) {
-        rack["name"].reject(text("two racks are named '{}'", name));
-      }
+      if (!names.insert(name).second) rack["name"].reject(text("two racks are named '{}'", name));
       cluster_.racks.push_back({name, read_list(rack["hosts"])});
       if (cluster_.racks.back().hosts.empty()) rack["hosts"].reject("a rack needs a host");
     }
@@ -175,8 +209,11 @@ class Reader {
     std::set<std::pair<int, int>> seen;
     for (const Node& pair : pairs.elements()) {
       pair.allow_only({"hosts", "gbit_per_second", "latency_microseconds"});
-      const std::vector<Node> ends = pair["hosts"].elements();
-      if (ends.size() != 2) pair["hosts"].reject(text("a pair has 2 hosts, not {}", ends.size()));
+      const std::vector<Node> entries = pair["hosts"].strings();
+      if (const uint64_t count = count_hosts(entries); count != 2) {
+        pair["hosts"].reject(text("a pair has 2 hosts, not {}", count));
+      }
+      const std::vector<NamedHost> ends = expand(entries);
       const int first = known_host(ends[0]);
       const int second = known_host(ends[1]);
       if (first == second) pair["hosts"].reject("both ends are the same host");
@@ -187,14 +224,18 @@ class Reader {
 
   // The first section that lists hosts introduces them. Each later one must list the same.
   std::vector<int> read_list(const Node& list) {
+    const std::vector<Node> entries = list.strings();
+    if (in_section_.size() + count_hosts(entries) > ClusterFile::kMostHosts) {
+      list.reject(text("a cluster has at most {} hosts", ClusterFile::kMostHosts));
+    }
     std::vector<int> hosts;
-    for (const Node& entry : list.elements()) {
-      const std::string name = parse::lower_case(entry.name());
+    for (const NamedHost& host : expand(entries)) {
+      const std::string name = parse::lower_case(host.name);
       if (introduced_in_.empty() && index_of_.try_emplace(name, index_of_.size()).second) {
         cluster_.hosts.push_back(name);
       }
-      if (!in_section_.insert(hosts.emplace_back(known_host(entry))).second) {
-        entry.reject(text("host '{}' is listed twice", name));
+      if (!in_section_.insert(hosts.emplace_back(known_host(host))).second) {
+        host.entry->reject(text("host '{}' is listed twice", name));
       }
     }
     return hosts;
@@ -211,11 +252,11 @@ class Reader {
     in_section_.clear();
   }
 
-  int known_host(const Node& entry) const {
-    const auto found = index_of_.find(parse::lower_case(entry.name()));
+  int known_host(const NamedHost& host) const {
+    const auto found = index_of_.find(parse::lower_case(host.name));
     if (found != index_of_.end()) return found->second;
-    entry.reject(text("unknown host '{}': it is not in \"{}\"", entry.name(),
-                      introduced_in_.empty() ? "hosts" : introduced_in_));
+    host.entry->reject(text("unknown host '{}': it is not in \"{}\"", host.name,
+                            introduced_in_.empty() ? "hosts" : introduced_in_));
   }
 
   ClusterFile cluster_;
@@ -239,7 +280,7 @@ Json parse_json(std::string_view json) try {
     }
     return true;
   };
-  return Json::parse(json, watch_keys, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+  return Json::parse(to_strict_json(json), watch_keys);
 } catch (const Json::exception& error) {
   // "[json.exception.parse_error.101] parse error at line 3, column 9: ..."
   const std::string_view what = error.what();

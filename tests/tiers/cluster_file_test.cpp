@@ -41,6 +41,25 @@ TEST_CASE("a byte-order mark, CRLF, comments and the case of host names make no 
   CHECK(to_json(dressed) == to_json(parse(R"("racks": [{"name": "r", "hosts": ["a", "b"]}])")));
 }
 
+TEST_CASE("host lists are expanded wherever the file names hosts") {
+  const ClusterFile cluster = parse(R"(
+      "hosts": "Node[08-11],r[1-2]n1",
+      "racks": [{"name": "a[1-2]", "hosts": ["node[08-09,11]"]},
+                {"name": "b", "hosts": ["node10 r1n1", "r2n1,"]}],
+      "torus": {"shape": [2, 3], "hosts": ["r[1-2]n1", "node[08-11]"]},
+      "links": {"pairs": [{"hosts": ["node[08,11]"]}, {"hosts": "r2n1,node09"}]})");
+  CHECK(cluster == ClusterFile{.hosts = {"node08", "node09", "node10", "node11", "r1n1", "r2n1"},
+                               .racks = {{"a[1-2]", {0, 1, 3}}, {"b", {2, 4, 5}}},
+                               .torus = {{2, 3}, {4, 5, 0, 1, 2, 3}},
+                               .pairs = {{0, 3}, {5, 1}}});
+}
+
+TEST_CASE("a comma may end a list or an object, and a name may look like a comment") {
+  const ClusterFile cluster =
+      parse("\"racks\": [{\"name\": \"\\\"//,]\", \"hosts\": [\"a\", /* \"b\" */],}, // end\n],");
+  CHECK(cluster == ClusterFile{.hosts = {"a"}, .racks = {{"\"//,]", {0}}}});
+}
+
 TEST_CASE("a host is found with or without its domain, unless that is ambiguous") {
   const ClusterFile cluster = parse(R"("hosts": ["a", "b.one", "c.one", "c.two"])");
   CHECK(cluster.find_host("A.one") == 0);
@@ -76,7 +95,17 @@ TEST_CASE("a bad file's error gives the file, the place and the cause") {
        "links.default.gbit_per_second: expected a number"},
       {R"("hosts": ["a", "b"], "links": {"pairs": [{"hosts": ["a", "b"]}, {"hosts": ["b", "a"]}]})",
        "links.pairs[1]: this pair is listed twice"},
-      {R"("hosts": "a")", "hosts: expected a list, but found \"a\""},
+      {R"("hosts": 4)", "hosts: expected a list, but found 4"},
+      {R"("hosts": ["a", "n[1-"])", "hosts[1]: cannot read the host list 'n[1-': a '[' has no ']'"},
+      {R"("hosts": ["n{1..4}"])", "hosts[0]: cannot read the host list 'n{1..4}': write several"},
+      {R"("hosts": ["n[1-4]", "n[4-5]"])", "hosts[1]: host 'n4' is listed twice"},
+      {R"("hosts": "n[0-99999999999]")", "hosts: a cluster has at most 1048576 hosts"},
+      {R"("hosts": ["m[1-600000]", "n[1-600000]"])", "hosts: a cluster has at most 1048576 hosts"},
+      {R"("hosts": "n[1-4]", "links": {"pairs": [{"hosts": "n[1-3]"}]})",
+       "links.pairs[0].hosts: a pair has 2 hosts, not 3"},
+      {R"("hosts": [,])", "line 1, column 26: syntax error"},
+      {R"("hosts": ["a",,])", "line 1, column 30: syntax error"},
+      {R"("hosts": [] /* open)", "line 1, column 28: syntax error"},
       {R"("hosts": [], "hosts": [])", "\"hosts\": the key appears twice"},
       {"\n\n\"hosts\": [\"a\"", "line 3, column 14: syntax error"},
   };
