@@ -6,7 +6,9 @@ extern "C" {
 #include <hwloc/plugins.h>
 }
 
+#include <algorithm>
 #include <cstdlib>
+#include <filesystem>
 #include <memory>
 
 #include "base/error.hpp"
@@ -44,11 +46,27 @@ Hwloc start_hwloc(hwloc_type_filter_e devices) {
   return {topology, hwloc_topology_destroy};
 }
 
-void read_link_state(Part& nic) {
-  // Its first name is of the kind that matters: the RDMA device, if it has one.
-  const os::NicState state = os::nic_state(nic.devices.front());
+// libfabric knows a Slingshot NIC as cxi0, say, and the number need not be its interface's.
+void add_slingshot_name(Part& nic) {
+  namespace fs = std::filesystem;
+  std::error_code absent;
+  for (const auto& entry : fs::directory_iterator("/sys/class/cxi", absent)) {
+    const std::string address = fs::read_symlink(entry.path() / "device", absent).filename();
+    const std::string name = entry.path().filename();
+    if (absent || address != nic.pci_address || std::ranges::count(nic.devices, name) > 0) continue;
+    nic.devices.insert(nic.devices.begin(), name);
+    nic.name = name;
+    nic.rdma = true;
+  }
+}
+
+void inspect_nic(Part& nic) {
+  // The RDMA device comes first, and its link is what matters. A cxi device shows no link.
+  const bool is_cxi = nic.devices.front().starts_with("cxi");
+  const os::NicState state = os::nic_state(is_cxi ? nic.devices.back() : nic.devices.front());
   nic.bits_per_second = state.bits_per_second;
   nic.down = state.down;
+  add_slingshot_name(nic);
 }
 
 Machine discover() {
@@ -61,7 +79,7 @@ Machine discover() {
   if (hwloc_topology_load(hwloc.get()) != 0) fail_with_errno("discover this machine with hwloc");
   // HWLOC_XMLFILE can put another machine in this one's place.
   const bool is_here = hwloc_topology_is_thissystem(hwloc.get()) != 0;
-  return to_machine(hwloc.get(), is_here ? read_link_state : nullptr);
+  return to_machine(hwloc.get(), is_here ? inspect_nic : nullptr);
 }
 
 }  // namespace

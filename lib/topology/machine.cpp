@@ -59,19 +59,34 @@ struct Drawbacks {
   bool unknown = false;
   bool no_rdma = false;
   bool down = false;
+  bool slow_port = false;
   convoke_distance distance = CONVOKE_DISTANCE_SELF;
   bool other_package = false;
   uint64_t numa_latency = 0;
   uint64_t slowness = 0;
 };
 
+// Exports and many virtual NICs give no wire speed. The PCIe link then shows what the card is for.
+uint64_t speed_of(const Part& nic) {
+  return nic.bits_per_second != 0 ? nic.bits_per_second : nic.pcie_bits_per_second;
+}
+
+// One of about 1 Gbit/s, which is slower than any way across the machine to another NIC.
+bool is_slow_port(const Part& nic) {
+  constexpr uint64_t kFastestSlowWire = 2'500'000'000;
+  constexpr uint64_t kFastestSlowPcie = 16'000'000'000;  // four lanes of PCIe 2, for four ports
+  const uint64_t limit = nic.bits_per_second != 0 ? kFastestSlowWire : kFastestSlowPcie;
+  return speed_of(nic) != 0 && speed_of(nic) <= limit;
+}
+
 Drawbacks drawbacks(const Machine& machine, int user, int nic) {
   if (nic == kNoPart) return {.unknown = true};
   const Part& card = machine.parts[nic];
   Drawbacks result{.no_rdma = !card.rdma,
                    .down = card.down,
+                   .slow_port = is_slow_port(card),
                    .distance = machine.distance(user, nic),
-                   .slowness = UINT64_MAX - card.bits_per_second};
+                   .slowness = UINT64_MAX - speed_of(card)};
   if (result.distance != CONVOKE_DISTANCE_MACHINE) return result;
 
   result.other_package = path(machine, user, nic).back() == 0;

@@ -12,3 +12,5 @@ set(environment PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=${PROJECT_SOURCE_DIR}/tests
     TOOL=$<TARGET_FILE:convoke_tool>)
 add_test(NAME tool_topo COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_topo.py)
 set_tests_properties(tool_topo PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600)
+
+convoke_add_cluster_test(test_sysfs.py PROGRAMS convoke_tool)

@@ -58,13 +58,13 @@ class Machine:
         parts = [self.memory(node, cpus), self.cache(3, 32 << 20, cpus, node, *inside), *devices]
         return self.holder(kind, cpus, [node], *parts, os_index=node)
 
-    def pci(self, kind, class_id, vendor, model, *children, **attributes):
+    def pci(self, kind, class_id, vendor, model, *children, gigabytes=32, **attributes):
         return self.object(
             kind,
             *children,
             pci_busid=f"0000:{next(self.buses):02x}:00.0",
             pci_type=f"{class_id:04x} [{vendor:04x}:{model:04x}] [0000:0000] 00",
-            pci_link_speed=32,
+            pci_link_speed=gigabytes,
             **attributes,
         )
 
@@ -79,8 +79,13 @@ class Machine:
         device = self.named(f"mlx5_{number}", OPENFABRICS, info("Port1State", state))
         return self.pci("PCIDev", 0x0207, MELLANOX, 0x1021, names, device)
 
-    def ethernet(self, name):
-        return self.pci("PCIDev", 0x0200, INTEL, 0x1521, self.named(name, NETWORK))
+    def ethernet(self, name, gigabytes=32):
+        return self.card(INTEL, 0x1521, name, gigabytes=gigabytes)
+
+    def card(self, vendor, model, *names, gigabytes=32):
+        """A network card with no OpenFabrics device."""
+        devices = [self.named(name, NETWORK) for name in names]
+        return self.pci("PCIDev", 0x0200, vendor, model, *devices, gigabytes=gigabytes)
 
     def bridge(self, *children):
         return self.pci("Bridge", 0x0604, INTEL, 1, *children, bridge_type="1-1")
@@ -158,6 +163,21 @@ def oddities():
     packages = [m.node("Package", 0, 2, devices), m.node("Package", 1, 2)]
     m.nvlinks([handle, packages[0]], lambda low, high: low != high)
     return m.export(*packages)
+
+
+def with_nics(make_near, make_far=lambda m: []):
+    """Two GPUs share a switch with some NICs. Other NICs may be on the other package."""
+    m = Machine()
+    near = m.host_bridge(m.switch(m.gpu(), m.gpu(), *make_near(m)))
+    return m.export(m.node("Package", 0, 2, near), m.node("Package", 1, 2, *make_far(m)))
+
+
+def with_console(class_id, vendor, model):
+    """A display adapter that OpenCL claims, and after it eight GPUs."""
+    m = Machine()
+    names = m.named("card0", GPU), m.named("opencl0d0", COPROCESSOR)
+    console = m.pci("PCIDev", class_id, vendor, model, *names)
+    return m.export(m.node("Package", 0, 2, m.host_bridge(console, *(m.gpu() for _ in range(8)))))
 
 
 def clustered():

@@ -14,6 +14,32 @@ using Objects = std::vector<hwloc_obj_t>;
 constexpr unsigned kNvidia = 0x10de;
 constexpr unsigned kAmd = 0x1002;
 constexpr unsigned kIntel = 0x8086;
+constexpr unsigned kCray = 0x17db;
+constexpr unsigned kHpe = 0x1590;
+
+// Their display adapters only show a console. OpenCL may still claim one, for a device elsewhere.
+constexpr unsigned kConsoleVendors[] = {
+    // In management controllers
+    0x102b,  // Matrox
+    0x1039,  // SiS
+    0x126f,  // Silicon Motion
+    0x18ca,  // XGI
+    0x19e5,  // Huawei
+    0x1a03,  // ASPEED
+    0x1bd4,  // Inspur
+    // In virtual machines
+    0x1013,  // Cirrus Logic
+    0x1234,  // QEMU
+    0x1414,  // Microsoft
+    0x15ad,  // VMware
+    0x1ab8,  // Parallels
+    0x1ae0,  // Google
+    0x1af4,  // virtio
+    0x1b36,  // Red Hat
+    0x1d0f,  // Amazon
+    0x5853,  // Xen
+    0x80ee,  // VirtualBox
+};
 
 std::string name_of(hwloc_obj_t object) {
   return object->name == nullptr ? "" : parse::printable(object->name);
@@ -41,6 +67,7 @@ bool is_gpu(hwloc_obj_t object) {
   const bool is_accelerator = pci.class_id >> 8 == 0x12;
   // ATI's chips from before 2007, such as the ES1000 and the Rage XL, live on as consoles.
   const bool is_old_ati = pci.device_id >= 0x3000 && pci.device_id < 0x6000;
+  if (std::ranges::count(kConsoleVendors, pci.vendor_id) > 0) return false;
   switch (pci.vendor_id) {
     case kNvidia:
       return is_display;
@@ -60,10 +87,20 @@ bool is_gpu(hwloc_obj_t object) {
 bool is_rdma(hwloc_obj_t device) {
   if (is_a(device, HWLOC_OBJ_OSDEV_OPENFABRICS)) return true;
   if (!is_a(device, HWLOC_OBJ_OSDEV_NETWORK)) return false;
-  for (const char* driver : {"mlx4_", "mlx5_", "mthca", "qib", "hfi1_", "usnic_", "bxi", "hsn"}) {
+  for (const char* driver : {"mlx4_", "mlx5_", "mthca", "qib", "hfi1_", "usnic_", "bxi", "cxi"}) {
     if (name_of(device).starts_with(driver)) return true;
   }
   return !info(device, "NodeGUID").empty();
+}
+
+// Slingshot does RDMA through libfabric alone, and most hwloc releases show only its interface,
+// which a site may have renamed.
+bool is_slingshot(hwloc_obj_t object, std::string_view interface) {
+  if (interface.starts_with("hsn") || interface.starts_with("hsi")) return true;
+  if (object->type != HWLOC_OBJ_PCI_DEVICE) return false;
+  const Pci& pci = object->attr->pcidev;
+  return (pci.vendor_id == kCray && pci.device_id == 0x0501) ||
+         (pci.vendor_id == kHpe && pci.device_id == 0x0371);
 }
 
 bool has_only_dead_ports(hwloc_obj_t device) {
@@ -104,6 +141,7 @@ std::optional<Part> describe_nic(hwloc_obj_t object) {
       nic.down = has_only_dead_ports(device);
     } else if (is_a(device, HWLOC_OBJ_OSDEV_NETWORK)) {
       interfaces.push_back(name_of(device));
+      nic.rdma |= is_slingshot(object, interfaces.back());
     }
   }
   nic.devices.insert(nic.devices.end(), interfaces.begin(), interfaces.end());
