@@ -43,6 +43,50 @@ class Reports(ProbeTest):
         self.assertEqual(json.loads(file.read_text())["hosts"], ["node-0", "node-1"])
         self.survey([a, b], env={"CONVOKE_TOPOLOGY": file})
 
+    def test_a_cluster_file_keeps_what_was_not_measured(self):
+        hosts = self.cluster.add_hosts(2)
+        file = self.cluster.folder / "cluster.json"
+        racks = [{"name": "east", "hosts": ["node-0"]}, {"name": "west", "hosts": ["node-[1-3]"]}]
+        pairs = [{"hosts": ["node-1", "node-3"], "gbit_per_second": 1}]
+        links = {"between_racks": {"gbit_per_second": 40}, "pairs": pairs}
+        old = {"version": 1, "racks": racks, "links": links, "management_interfaces": ["eno1"]}
+        file.write_text("// By hand\n" + json.dumps(old, indent=2))
+        self.survey(hosts, "--cluster-file", file)
+        comment, _, rest = file.read_text().partition("\n")
+        self.assertEqual(comment, "// By hand")
+        new = json.loads(rest)
+        self.assertGreater(new["links"].pop("default")["gbit_per_second"], 0)
+        self.assertEqual(new, old)
+        self.survey(hosts, env={"CONVOKE_TOPOLOGY": file})
+
+    def test_a_cluster_file_that_cannot_be_updated_is_left_alone(self):
+        hosts = self.cluster.add_hosts(2)
+        file = self.cluster.folder / "cluster.json"
+        cases = {
+            '{"version": 1, "racks": [': "at line 1",
+            '{"version": 1, "sites": []}': 'unknown key "sites"',
+            '{"version": 1, "racks": [{"name": "r", "hosts": ["node-0"]}]}': "runs on 'node-1'",
+        }
+        for content, cause in cases.items():
+            with self.subTest(cause):
+                file.write_text(content)
+                first, other = self.cluster.launch(self.command("--cluster-file", file), hosts)
+                self.assertEqual((first.wait(), other.check()), (2, ""))
+                self.assertRegex(first.output, f"^convoke: {file} is left as it was: .*{cause}")
+                self.assertEqual(file.read_text(), content)
+
+    def test_a_cluster_file_outlives_a_full_disk_and_a_picture_of_its_name(self):
+        host = self.cluster.add_host()
+        disk = self.cluster.folder / "disk"
+        file = disk / "cluster.json"
+        disk.mkdir()
+        host.shell(f"mount -t tmpfs -o size=1 tmpfs {disk}; echo '{{\"version\": 1}}' > {file}")
+        for arguments, cause in (((), "No space left"), (("--svg", file), "name one file")):
+            probe = host.start(self.command("--cluster-file", file, *arguments))
+            self.assertNotEqual(probe.wait(), 0)
+            self.assertIn(cause, probe.output)
+            self.assertEqual(host.shell(f"ls -A {disk}; cat {file}"), 'cluster.json\n{"version": 1}\n')
+
     def test_only_a_terminal_gets_a_progress_bar(self):
         host = self.cluster.add_host()
         plain = host.start(self.command("-n", 3, *QUICK)).check()

@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import tempfile
 import unittest
 import xml.etree.ElementTree as xml
@@ -53,6 +54,53 @@ class Machines(TopoTest):
         self.assertEqual(models, ["10de:2330", "1002:744c", "1002:74a1"])
         nics = [(nic["devices"], nic["rdma"]) for nic in facts["nics"]]
         self.assertEqual(nics, [(["mlx4_0", "ib0"], True)])
+
+    def test_a_console_that_opencl_claims_shifts_no_index(self):
+        consoles = {
+            "Amazon": (0x0300, 0x1D0F, 0x1111),
+            "QEMU": (0x0300, 0x1234, 0x1111),
+            "virtio": (0x0380, 0x1AF4, 0x1050),
+            "Hyper-V": (0x0300, 0x1414, 0x5353),
+            "VMware": (0x0300, 0x15AD, 0x0405),
+            "Cirrus": (0x0300, 0x1013, 0x00B8),
+            "ASPEED": (0x0300, 0x1A03, 0x2000),
+            "Matrox": (0x0300, 0x102B, 0x0536),
+            "Huawei": (0x0300, 0x19E5, 0x1711),
+        }
+        for name, identity in consoles.items():
+            with self.subTest(name):
+                gpus = self.facts(machines.with_console(*identity))["gpus"]
+                expected = [(index, "10de:2330") for index in range(8)]
+                self.assertEqual([(gpu["index"], gpu["model"]) for gpu in gpus], expected)
+        moore_threads = self.facts(machines.with_console(0x0300, 0x1ED5, 0x0105))
+        self.assertEqual(len(moore_threads["gpus"]), 9)
+
+    def nearest_nics(self, *makers):
+        return [gpu["nearest_nic"] for gpu in self.facts(machines.with_nics(*makers))["gpus"]]
+
+    def test_slingshot_is_known_by_its_name_or_its_pci_id(self):
+        cards = {
+            "hsn0": (0xFFFE, 1, "hsn0"),
+            "hsi0": (0xFFFE, 1, "hsi0"),
+            "cxi1": (0xFFFE, 1, "hsn0", "cxi1"),
+            "enp65s0": (0x17DB, 0x0501, "enp65s0"),
+            "eth1": (0x1590, 0x0371, "eth1"),
+        }
+        for name, card in cards.items():
+            with self.subTest(name):
+                nearest = self.nearest_nics(lambda m, c=card: [m.ethernet("eth0"), m.card(*c)])
+                self.assertEqual(nearest, [name] * 2)
+
+    def test_the_pcie_link_tells_fast_ethernet_from_slow(self):
+        def as_near(m):
+            return [m.ethernet("ten", gigabytes=4), m.ethernet("hundred", gigabytes=16)]
+
+        def far(m):
+            return [m.host_bridge(m.ethernet("hundred", gigabytes=16))]
+
+        self.assertEqual(self.nearest_nics(as_near), ["hundred"] * 2)
+        self.assertEqual(self.nearest_nics(lambda m: [m.ethernet("one", 2)], far), ["hundred"] * 2)
+        self.assertEqual(self.nearest_nics(lambda m: [m.ethernet("ten", 4)], far), ["ten"] * 2)
 
     def test_packages_may_hold_several_nodes(self):
         facts = self.facts(machines.clustered())
@@ -110,6 +158,35 @@ class Looks(TopoTest):
             result = self.topo(machines.bare(), "--svg", path)
             self.assertEqual(result.returncode, 1)
             self.assertIn(f"cannot write {path}", result.stderr)
+
+    def test_a_write_that_fails_leaves_the_old_picture(self):
+        def limit_files():
+            resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+        self.picture.write_text("<svg/>")
+        result = convoke("topo", "--svg", self.picture, preexec_fn=limit_files)
+        self.assertEqual(self.picture.read_text(), "<svg/>")
+        self.assertEqual(result.returncode, 1)
+        self.assertIn(f"cannot write {self.picture}: File too large", result.stderr)
+        self.assertEqual(list(self.picture.parent.iterdir()), [self.picture])
+
+    def test_a_picture_keeps_its_link_and_its_permissions(self):
+        link = self.picture.with_name("link.svg")
+        link.symlink_to(self.picture.name)
+        for mode in (None, 0o640):
+            if mode:
+                self.picture.write_text("<svg/>")
+                self.picture.chmod(mode)
+            result = convoke("topo", "--svg", link, preexec_fn=lambda: os.umask(0o022))
+            self.assertEqual((result.returncode, link.is_symlink()), (0, True))
+            self.assertIn("Package", self.picture.read_text())
+            self.assertEqual(self.picture.stat().st_mode & 0o777, mode or 0o644)
+
+    def test_a_picture_may_go_to_a_pipe_but_not_over_the_input(self):
+        self.assertIn("</svg>", self.topo(machines.bare(), "--svg", "/dev/stdout").stdout)
+        result = self.topo(machines.bare(), "--svg", f"{self.file.parent}/./{self.file.name}")
+        self.assertEqual((result.returncode, self.file.read_text()), (2, machines.bare()))
+        self.assertIn("--svg and --input name one file", result.stderr)
 
 
 class BadInput(TopoTest):

@@ -1,17 +1,18 @@
+// Files that the user asks the tool to write.
 #pragma once
 
-#include <cstdio>
 #include <string>
-
-#include "base/error.hpp"
 
 namespace convoke::tool {
 
-inline void write_file(const std::string& path, const std::string& content) {
-  FILE* file = std::fopen(path.c_str(), "we");
-  if (file == nullptr) fail_with_errno("write " + path);
-  const bool written = std::fputs(content.c_str(), file) >= 0;
-  if (std::fclose(file) != 0 || !written) fail_with_errno("write " + path);
-}
+// Replaces the file at once or not at all. It keeps its permissions, and a symbolic link to it
+// stays. A pipe, a device or this process's own output is written to as it is.
+void write_file(const std::string& path, const std::string& content);
+
+// What write_file would replace. Empty if there is nothing.
+std::string old_content(const std::string& path);
+
+// They need not exist.
+bool are_one_file(const std::string& path, const std::string& other);
 
 }  // namespace convoke::tool

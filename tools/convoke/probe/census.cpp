@@ -105,6 +105,12 @@ std::vector<Link> gather_links(convoke_comm* comm, const std::vector<Link>& own)
   return links;
 }
 
+bool broadcast_flag(convoke_comm* comm, bool flag) {
+  uint8_t byte = flag;
+  require(convoke_broadcast(comm, &byte, 1, CONVOKE_UINT8, 0, nullptr));
+  return byte != 0;
+}
+
 std::vector<Pair> broadcast_pairs(convoke_comm* comm, std::vector<Pair> pairs) {
   uint64_t count = pairs.size();
   require(convoke_broadcast(comm, &count, 1, CONVOKE_UINT64, 0, nullptr));

@@ -13,7 +13,8 @@ std::vector<Rank> gather_ranks(convoke_comm* comm);
 // In the order of their pairs. Other ranks get none.
 std::vector<Link> gather_links(convoke_comm* comm, const std::vector<Link>& own);
 
-// Gives every rank rank 0's pairs.
+// These give every rank rank 0's value.
+bool broadcast_flag(convoke_comm* comm, bool flag);
 std::vector<Pair> broadcast_pairs(convoke_comm* comm, std::vector<Pair> pairs);
 
 }  // namespace convoke::tool::probe

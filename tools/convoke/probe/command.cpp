@@ -38,7 +38,9 @@ Command add_probe(CLI::App& app) {
       ->type_name("SHARE");
   command->add_flag("--one-per-host", options.one_per_host, "Measure only each host's first rank");
   command->add_option("--svg", options.svg, "Draw a heat map too")->type_name("FILE");
-  command->add_option("--cluster-file", options.cluster_file, "Write a file for CONVOKE_TOPOLOGY")
+  command
+      ->add_option("--cluster-file", options.cluster_file,
+                   "Write or update a file for CONVOKE_TOPOLOGY")
       ->type_name("FILE");
   command->add_flag("--json", options.json, "Print JSON instead of text");
   command->callback([&options] { probe::check(options); });

@@ -9,6 +9,7 @@
 #include "display/output_file.hpp"
 #include "print.hpp"
 #include "probe/census.hpp"
+#include "probe/cluster_text.hpp"
 #include "probe/meter.hpp"
 #include "probe/report.hpp"
 #include "probe/rounds.hpp"
@@ -97,6 +98,23 @@ void check_suspects(convoke_comm* comm, std::vector<Round> rounds, double second
   }
 }
 
+std::string cluster_file_text(const std::string& path, const Survey& survey) {
+  return updated_text(old_content(path), path, survey);
+}
+
+// Finds a fault in the file before any time is spent. Rank 0 throws it, once the others know.
+bool can_update(convoke_comm* comm, const std::string& path, const Survey& survey) {
+  std::optional<Error> fault;
+  try {
+    if (convoke_comm_rank(comm) == 0) cluster_file_text(path, survey);
+  } catch (const Error& error) {
+    fault = error;
+  }
+  const bool is_sound = broadcast_flag(comm, !fault);
+  if (fault) throw Error(*fault);
+  return is_sound;
+}
+
 }  // namespace
 
 void check(const Options& options) {
@@ -106,12 +124,16 @@ void check(const Options& options) {
   if (!(options.threshold > 0 && options.threshold < 1)) {
     refuse("--threshold must be between 0 and 1, not {}", options.threshold);
   }
+  if (options.svg && options.cluster_file && are_one_file(*options.svg, *options.cluster_file)) {
+    refuse("--svg and --cluster-file name one file, {}", *options.svg);
+  }
 }
 
 int run(const Options& options) {
   const Comm comm = create_comm(nullptr);
   const bool is_reporter = convoke_comm_rank(comm.get()) == 0;
   Survey survey{.ranks = gather_ranks(comm.get())};
+  if (options.cluster_file && !can_update(comm.get(), *options.cluster_file, survey)) return 0;
   survey.warnings = find_setup_faults(survey.ranks);
   if (is_reporter && !options.json) print(describe_setup(survey));
 
@@ -123,8 +145,10 @@ int run(const Options& options) {
 
   judge(survey, options.threshold);
   print(options.json ? to_json(survey) : describe_links(survey));
+  if (options.cluster_file) {
+    write_file(*options.cluster_file, cluster_file_text(*options.cluster_file, survey));
+  }
   if (options.svg) write_file(*options.svg, heat_map(survey).svg());
-  if (options.cluster_file) write_file(*options.cluster_file, to_json(to_cluster_file(survey)));
   return 0;
 }
 

@@ -4,6 +4,7 @@
 #include <set>
 #include <tuple>
 
+#include "base/error.hpp"
 #include "base/parse.hpp"
 #include "probe/warnings.hpp"
 
@@ -104,9 +105,36 @@ std::vector<int> find_slow_hosts(const Survey& survey) {
   return hosts;
 }
 
+// Within the range that a cluster file allows.
 LinkSpeed speed(double bits_per_second, double microseconds) {
-  return {static_cast<uint64_t>(bits_per_second), static_cast<uint64_t>(microseconds * 1000)};
+  return {static_cast<uint64_t>(std::clamp(bits_per_second, 1e6, 1e14)),
+          static_cast<uint64_t>(std::clamp(microseconds * 1000, 1.0, 1e9))};
 }
+
+// Each rank's place among the file's hosts. Containers may share a name, and the file can tell
+// hosts apart by nothing else.
+std::vector<int> add_hosts(ClusterFile& cluster, const std::vector<Rank>& ranks) {
+  std::map<std::string, int> places;
+  std::vector<std::string> new_hosts;
+  std::vector<int> place_of_rank;
+  for (const Rank& rank : ranks) {
+    const std::string name = parse::lower_case(rank.host_name);
+    if (!places.contains(name)) {
+      const std::optional<int> listed = cluster.find_host(name);
+      places[name] = listed.value_or(cluster.hosts.size() + new_hosts.size());
+      if (!listed) new_hosts.push_back(name);
+    }
+    place_of_rank.push_back(places[name]);
+  }
+  if (!new_hosts.empty() && !(cluster.racks.empty() && cluster.torus.hosts.empty())) {
+    refuse("the job runs on '{}', which is not in the file's {}; add it there, or name a new file",
+           parse::printable(new_hosts.front()), cluster.racks.empty() ? "torus" : "racks");
+  }
+  cluster.hosts.insert(cluster.hosts.end(), new_hosts.begin(), new_hosts.end());
+  return place_of_rank;
+}
+
+Pair ordered(int a, int b) { return {std::min(a, b), std::max(a, b)}; }
 
 }  // namespace
 
@@ -120,27 +148,42 @@ void judge(Survey& survey, double threshold) {
   }
 }
 
-ClusterFile to_cluster_file(const Survey& survey) {
-  // Containers may share a name, and the file can tell hosts apart by nothing else.
-  ClusterFile cluster;
-  std::map<std::string, int> by_name;
-  std::vector<int> place_of_rank;
-  for (const Rank& rank : survey.ranks) {
-    const auto [entry, is_new] = by_name.emplace(parse::lower_case(rank.host_name), by_name.size());
-    if (is_new) cluster.hosts.push_back(entry->first);
-    place_of_rank.push_back(entry->second);
-  }
-  const Typical usual = typical(survey, Reach::network);
-  cluster.default_link = speed(usual.bits_per_second, usual.microseconds);
+ClusterFile updated(ClusterFile cluster, const Survey& survey) {
+  const std::vector<int> places = add_hosts(cluster, survey.ranks);
+  using Speeds = std::map<Pair, LinkSpeed>;  // by the places of two hosts
+  const auto note = [&](Speeds& speeds, const Link& link) {
+    if (reach_of(survey, link.ranks) != Reach::network) return;
+    speeds.try_emplace(ordered(places[link.ranks.first], places[link.ranks.second]),
+                       speed(link.bits_per_second(), link.microseconds));
+  };
+  Speeds measured;
+  Speeds slow;
+  for (const Link& link : survey.links) note(measured, link);
+  for (const SlowLink& link : survey.slow_links) note(slow, link.worst);
 
-  std::set<Pair> listed;
-  for (const SlowLink& slow : survey.slow_links) {
-    const Link& link = slow.worst;
-    const auto [a, b] =
-        std::minmax(place_of_rank[link.ranks.first], place_of_rank[link.ranks.second]);
-    if (a == b || !listed.insert({a, b}).second) continue;
-    cluster.pairs.push_back({a, b, speed(link.bits_per_second(), link.microseconds)});
+  const auto is_measured = [&](const ClusterFile::Pair& pair) {
+    return measured.contains(ordered(pair.first, pair.second));
+  };
+  // Links that are known to be slow say nothing of what is typical.
+  if (std::ranges::count_if(cluster.pairs, is_measured) == std::ssize(measured)) {
+    slow = measured;
+  } else {
+    const Typical usual = typical(survey, Reach::network);
+    cluster.default_link = speed(usual.bits_per_second, usual.microseconds);
   }
+
+  std::vector<ClusterFile::Pair> pairs;
+  for (const ClusterFile::Pair& pair : cluster.pairs) {
+    if (const auto still_slow = slow.extract(ordered(pair.first, pair.second))) {
+      pairs.push_back({pair.first, pair.second, still_slow.mapped()});
+    } else if (!is_measured(pair)) {
+      pairs.push_back(pair);
+    }
+  }
+  for (const auto& [hosts, link] : slow) {
+    if (hosts.first != hosts.second) pairs.push_back({hosts.first, hosts.second, link});
+  }
+  cluster.pairs = std::move(pairs);
   return cluster;
 }
 

@@ -10,7 +10,9 @@ namespace convoke::tool::probe {
 // of links like it, or as far above their latency.
 void judge(Survey& survey, double threshold);
 
-// The typical link between hosts, and the slow ones as exceptions.
-ClusterFile to_cluster_file(const Survey& survey);
+// The file, with what the survey has measured: its hosts, the typical link between them, and the
+// slow ones as exceptions. New hosts and pairs come after the old. Refuses a host that would need a
+// place in the file's racks or torus.
+ClusterFile updated(ClusterFile cluster, const Survey& survey);
 
 }  // namespace convoke::tool::probe

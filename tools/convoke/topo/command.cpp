@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "base/error.hpp"
 #include "display/output_file.hpp"
 #include "print.hpp"
 #include "topo/distances.hpp"
@@ -46,6 +47,9 @@ std::string describe(const topology::Machine& machine) {
 }
 
 int topo(const TopoOptions& options) {
+  if (options.svg && options.input && are_one_file(*options.svg, *options.input)) {
+    refuse("--svg and --input name one file, {}", *options.svg);
+  }
   const topology::Machine machine =
       options.input ? topology::read_machine(*options.input) : topology::usable_machine();
   if (options.svg) write_file(*options.svg, draw(machine).svg());
