@@ -86,7 +86,7 @@ Communicator::Communicator(std::shared_ptr<const Family> family, GroupId id,
                         .size = size(),
                         .may_spin = !family_->facts.is_crowded(family_->job->self()),
                         .trace = family_->trace,
-                        .rdma = {family_->settings.rdma_devices},
+                        .rdma = family_->rdma,
                         .offers_rdma = family_->offers_rdma,
                         .gpu_paths = gpu_paths_};
   collectives_ = std::make_shared<CollectiveLane>(setup, decisions_);

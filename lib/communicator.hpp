@@ -46,6 +46,7 @@ struct Family {
   std::shared_ptr<Trace> trace;
   std::shared_ptr<Job> job;
   SharedFacts facts;
+  RdmaOptions rdma;
   bool offers_rdma = false;
 };
 

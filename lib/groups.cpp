@@ -61,12 +61,12 @@ Communicator::Ptr Communicator::join(const Settings& settings, Duration timeout,
   JoinOptions options = settings.join;
   options.timeout = timeout;
   options.management_interfaces = cluster.management_interfaces;
-  options.transports =
-      usable_transports(options.transports, settings.transports_named, {settings.rdma_devices});
+  const RdmaOptions rdma = {settings.rdma_devices, cluster.management_interfaces};
+  options.transports = usable_transports(options.transports, settings.transports_named, rdma);
   const std::shared_ptr<Job> job = Job::join(options, gather_local_facts(settings, cluster), stop);
   auto family = std::make_shared<Family>(Family{
       settings, std::move(trace), job, SharedFacts(job->members(), settings, std::move(cluster)),
-      options.transports.has_rdma()});
+      rdma, options.transports.has_rdma()});
   std::vector<MemberId> everyone(job->members().size());
   std::iota(everyone.begin(), everyone.end(), 0);
   return std::make_shared<Communicator>(std::move(family), kRootGroup, std::move(everyone));

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <string_view>
+#include <tuple>
 
 namespace convoke::os {
 namespace {
@@ -46,6 +47,18 @@ std::optional<TcpFlow> read_flow(int socket) {
                  .busy = std::chrono::microseconds(info.tcpi_busy_time - info.tcpi_rwnd_limited),
                  .answers = info.tcpi_state == kEstablished && !overdue,
                  .silence = std::chrono::milliseconds(overdue ? info.tcpi_last_ack_recv : 0)};
+}
+
+bool is_established(int socket) {
+  tcp_info info = {};
+  socklen_t size = sizeof info;
+  return ::getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&
+         info.tcpi_state == kEstablished;
+}
+
+void reset_connection(int socket) {
+  const sockaddr nowhere = {.sa_family = AF_UNSPEC};
+  std::ignore = ::connect(socket, &nowhere, sizeof nowhere);
 }
 
 bool is_retransmitting(int socket) {

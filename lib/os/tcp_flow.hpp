@@ -20,6 +20,12 @@ struct TcpFlow {
 // Nothing before Linux 4.10.
 std::optional<TcpFlow> read_flow(int socket);
 
+// Whether neither end has closed the connection.
+bool is_established(int socket);
+
+// Ends the connection and drops what it has still to send. The descriptor stays open.
+void reset_connection(int socket);
+
 // Whether something that was sent has gone unanswered for so long that it was sent again.
 bool is_retransmitting(int socket);
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "base/types.hpp"
@@ -15,6 +16,10 @@ class RailSource;
 inline constexpr size_t kLargestSharedMessage = size_t{256} * 1024;
 inline constexpr size_t kPairSegmentBytes = 15 * kLargestSharedMessage;
 
+// Call it, with the caller's own rank, before payload takes a socket's route. It throws if that
+// route crosses the management network. If it later does, the group fails and the socket is reset.
+using RouteGuard = std::function<void(int rank, std::weak_ptr<const os::Descriptor> socket)>;
+
 // An authenticated stream socket with nothing of the handshake left in it.
 struct Connection {
   // Those that both ends allow: shm alone over a Unix socket, and any of the others over TCP.
@@ -22,6 +27,7 @@ struct Connection {
   os::Descriptor socket;
   std::shared_ptr<RailSource> rails;  // null unless other interfaces may join the two ranks
   os::Mapping segment;                // with a Unix socket
+  RouteGuard guard_route;             // null unless one of the two hosts has a management interface
 };
 
 }  // namespace convoke

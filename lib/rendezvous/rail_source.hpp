@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <string>
 #include <utility>
@@ -21,7 +22,7 @@ class RailSource {
   struct Rail {
     size_t number = 0;  // the same at both ends
     std::string name;
-    os::Descriptor socket;
+    std::shared_ptr<const os::Descriptor> socket;  // the control thread may watch its route
   };
 
   RailSource(std::function<void()> dial, Duration peer_timeout)

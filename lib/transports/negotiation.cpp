@@ -3,6 +3,7 @@
 // a round, so they always come to the same end.
 #include "transports/negotiation.hpp"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 
 #include <cerrno>
@@ -195,6 +196,7 @@ class NegotiatingChannel final : public Channel {
   std::optional<Note> take_step() {
     if (round_ == Round::address) {
       attempt_ = transports_.rdma(untried_.front()).attempt(peer_, connection_.socket);
+      if (connection_.guard_route && attempt_->takes_socket_route()) guard_route();
       return Note{.body = attempt_->address()};
     }
     if (round_ == Round::connection) {
@@ -208,11 +210,20 @@ class NegotiatingChannel final : public Channel {
                            describe(kLongestProof))};
   }
 
+  // The channel will own the socket, so the guard gets a second descriptor for it.
+  void guard_route() {
+    guarded_socket_ =
+        std::make_shared<os::Descriptor>(::fcntl(connection_.socket.get(), F_DUPFD_CLOEXEC, 0));
+    if (!*guarded_socket_) fail_with_errno("duplicate a socket");
+    connection_.guard_route(transports_.rank(), guarded_socket_);
+  }
+
   void give_up(int rank_at_fault, const std::string& reason) {
     const std::string_view kind = kTransportNames[untried_.front()];
     const std::string problem = text("rank {} cannot use {} with rank {}: {}", rank_at_fault, kind,
                                      rank_at_fault == peer_ ? transports_.rank() : peer_, reason);
     attempt_.reset();
+    guarded_socket_.reset();
     untried_.pop_front();
     round_ = Round::address;
     if (untried_.empty() && !connection_.transports.has(CONVOKE_TRANSPORT_TCP)) {
@@ -223,7 +234,15 @@ class NegotiatingChannel final : public Channel {
     const convoke_transport next = untried_.empty() ? CONVOKE_TRANSPORT_TCP : untried_.front();
     log(is_news(reason) ? CONVOKE_LOG_WARNING : CONVOKE_LOG_DEBUG, "{}. Falling back to {}",
         problem, kTransportNames[next]);
-    if (untried_.empty()) settle(next, transports_.plain(next).open(peer_, std::move(connection_)));
+    if (!untried_.empty()) return;
+    try {
+      settle(next, transports_.plain(next).open(peer_, std::move(connection_)));
+    } catch (const Error& error) {
+      throw Error(failure_.emplace(
+          error.status,
+          text("{}. Nor can rank {} use tcp: {}", problem, transports_.rank(), error.message),
+          std::vector{rank_at_fault}));
+    }
   }
 
   void settle(convoke_transport kind, std::unique_ptr<Channel> channel) {
@@ -240,6 +259,7 @@ class NegotiatingChannel final : public Channel {
   std::atomic<convoke_transport>& chosen_;
   std::unique_ptr<Channel> channel_;
   std::optional<Error> failure_;
+  std::shared_ptr<os::Descriptor> guarded_socket_;
 
   NoteSocket notes_;
   std::deque<convoke_transport> untried_;

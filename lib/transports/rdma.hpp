@@ -18,6 +18,9 @@ class PairAttempt {
  public:
   virtual ~PairAttempt() = default;
 
+  // Whether its payload would go through the kernel, by the same route as the pair's socket.
+  virtual bool takes_socket_route() const { return false; }
+
   // What the peer's `connect` needs.
   virtual std::string address() const = 0;
 

@@ -127,6 +127,7 @@ class Transport {
 
 struct RdmaOptions {
   std::vector<std::string> devices;  // CONVOKE_RDMA_DEVICES: "name" or "name:port"; empty: all
+  std::vector<std::string> management_interfaces;  // as in JoinOptions
 };
 
 // The size and the largest message are the same on every rank of a lane.

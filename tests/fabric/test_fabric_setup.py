@@ -74,6 +74,31 @@ class Setup(FabricTest):
         self.assertIn("over fabric", first.check())
         self.assertGreater(hosts[0].traffic("eth1").sent, 15 * MIB)
 
+    def managed(self, **more):
+        file = self.cluster.folder / "cluster.json"
+        file.write_text('{"version": 1, "management_interfaces": ["eth0"]}')
+        return self.settings(CONVOKE_TOPOLOGY=file, **more)
+
+    def test_a_software_provider_keeps_off_the_management_network(self):
+        hosts = self.cluster.add_hosts(2)
+        for transports in ("fabric", "fabric,tcp"):
+            for process in self.play(hosts, *[self.managed(CONVOKE_TRANSPORTS=transports)] * 2):
+                self.assertNotEqual(process.wait(), 0)
+                self.assertIn("management_interfaces", process.output)
+        self.assertLess(hosts[0].traffic("eth0").sent, MIB // 4)
+
+        self.cluster.add_link(*hosts)
+        for process in self.play(hosts, *[self.managed()] * 2):
+            process.check()
+        self.assertGreater(hosts[0].traffic("eth1").sent, 15 * MIB)
+
+    def test_a_management_interface_is_no_device_even_by_name(self):
+        hosts = self.cluster.add_hosts(2)
+        self.cluster.add_link(*hosts)
+        for process in self.play(hosts, *[self.managed(CONVOKE_RDMA_DEVICES="eth0")] * 2):
+            self.assertNotEqual(process.wait(), 0)
+            self.assertRegex(process.output, "only eth0, and .* management_interfaces")
+
 
 if __name__ == "__main__":
     main()

@@ -27,6 +27,18 @@ class Strict(FabricTest):
     def test_the_collective_suite(self):
         self.run_collectives(3, self.strict(), "strict")
 
+    def test_hardware_may_be_set_up_over_the_management_network(self):
+        hosts = self.cluster.add_hosts(2)
+        self.cluster.add_link(*hosts)
+        file = self.cluster.folder / "cluster.json"
+        file.write_text('{"version": 1, "management_interfaces": ["eth0"]}')
+        env = self.strict(
+            CONVOKE_TOPOLOGY=file, CONVOKE_INTERFACES="eth0", CONVOKE_RDMA_DEVICES="eth1"
+        )
+        self.cluster.launch([program("ping_pong"), str(1 << 20), "5"], hosts, env).check()
+        self.assertLess(hosts[0].traffic("eth0").sent, 200_000)
+        self.assertGreater(hosts[0].traffic("eth1").sent, 5 << 20)
+
     def test_registration(self):
         self.run_cases("test_fabric", self.strict(), "[strict]")
 

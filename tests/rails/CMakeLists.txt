@@ -1,4 +1,5 @@
 convoke_add_suite(rails)
 convoke_add_cluster_test(test_rails.py PROGRAMS collectives puppet LABELS nosan)
-set_property(TEST cluster_rails APPEND PROPERTY ENVIRONMENT_MODIFICATION
+convoke_add_cluster_test(test_management.py PROGRAMS puppet)
+set_property(TEST cluster_rails cluster_management APPEND PROPERTY ENVIRONMENT_MODIFICATION
              PYTHONPATH=path_list_append:${CMAKE_CURRENT_SOURCE_DIR}/../failures)

@@ -29,7 +29,10 @@ struct Pair {
     for (size_t number = 1; number < rails; ++number) {
       sockets = test::connected_sockets(CONVOKE_TRANSPORT_TCP);
       sender_sockets.push_back(sockets[0].get());
-      for (const int rank : {0, 1}) sources[rank]->add({number, "test", std::move(sockets[rank])});
+      for (const int rank : {0, 1}) {
+        sources[rank]->add(
+            {number, "test", std::make_shared<os::Descriptor>(std::move(sockets[rank]))});
+      }
     }
   }
 

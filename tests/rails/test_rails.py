@@ -1,6 +1,5 @@
 """Which interfaces carry a job's data, by their byte counters. The puppets check every result."""
 
-import json
 import time
 
 from harness import ClusterTest, main, program
@@ -196,44 +195,6 @@ class Failures(RailTest):
         self.group[1].begin("allreduce", count=LARGE, repeat=0)
         self.group[1].kill()
         self.group.expect_blame([call], "PEER_LOST", [1], "died")
-
-
-class Management(RailTest):
-    """eth0 is the management network, and holds the store."""
-
-    def start(self):
-        file = self.cluster.folder / "cluster.json"
-        file.write_text(json.dumps({"version": 1, "management_interfaces": ["eth0"]}))
-        super().start(CONVOKE_TOPOLOGY=file)
-
-    def warnings(self):
-        return [puppet.process.output.count("over the management network") for puppet in self.group]
-
-    def test_payload_takes_the_direct_links(self):
-        a, b, c = self.hosts = self.cluster.add_hosts(3)
-        for pair in ((a, b), (b, c), (c, a)):
-            self.cluster.add_link(*pair)
-        for host, gateway in ((a, b), (b, c), (c, a)):
-            host.shell(f"ip route add default via {gateway.ipv4}")
-        self.start()
-        self.group.do("alltoall", count=LARGE // 4, repeat=3)
-        for host in self.hosts:
-            self.assertLess(host.traffic("eth0").sent, CONTROL_BYTES)
-            self.assertGreater(min(host.traffic(name).sent for name in ("eth1", "eth2")), 3 * MIB)
-        self.assertEqual(self.warnings(), [0, 0, 0])
-
-    def test_a_pair_with_no_other_route_uses_it_with_one_warning(self):
-        self.two_hosts(None)
-        self.start()
-        self.assertGreater(self.allreduce(repeat=2)[0], 2 * CALL_BYTES)
-        self.assertEqual(self.warnings(), [1, 1])
-
-    def test_so_does_a_pair_whose_other_route_is_silent(self):
-        for host in self.two_hosts(None, None):
-            drop(host, "iifname eth1")
-        self.start()
-        self.assertGreater(self.allreduce()[0], CALL_BYTES)
-        self.assertEqual(self.warnings(), [1, 1])
 
 
 if __name__ == "__main__":

@@ -34,10 +34,9 @@ class Torus(LayoutTest):
         )
         self.placement = [self.hosts[place] for place in (4, 0, 8, 2, 6, 1, 5, 7, 3)]
 
-    def run_collectives(self, *arguments):
+    def start_collectives(self, *arguments):
         placement = [*self.placement, *self.hosts[:2]]
-        job = self.cluster.launch([program("collectives"), *arguments], placement, self.env)
-        return "".join(job.check())
+        return self.cluster.launch([program("collectives"), *arguments], placement, self.env)
 
     def test_only_neighbours_talk(self):
         with self.subTest("both directions of every link carry the same share"):
@@ -57,12 +56,13 @@ class Torus(LayoutTest):
         for total in (100, 2_000_000):
             with self.subTest("every operation that follows the torus", total=total):
                 before = sum(host.traffic().sent for host in self.hosts)
-                output = self.run_collectives(str(total), *SERVED)
-                self.assertNotIn("over the management network", output)
+                self.start_collectives(str(total), *SERVED).check()
                 self.assertLess(sum(host.traffic().sent for host in self.hosts) - before, 2_000_000)
 
-        with self.subTest("another operation falls back on the management network, and warns"):
-            self.assertIn("over the management network", self.run_collectives("1000", "alltoall"))
+        with self.subTest("another operation fails rather than take the management network"):
+            for process in self.start_collectives("1000", "alltoall"):
+                self.assertNotEqual(process.wait(), 0)
+                self.assertIn("management_interfaces", process.output)
 
 
 if __name__ == "__main__":

@@ -75,23 +75,44 @@ std::vector<IpAddress> AddressBook::ranked_addresses(const Entry& entry) const {
   return addresses;
 }
 
-Medium AddressBook::medium(MemberId self, MemberId member, const Route& route) const {
-  const auto has_management = [this](MemberId owner) {
-    return std::ranges::any_of(card(owner).nics,
-                               [](auto& entry) { return entry.second.management; });
-  };
+bool AddressBook::has_own_management() const {
+  return std::ranges::any_of(own_interfaces_, &InterfaceAddress::management);
+}
+
+bool AddressBook::must_avoid_management(MemberId member) const {
+  const auto is_management = [](const auto& entry) { return entry.second.management; };
+  return !entries_[member].shares_host &&
+         (has_own_management() || std::ranges::any_of(card(member).nics, is_management));
+}
+
+Medium AddressBook::medium(MemberId member, const Route& route) const {
   const auto* endpoint = std::get_if<Endpoint>(&route);
-  if (endpoint == nullptr || entries_[member].shares_host ||
-      !(has_management(self) || has_management(member))) {
-    return Medium::payload;
-  }
+  if (endpoint == nullptr || !must_avoid_management(member)) return Medium::payload;
   if (card(member).is_management(endpoint->address)) return Medium::management;
   const std::string exit = os::outgoing_interface({}, endpoint->address.significant_bytes());
   if (exit.empty()) return Medium::nothing;
-  const bool managed = std::ranges::any_of(own_interfaces_, [&](const InterfaceAddress& own) {
-    return own.management && own.device() == exit;
+  return is_own_management(exit) ? Medium::management : Medium::payload;
+}
+
+std::string AddressBook::management_crossing(MemberId member, const RailEnds& ends) const {
+  if (!must_avoid_management(member)) return "";
+  const std::string peer = text("{} ({})", card(member).member.host_name, ends.peer.to_string());
+  const std::string exit =
+      os::outgoing_interface(ends.own.significant_bytes(), ends.peer.significant_bytes());
+  if (is_own_management(exit)) {
+    return text("its route to {} leaves through the management interface {}", peer, exit);
+  }
+  const auto own = std::ranges::find(own_interfaces_, ends.own, &InterfaceAddress::address);
+  if (card(member).is_management(ends.peer) || (own != own_interfaces_.end() && own->management)) {
+    return text("its connection to {} is on the management network", peer);
+  }
+  return "";
+}
+
+bool AddressBook::is_own_management(const std::string& device) const {
+  return std::ranges::any_of(own_interfaces_, [&](const InterfaceAddress& own) {
+    return own.management && own.device() == device;
   });
-  return managed ? Medium::management : Medium::payload;
 }
 
 std::optional<RailRoute> AddressBook::rail_route(MemberId self, MemberId member,

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <set>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -32,6 +33,11 @@ struct RailRoute {
 // What a route's packets would travel over.
 enum class Medium : uint8_t { payload, management, nothing };
 
+// Ends every message about payload that had no other way to go.
+inline constexpr std::string_view kManagementAdvice =
+    "payload never crosses the cluster file's management_interfaces, so check that the data "
+    "network is up and joins these two hosts";
+
 class AddressBook {
  public:
   // Looks for every member's beacon, to learn which of them share this host.
@@ -42,8 +48,15 @@ class AddressBook {
   // Best first.
   std::vector<Route> tcp_routes(MemberId member) const;
 
-  // All routes count as payload routes unless `self` or the member has a management interface.
-  Medium medium(MemberId self, MemberId member, const Route& route) const;
+  bool has_own_management() const;
+
+  // Whether the member is on another host, and either host has a management interface. If not, all
+  // routes count as payload routes.
+  bool must_avoid_management(MemberId member) const;
+  Medium medium(MemberId member, const Route& route) const;
+
+  // A clause that says how an open connection crosses the management network. Empty if it does not.
+  std::string management_crossing(MemberId member, const RailEnds& ends) const;
 
   std::vector<RailEnds> rails(MemberId self, MemberId member) const {
     return pair_interfaces(card(self), card(member), self < member);
@@ -70,6 +83,7 @@ class AddressBook {
   };
 
   bool is_own(const IpAddress& address) const;
+  bool is_own_management(const std::string& device) const;
   std::vector<IpAddress> ranked_addresses(const Entry& entry) const;
 
   std::vector<Entry> entries_;

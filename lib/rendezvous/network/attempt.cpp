@@ -78,6 +78,10 @@ void Attempt::connect(const LocalRoute& local) {
 }
 
 void Attempt::connect(const Endpoint& endpoint) {
+  if (!context_.may_use_management &&
+      context_.book.medium(target_.member, endpoint) == Medium::management) {
+    return end(State::blocked, "it would cross the management network");
+  }
   const int family = endpoint.address.family();
   const SocketAddress address(endpoint);
   os::Descriptor socket = open_tcp_socket(family);

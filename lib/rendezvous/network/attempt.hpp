@@ -9,11 +9,12 @@
 
 namespace convoke::network {
 
-// What all of a rank's dials share.
+// What the attempts of one dial share.
 struct DialContext {
   EventLoop& loop;
   const Identity& identity;
   AddressBook& book;
+  bool may_use_management = true;
 };
 
 struct Target {

@@ -61,17 +61,19 @@ bool Dial::may_use_local_socket() const {
   return target_.purpose.control || (both_allow(CONVOKE_TRANSPORT_SHM) && segments_pass_);
 }
 
+bool Dial::may_use_rdma() const {
+  return both_allow(CONVOKE_TRANSPORT_VERBS) || both_allow(CONVOKE_TRANSPORT_FABRIC);
+}
+
 bool Dial::may_use_tcp() const {
   // The RDMA transports are set up over TCP.
-  return target_.purpose.control || both_allow(CONVOKE_TRANSPORT_TCP) ||
-         both_allow(CONVOKE_TRANSPORT_VERBS) || both_allow(CONVOKE_TRANSPORT_FABRIC);
+  return target_.purpose.control || both_allow(CONVOKE_TRANSPORT_TCP) || may_use_rdma();
 }
 
 std::vector<Route> Dial::tcp_routes() {
   const AddressBook& book = context_.book;
-  const MemberId self = context_.identity.self;
   if (target_.purpose.rail != 0) {
-    const auto rail = book.rail_route(self, target_.member, target_.purpose.rail);
+    const auto rail = book.rail_route(context_.identity.self, target_.member, target_.purpose.rail);
     return rail ? std::vector<Route>{rail->target} : std::vector<Route>();
   }
 
@@ -79,18 +81,22 @@ std::vector<Route> Dial::tcp_routes() {
   std::vector<Route> managed;
   bool has_payload_route = false;
   for (Route& route : book.tcp_routes(target_.member)) {
-    const Medium medium = book.medium(self, target_.member, route);
+    const Medium medium = book.medium(target_.member, route);
     has_payload_route |= medium == Medium::payload;
     (medium == Medium::management ? managed : routes).push_back(std::move(route));
   }
-  if (target_.purpose.control) {
-    routes.insert(routes.begin(), managed.begin(), managed.end());
-  } else if (management_ == Management::allowed || !has_payload_route) {
-    routes.insert(routes.end(), managed.begin(), managed.end());
-  } else if (management_ == Management::unneeded && !managed.empty()) {
+  const bool is_control = target_.purpose.control;
+  routes.insert(is_control ? routes.begin() : routes.end(), managed.begin(), managed.end());
+
+  // RDMA needs no IP network of its own, so a pair may set it up over the management network.
+  const bool may_resort = may_use_rdma() && book.must_avoid_management(target_.member);
+  if (is_control || (may_resort && !has_payload_route)) {
+    management_ = Management::allowed;
+  } else if (may_resort && management_ == Management::barred) {
     management_ = Management::held_back;
     resort_to_management_later();
   }
+  context_.may_use_management = management_ == Management::allowed;
   return routes;
 }
 
@@ -206,6 +212,9 @@ std::string Dial::advice() const {
     return may_use_local_socket() || !segments_pass_
                ? "shared memory does not reach it, so allow tcp in CONVOKE_TRANSPORTS on both ranks"
                : "the two ranks allow neither shm nor tcp in common; check CONVOKE_TRANSPORTS";
+  }
+  if (!context_.may_use_management && context_.book.must_avoid_management(target_.member)) {
+    return std::string(kManagementAdvice);
   }
   return "behind a firewall, set CONVOKE_PORTS to ports that are open; behind NAT, set "
          "CONVOKE_ADVERTISE; if an address is missing, check CONVOKE_INTERFACES";

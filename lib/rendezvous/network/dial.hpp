@@ -44,6 +44,7 @@ class Dial {
  private:
   bool both_allow(convoke_transport transport) const;
   bool may_use_local_socket() const;
+  bool may_use_rdma() const;
   bool may_use_tcp() const;
   std::string advice() const;
 
@@ -73,9 +74,10 @@ class Dial {
   Time congested_since_ = kNever;  // when passing a segment first had to wait
   int refusals_ = 0;
 
-  // A lane keeps off the management network until its other routes have had their time.
-  enum class Management : uint8_t { unneeded, held_back, allowed };
-  Management management_ = Management::unneeded;
+  // A lane keeps off the management network. One that may use RDMA keeps off it only until its
+  // other routes have had their time.
+  enum class Management : uint8_t { barred, held_back, allowed };
+  Management management_ = Management::barred;
   Timer last_resort_;
 
   Timer deadline_;

@@ -13,7 +13,9 @@ Switchboard::Switchboard(EventLoop& loop, Identity identity, AddressBook book, L
       identity_(std::move(identity)),
       book_(std::move(book)),
       peer_timeout_(peer_timeout),
-      acceptor_(loop, identity_, std::move(listeners), peer_timeout, *this) {}
+      acceptor_(loop, identity_, std::move(listeners), peer_timeout, *this) {
+  if (book_.has_own_management()) routes_.emplace(context());
+}
 
 void Switchboard::dial(MemberId member, Purpose purpose) {
   const Target target = {member, purpose.control ? Purpose() : purpose};
@@ -128,14 +130,32 @@ Connection Switchboard::make_lane(Established connection) {
     return lane;
   }
   lane.rails = offer_rails(connection.target, ends);
-  if ((own.is_management(ends.own) || peer.is_management(ends.peer)) &&
-      !std::exchange(has_warned_of_management_, true)) {
-    log(CONVOKE_LOG_WARNING,
-        "rank {} reaches rank {} ({}) only over the management network, which will carry their "
-        "data",
-        identity_.self, connection.target.member, peer.member.host_name);
+  if (book_.must_avoid_management(connection.target.member)) {
+    lane.guard_route = make_guard(connection.target, ends);
   }
   return lane;
+}
+
+// The lane's thread calls the guard, so it leaves all work on this object to the loop.
+RouteGuard Switchboard::make_guard(const Target& lane, const RailEnds& ends) {
+  return [this, lane, ends, loop = loop_, crossing = book_.management_crossing(lane.member, ends)](
+             int rank, std::weak_ptr<const os::Descriptor> socket) mutable {
+    if (!crossing.empty()) fail(CONVOKE_ERROR_PEER_LOST, "{}; {}", crossing, kManagementAdvice);
+    loop.post([this, lane, ends, rank, socket = std::move(socket)] {
+      if (!routes_) return;
+      routes_->add(lane.member, ends, socket,
+                   [this, lane, rank](const std::string& later_crossing) {
+                     fail_rerouted(lane.purpose.group, rank, later_crossing);
+                   });
+    });
+  };
+}
+
+void Switchboard::fail_rerouted(GroupId group, int rank, const std::string& crossing) {
+  const Member& self = book_.card(identity_.self).member;
+  const std::string message = text("rank {} ({}, pid {}) cannot go on: {}; {}", rank,
+                                   self.host_name, self.pid, crossing, kManagementAdvice);
+  membership_->announce(group, {{CONVOKE_ERROR_PEER_LOST, message, {rank}}});
 }
 
 // Both ends ask for rails at the first large message, so it does not matter which of them can dial.
@@ -178,9 +198,16 @@ void Switchboard::adopt_rail(Established connection) {
   const auto source = source_for(connection.target);
   const auto route = book_.rail_route(identity_.self, member, purpose.rail);
   if (!source || !route || connection.local) return;
-  os::Descriptor socket = connection.watch.release();
-  if (route->needs_binding) os::bind_to_interface(socket.get(), route->interface);
+  auto socket = std::make_shared<const os::Descriptor>(connection.watch.release());
   std::string name = text("{} to {}", route->interface, route->target.address.to_string());
+  if (route->needs_binding) {
+    os::bind_to_interface(socket->get(), route->interface);
+  } else if (routes_) {
+    routes_->add(member, {route->source, route->target.address}, socket,
+                 [self = identity_.self, name](const std::string& crossing) {
+                   log(CONVOKE_LOG_WARNING, "rank {} closes a rail ({}): {}", self, name, crossing);
+                 });
+  }
   log(CONVOKE_LOG_DEBUG, "rank {} has a rail to rank {}: {}", identity_.self, member, name);
   source->add({purpose.rail, std::move(name), std::move(socket)});
 }

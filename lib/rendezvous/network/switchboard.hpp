@@ -7,6 +7,7 @@
 #include "rendezvous/membership/membership.hpp"
 #include "rendezvous/network/acceptor.hpp"
 #include "rendezvous/network/link.hpp"
+#include "rendezvous/network/route_monitor.hpp"
 #include "rendezvous/rail_source.hpp"
 
 namespace convoke::network {
@@ -61,6 +62,8 @@ class Switchboard final : public ControlNetwork,
 
   void adopt(Established connection);
   Connection make_lane(Established connection);
+  RouteGuard make_guard(const Target& lane, const RailEnds& ends);
+  void fail_rerouted(GroupId group, int rank, const std::string& crossing);
   std::shared_ptr<RailSource> offer_rails(const Target& lane, const RailEnds& in_use);
   void dial_rails(Target lane, const Rails& rails);
   std::shared_ptr<RailSource> source_for(Target rail) const;
@@ -80,7 +83,7 @@ class Switchboard final : public ControlNetwork,
   std::map<MemberId, FailedDial> link_failures_;
   std::set<Target> lanes_;                          // those that have been handed over
   std::map<Target, std::shared_ptr<Rails>> rails_;  // by lane
-  bool has_warned_of_management_ = false;
+  std::optional<RouteMonitor> routes_;              // if this host has a management interface
   std::map<Target, Dial> dials_;
   std::map<MemberId, Probe> probes_;
   Acceptor acceptor_;

@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/name_filter.hpp"
 #include "base/parse.hpp"
+#include "rendezvous/network/management.hpp"
 
 namespace convoke::fabric {
 namespace {
@@ -144,10 +145,24 @@ std::vector<Device> usable_devices(const RdmaOptions& options) {
   std::vector<Device> usable;
   std::vector<Device> all = list_devices();
   const std::vector<std::string> names = names_of(all);
+  std::erase_if(all, [&](const Device& device) {
+    return !name_filter::allows_port(options.devices, device.name, names);
+  });
+  // A device is listed once for each of its addresses.
+  const auto managed = network::management_addresses(options.management_interfaces);
+  std::set<std::string> managed_names;
+  for (const Device& device : all) {
+    if (device.address && managed.contains(*device.address)) managed_names.insert(device.name);
+  }
   for (Device& device : all) {
-    if (!name_filter::allows_port(options.devices, device.name, names)) continue;
+    if (managed_names.contains(device.name)) continue;
     if (usable.empty() || usable[0].provider == device.provider)
       usable.push_back(std::move(device));
+  }
+  if (usable.empty() && !managed_names.empty()) {
+    fail(CONVOKE_ERROR_UNSUPPORTED,
+         "libfabric has only {}, and the cluster file's management_interfaces carry no payload",
+         join(managed_names));
   }
   if (usable.empty()) {
     fail(CONVOKE_ERROR_UNSUPPORTED,

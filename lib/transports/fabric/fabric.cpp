@@ -17,10 +17,13 @@ namespace {
 
 class Attempt final : public PairAttempt {
  public:
-  Attempt(Endpoint& endpoint, const LaneShape& shape, int peer)
+  Attempt(Endpoint& endpoint, const LaneShape& shape, int peer, bool software)
       : endpoint_(endpoint),
+        software_(software),
         largest_message_(shape.largest_message),
         channel_(std::make_unique<FabricChannel>(endpoint, shape, peer)) {}
+
+  bool takes_socket_route() const override { return software_; }
 
   std::string address() const override {
     return WireWriter()
@@ -65,6 +68,7 @@ class Attempt final : public PairAttempt {
   }
 
   Endpoint& endpoint_;
+  const bool software_;
   const size_t largest_message_;
   std::unique_ptr<FabricChannel> channel_;
 };
@@ -82,7 +86,7 @@ class FabricTransport final : public RdmaTransport {
         shape_.rank, describe_version(Library::get().version()), device.provider, device.name,
         peer);
     Endpoint& endpoint = endpoints_.try_emplace(&device, device, shape_).first->second;
-    return std::make_unique<Attempt>(endpoint, shape_, peer);
+    return std::make_unique<Attempt>(endpoint, shape_, peer, device.traits.software);
   }
 
  private:

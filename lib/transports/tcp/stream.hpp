@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <memory>
 #include <span>
 
 #include "transports/transport.hpp"
@@ -35,9 +36,10 @@ class Gather {
 // One socket's bytes. Each method returns how many it moved, and none blocks.
 class Stream {
  public:
-  explicit Stream(os::Descriptor socket) : socket_(std::move(socket)) {}
+  explicit Stream(std::shared_ptr<const os::Descriptor> socket) : socket_(std::move(socket)) {}
 
-  int fd() const { return socket_.get(); }
+  int fd() const { return socket_->get(); }
+  std::weak_ptr<const os::Descriptor> socket() const { return socket_; }
   bool closed() const { return closed_; }
 
   size_t write(std::span<iovec> parts);
@@ -62,7 +64,7 @@ class Stream {
   size_t receive(std::span<std::byte> wanted);
   size_t bytes_moved(ssize_t result);
 
-  os::Descriptor socket_;
+  std::shared_ptr<const os::Descriptor> socket_;
   bool closed_ = false;
 
   // A small message comes with its header, in one system call.

@@ -15,11 +15,13 @@ static_assert(sizeof(Header) == 16);
 
 class TcpChannel final : public Channel {
  public:
-  TcpChannel(int peer, Connection connection, size_t largest_message)
+  TcpChannel(int rank, int peer, Connection connection, size_t largest_message)
       : peer_(peer),
-        stream_(std::move(connection.socket)),
+        stream_(std::make_shared<os::Descriptor>(std::move(connection.socket))),
         rails_(std::move(connection.rails)),
-        largest_message_(largest_message) {}
+        largest_message_(largest_message) {
+    if (connection.guard_route) connection.guard_route(rank, stream_.socket());
+  }
 
   size_t send(std::span<const Message> queue) override {
     if (!rails_) return send_whole(queue);
@@ -130,13 +132,15 @@ class TcpChannel final : public Channel {
 
 class TcpTransport final : public Transport {
  public:
-  explicit TcpTransport(const LaneShape& shape) : largest_message_(shape.largest_message) {}
+  explicit TcpTransport(const LaneShape& shape)
+      : rank_(shape.rank), largest_message_(shape.largest_message) {}
 
   std::unique_ptr<Channel> open(int peer, Connection connection) override {
-    return std::make_unique<TcpChannel>(peer, std::move(connection), largest_message_);
+    return std::make_unique<TcpChannel>(rank_, peer, std::move(connection), largest_message_);
   }
 
  private:
+  int rank_;
   size_t largest_message_;
 };
 

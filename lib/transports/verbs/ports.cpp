@@ -11,6 +11,7 @@
 
 #include "base/error.hpp"
 #include "base/name_filter.hpp"
+#include "rendezvous/network/management.hpp"
 
 namespace convoke::verbs {
 namespace {
@@ -81,7 +82,23 @@ int query(const Port& port, ibv_port_attr& facts) {
                           reinterpret_cast<_compat_ibv_port_attr*>(&facts));
 }
 
-Port examine_port(const Device& device, uint8_t number, std::span<const ibv_gid_entry> gids) {
+// A device's GIDs. A port may have both kinds, on different VLANs.
+struct Gids {
+  std::vector<ibv_gid_entry> payload;
+  std::vector<ibv_gid_entry> management;
+};
+
+Gids sort_gids(std::span<const ibv_gid_entry> table, const RdmaOptions& options) {
+  const auto managed = network::management_addresses(options.management_interfaces);
+  Gids gids;
+  for (const ibv_gid_entry& entry : table) {
+    const bool is_managed = managed.contains(std::bit_cast<network::IpAddress>(entry.gid));
+    (is_managed ? gids.management : gids.payload).push_back(entry);
+  }
+  return gids;
+}
+
+Port examine_port(const Device& device, uint8_t number, const Gids& gids) {
   Port port{.report = {text("{}:{}", device.name(), number)}, .device = &device, .number = number};
   ibv_port_attr facts = {};
   if (const int error = query(port, facts)) device.fail_to("describe its ports", error);
@@ -97,11 +114,14 @@ Port examine_port(const Device& device, uint8_t number, std::span<const ibv_gid_
     port.report.problem = text("{} is not active; start a subnet manager, such as opensm", name);
   } else if (facts.state != IBV_PORT_ACTIVE) {
     port.report.problem = text("{} is down; check its cable, and bring its interface up", name);
-  } else if (const ibv_gid_entry* entry = choose_gid(port, gids)) {
+  } else if (const ibv_gid_entry* entry = choose_gid(port, gids.payload)) {
     if (entry->gid_type != IBV_GID_TYPE_IB) {
       port.address.subnet_bits = subnet_bits_of(port.address.gid);
     }
     report_gid(port, *entry);
+  } else if (std::ranges::count(gids.management, number, &ibv_gid_entry::port_num) > 0) {
+    port.report.problem = text(
+        "{} is on one of the cluster file's management_interfaces, which carry no payload", name);
   } else {
     port.report.problem = text(
         "{} has no routable GID; give its interface an IP address in this network namespace", name);
@@ -109,17 +129,18 @@ Port examine_port(const Device& device, uint8_t number, std::span<const ibv_gid_
   return port;
 }
 
-std::vector<Port> examine_device(const std::string& name) try {
+std::vector<Port> examine_device(const std::string& name, const RdmaOptions& options) try {
   const Device& device = Device::open(name);
   ibv_device_attr facts = {};
   if (const int error = ibv().query_device(device.context(), &facts)) {
     device.fail_to("describe itself", error);
   }
-  std::vector<ibv_gid_entry> gids(kGidTableSize);
+  std::vector<ibv_gid_entry> table(kGidTableSize);
   const ssize_t count =
-      ibv().query_gid_table(device.context(), gids.data(), gids.size(), 0, sizeof gids[0]);
+      ibv().query_gid_table(device.context(), table.data(), table.size(), 0, sizeof table[0]);
   if (count < 0) device.fail_to("list its GIDs", static_cast<int>(-count));
-  gids.resize(count);
+  table.resize(count);
+  const Gids gids = sort_gids(table, options);
 
   std::vector<Port> ports;
   for (int number = 1; number <= facts.phys_port_cnt; ++number) {
@@ -144,7 +165,9 @@ std::vector<Port> find_ports(const RdmaOptions& options) {
   const std::vector<std::string> devices = kernel_devices();
   for (const std::string& device : devices) {
     std::vector<Port> found = {Port{.report = {device}}};
-    if (name_filter::allows_port(options.devices, device, devices)) found = examine_device(device);
+    if (name_filter::allows_port(options.devices, device, devices)) {
+      found = examine_device(device, options);
+    }
     for (Port& port : found) {
       present += (present.empty() ? "" : ", ") + port.report.name;
       port.wanted = name_filter::allows_port(options.devices, port.report.name, devices);

@@ -64,3 +64,10 @@ test_verbs_falls_back_where_packets_do_not_get_through() {
   expect "cannot use verbs with rank .*; check .*Falling back to tcp.*peers: tcp" rank0 rank1
   expect_warnings 1 rank0 rank1
 }
+
+test_verbs_keeps_off_a_management_interface() {
+  echo '{"version": 1, "management_interfaces": ["rail1"]}' >cluster.json
+  export CONVOKE_TOPOLOGY=cluster.json
+  settings=("${two_devices[@]}")
+  refused_with "rxe1:1 is on one of the cluster file's management_interfaces"
+}
