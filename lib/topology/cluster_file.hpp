@@ -57,7 +57,7 @@ struct ClusterFile {
   LinkSpeed default_link;
   LinkSpeed between_racks;  // a rack's uplink, which its hosts share
   std::vector<Pair> pairs;
-  std::vector<std::string> management_interfaces;  // names or shell patterns
+  std::vector<std::string> management_interfaces;  // a name_filter's entries
 };
 
 // These throw an Error that names the file, the place in it and the cause.

@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "base/host_list.hpp"
+#include "base/name_filter.hpp"
 #include "base/parse.hpp"
 #include "topology/cluster_file.hpp"
 #include "topology/strict_json.hpp"
@@ -67,6 +68,18 @@ class Node {
     } catch (const Error& error) {
       reject(error.message);
     }
+  }
+
+  std::vector<std::string> interface_list() const {
+    const std::string list = name();
+    std::optional<std::vector<std::string>> entries;
+    try {
+      entries = name_filter::parse(list);
+    } catch (const Error& error) {
+      reject(error.message);
+    }
+    expect(entries.has_value(), "interfaces such as \"eno1\" or \"eno*,^eno2\"");
+    return std::move(*entries);
   }
 
   std::string name() const {
@@ -147,8 +160,9 @@ class Reader {
     if (const auto torus = top.find("torus")) read_torus(*torus);
     if (const auto links = top.find("links")) read_links(*links);
     if (const auto patterns = top.find("management_interfaces")) {
-      for (const Node& pattern : patterns->elements()) {
-        cluster_.management_interfaces.push_back(pattern.name());
+      for (const Node& list : patterns->strings()) {
+        std::ranges::move(list.interface_list(),
+                          std::back_inserter(cluster_.management_interfaces));
       }
     }
     return std::move(cluster_);

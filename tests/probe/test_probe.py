@@ -85,7 +85,9 @@ class Reports(ProbeTest):
             probe = host.start(self.command("--cluster-file", file, *arguments))
             self.assertNotEqual(probe.wait(), 0)
             self.assertIn(cause, probe.output)
-            self.assertEqual(host.shell(f"ls -A {disk}; cat {file}"), 'cluster.json\n{"version": 1}\n')
+            self.assertEqual(
+                host.shell(f"ls -A {disk}; cat {file}"), 'cluster.json\n{"version": 1}\n'
+            )
 
     def test_only_a_terminal_gets_a_progress_bar(self):
         host = self.cluster.add_host()

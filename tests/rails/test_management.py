@@ -128,6 +128,14 @@ class WithoutOne(ManagementTest):
         self.start()
         self.expect_refusal(cause="leaves through the management interface eth0")
 
+    def test_the_list_may_be_written_as_in_convoke_interfaces(self):
+        self.two_hosts(data_links=0)
+        for patterns in ("eno1,eth0", ["eno1 eth0,"], ["^ib0,ib1"]):
+            with self.subTest(patterns):
+                self.start(patterns=patterns)
+                self.expect_refusal()
+                self.group.finish()
+
 
 class WhenItGoesDown(ManagementTest):
     def start_busy(self, data_links=1):
