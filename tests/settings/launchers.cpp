@@ -72,8 +72,8 @@ TEST_CASE("the launchers of other supercomputers place a rank") {
   }));
   for (const std::string& around : {std::string(" "), kLeftover, kBatch}) {
     CAPTURE(variables, around);
-    CHECK(placement(around + variables + kStore) == "1 of 3 at file:///s");
-    CHECK(placement(around + variables + " " + one_host) == "1 of 3 at a socket, local");
+    CHECK(placement(text("{}{}{}", around, variables, kStore)) == "1 of 3 at file:///s");
+    CHECK(placement(text("{}{} {}", around, variables, one_host)) == "1 of 3 at a socket, local");
   }
 }
 
