@@ -65,8 +65,9 @@ void JsonEditor::change_items(Span container, const std::vector<size_t>& removed
   const size_t end = original_.find_last_not_of(kSpaces, container.end - 2) + 1;
   const std::string separator = separator_in(container);
   std::string appended;
-  for (const std::string& item : added)
-    appended += (appended.empty() ? "" : ",") + separator + item;
+  for (const std::string& item : added) {
+    appended.append(appended.empty() ? "" : ",").append(separator).append(item);
+  }
   if (!last_kept && separator == " ") appended.erase(0, 1);
   replace({end, end}, std::move(appended));
 }
