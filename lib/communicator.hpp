@@ -24,6 +24,7 @@ namespace convoke {
 
 struct CallOptions {
   bool asynchronous = false;
+  bool awaited = false;  // its caller is about to drive it
   bool exact = false;
   std::optional<Duration> timeout;
   const char* algorithm = nullptr;
@@ -173,7 +174,7 @@ std::shared_ptr<Request> Communicator::submit(Lane& lane, const CallOptions& opt
     task->timeout = timeout_of(options);
     const size_t bytes = prepare(*task);
     if (options.stream) return start_on_stream(lane, std::move(task), *options.stream);
-    return lane.start(std::move(task), bytes);
+    return lane.start(std::move(task), options.awaited ? 0 : bytes);
   }
   TaskType task;
   task.timeout = timeout_of(options);

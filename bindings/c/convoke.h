@@ -136,7 +136,10 @@ enum {
   CONVOKE_OPTION_EXACT = 2,
   /* As CONVOKE_OPTION_STREAM, but the stream does not wait, so that several calls can run side by
    * side. It needs a request, which convoke_request_hold_stream can take later. */
-  CONVOKE_OPTION_AFTER_STREAM = 4
+  CONVOKE_OPTION_AFTER_STREAM = 4,
+  /* A hint that the caller will wait for its request at once, as one does that looks for signals
+   * between short waits. The library then saves waking a thread to start on a large call. */
+  CONVOKE_OPTION_AWAITED = 8
 };
 
 /* A null pointer to options means a blocking call with the communicator's defaults. */

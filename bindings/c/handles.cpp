@@ -58,10 +58,12 @@ void refuse_handle(const convoke_comm* comm) {
 
 void Options::read(const convoke_options* given, bool takes_stream) {
   constexpr uint32_t kStreamFlags = CONVOKE_OPTION_STREAM | CONVOKE_OPTION_AFTER_STREAM;
-  const auto options = read_struct(given, kStreamFlags | CONVOKE_OPTION_EXACT, "options");
+  constexpr uint32_t kFlags = kStreamFlags | CONVOKE_OPTION_EXACT | CONVOKE_OPTION_AWAITED;
+  const auto options = read_struct(given, kFlags, "options");
   outlet = RequestOutlet(options.request);
   asynchronous = options.request != nullptr;
   exact = (options.flags & CONVOKE_OPTION_EXACT) != 0;
+  awaited = (options.flags & CONVOKE_OPTION_AWAITED) != 0;
   algorithm = options.algorithm;
   if (options.timeout_ms != 0) timeout = read_timeout(options.timeout_ms);
   if ((options.flags & kStreamFlags) == 0) return;

@@ -6,7 +6,8 @@ endif()
 set(environment PYTHONPATH=${PROJECT_BINARY_DIR}/python:${PROJECT_SOURCE_DIR}/tests/cluster
     PYTHONDONTWRITEBYTECODE=1)
 foreach(name rewrite jobs)
-  add_test(NAME jax_${name} COMMAND ${CONVOKE_JAX_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
+  add_test(NAME jax_${name}
+           COMMAND ${as_plain_user} ${CONVOKE_JAX_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
   set_tests_properties(jax_${name} PROPERTIES ENVIRONMENT "${environment}" LABELS "all;nosan"
                        SKIP_RETURN_CODE 77 TIMEOUT 1800)
 endforeach()

@@ -16,6 +16,6 @@ set(environment PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=${PROJECT_SOURCE_DIR}/tools
     FAULTY_LOOP=$<TARGET_FILE:faulty_compare_loop>)
 foreach(name run bench info compare)
   add_test(NAME tool_${name}
-           COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
+           COMMAND ${as_plain_user} ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
   set_tests_properties(tool_${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600)
 endforeach()

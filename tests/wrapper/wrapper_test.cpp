@@ -242,6 +242,11 @@ TEST_CASE_METHOD(Pair, "groups are split, chosen, grown and shrunk") {
   arrival.wait();
   CHECK(next[0].size() == 3);
 
+  std::array<int, 2> answers = {1, 0};
+  on_both([&](auto& comm, int rank, auto options) { comm.agree(answers[rank], options); });
+  CHECK(answers == std::array{0, 0});
+  CHECK(comms[0].subgroup(Ints{0}).agree(true));
+
   const Ints newcomer{2};
   on_both([&](auto& comm, int rank, auto options) { comm = next[rank].shrink(newcomer, options); });
   CHECK(comms[1].size() == 2);

@@ -95,6 +95,8 @@ void Call::start() {
   } else if (!is_collective()) {
     operation.patience_ =
         Milliseconds(std::exchange(operation.options_.timeout_ms, CONVOKE_NO_TIMEOUT));
+  } else if (!asynchronous_) {
+    operation.options_.flags |= CONVOKE_OPTION_AWAITED;
   }
   reached_library_ = true;
   operation.start();
