@@ -174,7 +174,7 @@ std::shared_ptr<Request> Communicator::submit(Lane& lane, const CallOptions& opt
     task->timeout = timeout_of(options);
     const size_t bytes = prepare(*task);
     if (options.stream) return start_on_stream(lane, std::move(task), *options.stream);
-    return lane.start(std::move(task), options.awaited ? 0 : bytes);
+    return lane.start(std::move(task), bytes, options.awaited);
   }
   TaskType task;
   task.timeout = timeout_of(options);

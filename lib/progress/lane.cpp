@@ -32,7 +32,7 @@ class Lane::Caller {
 
   ~Caller() {
     count(-1);
-    lane_.hand_over(urgent);
+    lane_.hand_over(urgency);
   }
 
   template <class Done>
@@ -42,7 +42,7 @@ class Lane::Caller {
   }
 
   Lock lock;
-  bool urgent = false;  // it leaves work that should not wait for the end of a nap
+  Urgency urgency = Urgency::soon;  // of the work that it leaves to the progress thread
 
  private:
   void count(int change) {
@@ -72,14 +72,15 @@ Lane::Lane(const LaneSetup& setup, LaneId id, size_t largest_message, size_t lar
   if (task.error) throw Error(std::move(*task.error));
 }
 
-std::shared_ptr<Request> Lane::start(std::unique_ptr<Task> task, size_t bytes) {
+std::shared_ptr<Request> Lane::start(std::unique_ptr<Task> task, size_t bytes, bool awaited) {
   auto request = std::make_shared<Request>(weak_from_this());
   task->request = request;
   task->started = Clock::now();
   Caller caller(*this);
   enqueue(*task.release());
-  caller.urgent = bytes >= kWorthAThread;
-  if (!caller.urgent) step();
+  if (bytes >= kWorthAThread) caller.urgency = Urgency::now;
+  if (awaited) caller.urgency = Urgency::eventually;
+  if (caller.urgency != Urgency::now) step();
   return request;
 }
 
@@ -198,11 +199,12 @@ bool Lane::has_work() const {
   return listens_ && !failure_ && (has_news_ || !links_.attached().empty());
 }
 
-void Lane::hand_over(bool urgent) try {
+void Lane::hand_over(Urgency urgency) try {
   if (!has_work()) return;
-  if (urgent) return progress_thread_.run_now();
-  const bool only_listens = tasks_.empty() && notifications_.empty();
-  only_listens ? progress_thread_.run_eventually() : progress_thread_.run_soon();
+  if (urgency == Urgency::now) return progress_thread_.run_now();
+  const bool can_wait =
+      (tasks_.empty() || urgency == Urgency::eventually) && notifications_.empty();
+  can_wait ? progress_thread_.run_eventually() : progress_thread_.run_soon();
 } catch (...) {
   fail_locally();
 }

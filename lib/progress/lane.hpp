@@ -74,7 +74,8 @@ class Lane : public std::enable_shared_from_this<Lane> {
   void run(Task& task);
 
   // Makes an asynchronous call. A small one starts on this thread, in the hope of a prompt `wait`.
-  std::shared_ptr<Request> start(std::unique_ptr<Task> task, size_t bytes);
+  // So does one that is `awaited`, whose caller has promised that.
+  std::shared_ptr<Request> start(std::unique_ptr<Task> task, size_t bytes, bool awaited = false);
   void wait(const Request& request, Duration longest);
   void expect_no_caller() { progress_thread_.run_now(); }
 
@@ -146,7 +147,8 @@ class Lane : public std::enable_shared_from_this<Lane> {
   void drive_in_background();
   bool has_work() const;
   void let_sends_leave();
-  void hand_over(bool urgent);
+  enum class Urgency : uint8_t { eventually, soon, now };
+  void hand_over(Urgency urgency);
   bool step();
   void read_news();
   void attach(Connected connected);
