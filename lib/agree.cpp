@@ -83,16 +83,20 @@ bool Communicator::finish_agreement(Agreement& agreement, Time deadline,
   }
   if (agreement.allreduces_done == 2) return agreement.minimum != 0;
 
-  // The allreduce's error names the ranks that used the time up.
   const std::optional<Error> error = std::exchange(agreement.error, std::nullopt);
-  if (error && (Clock::now() >= deadline || stop.stop_requested())) throw Error(*error);
 
   const bool ok = (agreement.allreduces_done == 1 ? agreement.minimum : agreement.passed) != 0;
   Job& job = *family_->job;
-  return await_answer<bool>(
-      "agreement", stop,
-      [&](AgreementCallback done) { job.agree(id_, ok, deadline, std::move(done)); },
-      [&] { job.abandon_agreement(id_); });
+  try {
+    return await_answer<bool>(
+        "agreement", stop,
+        [&](AgreementCallback done) { job.agree(id_, ok, deadline, std::move(done)); },
+        [&] { job.abandon_agreement(id_); });
+  } catch (const Error& later) {
+    // The allreduce's error names the ranks that used the time up, or that aborted.
+    if (error && error->status == later.status) throw Error(*error);
+    throw;
+  }
 }
 
 AgreementStatus Communicator::agreement_status() const {

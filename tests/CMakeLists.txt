@@ -33,11 +33,14 @@ endfunction()
 
 # Makes a Python file that uses the harness one CTest test: test_NAME.py becomes cluster_NAME.
 #
-#   convoke_add_cluster_test(test_NAME.py [PROGRAMS target...] [LABELS label...])
+#   convoke_add_cluster_test(test_NAME.py [NEEDS_ROOT] [PROGRAMS target...] [LABELS label...])
 #
 # In the file, program("target") is that executable's path.
 function(convoke_add_cluster_test file)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "PROGRAMS;LABELS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "NEEDS_ROOT" "" "PROGRAMS;LABELS")
+  if(arg_NEEDS_ROOT)
+    set(as_plain_user "")
+  endif()
   find_package(Python3 3.10 REQUIRED QUIET COMPONENTS Interpreter)
   string(REGEX REPLACE "^test_(.*)\\.py$" "cluster_\\1" name ${file})
   set(environment PYTHONPATH=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/cluster PYTHONDONTWRITEBYTECODE=1

@@ -12,6 +12,7 @@ target_link_libraries(confined PRIVATE seccomp)
 convoke_add_cluster_test(test_startup.py PROGRAMS collectives convoke_tool cycles hello)
 convoke_add_cluster_test(test_situations.py PROGRAMS collectives confined LABELS nosan)
 convoke_add_cluster_test(test_scale.py PROGRAMS convoke_tool cycles hello LABELS nosan)
-convoke_add_cluster_test(test_launchers.py PROGRAMS convoke_tool hello LABELS all nosan)
+# Slurm's daemons must be able to change their groups.
+convoke_add_cluster_test(test_launchers.py NEEDS_ROOT PROGRAMS convoke_tool hello LABELS all nosan)
 convoke_add_cluster_test(test_limits.py PROGRAMS closed_streams collectives convoke_tool hello
                          LABELS nosan)
