@@ -123,7 +123,8 @@ TEST_CASE("requests make progress while no thread is in the library") {
   std::array<Witness, 3> witnesses;
   Ranks ranks(3, {{"transports", transport}});
   std::array<Request, 3> requests;
-  const uint32_t flags = GENERATE(0U, uint32_t{CONVOKE_OPTION_AWAITED});  // a hint, which may be wrong
+  const uint32_t flags =
+      GENERATE(0U, uint32_t{CONVOKE_OPTION_AWAITED});  // a hint, which may be wrong
   for (int rank = 0; rank < 3; ++rank) {
     requests[rank].options.flags = flags;
     ok(sum.issue(ranks[rank], &requests[rank].options));

@@ -52,7 +52,7 @@ int main(int argc, char** argv) {
     dprintf(STDOUT_FILENO, "%s\n", convoke_last_error());
     return EXIT_FAILURE;
   }
-  while (fatal_step > 0) pause();
+  if (fatal_step > 0) pause();
   convoke_comm_destroy(comm);
   return EXIT_SUCCESS;
 }
