@@ -34,10 +34,11 @@ struct Shared {
   explicit Shared(const LaneShape& shape)
       : rank(shape.rank),
         layout(shape.largest_message),
-        slab(layout.slot_bytes()),
+        slab(layout.slot_bytes(), numa_node),
         passed(shape.size) {}
 
   const int rank;
+  const int numa_node = topology::confined_numa_node();
   const SegmentLayout layout;
   Slab slab;
   PassedSegments passed;
@@ -57,7 +58,7 @@ class ShmChannel final : public Channel {
     segment_.truncate(layout.bytes());
     topology::prefer_numa_node(address_of(SegmentLayout::first_slot(side)),
                                SegmentLayout::kSlotsPerSide * layout.slot_bytes(),
-                               topology::confined_numa_node());
+                               shared.numa_node);
     // The peers' buffers could take up all the room that the program has.
     out_.borrows.store(!os::address_space_limit(), std::memory_order_relaxed);
   }

@@ -15,7 +15,7 @@ const os::Descriptor& Slab::segment() {
 void Slab::create() try {
   os::Descriptor segment = os::create_segment(kSlots * slot_bytes_);
   mapping_ = os::Mapping::of_segment(segment);
-  topology::prefer_numa_node(mapping_.data(), mapping_.size(), topology::confined_numa_node());
+  topology::prefer_numa_node(mapping_.data(), mapping_.size(), numa_node_);
   for (uint32_t slot = kSlots; slot-- > 0;) free_.push_back(slot);
   segment_ = std::move(segment);
 } catch (const Error& error) {

@@ -15,7 +15,7 @@ class Slab {
  public:
   static constexpr uint32_t kSlots = 16;
 
-  explicit Slab(size_t slot_bytes) : slot_bytes_(slot_bytes) {}
+  Slab(size_t slot_bytes, int numa_node) : slot_bytes_(slot_bytes), numa_node_(numa_node) {}
 
   // It is made on first need. Empty if that failed.
   const os::Descriptor& segment();
@@ -38,6 +38,7 @@ class Slab {
   void create();
 
   const size_t slot_bytes_;
+  const int numa_node_;
   bool is_tried_ = false;
   os::Descriptor segment_;
   os::Mapping mapping_;
