@@ -1,4 +1,4 @@
-convoke_add_cluster_test(test_harness.py)
+convoke_add_cluster_test(test_harness.py PROGRAMS delay_line)
 convoke_add_cluster_test(test_collectives.py PROGRAMS collectives)
 convoke_add_cluster_test(test_large.py PROGRAMS collectives footprint LABELS nosan)
 
@@ -8,6 +8,9 @@ foreach(program hello cycles confined closed_streams)
   target_link_libraries(${program} PRIVATE Convoke::convoke)
 endforeach()
 target_link_libraries(confined PRIVATE seccomp)
+
+add_executable(delay_line programs/delay_line.c)
+target_compile_definitions(delay_line PRIVATE _GNU_SOURCE)
 
 convoke_add_cluster_test(test_startup.py PROGRAMS collectives convoke_tool cycles hello)
 convoke_add_cluster_test(test_situations.py PROGRAMS collectives confined LABELS nosan)

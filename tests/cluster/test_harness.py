@@ -1,5 +1,6 @@
 """The harness itself: tests that rely on it mean nothing unless its clusters are what they seem."""
 
+import re
 import signal
 import socket
 import sys
@@ -24,6 +25,16 @@ try:
 except OSError as error:
     print(type(error).__name__)
 """
+PING = f"""
+import socket, sys, time
+def handshake():
+    start = time.monotonic()
+    with socket.create_connection((sys.argv[1], {PORT})) as peer:
+        took = time.monotonic() - start
+        peer.makefile("rb").read()
+    return took
+print(1000 * min(handshake(), handshake()))  # the first may wait for ARP
+"""
 
 
 def serve(host):
@@ -32,6 +43,10 @@ def serve(host):
 
 def fetch(host, name, patience=60):
     return host.start([sys.executable, "-c", CLIENT, name, str(patience)]).check().strip()
+
+
+def least_round_trip_ms(host, name):
+    return float(host.start([sys.executable, "-c", PING, name]).check())
 
 
 class Networks(ClusterTest):
@@ -90,6 +105,51 @@ class Networks(ClusterTest):
         self.assertIn("Sent 0 bytes", a.shell("tc -s class show dev eth0"))
         self.assertEqual(fetch(b, a.ipv4), "100000")
         self.assertRegex(a.shell("tc -s class show dev eth0"), r"(?s)rate 5Mbit.*Sent \d{6} bytes")
+
+    def test_each_flow_has_a_cap_of_its_own(self):
+        network = self.cluster.add_network(mbits=800)
+        a, b = self.cluster.add_hosts(2)
+        network.cap_flows(100)
+        serve(a)
+        for _ in range(3):
+            self.assertEqual(fetch(b, a.ipv4), "100000")
+        classes = a.shell("tc -s class show dev eth0")
+        self.assertEqual(len(re.findall(r"ceil 100Mbit.*\n Sent 1\d{5} bytes", classes)), 3)
+        self.assertRegex(classes, r"ceil 800Mbit.*\n Sent 3\d{5} bytes")
+
+
+class LongLinks(ClusterTest):
+    """A busy machine can only lengthen a round trip, so these give it no upper bound."""
+
+    def test_a_network_delays_every_pair(self):
+        network = self.cluster.add_network(mbits=400, round_trip_ms=40)
+        a, b = self.cluster.add_hosts(2, ipv6=True)
+        far = self.cluster.add_host("far")
+        network.attach(far, extra_ms=30)
+        serve(a)
+        self.assertEqual(fetch(b, a.ipv6), "100000")
+        self.assertGreaterEqual(least_round_trip_ms(b, a.ipv4), 40)
+        self.assertGreaterEqual(least_round_trip_ms(far, a.ipv4), 70)
+        self.assertIn("limit 2000000b", a.shell("tc -raw qdisc show dev eth0"))
+
+    def test_a_link_delays_both_ways(self):
+        a, b = self.cluster.add_host("a"), self.cluster.add_host("b")
+        link = self.cluster.add_link(a, b, mbits=400, mtu=9000, round_trip_ms=30)
+        serve(a)
+        self.assertEqual(fetch(b, link.address(a)), "100000")
+        self.assertGreaterEqual(least_round_trip_ms(b, link.address(a)), 30)
+
+    def test_only_traffic_between_sites_crosses_their_link(self):
+        sites = self.cluster.add_sites([2, 1, 1], mbits=200, round_trip_ms=40)
+        (a, near), (far,), (third,) = sites.hosts
+        link, router = sites.links[0], sites.networks[0].switch
+        serve(a)
+        self.assertEqual(fetch(near, a.name), "100000")
+        self.assertEqual(fetch(third, a.name), "100000")
+        self.assertLess(link.traffic(router).sent, 100000)
+        self.assertEqual(fetch(far, a.name), "100000")
+        self.assertGreater(link.traffic(router).sent, 100000)
+        self.assertGreaterEqual(least_round_trip_ms(far, a.name), 40)
 
 
 class Processes(ClusterTest):

@@ -10,7 +10,8 @@
     if __name__ == "__main__":
         main()
 
-One convoke_add_cluster_test line in CMakeLists.txt hands such a file to CTest.
+One convoke_add_cluster_test line in CMakeLists.txt hands such a file to CTest. A test that gives
+any link a round trip lists `delay_line` under PROGRAMS there.
 """
 
 import os
@@ -19,9 +20,10 @@ import subprocess
 import unittest
 from pathlib import Path
 
-from .cluster import Cluster, Link, Network
+from .cluster import Cluster
 from .host import Host, Traffic
-from .process import Job, Process
+from .network import Link, Network
+from .process import Job, Process, program
 from .sandbox import main
 
 __all__ = [
@@ -45,14 +47,6 @@ __all__ = [
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "convoke"
 SANITIZED = bool(os.environ.get("SANITIZERS"))
 SOAK = os.environ.get("SOAK") == "1"
-
-
-def program(target: str) -> str:
-    """The path of an executable that the test's line in CMakeLists.txt lists under PROGRAMS."""
-    path = os.environ.get(f"PROGRAM_{target}")
-    if path is None:
-        raise RuntimeError(f"run this test through CTest, or set PROGRAM_{target} to that program")
-    return path
 
 
 def system_libfabric() -> Path:

@@ -1,129 +1,29 @@
 """Hosts, the networks between them, and jobs across them."""
 
+import itertools
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from . import sandbox
-from .host import Host, Traffic
+from .host import Host
+from .network import Link, Network
 from .process import Environment, Job, Process
 
 STORE_PORT = 29500
 
 
-class Network:
-    """A bridge, in a host of its own. Its Nth host is 10.NUMBER.0.N and fd00:NUMBER::N."""
-
-    def __init__(self, switch: Host, number: int, mbits: float | None, mtu: int) -> None:
-        self._mbits = mbits
-        self._mtu = mtu
-        self._switch = switch
-        self._number = number
-        self._hosts: list[Host] = []  # one for each port
-        self._interfaces: list[str] = []
-        switch.shell("ip link add name switch type bridge; ip link set switch up")
-
-    def attach(self, host: Host, *, ipv4: bool = True, ipv6: bool = False) -> str:
-        """Gives the host its next interface, on this network, and returns that interface's name."""
-        self._hosts.append(host)
-        interface = host.next_interface()
-        self._interfaces.append(interface)
-        port = f"port{len(self._hosts)}"
-        self._switch.shell(
-            f"ip link add name {port} mtu {self._mtu} up master switch"
-            f" type veth peer name {interface} mtu {self._mtu} netns {host.pid}"
-        )
-        script = []
-        if ipv4:
-            address = f"10.{self._number}.0.{len(self._hosts)}"
-            host.ipv4 = host.ipv4 or address
-            script.append(f"ip address add {address}/24 dev {interface}")
-        if ipv6:
-            address = f"fd00:{self._number}::{len(self._hosts)}"
-            host.ipv6 = host.ipv6 or address
-            script.append(f"ip address add {address}/64 dev {interface} nodad")
-        else:
-            script.append(f"ip link set {interface} addrgenmode none || true")
-        host.shell("\n".join(script))
-        host.raise_interface(interface)
-        self._switch.shell(
-            f"until bridge link show dev {port} | grep -q forwarding; do sleep 0.01; done"
-        )
-        if self._mbits is not None:
-            self._shape_port(len(self._hosts) - 1, self._mbits)
-        return interface
-
-    def shape(self, host: Host, mbits: float) -> None:
-        """Limits each direction of the host's port, in Mbit/s."""
-        self._shape_port(self._hosts.index(host), mbits)
-
-    def slow_pair(self, a: Host, b: Host, mbits: float) -> None:
-        """Limits each direction between two hosts alone. A host may be in one such pair."""
-        for source, target in ((a, b), (b, a)):
-            source.shape_toward(self.address(target), mbits, self.interface(source))
-
-    def address(self, host: Host) -> str:
-        return f"10.{self._number}.0.{self._hosts.index(host) + 1}"
-
-    def interface(self, host: Host) -> str:
-        return self._interfaces[self._hosts.index(host)]
-
-    def partition(self, side: Sequence[Host]) -> None:
-        """Makes packets between these hosts and the others vanish, with no error at either end."""
-        ports = "{ " + ", ".join(self._port(host) for host in side) + " }"
-        self._switch.nft(f"""
-            table bridge partition {{
-              chain forward {{
-                type filter hook forward priority 0;
-                ether type != arp iifname {ports} oifname != {ports} drop;
-                ether type != arp iifname != {ports} oifname {ports} drop;
-              }}
-            }}""")
-
-    def heal(self) -> None:
-        """Ends every partition."""
-        self._switch.nft("flush ruleset")
-
-    def _shape_port(self, index: int, mbits: float) -> None:
-        self._hosts[index].shape(self._interfaces[index], mbits)
-        self._switch.shape(f"port{index + 1}", mbits)
-
-    def _port(self, host: Host) -> str:
-        return f"port{self._hosts.index(host) + 1}"
+class Sites(NamedTuple):
+    hosts: list[list[Host]]  # of each site
+    networks: list[Network]
+    links: list[Link]  # between sites 0 and 1, 0 and 2, and so on
 
 
-class Link:
-    """A cable between two hosts, which are 10.200.NUMBER.1 and .2, on their next interfaces."""
-
-    def __init__(self, a: Host, b: Host, number: int, mtu: int) -> None:
-        self._interfaces = {a: a.next_interface(), b: b.next_interface()}
-        self._addresses = {a: f"10.200.{number}.1", b: f"10.200.{number}.2"}
-        a.shell(
-            f"ip link add name {self.interface(a)} mtu {mtu}"
-            f" type veth peer name {self.interface(b)} mtu {mtu} netns {b.pid}"
-        )
-        for host, interface in self._interfaces.items():
-            host.ipv4 = host.ipv4 or self.address(host)
-            host.shell(f"""
-                ip address add {self.address(host)}/24 dev {interface}
-                ip link set {interface} addrgenmode none || true
-                ip link set {interface} up""")
-        for host, interface in self._interfaces.items():
-            host.raise_interface(interface)
-
-    def address(self, host: Host) -> str:
-        return self._addresses[host]
-
-    def interface(self, host: Host) -> str:
-        return self._interfaces[host]
-
-    def shape(self, mbits: float) -> None:
-        """Limits each direction, in Mbit/s."""
-        for host, interface in self._interfaces.items():
-            host.shape(interface, mbits)
-
-    def traffic(self, host: Host) -> Traffic:
-        return host.traffic(self.interface(host))
+def _share_names(hosts: Sequence[Host]) -> None:
+    names = [f"{ip} {host.name}" for host in hosts for ip in (host.ipv4, host.ipv6) if ip]
+    for host in hosts:
+        host.set_names("\n".join(names))
 
 
 class Cluster:
@@ -143,18 +43,71 @@ class Cluster:
         """The first network, which add_hosts uses."""
         return self._networks[0] if self._networks else self.add_network()
 
-    def add_network(self, *, mbits: float | None = None, mtu: int = 1500) -> Network:
-        """`mbits` limits each direction of every port."""
+    def add_network(
+        self, *, mbits: float | None = None, mtu: int = 1500, round_trip_ms: float = 0
+    ) -> Network:
+        """`mbits` limits each direction of every port. The round trip is between any two hosts."""
         number = len(self._networks) + 1
-        self._networks.append(Network(self.add_host(f"switch-{number}"), number, mbits, mtu))
+        self._networks.append(Network(self.add_host, number, mbits, mtu, round_trip_ms))
         return self._networks[-1]
 
-    def add_link(self, a: Host, b: Host, *, mbits: float | None = None, mtu: int = 1500) -> Link:
+    def add_link(
+        self,
+        a: Host,
+        b: Host,
+        *,
+        mbits: float | None = None,
+        mtu: int = 1500,
+        round_trip_ms: float = 0,
+    ) -> Link:
         """Joins two hosts directly. No host forwards packets, so no third one can use the link."""
-        self._links.append(Link(a, b, len(self._links) + 1, mtu))
+        self._links.append(Link(self.add_host, a, b, len(self._links) + 1, mtu, round_trip_ms))
         if mbits is not None:
             self._links[-1].shape(mbits)
         return self._links[-1]
+
+    def join(
+        self,
+        a: Network,
+        b: Network,
+        *,
+        mbits: float | None = None,
+        mtu: int = 1500,
+        round_trip_ms: float = 0,
+    ) -> Link:
+        """Routes IPv4 between the hosts that two networks have so far, over a link of its own.
+
+        `link.traffic(a.switch)` counts the bytes that cross it.
+        """
+        link = self.add_link(a.switch, b.switch, mbits=mbits, mtu=mtu, round_trip_ms=round_trip_ms)
+        a.route_to(b, link)
+        b.route_to(a, link)
+        return link
+
+    def add_sites(
+        self,
+        sizes: Sequence[int],
+        *,
+        mbits: float | None = None,
+        mtu: int = 1500,
+        round_trip_ms: float = 0,
+    ) -> Sites:
+        """Adds a network of so many hosts for each size, and joins every two by such a link.
+
+        The hosts are node-0, node-1 and so on through all sites, and resolve each other's names.
+        """
+        names = (f"node-{index}" for index in itertools.count())
+        hosts = [[self.add_host(next(names)) for _ in range(size)] for size in sizes]
+        networks = [self.add_network(mtu=mtu) for _ in sizes]
+        for network, site in zip(networks, hosts, strict=True):
+            for host in site:
+                network.attach(host)
+        _share_names([host for site in hosts for host in site])
+        links = [
+            self.join(a, b, mbits=mbits, mtu=mtu, round_trip_ms=round_trip_ms)
+            for a, b in itertools.combinations(networks, 2)
+        ]
+        return Sites(hosts, networks, links)
 
     def add_host(self, name: str = "alone") -> Host:
         """Adds a host that is on no network."""
@@ -166,9 +119,7 @@ class Cluster:
         hosts = [self.add_host(f"node-{index}") for index in range(count)]
         for host in hosts:
             self.network.attach(host, ipv4=ipv4, ipv6=ipv6)
-        names = [f"{ip} {host.name}" for host in hosts for ip in (host.ipv4, host.ipv6) if ip]
-        for host in hosts:
-            host.set_names("\n".join(names))
+        _share_names(hosts)
         return hosts
 
     def start_rank(

@@ -23,11 +23,20 @@ echo booted
 exec cat
 """
 
+CAPPED_FLOWS = 256  # an interface's later connections share the caps of its first ones
 
-def token_bucket(mbits: float) -> str:
-    """The bucket holds 2 ms, to outlast a late timer. The queue is too long to overflow."""
-    burst = max(int(mbits * 250), 72 << 10)  # a whole offloaded packet, which saves CPU time
-    return f"tbf rate {mbits}mbit burst {burst} limit {8 << 20}"
+
+def burst_bytes(mbits: float) -> int:
+    """2 ms, to outlast a late timer, and at least a whole offloaded packet, to save CPU time."""
+    return max(int(mbits * 250), 72 << 10)
+
+
+def queue_bytes(mbits: float, round_trip_ms: float) -> int:
+    """A long link queues rate x round trip, as routers do, and at least 1 MiB. Then it drops.
+
+    A short link's queue is too long to overflow.
+    """
+    return max(int(mbits * 125 * round_trip_ms), 1 << 20) if round_trip_ms else 8 << 20
 
 
 class Traffic(NamedTuple):
@@ -100,9 +109,33 @@ class Host:
         """Lets several interfaces on one network each get their own address's packets."""
         self.shell("cd /proc/sys/net/ipv4/conf/all; echo 1 > arp_ignore; echo 2 > arp_announce")
 
-    def shape(self, interface: str, mbits: float) -> None:
+    def shape(self, interface: str, mbits: float, round_trip_ms: float = 0) -> None:
         """Limits what an interface sends, in Mbit/s. It replaces an earlier limit."""
-        self.shell(f"tc qdisc replace dev {interface} root {token_bucket(mbits)}")
+        sizes = f"burst {burst_bytes(mbits)} limit {queue_bytes(mbits, round_trip_ms)}"
+        self.shell(f"tc qdisc replace dev {interface} root tbf rate {mbits}mbit {sizes}")
+
+    def cap_flows(self, interface: str, flow_mbits: float, mbits: float) -> None:
+        """Limits what each connection sends, and all together. It replaces the limit of `shape`."""
+        total = f"rate {mbits}mbit burst {burst_bytes(mbits)} cburst {burst_bytes(mbits)}"
+        each = f"rate 8kbit ceil {flow_mbits}mbit cburst {burst_bytes(flow_mbits)}"
+        classes = {mark: f"1:{mark + 1:x}" for mark in range(1, CAPPED_FLOWS + 1)}
+        add = f"class add dev {interface} parent"
+        commands = [
+            f"qdisc replace dev {interface} root handle 1: htb",
+            f"{add} 1: classid 1:1 htb {total} quantum 65536",
+            *(f"{add} 1:1 classid {name} htb {each} quantum 65536" for name in classes.values()),
+        ]
+        self.shell("tc -batch - <<END\n" + "\n".join(commands) + "\nEND")
+        # htb takes a packet's priority as the name of its class.
+        priorities = ", ".join(f"{mark} : {name}" for mark, name in classes.items())
+        self.nft(f"""table inet caps {{
+            chain {interface} {{
+              type filter hook postrouting priority 0;
+              oifname != {interface} accept;
+              ct mark 0 ct mark set numgen inc mod {CAPPED_FLOWS} offset 1;
+              meta priority set ct mark map {{ {priorities} }};
+            }}
+        }}""")
 
     def shape_toward(self, address: str, mbits: float, interface: str = "eth0") -> None:
         """Limits what an interface sends to one IPv4 address. It replaces the limit of `shape`."""

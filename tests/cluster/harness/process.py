@@ -18,6 +18,14 @@ INHERITED = re.compile(r"PATH|HOME|TMPDIR|LD_LIBRARY_PATH|SOAK|[A-Z]+SAN_[A-Z_]+
 Environment = Mapping[str, object]
 
 
+def program(target: str) -> str:
+    """The path of an executable that the test's line in CMakeLists.txt lists under PROGRAMS."""
+    path = os.environ.get(f"PROGRAM_{target}")
+    if path is None:
+        raise RuntimeError(f"run this test through CTest, or set PROGRAM_{target} to that program")
+    return path
+
+
 def wait_until(condition: Callable[[], object], limit: float) -> bool:
     deadline = time.monotonic() + limit
     while not condition():
