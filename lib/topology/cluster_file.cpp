@@ -24,6 +24,14 @@ std::optional<int> ClusterFile::find_host(std::string_view name) const {
   return std::ranges::find_if(hosts, is_alike) - hosts.begin();
 }
 
+std::vector<int> ClusterFile::site_of_host() const {
+  std::vector<int> site_of(hosts.size());
+  for (int site = 0; site < std::ssize(sites); ++site) {
+    for (const int host : sites[site].hosts) site_of[host] = site;
+  }
+  return site_of;
+}
+
 ClusterFile read_cluster_file(const std::string& path) {
   return parse_cluster_file(read_file(path), path);
 }

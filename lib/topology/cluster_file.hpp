@@ -1,5 +1,5 @@
-// What no host can see for itself: racks, a torus and the speeds of links. docs/clusters.md has the
-// format.
+// What no host can see for itself: racks, sites, a torus and the speeds of links. docs/clusters.md
+// has the format.
 #pragma once
 
 #include <cstdint>
@@ -12,6 +12,9 @@ namespace convoke {
 
 // In each direction. Zero: not stated.
 struct LinkSpeed {
+  static constexpr double kBitsPerGigabit = 1e9;
+  static constexpr double kNanosecondsPerMicrosecond = 1e3;
+
   bool operator==(const LinkSpeed&) const = default;
 
   uint64_t bits_per_second = 0;
@@ -24,8 +27,9 @@ struct ClusterFile {
   static constexpr size_t kMostAxes = 3;
   static constexpr size_t kMostHosts = 1 << 20;
 
-  struct Rack {
-    bool operator==(const Rack&) const = default;
+  // A rack or a site.
+  struct HostGroup {
+    bool operator==(const HostGroup&) const = default;
 
     std::string name;
     std::vector<int> hosts;
@@ -51,11 +55,16 @@ struct ClusterFile {
   // Ignores case, and a domain that only one of the two names has.
   std::optional<int> find_host(std::string_view name) const;
 
+  // Indices in `sites`. All are 0 if there are none.
+  std::vector<int> site_of_host() const;
+
   std::vector<std::string> hosts;  // in lower case; empty: the file serves any hosts
-  std::vector<Rack> racks;         // none, or each host is in one
+  std::vector<HostGroup> racks;    // none, or each host is in one
+  std::vector<HostGroup> sites;    // likewise. A rack lies within one, and a torus has none
   Torus torus;
   LinkSpeed default_link;
   LinkSpeed between_racks;  // a rack's uplink, which its hosts share
+  LinkSpeed between_sites;  // likewise a site's
   std::vector<Pair> pairs;
   std::vector<std::string> management_interfaces;  // a name_filter's entries
 };

@@ -32,6 +32,24 @@ TEST_CASE("a file of version 1 is read, and written as it was read") {
   CHECK(parse_cluster_file(to_json({}), "") == ClusterFile());
 }
 
+TEST_CASE("a file with sites is read, and written as it was read") {
+  const ClusterFile expected{.hosts = {"node-0", "node-1", "node-2", "node-3"},
+                             .racks = {{"a", {0, 1}}, {"b", {2}}, {"c", {3}}},
+                             .sites = {{"Zürich", {0, 1, 2}}, {"Oslo", {3}}},
+                             .default_link = {100'000'000'000, 0},
+                             .between_sites = {500'000'000, 20'000'000}};
+  CHECK(read_cluster_file(SAMPLES "/version_1_sites.json") == expected);
+  CHECK(parse_cluster_file(to_json(expected), "") == expected);
+  CHECK(expected.site_of_host() == std::vector{0, 0, 0, 1});
+}
+
+TEST_CASE("sites alone can name a file's hosts, and an empty list is no sites") {
+  CHECK(parse(R"("sites": [{"name": "s", "hosts": "B"}, {"name": "t", "hosts": "a"}])") ==
+        ClusterFile{.hosts = {"b", "a"}, .sites = {{"s", {0}}, {"t", {1}}}});
+  CHECK(parse(R"("sites": [], "torus": {"shape": [1], "hosts": "a"})").sites.empty());
+  CHECK_THAT(to_json(sample()), !contains("sites"));
+}
+
 TEST_CASE("a byte-order mark, CRLF, comments and the case of host names make no difference") {
   const ClusterFile dressed = parse_cluster_file(
       "\xef\xbb\xbf// two hosts\r\n{\"racks\": [{\"name\": \"r\", \"hosts\": [\"A\", \" b\"]}], /* "
@@ -87,6 +105,22 @@ TEST_CASE("a bad file's error gives the file, the place and the cause") {
        "racks[0].hosts: a rack needs a host"},
       {R"("racks": [{"name": "r", "hosts": ["a"]}, {"name": "s", "hosts": ["A"]}])",
        "racks[1].hosts[0]: host 'a' is listed twice"},
+      {R"("hosts": ["a", "b"], "sites": [{"name": "s", "hosts": ["a"]}])",
+       "sites: host 'b' is in \"hosts\", but not here"},
+      {R"("racks": [{"name": "r", "hosts": "a"}], "sites": [{"name": "s", "hosts": "a,x"}])",
+       "sites[0].hosts: unknown host 'x': it is not in \"racks\""},
+      {R"("sites": [{"name": "s", "hosts": "a"}, {"name": "t", "hosts": "A"}])",
+       "sites[1].hosts: host 'a' is listed twice"},
+      {R"("sites": [{"name": "s", "hosts": "a"}, {"name": "s", "hosts": "b"}])",
+       "sites[1].name: two sites are named 's'"},
+      {R"("sites": [{"name": "s", "hosts": []}])", "sites[0].hosts: a site needs a host"},
+      {R"("sites": [{"name": "s", "hosts": "a"}, {"name": "t", "hosts": "b"}],
+          "racks": [{"name": "r", "hosts": "a,b"}])",
+       "sites: a rack lies within one site, but rack 'r' has 'a' in 's' and 'b' in 't'"},
+      {R"("sites": [{"name": "s", "hosts": "a"}], "torus": {"shape": [1], "hosts": "a"})",
+       "torus: a torus cannot be divided into sites"},
+      {R"("links": {"between_sites": {"latency": 1}})",
+       "links.between_sites: unknown key \"latency\""},
       {R"("rack": [])", "the top level: unknown key \"rack\"; the keys are version, hosts, racks"},
       {R"("links": {"default": {"gbps": 1}})", "links.default: unknown key \"gbps\""},
       {R"("links": {"default": {"gbit_per_second": "25"}})",
