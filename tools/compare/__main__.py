@@ -3,12 +3,13 @@
 import argparse
 import json
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from . import CompareError, plot, report
+from .arguments import list_of
 from .cases import CASES, SIZE_PRESETS, Case, sizes_for
 from .contestants import (
     BASELINE,
@@ -31,16 +32,6 @@ examples:
   ./dev compare --contestants convoke,ompi-ob1 --sizes 8,64K --rounds 9
   ./dev compare --contestants convoke --baseline HEAD~1
 """
-
-
-def list_of(choices: Iterable[str]) -> Callable[[str], list[str]]:
-    def parse(argument: str) -> list[str]:
-        for word in argument.split(","):
-            if word not in choices:
-                raise argparse.ArgumentTypeError(f"'{word}' is none of {', '.join(choices)}")
-        return argument.split(",")
-
-    return parse
 
 
 def size_list(argument: str) -> list[str]:

@@ -72,9 +72,9 @@ def convoke_loop(name: str, lib: Path, main: str = "loop") -> Path:
     return build_loop(name, "convoke.cpp", "convoke", ROOT / "bindings" / "c", lib, main)
 
 
-def mpi_loop(name: str) -> Path:
+def mpi_loop(name: str, main: str = "loop") -> Path:
     prefix = mpi_prefix(name)
-    return build_loop(name, "mpi.cpp", "mpi", prefix / "include", prefix / "lib")
+    return build_loop(name, "mpi.cpp", "mpi", prefix / "include", prefix / "lib", main)
 
 
 def bare_loop(main: str = "loop") -> Path:

@@ -1,5 +1,6 @@
 """A machine, as far as a rank can tell: its own network, mounts and host name."""
 
+import json
 import os
 import shlex
 from collections.abc import Sequence
@@ -66,6 +67,11 @@ class Host:
         if self.ipv4 is None and self.ipv6 is not None:
             return f"[{self.ipv6}]:{port}"
         return f"{self.ipv4 or '127.0.0.1'}:{port}"
+
+    def ipv4_addresses(self) -> dict[str, str]:
+        """The first of each interface."""
+        interfaces = json.loads(self.shell("ip -json -4 address"))
+        return {each["ifname"]: each["addr_info"][0]["local"] for each in interfaces}
 
     def start(
         self, command: Sequence[str], env: Environment | None = None, name: str = ""

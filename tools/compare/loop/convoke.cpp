@@ -1,6 +1,7 @@
 #include <convoke.h>
 
 #include <stdexcept>
+#include <vector>
 
 #include "library.hpp"
 
@@ -9,9 +10,16 @@ namespace {
 
 convoke_comm* world = nullptr;
 int ranks = 0;
+std::vector<convoke_request*> messages;
 
 void check(convoke_status status) {
   if (status != CONVOKE_OK) throw std::runtime_error(convoke_last_error());
+}
+
+convoke_options as_pending_message() {
+  convoke_options options = CONVOKE_OPTIONS_INIT;
+  options.request = &messages.emplace_back();
+  return options;
 }
 
 }  // namespace
@@ -51,6 +59,24 @@ void alltoall(std::span<const float> send, std::span<float> recv) {
 
 void broadcast(std::span<float> values, int root) {
   check(convoke_broadcast(world, values.data(), values.size(), CONVOKE_FLOAT32, root, nullptr));
+}
+
+void start_send(const float& value, int to, int tag) {
+  const convoke_options options = as_pending_message();
+  check(convoke_send(world, &value, 1, CONVOKE_FLOAT32, to, tag, &options));
+}
+
+void start_receive(float& value, int from, int tag) {
+  const convoke_options options = as_pending_message();
+  check(convoke_recv(world, &value, 1, CONVOKE_FLOAT32, from, tag, nullptr, &options));
+}
+
+void finish_messages() {
+  for (convoke_request* message : messages) {
+    check(convoke_request_wait(message, CONVOKE_NO_TIMEOUT));
+    convoke_request_free(message);
+  }
+  messages.clear();
 }
 
 void allreduce_max(std::span<double> values) {

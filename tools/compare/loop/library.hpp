@@ -24,6 +24,11 @@ void allgather(std::span<const float> send, std::span<float> recv);
 void alltoall(std::span<const float> send, std::span<float> recv);
 void broadcast(std::span<float> values, int root);
 
+// Tagged messages, which only the contestants of driven.cpp have.
+void start_send(const float& value, int to, int tag);
+void start_receive(float& value, int from, int tag);
+void finish_messages();
+
 // For the loop's own bookkeeping, in place.
 void allreduce_max(std::span<double> values);
 

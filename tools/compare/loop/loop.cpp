@@ -8,7 +8,6 @@
 // Rank 0 prints a line for each size: "result BYTES MICROSECONDS CALLS WRONG_ELEMENTS".
 #include <algorithm>
 #include <array>
-#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
@@ -18,6 +17,7 @@
 #include <string>
 #include <vector>
 
+#include "clock.hpp"
 #include "distance.hpp"
 #include "library.hpp"
 #include "workloads.hpp"
@@ -27,11 +27,6 @@ namespace {
 using library::agreed_max;
 
 constexpr double kPatience = 20;  // seconds, for the cores to be at the right distance
-
-// All ranks share one host, and so this clock.
-double now() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
 
 struct Tally {
   double seconds = 0;
@@ -118,15 +113,9 @@ void measure(auto collective, library::Place place, size_t bytes, double seconds
 
 void measure(std::string_view operation, const workloads::Setting& setting, double seconds,
              Window& window) {
-  const auto run = [&](auto workload) {
+  workloads::with_collective(operation, setting, [&](auto workload) {
     measure(workload, setting.place, setting.send.size_bytes(), seconds, window);
-  };
-  if (operation == "allreduce") return run(workloads::Allreduce(setting));
-  if (operation == "reduce_scatter") return run(workloads::ReduceScatter(setting));
-  if (operation == "allgather") return run(workloads::Allgather(setting));
-  if (operation == "alltoall") return run(workloads::Alltoall(setting));
-  if (operation == "broadcast") return run(workloads::Broadcast(setting));
-  throw std::runtime_error("LOOP_OPERATION is unknown");
+  });
 }
 
 // Its pages are left untouched.

@@ -3,12 +3,15 @@
 #define MPICH_SKIP_MPICXX
 #include <mpi.h>
 
+#include <vector>
+
 #include "library.hpp"
 
 namespace library {
 namespace {
 
 int ranks = 0;
+std::vector<MPI_Request> messages;
 
 int count_of(std::span<const float> values) { return static_cast<int>(values.size()); }
 
@@ -52,6 +55,19 @@ void alltoall(std::span<const float> send, std::span<float> recv) {
 
 void broadcast(std::span<float> values, int root) {
   MPI_Bcast(values.data(), count_of(values), MPI_FLOAT, root, MPI_COMM_WORLD);
+}
+
+void start_send(const float& value, int to, int tag) {
+  MPI_Isend(&value, 1, MPI_FLOAT, to, tag, MPI_COMM_WORLD, &messages.emplace_back());
+}
+
+void start_receive(float& value, int from, int tag) {
+  MPI_Irecv(&value, 1, MPI_FLOAT, from, tag, MPI_COMM_WORLD, &messages.emplace_back());
+}
+
+void finish_messages() {
+  MPI_Waitall(static_cast<int>(messages.size()), messages.data(), MPI_STATUSES_IGNORE);
+  messages.clear();
 }
 
 void allreduce_max(std::span<double> values) {

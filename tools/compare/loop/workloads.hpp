@@ -4,6 +4,9 @@
 #include <algorithm>
 #include <cmath>
 #include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
 
 #include "library.hpp"
 
@@ -163,5 +166,14 @@ class Broadcast {
   std::span<float> values_;
   int root_ = 0;
 };
+
+void with_collective(std::string_view operation, const Setting& setting, auto use) {
+  if (operation == "allreduce") return use(Allreduce(setting));
+  if (operation == "reduce_scatter") return use(ReduceScatter(setting));
+  if (operation == "allgather") return use(Allgather(setting));
+  if (operation == "alltoall") return use(Alltoall(setting));
+  if (operation == "broadcast") return use(Broadcast(setting));
+  throw std::runtime_error("there is no operation " + std::string(operation));
+}
 
 }  // namespace workloads
