@@ -30,8 +30,7 @@ bool Executor::claim_questions(const Action& send) {
   claimed_.clear();
   unanswered_.clear();
   for (const int peer : send.peers) {
-    Channel* channel = links_.channel(peer);
-    std::byte* question = channel != nullptr ? channel->claim() : nullptr;
+    std::byte* question = links_.receiver(peer).claim();
     if (question != nullptr) claimed_.push_back(question);
     (question != nullptr ? answered_ : unanswered_).push_back(peer);
   }
@@ -69,7 +68,8 @@ bool Executor::take_receipt(const Action& action, const Tile& tile) {
     waiting_ = way_to_take(action, tile);
     return false;
   }
-  if (!channel->receive(tile.target)) return false;
+  const Receive receipt{*header, tile.target};
+  if (channel->receive({&receipt, 1}) == 0) return false;
   links_.traffic(peer).bytes_received.add(tile.bytes);
   waiting_ = Waiting::not_yet;
   return true;

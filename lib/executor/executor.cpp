@@ -136,17 +136,14 @@ void Executor::begin(const Action& action, const Tile& tile) {
 
 Executor::Waiting Executor::way_to_take(const Action& action, const Tile& tile) const {
   const bool places = action.verb == Verb::copy && action.sources[0].is_message() &&
-                      !links_.still_reads(tile.target, tile.bytes);
+                      !action.streams && !links_.still_reads(tile.target, tile.bytes);
   return places ? Waiting::to_place : Waiting::to_borrow;
 }
 
 bool Executor::place(const Action& action, const Tile& tile) {
   const int peer = action.sources[0].peer;
-  Channel* channel = arrived_from(peer, action, tile);
-  if (channel == nullptr || !(action.streams ? channel->receive_past_caches(tile.target)
-                                             : channel->receive(tile.target))) {
-    return false;
-  }
+  if (take(peer, action, tile, tile.target) == nullptr) return false;
+  links_.receiver(peer).release();
   links_.traffic(peer).bytes_received.add(tile.bytes);
   return true;
 }
@@ -157,7 +154,7 @@ bool Executor::borrow_all(const Action& action, const Tile& tile) {
   for (const Source& source : action.sources) {
     const void*& payload = *operand++;
     if (!source.is_message() || payload != nullptr) continue;
-    if (Channel* channel = arrived_from(source.peer, action, tile)) payload = channel->borrow();
+    payload = take(source.peer, action, tile, nullptr);
     if (payload == nullptr) {
       has_all = false;
       continue;
@@ -168,15 +165,12 @@ bool Executor::borrow_all(const Action& action, const Tile& tile) {
   return has_all;
 }
 
-// The peer's channel, once the header of its next message has come and been checked.
-Channel* Executor::arrived_from(int peer, const Action& action, const Tile& tile) {
-  Channel* channel = links_.channel(peer);
-  const Header* header = channel != nullptr ? channel->peek() : nullptr;
-  if (header == nullptr) return nullptr;
-  if (header->tag != header_of(action, tile).tag || header->size != tile.bytes) {
-    throw explain(peer, *header, signature_, action.block_bytes);
-  }
-  return channel;
+const std::byte* Executor::take(int peer, const Action& action, const Tile& tile,
+                                std::byte* destination) try {
+  if (links_.channel(peer) == nullptr) return nullptr;
+  return links_.receiver(peer).take(header_of(action, tile), destination);
+} catch (const UnexpectedHeader& unexpected) {
+  throw explain(peer, unexpected.came, signature_, action.block_bytes);
 }
 
 void Executor::compute(const Action& action, const Tile& tile) {
@@ -194,7 +188,7 @@ void Executor::compute(const Action& action, const Tile& tile) {
                       action.verb == Verb::finish, callback_workspace_);
   }
   for (const Source& source : action.sources) {
-    if (source.is_message()) links_.channel(source.peer)->release();
+    if (source.is_message()) links_.receiver(source.peer).release();
   }
 }
 

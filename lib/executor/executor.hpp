@@ -100,7 +100,7 @@ class Executor {
   Waiting way_to_take(const Action& action, const Tile& tile) const;
   bool place(const Action& action, const Tile& tile);
   bool borrow_all(const Action& action, const Tile& tile);
-  Channel* arrived_from(int peer, const Action& action, const Tile& tile);
+  const std::byte* take(int peer, const Action& action, const Tile& tile, std::byte* destination);
   void compute(const Action& action, const Tile& tile);
 
   // answers.cpp

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/counter.hpp"
-#include "transports/transport.hpp"
+#include "executor/receiver.hpp"
 
 namespace convoke {
 
@@ -24,15 +24,17 @@ struct Traffic {
 class Links {
  public:
   // `request` asks for a peer's channel, which arrives later through `attach`.
-  Links(int size, std::function<void(int peer)> request)
-      : links_(size), request_(std::move(request)) {}
+  Links(int size, std::function<void(int peer)> request, bool offers_rdma = false)
+      : buffers_(offers_rdma), links_(size), request_(std::move(request)) {}
 
   void attach(int peer, std::unique_ptr<Channel> channel);
   void detach_all();
 
   // Replaces an attached channel with what `wrapper` makes of it.
   void wrap(int peer, auto wrapper) {
-    links_[peer].channel = wrapper(std::move(links_[peer].channel));
+    Link& link = links_[peer];
+    link.channel = wrapper(std::move(link.channel));
+    link.receiver.attach(link.channel.get(), buffers_);
   }
 
   void need(int peer) {
@@ -42,6 +44,13 @@ class Links {
   // Null until it is attached.
   Channel* channel(int peer) const { return links_[peer].channel.get(); }
   std::span<const int> attached() const { return attached_; }
+
+  // Null unless the channel is shared memory.
+  LocalPeer* local_peer(int peer) const { return links_[peer].local_peer; }
+
+  // Of an attached channel.
+  Receiver& receiver(int peer) { return links_[peer].receiver; }
+  ReceiveBuffers& receive_buffers() { return buffers_; }
 
   Traffic& traffic(int peer) { return links_[peer].traffic; }
   const Traffic& traffic(int peer) const { return links_[peer].traffic; }
@@ -83,7 +92,7 @@ class Links {
   std::span<const int> backlog() const { return backlog_; }
 
   bool has_sent(int peer, uint64_t serial) const {
-    const std::span<const Message> unsent = links_[peer].unsent();
+    const std::span<const Message> unsent = links_[peer].unsent.items();
     return unsent.empty() || unsent.front().serial > serial;
   }
 
@@ -101,20 +110,19 @@ class Links {
 
  private:
   struct Link {
-    std::span<const Message> unsent() const { return std::span(queue).subspan(first_unsent); }
-
+    Receiver receiver;
     std::unique_ptr<Channel> channel;
-    std::vector<Message> queue;
-    size_t first_unsent = 0;
+    LocalPeer* local_peer = nullptr;
+    Fifo<Message> unsent;
     bool requested = false;
     Traffic traffic;
   };
 
   void enqueue(int peer, const Message& message);
   bool flush_backlog();
-  static bool flush(Link& link);
   bool backlog_overlaps(const std::byte* data, size_t size) const;
 
+  ReceiveBuffers buffers_;
   std::vector<Link> links_;
   std::vector<int> attached_;
   std::vector<int> backlog_;

@@ -92,7 +92,8 @@ void CollectiveLane::for_each_awaited(auto visit) const {
 bool CollectiveLane::halt_if_peer_has_gone(const Task& task) {
   std::optional<int> gone;
   for_each_awaited([&](int peer) {
-    if (links_.channel(peer) != nullptr && links_.channel(peer)->closed()) gone = peer;
+    Channel* channel = links_.channel(peer);
+    if (channel != nullptr && channel->closed(Check::cheap)) gone = peer;
   });
   if (gone) halt({Symptom::Kind::closed, task.call, {*gone}});
   return gone.has_value();
@@ -108,8 +109,8 @@ bool CollectiveLane::waits_for_other_cpus(int cpu) const {
   if (!running_ || executor_.sources_of_wait() < static_cast<size_t>(setup_.size)) return false;
   bool elsewhere = true;
   for_each_awaited([&](int peer) {
-    const Channel* channel = links_.channel(peer);
-    elsewhere = elsewhere && channel != nullptr && channel->peer_cpu().value_or(cpu) != cpu;
+    const LocalPeer* local = links_.local_peer(peer);
+    elsewhere = elsewhere && local != nullptr && local->peer_cpu().value_or(cpu) != cpu;
   });
   return elsewhere;
 }

@@ -55,7 +55,8 @@ class Lane::Caller {
 
 Lane::Lane(const LaneSetup& setup, LaneId id, size_t largest_message, size_t largest_placed)
     : setup_(setup),
-      links_(setup.size, [this](int peer) { setup_.owner.connect(id_, peer); }),
+      links_(
+          setup.size, [this](int peer) { setup_.owner.connect(id_, peer); }, setup.offers_rdma),
       id_(id),
       largest_message_(largest_message),
       largest_arrival_(std::max(largest_message, largest_placed)),
@@ -288,7 +289,9 @@ void Lane::attach(Connected connected) try {
 bool Lane::has_nobody_to_yield_to() {
   const int cpu = os::current_cpu();
   if (std::exchange(shown_cpu_, cpu) != cpu) {
-    for (const int peer : links_.attached()) links_.channel(peer)->show_cpu(cpu);
+    for (const int peer : links_.attached()) {
+      if (LocalPeer* local = links_.local_peer(peer)) local->show_cpu(cpu);
+    }
   }
   return waits_for_other_cpus(cpu);
 }
@@ -304,7 +307,7 @@ bool Lane::sleep(Lock& lock, Time until) {
       const Interest interest{.reading = std::binary_search(senders.begin(), senders.end(), peer),
                               .writing = !links_.has_sent(peer, links_.last_serial())};
       Channel* channel = links_.channel(peer);
-      if ((!interest.reading && !interest.writing) || channel->closed()) continue;
+      if ((!interest.reading && !interest.writing) || channel->closed(Check::cheap)) continue;
       armed.push_back(channel);
       handles.push_back(channel->arm(interest));
     }

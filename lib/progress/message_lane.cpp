@@ -83,14 +83,13 @@ bool MessageLane::poll(int rank) {
   if (drained_.contains(rank)) return false;
   Channel& channel = *links_.channel(rank);
   // A lane that other peers keep busy never sleeps, which is how some channels learn of their end.
-  if (departed_.contains(rank)) channel.look_for_close();
-  const bool was_closed = channel.closed();
+  const bool was_closed = channel.closed(departed_.contains(rank) ? Check::thorough : Check::cheap);
   if (read_frame(rank, channel)) return true;
-  if (was_closed && channel.closed()) {
+  if (was_closed && channel.closed(Check::cheap)) {
     drained_.insert(rank);
     losses_unchecked_ = true;
   }
-  return channel.closed();
+  return channel.closed(Check::cheap);
 }
 
 void MessageLane::begin_send(MessageTask& task) {
@@ -170,16 +169,18 @@ bool MessageLane::finish_sends() {
 }
 
 bool MessageLane::read_frame(int rank, Channel& channel) {
-  const Header* header = channel.peek();
-  if (header == nullptr) return false;
-  const auto frame = std::bit_cast<Frame>(header->tag);
-  const size_t size = header->size;
+  const Header* came = channel.peek();
+  if (came == nullptr) return false;
+  const Header header = *came;
+  const auto frame = std::bit_cast<Frame>(header.tag);
+  const size_t size = header.size;
   Peer& peer = peers_[rank];
 
   if (frame.kind == Frame::data) {
-    if (!read_data(rank, channel, size)) return false;
+    if (!read_data(rank, channel, header)) return false;
   } else {
-    const std::byte* payload = channel.borrow();
+    if (size > kLargestEager) fail_on_bad_frame(rank);
+    const std::byte* payload = links_.receiver(rank).take(header);
     if (payload == nullptr) return false;
     Arrival arrival{.source = rank,
                     .tag = static_cast<int>(frame.value),
@@ -200,19 +201,21 @@ bool MessageLane::read_frame(int rank, Channel& channel) {
       arrival.offer = peer.offers_seen++;
       arrive(std::make_shared<Arrival>(std::move(arrival)), nullptr);
     }
-    channel.release();
+    links_.receiver(rank).release();
   }
   peer.credit_spent -= std::min<uint64_t>(peer.credit_spent, frame.credit);
   return true;
 }
 
-bool MessageLane::read_data(int rank, Channel& channel, size_t size) {
+bool MessageLane::read_data(int rank, Channel& channel, Header header) {
+  const size_t size = header.size;
   std::deque<ArrivalPtr>& flowing = peers_[rank].flowing;
   if (flowing.empty()) fail_on_bad_frame(rank);
   Arrival& arrival = *flowing.front();
   if (size > arrival.bytes - arrival.bytes_come) fail_on_bad_frame(rank);
   std::byte* destination = arrival.buffered ? arrival.buffer.data() : arrival.receive->data;
-  if (!channel.receive(destination + arrival.bytes_come)) return false;
+  const Receive fragment{header, destination + arrival.bytes_come};
+  if (channel.receive({&fragment, 1}) == 0) return false;
 
   links_.traffic(rank).bytes_received.add(size);
   arrival.bytes_come += size;

@@ -89,7 +89,7 @@ class MessageLane final : public Lane {
 
   bool poll(int rank);
   bool read_frame(int rank, Channel& channel);
-  bool read_data(int rank, Channel& channel, size_t size);
+  bool read_data(int rank, Channel& channel, Header header);
   void arrive(const ArrivalPtr& arrival, const std::byte* data);
   void match(const ArrivalPtr& arrival, MessageTask& receive);
   void accept(const ArrivalPtr& arrival);

@@ -113,25 +113,20 @@ class NegotiatingChannel final : public Channel {
   size_t send(std::span<const Message> queue) override {
     return agreed() ? channel_->send(queue) : 0;
   }
-  const Header* peek() override { return agreed() ? channel_->peek() : nullptr; }
-  const std::byte* borrow() override { return channel_->borrow(); }
-  void release() override { channel_->release(); }
-  bool receive(std::byte* destination) override { return channel_->receive(destination); }
-  bool closed() const override { return channel_ ? channel_->closed() : notes_.closed(); }
-  bool wind_down() override { return !channel_ || channel_->wind_down(); }
-
-  void look_for_close() override {
-    if (channel_) channel_->look_for_close();
+  size_t receive(std::span<const Receive> queue) override {
+    return agreed() ? channel_->receive(queue) : 0;
   }
+  const Header* peek() override { return agreed() ? channel_->peek() : nullptr; }
+  bool closed(Check check) override { return channel_ ? channel_->closed(check) : notes_.closed(); }
+  bool wind_down() override { return !channel_ || channel_->wind_down(); }
 
   void quiesce() override {
     if (channel_) channel_->quiesce();
   }
 
-  std::optional<std::string> device_obstacle(Region& region) override {
-    return agreed() ? channel_->device_obstacle(region) : std::nullopt;
+  std::optional<std::string> register_device_memory(Region& region) override {
+    return agreed() ? channel_->register_device_memory(region) : std::nullopt;
   }
-  bool has_fetched_ahead() const override { return channel_->has_fetched_ahead(); }
 
   pollfd arm(Interest interest) override {
     if (channel_) return channel_->arm(interest);

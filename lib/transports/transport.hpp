@@ -21,12 +21,15 @@ namespace convoke {
 class Region;
 
 struct Header {
+  bool operator==(const Header&) const = default;
+
   uint64_t tag = 0;
   uint64_t size = 0;
 };
 
-// A sender that lends its payload waits until the receiver has released it. It lends to overwrite
-// only if its call may spoil every page that the payload touches.
+// Zero copy, in shared memory: the receiver reads the sender's buffer directly, so the send ends
+// only when the receiver releases it. The receiver may also write there if the buffer is an output,
+// since a failed call replaces those pages.
 enum class Lending : uint8_t { none, to_read, to_overwrite };
 
 struct Message {
@@ -37,10 +40,23 @@ struct Message {
   bool has_few_receivers = true;  // a hint that each is worth a copy of its own
 };
 
-// Thrown on taking a lent payload whose owner has since failed, and so may have changed it.
-struct LoanRecalled {
-  int peer = 0;
+// A receive that is posted, perhaps long before its message comes.
+struct Receive {
+  Header header;  // the one that the message must have
+  std::byte* data = nullptr;
 };
+
+// Thrown when a message is not the one that its receive expects.
+struct UnexpectedHeader {
+  Header came;
+  Header expected;
+};
+
+inline void check_header(const Header& came, const Header& expected) {
+  if (came != expected) [[unlikely]] {
+    throw UnexpectedHeader{came, expected};
+  }
+}
 
 // What a sleeping rank wants to be woken for.
 struct Interest {
@@ -55,6 +71,10 @@ inline constexpr Duration kArmingDelay = std::chrono::milliseconds(1);
 // Smaller payloads may be copied by the processor, so they must be in host memory.
 inline constexpr size_t kSmallestDirectMessage = size_t{32} * 1024;
 
+// A cheap check makes no system call, so some channels learn that the peer has gone only by
+// sleeping.
+enum class Check : uint8_t { cheap, thorough };
+
 // Both directions between this rank and one peer.
 class Channel {
  public:
@@ -64,57 +84,34 @@ class Channel {
   // process ends now. The others must be offered again, unchanged and first.
   virtual size_t send(std::span<const Message> queue) = 0;
 
-  // The next message's header, once it has come. Its payload is then taken in one of two ways.
+  // Returns how many of the leading receives are complete. The others must be offered again,
+  // unchanged and first. No byte of a message is placed before it has passed `check_header`.
+  virtual size_t receive(std::span<const Receive> queue) = 0;
+
+  // The header of the first message that has not been received yet, once it has come.
   virtual const Header* peek() = 0;
 
-  // Lends the payload, aligned to 8 bytes, until `release`. Null until all of it has come.
-  virtual const std::byte* borrow() = 0;
-  virtual void release() = 0;
+  // The peer has gone. What it sent before can still be received.
+  virtual bool closed(Check check) = 0;
 
-  // The borrowed payload, if it is the sender's own memory and may be overwritten. A sender that
-  // has failed waits for the `release`, so that must follow at once.
-  virtual std::byte* claim() { return nullptr; }
-
-  // Places the payload. Until it returns true, it must be called again with the same destination.
-  virtual bool receive(std::byte* destination) = 0;
-
-  // As `receive`, for a destination that will not be read soon.
-  virtual bool receive_past_caches(std::byte* destination) { return receive(destination); }
-
-  // The peer has gone. What it sent before can still be taken.
-  virtual bool closed() const = 0;
-
-  // Brings `closed` up to date, in a channel that otherwise learns of it only by sleeping.
-  virtual void look_for_close() {}
-
-  // Hints for a crowded host, where a rank gives its CPU up to peers that need it.
-  virtual void show_cpu(int /*cpu*/) {}
-  virtual std::optional<int> peer_cpu() const { return std::nullopt; }
-
-  // Prepares for this end to be dropped. False while sent messages have not left this host.
-  virtual bool wind_down() { return true; }
-
-  // The lane has failed, and will only drop this channel. Once this returns, nothing reads or
-  // writes memory that was given to `send` or `receive`, but for a peer that has claimed a loan.
-  virtual void quiesce() {}
-
-  // Follows `quiesce`. Waits for the peer to end its claim, or at the limit cuts it off.
-  virtual void outlast_claim(Time /*limit*/) noexcept {}
-
-  // Why `send` and `receive` cannot be given this region of a GPU's memory, or empty if they can,
-  // for payloads of kSmallestDirectMessage bytes or more. Null until the channel knows.
-  virtual std::optional<std::string> device_obstacle(Region& /*region*/) {
+  // Lets `send` and `receive` be given this region of a GPU's memory, for payloads of
+  // kSmallestDirectMessage bytes or more. Returns why they cannot be, or an empty string if they
+  // can. Null until the channel knows.
+  virtual std::optional<std::string> register_device_memory(Region& /*region*/) {
     return "the transport has no GPUDirect";
   }
-
-  // Whether the payload of the message that `peek` shows is already bound for the channel's own
-  // memory. The processor would copy it from there, so `receive` cannot be given a GPU's.
-  virtual bool has_fetched_ahead() const { return false; }
 
   // Gives a handle to sleep on. Anything that happens within kArmingDelay of this call may fail to
   // make the handle ready, so look again before sleeping, and once more after that delay.
   virtual pollfd arm(Interest interest) = 0;
   virtual void disarm(short ready_events) = 0;
+
+  // Prepares for this end to be dropped. False while sent messages have not left this host.
+  virtual bool wind_down() { return true; }
+
+  // The lane has failed, and will only drop this channel. Once this returns, the channel neither
+  // reads nor writes memory that was given to `send` or `receive`.
+  virtual void quiesce() {}
 };
 
 // What one rank's channels of one kind share, in one lane. It must outlive them.

@@ -8,7 +8,7 @@ namespace convoke::test {
 namespace {
 
 // Notes how it is wound up.
-class Witness final : public Channel {
+class Witness final : public Channel, public LocalPeer {
  public:
   Witness(std::string& steps, std::vector<Time>& limits) : steps_(steps), limits_(limits) {}
 
@@ -21,10 +21,10 @@ class Witness final : public Channel {
 
   size_t send(std::span<const Message> /*queue*/) override { return 0; }
   const Header* peek() override { return nullptr; }
-  const std::byte* borrow() override { return nullptr; }
-  void release() override {}
-  bool receive(std::byte* /*destination*/) override { return false; }
-  bool closed() const override { return false; }
+  size_t receive(std::span<const Receive> /*queue*/) override { return 0; }
+  bool closed(Check /*check*/) override { return false; }
+  void show_cpu(int /*cpu*/) override {}
+  std::optional<int> peer_cpu() const override { return std::nullopt; }
   pollfd arm(Interest /*interest*/) override { return {-1, 0, 0}; }
   void disarm(short /*ready_events*/) override {}
 

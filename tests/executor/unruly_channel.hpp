@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "transports/transport.hpp"
+#include "transports/zero_copy.hpp"
 
 namespace convoke::test {
 
@@ -19,7 +20,7 @@ struct Wire {
   bool taken = false;  // the sender has not heard yet
 };
 
-class UnrulyChannel final : public Channel {
+class UnrulyChannel final : public Channel, public Lender {
  public:
   UnrulyChannel(Wire& out, Wire& in, std::mt19937& random) : out_(out), in_(in), random_(random) {}
 
@@ -54,13 +55,15 @@ class UnrulyChannel final : public Channel {
     std::ranges::fill(lent_, std::byte{0xdd});
   }
 
-  bool receive(std::byte* destination) override {
-    if (!move_fragment(destination)) return false;
+  size_t receive(std::span<const Receive> queue) override {
+    if (peek() == nullptr) return 0;
+    check_header(*header_, queue.front().header);
+    if (!move_fragment(queue.front().data)) return 0;
     release();
-    return true;
+    return 1;
   }
 
-  bool closed() const override { return false; }
+  bool closed(Check /*check*/) override { return false; }
   pollfd arm(Interest /*interest*/) override { return {-1, 0, 0}; }
   void disarm(short /*ready_events*/) override {}
 

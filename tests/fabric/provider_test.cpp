@@ -64,15 +64,15 @@ TEST_CASE("a receiver that takes nothing is sent no more than a window", "[provi
   drain(stream);
 }
 
-TEST_CASE("a message that is too long to lend can be placed, but not borrowed", "[provider]") {
+TEST_CASE("a message may be longer than the lane's largest", "[provider]") {
   Mesh mesh(CONVOKE_TRANSPORT_FABRIC, 2);
   Letters letters(2);
   const Message message{{1, letters.paper.size()}, letters.paper.data()};
   Stream stream{&mesh(0, 1), &mesh(1, 0), {message}};
   repeat_until([&] { return stream.receiver->peek() != nullptr; }, [&] { stream.send(); });
-  CHECK_THROWS_WITH(stream.receiver->borrow(), contains("but the limit is"));
   Bytes inbox(letters.paper.size());
-  repeat_until([&] { return stream.receiver->receive(inbox.data()); }, [&] { stream.send(); });
+  repeat_until([&] { return receive_one(*stream.receiver, message.header, inbox.data()); },
+               [&] { stream.send(); });
   CHECK(std::memcmp(inbox.data(), message.data, inbox.size()) == 0);
   repeat_until([&] { return stream.all_sent(); }, [&] { stream.send(); });
 }
@@ -88,18 +88,15 @@ TEST_CASE("a payload may be asked for long after its sender has died", "[provide
   poll_for(50ms, [&] { stream.send(); });
   mesh.kill(0);
   poll_for(50ms, [] {});
-  repeat_until([&] { return stream.done() || stream.receiver->closed(); },
-               [&] {
-                 stream.receiver->look_for_close();
-                 stream.receive();
-               });
+  repeat_until([&] { return stream.done() || stream.receiver->closed(Check::thorough); },
+               [&] { stream.receive(); });
   stream.receiver->quiesce();
 }
 
 TEST_CASE("a provider without FI_HMEM says why it cannot reach a GPU", "[provider]") {
   Mesh mesh(CONVOKE_TRANSPORT_FABRIC, 2);
   Region region({}, DevicePages{});
-  CHECK_THAT(mesh(0, 1).device_obstacle(region).value_or(""), contains("no FI_HMEM"));
+  CHECK_THAT(mesh(0, 1).register_device_memory(region).value_or(""), contains("no FI_HMEM"));
 }
 
 TEST_CASE("the report names the provider, and the devices that are left out", "[provider]") {

@@ -35,7 +35,7 @@ struct Exchange {
     repeat_until([&] { return sent && received; },
                  [&] {
                    sent = sent || mesh(0, 1).send({&message, 1}) == 1;
-                   received = received || (mesh(1, 0).peek() && mesh(1, 0).receive(destination));
+                   received = received || receive_one(mesh(1, 0), message.header, destination);
                  });
     REQUIRE(std::memcmp(destination, message.data, kLargestMessage) == 0);
     return std::exchange(record.watched_bytes, 0);
@@ -84,8 +84,7 @@ TEST_CASE("a message counts as sent if its receiver exits without a word", "[str
   repeat_until([&] { return stream.done(); }, [&] { stream.send(), stream.receive(); });
   exchange.mesh.kill(1);
   CHECK_FALSE(stream.all_sent());
-  stream.sender->look_for_close();
-  repeat_until([&] { return stream.sender->closed(); }, [&] { stream.send(); });
+  repeat_until([&] { return stream.sender->closed(Check::thorough); }, [&] { stream.send(); });
   CHECK(stream.all_sent());
 }
 
@@ -111,15 +110,15 @@ TEST_CASE("a group with more ranks than the provider has tags is refused", "[str
 TEST_CASE("a GPU's region is registered with its ordinal, and used in place", "[strict]") {
   Exchange exchange;
   Region region(exchange.memory, DevicePages{.ordinal = 3});
-  CHECK(exchange.mesh(0, 1).device_obstacle(region) == "");
+  CHECK(exchange.mesh(0, 1).register_device_memory(region) == "");
   CHECK(exchange.record.last_gpu == 3);
   CHECK(exchange.run() == kLargestMessage);
-  CHECK(exchange.mesh(1, 0).device_obstacle(region) == "");
+  CHECK(exchange.mesh(1, 0).register_device_memory(region) == "");
   CHECK(exchange.run() == 2 * kLargestMessage);
 
   exchange.record.largest_registration = 0;
   Region other(exchange.memory, DevicePages{});
-  CHECK_THAT(exchange.mesh(0, 1).device_obstacle(other).value_or(""),
+  CHECK_THAT(exchange.mesh(0, 1).register_device_memory(other).value_or(""),
              contains("cannot register a GPU's memory"));
 }
 

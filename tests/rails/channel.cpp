@@ -44,13 +44,13 @@ struct Pair {
     const Time deadline = from_now(kPatience);
     for (bool sent = false; Clock::now() < deadline;) {
       sent = sent || ends[0]->send({&message, 1}) == 1;
-      const Header* header = ends[1]->peek();
-      if (header != nullptr && ends[1]->receive(received.data())) {
-        REQUIRE((sent && header->tag == message.header.tag && header->size == size));
+      const Receive receive{message.header, received.data()};
+      if (ends[1]->receive({&receive, 1}) == 1) {
+        REQUIRE(sent);
         REQUIRE((size == 0 || std::memcmp(received.data(), data, size) == 0));
         return true;
       }
-      if (ends[1]->closed()) return false;
+      if (ends[1]->closed(Check::cheap)) return false;
     }
     throw std::runtime_error("the message never came");
   }
@@ -98,7 +98,7 @@ TEST_CASE("a rail that closes between messages is done without") {
   pair.pass_until_every_rail_has_carried_payload();
   REQUIRE(::shutdown(pair.sender_sockets[1], SHUT_RDWR) == 0);
   for (int i = 0; i < 20; ++i) REQUIRE(pair.pass(kLargestMessage));
-  CHECK_FALSE(pair.ends[0]->closed());
+  CHECK_FALSE(pair.ends[0]->closed(Check::cheap));
 }
 
 // The test plays the sender.
@@ -146,13 +146,19 @@ TEST_CASE("a piece may come after the first rail has closed, but not after its o
   ::shutdown(forgery.sender_sockets[0], SHUT_RDWR);
   forgery.wait_until([](Channel& end) { return end.peek() != nullptr; });
   Channel& end = *forgery.ends[1];
-  CHECK((end.borrow() == nullptr && !end.closed()));
+  Bytes payload(4);
+  const Receive receive{{1, 4}, payload.data()};
+  bool has_come = false;
+  CHECK((end.receive({&receive, 1}) == 0 && !end.closed(Check::cheap)));
 
   forgery.write(1, "!...cd", piece_comes ? 6 : 5);
   ::shutdown(forgery.sender_sockets[1], SHUT_WR);
-  forgery.wait_until([](Channel& end) { return end.borrow() != nullptr || end.closed(); });
-  REQUIRE((end.borrow() != nullptr) == piece_comes);
-  if (piece_comes) CHECK(std::memcmp(end.borrow(), "abcd", 4) == 0);
+  forgery.wait_until([&](Channel& end) {
+    has_come = end.receive({&receive, 1}) == 1;
+    return has_come || end.closed(Check::cheap);
+  });
+  REQUIRE(has_come == piece_comes);
+  if (piece_comes) CHECK(std::memcmp(payload.data(), "abcd", 4) == 0);
 }
 
 }  // namespace

@@ -85,7 +85,7 @@ TEST_CASE("a pair that has nothing to fall back to fails at both ends") {
 TEST_CASE("a peer that dies before it has negotiated closes the channel") {
   Ends ends(verbs_and(CONVOKE_TRANSPORT_TCP), "third");
   Channel& survivor = *ends.channels[0];
-  sleep_until([&] { return survivor.closed(); }, survivor, {.reading = true},
+  sleep_until([&] { return survivor.closed(Check::cheap); }, survivor, {.reading = true},
               [&] { return survivor.peek(); }, [&] { ends.channels[1].reset(); });
 }
 

@@ -55,7 +55,7 @@ void transfer(Mesh& mesh, const Pages& from, const Pages& to) {
   repeat_until([&] { return sent && received; },
                [&] {
                  sent = sent || mesh(0, 1).send({&message, 1}) == 1;
-                 received = received || (mesh(1, 0).peek() && mesh(1, 0).receive(to.data()));
+                 received = received || receive_one(mesh(1, 0), message.header, to.data());
                });
 }
 
@@ -106,20 +106,33 @@ TEST_CASE("a large message is striped over the rails", "[.guest]") {
   CHECK(counter("rxe1", "rcvd_pkts") - before[1] >= kPacketsInHalf);
 }
 
-TEST_CASE("a call's next payload travels while this one is borrowed", "[.guest]") {
+TEST_CASE("all posted receives are granted at once, so that none waits a round trip", "[.guest]") {
+  constexpr size_t kMessages = 8;
   Mesh mesh = mesh_on("rxe0/rxe1", 2);
   Letters letters(2);
-  const Message tile = letters.write(kLargestMessage);
-  Stream stream{&mesh(0, 1), &mesh(1, 0), {tile, tile}};
-  repeat_until([&] { return stream.all_sent(); },
-               [&] {
-                 stream.send();
-                 if (stream.receiver->peek() != nullptr) stream.receiver->borrow();
-               });
-  drain(stream);
+  Bytes inbox(kMessages * kLargestMessage);
+  const Registration registration(std::make_shared<Region>(inbox));
+  Stream stream{&mesh(0, 1), &mesh(1, 0)};
+  std::vector<Receive> receives;
+  for (size_t i = 0; i < kMessages; ++i) {
+    const Message& tile = stream.messages.emplace_back(letters.write(kLargestMessage));
+    receives.push_back({tile.header, &inbox[i * kLargestMessage]});
+  }
+  const long before = counter("rxe0", "rdma_recvs");
+  stream.send();
+
+  // The sender is not polled, so it writes nothing.
+  repeat_until([&] { return counter("rxe0", "rdma_recvs") - before >= long{kMessages}; },
+               [&] { REQUIRE(stream.receiver->receive(receives) == 0); });
+  repeat_until([&] { return stream.all_sent(); }, [&] { stream.send(); });
+  size_t complete = 0;
+  repeat_until(
+      [&] { return complete == kMessages; },
+      [&] { complete += stream.receiver->receive(std::span(receives).subspan(complete)); });
+  CHECK(std::memcmp(receives.back().data, stream.messages.back().data, kLargestMessage) == 0);
 }
 
-TEST_CASE("pinned memory does not grow with the peers, though all are borrowed from", "[.guest]") {
+TEST_CASE("pinned memory does not grow with the peers, though all send at once", "[.guest]") {
   constexpr int kRanks = 9;  // more senders than the inbound arena has room for
   long pinned_by_each = 0;
   {
@@ -135,9 +148,11 @@ TEST_CASE("pinned memory does not grow with the peers, though all are borrowed f
   for (int peer = 1; peer < kRanks; ++peer) {
     streams.push_back({&mesh(peer, 0), &mesh(0, peer), {letters.write(kLargestMessage)}});
   }
-  const auto is_borrowed = [](Stream& s) { return s.receiver->peek() && s.receiver->borrow(); };
-  repeat_until([&] { return std::ranges::all_of(streams, is_borrowed); },
-               [&] { std::ranges::for_each(streams, &Stream::send); });
+  repeat_until([&] { return std::ranges::all_of(streams, &Stream::done); },
+               [&] {
+                 std::ranges::for_each(streams, &Stream::send);
+                 std::ranges::for_each(streams, &Stream::receive);
+               });
   CHECK(pinned_kib() == kRanks * pinned_by_each);
   std::ranges::for_each(streams, drain);
 }
@@ -147,8 +162,8 @@ TEST_CASE("a GPU's memory goes untouched once the device has pinned it", "[.gues
   const int on_gpu = GENERATE(1, 2, 3);
   const Pages from('a', on_gpu & 1 ? std::optional(gpu_without_dma_buf()) : std::nullopt);
   const Pages to('b', on_gpu & 2 ? std::optional(gpu_without_dma_buf()) : std::nullopt);
-  CHECK(mesh(0, 1).device_obstacle(*from.region) == "");
-  CHECK(mesh(1, 0).device_obstacle(*to.region) == "");
+  CHECK(mesh(0, 1).register_device_memory(*from.region) == "");
+  CHECK(mesh(1, 0).register_device_memory(*to.region) == "");
   transfer_untouched(mesh, from, to);
 }
 
@@ -156,7 +171,7 @@ TEST_CASE("a GPU's memory that cannot be pinned is refused with both reasons", "
   Mesh mesh = mesh_on("rxe0", 2);
   const Pages pages('a', gpu_without_dma_buf());
   pages.allow(PROT_NONE);
-  const std::string obstacle = mesh(0, 1).device_obstacle(*pages.region).value_or("");
+  const std::string obstacle = mesh(0, 1).register_device_memory(*pages.region).value_or("");
   CHECK(obstacle.find("this GPU exports nothing") != std::string::npos);
   CHECK(obstacle.find("nvidia-peermem") != std::string::npos);
 }

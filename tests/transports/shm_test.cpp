@@ -3,6 +3,7 @@
 
 #include "transports/shm/segment.hpp"
 #include "transports/stream.hpp"
+#include "transports/zero_copy.hpp"
 
 namespace convoke::test {
 namespace {
@@ -18,9 +19,10 @@ TEST_CASE("a reply lies in the slot that was just read, unless many others need 
     REQUIRE(mesh(from, 1 - from).send({&message, 1}) == 1);
     Channel& receiver = mesh(1 - from, from);
     REQUIRE(receiver.peek() != nullptr);
-    const std::byte* slot = receiver.borrow();
+    auto& lender = dynamic_cast<Lender&>(receiver);
+    const std::byte* slot = lender.borrow();
     CHECK(Bytes(slot, slot + bytes.size()) == bytes);
-    receiver.release();
+    lender.release();
     return slot;
   };
   const std::byte* first = pass(0, std::byte{1});

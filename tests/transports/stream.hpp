@@ -36,6 +36,12 @@ struct Letters {
   uint64_t serial = 0;
 };
 
+// True once the message is in place.
+inline bool receive_one(Channel& channel, Header header, std::byte* destination) {
+  const Receive receive{header, destination};
+  return channel.receive({&receive, 1}) == 1;
+}
+
 // One direction of a channel, and the messages that must cross it.
 struct Stream {
   bool done() const { return received == messages.size(); }
@@ -45,19 +51,11 @@ struct Stream {
     if (!all_sent()) sent += sender->send(std::span(messages).subspan(sent));
   }
 
-  // Borrows and places by turns.
   void receive() {
-    const Header* header = receiver->peek();
-    if (header == nullptr) return;
-    const Message& expected = messages.at(received);
-    REQUIRE(header->tag == expected.header.tag);
-    REQUIRE(header->size == expected.header.size);
-    const bool borrows = received % 2 == 0;
-    const std::byte* payload = borrows ? receiver->borrow() : inbox.data();
-    if (payload == nullptr || (!borrows && !receiver->receive(inbox.data()))) return;
-    REQUIRE(reinterpret_cast<uintptr_t>(payload) % 8 == 0);
-    REQUIRE(std::memcmp(payload, expected.data, expected.header.size) == 0);
-    if (borrows) receiver->release();
+    if (done()) return void(receiver->peek());
+    const Message& expected = messages[received];
+    if (!receive_one(*receiver, expected.header, inbox.data())) return;
+    REQUIRE(std::memcmp(inbox.data(), expected.data, expected.header.size) == 0);
     ++received;
   }
 

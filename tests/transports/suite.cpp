@@ -66,6 +66,57 @@ TEST_CASE("either end's memory may be registered") {
   }
 }
 
+TEST_CASE("receives that are posted ahead complete in order, each in its own place") {
+  Mesh mesh(EACH_TRANSPORT, 2);
+  Letters letters(12);
+  Stream stream{&mesh(0, 1), &mesh(1, 0)};
+  const size_t count = sample(100);
+  Bytes inbox(count * kLargestMessage);
+  std::optional<Registration> destination;
+  if (GENERATE(false, true)) destination.emplace(std::make_shared<Region>(inbox));
+  std::vector<Receive> receives;
+  for (size_t i = 0; i < count; ++i) {
+    const Message& message = stream.messages.emplace_back(letters.write_any());
+    receives.push_back({message.header, &inbox[i * kLargestMessage]});
+  }
+
+  size_t posted = 1;
+  size_t complete = 0;
+  repeat_until([&] { return complete == count; },
+               [&] {
+                 stream.send();
+                 posted =
+                     std::min<size_t>(std::max(posted, complete + 1) + letters.random() % 3, count);
+                 const auto queue = std::span(receives).subspan(complete, posted - complete);
+                 for (const Receive& receive : queue.first(stream.receiver->receive(queue))) {
+                   const Message& sent = stream.messages[complete++];
+                   REQUIRE(std::memcmp(receive.data, sent.data, sent.header.size) == 0);
+                 }
+               });
+}
+
+TEST_CASE("a message that its receive does not expect is never placed") {
+  Mesh mesh(EACH_TRANSPORT, 2);
+  Letters letters(13);
+  const size_t size = GENERATE(size_t{8}, kLargestMessage);
+  Stream stream{&mesh(0, 1), &mesh(1, 0), {letters.write(size), letters.write(size)}};
+  Header other = stream.messages[1].header;
+  GENERATE(false, true) ? ++other.tag : --other.size;
+  Bytes inbox(size);
+  const Receive receives[] = {{stream.messages[0].header, stream.inbox.data()},
+                              {other, inbox.data()}};
+  const auto exchange = [&] {
+    size_t complete = 0;
+    for (const Time limit = from_now(60s); complete < 2 && Clock::now() < limit; stream.send()) {
+      complete += stream.receiver->receive(std::span(receives).subspan(complete));
+    }
+  };
+  CHECK_THROWS_AS(exchange(), UnexpectedHeader);
+  stream.receiver->quiesce();
+  stream.sender->quiesce();
+  CHECK(inbox == Bytes(size));
+}
+
 TEST_CASE("a sent message no longer needs its buffer") {
   Mesh mesh(EACH_TRANSPORT, 2);
   Letters letters(3);
@@ -147,7 +198,7 @@ TEST_CASE("what a dead peer sent can be read, and then its channel is closed") {
   drain(stream);
 
   Channel& survivor = mesh(1, 0);
-  sleep_until([&] { return survivor.closed(); }, survivor, {.reading = true},
+  sleep_until([&] { return survivor.closed(Check::cheap); }, survivor, {.reading = true},
               [&] { return survivor.peek(); }, [] {});
   CHECK(survivor.peek() == nullptr);
 
@@ -166,7 +217,7 @@ TEST_CASE("nothing is written to a destination after its channel has been quiesc
   const Registration destination = registered(inbox);
   Stream stream{&mesh(0, 1), &mesh(1, 0), {letters.write(kLargestMessage)}};
   repeat_until([&] { return stream.receiver->peek() != nullptr; }, [&] { stream.send(); });
-  stream.receiver->receive(inbox.data());
+  receive_one(*stream.receiver, stream.messages[0].header, inbox.data());
   stream.receiver->quiesce();
 
   std::memset(inbox.data(), 0, inbox.size());

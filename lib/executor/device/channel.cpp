@@ -19,10 +19,13 @@ DeviceChannel::DeviceChannel(std::unique_ptr<Channel> inner, Common& common, Pee
       staged_out_(share_.staged_out, engine_),
       staged_in_(share_.staged_in, engine_),
       outbox_(share_.outbox, engine_),
-      inbox_(share_.inbox, engine_) {}
+      inbox_(share_.inbox, engine_) {
+  inner_receiver_.attach(inner_.get(), common.buffers);
+}
 
 void DeviceChannel::quiesce() {
   inner_->quiesce();
+  inner_receiver_.clear();
   outgoing_.clear();
 }
 
@@ -52,7 +55,7 @@ std::optional<bool> DeviceChannel::can_go_direct(size_t size) {
     } else if (!facts.has_rdma && !facts.has_dma_buf) {
       direct_obstacle_ = "the GPU has no GPUDirect RDMA";
     } else {
-      direct_obstacle_ = inner_->device_obstacle(*workspace_.device_memory().region);
+      direct_obstacle_ = inner_->register_device_memory(*workspace_.device_memory().region);
     }
   }
   return direct_obstacle_ ? std::optional(direct_obstacle_->empty()) : std::nullopt;

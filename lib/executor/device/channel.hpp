@@ -15,15 +15,16 @@
 #include "executor/device/milestone.hpp"
 #include "executor/device/peer_memory.hpp"
 #include "executor/device/ring.hpp"
-#include "transports/transport.hpp"
+#include "executor/receiver.hpp"
 
 namespace convoke {
 
-class DeviceChannel final : public Channel {
+class DeviceChannel final : public Channel, public Lender {
  public:
   // What one lane's wrappers share.
   struct Common {
     DeviceEngine engine;
+    ReceiveBuffers& buffers;
     bool moved = false;
     uint64_t last_serial = uint64_t{1} << 63;  // far from those of the lane's own messages
   };
@@ -37,21 +38,19 @@ class DeviceChannel final : public Channel {
   DeviceChannel(std::unique_ptr<Channel> inner, Common& common, Peer peer);
 
   size_t send(std::span<const Message> queue) override;
-  const Header* peek() override;
-  const std::byte* borrow() override;
-  void release() override;
-
   // A copy to the GPU has only been started on return.
-  bool receive(std::byte* destination) override;
-  bool receive_past_caches(std::byte* destination) override;
-
-  bool closed() const override { return !lacks_room_ && inner_->closed(); }
-  void look_for_close() override { inner_->look_for_close(); }
+  size_t receive(std::span<const Receive> queue) override;
+  const Header* peek() override;
+  bool closed(Check check) override { return inner_->closed(check) && !lacks_room_; }
   bool wind_down() override { return inner_->wind_down(); }
   void quiesce() override;
-  void outlast_claim(Time limit) noexcept override { inner_->outlast_claim(limit); }
   pollfd arm(Interest interest) override;
   void disarm(short ready_events) override { inner_->disarm(ready_events); }
+
+  // While kernels compute, a borrowed payload lies where they can read it.
+  const std::byte* borrow() override;
+  void release() override;
+  std::byte* claim() override { return nullptr; }
 
   // Reads and answers notes, which the peer may need whatever this rank is waiting for.
   void pump();
@@ -107,8 +106,9 @@ class DeviceChannel final : public Channel {
   // Receiving: channel_receive.cpp.
   const Header* read_notes();
   void act_on(const Note& note);
-  bool fill_slot(size_t size);
-  bool unstage(std::byte* destination, size_t size);
+  bool receive_on_gpu(const Receive& receive);
+  bool fill_slot(Header header);
+  bool unstage(std::byte* destination, Header header);
   bool assemble(std::byte* destination);
   const std::byte* lent_payload() const;
   void finish_with_loan();
@@ -121,6 +121,7 @@ class DeviceChannel final : public Channel {
   void give_verdict();
 
   std::unique_ptr<Channel> inner_;
+  Receiver inner_receiver_;
   Common& common_;
   DeviceEngine& engine_;
   const Workspace& workspace_;

@@ -17,42 +17,43 @@ const Header* DeviceChannel::read_notes() {
     if (header->tag != kNoteTag) return header;
     Note note;
     if (header->size < offsetof(Note, card) || header->size > sizeof note) fail_on_bad_note();
-    const std::byte* payload = inner_->borrow();
+    const Header framing = *header;
+    const std::byte* payload = inner_receiver_.take(framing);
     if (payload == nullptr) break;
-    std::memcpy(static_cast<void*>(&note), payload, header->size);
-    inner_->release();
+    std::memcpy(static_cast<void*>(&note), payload, framing.size);
+    inner_receiver_.release();
     act_on(note);
     common_.moved = true;
   }
   return nullptr;
 }
 
-bool DeviceChannel::receive(std::byte* destination) {
-  if (announced_.empty()) {
-    const size_t size = inner_->peek()->size;
-    return size > 0 && engine_.is_on_gpu(destination) ? unstage(destination, size)
-                                                      : inner_->receive(destination);
-  }
-  const Note& note = announced_.front();
-  if (note.header.size > 0 && !engine_.is_on_gpu(destination)) fail_on_bad_note();
-  if (note.kind == Note::fragments) return assemble(destination);
-  engine_.start_copy(destination, lent_payload(), note.header.size);
+size_t DeviceChannel::receive(std::span<const Receive> queue) {
+  const Header* header = peek();
+  if (header == nullptr) return 0;
+  const Receive& next = queue.front();
+  check_header(*header, next.header);
+  const bool is_on_host = next.header.size == 0 || !engine_.is_on_gpu(next.data);
+  if (is_on_host && announced_.empty()) return inner_->receive(queue);
+  if (is_on_host && next.header.size > 0) fail_on_bad_note();
+  return receive_on_gpu(next) ? 1 : 0;
+}
+
+bool DeviceChannel::receive_on_gpu(const Receive& receive) {
+  if (announced_.empty()) return unstage(receive.data, receive.header);
+  if (announced_.front().kind == Note::fragments) return assemble(receive.data);
+  engine_.start_copy(receive.data, lent_payload(), receive.header.size);
   finish_with_loan();
   return true;
 }
 
-bool DeviceChannel::receive_past_caches(std::byte* destination) {
-  const bool on_host = announced_.empty() && !engine_.is_on_gpu(destination);
-  return on_host ? inner_->receive_past_caches(destination) : receive(destination);
-}
-
 const std::byte* DeviceChannel::borrow() {
   if (announced_.empty()) {
-    const size_t size = inner_->peek()->size;
-    const bool for_kernel = size > 0 && engine_.mode != DeviceEngine::Mode::host;
+    const Header header = *inner_->peek();
+    const bool for_kernel = header.size > 0 && engine_.mode != DeviceEngine::Mode::host;
     borrowed_ = for_kernel ? Borrowed::slot : Borrowed::from_channel;
-    if (!for_kernel) return inner_->borrow();
-    return fill_slot(size) ? slot_ : nullptr;
+    if (!for_kernel) return inner_receiver_.take(header);
+    return fill_slot(header) ? slot_ : nullptr;
   }
   if (engine_.mode != DeviceEngine::Mode::wide) fail_on_bad_note();
   borrowed_ = announced_.front().kind == Note::loan ? Borrowed::loan : Borrowed::assembly;
@@ -62,7 +63,7 @@ const std::byte* DeviceChannel::borrow() {
 }
 
 void DeviceChannel::release() {
-  if (borrowed_ == Borrowed::from_channel) inner_->release();
+  if (borrowed_ == Borrowed::from_channel) inner_receiver_.release();
   if (borrowed_ == Borrowed::loan) finish_with_loan();
   if (borrowed_ == Borrowed::slot) {
     slot_ring_->give_back(engine_.last_ticket());
@@ -70,25 +71,27 @@ void DeviceChannel::release() {
   }
 }
 
-bool DeviceChannel::fill_slot(size_t size) {
+bool DeviceChannel::fill_slot(Header header) {
+  const size_t size = header.size;
   if (slot_ == nullptr) {
     if (size > workspace_.shape.largest_arrival) fail_on_bad_note();
     // Other GPUs need a flush, which is a call to the driver, and a stream may be held by then.
     const bool sees_writes = workspace_.gpu.facts.orders_rdma_writes;
-    const bool direct =
-        sees_writes && !inner_->has_fetched_ahead() && can_go_direct(size).value_or(false);
+    const bool direct = sees_writes && can_go_direct(size).value_or(false);
     slot_ring_ = direct ? &inbox_ : &staged_in_;
     slot_ = slot_ring_->take(size);
     lacks_room_ = slot_ == nullptr;
   }
-  if (lacks_room_ || !inner_->receive(slot_)) return false;
+  const Receive receive{header, slot_};
+  if (lacks_room_ || inner_->receive({&receive, 1}) == 0) return false;
   common_.moved = true;
   return true;
 }
 
-bool DeviceChannel::unstage(std::byte* destination, size_t size) {
-  if (!fill_slot(size)) return false;
-  slot_ring_->give_back(engine_.start_copy(destination, std::exchange(slot_, nullptr), size));
+bool DeviceChannel::unstage(std::byte* destination, Header header) {
+  if (!fill_slot(header)) return false;
+  slot_ring_->give_back(
+      engine_.start_copy(destination, std::exchange(slot_, nullptr), header.size));
   return true;
 }
 
@@ -99,7 +102,7 @@ bool DeviceChannel::assemble(std::byte* destination) {
     if (fragment == nullptr) return false;
     const size_t piece = fragment->size;
     if (fragment->tag != kFragmentTag || piece > size - bytes_placed_) fail_on_bad_note();
-    if (!unstage(destination + bytes_placed_, piece)) return false;
+    if (!unstage(destination + bytes_placed_, *fragment)) return false;
     bytes_placed_ += piece;
   }
   bytes_placed_ = 0;

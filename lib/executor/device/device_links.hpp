@@ -14,7 +14,9 @@ class DeviceLinks {
   // It must outlive the channels of `links`. `paths` has an entry for each rank.
   DeviceLinks(std::shared_ptr<Workspace> workspace, Links& links,
               std::span<std::atomic<convoke_gpu_path>> paths)
-      : common_{DeviceEngine(std::move(workspace))}, links_(links), paths_(paths) {
+      : common_{DeviceEngine(std::move(workspace)), links.receive_buffers()},
+        links_(links),
+        paths_(paths) {
     for (const int peer : links.attached()) wrap(peer);
   }
 

@@ -13,8 +13,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// One slow peer must leave room in the endpoint's queue for the others.
+// One slow peer must leave room in the endpoint's queues for the others.
 constexpr size_t kMostOutgoing = 16;
+constexpr size_t kMostIncoming = 8;
 
 // Twice this always fits a TCP socket's buffer, on which Endpoint::send relies.
 constexpr size_t kInlineWindowOverTcp = kLargestInline;
@@ -41,7 +42,6 @@ FabricChannel::FabricChannel(Endpoint& endpoint, const LaneShape& shape, int pee
     : endpoint_(endpoint),
       rank_(shape.rank),
       peer_(peer),
-      largest_message_(shape.largest_message),
       key_(endpoint.listen(*this)),
       waits_for_ready_(needs_receive_first(endpoint)),
       sending_(endpoint.traits().over_tcp ? kInlineWindowOverTcp : kWindowBytes) {}
@@ -134,72 +134,76 @@ void FabricChannel::on_packet(const Packet& packet, std::span<const std::byte> p
   if (packet.kind == Packet::Kind::ready) pieces_wanted_ = packet.sequence;
   if (packet.kind != Packet::Kind::message) return;
 
-  Arrival& arrival = inbox_[packet.sequence % kWindowMessages];
-  if (!receiving_.admits(packet.sequence) || arrival.present ||
+  Arrival& message = inbox_[packet.sequence % kWindowMessages];
+  if (!receiving_.admits(packet.sequence) || message.present ||
       payload.size() != (is_inline(packet.header) ? packet.header.size : 0)) {
     return break_off("a packet breaks the protocol");
   }
   receiving_.note_arrival();
-  arrival.present = true;
-  arrival.seen = false;
-  arrival.header = packet.header;
-  std::ranges::copy(payload, arrival.payload.reserve(payload.size()));
+  message.present = true;
+  message.seen = false;
+  message.header = packet.header;
+  std::ranges::copy(payload, message.payload.reserve(payload.size()));
 }
 
 const Header* FabricChannel::peek() {
-  Arrival& arrival = next_arrival();
+  Arrival& next = arrival(0);
   // A caller that comes back to a message without taking it must not hold up those behind it.
-  if (!arrival.present || (arrival.seen && !incoming_)) progress();
-  if (!arrival.present) return nullptr;
-  arrival.seen = true;
-  return &arrival.header;
+  if (!next.present || (next.seen && incoming_.empty())) progress();
+  if (!next.present) return nullptr;
+  next.seen = true;
+  return &next.header;
 }
 
-const std::byte* FabricChannel::borrow() {
-  Arrival& arrival = next_arrival();
-  if (is_inline(arrival.header)) return arrival.payload.reserve(arrival.header.size);
-  if (arrival.header.size > largest_message_) {
-    fail(CONVOKE_ERROR_SYSTEM, "a peer sent a message of {} bytes, but the limit is {}",
-         arrival.header.size, largest_message_);
+size_t FabricChannel::receive(std::span<const Receive> queue) {
+  size_t complete = take_arrivals(queue);
+  if (complete < queue.size()) {
+    progress();
+    complete += take_arrivals(queue.subspan(complete));
   }
-  if (!lent_) lent_ = endpoint_.take_buffer();
-  return place_body(lent_->data) ? lent_->data : nullptr;
+  if (owes_ready_ || receiving_.owes_credit()) progress();
+  return complete;
 }
 
-bool FabricChannel::receive(std::byte* destination) {
-  const Header& header = next_arrival().header;
-  if (is_inline(header)) {
-    std::copy_n(borrow(), header.size, destination);
-  } else if (!place_body(destination)) {
-    return false;
+size_t FabricChannel::take_arrivals(std::span<const Receive> queue) {
+  for (; !incoming_.empty() && succeeded(incoming_.front().transfer); incoming_.pop_front()) {
+    --incoming_.front().arrival->pieces_missing;
   }
-  release();
+  while (asked_ < std::min<size_t>(queue.size(), kWindowMessages) && ask_for(queue[asked_])) {
+    ++asked_;
+  }
+  size_t complete = 0;
+  for (; complete < asked_ && arrival(0).pieces_missing == 0; ++complete) {
+    arrival(0).present = false;
+    receiving_.note_taking();
+  }
+  asked_ -= complete;
+  return complete;
+}
+
+// True once the payload is in place, or the provider has a receive for every piece of it.
+bool FabricChannel::ask_for(const Receive& receive) {
+  Arrival& message = arrival(asked_);
+  if (!message.present) return false;
+  check_header(message.header, receive.header);
+  const size_t total = receive.header.size;
+  if (is_inline(receive.header)) {
+    std::copy_n(message.payload.data(), total, receive.data);
+    return true;
+  }
+  while (body_asked_ < total) {
+    if (incoming_.size() >= kMostIncoming) return false;
+    const size_t size = std::min(total - body_asked_, route_.largest_transfer);
+    Transfer transfer = endpoint_.receive_body(body_tag(peer_), {receive.data + body_asked_, size});
+    if (!transfer) return false;
+    incoming_.push_back({std::move(transfer), &message});
+    body_asked_ += size;
+    ++message.pieces_missing;
+    ++pieces_awaited_;
+    owes_ready_ = waits_for_ready_;
+  }
+  body_asked_ = 0;
   return true;
-}
-
-bool FabricChannel::place_body(std::byte* destination) {
-  for (const size_t total = next_arrival().header.size; body_placed_ < total;) {
-    const size_t size = std::min(total - body_placed_, route_.largest_transfer);
-    if (!incoming_) {
-      incoming_ =
-          endpoint_.receive_body(body_tag(peer_), {destination + body_placed_, size}, lent_);
-      if (incoming_) ++pieces_awaited_;
-      owes_ready_ = incoming_ && waits_for_ready_;
-    }
-    if (!succeeded(incoming_)) progress();
-    if (!succeeded(incoming_)) return false;
-    incoming_.reset();
-    body_placed_ += size;
-  }
-  return true;
-}
-
-void FabricChannel::release() {
-  next_arrival().present = false;
-  receiving_.note_taking();
-  body_placed_ = 0;
-  lent_.reset();
-  if (receiving_.owes_credit()) progress();
 }
 
 void FabricChannel::progress() {
@@ -244,6 +248,11 @@ void FabricChannel::linger() {
   closes_at_ = from_now(endpoint_.traits().over_tcp ? kLingerOverTcp : kLinger);
 }
 
+bool FabricChannel::closed(Check check) {
+  if (check == Check::thorough) look_for_close();
+  return closed_ && finished_ == 0;
+}
+
 // Nothing is ever written to the socket.
 void FabricChannel::look_for_close() {
   if (peer_has_gone_ || !socket_) return;
@@ -264,13 +273,13 @@ bool FabricChannel::wind_down() {
 
 // This ends the endpoint's other channels too, but they belong to the same lane.
 void FabricChannel::quiesce() {
-  if (holds_memory(incoming_) ||
+  if (std::ranges::any_of(incoming_, holds_memory, &Incoming::transfer) ||
       std::ranges::any_of(outgoing_, holds_memory, &Outgoing::transfer)) {
     endpoint_.shut();
   }
 }
 
-std::optional<std::string> FabricChannel::device_obstacle(Region& region) {
+std::optional<std::string> FabricChannel::register_device_memory(Region& region) {
   return endpoint_.admit(region);
 }
 

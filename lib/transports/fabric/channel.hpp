@@ -10,7 +10,7 @@
 
 namespace convoke::fabric {
 
-// A message may be longer than the lane's largest, if it is placed rather than borrowed.
+// A message may be longer than the lane's largest.
 class FabricChannel final : public Channel, private Endpoint::Listener {
  public:
   // What the two ends have agreed on.
@@ -30,15 +30,12 @@ class FabricChannel final : public Channel, private Endpoint::Listener {
   void watch(os::Descriptor socket);
 
   size_t send(std::span<const Message> queue) override;
+  size_t receive(std::span<const Receive> queue) override;
   const Header* peek() override;
-  const std::byte* borrow() override;
-  void release() override;
-  bool receive(std::byte* destination) override;
-  bool closed() const override { return closed_ && finished_ == 0; }
-  void look_for_close() override;
+  bool closed(Check check) override;
   bool wind_down() override;
   void quiesce() override;
-  std::optional<std::string> device_obstacle(Region& region) override;
+  std::optional<std::string> register_device_memory(Region& region) override;
   pollfd arm(Interest interest) override;
   void disarm(short ready_events) override;
 
@@ -55,29 +52,36 @@ class FabricChannel final : public Channel, private Endpoint::Listener {
     bool seen = false;
     Header header;
     AlignedBuffer payload;
+    size_t pieces_missing = 0;  // of its body: those that have been asked for
+  };
+
+  struct Incoming {
+    Transfer transfer;
+    Arrival* arrival;
   };
 
   bool is_inline(const Header& header) const {
     return header.size <= std::min(kLargestInline, route_.largest_transfer - sizeof(Packet));
   }
-  Arrival& next_arrival() { return inbox_[receiving_.taken() % kWindowMessages]; }
+  Arrival& arrival(size_t ahead) { return inbox_[(receiving_.taken() + ahead) % kWindowMessages]; }
 
   bool post(const Message& message);
   Transfer send_packet(Packet packet, std::span<const std::byte> payload = {});
   bool signal(Packet::Kind kind, uint32_t sequence = 0);
   void on_packet(const Packet& packet, std::span<const std::byte> payload) override;
-  bool place_body(std::byte* destination);
+  size_t take_arrivals(std::span<const Receive> queue);
+  bool ask_for(const Receive& receive);
 
   void progress();
   bool succeeded(const Transfer& transfer);
   void break_off(std::string reason);
   void linger();
+  void look_for_close();
   void presume_delivered();
 
   Endpoint& endpoint_;
   const int rank_;
   const int peer_;
-  const size_t largest_message_;
   const uint32_t key_;
   const bool waits_for_ready_;
   Route route_;
@@ -97,9 +101,9 @@ class FabricChannel final : public Channel, private Endpoint::Listener {
   uint32_t pieces_awaited_ = 0;
   bool owes_ready_ = false;
   std::array<Arrival, kWindowMessages> inbox_;
-  Transfer incoming_;
-  size_t body_placed_ = 0;
-  Buffer lent_;
+  std::deque<Incoming> incoming_;
+  size_t asked_ = 0;       // of the receives that are not complete, those that the provider has
+  size_t body_asked_ = 0;  // the bytes of the next one
 
   os::Descriptor socket_;
   bool peer_has_gone_ = false;

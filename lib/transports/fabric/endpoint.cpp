@@ -50,14 +50,11 @@ Endpoint::Transfer Endpoint::send_body(fi_addr_t peer, uint64_t tag,
   return send(std::move(transfer), peer, tag, bytes);
 }
 
-Endpoint::Transfer Endpoint::receive_body(uint64_t tag, std::span<std::byte> bytes,
-                                          const Buffer& within) {
+Endpoint::Transfer Endpoint::receive_body(uint64_t tag, std::span<std::byte> bytes) {
   if (!endpoint_) return {};
   Transfer transfer = begin(Kind::body_in);
   transfer->bytes = bytes;
-  if (within) {
-    transfer->access.descriptor = within->descriptor;
-  } else if (std::optional<Registrar::Access> access = registrar_.access(bytes)) {
+  if (std::optional<Registrar::Access> access = registrar_.access(bytes)) {
     transfer->access = *std::move(access);
   } else {
     transfer->buffer = bodies_.take();

@@ -65,12 +65,7 @@ class Endpoint {
 
   Transfer send_packet(fi_addr_t peer, const Packet& packet, std::span<const std::byte> payload);
   Transfer send_body(fi_addr_t peer, uint64_t tag, std::span<const std::byte> bytes);
-
-  // `within` is the buffer from `take_buffer` that holds these bytes, if one does.
-  Transfer receive_body(uint64_t tag, std::span<std::byte> bytes, const Buffer& within);
-
-  // Room for the lane's largest message.
-  Buffer take_buffer() { return bodies_.take(); }
+  Transfer receive_body(uint64_t tag, std::span<std::byte> bytes);
   std::string admit(Region& region);
 
   // Lets the provider work, and handles what it has completed.

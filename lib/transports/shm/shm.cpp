@@ -16,6 +16,7 @@
 #include "transports/shm/side_socket.hpp"
 #include "transports/shm/slab.hpp"
 #include "transports/shm/windows.hpp"
+#include "transports/zero_copy.hpp"
 
 namespace convoke::shm {
 namespace {
@@ -44,7 +45,7 @@ struct Shared {
   PassedSegments passed;
 };
 
-class ShmChannel final : public Channel {
+class ShmChannel final : public Channel, public Lender, public LocalPeer {
  public:
   ShmChannel(Shared& shared, int side, int peer, Connection connection)
       : out_(SegmentLayout::queue(connection.segment.data(), side)),
@@ -102,16 +103,14 @@ class ShmChannel final : public Channel {
     count_as_taken();
   }
 
-  bool receive(std::byte* destination) override {
-    copy(destination, payload_, header_.size);
-    release();
-    return true;
-  }
-
-  bool receive_past_caches(std::byte* destination) override {
-    copy_past_caches(destination, payload_, header_.size);
-    release();
-    return true;
+  size_t receive(std::span<const Receive> queue) override {
+    size_t complete = 0;
+    for (; complete < queue.size() && peek() != nullptr; ++complete) {
+      check_header(header_, queue[complete].header);
+      copy(queue[complete].data, payload_, header_.size);
+      release();
+    }
+    return complete;
   }
 
   // Peers may go on reading what they were lent, but then find out that they cannot use it.
@@ -126,9 +125,10 @@ class ShmChannel final : public Channel {
     recall(std::exchange(overwritable_, {}), in_, socket_.get(), limit);
   }
 
-  bool closed() const override { return socket_.closed(); }
-
-  void look_for_close() override { socket_.read(); }
+  bool closed(Check check) override {
+    if (check == Check::thorough) socket_.read();
+    return socket_.closed();
+  }
 
   void show_cpu(int cpu) override { out_.cpu.store(1 + cpu, std::memory_order_relaxed); }
 

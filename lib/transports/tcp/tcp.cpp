@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "base/aligned_buffer.hpp"
 #include "base/error.hpp"
 #include "transports/tcp/stripes.hpp"
 
@@ -41,25 +40,22 @@ class TcpChannel final : public Channel {
   }
 
   const Header* peek() override {
-    if (expecting_ == Part::header && stream_.read_whole(header_)) check_header();
+    if (expecting_ == Part::header && stream_.read_whole(header_)) accept_header();
     if (expecting_ == Part::split && stripes().read_split(header_.size)) expecting_ = Part::pieces;
     return expecting_ >= Part::payload ? &header_ : nullptr;
   }
 
-  const std::byte* borrow() override {
-    std::byte* payload = lent_.reserve(header_.size);
-    return place(payload) ? payload : nullptr;
+  size_t receive(std::span<const Receive> queue) override {
+    size_t complete = 0;
+    for (; complete < queue.size() && peek() != nullptr; ++complete) {
+      check_header(header_, queue[complete].header);
+      if (!place(queue[complete].data)) break;
+      expecting_ = Part::header;
+    }
+    return complete;
   }
 
-  void release() override { expecting_ = Part::header; }
-
-  bool receive(std::byte* destination) override {
-    if (!place(destination)) return false;
-    release();
-    return true;
-  }
-
-  bool closed() const override { return stripes_ ? stripes_->closed() : stream_.closed(); }
+  bool closed(Check /*check*/) override { return stripes_ ? stripes_->closed() : stream_.closed(); }
   bool wind_down() override { return stripes_ ? stripes_->wind_down() : stream_.wind_down(); }
 
   pollfd arm(Interest interest) override {
@@ -99,7 +95,7 @@ class TcpChannel final : public Channel {
     return sent;
   }
 
-  void check_header() {
+  void accept_header() {
     const bool striped = (header_.size & kStriped) != 0;
     header_.size &= ~kStriped;
     if (header_.size > largest_message_) {
@@ -127,7 +123,6 @@ class TcpChannel final : public Channel {
   Part expecting_ = Part::header;
   Header header_;
   size_t placed_ = 0;
-  AlignedBuffer lent_;
 };
 
 class TcpTransport final : public Transport {

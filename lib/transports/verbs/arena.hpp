@@ -32,8 +32,7 @@ class Arena {
 
   // It has room for `count` of the largest leases.
   Arena(size_t largest_lease, size_t count)
-      : reserve_(divide_rounding_up(largest_lease, kPage)),
-        taken_(reserve_ * count),
+      : taken_(divide_rounding_up(largest_lease, kPage) * count),
         memory_(pages_for_device(taken_.size() * kPage)) {}
 
   std::span<std::byte> bytes() const { return {memory_.data(), memory_.size()}; }
@@ -48,17 +47,10 @@ class Arena {
     return {memory_.data() + first * kPage, {this, pages}};
   }
 
-  // Whether it may be held while its holder waits for another. The arena's end is only for leases
-  // that come back in any case, so the largest always fits sooner or later.
-  bool may_keep(const Lease& lease) const {
-    return page_of(lease.get()) + lease.get_deleter().pages + reserve_ <= taken_.size();
-  }
-
  private:
   size_t page_of(const std::byte* data) const { return (data - memory_.data()) / kPage; }
   void mark(size_t first, size_t pages, bool taken) { std::fill_n(&taken_[first], pages, taken); }
 
-  size_t reserve_;
   std::vector<uint8_t> taken_;
   os::Mapping memory_;
 };

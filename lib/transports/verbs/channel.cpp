@@ -42,29 +42,16 @@ class VerbsChannel final : public Channel {
     return inbox_.peek();
   }
 
-  const std::byte* borrow() override {
-    if (const std::byte* payload = inbox_.borrow()) return payload;
+  size_t receive(std::span<const Receive> queue) override {
+    const size_t complete = inbox_.receive(queue);
+    if (complete == queue.size()) return complete;
     poll();
-    return inbox_.borrow();
+    return complete + inbox_.receive(queue.subspan(complete));
   }
 
-  void release() override { inbox_.release(); }
-
-  bool receive(std::byte* destination) override {
-    if (inbox_.receive(destination)) return true;
-    poll();
-    return inbox_.receive(destination);
-  }
-
-  bool closed() const override { return stopped_; }
-
-  void look_for_close() override {
-    pollfd socket = {socket_.get(), POLLIN, 0};
-    if (stopped_ || ::poll(&socket, 1, 0) <= 0) return;
-    end();
-    char notice = 0;
-    const bool gave_up = ::recv(socket_.get(), &notice, 1, MSG_DONTWAIT) == 1;
-    if (!gave_up) outbox_.presume_delivered();
+  bool closed(Check check) override {
+    if (check == Check::thorough) look_for_close();
+    return stopped_;
   }
 
   void quiesce() override {
@@ -73,7 +60,7 @@ class VerbsChannel final : public Channel {
     outbox_.clear();
   }
 
-  std::optional<std::string> device_obstacle(Region& region) override {
+  std::optional<std::string> register_device_memory(Region& region) override {
     // The receiver chooses the rail, so every one must be able to reach the region.
     for (const auto& queue_pair : pair_.rails()) {
       const Pin& pin = queue_pair->rail().device().pin(region);
@@ -81,8 +68,6 @@ class VerbsChannel final : public Channel {
     }
     return "";
   }
-
-  bool has_fetched_ahead() const override { return inbox_.has_fetched_ahead(); }
 
   pollfd arm(Interest /*interest*/) override {
     for (const auto& queue_pair : pair_.rails()) queue_pair->ask_for_notice();
@@ -95,6 +80,15 @@ class VerbsChannel final : public Channel {
   void poll() {
     if (!stopped_) poll_rails();
     if (!own_fault_.empty()) throw Error(CONVOKE_ERROR_PEER_LOST, own_fault_);
+  }
+
+  void look_for_close() {
+    pollfd socket = {socket_.get(), POLLIN, 0};
+    if (stopped_ || ::poll(&socket, 1, 0) <= 0) return;
+    end();
+    char notice = 0;
+    const bool gave_up = ::recv(socket_.get(), &notice, 1, MSG_DONTWAIT) == 1;
+    if (!gave_up) outbox_.presume_delivered();
   }
 
   void poll_rails() {

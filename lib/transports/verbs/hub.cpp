@@ -83,7 +83,7 @@ void Hub::disarm(short ready_events) {
       if (rail.notices() == fd) rail.clear_notices();
     }
     const auto channel = channels_by_socket_.find(fd);
-    if (channel != channels_by_socket_.end()) channel->second->look_for_close();
+    if (channel != channels_by_socket_.end()) channel->second->closed(Check::thorough);
   });
 }
 

@@ -1,6 +1,6 @@
 #include "transports/verbs/inbox.hpp"
 
-#include <cstring>
+#include <algorithm>
 
 namespace convoke::verbs {
 
@@ -32,45 +32,26 @@ void Inbox::on_write(uint32_t immediate) {
   --letters_[index].writes_missing;
 }
 
-const std::byte* Inbox::borrow() {
-  Letter& letter = letters_.front();
-  if (letter.place == nullptr) grant_lease(0);
-  if (letter.lease) fetch_ahead();
-  if (!letter.has_come()) return nullptr;
-
-  // The borrower may hold this one while it waits for many other peers.
-  if (letter.lease && !pair_.hub().inbound().may_keep(letter.lease)) {
-    std::byte* spill = spill_.reserve(letter.header.size);
-    std::memcpy(spill, letter.place, letter.header.size);
-    letter.place = spill;
-    letter.lease.reset();
+// Every offer that has a receive is granted at once, so a long message is not a round trip late.
+size_t Inbox::receive(std::span<const Receive> queue) {
+  size_t complete = 0;
+  for (; complete < queue.size() && !letters_.empty() && letters_.front().has_come(); ++complete) {
+    const Letter& letter = letters_.front();
+    const auto& [header, destination] = queue[complete];
+    check_header(letter.header, header);
+    if (letter.place != destination) std::copy_n(letter.place, header.size, destination);
+    letters_.pop_front();
+    ++taken_;
+    pair_.repay();
   }
-  return letter.place;
-}
 
-void Inbox::release() {
-  letters_.pop_front();
-  ++taken_;
-  pair_.repay();
-}
-
-bool Inbox::receive(std::byte* destination) {
-  const Letter& letter = letters_.front();
-  if (letter.place == nullptr && !grant_destination(destination)) grant_lease(0);
-  // Where this destination is registered the next is likely to be, and so needs no copy.
-  if (letter.lease && !region_of(destination, letter.header.size)) fetch_ahead();
-  if (!letter.has_come()) return false;
-  if (letter.place != destination) std::copy_n(letter.place, letter.header.size, destination);
-  release();
-  return true;
-}
-
-// Lets a call's next payload travel while this one is reduced or copied.
-void Inbox::fetch_ahead() {
-  if (letters_.size() > 1 && letters_[1].place == nullptr &&
-      letters_[1].header.tag == letters_[0].header.tag) {
-    grant_lease(1);
+  queue = queue.subspan(complete);
+  for (size_t index = 0; index < std::min(queue.size(), letters_.size()); ++index) {
+    if (letters_[index].place != nullptr) continue;
+    check_header(letters_[index].header, queue[index].header);
+    if (!grant_destination(index, queue[index].data) && !grant_lease(index)) break;
   }
+  return complete;
 }
 
 RailSet Inbox::rails_for(const Letter& letter, const Region* destination) {
@@ -80,24 +61,25 @@ RailSet Inbox::rails_for(const Letter& letter, const Region* destination) {
 }
 
 // False if the peer cannot write there.
-bool Inbox::grant_destination(std::byte* destination) {
-  Letter& letter = letters_.front();
+bool Inbox::grant_destination(size_t index, std::byte* destination) {
+  Letter& letter = letters_[index];
   std::shared_ptr<Region> region = region_of(destination, letter.header.size);
   const RailSet rails = rails_for(letter, region.get());
   if (!pair_.pin(region.get(), rails, true)) return false;
   letter.region = std::move(region);
-  grant(0, destination, rails);
+  grant(index, destination, rails);
   return true;
 }
 
-// Does nothing while there is no room.
-void Inbox::grant_lease(size_t index) {
+// False while there is no room. All pairs share the arena, so each takes only enough to let one
+// payload travel while the one before it is copied.
+bool Inbox::grant_lease(size_t index) {
+  constexpr size_t kMostLeases = 2;
   Letter& letter = letters_[index];
-  Arena& arena = pair_.hub().inbound();
-  Arena::Lease lease = arena.take(letter.header.size);
-  if (!lease || (index > 0 && !arena.may_keep(lease))) return;
-  letter.lease = std::move(lease);
+  if (index < kMostLeases) letter.lease = pair_.hub().inbound().take(letter.header.size);
+  if (!letter.lease) return false;
   grant(index, letter.lease.get(), rails_for(letter, nullptr));
+  return true;
 }
 
 void Inbox::grant(size_t index, const std::byte* place, RailSet rails) {

@@ -17,10 +17,7 @@ class Inbox {
 
   // As in Channel.
   const Header* peek() const { return letters_.empty() ? nullptr : &letters_.front().header; }
-  const std::byte* borrow();
-  void release();
-  bool receive(std::byte* destination);
-  bool has_fetched_ahead() const { return letters_.front().lease != nullptr; }
+  size_t receive(std::span<const Receive> queue);
 
   // The queue pairs must have been stopped.
   void clear() { letters_.clear(); }
@@ -42,15 +39,13 @@ class Inbox {
 
   Letter& add(const Frame& frame);
   RailSet rails_for(const Letter& letter, const Region* destination);
-  bool grant_destination(std::byte* destination);
-  void grant_lease(size_t index);
+  bool grant_destination(size_t index, std::byte* destination);
+  bool grant_lease(size_t index);
   void grant(size_t index, const std::byte* place, RailSet rails);
-  void fetch_ahead();
 
   Pair& pair_;
   std::deque<Letter> letters_;
   uint32_t taken_ = 0;  // a write's immediate is its message's number, counted like this
-  AlignedBuffer spill_;
 };
 
 }  // namespace convoke::verbs
