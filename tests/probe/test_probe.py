@@ -64,7 +64,8 @@ class Reports(ProbeTest):
         file = self.cluster.folder / "cluster.json"
         cases = {
             '{"version": 1, "racks": [': "at line 1",
-            '{"version": 1, "sites": []}': 'unknown key "sites"',
+            '{"version": 1, "pods": []}': 'unknown key "pods"',
+            '{"version": 1, "sites": [{"name": "s", "hosts": "x"}]}': "runs on 'node-0'",
             '{"version": 1, "racks": [{"name": "r", "hosts": ["node-0"]}]}': "runs on 'node-1'",
         }
         for content, cause in cases.items():

@@ -119,4 +119,11 @@ std::vector<Pair> broadcast_pairs(convoke_comm* comm, std::vector<Pair> pairs) {
   return pairs;
 }
 
+void broadcast_sites(convoke_comm* comm, std::vector<Rank>& ranks) {
+  std::vector<int32_t> sites(ranks.size());
+  std::ranges::transform(ranks, sites.begin(), &Rank::site);
+  require(convoke_broadcast(comm, sites.data(), sites.size(), CONVOKE_INT32, 0, nullptr));
+  for (size_t rank = 0; rank < ranks.size(); ++rank) ranks[rank].site = sites[rank];
+}
+
 }  // namespace convoke::tool::probe

@@ -16,5 +16,6 @@ std::vector<Link> gather_links(convoke_comm* comm, const std::vector<Link>& own)
 // These give every rank rank 0's value.
 bool broadcast_flag(convoke_comm* comm, bool flag);
 std::vector<Pair> broadcast_pairs(convoke_comm* comm, std::vector<Pair> pairs);
+void broadcast_sites(convoke_comm* comm, std::vector<Rank>& ranks);
 
 }  // namespace convoke::tool::probe

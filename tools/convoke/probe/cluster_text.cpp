@@ -1,11 +1,12 @@
 #include "probe/cluster_text.hpp"
 
 #include <nlohmann/json.hpp>
+#include <numeric>
 
 #include "base/error.hpp"
 #include "base/parse.hpp"
+#include "probe/cluster_update.hpp"
 #include "probe/json_editor.hpp"
-#include "probe/verdict.hpp"
 
 namespace convoke::tool::probe {
 namespace {
@@ -49,6 +50,7 @@ class Rewriter {
     const Span top = editor_.top();
     Texts added;
     rewrite_hosts(top, added);
+    rewrite_sites(top, added);
     if (const Texts links = rewrite_links(editor_.member(top, "links")); !links.empty()) {
       added.push_back(member_text("links", text("{{{}}}", joined(links))));
     }
@@ -58,19 +60,50 @@ class Rewriter {
 
  private:
   void rewrite_hosts(Span top, Texts& added) {
-    Texts names;
-    for (size_t host = before_.hosts.size(); host < after_.hosts.size(); ++host) {
-      names.push_back(in_quotes(after_.hosts[host]));
-    }
-    if (names.empty()) return;
+    std::vector<int> new_hosts(after_.hosts.size() - before_.hosts.size());
+    std::iota(new_hosts.begin(), new_hosts.end(), before_.hosts.size());
+    if (new_hosts.empty()) return;
     const std::optional<Span> hosts = editor_.member(top, "hosts");
-    if (!hosts) {
-      added.push_back(member_text("hosts", text("[{}]", joined(names))));
-    } else if (editor_.text_of(*hosts).starts_with('"')) {
-      editor_.replace(*hosts, text("[{}, {}]", editor_.text_of(*hosts), joined(names)));
-    } else {
-      editor_.change_items(*hosts, {}, names);
+    const bool sites_name_them = !before_.hosts.empty() && (!hosts || is_empty_list(*hosts));
+    if (sites_name_them) return;
+    if (hosts) return extend_host_list(*hosts, new_hosts);
+    added.push_back(member_text("hosts", text("[{}]", joined(names_of(new_hosts)))));
+  }
+
+  void rewrite_sites(Span top, Texts& added) {
+    Texts new_sites;
+    for (const auto& [name, hosts] : std::span(after_.sites).subspan(before_.sites.size())) {
+      new_sites.push_back(
+          text(R"({{"name": {}, "hosts": [{}]}})", in_quotes(name), joined(names_of(hosts))));
     }
+    const std::optional<Span> sites = editor_.member(top, "sites");
+    if (!sites) {
+      if (!new_sites.empty())
+        added.push_back(member_text("sites", text("[{}]", joined(new_sites))));
+      return;
+    }
+    const std::vector<Span> spans = editor_.items(*sites);
+    for (size_t i = 0; i < spans.size(); ++i) {
+      const auto new_hosts =
+          std::span(after_.sites[i].hosts).subspan(before_.sites[i].hosts.size());
+      if (new_hosts.empty()) continue;
+      if (const auto hosts = editor_.member(spans[i], "hosts")) extend_host_list(*hosts, new_hosts);
+    }
+    editor_.change_items(*sites, {}, new_sites);
+  }
+
+  bool is_string(Span value) const { return editor_.text_of(value).starts_with('"'); }
+  bool is_empty_list(Span value) const { return !is_string(value) && editor_.items(value).empty(); }
+
+  void extend_host_list(Span list, std::span<const int> hosts) {
+    if (!is_string(list)) return editor_.change_items(list, {}, names_of(hosts));
+    editor_.replace(list, text("[{}, {}]", editor_.text_of(list), joined(names_of(hosts))));
+  }
+
+  Texts names_of(std::span<const int> hosts) const {
+    Texts names;
+    for (const int host : hosts) names.push_back(in_quotes(after_.hosts[host]));
+    return names;
   }
 
   // Returns the members that need a "links" object, if the file has none.
@@ -79,11 +112,13 @@ class Rewriter {
       return links ? editor_.member(*links, key) : std::nullopt;
     };
     Texts added;
-    if (after_.default_link != before_.default_link) {
-      if (const std::optional<Span> link = find("default")) {
-        rewrite_speed(*link, after_.default_link);
+    for (const auto& [key, speed] : {std::pair{"default", &ClusterFile::default_link},
+                                     std::pair{"between_sites", &ClusterFile::between_sites}}) {
+      if (after_.*speed == before_.*speed) continue;
+      if (const std::optional<Span> link = find(key)) {
+        rewrite_speed(*link, after_.*speed);
       } else {
-        added.push_back(member_text("default", link_text(after_.default_link)));
+        added.push_back(member_text(key, link_text(after_.*speed)));
       }
     }
     if (const std::optional<Span> pairs = find("pairs")) {
@@ -140,18 +175,43 @@ class Rewriter {
   const ClusterFile& after_;
 };
 
+// A file's hosts are numbered as it first names them, which may be site by site.
+bool say_the_same(const ClusterFile& a, const ClusterFile& b) {
+  const auto plain = [](const ClusterFile& cluster) {
+    nlohmann::json json = nlohmann::json::parse(to_json(cluster));
+    std::sort(json["hosts"].begin(), json["hosts"].end());
+    return json;
+  };
+  return plain(a) == plain(b);
+}
+
+[[noreturn]] void leave_alone(const std::string& path, const Error& error) {
+  refuse("{} is left as it was: {}", path, error.message);
+}
+
 }  // namespace
 
-std::string updated_text(const std::string& old_text, const std::string& path,
-                         const Survey& survey) try {
-  const bool is_new = parse::trim(old_text).empty();
-  const ClusterFile before = is_new ? ClusterFile() : parse_cluster_file(old_text, path);
-  const ClusterFile after = updated(before, survey);
-  std::string new_text = is_new ? to_json(after) : Rewriter(old_text, before, after).rewrite();
-  if (parse_cluster_file(new_text, path) != after) refuse("it would not say what was measured");
-  return new_text;
+ClusterFile old_cluster(const std::string& old_text, const std::string& path) try {
+  return parse::trim(old_text).empty() ? ClusterFile() : parse_cluster_file(old_text, path);
 } catch (const Error& error) {
-  refuse("{} is left as it was: {}", path, error.message);
+  leave_alone(path, error);
+}
+
+std::string updated_text(const std::string& old_text, const std::string& path,
+                         const Survey& survey) {
+  const ClusterFile before = old_cluster(old_text, path);
+  try {
+    const ClusterFile after = updated(before, survey);
+    std::string new_text = parse::trim(old_text).empty()
+                               ? to_json(after)
+                               : Rewriter(old_text, before, after).rewrite();
+    if (!say_the_same(parse_cluster_file(new_text, path), after)) {
+      refuse("it would not say what was measured");
+    }
+    return new_text;
+  } catch (const Error& error) {
+    leave_alone(path, error);
+  }
 }
 
 }  // namespace convoke::tool::probe

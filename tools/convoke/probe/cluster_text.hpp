@@ -4,11 +4,14 @@
 #include <string>
 
 #include "probe/survey.hpp"
+#include "topology/cluster_file.hpp"
 
 namespace convoke::tool::probe {
 
-// Rewrites only the values that `updated` changes. An empty text gives a new file. Throws an Error
-// that names `path` if the old text has a fault.
+// An empty text is a new file. These throw an Error that names `path` if the old text has a fault.
+ClusterFile old_cluster(const std::string& old_text, const std::string& path);
+
+// Rewrites only the values that `updated` changes.
 std::string updated_text(const std::string& old_text, const std::string& path,
                          const Survey& survey);
 

@@ -27,8 +27,8 @@ Command add_probe(CLI::App& app) {
   };
   const auto arguments = std::make_shared<Arguments>();
   probe::Options& options = arguments->options;
-  CLI::App* command =
-      app.add_subcommand("probe", "Measure each pair of ranks, and name slow links and hosts");
+  CLI::App* command = app.add_subcommand(
+      "probe", "Measure each pair of ranks, and name sites, slow links and slow hosts");
   command->footer(kFooter);
   add_local_ranks(*command, arguments->local_ranks);
   add_seconds(*command, options.seconds, "For each pair (default 0.2)");

@@ -3,6 +3,7 @@
 
 #include "base/types.hpp"
 #include "probe/report.hpp"
+#include "probe/sites.hpp"
 
 namespace convoke::tool::probe {
 namespace {
@@ -23,7 +24,8 @@ Json describe(const Link& link) {
           {"transport", kTransportNames[link.transport]},
           {"latency_us", link.microseconds},
           {"bits_per_second",
-           {std::llround(link.bits_per_second_out), std::llround(link.bits_per_second_back)}}};
+           {std::llround(link.bits_per_second_out), std::llround(link.bits_per_second_back)}},
+          {"estimated", link.is_estimate}};
 }
 
 Json describe(const Warning& warning) {
@@ -43,11 +45,22 @@ Json describe(const Survey& survey, const SlowLink& slow) {
 
 std::string to_json(const Survey& survey) {
   Json json = {{"format_version", kFormatVersion}};
-  for (const char* key : {"ranks", "links", "slow_links", "slow_hosts", "warnings"}) {
+  for (const char* key :
+       {"ranks", "links", "sites", "between_sites", "slow_links", "slow_hosts", "warnings"}) {
     json[key] = Json::array();
   }
   for (const Rank& rank : survey.ranks) json["ranks"].push_back(describe(rank));
   for (const Link& link : survey.links) json["links"].push_back(describe(link));
+  for (int site = 0; site < std::ssize(survey.site_names); ++site) {
+    json["sites"].push_back(
+        {{"name", survey.site_names[site]}, {"hosts", host_names_in(survey, site)}});
+  }
+  for (const auto& [sites, link] : links_between_sites(survey)) {
+    json["between_sites"].push_back(
+        {{"sites", Json::array({survey.site_names[sites.first], survey.site_names[sites.second]})},
+         {"latency_us", link.microseconds},
+         {"bits_per_second", std::llround(link.bits_per_second)}});
+  }
   for (const SlowLink& slow : survey.slow_links) {
     if (!slow.has_slow_host) json["slow_links"].push_back(describe(survey, slow));
   }

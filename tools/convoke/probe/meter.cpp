@@ -9,13 +9,15 @@
 namespace convoke::tool::probe {
 namespace {
 
-enum Tag { kPing, kBulk, kFinished };
+enum Tag { kPing, kBulk, kFinished };  // a ping gives the size of the bulk that follows it
 
-constexpr size_t kPingBytes = 8;
 constexpr size_t kFewestPings = 9;
 constexpr size_t kMessageBytes = size_t{4} << 20;
 constexpr size_t kSmallestBurst = size_t{256} << 10;
 constexpr int kBursts = 3;
+constexpr double kRoundTripsInBurst = 10;
+
+using Request = std::unique_ptr<convoke_request, decltype(&convoke_request_free)>;
 
 double seconds_since(Time start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
@@ -29,79 +31,115 @@ Meter::Meter(convoke_comm* comm) : comm_(comm), buffer_(kMessageBytes) {
 
 Meter::~Meter() { convoke_buffer_deregister(registration_); }
 
-Link Meter::measure(Pair ranks, double seconds) {
-  Link link{ranks};
-  if (convoke_comm_rank(comm_) == ranks.second) {
-    peer_ = ranks.first;
-    finish(bandwidth(serve()));
-    return link;
-  }
-  peer_ = ranks.second;
-  deliver(0);  // connects
-  const double there_and_back = round_trip(seconds / 10);
-  // A burst ends with a round trip, which must be a small part of it.
-  const double burst_seconds = std::max(seconds / (4 * (kBursts + 1)), 8 * there_and_back);
-  link.microseconds = there_and_back / 2 * 1e6;
-  link.bits_per_second_out = bandwidth(burst_seconds);
-  finish(burst_seconds);
-  link.bits_per_second_back = serve();
-
-  convoke_peer_info peer = CONVOKE_PEER_INFO_INIT;
-  require(convoke_comm_peer_info(comm_, peer_, &peer));
-  link.transport = peer.transport;
+Link Meter::ping(Pair ranks, double seconds) {
+  if (!is_first(ranks)) return serve<Link>();
+  const Link link = time_pings(ranks, seconds);
+  finish(link);
   return link;
 }
 
-double Meter::round_trip(double seconds) {
+Link Meter::measure(Pair ranks, double seconds) {
+  if (!is_first(ranks)) {
+    finish(bandwidth(serve<Timing>()));
+    return {ranks};
+  }
+  Link link = time_pings(ranks, seconds);
+  const double round_trip = 2 * link.microseconds / 1e6;
+  const Timing timing{std::max(seconds / (4 * (kBursts + 1)), kRoundTripsInBurst * round_trip),
+                      link.quickest_round_trip / 1e6};
+  link.bits_per_second_out = bandwidth(timing);
+  finish(timing);
+  link.bits_per_second_back = serve<double>();
+  return link;
+}
+
+bool Meter::is_first(Pair ranks) {
+  const bool first = convoke_comm_rank(comm_) == ranks.first;
+  peer_ = first ? ranks.second : ranks.first;
+  return first;
+}
+
+Link Meter::time_pings(Pair ranks, double seconds) {
+  deliver(0);  // connects
   std::vector<double> round_trips;
   const Time start = Clock::now();
-  while (round_trips.size() < kFewestPings || seconds_since(start) < seconds) {
-    round_trips.push_back(deliver(0));
+  while (round_trips.size() < kFewestPings || seconds_since(start) < seconds / 10) {
+    round_trips.push_back(deliver(0) * 1e6);
   }
   std::ranges::sort(round_trips);
-  return round_trips[round_trips.size() / 2];
+  convoke_peer_info peer = CONVOKE_PEER_INFO_INIT;
+  require(convoke_comm_peer_info(comm_, peer_, &peer));
+  return {.ranks = ranks,
+          .transport = peer.transport,
+          .microseconds = round_trips[round_trips.size() / 2] / 2,
+          .quickest_round_trip = round_trips.front()};
 }
 
-// Bursts double until they are long enough to time. Whatever else the machines are doing can only
+// Bursts grow until they are long enough to time. Whatever else the machines are doing can only
 // slow one down, so the fastest of that size counts.
-double Meter::bandwidth(double burst_seconds) {
+double Meter::bandwidth(Timing timing) {
+  // The link is idle for two round trips: while the messages are offered, and for the answer.
+  const auto time = [&](uint64_t bytes) { return deliver(bytes) - 2 * timing.round_trip; };
   deliver(kSmallestBurst);  // opens TCP's window, and spends what a shaper has saved up
-  for (size_t bytes = kSmallestBurst;; bytes *= 2) {
-    double fastest = deliver(bytes);
-    for (int burst = 1; burst < kBursts && fastest >= burst_seconds; ++burst) {
-      fastest = std::min(fastest, deliver(bytes));
+  for (uint64_t bytes = kSmallestBurst;;) {
+    double fastest = time(bytes);
+    for (int burst = 1; burst < kBursts && fastest >= timing.burst; ++burst) {
+      fastest = std::min(fastest, time(bytes));
     }
-    if (fastest >= burst_seconds) return 8 * bytes / fastest;
+    if (fastest >= timing.burst) return 8 * bytes / fastest;
+    bytes *= fastest < timing.burst / 3 ? 4 : 2;
   }
 }
 
-double Meter::deliver(size_t bytes) {
+double Meter::deliver(uint64_t bytes) {
   const Time start = Clock::now();
-  for (size_t sent = 0; sent < bytes; sent += kMessageBytes) {
-    const size_t size = std::min(kMessageBytes, bytes - sent);
-    require(convoke_send(comm_, buffer_.data(), size, CONVOKE_UINT8, peer_, kBulk, nullptr));
-  }
-  require(convoke_send(comm_, buffer_.data(), kPingBytes, CONVOKE_UINT8, peer_, kPing, nullptr));
-  require(convoke_recv(comm_, buffer_.data(), kPingBytes, CONVOKE_UINT8, peer_, kPing, nullptr,
-                       nullptr));
+  require(convoke_send(comm_, &bytes, sizeof bytes, CONVOKE_UINT8, peer_, kPing, nullptr));
+  move_bulk(Direction::send, bytes);
+  require(convoke_recv(comm_, &bytes, sizeof bytes, CONVOKE_UINT8, peer_, kPing, nullptr, nullptr));
   return seconds_since(start);
 }
 
-double Meter::serve() {
-  convoke_envelope envelope = CONVOKE_ENVELOPE_INIT;
-  while (envelope.tag != kFinished) {
-    require(convoke_recv(comm_, buffer_.data(), buffer_.size(), CONVOKE_UINT8, peer_,
-                         CONVOKE_ANY_TAG, &envelope, nullptr));
-    if (envelope.tag != kPing) continue;
-    require(convoke_send(comm_, buffer_.data(), kPingBytes, CONVOKE_UINT8, peer_, kPing, nullptr));
+// All the messages start at once. One after another, each would leave the link idle for a round
+// trip.
+void Meter::move_bulk(Direction direction, uint64_t bytes) {
+  std::vector<Request> requests;
+  for (uint64_t moved = 0; moved < bytes; moved += kMessageBytes) {
+    const size_t size = std::min<uint64_t>(kMessageBytes, bytes - moved);
+    convoke_request* request = nullptr;
+    convoke_options options = CONVOKE_OPTIONS_INIT;
+    options.flags = CONVOKE_OPTION_AWAITED;
+    options.request = &request;
+    require(direction == Direction::send
+                ? convoke_send(comm_, buffer_.data(), size, CONVOKE_UINT8, peer_, kBulk, &options)
+                : convoke_recv(comm_, buffer_.data(), size, CONVOKE_UINT8, peer_, kBulk, nullptr,
+                               &options));
+    requests.emplace_back(request, convoke_request_free);
   }
-  double figure = 0;
-  std::memcpy(&figure, buffer_.data(), sizeof figure);
-  return figure;
+  for (const Request& request : requests) {
+    require(convoke_request_wait(request.get(), CONVOKE_NO_TIMEOUT));
+  }
 }
 
-void Meter::finish(double figure) {
-  require(convoke_send(comm_, &figure, sizeof figure, CONVOKE_UINT8, peer_, kFinished, nullptr));
+template <class Result>
+Result Meter::serve() {
+  const auto received = [this]<class Value>(Value value) {
+    std::memcpy(&value, buffer_.data(), sizeof value);
+    return value;
+  };
+  while (true) {
+    convoke_envelope envelope = CONVOKE_ENVELOPE_INIT;
+    require(convoke_recv(comm_, buffer_.data(), buffer_.size(), CONVOKE_UINT8, peer_,
+                         CONVOKE_ANY_TAG, &envelope, nullptr));
+    if (envelope.tag == kFinished) return received(Result{});
+    const uint64_t bytes = received(uint64_t{});
+    move_bulk(Direction::receive, bytes);
+    require(convoke_send(comm_, &bytes, sizeof bytes, CONVOKE_UINT8, peer_, kPing, nullptr));
+  }
+}
+
+template <class Result>
+void Meter::finish(Result result) {
+  require(convoke_send(comm_, &result, sizeof result, CONVOKE_UINT8, peer_, kFinished, nullptr));
 }
 
 }  // namespace convoke::tool::probe

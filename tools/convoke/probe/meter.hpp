@@ -14,20 +14,33 @@ class Meter {
   Meter(const Meter&) = delete;
   ~Meter();
 
-  // Both ranks call it, and it takes about `seconds`. Only the first rank's answer is complete.
+  // Both ranks call these, and only the first rank's answer is complete. `measure` takes about
+  // `seconds`, or some 150 round trips if that is longer. `ping` measures no bandwidth, and takes a
+  // tenth of that.
+  Link ping(Pair ranks, double seconds);
   Link measure(Pair ranks, double seconds);
 
  private:
-  double round_trip(double seconds);  // the median
-  double bandwidth(double burst_seconds);
+  // What the peer needs to know to time its own bursts. In seconds.
+  struct Timing {
+    double burst = 0;
+    double round_trip = 0;
+  };
+
+  bool is_first(Pair ranks);  // and notes the other rank as the peer
+  Link time_pings(Pair ranks, double seconds);
+  double bandwidth(Timing timing);
 
   // The seconds until the peer says that it has received so many bytes.
-  double deliver(size_t bytes);
+  double deliver(uint64_t bytes);
+  enum class Direction { send, receive };
+  void move_bulk(Direction direction, uint64_t bytes);
 
-  // Takes and answers the peer's messages until it has finished. Returns the figure that it ends
-  // with.
-  double serve();
-  void finish(double figure);
+  // Takes and answers the peer's bursts until it has finished. Returns what it finishes with.
+  template <class Result>
+  Result serve();
+  template <class Result>
+  void finish(Result result);
 
   convoke_comm* comm_;
   int peer_ = 0;

@@ -10,9 +10,11 @@
 #include "print.hpp"
 #include "probe/census.hpp"
 #include "probe/cluster_text.hpp"
+#include "probe/cluster_update.hpp"
 #include "probe/meter.hpp"
 #include "probe/report.hpp"
 #include "probe/rounds.hpp"
+#include "probe/sites.hpp"
 #include "probe/verdict.hpp"
 #include "probe/warnings.hpp"
 
@@ -50,17 +52,21 @@ class ProgressBar {
   Time start_ = Clock::now();
 };
 
-std::vector<std::vector<int>> ranks_to_measure(const Survey& survey, bool one_per_host) {
+std::vector<Site> ranks_to_measure(const Survey& survey, bool one_per_host) {
   std::vector<std::vector<int>> ranks_of_host(survey.host_count());
   for (int rank = 0; rank < std::ssize(survey.ranks); ++rank) {
     std::vector<int>& ranks = ranks_of_host[survey.ranks[rank].host];
     if (ranks.empty() || !one_per_host) ranks.push_back(rank);
   }
-  return ranks_of_host;
+  std::vector<Site> sites(std::ranges::max(survey.ranks, {}, &Rank::site).site + 1);
+  for (std::vector<int>& ranks : ranks_of_host) {
+    sites[survey.ranks[ranks.front()].site].push_back(std::move(ranks));
+  }
+  return sites;
 }
 
 std::vector<Link> play(convoke_comm* comm, const std::vector<Round>& rounds, double seconds,
-                       const char* label) {
+                       const char* label, Link (Meter::*method)(Pair, double) = &Meter::measure) {
   const int rank = convoke_comm_rank(comm);
   Meter meter(comm);
   ProgressBar progress(rank == 0, label, rounds.size());
@@ -69,12 +75,28 @@ std::vector<Link> play(convoke_comm* comm, const std::vector<Round>& rounds, dou
     progress.start_step();
     for (const Pair pair : round) {
       if (rank != pair.first && rank != pair.second) continue;
-      const Link link = meter.measure(pair, seconds);
+      const Link link = (meter.*method)(pair, seconds);
       if (rank == pair.first) links.push_back(link);
     }
     require(convoke_barrier(comm, nullptr));
   }
   return gather_links(comm, links);
+}
+
+// Pings between every two hosts, and tells every rank the sites. Rank 0 gets the pings. A passing
+// disturbance must not make a site, so the sites that appear get a longer second try.
+std::vector<Link> locate(convoke_comm* comm, double seconds, const ClusterFile& file,
+                         Survey& survey) {
+  std::vector<Link> pings;
+  const auto ping = [&](const std::vector<Round>& rounds, double seconds_each) {
+    std::ranges::copy(play(comm, rounds, seconds_each, "locating", &Meter::ping),
+                      std::back_inserter(pings));
+    if (convoke_comm_rank(comm) == 0) find_sites(survey, pings, file);
+    broadcast_sites(comm, survey.ranks);
+  };
+  ping(plan_rounds_within(ranks_to_measure(survey, /*one_per_host=*/true)), seconds);
+  ping(plan_rounds_between(ranks_to_measure(survey, /*one_per_host=*/true)), 20 * seconds);
+  return pings;
 }
 
 // A passing disturbance must not give a link a bad name, so each suspect gets a longer second try.
@@ -102,17 +124,33 @@ std::string cluster_file_text(const std::string& path, const Survey& survey) {
   return updated_text(old_content(path), path, survey);
 }
 
-// Finds a fault in the file before any time is spent. Rank 0 throws it, once the others know.
-bool can_update(convoke_comm* comm, const std::string& path, const Survey& survey) {
+// Finds a fault in the file before any time is spent. Rank 0 throws it, and the others get nothing.
+// Otherwise rank 0 gets what the file says.
+std::optional<ClusterFile> file_to_update(convoke_comm* comm, const std::string& path,
+                                          Survey survey) {
+  ClusterFile file;
   std::optional<Error> fault;
   try {
-    if (convoke_comm_rank(comm) == 0) cluster_file_text(path, survey);
+    if (convoke_comm_rank(comm) == 0) {
+      file = old_cluster(old_content(path), path);
+      if (!file.sites.empty()) find_sites(survey, {}, file);
+      cluster_file_text(path, survey);
+    }
   } catch (const Error& error) {
     fault = error;
   }
   const bool is_sound = broadcast_flag(comm, !fault);
   if (fault) throw Error(*fault);
-  return is_sound;
+  return is_sound ? std::optional(std::move(file)) : std::nullopt;
+}
+
+void warn_of_unwritten_sites(const Options& options, const ClusterFile& file, Survey& survey) {
+  if (!options.cluster_file) return;
+  const std::optional<std::string> obstacle = obstacle_to_sites(file, survey);
+  if (!obstacle) return;
+  survey.warnings.push_back({"sites", text("{} cannot take the sites that were found: {}.",
+                                           *options.cluster_file, *obstacle)});
+  if (!options.json) print(describe_warning(survey.warnings.back()));
 }
 
 }  // namespace
@@ -133,16 +171,28 @@ int run(const Options& options) {
   const Comm comm = create_comm(nullptr);
   const bool is_reporter = convoke_comm_rank(comm.get()) == 0;
   Survey survey{.ranks = gather_ranks(comm.get())};
-  if (options.cluster_file && !can_update(comm.get(), *options.cluster_file, survey)) return 0;
+  const std::optional<ClusterFile> file =
+      options.cluster_file ? file_to_update(comm.get(), *options.cluster_file, survey)
+                           : ClusterFile();
+  if (!file) return 0;
   survey.warnings = find_setup_faults(survey.ranks);
   if (is_reporter && !options.json) print(describe_setup(survey));
 
-  const std::vector<Round> rounds = plan_rounds(ranks_to_measure(survey, options.one_per_host));
+  const std::vector<Link> pings = locate(comm.get(), options.seconds, *file, survey);
+  if (is_reporter) warn_of_unwritten_sites(options, *file, survey);
+  const std::vector<Site> sites = ranks_to_measure(survey, options.one_per_host);
+  std::vector<Round> rounds = plan_rounds_within(sites);
+  std::ranges::move(plan_rounds_between(sites), std::back_inserter(rounds));
   survey.links = play(comm.get(), rounds, options.seconds, "probing");
   judge(survey, options.threshold);
   check_suspects(comm.get(), rounds, options.seconds, survey);
   if (!is_reporter) return 0;
 
+  std::vector<int> ranks;
+  for (const Site& site : sites) {
+    for (const std::vector<int>& host : site) ranks.insert(ranks.end(), host.begin(), host.end());
+  }
+  estimate_links_between_sites(survey, ranks, pings);
   judge(survey, options.threshold);
   print(options.json ? to_json(survey) : describe_links(survey));
   if (options.cluster_file) {

@@ -7,6 +7,7 @@
 #include "base/types.hpp"
 #include "display/grid.hpp"
 #include "display/words.hpp"
+#include "probe/sites.hpp"
 
 namespace convoke::tool::probe {
 namespace {
@@ -15,6 +16,7 @@ using Cause = SlowLink::Cause;
 
 constexpr size_t kMostRanksPrinted = 32;
 constexpr size_t kMostRanksWithTips = 128;
+constexpr size_t kMostHostsNamed = 8;  // of a site
 
 // Those that were measured.
 std::vector<int> ranks_in_links(const Survey& survey) {
@@ -66,8 +68,10 @@ std::set<Pair> slow_pairs(const Survey& survey, Cause cause) {
   return pairs;
 }
 
-Grid::Cell figure(double value, std::string fill, bool is_slow) {
-  return {text("{}{}", is_slow ? "*" : "", three_digits(value)), std::move(fill), is_slow};
+Grid::Cell figure(double value, std::string fill, const Link& link, const std::set<Pair>& slow) {
+  const bool is_slow = slow.contains(link.ranks);
+  const char* mark = is_slow ? "*" : link.is_estimate ? "~" : "";
+  return {text("{}{}", mark, three_digits(value)), std::move(fill), is_slow};
 }
 
 Grid bandwidths(const Survey& survey) {
@@ -79,7 +83,7 @@ Grid bandwidths(const Survey& survey) {
       survey, "Bandwidth in Gbit/s, from row to column", [&](const Link& link, int from) {
         const double rate =
             from == link.ranks.first ? link.bits_per_second_out : link.bits_per_second_back;
-        return figure(rate / 1e9, shade(rate, highest, lowest), slow.contains(link.ranks));
+        return figure(rate / 1e9, shade(rate, highest, lowest), link, slow);
       });
 }
 
@@ -89,7 +93,7 @@ Grid latencies(const Survey& survey) {
   return make_grid(survey, "Latency in microseconds, one way", [&](const Link& link, int) {
     return figure(link.microseconds,
                   shade(link.microseconds, extremes.min.microseconds, extremes.max.microseconds),
-                  slow.contains(link.ranks));
+                  link, slow);
   });
 }
 
@@ -107,8 +111,28 @@ std::string shortfall(const SlowLink& slow) {
               kTransportNames[slow.worst.transport], in_units(slow.typical));
 }
 
-std::vector<std::string> findings(const Survey& survey) {
+std::vector<std::string> site_lines(const Survey& survey) {
   std::vector<std::string> lines;
+  for (int site = 0; site < std::ssize(survey.site_names); ++site) {
+    std::vector<std::string> hosts = host_names_in(survey, site);
+    const size_t more = hosts.size() - std::min(hosts.size(), kMostHostsNamed);
+    hosts.resize(hosts.size() - more);
+    lines.push_back(text("Site {}: {}{}.", survey.site_names[site], joined(hosts),
+                         more == 0 ? "" : text(" and {} more", more)));
+  }
+  for (const auto& [sites, link] : links_between_sites(survey)) {
+    lines.push_back(text("Between {} and {}: {}, with a round trip of {}.",
+                         survey.site_names[sites.first], survey.site_names[sites.second],
+                         in_bit_rate(link.bits_per_second), in_time(2 * link.microseconds)));
+  }
+  if (std::ranges::any_of(survey.links, &Link::is_estimate)) {
+    lines.emplace_back("A figure with ~ was measured on other ranks of the same two sites.");
+  }
+  return lines;
+}
+
+std::vector<std::string> findings(const Survey& survey) {
+  std::vector<std::string> lines = site_lines(survey);
   for (const int host : survey.slow_hosts) {
     const auto example = std::ranges::find_if(survey.slow_links, [&](const SlowLink& slow) {
       const auto [a, b] = slow.worst.ranks;
@@ -125,7 +149,7 @@ std::vector<std::string> findings(const Survey& survey) {
                          more == 0 ? "" : text(", with {}", counted(more, "more pair")),
                          shortfall(slow)));
   }
-  if (lines.empty()) lines.emplace_back("No link is slow beside the others.");
+  if (survey.slow_links.empty()) lines.emplace_back("No link is slow beside the others.");
   return lines;
 }
 
@@ -138,8 +162,12 @@ std::string headline(const Survey& survey) {
 
 std::string describe_setup(const Survey& survey) {
   std::string report = headline(survey) + '\n';
-  for (const Warning& warning : survey.warnings) report += text("Warning: {}\n", warning.message);
+  for (const Warning& warning : survey.warnings) report += describe_warning(warning);
   return report;
+}
+
+std::string describe_warning(const Warning& warning) {
+  return text("Warning: {}\n", warning.message);
 }
 
 std::string describe_links(const Survey& survey) {

@@ -10,6 +10,7 @@ namespace convoke::tool::probe {
 
 // It needs no measurement, so it can be shown before a fault stalls one.
 std::string describe_setup(const Survey& survey);
+std::string describe_warning(const Warning& warning);
 std::string describe_links(const Survey& survey);
 
 Picture heat_map(const Survey& survey);

@@ -3,8 +3,6 @@
 namespace convoke::tool::probe {
 namespace {
 
-Pair ordered(int a, int b) { return {std::min(a, b), std::max(a, b)}; }
-
 // A round-robin tournament, by the circle method: one seat stays, and the others turn around it.
 std::vector<Round> tournament(int players) {
   const int turning = players + players % 2 - 1;
@@ -42,6 +40,34 @@ std::vector<Round> plan_rounds(const std::vector<std::vector<int>>& ranks_of_hos
         for (const int b : ranks_of_host[there]) add(round++, a, b);
       }
     }
+  }
+  return rounds;
+}
+
+std::vector<Round> plan_rounds_within(const std::vector<Site>& sites) {
+  std::vector<Round> rounds;
+  for (const Site& site : sites) {
+    const std::vector<Round> own = plan_rounds(site);
+    rounds.resize(std::max(rounds.size(), own.size()));
+    for (size_t round = 0; round < own.size(); ++round) {
+      rounds[round].insert(rounds[round].end(), own[round].begin(), own[round].end());
+    }
+  }
+  return rounds;
+}
+
+std::vector<Round> plan_rounds_between(const std::vector<Site>& sites) {
+  std::vector<Round> rounds;
+  for (const Round& matches : tournament(sites.size())) {
+    Round first_hosts;
+    Round last_hosts;
+    for (const auto [here, there] : matches) {
+      first_hosts.push_back(ordered(sites[here].front()[0], sites[there].front()[0]));
+      const Pair last = ordered(sites[here].back()[0], sites[there].back()[0]);
+      if (last != first_hosts.back()) last_hosts.push_back(last);
+    }
+    rounds.push_back(std::move(first_hosts));
+    if (!last_hosts.empty()) rounds.push_back(std::move(last_hosts));
   }
   return rounds;
 }

@@ -27,6 +27,7 @@ struct Rank {
   bool has_rdma = false;
   uint64_t memlock_bytes = UINT64_MAX;
   std::vector<Interface> interfaces;
+  int site = 0;
 };
 
 // Two ranks, the lower first.
@@ -37,6 +38,8 @@ struct Pair {
   int second = 0;
 };
 
+inline Pair ordered(int a, int b) { return {std::min(a, b), std::max(a, b)}; }
+
 struct Link {
   double bits_per_second() const { return std::min(bits_per_second_out, bits_per_second_back); }
 
@@ -45,6 +48,8 @@ struct Link {
   double microseconds = 0;         // one way
   double bits_per_second_out = 0;  // from the first rank to the second
   double bits_per_second_back = 0;
+  double quickest_round_trip = 0;  // in microseconds; a busy machine seldom adds to it
+  bool is_estimate = false;        // the figures are those of other ranks in the same two sites
 };
 
 // The slow links between two hosts, or inside one, that have one cause.
@@ -70,8 +75,17 @@ struct Survey {
   }
   int host_count() const { return std::ranges::max(ranks, {}, &Rank::host).host + 1; }
 
+  Pair hosts_of(Pair pair) const {
+    return ordered(ranks[pair.first].host, ranks[pair.second].host);
+  }
+  Pair sites_of(Pair pair) const {
+    return ordered(ranks[pair.first].site, ranks[pair.second].site);
+  }
+  bool crosses_sites(Pair pair) const { return ranks[pair.first].site != ranks[pair.second].site; }
+
   std::vector<Rank> ranks;
-  std::vector<Link> links;  // in the order of their pairs
+  std::vector<std::string> site_names;  // empty: there are no sites, and each rank's is 0
+  std::vector<Link> links;              // in the order of their pairs
   std::vector<SlowLink> slow_links;
   std::vector<int> slow_hosts;
   std::vector<Warning> warnings;
