@@ -85,7 +85,7 @@ class Binder {
   bool present(Side side) const { return !side.root_only || rank_ == arguments_.root; }
 
   void bind_side(std::string_view name, Side side, const BufferArguments& buffer,
-                 const BufferArguments& other, Blocks& blocks) const {
+                 const BufferArguments& other, CallBuffer& blocks) const {
     if (!present(side)) return;
     if (side.form == Form::uneven) return bind_uneven(name, buffer, blocks);
 
@@ -104,7 +104,7 @@ class Binder {
   }
 
   [[gnu::noinline]] void bind_uneven(std::string_view name, const BufferArguments& buffer,
-                                     Blocks& blocks) const {
+                                     CallBuffer& blocks) const {
     const size_t* counts = checked_counts(buffer);
     blocks.uneven.reserve(size_);
     size_t offset = 0;
@@ -171,7 +171,7 @@ class Binder {
     }
   }
 
-  static std::vector<Bytes> sorted_disjoint_blocks(const Blocks& output) {
+  static std::vector<Bytes> sorted_disjoint_blocks(const CallBuffer& output) {
     std::vector<Bytes> blocks = output.uneven.empty() ? std::vector{output[0]} : output.uneven;
     std::erase_if(blocks, [](Bytes block) { return block.empty(); });
     std::sort(blocks.begin(), blocks.end(),

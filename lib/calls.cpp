@@ -26,7 +26,7 @@ namespace {
 }
 
 // Ranks do not know each other's counts in an alltoallv.
-bool may_be_worth_wide_tiles(const Call& call) {
+bool may_be_long(const Call& call) {
   constexpr size_t kSmallest = size_t{1} << 20;
   return call.count * type_info(call.dtype).size >= kSmallest ||
          call.operation == Operation::alltoallv;
@@ -42,7 +42,7 @@ void register_for_call(Task& task, std::span<std::byte> bytes) {
 }
 
 // The gaps between uneven blocks are not the call's, and may be unmapped while it runs.
-[[gnu::noinline]] void register_blocks(Task& task, const Blocks& blocks) {
+[[gnu::noinline]] void register_blocks(Task& task, const CallBuffer& blocks) {
   const std::span<std::byte> extent = blocks.extent();
   if (extent.size() < kWorthPinning || (task.gpu && task.gpu->has_on_gpu(extent.data()))) return;
   if (blocks.uneven.empty()) return register_for_call(task, extent);
@@ -90,7 +90,7 @@ bool Communicator::is_repeatable(const CollectiveArguments& arguments,
     const CollectiveArguments& arguments, const CallOptions& options) {
   return submit<CollectiveTask>(*collectives_, options, [&](CollectiveTask& task) {
     prepare(task, arguments, options);
-    return std::max(task.binding.input.longest, task.binding.output.longest);
+    return task.binding.longest();
   });
 }
 
@@ -104,9 +104,8 @@ void Communicator::prepare(CollectiveTask& task, const CollectiveArguments& argu
     if (options.exact || family_->settings.exact) call.flags = Call::kExact;
   }
   task.algorithm = &choose_algorithm(call, options);
-  if (layout_.all_may_have_gpus && may_be_worth_wide_tiles(call)) {
-    task.poll_algorithm = &decisions_.choose(Operation::allreduce, sizeof(uint64_t), false);
-  }
+  task.may_be_long = may_be_long(call);
+  task.votes_on_tiles = task.may_be_long && layout_.all_may_have_gpus;
   if (may_have_gpu_memory() || options.stream) prepare_for_gpu(task, options);
   if (family_->offers_rdma) {
     register_blocks(task, task.binding.input);

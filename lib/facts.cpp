@@ -11,6 +11,7 @@
 #include "base/wire.hpp"
 #include "os/gpu_driver.hpp"
 #include "os/processors.hpp"
+#include "rendezvous/network/host_speed.hpp"
 #include "topology/placement.hpp"
 
 namespace convoke {
@@ -29,6 +30,8 @@ struct Facts {
     may_have_gpus = reader.get<uint8_t>() != 0;
     quota.cpus = reader.get<uint32_t>();
     quota.cgroup = reader.get<uint64_t>();
+    bits_per_second = reader.get<uint64_t>();
+    tuning = reader.get_string();
     while (reader.remaining() > 0) cpus.push_back(reader.get<uint64_t>());
   }
 
@@ -39,6 +42,8 @@ struct Facts {
   uint64_t private_cache_bytes;
   bool may_have_gpus = false;
   os::CpuQuota quota;
+  uint64_t bits_per_second = 0;  // of its host's NICs; 0: unknown
+  std::string_view tuning;       // only rank 0 sends it
   std::vector<uint64_t> cpus;
 };
 
@@ -122,7 +127,8 @@ int32_t own_listed_host(const ClusterFile& cluster) {
 
 }  // namespace
 
-std::string gather_local_facts(const Settings& settings, const ClusterFile& cluster) {
+std::string gather_local_facts(const Settings& settings, const JoinOptions& options,
+                               const ClusterFile& cluster) {
   std::string shared =
       text("CONVOKE_EXACT={:d} CONVOKE_ALGORITHM={}", settings.exact, settings.algorithm);
   if (!settings.topology_file.empty()) {
@@ -136,6 +142,8 @@ std::string gather_local_facts(const Settings& settings, const ClusterFile& clus
   writer.put(topology::cache_sizes().private_bytes);
   writer.put<uint8_t>(os::may_have_cuda_driver());
   writer.put(quota.cpus).put(quota.cgroup);
+  writer.put(network::host_speed(options));
+  writer.put_string(options.rank == 0 ? encode(Tuning()) : "");
   for (const uint64_t word : os::allowed_cpus()) writer.put(word);
   return writer.bytes();
 }
@@ -151,6 +159,7 @@ SharedFacts::SharedFacts(std::span<const Member> members, const Settings& settin
   }
   check_settings_agree(facts);
   check_hosts_are_listed(members, facts, cluster_, settings.topology_file);
+  tuning_ = decode_tuning(facts.front().tuning);
   for (size_t i = 0; i < members.size(); ++i) {
     members_.push_back({.host = facts[i].host,
                         .listed_host = facts[i].listed_host,
@@ -158,12 +167,18 @@ SharedFacts::SharedFacts(std::span<const Member> members, const Settings& settin
                         .private_cache_bytes = facts[i].private_cache_bytes,
                         .shared_memory = members[i].transports.has(CONVOKE_TRANSPORT_SHM),
                         .ranks_per_cpu = hosts[facts[i].host].ranks_per_cpu(),
-                        .may_have_gpus = facts[i].may_have_gpus});
+                        .may_have_gpus = facts[i].may_have_gpus,
+                        .rdma = members[i].transports.has_rdma(),
+                        .bits_per_second = facts[i].bits_per_second});
   }
 }
 
 Layout SharedFacts::layout_of(std::span<const MemberId> group) const {
-  Layout layout{.private_cache_bytes = UINT64_MAX, .all_may_have_gpus = true};
+  Layout layout{.tuning = tuning_,
+                .private_cache_bytes = UINT64_MAX,
+                .rdma = true,
+                .all_may_have_gpus = true};
+  uint64_t slowest_host = UINT64_MAX;
   std::map<uint64_t, int> host_numbers;
   std::vector<int> listed_hosts;
   for (const MemberId member : group) {
@@ -176,8 +191,13 @@ Layout SharedFacts::layout_of(std::span<const MemberId> group) const {
     layout.shared_memory = layout.shared_memory && place.shared_memory;
     layout.ranks_per_cpu = std::max(layout.ranks_per_cpu, place.ranks_per_cpu);
     layout.all_may_have_gpus = layout.all_may_have_gpus && place.may_have_gpus;
+    layout.rdma = layout.rdma && place.rdma;
+    slowest_host = std::min(slowest_host, place.bits_per_second);
   }
   layout.place_in(cluster_, listed_hosts);
+  // The interfaces say nothing of RDMA, and on a torus they lead to different neighbours.
+  uint64_t& speed = layout.between_hosts.bits_per_second;
+  if (speed == 0 && !layout.rdma && layout.torus_shape.empty()) speed = slowest_host;
   return layout;
 }
 

@@ -11,8 +11,10 @@
 
 namespace convoke {
 
-// `cluster` is the file that the settings name, or else empty.
-std::string gather_local_facts(const Settings& settings, const ClusterFile& cluster);
+// `options` are those that the rank joins with. `cluster` is the file that the settings name, or
+// else empty.
+std::string gather_local_facts(const Settings& settings, const JoinOptions& options,
+                               const ClusterFile& cluster);
 
 class SharedFacts {
  public:
@@ -33,9 +35,12 @@ class SharedFacts {
     bool shared_memory = false;
     int ranks_per_cpu = 1;
     bool may_have_gpus = false;
+    bool rdma = false;
+    uint64_t bits_per_second = 0;
   };
 
   ClusterFile cluster_;
+  Tuning tuning_;
   std::vector<Place> members_;
 };
 

@@ -63,7 +63,8 @@ Communicator::Ptr Communicator::join(const Settings& settings, Duration timeout,
   options.management_interfaces = cluster.management_interfaces;
   const RdmaOptions rdma = {settings.rdma_devices, cluster.management_interfaces};
   options.transports = usable_transports(options.transports, settings.transports_named, rdma);
-  const std::shared_ptr<Job> job = Job::join(options, gather_local_facts(settings, cluster), stop);
+  const std::shared_ptr<Job> job =
+      Job::join(options, gather_local_facts(settings, options, cluster), stop);
   auto family = std::make_shared<Family>(Family{
       settings, std::move(trace), job, SharedFacts(job->members(), settings, std::move(cluster)),
       rdma, options.transports.has_rdma()});

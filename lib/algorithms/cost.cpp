@@ -4,14 +4,10 @@
 #include <map>
 #include <span>
 
-#include "algorithms/tuning.hpp"
-
 namespace convoke {
 namespace {
 
 using Kind = Axis::Kind;
-
-constexpr size_t kTileAlignment = 64;
 
 std::map<int, int64_t> ranks_in_each(std::span<const int> group_of_rank) {
   std::map<int, int64_t> ranks;
@@ -28,21 +24,22 @@ int64_t pairs_divided_by(std::span<const int> group_of_rank) {
   return most;
 }
 
-bool is_one_host(const Layout& layout) { return std::ranges::max(layout.host_of_rank) == 0; }
-
-Prices when_crowded(Prices prices, const Layout& layout,
-                    tuning::Crowding crowding = tuning::kCrowdedSockets) {
+Prices when_crowded(Prices prices, const Layout& layout, Tuning::Crowding crowding) {
   if (!layout.crowded()) return prices;
   prices.round += crowding.round;
   prices.common_exchange = crowding.common_exchange;
   return prices;
 }
 
+Prices on_network(const Prices& uncrowded, const Layout& layout) {
+  return when_crowded(uncrowded, layout, layout.tuning.crowded_sockets);
+}
+
 Prices in_memory(const Prices& uncrowded, const Layout& layout) {
-  if (!layout.crowded() || !is_one_host(layout)) {
-    return when_crowded(uncrowded, layout, tuning::kCrowdedTier);
+  if (!layout.crowded() || !layout.is_one_host()) {
+    return when_crowded(uncrowded, layout, layout.tuning.crowded_tier);
   }
-  Prices prices = tuning::kCrowdedHost;
+  Prices prices = layout.tuning.crowded_host;
   prices.link_byte = uncrowded.link_byte;
   prices.turns = layout.ranks_per_cpu;
   return prices;
@@ -51,7 +48,7 @@ Prices in_memory(const Prices& uncrowded, const Layout& layout) {
 Prices at_speed(Prices prices, LinkSpeed speed) {
   constexpr uint64_t kPicosecondBitsPerByteSecond = 8'000'000'000'000;
   if (speed.latency_nanoseconds != 0) {
-    prices.round = static_cast<int64_t>(speed.latency_nanoseconds) * tuning::kNanosecond;
+    prices.round = static_cast<int64_t>(speed.latency_nanoseconds) * kNanosecond;
   }
   if (speed.bits_per_second != 0) {
     prices.link_byte = static_cast<int64_t>(kPicosecondBitsPerByteSecond / speed.bits_per_second);
@@ -59,29 +56,10 @@ Prices at_speed(Prices prices, LinkSpeed speed) {
   return prices;
 }
 
-// Shrinks a tile until `tiles` of them fit the budget.
-size_t within_budget(size_t tile_bytes, size_t tiles) {
-  const size_t bytes = std::min(tile_bytes, tuning::kMemoryBudget / std::max<size_t>(tiles, 1));
-  return std::max(bytes - bytes % kTileAlignment, kTileAlignment);
+Bottleneck link_of(const Axis& axis) {
+  if (axis.is_inside_host()) return Bottleneck::numa_link;
+  return axis.kind == Kind::sites ? Bottleneck::site_link : Bottleneck::rack_link;
 }
-
-size_t ideal_tile_bytes(const Layout& layout) {
-  if (layout.shared_memory && is_one_host(layout)) {
-    const size_t cache =
-        layout.private_cache_bytes != 0 ? layout.private_cache_bytes : tuning::kUsualPrivateCache;
-    const size_t share = cache / std::max(layout.ranks_per_cpu, 2);
-    return within_budget(
-        std::clamp(share / layout.size(), tuning::kSmallestSharedTile, tuning::kLargestSharedTile),
-        1);
-  }
-  int64_t local_peers = 0;
-  for (const auto& [host, ranks] : ranks_in_each(layout.host_of_rank)) {
-    local_peers = std::max(local_peers, ranks - 1);
-  }
-  return within_budget(tuning::kNetworkTile, tuning::kTilesPerLocalPeer * local_peers);
-}
-
-bool is_star(const Work& work) { return work.one_busy_rank && work.rounds > 1; }
 
 // The time of the busiest CPU, given that of the busiest rank. Where only one rank is busy, each of
 // its peers does as much as it does for one of them.
@@ -90,21 +68,14 @@ Picoseconds in_turns(Picoseconds time, const Work& work, const Prices& prices) {
   return time + time * (prices.turns - 1) / (work.one_busy_rank ? std::max<int64_t>(peers, 1) : 1);
 }
 
-Picoseconds fixed_time(const Work& work, const Prices& prices) {
+// Of the messages that carry one tile of every block.
+Picoseconds message_time(const Work& work, const Prices& prices) {
   const int64_t exchange = prices.exchange + (work.one_busy_rank ? 0 : prices.common_exchange);
-  const Picoseconds messages =
-      work.exchanges * exchange + (work.sent + work.received) * prices.message;
-  return work.rounds * prices.round * prices.turns + in_turns(messages, work, prices);
+  return in_turns(work.exchanges * exchange + work.messages() * prices.message, work, prices);
 }
 
-// For one byte of every block.
-Picoseconds processor_time(const Work& work, const Prices& prices) {
-  const int64_t moved = work.sent + work.received;
-  const Picoseconds time = (moved - work.repeated) * prices.byte +
-                           work.repeated * prices.repeated_byte +
-                           (work.contended ? moved * prices.contended_byte : 0) +
-                           work.unshared * prices.unshared_byte + work.staged * prices.staged_byte;
-  return in_turns(time, work, prices);
+Picoseconds fixed_time(const Work& work, const Prices& prices) {
+  return work.rounds * prices.round * prices.turns + message_time(work, prices);
 }
 
 // How many blocks the bytes of a call are spread over.
@@ -126,44 +97,62 @@ struct Pace {
 
 }  // namespace
 
-// A rank has only a few tiles under way in each turn on its CPU, and a star cannot make up for that
-// with a tile from every peer. Its small tiles would cost more turns than they save in the caches.
 CostModel::CostModel(const Layout& layout)
     : shape_(layout),
-      takes_turns_(layout.shared_memory && is_one_host(layout) && layout.crowded()),
-      ideal_tile_bytes_(ideal_tile_bytes(layout)),
-      star_tile_bytes_(takes_turns_ ? tuning::kLargestSharedTile : ideal_tile_bytes_) {
-  const Prices network = at_speed(tuning::kNetwork, layout.between_hosts);
-  inside_numa_node_ = in_memory(tuning::kSharedMemory, layout);
-  between_numa_nodes_ = in_memory(tuning::kBetweenNumaNodes, layout);
-  over_loopback_ = when_crowded(tuning::kNetwork, layout);
-  between_hosts_ = when_crowded(network, layout);
-  between_racks_ = when_crowded(at_speed(network, layout.between_racks), layout);
+      sizes_(layout),
+      takes_turns_(layout.shared_memory && layout.is_one_host() && layout.crowded()) {
+  const Tuning& tuning = layout.tuning;
+  const Prices network = at_speed(layout.rdma ? tuning.rdma : tuning.tcp, layout.between_hosts);
+  inside_numa_node_ = in_memory(tuning.cache, layout);
+  between_numa_nodes_ = in_memory(tuning.numa, layout);
+  over_loopback_ = on_network(tuning.tcp, layout);
+  between_hosts_ = on_network(network, layout);
+  between_racks_ = on_network(at_speed(network, layout.between_racks), layout);
+  between_sites_ = on_network(at_speed(tuning.sites, layout.between_sites), layout);
 
-  const Kind outermost = shape_.axes().empty() ? Kind::ranks : shape_.axes().back().kind;
-  if (outermost == Kind::numa_nodes) {
-    shared_links_.push_back({Bottleneck::numa_link, between_numa_nodes_.link_byte,
-                             pairs_divided_by(layout.numa_node_of_rank)});
-  }
-  if (!is_one_host(layout)) {
+  if (!layout.is_one_host()) {
     shared_links_.push_back(
         {Bottleneck::host_link, between_hosts_.link_byte, pairs_divided_by(layout.host_of_rank)});
   }
-  if (outermost == Kind::racks) {
+  for (const Axis& axis : shape_.axes()) {
+    if (!axis.has_member_links() || (axis.is_inside_host() && !layout.is_one_host())) continue;
+    const std::vector<int>& members = axis.kind == Kind::sites   ? layout.site_of_rank
+                                      : axis.kind == Kind::racks ? layout.rack_of_rank
+                                                                 : layout.numa_node_of_rank;
     shared_links_.push_back(
-        {Bottleneck::rack_link, between_racks_.link_byte, pairs_divided_by(layout.rack_of_rank)});
+        {link_of(axis), prices_along(axis).link_byte, pairs_divided_by(members)});
   }
 }
 
-size_t CostModel::tile_bytes(const Algorithm& algorithm) const {
-  if (algorithm.work != nullptr) {
-    const Work work = algorithm.work(shape_.size());
-    return within_budget(is_star(work) ? star_tile_bytes_ : ideal_tile_bytes_, work.tiles_held);
-  }
-  const ShapedWork work = algorithm.shaped_work(shape_);
-  const size_t overlapping =
-      std::max(tuning::kMemoryBudget / work.parts, tuning::kSmallestTieredTile);
-  return within_budget(std::min(ideal_tile_bytes_, overlapping), work.tiles_held);
+Footprint CostModel::footprint_of(const Algorithm& algorithm) const {
+  return algorithm.work != nullptr ? Footprint::of(algorithm.work(shape_.size()))
+                                   : Footprint::of(algorithm.shaped_work(shape_));
+}
+
+Tiling CostModel::tiling(const Algorithm& algorithm, Duration round_trip) const {
+  const Footprint footprint = footprint_of(algorithm);
+  if (!shape_.spans_hosts()) return sizes_.tiling(footprint, 1, 0);
+  const Prices& prices = prices_along(shape_.axes().back());
+  const Picoseconds measured =
+      Picoseconds{std::chrono::nanoseconds(round_trip).count()} * kNanosecond;
+  const Cost steady = costs_of(algorithm).back();
+  const Picoseconds tick = 1 + steady.per_kib * steady.blocks * sizes_.tile_bytes(footprint) / 1024;
+  const Picoseconds ticks = std::max<Picoseconds>(measured, 2 * prices.round) / tick + 1;
+  return sizes_.tiling(footprint, static_cast<size_t>(ticks), prices.least_window);
+}
+
+// For one byte of every block. The price of a byte includes the messages of full-sized tiles, so
+// tiles that have had to shrink pay for their extra messages.
+Picoseconds CostModel::processor_time(const Work& work, const Prices& prices,
+                                      size_t tile_bytes) const {
+  const int64_t moved = work.sent + work.received;
+  const Picoseconds time = (moved - work.repeated) * prices.byte +
+                           work.repeated * prices.repeated_byte +
+                           (work.contended ? moved * prices.contended_byte : 0) +
+                           work.unshared * prices.unshared_byte + work.staged * prices.staged_byte;
+  const size_t full = sizes_.usual_tile_bytes();
+  const Picoseconds messages = message_time(work, prices);
+  return in_turns(time, work, prices) + messages / std::min(tile_bytes, full) - messages / full;
 }
 
 std::vector<Cost> CostModel::costs_of(const Algorithm& algorithm) const {
@@ -180,13 +169,8 @@ const Prices& CostModel::prices_along(const Axis& axis) const {
     return axis.kind == Kind::ranks ? inside_numa_node_ : between_numa_nodes_;
   }
   if (axis.is_inside_host()) return over_loopback_;
+  if (axis.kind == Kind::sites) return between_sites_;
   return axis.kind == Kind::racks ? between_racks_ : between_hosts_;
-}
-
-// A star's rank sends a tile for each stage before it must hear back. With more tiles than that,
-// every rank needs further turns, and other CPUs stand idle while the hub waits for its own.
-uint64_t CostModel::most_bytes(const Algorithm& algorithm, const Work& work) const {
-  return takes_turns_ && is_star(work) ? (work.rounds + 1) * tile_bytes(algorithm) : UINT64_MAX;
 }
 
 // An algorithm that ignores the layout pays the outermost tier's prices. Its ranks may lie in any
@@ -194,13 +178,15 @@ uint64_t CostModel::most_bytes(const Algorithm& algorithm, const Work& work) con
 Cost CostModel::flat_cost(const Algorithm& algorithm) const {
   const int size = shape_.size();
   Work work = algorithm.work(size);
+  const Footprint footprint = Footprint::of(work);
+  const size_t tile_bytes = sizes_.tile_bytes(footprint);
   // After a turn away from the CPU, a second message from a peer is as cold as the first.
   if (takes_turns_) work.exchanges = std::max(work.exchanges, work.received);
   const Prices& prices = size == 1 ? inside_numa_node_ : prices_along(shape_.axes().back());
   const bool root_moves_most = work.one_busy_rank || algorithm.operation == Operation::gather ||
                                algorithm.operation == Operation::scatter;
 
-  Pace pace{processor_time(work, prices)};
+  Pace pace{processor_time(work, prices, tile_bytes)};
   int64_t filling_byte = prices.byte;
   for (const SharedLink& link : shared_links_) {
     Picoseconds time = Picoseconds{std::max(work.sent, work.received)} * link.byte;
@@ -209,16 +195,22 @@ Cost CostModel::flat_cost(const Algorithm& algorithm) const {
     pace.limit(link.name, time);
     filling_byte = std::max(filling_byte, link.byte / 2);  // a tile is counted at both ends
   }
-  return {
-      &algorithm,
-      fixed_time(work, prices) + Picoseconds{work.filling} * tile_bytes(algorithm) * filling_byte,
-      pace.per_byte * 1024 / blocks_in_call(algorithm.operation, size, work.parts), pace.bottleneck,
-      most_bytes(algorithm, work)};
+  // A star's rank sends a tile for each stage before it must hear back. With more tiles than that,
+  // every rank needs further turns, and other CPUs stand idle while the hub waits for its own.
+  const bool has_limit = takes_turns_ && footprint.is_star;
+  const int64_t blocks = blocks_in_call(algorithm.operation, size, work.parts);
+  return {.algorithm = &algorithm,
+          .fixed = fixed_time(work, prices) + Picoseconds{work.filling} * tile_bytes * filling_byte,
+          .per_kib = pace.per_byte * 1024 / blocks,
+          .bottleneck = pace.bottleneck,
+          .blocks = blocks,
+          .most_bytes = has_limit ? (work.rounds + 1) * tile_bytes : UINT64_MAX};
 }
 
 // The first tile of each block passes through the tiers one after another. The rest overlap.
 std::vector<Cost> CostModel::shaped_costs(const Algorithm& algorithm) const {
   const ShapedWork work = algorithm.shaped_work(shape_);
+  const size_t tile_bytes = sizes_.tile_bytes(Footprint::of(work));
   Picoseconds fixed = 0;
   Picoseconds in_turn = 0;
   Picoseconds in_fullest = 0;
@@ -230,26 +222,25 @@ std::vector<Cost> CostModel::shaped_costs(const Algorithm& algorithm) const {
     const AxisWork& along = work.axes[index];
     const Prices& prices = prices_along(axis);
     const auto& [fullest, emptiest] = along.of_ranks;
-    const Picoseconds on_processor =
-        std::max(processor_time(fullest, prices), processor_time(emptiest, prices));
+    const Picoseconds on_fullest = processor_time(fullest, prices, tile_bytes);
+    const Picoseconds on_emptiest = processor_time(emptiest, prices, tile_bytes);
     const Picoseconds on_host_link = Picoseconds{along.on_host_link} * between_hosts_.link_byte;
     const Picoseconds on_member_link = Picoseconds{along.on_member_link} * prices.link_byte;
     fixed += std::max(fixed_time(fullest, prices), fixed_time(emptiest, prices));
-    in_turn += std::max({on_processor, on_host_link, on_member_link});
-    in_fullest += processor_time(fullest, prices);
-    in_emptiest += processor_time(emptiest, prices);
+    in_turn += std::max({on_fullest, on_emptiest, on_host_link, on_member_link});
+    in_fullest += on_fullest;
+    in_emptiest += on_emptiest;
     host_link += on_host_link;
-    overlapped.limit(axis.is_inside_host() ? Bottleneck::numa_link : Bottleneck::rack_link,
-                     on_member_link);
+    overlapped.limit(link_of(axis), on_member_link);
   }
   overlapped.limit(Bottleneck::host_link, host_link);
   overlapped.limit(Bottleneck::processor, std::max(in_fullest, in_emptiest));
 
   const int64_t blocks = blocks_in_call(algorithm.operation, shape_.size(), work.parts);
-  const Picoseconds filling = (in_turn - overlapped.per_byte) * tile_bytes(algorithm);
-  return {
-      {&algorithm, fixed, in_turn * 1024 / blocks, overlapped.bottleneck},
-      {&algorithm, fixed + filling, overlapped.per_byte * 1024 / blocks, overlapped.bottleneck}};
+  const Picoseconds filling = (in_turn - overlapped.per_byte) * tile_bytes;
+  return {{&algorithm, fixed, in_turn * 1024 / blocks, overlapped.bottleneck, blocks},
+          {&algorithm, fixed + filling, overlapped.per_byte * 1024 / blocks, overlapped.bottleneck,
+           blocks}};
 }
 
 }  // namespace convoke

@@ -1,4 +1,4 @@
-// Turns an algorithm's work into time and tiles, on one layout, in integer arithmetic.
+// Turns an algorithm's work into time and a window, on one layout, in integer arithmetic.
 #pragma once
 
 #include <cstddef>
@@ -7,6 +7,8 @@
 
 #include "algorithms/algorithm.hpp"
 #include "algorithms/shape.hpp"
+#include "algorithms/tile_sizes.hpp"
+#include "base/time.hpp"
 
 namespace convoke {
 
@@ -14,7 +16,7 @@ namespace convoke {
 using Picoseconds = __int128_t;
 
 // What sets the pace of a long call.
-enum class Bottleneck : uint8_t { processor, numa_link, host_link, rack_link };
+enum class Bottleneck : uint8_t { processor, numa_link, host_link, rack_link, site_link };
 
 // A time, as a straight line in the call's bytes.
 struct Cost {
@@ -24,6 +26,7 @@ struct Cost {
   Picoseconds fixed;
   Picoseconds per_kib;
   Bottleneck bottleneck;
+  int64_t blocks;                    // that the call's bytes are spread over
   uint64_t most_bytes = UINT64_MAX;  // beyond this, the line is too low to choose by
 };
 
@@ -37,11 +40,13 @@ class CostModel {
   std::vector<Cost> costs_of(const Algorithm& algorithm) const;
   Cost cost_at(const Algorithm& algorithm, uint64_t bytes) const;
 
-  // The size of the pieces that blocks are cut into: a multiple of 64.
-  size_t tile_bytes(const Algorithm& algorithm) const;
+  // Its window holds what the call moves in a round trip: the one given, or else the cluster
+  // file's. A tiling changes no result, so unlike the choice of algorithm it may rest on a
+  // measurement.
+  Tiling tiling(const Algorithm& algorithm, Duration round_trip = {}) const;
 
-  // No algorithm's tile is larger.
-  size_t largest_tile_bytes() const { return star_tile_bytes_; }
+  // No message of any algorithm is larger.
+  size_t message_bytes() const { return sizes_.message_bytes(); }
 
  private:
   // A kind of link that several ranks share.
@@ -51,21 +56,22 @@ class CostModel {
     int64_t pairs;  // of ranks that the busiest such link lies between
   };
 
-  uint64_t most_bytes(const Algorithm& algorithm, const Work& work) const;
+  Footprint footprint_of(const Algorithm& algorithm) const;
   Cost flat_cost(const Algorithm& algorithm) const;
   std::vector<Cost> shaped_costs(const Algorithm& algorithm) const;
+  Picoseconds processor_time(const Work& work, const Prices& prices, size_t tile_bytes) const;
   const Prices& prices_along(const Axis& axis) const;
 
   Shape shape_;
+  TileSizes sizes_;
   Prices inside_numa_node_;
   Prices between_numa_nodes_;
   Prices over_loopback_;
   Prices between_hosts_;
   Prices between_racks_;
+  Prices between_sites_;
   std::vector<SharedLink> shared_links_;
-  bool takes_turns_;         // the ranks crowd one host, and share its memory
-  size_t ideal_tile_bytes_;  // for an algorithm that needs little scratch
-  size_t star_tile_bytes_;   // at least as large
+  bool takes_turns_;  // the ranks crowd one host, and share its memory
 };
 
 }  // namespace convoke

@@ -35,8 +35,6 @@ class DecisionTable {
     return ranges_[static_cast<size_t>(operation)][in_rank_order ? 1 : 0];
   }
 
-  size_t tile_bytes(const Algorithm& algorithm) const { return model_.tile_bytes(algorithm); }
-  size_t largest_tile_bytes() const { return model_.largest_tile_bytes(); }
   const Shape& shape() const { return model_.shape(); }
   const CostModel& model() const { return model_; }
 

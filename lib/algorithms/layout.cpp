@@ -17,6 +17,7 @@ void slow_down(LinkSpeed& speed, LinkSpeed limit) {
 
 struct ListedHost {
   int rack = 0;
+  int site = 0;
   int torus_place = 0;
   bool has_ranks = false;
 };
@@ -27,23 +28,30 @@ void Layout::place_in(const ClusterFile& cluster, std::span<const int> listed_ho
   torus_shape = cluster.torus.shape;
   between_hosts = cluster.default_link;
   between_racks = cluster.between_racks;
+  between_sites = cluster.between_sites;
   rack_of_rank.assign(size(), 0);
+  site_of_rank.assign(size(), 0);
   if (cluster.hosts.empty()) return;
 
   std::vector<ListedHost> hosts(cluster.hosts.size());
   for (int rack = 0; rack < std::ssize(cluster.racks); ++rack) {
     for (const int host : cluster.racks[rack].hosts) hosts[host].rack = rack;
   }
+  for (int site = 0; site < std::ssize(cluster.sites); ++site) {
+    for (const int host : cluster.sites[site].hosts) hosts[host].site = site;
+  }
   for (int place = 0; place < std::ssize(cluster.torus.hosts); ++place) {
     hosts[cluster.torus.hosts[place]].torus_place = place;
   }
 
   std::map<int, int> rack_numbers;
+  std::map<int, int> site_numbers;
   torus_place_of_rank.clear();
   for (int rank = 0; rank < size(); ++rank) {
     ListedHost& host = hosts[listed_hosts[rank]];
     host.has_ranks = true;
     rack_of_rank[rank] = rack_numbers.try_emplace(host.rack, rack_numbers.size()).first->second;
+    site_of_rank[rank] = site_numbers.try_emplace(host.site, site_numbers.size()).first->second;
     if (!torus_shape.empty()) torus_place_of_rank.push_back(host.torus_place);
   }
 
@@ -51,7 +59,9 @@ void Layout::place_in(const ClusterFile& cluster, std::span<const int> listed_ho
     const ListedHost& first = hosts[pair.first];
     const ListedHost& second = hosts[pair.second];
     if (!first.has_ranks || !second.has_ranks) continue;
-    if (torus_shape.empty()) {
+    if (first.site != second.site) {
+      slow_down(between_sites, pair.speed);
+    } else if (torus_shape.empty()) {
       slow_down(first.rack == second.rack ? between_hosts : between_racks, pair.speed);
     } else if (are_neighbours(first.torus_place, second.torus_place)) {
       slow_down(between_hosts, pair.speed);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <numeric>
 #include <vector>
 
 namespace convoke {
@@ -16,6 +17,12 @@ struct Position {
   int node() const { return behind(root); }
   int rank_of(int node) const { return (root + node) % size; }
   bool is_root() const { return rank == root; }
+
+  std::vector<int> everyone() const {
+    std::vector<int> ranks(size);
+    std::iota(ranks.begin(), ranks.end(), 0);
+    return ranks;
+  }
 
   // Each rank starts with its own neighbour, so that they do not all turn to rank 0 at once.
   std::vector<int> others() const {

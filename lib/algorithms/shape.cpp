@@ -4,12 +4,13 @@
 #include <numeric>
 #include <span>
 
-#include "algorithms/tuning.hpp"
-
 namespace convoke {
 namespace {
 
 using Kind = Axis::Kind;
+
+// So few ranks cannot fill the links between NUMA nodes, and a tier would only add a copy.
+constexpr int kMostRanksWithoutNumaTier = 8;
 
 // What tells an axis's members apart, for each rank.
 struct Level {
@@ -84,7 +85,7 @@ bool numa_nodes_matter(const Layout& layout) {
   if (layout.numa_node_of_rank.empty() || !layout.shared_memory) return false;
   std::vector<int> ranks(layout.size());
   for (const int host : layout.host_of_rank) ++ranks[host];
-  return std::ranges::max(ranks) > tuning::kMostRanksWithoutNumaTier;
+  return std::ranges::max(ranks) > kMostRanksWithoutNumaTier;
 }
 
 // The axes along which the places differ, if the places fill those axes. Otherwise none.
@@ -164,6 +165,7 @@ Shape::Shape(const Layout& layout)
   } else if (!layout.rack_of_rank.empty()) {
     levels.push_back({Kind::racks, layout.rack_of_rank});
   }
+  if (!layout.site_of_rank.empty()) levels.push_back({Kind::sites, layout.site_of_rank});
   nests_.push_back(nest_of(levels, layout.size()));
 }
 

@@ -1,6 +1,6 @@
 // A layout as nested axes. Along each axis, members form groups, and those groups are the members
-// of the next axis: ranks form NUMA nodes, which form hosts, which form racks. On a torus, hosts
-// form rings, which form planes.
+// of the next axis: ranks form NUMA nodes, which form hosts, which form racks and sites. On a
+// torus, hosts form rings, which form planes.
 #pragma once
 
 #include <cstdint>
@@ -17,13 +17,16 @@ struct Axis {
     numa_nodes,
     hosts,
     racks,
+    sites,
     ring,   // an axis of a torus
     patch,  // hosts that hang together on a torus, but do not fill whole rings
   };
 
   bool is_inside_host() const { return kind == Kind::ranks || kind == Kind::numa_nodes; }
   bool is_on_torus() const { return kind == Kind::ring || kind == Kind::patch; }
-  bool has_member_links() const { return kind == Kind::numa_nodes || kind == Kind::racks; }
+  bool has_member_links() const {
+    return kind == Kind::numa_nodes || kind == Kind::racks || kind == Kind::sites;
+  }
   int members() const { return static_cast<int>(group_of.size()); }
   int width(int group) const { return first_member[group + 1] - first_member[group]; }
   int position_of(int member) const { return member - first_member[group_of[member]]; }
@@ -71,6 +74,7 @@ class Shape {
   const std::vector<Axis>& axes() const { return nests_.front().axes; }
   const SpanningTree& patch() const { return patch_; }
 
+  bool spans_hosts() const { return !axes().empty() && !axes().back().is_inside_host(); }
   bool is_on_torus() const { return !axes().empty() && axes().back().is_on_torus(); }
   bool shares_memory(const Axis& axis) const { return shared_memory_ && axis.is_inside_host(); }
   bool crowded() const { return crowded_; }

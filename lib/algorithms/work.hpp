@@ -1,6 +1,7 @@
 // The terms of the cost model. Algorithms state their work; tuning.hpp holds the prices.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
@@ -9,8 +10,11 @@
 namespace convoke {
 
 // What an algorithm asks of a rank, in closed form. Each count is that of the rank where it is
-// highest. A block travels as one message, so a count of blocks is also one of messages.
+// highest.
 struct Work {
+  // Sent and received. The blocks of one exchange travel together, unless they are long.
+  constexpr int64_t messages() const { return std::min(sent + received, 2 * exchanges); }
+
   int64_t rounds = 0;          // messages that must travel one after another
   int64_t exchanges = 0;       // peers to talk to, summed over the rounds
   int64_t sent = 0;            // blocks
@@ -44,7 +48,7 @@ constexpr Work in_phases(int parts, const Work& first, const Work& second) {
 struct AxisWork {
   // In the fullest groups a rank has the most peers, and in the emptiest the largest share.
   std::array<Work, 2> of_ranks;
-  int64_t on_member_link = 0;  // that of a NUMA node or a rack, which all its ranks share
+  int64_t on_member_link = 0;  // that of a NUMA node, rack or site, which all its ranks share
   int64_t on_host_link = 0;
 };
 
@@ -52,21 +56,6 @@ struct ShapedWork {
   std::vector<AxisWork> axes;
   int64_t tiles_held = 0;  // about; uneven layouts may hold up to twice as many
   int64_t parts = 1;
-};
-
-// In picoseconds.
-struct Prices {
-  int64_t round;
-  int64_t exchange;
-  int64_t common_exchange;  // on top of `exchange`, unless there is one busy rank
-  int64_t message;          // at each end
-  int64_t byte;             // at each end
-  int64_t repeated_byte;    // in place of `byte`
-  int64_t contended_byte;   // on top of `byte`
-  int64_t unshared_byte;    // on top of `byte`
-  int64_t staged_byte;
-  int64_t link_byte;  // on the link that a member's ranks share, while they do other work
-  int64_t turns = 1;  // ranks that a CPU runs one after another, each at these prices
 };
 
 constexpr int floor_log2(int value) { return std::bit_width(static_cast<unsigned>(value) >> 1); }

@@ -11,17 +11,17 @@ namespace convoke {
 namespace {
 
 // So much of each source is still in the first-level cache when its answer is written.
-size_t piece_bytes(size_t sources) {
+size_t chunk_bytes(size_t sources) {
   constexpr size_t kHalfOfSmallestCache = size_t{16} * 1024;
-  constexpr size_t kSmallestPiece = 2048;
-  return std::max(std::bit_floor(kHalfOfSmallestCache / sources), kSmallestPiece);
+  constexpr size_t kSmallestChunk = 2048;
+  return std::max(std::bit_floor(kHalfOfSmallestCache / sources), kSmallestChunk);
 }
 
 }  // namespace
 
-Lending Executor::lending_of(const Action& send, const Tile& tile) const {
+Lending Executor::lending_of(const Action& send, const Piece& piece) const {
   const bool may_lend =
-      send.lending == Lending::to_read || program_->owns_pages_of(tile.target, tile.bytes);
+      send.lending == Lending::to_read || program_->owns_pages_of(piece.target, piece.bytes);
   return may_lend ? send.lending : Lending::none;
 }
 
@@ -37,40 +37,40 @@ bool Executor::claim_questions(const Action& send) {
   return !claimed_.empty();
 }
 
-void Executor::reduce_and_answer(const Action& action, const Tile& tile) {
+void Executor::reduce_and_answer(const Action& action, const Piece& piece) {
   const std::span operands(operands_.data(), action.sources.size());
-  const size_t piece = piece_bytes(operands.size());
-  for (size_t at = 0; at < tile.bytes; at += piece) {
-    const size_t bytes = std::min(piece, tile.bytes - at);
-    reduction_->apply(tile.target + at, operands, bytes, action.verb == Step::Verb::finish,
+  const size_t chunk = chunk_bytes(operands.size());
+  for (size_t at = 0; at < piece.bytes; at += chunk) {
+    const size_t bytes = std::min(chunk, piece.bytes - at);
+    reduction_->apply(piece.target + at, operands, bytes, action.verb == Step::Verb::finish,
                       callback_workspace_);
-    const std::byte* result = tile.target + at;
+    const std::byte* result = piece.target + at;
     for (std::byte* question : claimed_) copy_in_pieces(question + at, result, bytes);
     for (const void*& operand : operands) operand = static_cast<const std::byte*>(operand) + bytes;
   }
 }
 
-void Executor::send_receipts(const Action& send, const Tile& tile) {
-  const Header header = header_of(send, tile);
-  if (!unanswered_.empty())
-    links_.send(unanswered_, {header, tile.target, 0, send.lending, send.has_few_receivers});
-  links_.send_now(answered_, {{header.tag, 0}});
+void Executor::send_receipts(const Message& answer) {
+  if (!unanswered_.empty()) links_.send(unanswered_, answer);
+  links_.send_now(answered_, {.header = {answer.header.tag, 0}, .serial = answer.serial});
   answered_.clear();
 }
 
 // True if the answer is in place. If it has come as a message instead, the wait goes on for that.
-bool Executor::take_receipt(const Action& action, const Tile& tile) {
+bool Executor::take_receipt(const Action& action, const Piece& piece) {
   const int peer = action.sources[0].peer;
   Channel* channel = links_.channel(peer);
-  const Header* header = channel != nullptr ? channel->peek() : nullptr;
-  if (header == nullptr) return false;
-  if (header->size > 0 || header->tag != header_of(action, tile).tag) {
-    waiting_ = way_to_take(action, tile);
+  if (channel == nullptr) return false;
+  const bool is_local = links_.local_peer(peer) != nullptr;
+  const Header* header = is_local ? channel->peek() : nullptr;
+  if (is_local && header == nullptr) return false;
+  if (!is_local || header->size > 0 || header->tag != header_of(action, piece).tag) {
+    waiting_ = way_to_take(action, piece);
     return false;
   }
-  const Receive receipt{*header, tile.target};
+  const Receive receipt{*header, piece.target};
   if (channel->receive({&receipt, 1}) == 0) return false;
-  links_.traffic(peer).bytes_received.add(tile.bytes);
+  links_.traffic(peer).bytes_received.add(piece.bytes);
   waiting_ = Waiting::not_yet;
   return true;
 }

@@ -6,12 +6,12 @@
 #include <span>
 #include <vector>
 
-#include "base/aligned_buffer.hpp"
+#include "algorithms/tiling.hpp"
 
 namespace convoke {
 
 // One of the caller's buffers, as blocks.
-struct Blocks {
+struct CallBuffer {
   std::span<std::byte> operator[](int index) const {
     if (!uneven.empty()) return uneven[index];
     const size_t offset = std::min(index * stride, bytes);
@@ -31,9 +31,9 @@ struct Blocks {
     return all;
   }
 
-  // Cuts a single block into parts of whole cache lines. The last ones may be short, or empty.
-  Blocks cut(int parts) const {
-    const size_t part = round_up(divide_rounding_up(bytes, parts), kCacheLine);
+  // Cuts a single block into parts.
+  CallBuffer cut(int parts) const {
+    const size_t part = part_bytes(bytes, parts);
     return {.data = data, .bytes = bytes, .stride = part, .longest = part};
   }
 
@@ -45,15 +45,20 @@ struct Blocks {
 };
 
 struct Binding {
-  // The length of a scratch block that is like the blocks with this index.
-  size_t length_like(int index) const {
-    const bool has_input = input.bytes > 0 || !input.uneven.empty();
-    const bool only_output_knows = !has_input || !output.uneven.empty();
-    return (only_output_knows ? output : input)[index].size();
+  size_t longest() const { return std::max(input.longest, output.longest); }
+
+  bool is_in_place(int rank) const {
+    return !input[rank].empty() && input[rank].data() == output[rank].data();
   }
 
-  Blocks input;
-  Blocks output;
+  // The buffer whose blocks are as long as the scratch blocks with the same indices.
+  const CallBuffer& model_of_scratch() const {
+    const bool has_input = input.bytes > 0 || !input.uneven.empty();
+    return !has_input || !output.uneven.empty() ? output : input;
+  }
+
+  CallBuffer input;
+  CallBuffer output;
 };
 
 }  // namespace convoke

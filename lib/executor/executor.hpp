@@ -1,5 +1,8 @@
 // Runs any schedule over any transport, as a pipeline of tiles. algorithms/schedule.hpp has the
-// rules.
+// rules, and algorithms/tiling.hpp the order.
+//
+// Sends are queued, and receives are posted a window ahead, so both move while a step waits. A step
+// waits only for its own messages, and for the sends that still read its target.
 #pragma once
 
 #include <array>
@@ -18,7 +21,7 @@ namespace convoke {
 struct ForeignMessage {
   int peer = 0;
   size_t expected_bytes = 0;
-  std::optional<size_t> sent_bytes;  // known when only the block's length differs
+  std::optional<size_t> sent_bytes;  // known when only the blocks' length differs
 };
 
 class DeviceEngine;
@@ -26,7 +29,7 @@ class DeviceEngine;
 // How to run a call that has memory on a GPU.
 struct DeviceRun {
   DeviceEngine* engine = nullptr;
-  Tiling tiling;  // set if kernels compute
+  DeviceScratch scratch;  // set if kernels compute
 };
 
 class Executor {
@@ -46,9 +49,9 @@ class Executor {
   void restart(const Reduction& reduction, uint64_t signature) {
     reduction_ = &reduction;
     signature_ = signature;
+    serial_before_call_ = links_.last_serial();
     done_ = false;
-    next_ = tick_ = stage_ = 0;
-    serial_before_tick_ = serial_before_last_tick_ = links_.last_serial();
+    at_ = {};
   }
 
   // The engine copies and reduces until `leave_device`.
@@ -64,7 +67,7 @@ class Executor {
   // Visits the peers whose messages the current action lacks.
   void for_each_awaited(auto visit) const {
     if (waiting_ == Waiting::not_yet) return;
-    const std::span sources = program_->actions()[next_].sources;
+    const std::span sources = program_->actions()[at_.action].sources;
     for (size_t i = 0; i < sources.size(); ++i) {
       if (sources[i].is_message() && operands_[i] == nullptr) visit(sources[i].peer);
     }
@@ -72,47 +75,64 @@ class Executor {
 
   // How many sources the action that is waiting has, with those that it does not lack.
   size_t sources_of_wait() const {
-    return waiting_ == Waiting::not_yet ? 0 : program_->actions()[next_].sources.size();
+    return waiting_ == Waiting::not_yet ? 0 : program_->actions()[at_.action].sources.size();
   }
 
  private:
   // How the current action takes its messages. It cannot change its mind half way.
   enum class Waiting : uint8_t { not_yet, for_answer, to_place, to_borrow };
 
-  // One tile of an action's block.
-  struct Tile {
-    size_t index = 0;
-    size_t bytes = 0;
-    std::byte* target = nullptr;
+  // Where a call stands.
+  struct Progress {
+    size_t tick = 0;
+    size_t stage = 0;
+    size_t action = 0;
+    size_t slice = 0;
+    size_t ticks_posted = 0;  // their receives have all been posted
+    bool is_in_tick = false;
+    bool posted_in_part = false;  // the next tick's have been, so no later one's can be yet
   };
 
   // A loop's calls seldom need binding again, even if it has a few kinds, or changes its root.
   static constexpr size_t kPrograms = 8;
 
-  void bind(const Plan& plan, const Binding& binding, const Tiling& tiling);
+  void bind(const Plan& plan, const Binding& binding, const DeviceScratch& device);
 
-  // Those that return a bool give false while they must wait.
-  bool run_tick();
-  bool run_only_tile();
-  bool run_up_to(size_t end, size_t tile_index);
-  bool run(const Action& action, const Tile& tile);
-  void begin(const Action& action, const Tile& tile);
-  Waiting way_to_take(const Action& action, const Tile& tile) const;
-  bool place(const Action& action, const Tile& tile);
-  bool borrow_all(const Action& action, const Tile& tile);
-  const std::byte* take(int peer, const Action& action, const Tile& tile, std::byte* destination);
-  void compute(const Action& action, const Tile& tile);
+  // The order of the pieces: pipeline.cpp. Those that return a bool give false while they must
+  // wait.
+  bool run_pipeline();
+  bool begin_tick();
+  bool run_stage();
+  void post_ahead();
+  bool post_tick(size_t tick);
+  bool post(const Action& action, const Piece& piece);
+  void poll_posted();
+
+  // One piece: executor.cpp.
+  bool run_short();
+  bool run(const Action& action, const Piece& piece);
+  void send(const Action& action, const Piece& piece);
+  void begin(const Action& action, const Piece& piece);
+  Waiting way_to_take(const Action& action, const Piece& piece) const;
+  bool may_write(const Action& action, size_t tile) const;
+  bool take_messages(const Action& action, const Piece& piece);
+  void compute(const Action& action, const Piece& piece);
+  void compute_joined(const Action& action, const Piece& piece);
+  const std::byte* pack(const Action& send, const Piece& piece);
+  void apply(Step::Verb verb, std::byte* target, std::span<const void* const> operands,
+             size_t bytes);
+  ForeignMessage explain(int peer, const UnexpectedHeader& headers) const;
 
   // answers.cpp
-  Lending lending_of(const Action& send, const Tile& tile) const;
+  Lending lending_of(const Action& send, const Piece& piece) const;
   bool claim_questions(const Action& send);
-  void reduce_and_answer(const Action& action, const Tile& tile);
-  void send_receipts(const Action& send, const Tile& tile);
-  bool take_receipt(const Action& action, const Tile& tile);
+  void reduce_and_answer(const Action& action, const Piece& piece);
+  void send_receipts(const Message& answer);
+  bool take_receipt(const Action& action, const Piece& piece);
 
-  // Messages carry the block's length too, which catches `v` counts that differ within one pair.
-  Header header_of(const Action& action, const Tile& tile) const {
-    return {signature_ + action.block_bytes, tile.bytes};
+  // Messages carry the blocks' length too, which catches `v` counts that differ within one pair.
+  Header header_of(const Action& action, const Piece& piece) const {
+    return {signature_ + action.bytes, piece.bytes};
   }
 
   Links& links_;
@@ -124,14 +144,10 @@ class Executor {
   Program* program_ = programs_.data();
   const Reduction* reduction_ = nullptr;
   uint64_t signature_ = 0;
+  uint64_t serial_before_call_ = 0;
   DeviceEngine* engine_ = nullptr;
 
-  // Where it stands.
-  size_t tick_ = 0;
-  size_t stage_ = 0;
-  size_t next_ = 0;  // the action
-  uint64_t serial_before_tick_ = 0;
-  uint64_t serial_before_last_tick_ = 0;
+  Progress at_;
   bool done_ = true;
   bool moved_ = false;
   Waiting waiting_ = Waiting::not_yet;

@@ -14,6 +14,7 @@ void Links::attach(int peer, std::unique_ptr<Channel> channel) {
   link.local_peer = dynamic_cast<LocalPeer*>(link.channel.get());
   link.receiver.attach(link.channel.get(), buffers_);
   link.requested = true;
+  if (link.local_peer == nullptr) has_remote_peers_ = true;
   attached_.push_back(peer);
 }
 
@@ -38,6 +39,12 @@ void Links::quiesce() {
   backlog_.clear();
 }
 
+void Links::post(int peer, Header header, std::byte* destination) {
+  Link& link = links_[peer];
+  link.receiver.post(header, destination);
+  if (!std::exchange(link.is_in_posted, true)) posted_.push_back(peer);
+}
+
 void Links::enqueue(int peer, const Message& message) {
   Fifo<Message>& unsent = links_[peer].unsent;
   if (unsent.empty()) backlog_.push_back(peer);
@@ -56,19 +63,6 @@ bool Links::flush_backlog() {
   }
   backlog_.resize(kept);
   return moved;
-}
-
-bool Links::backlog_overlaps(const std::byte* data, size_t size) const {
-  const std::less<> before;
-  for (const int peer : backlog_) {
-    for (const Message& message : links_[peer].unsent.items()) {
-      if (message.header.size > 0 && size > 0 && before(message.data, data + size) &&
-          before(data, message.data + message.header.size)) {
-        return true;
-      }
-    }
-  }
-  return false;
 }
 
 }  // namespace convoke

@@ -48,32 +48,52 @@ class Links {
   // Null unless the channel is shared memory.
   LocalPeer* local_peer(int peer) const { return links_[peer].local_peer; }
 
-  // Of an attached channel.
   Receiver& receiver(int peer) { return links_[peer].receiver; }
   ReceiveBuffers& receive_buffers() { return buffers_; }
 
   Traffic& traffic(int peer) { return links_[peer].traffic; }
   const Traffic& traffic(int peer) const { return links_[peer].traffic; }
 
-  // Queues the message for each peer, under a new serial. Its data is read until it is sent.
-  void send(std::span<const int> peers, Message message) {
-    message.serial = ++last_serial_;
+  // Whether any channel is other than shared memory.
+  bool has_remote_peers() const { return has_remote_peers_; }
+
+  // Posts a receive on an attached channel, ahead of its need.
+  void post(int peer, Header header, std::byte* destination);
+
+  // The peers whose receives that were posted ahead may be incomplete.
+  std::span<const int> posted() const { return posted_; }
+
+  // Visits those, and then forgets the ones that are complete.
+  void for_each_posted(auto visit) {
+    for (const int peer : posted_) visit(peer);
+    std::erase_if(posted_, [this](int peer) {
+      Link& link = links_[peer];
+      link.is_in_posted = link.receiver.awaits_posted();
+      return !link.is_in_posted;
+    });
+  }
+
+  // Queues the message for each peer. Its data is read until it is sent, and its serial must not be
+  // below the last.
+  void send(std::span<const int> peers, const Message& message) {
+    last_serial_ = message.serial;
     for (const int peer : peers) enqueue(peer, message);
   }
 
+  // Returns the message's serial.
   uint64_t send(std::span<const int> peers, Header header, const std::byte* data) {
-    send(peers, {header, data});
+    send(peers, {header, data, last_serial_ + 1});
     return last_serial_;
   }
 
   // As `send` and then `flush`, but a message that can leave at once is never queued.
-  void send_now(std::span<const int> peers, Message&& message) {
+  void send_now(std::span<const int> peers, const Message& message) {
     if (!backlog_.empty()) {
       send(peers, message);
       flush_backlog();
       return;
     }
-    message.serial = ++last_serial_;
+    last_serial_ = message.serial;
     for (const int peer : peers) {
       Channel* open = channel(peer);
       if (open == nullptr || open->send({&message, 1}) == 0) enqueue(peer, message);
@@ -103,11 +123,6 @@ class Links {
     return true;
   }
 
-  // Whether a queued message overlaps these bytes.
-  bool still_reads(const std::byte* data, size_t size) const {
-    return !backlog_.empty() && backlog_overlaps(data, size);
-  }
-
  private:
   struct Link {
     Receiver receiver;
@@ -115,17 +130,19 @@ class Links {
     LocalPeer* local_peer = nullptr;
     Fifo<Message> unsent;
     bool requested = false;
+    bool is_in_posted = false;
     Traffic traffic;
   };
 
   void enqueue(int peer, const Message& message);
   bool flush_backlog();
-  bool backlog_overlaps(const std::byte* data, size_t size) const;
 
   ReceiveBuffers buffers_;
   std::vector<Link> links_;
   std::vector<int> attached_;
   std::vector<int> backlog_;
+  std::vector<int> posted_;
+  bool has_remote_peers_ = false;
   uint64_t last_serial_ = 0;
   std::function<void(int)> request_;
 };

@@ -2,74 +2,161 @@
 
 #include <algorithm>
 #include <atomic>
+#include <unordered_map>
+#include <utility>
 
 namespace convoke {
 namespace {
 
-// The stages in which a scratch block holds something.
-struct Lifetime {
-  void include(size_t stage) {
-    first = std::min(first, stage);
-    end = std::max(end, stage + 1);
-  }
-  size_t stages() const { return end > first ? end - first : 0; }
-
-  size_t first = SIZE_MAX;
-  size_t end = 0;
-};
+using Buffer = Range::Buffer;
+using Node = Plan::Node;
 
 uint64_t next_serial() {
   static std::atomic<uint64_t> plans = 0;
   return ++plans;
 }
 
+void keep_through(Plan::Area& area, size_t stage) {
+  area.first_stage = std::min(area.first_stage, stage);
+  area.end_stage = std::max(area.end_stage, stage + 1);
+}
+
+// Follows each block through a schedule, to find what each step must wait for.
+class BlockHistory {
+ public:
+  void add(Node& node) {
+    const Step& step = *node.step;
+    for (const Operand& source : step.sources) {
+      for (const Range& block : source.blocks.one_by_one()) use_of(block).last_stage = node.stage;
+    }
+    for (const Range& block : step.blocks.one_by_one()) {
+      Use& use = use_of(block);
+      if (step.verb == Step::Verb::send) {
+        use.sends.emplace_back(&node, block.buffer);
+      } else {
+        overwrite(use, node);
+      }
+      use.last_stage = node.stage;
+    }
+  }
+
+ private:
+  struct Use {
+    int last_stage = Node::kNone;
+    std::vector<std::pair<const Node*, Buffer>> sends;  // since the last write
+  };
+
+  // An input and an output with the same index count as one, since they are in a call in place.
+  Use& use_of(const Range& block) {
+    if (block.buffer != Buffer::scratch) return uses_[block.first];
+    return uses_[(uint64_t{1} + block.area) << 32 | block.offset];
+  }
+
+  static void overwrite(Use& use, Node& node) {
+    const auto include = [](std::vector<const Node*>& sends, const Node* send) {
+      if (std::ranges::find(sends, send) == sends.end()) sends.push_back(send);
+    };
+    for (const auto& [send, buffer] : std::exchange(use.sends, {})) {
+      if (buffer != Buffer::input) include(node.overwrites[0], send);
+      include(node.overwrites[1], send);
+    }
+    node.last_use_stage = std::max(node.last_use_stage, use.last_stage);
+  }
+
+  std::unordered_map<uint64_t, Use> uses_;
+};
+
+// Blocks that are sent live on until the next stage, when the peer takes them.
+void reserve_scratch(Plan& plan, Node& node) {
+  const Step& step = *node.step;
+  const bool sends = step.verb == Step::Verb::send;
+  const auto use = [&](const Blocks& blocks) {
+    for (const Range& range : blocks.ranges()) {
+      if (range.buffer != Buffer::scratch) continue;
+      keep_through(plan.areas[range.area], sends ? node.stage + 1 : node.stage);
+      if (sends) plan.sends_scratch = true;
+    }
+  };
+  use(step.blocks);
+  for (const Operand& source : step.sources) use(source.blocks);
+
+  if (!sends || step.blocks.count() == 1) return;
+  node.packing_area = static_cast<int>(plan.areas.size());
+  plan.areas.push_back({static_cast<size_t>(step.blocks.count()), node.stage, node.stage + 2});
+  plan.sends_scratch = true;
+}
+
 }  // namespace
 
-Plan::Plan(Schedule steps, std::string_view algorithm, size_t tile_bytes)
+Plan::Plan(Schedule steps, int rank, std::string_view algorithm, Tiling tiling)
     : serial(next_serial()),
       schedule(std::move(steps)),
+      rank(rank),
       algorithm_hash(mix(0, algorithm)),
-      tile_bytes(tile_bytes) {
-  std::vector<Lifetime> lifetimes(schedule.scratch_like().size());
-  const auto use = [&](Operand operand, size_t stage) {
-    if (operand.kind == Operand::Kind::scratch) lifetimes[operand.index].include(stage);
-    if (operand.kind == Operand::Kind::message) peers.push_back(operand.index);
-  };
+      tiling(tiling) {
+  for (const size_t blocks : schedule.scratch_areas()) areas.push_back({blocks});
   for (size_t stage = 0; stage < schedule.stages().size(); ++stage) {
-    for (const Step& step : schedule.stages()[stage]) {
-      // A block that is sent lives on until the next stage, when the peer takes it.
-      use(step.block, step.verb == Step::Verb::send ? stage + 1 : stage);
-      for (const Operand source : step.sources) use(source, stage);
-      peers.insert(peers.end(), step.peers.begin(), step.peers.end());
-      most_sources = std::max(most_sources, step.sources.size());
-      all_sources += step.sources.size();
+    for (const Step& step : schedule.stages()[stage]) nodes.push_back({&step, stage});
+  }
+
+  BlockHistory history;
+  for (Node& node : nodes) {
+    history.add(node);
+    reserve_scratch(*this, node);
+    const Step& step = *node.step;
+    node.writes_only_output = std::ranges::all_of(
+        step.blocks.ranges(), [](const Range& range) { return range.buffer == Buffer::output; });
+    peers.insert(peers.end(), step.peers.begin(), step.peers.end());
+    for (const Operand& source : step.sources) {
+      if (!source.is_message()) continue;
+      peers.push_back(source.peer);
+      ++messages_read;
     }
+    most_sources = std::max(most_sources, step.sources.size());
+    all_sources += step.sources.size();
   }
   std::sort(peers.begin(), peers.end());
   peers.erase(std::unique(peers.begin(), peers.end()), peers.end());
+}
 
-  // A new tile enters the pipeline at every tick, so as many are alive as the lifetime has stages.
-  for (const Lifetime& lifetime : lifetimes) {
-    slots_of_scratch.push_back({scratch_slots, lifetime.stages()});
-    scratch_slots += lifetime.stages();
-  }
+size_t Plan::scratch_bytes(const Pipeline& pipeline) const {
+  size_t bytes = 0;
+  for (const Area& area : areas) bytes += area.slots(pipeline) * area.slot_bytes(pipeline);
+  return bytes;
+}
+
+void PlanCache::clear() {
+  last_key_ = {};
+  entries_.clear();
 }
 
 void PlanCache::look_up(const Key& key) {
   constexpr size_t kMostPlans = 256;  // every root of a large group has its own
-  auto found = plans_.find(key);
-  if (found == plans_.end()) {
-    Schedule schedule = key.algorithm->schedule({rank_, size_, key.root, shape_});
+  auto found = entries_.find(key);
+  if (found == entries_.end()) {
+    const Algorithm& algorithm = *key.algorithm;
+    Schedule schedule = algorithm.schedule({rank_, size_, key.root, shape_});
     if (key.scaled) schedule = with_scaled_input(schedule);
-    last_key_ = {};
-    if (plans_.size() == kMostPlans) plans_.clear();
-    found =
-        plans_
-            .try_emplace(key, std::move(schedule), key.algorithm->name, tile_bytes_(*key.algorithm))
-            .first;
+    auto plan =
+        std::make_unique<Plan>(std::move(schedule), rank_, algorithm.name, tiling_of_(algorithm));
+    if (entries_.size() == kMostPlans) clear();
+    found = entries_.emplace(key, Entry{std::move(plan)}).first;
   }
   last_key_ = key;
-  last_plan_ = &found->second;
+  last_entry_ = &found->second;
+}
+
+// Long blocks travel alone in any case. With a step for each, they need no packing, and shared
+// memory can lend them.
+const Plan& PlanCache::form_for(const Binding& binding) {
+  const Plan& plan = *last_entry_->plan;
+  if (plan.tiling.blocks_per_message(plan.longest_block(binding)) > 1) return plan;
+  std::unique_ptr<Plan>& split = last_entry_->block_by_block;
+  if (!split) {
+    split = std::make_unique<Plan>(block_by_block(plan.schedule), rank_, last_key_.algorithm->name,
+                                   plan.tiling);
+  }
+  return *split;
 }
 
 }  // namespace convoke

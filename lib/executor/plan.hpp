@@ -1,33 +1,85 @@
+// A schedule, and what running it takes. A plan holds no addresses, so it serves many calls.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <functional>
 #include <map>
+#include <memory>
 #include <vector>
 
 #include "algorithms/algorithm.hpp"
-#include "algorithms/schedule.hpp"
+#include "algorithms/tiling.hpp"
+#include "executor/binding.hpp"
 
 namespace convoke {
 
-// A schedule, and what running it takes. It serves every count.
+// A tiling, applied to the blocks of one call.
+struct Pipeline {
+  Pipeline() = default;
+  Pipeline(const Tiling& tiling, size_t longest_block)
+      : tile_bytes(tiling.tile_bytes),
+        tiles(longest_block <= tile_bytes ? 1 : divide_rounding_up(longest_block, tile_bytes)),
+        lag(std::min(tiling.lag, tiles)),
+        scratch_pitch(std::min(tile_bytes, longest_block)) {}
+
+  size_t tile_bytes = 0;
+  size_t tiles = 1;
+  size_t lag = 1;            // a lag beyond the last tile would only add empty ticks
+  size_t scratch_pitch = 0;  // from one scratch block's tile to the next block's
+};
+
 struct Plan {
-  // A scratch block's tiles take turns in these slots.
-  struct Slots {
-    size_t first = 0;
-    size_t count = 0;
+  // Some scratch blocks, and how long they hold a tile. A new tile enters the pipeline at every
+  // tick, so they need a slot for each tick of that time.
+  struct Area {
+    size_t slots(const Pipeline& pipeline) const {
+      return std::min((end_stage - first_stage - 1) * pipeline.lag + 1, pipeline.tiles);
+    }
+    size_t slot_bytes(const Pipeline& pipeline) const {
+      return round_up(blocks * pipeline.scratch_pitch, kCacheLine);
+    }
+
+    size_t blocks = 0;
+    size_t first_stage = SIZE_MAX;
+    size_t end_stage = 0;
   };
 
-  Plan(Schedule steps, std::string_view algorithm, size_t tile_bytes);
+  // A step, and how it depends on those before it.
+  struct Node {
+    static constexpr int kNone = -1;
 
-  uint64_t serial;  // from 1; no other plan in the process has it
-  Schedule schedule;
-  uint64_t algorithm_hash;
-  size_t tile_bytes;
-  std::vector<Slots> slots_of_scratch;
-  size_t scratch_slots = 0;
+    const Step* step = nullptr;
+    size_t stage = 0;
+    int packing_area = kNone;  // of a send of several blocks, which may not lie side by side
+    bool writes_only_output = false;
+    int last_use_stage = kNone;  // of its target, by an earlier step
+
+    // The sends that read its target, and so must end first: out of place, and in place.
+    std::array<std::vector<const Node*>, 2> overwrites;
+  };
+
+  Plan(Schedule steps, int rank, std::string_view algorithm, Tiling tiling);
+  Plan(const Plan&) = delete;
+  Plan& operator=(const Plan&) = delete;
+
+  bool joins_blocks() const { return schedule.widest_step() > 1; }
+  size_t longest_block(const Binding& binding) const {
+    return part_bytes(binding.longest(), schedule.parts());
+  }
+  size_t scratch_bytes(const Pipeline& pipeline) const;
+
+  const uint64_t serial;  // from 1; no other plan in the process has it
+  const Schedule schedule;
+  const int rank;
+  const uint64_t algorithm_hash;
+  const Tiling tiling;
+  std::vector<Node> nodes;  // in the order of the steps
+  std::vector<Area> areas;  // the schedule's, and then those for packing
+  bool sends_scratch = false;
   size_t most_sources = 0;  // of one step
   size_t all_sources = 0;
+  size_t messages_read = 0;
   std::vector<int> peers;
 };
 
@@ -41,27 +93,37 @@ class PlanCache {
     bool scaled = false;
   };
 
-  using TileRule = std::function<size_t(const Algorithm&)>;
+  using TilingRule = std::function<Tiling(const Algorithm&)>;
 
-  PlanCache(int rank, int size, TileRule tile_bytes, const Shape* shape = nullptr)
-      : rank_(rank), size_(size), shape_(shape), tile_bytes_(std::move(tile_bytes)) {}
+  PlanCache(int rank, int size, TilingRule tiling_of, const Shape* shape = nullptr)
+      : rank_(rank), size_(size), shape_(shape), tiling_of_(std::move(tiling_of)) {}
 
   // The plan lasts until the next look-up.
-  const Plan& find(const Key& key) {
+  const Plan& find(const Key& key, const Binding& binding) {
     if (key != last_key_) look_up(key);
-    return *last_plan_;
+    const Plan& plan = *last_entry_->plan;
+    return plan.joins_blocks() ? form_for(binding) : plan;
   }
 
+  // Call it when the tiling rule's answers have changed.
+  void clear();
+
  private:
+  struct Entry {
+    std::unique_ptr<Plan> plan;
+    std::unique_ptr<Plan> block_by_block;  // made on first use
+  };
+
   void look_up(const Key& key);
+  const Plan& form_for(const Binding& binding);
 
   int rank_;
   int size_;
   const Shape* shape_;
-  TileRule tile_bytes_;
-  std::map<Key, Plan> plans_;
+  TilingRule tiling_of_;
+  std::map<Key, Entry> entries_;
   Key last_key_;
-  const Plan* last_plan_ = nullptr;
+  Entry* last_entry_ = nullptr;
 };
 
 }  // namespace convoke

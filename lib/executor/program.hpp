@@ -3,63 +3,30 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "executor/action.hpp"
 #include "executor/binding.hpp"
 #include "executor/plan.hpp"
-#include "transports/transport.hpp"
 
 namespace convoke {
 
-// Where a block's tiles lie. Those of a scratch block take turns in a few slots.
-struct Place {
-  std::byte* tile(size_t index) const {
-    return index == 0 ? first : first + (index < slots ? index : index % slots) * stride;
-  }
-
-  std::byte* first = nullptr;
-  size_t stride = 0;
-  size_t slots = SIZE_MAX;
-};
-
-struct Source {
-  bool is_message() const { return peer >= 0; }
-
-  Place place;
-  int peer = -1;
-};
-
-// A step that has something to do.
-struct Action {
-  Step::Verb verb = Step::Verb::send;
-  Lending lending = Lending::none;  // of a send
-  bool has_few_receivers = true;
-  bool flushes = false;       // it is the last send of its stage
-  bool streams = false;       // a copy that would only push more useful things out of the caches
-  bool answers = false;       // a reduce whose result the next action sends
-  bool sends_result = false;  // that next action
-  bool takes_answer = false;  // a copy into a block that was lent to overwrite
-  Place block;
-  size_t block_bytes = 0;
-  const std::byte* cold = nullptr;  // a block that it is the first to read, and that no cache holds
-  std::span<const int> peers;
-  std::span<const Source> sources;
-};
-
-// Tiles and scratch that replace the plan's and the executor's own.
-struct Tiling {
-  size_t tile_bytes = 0;
-  std::byte* scratch = nullptr;
+// A GPU's scratch and tiling, which replace the executor's and the plan's own.
+struct DeviceScratch {
+  std::byte* data = nullptr;
+  Tiling tiling;
 };
 
 class Program {
  public:
-  void bind(const Plan& plan, const Binding& binding, AlignedBuffer& scratch, const Tiling& tiling);
+  void bind(const Plan& plan, const Binding& binding, AlignedBuffer& scratch,
+            const DeviceScratch& device = {});
 
   bool is_bound_to(const Plan& plan, const Binding& binding, const AlignedBuffer& scratch) const {
-    return plan.serial == plan_serial_ && Extent::of(binding.input) == input_ &&
-           Extent::of(binding.output) == output_ && slots_ == scratch.data();
+    return plan.serial == reusable_for_ && Extent::of(binding.input) == input_ &&
+           Extent::of(binding.output) == output_ && scratch_ == scratch.data();
   }
 
   // Those of all stages, in order.
@@ -67,12 +34,65 @@ class Program {
   size_t stages() const { return stage_starts_.size() - 1; }
   size_t stage_start(size_t stage) const { return stage_starts_[stage]; }
 
-  size_t tiles() const { return tiles_; }
-  size_t tile_bytes() const { return tile_bytes_; }
+  const Pipeline& pipeline() const { return pipeline_; }
+  size_t ticks() const { return pipeline_.tiles + (stages() - 1) * pipeline_.lag; }
+  size_t tick_of(size_t stage, size_t tile) const { return tile + stage * pipeline_.lag; }
 
-  // How many sends may be outstanding beyond the window. A question is until it has been answered,
-  // so without one more tick's, ranks would wait for each other at every tile.
-  uint64_t lead() const { return lead_; }
+  // The stages that have a tile at this tick are those from the first to before the end.
+  size_t first_stage_at(size_t tick) const {
+    return tick < pipeline_.tiles ? 0 : (tick - pipeline_.tiles) / pipeline_.lag + 1;
+  }
+  size_t end_stage_at(size_t tick) const { return std::min(tick / pipeline_.lag + 1, stages()); }
+
+  // Every action has just one piece.
+  bool is_short() const { return pipeline_.tiles == 1 && most_slices_ == 1; }
+
+  // Nothing if its blocks have ended before that tile. Even empty blocks have a first tile.
+  std::optional<Piece> piece(const Action& action, size_t tile, size_t slice) const {
+    if (action.joins_blocks()) {
+      const Piece piece = joined_piece(action, tile, slice);
+      return tile == 0 || piece.bytes > 0 ? std::optional(piece) : std::nullopt;
+    }
+    const size_t offset = tile * pipeline_.tile_bytes;
+    if (tile > 0 && offset >= action.bytes) return std::nullopt;
+    return Piece{tile, std::min(pipeline_.tile_bytes, action.bytes - offset),
+                 action.target.place.tile(tile)};
+  }
+
+  // Of a short program.
+  Piece only_piece(const Action& action) const {
+    if (!action.joins_blocks()) return {0, action.bytes, action.target.place.first};
+    return joined_piece(action, 0, 0);
+  }
+
+  // As much of one tile as lies side by side from this block on.
+  Stretch stretch(const Memory& memory, size_t tile, int block) const;
+
+  // Where a send's scattered piece is put together.
+  std::byte* packing_place(const Action& send, const Piece& piece) const {
+    return areas_[send.node->packing_area].tile(piece.tile) + piece.begin * pipeline_.scratch_pitch;
+  }
+
+  // Pieces are numbered from 1 in the order that they run, with gaps. So whether a send has ended
+  // takes one comparison, however many are queued.
+  uint64_t serial_of(const Action& action, const Piece& piece) const {
+    return action.serial + piece.tile * serials_per_tick_ + piece.slice;
+  }
+  uint64_t last_serial_before(size_t tick) const { return tick * serials_per_tick_; }
+  uint64_t last_serial_of(const Plan::Node& node, size_t tile) const {
+    return last_serial_before(tick_of(node.stage, tile)) +
+           (&node - plan_->nodes.data() + 1) * most_slices_;
+  }
+
+  // The sends that must end before the action may write its target.
+  std::span<const Plan::Node* const> overwritten_by(const Action& action) const {
+    return action.node->overwrites[is_in_place_ ? 1 : 0];
+  }
+
+  // Whether sends may fall behind the window. Scratch has only enough slots for the window.
+  bool may_outrun_window() const { return !plan_->sends_scratch; }
+  size_t sends_per_tick() const { return sends_; }
+  bool asks_questions() const { return asks_questions_; }
 
   // Whether every page that these bytes touch lies wholly in the call's output.
   bool owns_pages_of(const std::byte* data, size_t size) const {
@@ -80,9 +100,11 @@ class Program {
   }
 
  private:
-  // What tells one call's Blocks from another's, unless they are uneven.
+  // What tells one call's buffer from another's, unless its blocks are uneven.
   struct Extent {
-    static Extent of(const Blocks& blocks) { return {blocks.data, blocks.bytes, blocks.longest}; }
+    static Extent of(const CallBuffer& buffer) {
+      return {buffer.data, buffer.bytes, buffer.longest};
+    }
     bool operator==(const Extent&) const = default;
 
     const std::byte* data = nullptr;
@@ -90,8 +112,16 @@ class Program {
     size_t longest = 0;
   };
 
-  void add_stage(const Stage& stage, const Plan& plan, const Binding& binding);
-  Place place_of(Block block, const Plan& plan, const Binding& binding) const;
+  void place_scratch(AlignedBuffer& scratch, const DeviceScratch& device);
+  void add_actions(const Binding& binding);
+  void add_action(const Plan::Node& node, const Binding& binding);
+  Memory memory_of(const Blocks& blocks, const Binding& binding);
+  Place place_of(const Range& range, const Binding& binding) const;
+  Piece joined_piece(const Action& action, size_t tile, size_t slice) const;
+
+  // program_hints.cpp
+  void add_hints(const Binding& binding, bool may_ask);
+  void mark_answers();
   void mark_copied_replies();
   void mark_questions(std::span<std::byte> output);
   size_t messages_from(int peer, size_t stage) const;
@@ -99,20 +129,29 @@ class Program {
   void mark_streaming_copies();
   void mark_cold_reads();
 
-  uint64_t plan_serial_ = 0;  // 0: the next call must bind afresh
+  const Plan* plan_ = nullptr;
+  uint64_t reusable_for_ = 0;  // a plan's serial; 0: the next call must bind afresh
   Extent input_;
   Extent output_;
+  bool is_in_place_ = false;
+
+  Pipeline pipeline_;
+  int blocks_per_message_ = 1;
+  size_t most_slices_ = 1;
+  uint64_t serials_per_tick_ = 0;
+  size_t sends_ = 0;
 
   std::vector<Action> actions_;
   std::vector<Source> sources_;
+  std::vector<std::vector<Run>> runs_;  // only the first are in use; the rest keep their room
+  size_t runs_in_use_ = 0;
   std::vector<size_t> stage_starts_;  // and then the end of the last
-  size_t tiles_ = 0;
-  size_t tile_bytes_ = 0;
-  uint64_t lead_ = 0;
-  std::span<const std::byte> own_pages_;
 
-  std::byte* slots_ = nullptr;
-  size_t slot_bytes_ = 0;
+  std::byte* scratch_ = nullptr;
+  std::vector<Place> areas_;
+
+  bool asks_questions_ = false;
+  std::span<const std::byte> own_pages_;
 };
 
 }  // namespace convoke

@@ -8,6 +8,8 @@ std::unique_ptr<ReceiveBuffers::Buffer> ReceiveBuffers::take(size_t bytes) {
   if (unused_.empty()) unused_.push_back(std::make_unique<Buffer>());
   std::unique_ptr<Buffer> buffer = std::move(unused_.back());
   unused_.pop_back();
+  buffer->bytes_in_use = bytes;
+  bytes_in_use_ += bytes;
   if (buffer->data != nullptr && bytes <= buffer->capacity) return buffer;
 
   buffer->registration.reset();
@@ -18,6 +20,11 @@ std::unique_ptr<ReceiveBuffers::Buffer> ReceiveBuffers::take(size_t bytes) {
         std::make_shared<Region>(std::span(buffer->data, buffer->capacity)));
   }
   return buffer;
+}
+
+void ReceiveBuffers::give_back(std::unique_ptr<Buffer> buffer) {
+  bytes_in_use_ -= buffer->bytes_in_use;
+  unused_.push_back(std::move(buffer));
 }
 
 void Receiver::attach(Channel* channel, ReceiveBuffers& buffers) {
@@ -43,6 +50,7 @@ bool Receiver::poll() {
 }
 
 const std::byte* Receiver::take_posted(const Header& header, std::byte* destination) {
+  if (channel_ == nullptr) return nullptr;
   if (posted_.empty()) post(header, destination);
   const bool has_come = posted_.size() > incomplete_.size() || poll();
   return has_come ? posted_.front().data : nullptr;

@@ -21,6 +21,7 @@ class ReceiveBuffers {
     AlignedBuffer memory;
     std::byte* data = nullptr;
     size_t capacity = 0;
+    size_t bytes_in_use = 0;
     std::optional<Registration> registration;
   };
 
@@ -28,11 +29,13 @@ class ReceiveBuffers {
   explicit ReceiveBuffers(bool for_nics) : for_nics_(for_nics) {}
 
   std::unique_ptr<Buffer> take(size_t bytes);
-  void give_back(std::unique_ptr<Buffer> buffer) { unused_.push_back(std::move(buffer)); }
+  void give_back(std::unique_ptr<Buffer> buffer);
+  size_t bytes_in_use() const { return bytes_in_use_; }
   void clear() { unused_.clear(); }
 
  private:
   bool for_nics_;
+  size_t bytes_in_use_ = 0;
   std::vector<std::unique_ptr<Buffer>> unused_;  // the last is the most likely to be in a cache
 };
 
@@ -50,7 +53,8 @@ class Receiver {
   bool poll();
   bool awaits_posted() const { return !incomplete_.empty(); }
 
-  // The next message's payload, or null until it has come. It stays valid until `release`. If the
+  // The next message's payload, or null until it has come or while there is no channel. It stays
+  // valid until `release`. If the
   // message has no receive yet, this posts one; so later calls must have the same arguments.
   const std::byte* take(const Header& header, std::byte* destination = nullptr) {
     if (lender_ == nullptr || !posted_.empty()) return take_posted(header, destination);

@@ -34,6 +34,8 @@ NicState nic_state(const std::string& device) {
   const std::string interface = text("/sys/class/net/{}/", device);
   state.bits_per_second = leading_number(interface + "speed") * 1e6;
   state.mtu = leading_number(interface + "mtu");
+  std::error_code absent;
+  state.is_virtual = !std::filesystem::exists(interface + "device", absent);
   state.down = small_file(interface + "operstate").ends_with("down");
   return state;
 }

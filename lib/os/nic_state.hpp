@@ -11,6 +11,7 @@ struct NicState {
   uint64_t bits_per_second = 0;  // of the fastest port that is up
   uint32_t mtu = 0;              // of a network interface
   bool down = false;
+  bool is_virtual = false;  // it has no hardware of its own, so its speed may be made up
 };
 
 // Of an RDMA device or a network interface.

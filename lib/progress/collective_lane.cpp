@@ -2,6 +2,19 @@
 
 namespace convoke {
 
+CollectiveLane::CollectiveLane(const LaneSetup& setup, const DecisionTable& decisions)
+    : Lane(setup, LaneId::collectives, decisions.model().message_bytes()),
+      decisions_(decisions),
+      plans_(
+          setup.rank, setup.size,
+          [this](const Algorithm& algorithm) {
+            return decisions_.model().tiling(algorithm, round_trip_.value_or(Duration::zero()));
+          },
+          &decisions.shape()),
+      executor_(links_) {
+  if (!decisions.shape().spans_hosts()) round_trip_ = Duration::zero();
+}
+
 void CollectiveLane::skip_turn(Operation operation) {
   auto task = std::make_unique<CollectiveTask>();
   task->call = {.operation = operation, .flags = Call::kRefused};
@@ -24,7 +37,12 @@ bool CollectiveLane::advance() {
   }
   if (task.algorithm != nullptr) {
     try {
-      const bool moved = with_gpus ? advance_with_gpus(task) : executor_.advance();
+      bool moved = executor_.advance();
+      if (phase_ != Phase::call && executor_.finished()) {
+        end_vote(task);
+        return true;
+      }
+      if (with_gpus && pump_gpu()) moved = true;
       if (!executor_.finished() || (with_gpus && !end_with_gpus())) {
         return moved || (is_stalled() && halt_if_peer_has_gone(task));
       }
@@ -58,7 +76,7 @@ inline void CollectiveLane::begin(CollectiveTask& task) {
   }
   calls_.record(task.call);
   running_ = true;
-  if (task.involves_gpus()) return begin_with_gpus(task, plan);
+  if (task.involves_gpus() || (task.may_be_long && !round_trip_)) return begin_with_votes(task);
   executor_.start(plan, task.binding, task.reduction, task.signature());
 }
 
@@ -118,6 +136,7 @@ bool CollectiveLane::waits_for_other_cpus(int cpu) const {
 void CollectiveLane::list_senders(std::vector<int>& peers) const {
   if (!running_) return;
   executor_.for_each_awaited([&](int peer) { peers.push_back(peer); });
+  peers.insert(peers.end(), links_.posted().begin(), links_.posted().end());
   if (device_) list_borrowers(peers);
 }
 

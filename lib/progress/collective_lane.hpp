@@ -10,7 +10,7 @@
 namespace convoke {
 
 struct CollectiveTask : Task {
-  bool involves_gpus() const { return gpu || poll_algorithm != nullptr; }
+  bool involves_gpus() const { return gpu || votes_on_tiles; }
 
   // Readies a blocking call's task, which has succeeded, to run again.
   void rewind() {
@@ -22,8 +22,9 @@ struct CollectiveTask : Task {
   bool follows_itself() const { return last_run != 0 && last_run + 1 == call.sequence; }
   uint64_t signature() const { return mix(fingerprint, call.sequence); }
 
-  const Algorithm* algorithm = nullptr;       // null in a refused call, which only takes its turn
-  const Algorithm* poll_algorithm = nullptr;  // an allreduce, if ranks first agree on their tiles
+  const Algorithm* algorithm = nullptr;  // null in a refused call, which only takes its turn
+  bool may_be_long = false;              // the same on every rank
+  bool votes_on_tiles = false;           // since every rank may have its buffers on a GPU
   Binding binding;
   Reduction reduction;
   // Runs before the call is seen to end, and may fail it.
@@ -36,13 +37,7 @@ struct CollectiveTask : Task {
 // Runs collectives one at a time, in the order made.
 class CollectiveLane final : public Lane {
  public:
-  CollectiveLane(const LaneSetup& setup, const DecisionTable& decisions)
-      : Lane(setup, LaneId::collectives, decisions.largest_tile_bytes()),
-        plans_(
-            setup.rank, setup.size,
-            [&decisions](const Algorithm& algorithm) { return decisions.tile_bytes(algorithm); },
-            &decisions.shape()),
-        executor_(links_) {}
+  CollectiveLane(const LaneSetup& setup, const DecisionTable& decisions);
 
   // Uses up the sequence number of a call that was refused.
   void skip_turn(Operation operation);
@@ -58,8 +53,12 @@ class CollectiveLane final : public Lane {
   void list_senders(std::vector<int>& peers) const override;
   bool waits_for_other_cpus(int cpu) const override;
 
+  // Ranks may have to agree on some figures before a call can run. Each vote is a small allreduce.
+  enum class Phase : uint8_t { connecting, vote_on_round_trip, vote_on_tiles, call };
+
   const Plan& plan_of(const CollectiveTask& task) {
-    return plans_.find({task.algorithm, task.call.root, task.reduction.scale_kernel != nullptr});
+    const bool scaled = task.reduction.scale_kernel != nullptr;
+    return plans_.find({task.algorithm, task.call.root, scaled}, task.binding);
   }
   void begin(CollectiveTask& task);
   void begin_afresh(CollectiveTask& task);
@@ -68,25 +67,28 @@ class CollectiveLane final : public Lane {
   bool halt_if_peer_has_gone(const Task& task);
   void report(const CollectiveTask& task, const ForeignMessage& message);
 
+  // collective_lane_votes.cpp
+  void begin_with_votes(CollectiveTask& task);
+  void end_vote(CollectiveTask& task);
+  void start_call(CollectiveTask& task, size_t agreed_tile);
+  void start_vote(const CollectiveTask& task, Phase phase, uint64_t own_vote, convoke_op op);
+
   // collective_lane_gpu.cpp
-  void begin_with_gpus(CollectiveTask& task, const Plan& plan);
-  void start_after_poll(CollectiveTask& task);
-  DeviceRun set_up_gpu(const CollectiveTask& task, const Plan& plan);
-  bool advance_with_gpus(CollectiveTask& task);
+  void fetch_factor(Reduction& reduction);
+  size_t widest_tile(const CollectiveTask& task);
+  DeviceRun set_up_gpu(const CollectiveTask& task, const Plan& plan, size_t agreed_tile);
+  bool pump_gpu();
   bool end_with_gpus();  // false while the GPU or a peer is still at work
   void list_borrowers(std::vector<int>& ranks) const;
 
-  struct Poll {
-    bool open = false;
-    uint64_t tile_bytes = 0;
-    Binding binding;
-    Reduction minimum;
-  };
-
+  const DecisionTable& decisions_;
+  std::optional<Duration> round_trip_;  // the group's longest, once the ranks have agreed on it
   PlanCache plans_;
   Executor executor_;
   bool running_ = false;  // the front task has begun
-  Poll poll_;
+  Phase phase_ = Phase::call;
+  uint64_t vote_ = 0;
+  Reduction vote_count_;
   Counter calls_made_;
   CallLog calls_;
 };

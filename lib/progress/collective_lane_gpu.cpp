@@ -1,8 +1,4 @@
 // Collectives that may involve GPUs.
-//
-// A GPU needs far wider tiles than a CPU, yet where one rank's buffers live must not change what
-// the others expect on the wire. So before a large call among ranks that may all have GPUs, they
-// hold a poll: each names the widest tile that it can take, or 0, and the least counts.
 #include <algorithm>
 
 #include "executor/device/device_links.hpp"
@@ -13,71 +9,53 @@ namespace {
 
 using Mode = DeviceEngine::Mode;
 
-// The widest tile with which kernels can run this plan, or 0 if the CPU must.
-size_t widest_tile(const CollectiveTask& task, const Plan& plan) {
-  if (!task.gpu || !task.gpu->all_on_gpu || task.reduction.callback != nullptr ||
-      plan.most_sources > cuda::kMostSources) {
-    return 0;
-  }
-  const Workspace& workspace = *task.gpu->workspace;
-  const size_t fits = workspace.scratch().size() / std::max<size_t>(plan.scratch_slots, 1);
-  const size_t tile = std::min(workspace.wide_tile_bytes(), fits / kCacheLine * kCacheLine);
-  return tile >= plan.tile_bytes ? tile : 0;
+bool kernels_can_run(const CollectiveTask& task, const Plan& plan) {
+  return task.gpu && task.gpu->all_on_gpu && task.reduction.callback == nullptr &&
+         plan.most_sources <= cuda::kMostSources;
+}
+
+// Wide tiles are a window in themselves.
+Tiling wide_tiling(const Plan& plan, size_t tile_bytes) {
+  return {.tile_bytes = tile_bytes, .message_bytes = plan.tiling.message_bytes, .lag = 1};
 }
 
 }  // namespace
 
-void CollectiveLane::begin_with_gpus(CollectiveTask& task, const Plan& plan) {
-  Reduction& reduction = task.reduction;
-  if (reduction.factor_on_gpu != nullptr) {
-    device_->engine().copy(reduction.factor.data(), reduction.factor_on_gpu,
-                           type_info(reduction.dtype).size);
-  }
-  poll_ = {.open = task.poll_algorithm != nullptr};
-  if (!poll_.open) return start_after_poll(task);
-
-  poll_.tile_bytes = widest_tile(task, plan);
-  const Blocks vote{.data = reinterpret_cast<std::byte*>(&poll_.tile_bytes),
-                    .bytes = sizeof poll_.tile_bytes,
-                    .longest = sizeof poll_.tile_bytes};
-  poll_.binding = {vote, vote};
-  poll_.minimum = {.dtype = CONVOKE_UINT64,
-                   .element_size_log2 = 3,
-                   .kernel = find_reduce_kernel(CONVOKE_UINT64, CONVOKE_MIN)};
-  executor_.start(plans_.find({task.poll_algorithm}), poll_.binding, poll_.minimum,
-                  mix(task.signature(), "poll"));
+void CollectiveLane::fetch_factor(Reduction& reduction) {
+  if (reduction.factor_on_gpu == nullptr) return;
+  device_->engine().copy(reduction.factor.data(), reduction.factor_on_gpu,
+                         type_info(reduction.dtype).size);
 }
 
-void CollectiveLane::start_after_poll(CollectiveTask& task) {
-  poll_.open = false;
+// 0 if kernels cannot run the call in tiles at least as wide as the CPU's.
+size_t CollectiveLane::widest_tile(const CollectiveTask& task) {
   const Plan& plan = plan_of(task);
-  executor_.start(plan, task.binding, task.reduction, task.signature(),
-                  task.gpu && task.gpu->workspace ? set_up_gpu(task, plan) : DeviceRun{});
+  if (!kernels_can_run(task, plan)) return 0;
+  const Workspace& workspace = *task.gpu->workspace;
+  const size_t for_one_line = plan.scratch_bytes({wide_tiling(plan, kCacheLine), SIZE_MAX / 2});
+  const size_t lines = workspace.scratch().size() / std::max<size_t>(for_one_line, 1);
+  const size_t tile = std::min(workspace.wide_tile_bytes(), lines * kCacheLine);
+  return tile >= plan.tiling.tile_bytes ? tile : 0;
 }
 
-DeviceRun CollectiveLane::set_up_gpu(const CollectiveTask& task, const Plan& plan) {
+DeviceRun CollectiveLane::set_up_gpu(const CollectiveTask& task, const Plan& plan,
+                                     size_t agreed_tile) {
+  if (!task.gpu || !task.gpu->workspace) return {};
   DeviceEngine& engine = device_->engine();
-  const size_t widest = widest_tile(task, plan);
-  if (widest == 0) return {&engine};
-
-  std::byte* scratch = engine.workspace().scratch().data();
-  if (poll_.tile_bytes == 0) {
-    engine.mode = Mode::gpu;
-    return {&engine, {plan.tile_bytes, scratch}};
+  const std::span scratch = engine.workspace().scratch();
+  if (agreed_tile != 0) {
+    engine.mode = Mode::wide;
+    device_->reconsider_ipc(plan.peers);
+    return {&engine, {scratch.data(), wide_tiling(plan, agreed_tile)}};
   }
-  engine.mode = Mode::wide;
-  device_->reconsider_ipc(plan.peers);
-  return {&engine, {std::min<size_t>(poll_.tile_bytes, widest), scratch}};
+  const Pipeline pipeline(plan.tiling, plan.longest_block(task.binding));
+  if (!kernels_can_run(task, plan) || plan.scratch_bytes(pipeline) > scratch.size())
+    return {&engine};
+  engine.mode = Mode::gpu;
+  return {&engine, {scratch.data(), plan.tiling}};
 }
 
-bool CollectiveLane::advance_with_gpus(CollectiveTask& task) {
-  const bool moved = executor_.advance();
-  if (poll_.open && executor_.finished()) {
-    start_after_poll(task);
-    return true;
-  }
-  return (device_ && device_->pump()) || moved;
-}
+bool CollectiveLane::pump_gpu() { return device_ && device_->pump(); }
 
 bool CollectiveLane::end_with_gpus() {
   if (device_ && !device_->is_idle()) return false;

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "os/processors.hpp"
+#include "os/round_trip.hpp"
 
 namespace convoke {
 namespace {
@@ -249,6 +250,7 @@ bool Lane::step() {
 
 void Lane::attach(Connected connected) try {
   auto& [peer, connection] = connected;
+  longest_round_trip_ = std::max(longest_round_trip_, os::round_trip_of(connection.socket.get()));
   links_.attach(peer,
                 transports_.open(peer, std::move(connection), links_.traffic(peer).transport));
   if (device_) wrap_channel(peer);

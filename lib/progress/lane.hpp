@@ -125,6 +125,7 @@ class Lane : public std::enable_shared_from_this<Lane> {
   std::shared_ptr<DeviceLinks> device_;  // null until a call has memory on a GPU
   Links links_;
   TaskList tasks_;
+  Duration longest_round_trip_{};  // of the connections so far
 
  private:
   using Lock = std::unique_lock<PoliteMutex>;

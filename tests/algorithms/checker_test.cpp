@@ -19,18 +19,18 @@ struct Broken {
   int parts = 1;
 };
 
-void swap_with_peer(Schedule& s, Position at, Block block = input(0)) {
+void swap_with_peer(Schedule& s, Position at, const Blocks& block = input(0)) {
   s.send(block, 1 - at.rank);
   s.next_stage();
 }
 
 // Two ranks' operands, in rank order.
-std::vector<Operand> both(Position at, Block mine = input(0)) {
-  return at.rank == 0 ? std::vector{mine, from(1)} : std::vector{from(0), mine};
+Operands both(Position at, const Blocks& mine = input(0)) {
+  return at.rank == 0 ? Operands{mine, from(1)} : Operands{from(0), mine};
 }
 
-Block scale(Schedule& s, Operand source) {
-  const Block scaled = s.scratch(0);
+Blocks scale(Schedule& s, const Operand& source) {
+  const Blocks scaled = s.scratch(0);
   s.add({Step::Verb::scale, scaled, {source}, {}});
   return scaled;
 }
@@ -86,6 +86,16 @@ TEST_CASE("the checker rejects broken messages") {
        swap_with_peer(s, at, input(at.rank));
        s.receive(output(1 - at.rank), 1 - at.rank);
      }},
+    {"takes 1 blocks from rank 0, which sent 2", {alltoall}, 2,
+     [](Schedule& s, Position at) {
+       swap_with_peer(s, at, input(0, 2));
+       s.receive(output(0), 1 - at.rank);
+     }},
+    {"deadlocked in stage 1, waiting for a peer to take", {.operation = allreduce, .in_place = true}, 2,
+     [](Schedule& s, Position at) {
+       swap_with_peer(s, at, input(0, 2));
+       s.finish(output(0, 2), both(at, input(0, 2)));
+     }, 2},
     {"has no peer 0", {barrier}, 1, [](Schedule& s, Position) { s.send(input(0), 0); }},
     {"has no peer 2", {barrier}, 2, [](Schedule& s, Position) { s.receive(output(0), 2); }},
     {"names rank 1 twice", {barrier}, 2, [](Schedule& s, Position) { s.send(input(0), {1, 1}); }},
@@ -116,14 +126,18 @@ TEST_CASE("the checker rejects misused blocks") {
      [](Schedule& s, Position) { s.finish(output(0), {input(1)}); }},
     {"makes scratch like block 1", {allreduce}, 1,
      [](Schedule& s, Position) { s.copy(s.scratch(1), input(0)); }},
-    {"uses a message as a block", {barrier}, 2, [](Schedule& s, Position) { s.send(from(1), 1); }},
     {"gives a step 0 sources", {allreduce}, 1, [](Schedule& s, Position) { s.finish(output(0), {}); }},
     {"whose length may differ", {allreduce}, 1,
      [](Schedule& s, Position) { s.finish(output(0), {input(1)}); }, 2},
-    {"cannot know the length of block 3", {gatherv}, 4, use_binomial<gather>},
-    {"cannot know the length of block 3", {scatterv}, 4, use_binomial<scatter>},
+    {"cannot know the length of block 3", {gatherv}, 4,
+     [](Schedule& s, Position at) { s = block_by_block(find_algorithm(gather, "binomial")->schedule(at)); }},
+    {"cannot know the length of block 3", {scatterv}, 4,
+     [](Schedule& s, Position at) { s = block_by_block(find_algorithm(scatter, "binomial")->schedule(at)); }},
     {"cannot know the length", {alltoallv}, 2,
      [](Schedule& s, Position at) { s = find_algorithm(alltoall, "bruck")->schedule(at); }},
+    {"joins blocks whose lengths its peers may not know", {scatterv}, 4, use_binomial<scatter>},
+    {"puts 1 blocks in 2", {allreduce}, 1,
+     [](Schedule& s, Position) { s.finish(output(0, 2), {input(0)}); }, 2},
     {"allgather cannot be cut into 2 parts", {allgather}, 2, [](Schedule&, Position) {}, 2},
     {"rank 1 cuts its buffers into 2 parts", {allreduce}, 2,
      [](Schedule& s, Position at) { s = Schedule(at.rank + 1); }},
@@ -166,7 +180,7 @@ TEST_CASE("the checker rejects wrong results") {
        if (at.rank == 1) s.send(input(0), 0);
        s.next_stage();
        if (at.rank == 0) {
-         const Block total = s.scratch(0);
+         const Blocks total = s.scratch(0);
          s.finish(total, both(at));
          s.send(total, 1);
          s.finish(output(0), {input(0)});

@@ -27,7 +27,7 @@ std::string choice(const Layout& layout, Operation operation, uint64_t bytes,
 }
 
 size_t tile_bytes(const Layout& layout, std::string_view name) {
-  return DecisionTable(layout, "").tile_bytes(*find_algorithm(allreduce, name));
+  return CostModel(layout).tiling(*find_algorithm(allreduce, name)).tile_bytes;
 }
 
 template <class Visit>
@@ -146,8 +146,8 @@ TEST_CASE("every call has an algorithm and a tile, at any size") {
       CHECK(table.choose(operation, bytes, true).in_rank_order);
     });
     for (const Algorithm& algorithm : all_algorithms()) {
-      const size_t bytes = table.tile_bytes(algorithm);
-      CHECK((bytes > 0 && bytes % 64 == 0 && bytes <= table.largest_tile_bytes()));
+      const size_t bytes = table.model().tiling(algorithm).tile_bytes;
+      CHECK((bytes > 0 && bytes % 64 == 0 && bytes <= table.model().message_bytes()));
     }
   }
 }
@@ -184,14 +184,42 @@ TEST_CASE("where ranks take turns, no block is forwarded to save on peers") {
   }
 }
 
+TEST_CASE("the window is the rate times the round trip, up to its cap") {
+  using namespace std::chrono_literals;
+  const Algorithm& algorithm = *find_algorithm(allreduce, "one_shot");
+  Layout layout = hosts(2, 1);
+  const auto window = [&](Duration round_trip) {
+    const Tiling tiling = CostModel(layout).tiling(algorithm, round_trip);
+    return tiling.lag * tiling.tile_bytes;
+  };
+  CHECK(window(50us) == 4096 * kKiB);
+  CHECK(window(10s) == kLargestWindow);
+  layout.between_hosts.bits_per_second = 10'000'000'000;
+  CHECK(window(20ms) / 1'000'000 == 25);
+  layout.between_hosts.latency_nanoseconds = 20'000'000;
+  CHECK(window(20ms) / 1'000'000 == 50);
+  CHECK(CostModel(hosts(1, 2)).tiling(algorithm, 10s).lag == 1);
+}
+
+TEST_CASE("the tuning that a group is given decides, whatever this build's own") {
+  Tuning costly_rounds;
+  costly_rounds.tcp.round *= 1000;
+  Layout layout = hosts(16, 1);
+  CHECK(choice(layout, allreduce, kSmall) == "recursive_doubling");
+  layout.tuning = decode_tuning(encode(costly_rounds));
+  CHECK(choice(layout, allreduce, kSmall) == "one_shot");
+  layout.rdma = true;
+  CHECK(choice(layout, allreduce, kSmall) == "recursive_doubling");
+}
+
 TEST_CASE("tiles shrink as ranks are added") {
   CHECK(tile_bytes(hosts(1, 2), "one_shot") == 64 * kKiB);
   CHECK(tile_bytes(hosts(1, 16), "two_shot") == 32 * kKiB);
   CHECK(tile_bytes(hosts(1, 256), "two_shot") == 8 * kKiB);
 
   CHECK(tile_bytes(hosts(8, 1), "circulant") == 256 * kKiB);
-  CHECK(tile_bytes(hosts(129, 1), "one_shot") == 64 * kKiB);
-  CHECK(tile_bytes(hosts(2, 33), "recursive_doubling") == 64 * kKiB);
+  CHECK(tile_bytes(hosts(513, 1), "one_shot") == 64 * kKiB);
+  CHECK(tile_bytes(hosts(2, 33), "recursive_doubling") == 128 * kKiB);
 }
 
 }  // namespace

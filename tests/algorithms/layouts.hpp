@@ -22,6 +22,11 @@ inline Layout in_racks(Layout layout, int hosts_each) {
   return layout;
 }
 
+inline Layout in_sites(Layout layout, int hosts_each) {
+  for (const int host : layout.host_of_rank) layout.site_of_rank.push_back(host / hosts_each);
+  return layout;
+}
+
 inline Layout in_numa_nodes(Layout layout, int ranks_each) {
   for (int rank = 0; rank < layout.size(); ++rank)
     layout.numa_node_of_rank.push_back(rank / ranks_each);
@@ -50,14 +55,15 @@ inline Layout torus(const std::vector<int>& shape, int ranks_each = 1) {
 // The same ranks, numbered at random.
 inline Layout shuffled(Layout layout, std::mt19937& random) {
   const auto seed = random();
-  for (std::vector<int>* fact : {&layout.host_of_rank, &layout.numa_node_of_rank,
-                                 &layout.rack_of_rank, &layout.torus_place_of_rank}) {
+  for (std::vector<int>* fact :
+       {&layout.host_of_rank, &layout.numa_node_of_rank, &layout.rack_of_rank, &layout.site_of_rank,
+        &layout.torus_place_of_rank}) {
     std::shuffle(fact->begin(), fact->end(), std::mt19937(seed));
   }
   return layout;
 }
 
-// Every message of one call.
+// The way of every block in one call.
 struct Messages {
   Messages(const Algorithm& algorithm, const Shape& shape, int root = 0) {
     for (int rank = 0; rank < shape.size(); ++rank) {
@@ -66,7 +72,8 @@ struct Messages {
       rounds = static_cast<int>(schedule.stages().size()) - 1;
       for (const Stage& stage : schedule.stages()) {
         for (const Step& step : stage) {
-          for (const int peer : step.peers) ends.emplace_back(rank, peer);
+          for (const int peer : step.peers)
+            ends.insert(ends.end(), step.blocks.count(), {rank, peer});
         }
       }
     }

@@ -1,5 +1,6 @@
 #include <cstdlib>
 #include <map>
+#include <set>
 
 #include "algorithms/checker/checker.hpp"
 #include "executor/plan.hpp"
@@ -36,9 +37,11 @@ Layout uneven_tiers(std::mt19937& random) {
   const int ranks_each = up_to(random() % 3 == 0 ? 30 : 4, random);
   Layout layout = thinned(hosts(up_to(ranks_each > 4 ? 3 : 9, random), ranks_each), random);
   const int racks = up_to(4, random);
+  const int sites = up_to(3, random);
   const int nodes = up_to(4, random);
   for (const int host : layout.host_of_rank) {
     layout.rack_of_rank.push_back(host * host % racks);
+    layout.site_of_rank.push_back(layout.rack_of_rank.back() % sites);
     layout.numa_node_of_rank.push_back(up_to(nodes, random) - 2);
   }
   layout.shared_memory = random() % 5 != 0;
@@ -69,10 +72,12 @@ void check_algorithms(const Layout& layout, std::mt19937& random) {
     CAPTURE(algorithm.name, name_of(algorithm.operation), root);
     REQUIRE_NOTHROW(checker::check(algorithm, layout.size(), root, &shape));
 
-    const Plan plan(
-        algorithm.schedule({up_to(layout.size(), random) - 1, layout.size(), root, &shape}), "",
-        64);
-    CHECK(static_cast<int64_t>(plan.scratch_slots) <= 2 * algorithm.shaped_work(shape).tiles_held);
+    const int rank = up_to(layout.size(), random) - 1;
+    const Tiling tiling{64, 64};
+    const Plan plan(block_by_block(algorithm.schedule({rank, layout.size(), root, &shape})), rank,
+                    "", tiling);
+    const int64_t tiles_held = plan.scratch_bytes({tiling, 1 << 20}) / tiling.tile_bytes;
+    CHECK(tiles_held <= 2 * algorithm.shaped_work(shape).tiles_held);
   }
 }
 
@@ -194,6 +199,32 @@ TEST_CASE("each block leaves a rack once, and the stated work says so") {
     CHECK(on_host_link == messages.most_crossing(layout.host_of_rank));
     CHECK(rounds == messages.rounds);
     CHECK(stated.parts == messages.parts);
+  }
+}
+
+TEST_CASE("a block crosses between sites once, and a small call crosses in one round") {
+  std::mt19937 random(1);
+  for (const int hosts_each : {1, 2, 3}) {
+    for (const int sites : {2, 3, 5}) {
+      const Layout layout = shuffled(in_sites(hosts(sites * hosts_each, 2), hosts_each), random);
+      const DecisionTable table(layout, "");
+      CAPTURE(hosts_each, sites);
+      const Messages large(table.choose(allreduce, 128 << 20, false), table.shape());
+      CHECK(large.most_crossing(layout.site_of_rank) * sites == 2 * (sites - 1) * large.parts);
+
+      const Algorithm& small = table.choose(allreduce, 8, false);
+      std::set<size_t> crossing_rounds;
+      for (int rank = 0; rank < layout.size(); ++rank) {
+        const Plan plan(small.schedule({rank, layout.size(), 0, &table.shape()}), rank, "", {});
+        for (const Plan::Node& node : plan.nodes) {
+          for (const int peer : node.step->peers) {
+            if (layout.site_of_rank[peer] != layout.site_of_rank[rank])
+              crossing_rounds.insert(node.stage);
+          }
+        }
+      }
+      CHECK(crossing_rounds.size() == 1);
+    }
   }
 }
 

@@ -7,6 +7,7 @@
 
 #include "algorithms/algorithm.hpp"
 #include "algorithms/checker/checker.hpp"
+#include "executor/plan.hpp"
 #include "support/catch.hpp"
 
 namespace convoke {
@@ -25,38 +26,32 @@ std::set<int> roots_to_try(Operation operation, int size, std::mt19937& random) 
   return roots;
 }
 
-// The stages that each scratch block lives through. One that is sent lives until it is taken.
-std::vector<int64_t> scratch_lifetimes(const Schedule& schedule) {
-  std::vector<int64_t> first(schedule.scratch_like().size(), -1);
-  std::vector<int64_t> lifetimes(first.size());
-  const auto use = [&](Operand operand, int64_t stage) {
-    if (operand.kind != Operand::Kind::scratch) return;
-    if (first[operand.index] < 0) first[operand.index] = stage;
-    lifetimes[operand.index] = std::max(lifetimes[operand.index], stage - first[operand.index] + 1);
-  };
-  int64_t stage = 0;
-  for (const Stage& steps : schedule.stages()) {
-    for (const Step& step : steps) {
-      use(step.block, step.verb == Step::Verb::send ? stage + 1 : stage);
-      for (const Operand source : step.sources) use(source, stage);
-    }
-    ++stage;
+// The tiles that each scratch area holds at once, with no window. Packing is counted apart.
+std::vector<int64_t> scratch_tiles(const Schedule& schedule) {
+  const Plan plan(schedule, 0, "", {64, 64});
+  std::vector<int64_t> tiles;
+  for (const Plan::Area& area : std::span(plan.areas).first(schedule.scratch_areas().size())) {
+    tiles.push_back(area.blocks * (area.end_stage - area.first_stage));
   }
-  return lifetimes;
+  return tiles;
 }
 
-Work count_work(const Schedule& schedule) {
-  Work work{.rounds = std::ssize(schedule.stages()) - 1};
+struct CountedWork : Work {
+  int64_t all_messages = 0;
+};
+
+CountedWork count_work(const Schedule& schedule) {
+  CountedWork work{{.rounds = std::ssize(schedule.stages()) - 1}};
   for (const Stage& stage : schedule.stages()) {
     for (const Step& step : stage) {
-      int64_t messages = 0;
-      for (const Operand source : step.sources) messages += source.kind == Operand::Kind::message;
-      work.sent += std::ssize(step.peers);
-      work.received += messages;
+      const int64_t messages = std::ranges::count_if(step.sources, &Operand::is_message);
+      work.sent += std::ssize(step.peers) * step.blocks.count();
+      work.received += messages * step.blocks.count();
+      work.all_messages += std::ssize(step.peers) + messages;
       if (step.verb != Step::Verb::copy) work.tiles_held = std::max(work.tiles_held, messages);
     }
   }
-  for (const int64_t lifetime : scratch_lifetimes(schedule)) work.tiles_held += lifetime;
+  for (const int64_t tiles : scratch_tiles(schedule)) work.tiles_held += tiles;
   return work;
 }
 
@@ -81,7 +76,8 @@ TEST_CASE("an algorithm's stated work is that of its schedules") {
       const Work stated = algorithm.work(size);
       Work most;
       for (int rank = 0; rank < size; ++rank) {
-        const Work work = count_work(algorithm.schedule({rank, size, 0}));
+        const CountedWork work = count_work(algorithm.schedule({rank, size, 0}));
+        CHECK(stated.messages() >= work.all_messages);
         for (const auto count : {&Work::rounds, &Work::sent, &Work::received, &Work::tiles_held}) {
           most.*count = std::max(most.*count, work.*count);
         }
@@ -105,7 +101,28 @@ TEST_CASE("a scaled copy is kept only while it is being read") {
   s.next_stage();
   s.next_stage();
   s.finish(output(0), {input(0)});
-  CHECK(scratch_lifetimes(with_scaled_input(s)) == std::vector<int64_t>{3, 1});
+  CHECK(scratch_tiles(with_scaled_input(s)) == std::vector<int64_t>{3, 1});
+}
+
+TEST_CASE("blocks keep their order however they are joined and cut") {
+  std::mt19937 random(1);
+  for (int sample = 0; sample < 200; ++sample) {
+    Schedule s;
+    Blocks blocks;
+    std::vector<Range> expected;
+    for (int piece = 0; piece < 6; ++piece) {
+      const int first = random() % 4;
+      const Blocks more =
+          random() % 2 == 0 ? input(first, random() % 3) : s.scratch(output(first, 2));
+      blocks += more;
+      for (const Range& block : more.one_by_one()) expected.push_back(block);
+    }
+    REQUIRE(blocks.one_by_one() == expected);
+    const int nth = random() % (blocks.count() + 1);
+    std::rotate(expected.begin(), expected.begin() + nth, expected.end());
+    REQUIRE(blocks.starting_at(nth).one_by_one() == expected);
+  }
+  CHECK((input(0) + input(8) + input(16)).ranges().size() == 1);
 }
 
 TEST_CASE("the table has each family's operations") {

@@ -5,6 +5,7 @@
 #include <deque>
 #include <numeric>
 
+#include "algorithms/layouts.hpp"
 #include "arguments.hpp"
 #include "executor/unruly_channel.hpp"
 #include "memory/regions.hpp"
@@ -18,7 +19,6 @@ namespace {
 using enum Operation;
 using Values = std::vector<uint32_t>;
 
-constexpr size_t kTileBytes = 64;
 constexpr uint32_t kUnwritten = 0xabababab;
 
 uint32_t value_of(int rank, int block, size_t index) {
@@ -90,10 +90,11 @@ struct Case {
 };
 
 struct Rank {
-  Rank(int rank, int size)
+  Rank(int rank, const Shape& shape, const Tiling& tiling)
       : rank(rank),
-        links(size, [](int) {}),
-        plans(rank, size, [](const Algorithm&) { return kTileBytes; }) {}
+        links(shape.size(), [](int) {}),
+        plans(
+            rank, shape.size(), [&tiling](const Algorithm&) { return tiling; }, &shape) {}
 
   void start(const Case& call, bool in_place, uint64_t signature) {
     std::vector<size_t> send_counts;
@@ -139,8 +140,8 @@ struct Rank {
     operators.resolve(
         call.scaled ? operators.add_prescaled_sum(&factor, CONVOKE_UINT32) : CONVOKE_SUM,
         CONVOKE_UINT32, call.size, reduction);
-    executor.start(plans.find({&call.algorithm, call.root, call.scaled}), binding, reduction,
-                   signature);
+    executor.start(plans.find({&call.algorithm, call.root, call.scaled}, binding), binding,
+                   reduction, signature);
   }
 
   int rank;
@@ -156,14 +157,38 @@ struct Rank {
 };
 
 struct Group {
-  Group(int size, uint32_t seed) : random(seed), wires(static_cast<size_t>(size) * size) {
+  // Ranks on one host lend each other their payloads. The others post their receives.
+  Group(const Layout& layout, uint32_t seed)
+      : random(seed), shape(layout), wires(static_cast<size_t>(layout.size()) * layout.size()) {
+    const int size = layout.size();
     for (int rank = 0; rank < size; ++rank) {
-      Links& links = ranks.emplace_back(rank, size).links;
+      Links& links = ranks.emplace_back(rank, shape, tiling).links;
       for (int peer = 0; peer < size; ++peer) {
-        links.attach(peer, std::make_unique<UnrulyChannel>(wires[rank * size + peer],
-                                                           wires[peer * size + rank], random));
+        Wire& out = wires[rank * size + peer];
+        Wire& in = wires[peer * size + rank];
+        if (layout.host_of_rank[rank] == layout.host_of_rank[peer]) {
+          links.attach(peer, std::make_unique<UnrulyLender>(out, in, random));
+        } else {
+          links.attach(peer, std::make_unique<UnrulyChannel>(out, in, random));
+        }
       }
     }
+  }
+
+  // From one block in a message to all of them, and from no window to one that holds the call.
+  void change_tiling() {
+    constexpr size_t kMessageBytes[] = {64, 64, 128, 200, 4096};
+    constexpr size_t kLags[] = {1, 1, 2, 3, 100};
+    tiling = {64, kMessageBytes[random() % 5], kLags[random() % 5]};
+    for (Rank& rank : ranks) rank.plans.clear();
+  }
+
+  Sent sent_by(int rank) const {
+    Sent all;
+    for (const Wire& wire : std::span(wires).subspan(rank * ranks.size(), ranks.size())) {
+      all = {all.messages + wire.sent.messages, all.bytes + wire.sent.bytes};
+    }
+    return all;
   }
 
   // One rank at a time gets a burst of turns, so that some run far ahead. False on a deadlock.
@@ -180,62 +205,80 @@ struct Group {
   }
 
   std::mt19937 random;
+  Shape shape;
+  Tiling tiling{64, 64};
   std::vector<Wire> wires;
   std::deque<Rank> ranks;
 };
 
 TEST_CASE(
     "every algorithm gives the right result in many tiles, however its messages are delayed") {
-  const int size = GENERATE(1, 2, 3, 4, 5, 6, 7, 8, 13);
+  const Layout layout = GENERATE(hosts(1, 1), hosts(1, 2), hosts(2, 1), hosts(1, 3), hosts(4, 1),
+                                 Layout{.host_of_rank = {0, 1, 0, 2, 0}}, hosts(3, 2), hosts(7, 1),
+                                 in_sites(hosts(4, 2), 2), hosts(13, 1));
+  const int size = layout.size();
   const int rounds = soaking() ? 200 : 8;
-  Group group(size, size);
+  Group group(layout, size);
   for (const Algorithm& algorithm : all_algorithms()) {
     const Operation operation = algorithm.operation;
     for (int round = 0; round < rounds; ++round) {
       const bool rooted =
           is_one_of(operation, {broadcast, reduce, gather, gatherv, scatter, scatterv});
-      const size_t longest = round % 4 == 0 ? 3 : (algorithm.schedule({0, size, 0}).parts() * 120);
+      const size_t longest =
+          round % 4 == 0 ? 3 : (algorithm.schedule({0, size, 0, &group.shape}).parts() * 120);
+      group.change_tiling();
       const Case call{.algorithm = algorithm,
                       .operation = operation,
                       .size = size,
                       .root = rooted ? static_cast<int>(group.random() % size) : 0,
                       .count = operation == barrier ? 0 : group.random() % longest,
                       .scaled = reduces(operation) && round % 3 == 2};
-      CAPTURE(size, algorithm.name, name_of(operation), round, call.root, call.count);
+      CAPTURE(size, algorithm.name, name_of(operation), round, call.root, call.count,
+              group.tiling.message_bytes, group.tiling.lag);
+      const Sent before = group.sent_by(size - 1);
       for (Rank& rank : group.ranks) {
         rank.start(call, operation != alltoallv && (round % 2 == 1 || group.random() % 3 == 0),
                    round);
       }
       REQUIRE(group.run());
       for (const Rank& rank : group.ranks) REQUIRE(rank.memory == rank.expected);
+
+      if (is_one_of(operation, {reduce_scatterv, allgatherv, gatherv, scatterv, alltoallv}))
+        continue;
+      const Schedule last = algorithm.schedule({size - 1, size, call.root, &group.shape});
+      const Sent counted = count_sent(last, group.tiling, call.count * sizeof(uint32_t));
+      CHECK(group.sent_by(size - 1).messages - before.messages == counted.messages);
+      CHECK(group.sent_by(size - 1).bytes - before.bytes == counted.bytes);
     }
   }
 }
 
 TEST_CASE("every algorithm is right whichever of its tiles are answered in place") {
   const int size = GENERATE(2, 3, 4, 5);
-  Group group(size, size);
+  Group group(hosts(1, size), size);
+  group.tiling.lag = GENERATE(1, 3);
   for (const Algorithm& algorithm : all_algorithms()) {
     const Operation operation = algorithm.operation;
     if (!is_one_of(operation, {allreduce, reduce, scan, reduce_scatter})) continue;
-    const size_t least = algorithm.schedule({0, size, 0}).parts() * os::page_size() / 2;
+    const size_t least =
+        algorithm.schedule({0, size, 0, &group.shape}).parts() * os::page_size() / 2;
     const Case call{.algorithm = algorithm,
                     .operation = operation,
                     .size = size,
                     .count = least + group.random() % 500,
                     .shared = true};
     CAPTURE(size, algorithm.name, name_of(operation), call.count);
-    UnrulyChannel::claims = 0;
+    UnrulyLender::claims = 0;
     for (Rank& rank : group.ranks) rank.start(call, true, 0);
     REQUIRE(group.run());
     for (const Rank& rank : group.ranks) REQUIRE(rank.memory == rank.expected);
-    if (operation == allreduce && algorithm.name == "two_shot") CHECK(UnrulyChannel::claims > 0);
+    if (operation == allreduce && algorithm.name == "two_shot") CHECK(UnrulyLender::claims > 0);
   }
 }
 
 TEST_CASE("a message of another call, or for a block of another length, is never used") {
   const bool same_call = GENERATE(false, true);
-  Group group(2, 1);
+  Group group(GENERATE(hosts(1, 2), hosts(2, 1)), 1);
   const Algorithm& algorithm = *find_algorithm(broadcast, "one_shot");
   group.ranks[0].start({algorithm, broadcast, 2, 0, same_call ? 50U : 40U}, true, mix(1, 1));
   group.ranks[1].start({algorithm, broadcast, 2, 0, 40}, true, mix(1, same_call ? 1 : 2));

@@ -10,16 +10,17 @@ namespace convoke::test {
 namespace {
 
 constexpr size_t kTileBytes = size_t{32} * 1024;
+constexpr Tiling kTiling{kTileBytes, kTileBytes};
 
 // Whether each peer gets a copy of its own, in the last send of rank 0's allreduce.
 bool copies_for_each_peer(std::string_view name, int ranks, size_t bytes) {
   std::vector<std::byte> memory(bytes);
-  const Blocks blocks{.data = memory.data(), .bytes = bytes, .longest = bytes};
-  const Plan plan(find_algorithm(Operation::allreduce, name)->schedule({0, ranks, 0}), name,
-                  kTileBytes);
+  const CallBuffer blocks{.data = memory.data(), .bytes = bytes, .longest = bytes};
+  const Plan plan(find_algorithm(Operation::allreduce, name)->schedule({0, ranks, 0}), 0, name,
+                  kTiling);
   AlignedBuffer scratch;
   Program program;
-  program.bind(plan, {blocks, blocks}, scratch, {});
+  program.bind(plan, {blocks, blocks}, scratch);
   const std::span actions = program.actions();
   return std::ranges::find(actions.rbegin(), actions.rend(), Step::Verb::send, &Action::verb)
       ->has_few_receivers;
@@ -27,14 +28,14 @@ bool copies_for_each_peer(std::string_view name, int ranks, size_t bytes) {
 
 // Whether rank 1 of a broadcast writes past the caches. Binding touches neither buffer.
 bool streams(std::byte* input, std::byte* output, size_t bytes) {
-  const Plan plan(find_algorithm(Operation::broadcast, "one_shot")->schedule({1, 2, 0}), "one_shot",
-                  kTileBytes);
+  const Plan plan(find_algorithm(Operation::broadcast, "one_shot")->schedule({1, 2, 0}), 1,
+                  "one_shot", kTiling);
   AlignedBuffer scratch;
   Program program;
   program.bind(plan,
                {{.data = input, .bytes = bytes, .longest = bytes},
                 {.data = output, .bytes = bytes, .longest = bytes}},
-               scratch, {});
+               scratch);
   return std::ranges::any_of(program.actions(), &Action::streams);
 }
 

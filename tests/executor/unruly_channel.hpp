@@ -1,6 +1,5 @@
-// An in-process transport that is as awkward as the Channel contract allows. It holds one message,
-// reads the sender's buffer late and in fragments, lends it wherever it may, and often does nothing
-// at all.
+// In-process transports that are as awkward as the contracts allow. They hold one message, read the
+// sender's buffer late and in fragments, and often do nothing at all.
 #pragma once
 
 #include <algorithm>
@@ -8,6 +7,7 @@
 #include <random>
 #include <vector>
 
+#include "algorithms/tiling.hpp"
 #include "transports/transport.hpp"
 #include "transports/zero_copy.hpp"
 
@@ -15,19 +15,29 @@ namespace convoke::test {
 
 // One direction.
 struct Wire {
+  void mark_taken() {
+    message.reset();
+    bytes_moved = 0;
+    taken = true;
+  }
+
   std::optional<Message> message;
   size_t bytes_moved = 0;
   bool taken = false;  // the sender has not heard yet
+  Sent sent;
 };
 
-class UnrulyChannel final : public Channel, public Lender {
+// It spoils a destination as soon as that is posted, since a NIC could write there at any time.
+class UnrulyChannel : public Channel {
  public:
   UnrulyChannel(Wire& out, Wire& in, std::mt19937& random) : out_(out), in_(in), random_(random) {}
 
   size_t send(std::span<const Message> queue) override {
     if (dawdles()) return 0;
     if (std::exchange(out_.taken, false)) return 1;
-    if (!out_.message) out_ = {queue.front()};
+    if (out_.message) return 0;
+    out_.message = queue.front();
+    out_.sent = {out_.sent.messages + 1, out_.sent.bytes + queue.front().header.size};
     return 0;
   }
 
@@ -35,6 +45,48 @@ class UnrulyChannel final : public Channel, public Lender {
     if (!header_ && in_.message && !dawdles()) header_ = in_.message->header;
     return header_ ? &*header_ : nullptr;
   }
+
+  size_t receive(std::span<const Receive> queue) override {
+    if (peek() == nullptr) return 0;
+    check_header(*header_, queue.front().header);
+    for (; spoiled_ < queue.size(); ++spoiled_) {
+      std::fill_n(queue[spoiled_].data, queue[spoiled_].header.size, std::byte{0xee});
+    }
+    if (!move_fragment(queue.front().data)) return 0;
+    header_.reset();
+    --spoiled_;
+    return 1;
+  }
+
+  bool closed(Check /*check*/) override { return false; }
+  pollfd arm(Interest /*interest*/) override { return {-1, 0, 0}; }
+  void disarm(short /*ready_events*/) override {}
+
+ protected:
+  bool dawdles() { return random_() % 3 == 0; }
+
+  bool move_fragment(std::byte* destination) {
+    const size_t size = std::min<size_t>(header_->size - in_.bytes_moved, random_() % 128);
+    std::copy_n(in_.message->data + in_.bytes_moved, size, destination + in_.bytes_moved);
+    in_.bytes_moved += size;
+    if (in_.bytes_moved < header_->size) return false;
+    in_.mark_taken();
+    return true;
+  }
+
+  Wire& out_;
+  Wire& in_;
+  std::optional<Header> header_;
+
+ private:
+  std::mt19937& random_;
+  size_t spoiled_ = 0;
+};
+
+// It lends the sender's buffer wherever it may.
+class UnrulyLender final : public UnrulyChannel, public Lender, public LocalPeer {
+ public:
+  using UnrulyChannel::UnrulyChannel;
 
   const std::byte* borrow() override {
     is_loan_ = in_.message->lending != Lending::none && header_->size > 0;
@@ -50,41 +102,18 @@ class UnrulyChannel final : public Channel, public Lender {
   }
 
   void release() override {
-    if (std::exchange(is_loan_, false)) in_ = {.taken = true};
+    if (std::exchange(is_loan_, false)) in_.mark_taken();
     header_.reset();
     std::ranges::fill(lent_, std::byte{0xdd});
   }
 
-  size_t receive(std::span<const Receive> queue) override {
-    if (peek() == nullptr) return 0;
-    check_header(*header_, queue.front().header);
-    if (!move_fragment(queue.front().data)) return 0;
-    release();
-    return 1;
-  }
-
-  bool closed(Check /*check*/) override { return false; }
-  pollfd arm(Interest /*interest*/) override { return {-1, 0, 0}; }
-  void disarm(short /*ready_events*/) override {}
+  void outlast_claim(Time /*limit*/) noexcept override {}
+  void show_cpu(int /*cpu*/) override {}
+  std::optional<int> peer_cpu() const override { return std::nullopt; }
 
   static inline size_t claims = 0;
 
  private:
-  bool dawdles() { return random_() % 3 == 0; }
-
-  bool move_fragment(std::byte* destination) {
-    const size_t size = std::min<size_t>(header_->size - in_.bytes_moved, random_() % 128);
-    std::copy_n(in_.message->data + in_.bytes_moved, size, destination + in_.bytes_moved);
-    in_.bytes_moved += size;
-    if (in_.bytes_moved < header_->size) return false;
-    in_ = {.taken = true};
-    return true;
-  }
-
-  Wire& out_;
-  Wire& in_;
-  std::mt19937& random_;
-  std::optional<Header> header_;
   std::vector<std::byte> lent_;
   bool is_loan_ = false;
 };

@@ -1,12 +1,20 @@
 #include "algorithms/axes/forest.hpp"
 
 #include <algorithm>
+#include <climits>
 #include <numeric>
 
-#include "algorithms/tuning.hpp"
+#include "algorithms/work.hpp"
+#include "base/hash.hpp"
 
 namespace convoke::axes {
 namespace {
+
+// Cutting a buffer finer than this only evens out the work inside unequal hosts.
+constexpr int kMostPartsPerRank = 8;
+
+// On a network, a root has a message for each part, and often a connection for each.
+constexpr int kMostRootedParts = 64;
 
 // The members that hold a rank, one along each axis.
 std::vector<int> members_holding(const Nest& nest, int rank) {
@@ -25,22 +33,9 @@ std::vector<int> address_of(const Nest& nest, int rank) {
   return digits;
 }
 
-// How many values each digit takes in the addresses of parts.
-std::vector<int> radices_of(const Shape& shape, const Nest& nest, Cut cut) {
-  std::vector<int> radices(nest.axes.size());
-  int room = tuning::kMostPartsPerRank * shape.size();
-  for (size_t k = radices.size(); k-- > 0;) {
-    const Axis& axis = nest.axes[k];
-    radices[k] = axis.widest;
-    if (cut == Cut::rooted && axis.is_on_torus()) {
-      radices[k] = 1;
-    } else if (cut == Cut::rooted && k + 1 == radices.size()) {
-      radices[k] = axis.widest - 1;  // the relays of the only group
-    }
-    radices[k] = std::min(radices[k], room);
-    room /= radices[k];
-  }
-  return radices;
+// The one of `width` members that a digit picks.
+int member_picked_by(int digit, int radix, int width) {
+  return radix >= width ? digit % width : static_cast<int>(int64_t{digit} * width / radix);
 }
 
 // One block's tree.
@@ -50,15 +45,17 @@ class Tree {
       : shape_(shape),
         nest_(shape.nests()[lane % shape.nests().size()]),
         cut_(cut),
+        lane_(lane),
         mirrored_(lane / shape.nests().size() % 2 == 1),
+        radices_(radices_of(shape, nest_, cut)),
         digits_(nest_.axes.size()) {}
 
   void address_to_rank(int rank) { digits_ = address_of(nest_, rank); }
 
   // The outermost digit varies fastest.
   void address_by_number(int number) {
-    const std::vector<int> radices = radices_of(shape_, nest_, cut_);
-    for (size_t k = radices.size(); k-- > 0; number /= radices[k]) digits_[k] = number % radices[k];
+    for (size_t k = digits_.size(); k-- > 0; number /= radices_[k])
+      digits_[k] = number % radices_[k];
   }
 
   void root_at(int rank) { root_members_ = members_holding(nest_, rank); }
@@ -68,18 +65,20 @@ class Tree {
     Branch whole;
     int member = nest_.member_of_rank[rank];
     int first_round = 0;
+    uint64_t tree = 0;
     for (size_t k = 0; k < axes && !whole.parent; ++k) {
       const Axis& axis = nest_.axes[k];
       const int group = axis.group_of[member];
       const Pattern pattern(shape_, axis, cut_);
-      const Branch local =
-          pattern.branch({.width = axis.width(group),
-                          .position = axis.position_of(member),
-                          .target = target_in(k, group),
-                          .detour = holds_root(k, group) ? std::optional(digits_[k]) : std::nullopt,
-                          .mirrored = mirrored_ && axis.is_on_torus()});
+      const Branch local = pattern.branch({.width = axis.width(group),
+                                           .position = axis.position_of(member),
+                                           .target = target_in(k, group),
+                                           .relay = relay_in(k, group),
+                                           .mirrored = mirrored_ && axis.is_on_torus()});
+      tree = mix(mix(tree, digits_[k]), axis.is_on_torus() ? lane_ : 0);
       const auto between_ranks = [&](Hop hop) {
-        return Hop{rank_for(k, axis.first_member[group] + hop.peer), first_round + hop.round};
+        return Hop{rank_for(k, axis.first_member[group] + hop.peer), first_round + hop.round,
+                   pattern.kind() == Pattern::Kind::halving ? 0 : tree};
       };
       for (const Hop child : local.children) whole.children.push_back(between_ranks(child));
       if (local.parent) whole.parent = between_ranks(*local.parent);
@@ -105,13 +104,22 @@ class Tree {
     const Axis& axis = nest_.axes[k];
     const bool follows_root =
         holds_root(k, group) || (!root_members_.empty() && axis.is_on_torus());
-    return follows_root ? axis.position_of(root_members_[k]) : digits_[k] % axis.width(group);
+    return follows_root ? axis.position_of(root_members_[k])
+                        : member_picked_by(digits_[k], radices_[k], axis.width(group));
+  }
+
+  std::optional<int> relay_in(size_t k, int group) const {
+    const int others = nest_.axes[k].width(group) - 1;
+    if (others == 0 || !holds_root(k, group)) return std::nullopt;
+    return member_picked_by(digits_[k], radices_[k], others);
   }
 
   const Shape& shape_;
   const Nest& nest_;
   Cut cut_;
+  int lane_;
   bool mirrored_;
+  std::vector<int> radices_;
   std::vector<int> digits_;
   std::vector<int> root_members_;
 };
@@ -137,7 +145,34 @@ int count_rounds(const Shape& shape, Cut cut, size_t axes) {
   return rounds;
 }
 
+// The networks have first call on a root's parts, and share them equally.
+int most_relays_on_network(const Nest& nest) {
+  const auto networks = std::ranges::count_if(
+      nest.axes, [](const Axis& axis) { return !axis.is_inside_host() && axis.widest > 4; });
+  return 1 << floor_log2(kMostRootedParts) / std::max<int>(networks, 1);
+}
+
 }  // namespace
+
+std::vector<int> radices_of(const Shape& shape, const Nest& nest, Cut cut) {
+  std::vector<int> radices(nest.axes.size());
+  int room = cut == Cut::by_rank ? INT_MAX : kMostPartsPerRank * shape.size();
+  const bool is_limited =
+      cut == Cut::rooted && shape.spans_hosts() && shape.size() > kMostRootedParts;
+  if (is_limited) room = std::min(room, kMostRootedParts);
+  for (size_t k = radices.size(); k-- > 0;) {
+    const Axis& axis = nest.axes[k];
+    int radix = axis.widest;
+    if (cut == Cut::rooted) {
+      if (k + 1 == radices.size()) --radix;  // the relays of the only group
+      if (is_limited) radix = std::min(radix, most_relays_on_network(nest));
+      if (axis.is_on_torus()) radix = 1;
+    }
+    radices[k] = std::min(radix, room);
+    if (cut != Cut::by_rank) room /= radices[k];
+  }
+  return radices;
+}
 
 // A ring of odd length has no far side, from which both ways would be as short.
 int count_lanes(const Shape& shape, Cut cut) {

@@ -2,8 +2,8 @@
 //
 // A block has an address: a digit for each axis, which picks the target in every group along it. In
 // a rank's own address, the digits are its positions. A group that is too narrow for a digit takes
-// the remainder, so groups may be unequal. The rank that stands for a group is the one that stands
-// for its target.
+// the remainder, so groups may be unequal, and one that is wider spreads the digits evenly. The
+// rank that stands for a group is the one that stands for its target.
 #pragma once
 
 #include <vector>
@@ -18,6 +18,9 @@ struct Forest {
   std::vector<Branch> branches;
   int rounds = 0;
 };
+
+// How many values each digit takes in the addresses of blocks.
+std::vector<int> radices_of(const Shape& shape, const Nest& nest, Cut cut);
 
 int count_blocks(const Shape& shape, Cut cut);
 

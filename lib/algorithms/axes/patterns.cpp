@@ -2,12 +2,18 @@
 
 #include <utility>
 
-#include "algorithms/tuning.hpp"
+#include "algorithms/work.hpp"
 
 namespace convoke::axes {
 namespace {
 
 using enum Pattern::Kind;
+
+// Beyond this, a leader hears from its group sooner through a tree than from each member in turn.
+constexpr int kWidestStar = 16;
+
+// Up to this, halving saves no time, and its unequal flows fill a link less well under BBR.
+constexpr int kWidestNetworkStar = 4;
 
 // These three name each node by its distance from the target.
 Branch in_star(int width, int node) {
@@ -67,11 +73,11 @@ Branch along(const SpanningTree& tree, int node, int target) {
 Pattern::Kind kind_for(const Shape& shape, const Axis& axis, Cut cut) {
   if (axis.kind == Axis::Kind::patch) return spanning;
   if (axis.kind == Axis::Kind::ring) return cut == Cut::rooted ? one_way : two_ways;
+  if (axis.kind == Axis::Kind::sites) return star;
   if (!shape.shares_memory(axis)) {
-    return cut != Cut::whole && axis.widest <= tuning::kWidestNetworkStar ? star : halving;
+    return cut != Cut::whole && axis.widest <= kWidestNetworkStar ? star : halving;
   }
-  const bool swamps_leader =
-      cut == Cut::whole && axis.widest > tuning::kWidestStar && !shape.crowded();
+  const bool swamps_leader = cut == Cut::whole && axis.widest > kWidestStar && !shape.crowded();
   return swamps_leader ? halving : star;
 }
 
@@ -92,7 +98,7 @@ Pattern::Pattern(const Shape& shape, const Axis& axis, Cut cut)
                          : rounds_of(kind_, axis.widest, patch_)) {}
 
 Branch Pattern::branch(const Seat& seat) const {
-  return has_relay_ && seat.detour && seat.width > 1 ? through_relay(seat) : without_relay(seat);
+  return has_relay_ && seat.relay && seat.width > 1 ? through_relay(seat) : without_relay(seat);
 }
 
 Branch Pattern::without_relay(const Seat& seat) const {
@@ -111,7 +117,7 @@ Branch Pattern::without_relay(const Seat& seat) const {
 // The others form a group of their own, numbered from the one after the target.
 Branch Pattern::through_relay(const Seat& seat) const {
   const int others = seat.width - 1;
-  const int relay = seat.detour.value_or(0) % others;
+  const int relay = seat.relay.value_or(0);
   const auto position_of = [&](int other) { return (seat.target + 1 + other) % seat.width; };
   if (seat.position == seat.target) return {.children = {{position_of(relay), rounds_ - 1}}};
 

@@ -1,6 +1,7 @@
 // The trees by which one group's members bring a block to one of them, the target.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <vector>
 
@@ -11,6 +12,10 @@ namespace convoke::axes {
 struct Hop {
   int peer = 0;
   int round = 0;
+
+  // A step that hears from several children needs the same blocks from each. So where a node can
+  // have several in one round, only blocks that share their whole tree so far travel together.
+  uint64_t tree = 0;
 };
 
 // One node's part in a tree. It hears from its children before it turns to its parent.
@@ -37,8 +42,8 @@ struct Seat {
   int width = 1;
   int position = 0;
   int target = 0;
-  std::optional<int> detour;  // picks the relay, in the root's own groups
-  bool mirrored = false;      // round a ring the other way
+  std::optional<int> relay;  // in the root's own groups: which of the other members it is
+  bool mirrored = false;     // round a ring the other way
 };
 
 // The kind of tree that suits an axis.

@@ -26,13 +26,22 @@ AxisWork of_whole(const Pattern& pattern, const Axis& axis) {
   return {{leader, leader}, crossing, crossing};
 }
 
-// The root takes every part along every axis. A relay takes as many, and passes them on.
+// The root takes every part along every axis. A relay takes as many, and passes them on. With fewer
+// relays than members, each also hears its own part from all the members up to the next relay.
 AxisWork of_rooted(const Shape& shape, const Pattern& pattern, const Axis& axis) {
-  const int64_t blocks = count_blocks(shape, Cut::rooted);
-  const int64_t passed_on = axis.widest > 2 ? share(blocks, axis.fewest_ranks) : 0;
+  const int64_t parts = count_blocks(shape, Cut::rooted);
+  const int radix =
+      radices_of(shape, shape.nests().front(), Cut::rooted)[&axis - shape.axes().data()];
+  const int members_each = axis.is_on_torus() ? 1 : static_cast<int>(share(axis.widest - 1, radix));
+  const int extra = pattern.kind() == halving ? ceil_log2(members_each) : members_each - 1;
+  const int64_t blocks = parts + parts * extra / radix;
+  const int64_t passed_on = axis.widest > 2 ? share(parts, axis.fewest_ranks) : 0;
   const int64_t lanes =
       axis.widest > 2 ? count_lanes(shape, Cut::rooted) : std::ssize(shape.nests());
-  const Work root{.exchanges = peers_heard(pattern, axis), .sent = passed_on, .received = blocks};
+  const int64_t peers =
+      pattern.has_relay() ? std::min<int64_t>(peers_heard(pattern, axis), pattern.rounds() + parts)
+                          : peers_heard(pattern, axis);
+  const Work root{.exchanges = peers, .sent = passed_on, .received = blocks};
   return {{root, root}, blocks, share(blocks, lanes)};
 }
 
@@ -72,7 +81,8 @@ ShapedWork converging_work(const Shape& shape, Cut cut) {
     // The blocks that leave along a first star go straight from the input.
     const bool holds_only_own = pattern.kind() == star && &axis == &shape.axes().front();
     const int64_t held = share(blocks, holds_only_own ? axis.widest : axis.fewest_ranks);
-    work.tiles_held += held * (pattern.rounds() + 1) + (pattern.kind() == star ? axis.widest : 2);
+    work.tiles_held +=
+        held * std::min(pattern.rounds() + 1, 3) + (pattern.kind() == star ? axis.widest : 2);
   }
   return work;
 }
@@ -82,10 +92,12 @@ ShapedWork spreading_work(const Shape& shape, Cut cut) {
   work.tiles_held = 0;
   for (size_t k = 0; k < work.axes.size(); ++k) {
     const Axis& axis = shape.axes()[k];
-    const bool writes_once = cut != Cut::rooted && Pattern(shape, axis, cut).kind() == star;
+    const bool is_star = Pattern(shape, axis, cut).kind() == star;
     for (Work& of_rank : work.axes[k].of_ranks) {
       std::swap(of_rank.sent, of_rank.received);
-      if (writes_once) of_rank.repeated = of_rank.sent - share(of_rank.sent, axis.widest - 1);
+      const int64_t distinct =
+          cut == Cut::rooted ? work.parts : share(of_rank.sent, axis.widest - 1);
+      if (is_star) of_rank.repeated = of_rank.sent - distinct;
     }
   }
   return work;

@@ -1,5 +1,7 @@
 #include "algorithms/checker/checker.hpp"
 
+#include <algorithm>
+#include <iterator>
 #include <vector>
 
 #include "algorithms/checker/contract.hpp"
@@ -43,6 +45,13 @@ void check(const Scenario& scenario, std::span<const Schedule> schedules) {
 
   const Contract contract(scenario, size, parts);
   contract.check_outcomes(simulate(contract, schedules));
+
+  // The executor runs this form when blocks are long.
+  const auto joins_blocks = [](const Schedule& schedule) { return schedule.widest_step() > 1; };
+  if (std::ranges::none_of(schedules, joins_blocks)) return;
+  std::vector<Schedule> split;
+  std::ranges::transform(schedules, std::back_inserter(split), block_by_block);
+  contract.check_outcomes(simulate(contract, split));
 }
 
 void check(const Algorithm& algorithm, int size, int root, const Shape* shape) {

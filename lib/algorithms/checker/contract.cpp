@@ -67,13 +67,13 @@ bool Contract::may_read_output(int rank, int block) const {
   return scenario_.operation == broadcast || has_output(rank, block);
 }
 
-int Contract::length_of(int rank, Operand::Kind kind, int block) const {
+int Contract::length_of(int rank, Range::Buffer buffer, int block) const {
   switch (scenario_.operation) {
     case alltoall:
       return 0;
     case alltoallv:
-      if (kind == Operand::Kind::input) return rank * size_ + block;
-      if (kind == Operand::Kind::output) return block * size_ + rank;
+      if (buffer == Range::Buffer::input) return rank * size_ + block;
+      if (buffer == Range::Buffer::output) return block * size_ + rank;
       break;
     case gatherv:
     case scatterv:
@@ -83,6 +83,11 @@ int Contract::length_of(int rank, Operand::Kind kind, int block) const {
       return block;
   }
   refuse("cannot know the length of block {}", block);
+}
+
+bool Contract::may_join_blocks() const {
+  const Operation operation = scenario_.operation;
+  return operation != gatherv && operation != scatterv && operation != alltoallv;
 }
 
 void Contract::check_outcomes(std::span<const Outcome> outcomes) const {

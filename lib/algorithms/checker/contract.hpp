@@ -32,7 +32,10 @@ class Contract {
 
   // Blocks with the same number here are equally long in every call. Throws if the rank cannot know
   // the length.
-  int length_of(int rank, Operand::Kind kind, int block) const;
+  int length_of(int rank, Range::Buffer buffer, int block) const;
+
+  // Blocks can share a message only if both ends know the longest, and so how many fit.
+  bool may_join_blocks() const;
 
   void check_outcomes(std::span<const Outcome> outcomes) const;
 

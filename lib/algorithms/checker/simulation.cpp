@@ -1,5 +1,6 @@
 #include "algorithms/checker/simulation.hpp"
 
+#include <algorithm>
 #include <string>
 
 #include "base/error.hpp"
@@ -7,7 +8,7 @@
 namespace convoke::checker {
 namespace {
 
-using Kind = Operand::Kind;
+using Buffer = Range::Buffer;
 using Verb = Step::Verb;
 
 constexpr int kNone = -1;
@@ -20,11 +21,16 @@ struct Cell {
   bool overwritten = false;
 };
 
-struct Message {
+struct SentBlock {
   Cell* source;  // it cannot change until the message is taken
+  int length;
+};
+
+struct Message {
+  size_t first_block;  // among all that have been sent
+  size_t blocks;
   RankSet heard_from;
   int stage;
-  int length;
   int next = kNone;  // in its queue
 };
 
@@ -38,19 +44,19 @@ struct Rank {
 
   int number;
   const Schedule* schedule;
-  std::vector<Cell> input, output, scratch;
+  std::vector<Cell> input, output;
+  std::vector<std::vector<Cell>> scratch;  // by area
   RankSet heard_from;
   int stage = 0;
   size_t step = 0;
-  bool has_operands = false;  // the step has taken its messages, and waits to write
-  std::vector<Value> operands;
+  bool has_operands = false;  // the step has taken its messages
+  bool awaits_sends = false;
+  std::vector<Value> operands;  // those of the first block, then those of the second
 };
 
-std::string name_of(Block block) {
-  const char* buffer = block.kind == Kind::input    ? "input"
-                       : block.kind == Kind::output ? "output"
-                                                    : "scratch";
-  return text("{}({})", buffer, block.index);
+std::string name_of(const Range& block) {
+  if (block.buffer == Buffer::scratch) return text("scratch({})", block.area);
+  return text("{}({})", block.buffer == Buffer::input ? "input" : "output", block.first);
 }
 
 class Simulation {
@@ -82,10 +88,10 @@ class Simulation {
     rank.heard_from.set(number);
     rank.input.resize(contract_.in_place() ? 0 : contract_.blocks());
     rank.output.resize(contract_.blocks());
-    rank.scratch.resize(schedule.scratch_like().size());
+    for (const int blocks : schedule.scratch_areas()) rank.scratch.emplace_back(blocks);
     for (int block = 0; block < contract_.blocks(); ++block) {
       if (!contract_.has_input(number, block)) continue;
-      cell_of(rank, input(block)).value = Value::input_of(number, block);
+      cell_of(rank, {Buffer::input, block}).value = Value::input_of(number, block);
     }
   }
 
@@ -110,111 +116,153 @@ class Simulation {
   }
 
   bool try_step(Rank& rank, const Step& step) {
+    const std::vector<Range> blocks = step.blocks.one_by_one();
+    if (blocks.size() > 1 && !contract_.may_join_blocks()) {
+      refuse("joins blocks whose lengths its peers may not know");
+    }
     if (step.verb == Verb::send) {
-      send(rank, step);
+      send(rank, blocks, step.peers);
       return true;
     }
     if (is_skipped(step)) {
-      read(rank, step.sources[0]);
+      read(rank, step.sources[0].blocks.ranges()[0]);
       return true;
     }
-    if (!rank.has_operands && !try_to_take_operands(rank, step)) return false;
+    const auto is_being_sent = [&](const Range& block) {
+      return destination(rank, block).unfinished_sends > 0;
+    };
+    rank.awaits_sends = blocks.size() > 1 && std::ranges::any_of(blocks, is_being_sent);
+    if (rank.awaits_sends) return false;
+    if (!rank.has_operands && !try_to_take_operands(rank, step, blocks)) return false;
+    rank.awaits_sends = is_being_sent(blocks[0]);
+    if (rank.awaits_sends) return false;
 
-    Cell& cell = destination(rank, step.block);
-    if (cell.unfinished_sends > 0) return false;
-    cell.value = compute(step.verb, rank);
-    cell.overwritten = true;
+    std::span<const Value> operands = rank.operands;
+    for (const Range& block : blocks) {
+      Cell& cell = destination(rank, block);
+      cell.value = compute(step.verb, operands.first(step.sources.size()), rank.number);
+      cell.overwritten = true;
+      operands = operands.subspan(step.sources.size());
+    }
     rank.has_operands = false;
     return true;
   }
 
   bool is_skipped(const Step& step) const {
-    return contract_.in_place() && step.verb == Verb::copy && step.block.kind == Kind::output &&
-           step.sources.size() == 1 && step.sources[0] == input(step.block.index);
+    const int index = step.blocks.ranges()[0].first;
+    return contract_.in_place() && step.verb == Verb::copy && step.blocks == output(index) &&
+           step.sources.size() == 1 && step.sources[0].blocks == input(index);
   }
 
-  void send(Rank& rank, const Step& step) {
-    Cell& cell = read(rank, step.block);
-    const int length = length_of(rank, step.block);
-    cell.last_send_stage = rank.stage;
+  void send(Rank& rank, std::span<const Range> blocks, std::span<const int> peers) {
+    const size_t first_block = sent_blocks_.size();
+    for (const Range& block : blocks) {
+      Cell& cell = read(rank, block);
+      sent_blocks_.push_back({&cell, length_of(rank, block)});
+      cell.last_send_stage = rank.stage;
+      cell.unfinished_sends += static_cast<int>(peers.size());
+    }
     RankSet named;
-    for (const int peer : step.peers) {
+    for (const int peer : peers) {
       check_peer(rank, peer, named);
       const int index = static_cast<int>(messages_.size());
-      messages_.push_back({&cell, rank.heard_from, rank.stage, length});
+      messages_.push_back({first_block, blocks.size(), rank.heard_from, rank.stage});
       Queue& queue = queue_of(rank.number, peer);
       (queue.first == kNone ? queue.first : messages_[queue.last].next) = index;
       queue.last = index;
-      ++cell.unfinished_sends;
     }
   }
 
-  bool try_to_take_operands(Rank& rank, const Step& step) {
+  bool try_to_take_operands(Rank& rank, const Step& step, std::span<const Range> targets) {
+    const size_t sources = step.sources.size();
     const bool folds = step.verb == Verb::reduce || step.verb == Verb::finish;
-    if (step.sources.empty() || (!folds && step.sources.size() > 1)) {
-      refuse("gives a step {} sources", step.sources.size());
-    }
+    if (sources == 0 || (!folds && sources > 1)) refuse("gives a step {} sources", sources);
     RankSet named;
-    for (const Operand source : step.sources) {
-      if (source.kind != Kind::message) continue;
-      check_peer(rank, source.index, named);
-      if (queue_of(source.index, rank.number).first == kNone) return false;
+    for (const Operand& source : step.sources) {
+      if (!source.is_message()) continue;
+      check_peer(rank, source.peer, named);
+      if (queue_of(source.peer, rank.number).first == kNone) return false;
     }
 
-    const int length = length_of(rank, step.block);
-    rank.operands.clear();
-    for (const Operand source : step.sources) {
-      if (source.kind == Kind::message) {
-        rank.operands.push_back(take(rank, source.index, length));
-        continue;
-      }
-      rank.operands.push_back(read(rank, source).value);
-      if (length_of(rank, source) != length) {
-        refuse("puts {} in {}, whose length may differ", name_of(source), name_of(step.block));
+    rank.operands.resize(targets.size() * sources);
+    for (size_t place = 0; place < sources; ++place) {
+      const Operand& source = step.sources[place];
+      const std::vector<const Cell*> cells = source.is_message()
+                                                 ? take(rank, source.peer, targets)
+                                                 : read_all(rank, source.blocks, targets);
+      for (size_t nth = 0; nth < cells.size(); ++nth) {
+        rank.operands[nth * sources + place] = cells[nth]->value;
       }
     }
     rank.has_operands = true;
     return true;
   }
 
-  const Value& take(Rank& rank, int peer, int length) {
+  std::vector<const Cell*> take(Rank& rank, int peer, std::span<const Range> targets) {
     Queue& queue = queue_of(peer, rank.number);
     const Message& message = messages_[queue.first];
     if (message.stage + 1 != rank.stage) {
       refuse("takes a message that rank {} sent in stage {}", peer, message.stage);
     }
-    if (message.length != length) refuse("takes a message of another length from rank {}", peer);
+    if (message.blocks != targets.size()) {
+      refuse("takes {} blocks from rank {}, which sent {}", targets.size(), peer, message.blocks);
+    }
+    std::vector<const Cell*> cells;
+    for (const auto& [source, length] :
+         std::span(sent_blocks_).subspan(message.first_block, message.blocks)) {
+      if (length != length_of(rank, targets[cells.size()])) {
+        refuse("takes a message of another length from rank {}", peer);
+      }
+      --source->unfinished_sends;
+      cells.push_back(source);
+    }
     queue.first = message.next;
-    --message.source->unfinished_sends;
     rank.heard_from |= message.heard_from;
-    return message.source->value;
+    return cells;
   }
 
-  static Value compute(Verb verb, const Rank& rank) {
-    if (verb == Verb::copy) return rank.operands[0];
-    if (verb == Verb::scale) return rank.operands[0].scaled_by(rank.number);
-    Value result = Value::reduction_of(rank.operands);
-    if (verb == Verb::finish) result.finished_by = rank.number;
+  std::vector<const Cell*> read_all(Rank& rank, const Blocks& blocks,
+                                    std::span<const Range> targets) const {
+    if (blocks.count() != std::ssize(targets)) {
+      refuse("puts {} blocks in {}", blocks.count(), targets.size());
+    }
+    std::vector<const Cell*> cells;
+    for (const Range& block : blocks.one_by_one()) {
+      const Range& target = targets[cells.size()];
+      const int length = length_of(rank, target);
+      cells.push_back(&read(rank, block));
+      if (length_of(rank, block) != length) {
+        refuse("puts {} in {}, whose length may differ", name_of(block), name_of(target));
+      }
+    }
+    return cells;
+  }
+
+  static Value compute(Verb verb, std::span<const Value> operands, int rank) {
+    if (verb == Verb::copy) return operands[0];
+    if (verb == Verb::scale) return operands[0].scaled_by(rank);
+    Value result = Value::reduction_of(operands);
+    if (verb == Verb::finish) result.finished_by = rank;
     return result;
   }
 
-  Cell& read(Rank& rank, Block block) const {
+  Cell& read(Rank& rank, const Range& block) const {
     Cell& cell = cell_of(rank, block);
-    if ((block.kind == Kind::input && !contract_.has_input(rank.number, block.index)) ||
-        (block.kind == Kind::output && !contract_.may_read_output(rank.number, block.index))) {
+    if ((block.buffer == Buffer::input && !contract_.has_input(rank.number, block.first)) ||
+        (block.buffer == Buffer::output && !contract_.may_read_output(rank.number, block.first))) {
       refuse("reads {}, which it does not have", name_of(block));
     }
     if (!cell.value.is_written()) refuse("reads {} before it is written", name_of(block));
-    if (block.kind == Kind::input && cell.overwritten) {
+    if (block.buffer == Buffer::input && cell.overwritten) {
       refuse("reads {} after its output has replaced it", name_of(block));
     }
     return cell;
   }
 
-  Cell& destination(Rank& rank, Block block) const {
+  Cell& destination(Rank& rank, const Range& block) const {
     Cell& cell = cell_of(rank, block);
-    if (block.kind == Kind::input) refuse("writes {}", name_of(block));
-    if (block.kind == Kind::output && !contract_.has_output(rank.number, block.index)) {
+    if (block.buffer == Buffer::input) refuse("writes {}", name_of(block));
+    if (block.buffer == Buffer::output && !contract_.has_output(rank.number, block.first)) {
       refuse("writes {}, which it does not have", name_of(block));
     }
     if (cell.last_send_stage == rank.stage) {
@@ -223,25 +271,20 @@ class Simulation {
     return cell;
   }
 
-  Cell& cell_of(Rank& rank, Block block) const {
-    if (block.kind == Kind::message) refuse("uses a message as a block");
-    const bool in_own_buffer = block.kind == Kind::input && !contract_.in_place();
-    std::vector<Cell>& cells = block.kind == Kind::scratch ? rank.scratch
-                               : in_own_buffer             ? rank.input
-                                                           : rank.output;
-    if (block.index < 0 || block.index >= static_cast<int>(cells.size())) {
-      refuse("names {}, which does not exist", name_of(block));
+  Cell& cell_of(Rank& rank, const Range& block) const {
+    const bool exists = block.first >= 0 && block.first < contract_.blocks();
+    if (block.buffer == Buffer::scratch) {
+      if (!exists) refuse("makes scratch like block {}, which does not exist", block.first);
+      return rank.scratch.at(block.area).at(block.offset);
     }
-    return cells[block.index];
+    if (!exists) refuse("names {}, which does not exist", name_of(block));
+    const bool in_own_buffer = block.buffer == Buffer::input && !contract_.in_place();
+    return (in_own_buffer ? rank.input : rank.output)[block.first];
   }
 
-  int length_of(Rank& rank, Block block) const {
+  int length_of(Rank& rank, const Range& block) const {
     cell_of(rank, block);
-    const int like =
-        block.kind == Kind::scratch ? rank.schedule->scratch_like()[block.index] : block.index;
-    if (like < 0 || like >= contract_.blocks())
-      refuse("makes scratch like block {}, which does not exist", like);
-    return contract_.length_of(rank.number, block.kind, like);
+    return contract_.length_of(rank.number, block.buffer, block.first);
   }
 
   void check_peer(const Rank& rank, int peer, RankSet& named) const {
@@ -254,7 +297,7 @@ class Simulation {
     for (const Rank& rank : ranks_) {
       if (rank.is_done()) continue;
       refuse("rank {} is deadlocked in stage {}, waiting for {}", rank.number, rank.stage,
-             rank.has_operands ? "a peer to take the block that it would overwrite" : "a message");
+             rank.awaits_sends ? "a peer to take the block that it would overwrite" : "a message");
     }
     for (int pair = 0; pair < size_ * size_; ++pair) {
       if (queues_[pair].first == kNone) continue;
@@ -269,6 +312,7 @@ class Simulation {
   std::vector<Rank> ranks_;
   std::vector<Queue> queues_;
   std::vector<Message> messages_;
+  std::vector<SentBlock> sent_blocks_;
 };
 
 }  // namespace

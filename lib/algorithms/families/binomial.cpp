@@ -14,19 +14,17 @@ struct Edge {
   bool is_parent = false;
   bool is_child = false;
   int peer = 0;
-  std::vector<int> subtree;  // the child's, as ranks
+  Blocks subtree;  // the outputs of the child's ranks
 };
 
 Edge edge_at(Position at, int distance) {
   const int child = at.node() | distance;
   if (at.node() % distance != 0 || child >= at.size) return {};
-  Edge edge{.is_parent = at.node() != child,
-            .is_child = at.node() == child,
-            .peer = at.rank_of(at.node() ^ distance)};
-  for (int node = child; node < std::min(child + distance, at.size); ++node) {
-    edge.subtree.push_back(at.rank_of(node));
-  }
-  return edge;
+  const Blocks by_node = output(0, at.size).starting_at(at.root);
+  return {.is_parent = at.node() != child,
+          .is_child = at.node() == child,
+          .peer = at.rank_of(at.node() ^ distance),
+          .subtree = by_node.part(child, std::min(distance, at.size - child))};
 }
 
 std::vector<Edge> upwards(Position at) {
@@ -43,12 +41,12 @@ std::vector<Edge> downwards(Position at) {
 
 void reduce_up(Schedule& s, Position at) {
   const std::vector<Edge> edges = upwards(at);
-  Block partial = input(0);
+  Blocks partial = input(0);
   for (const Edge& edge : edges) {
     if (edge.is_child) s.send(partial, edge.peer);
     s.next_stage();
     if (!edge.is_parent) continue;
-    const std::vector sources{partial, from(edge.peer)};
+    const Operands sources{partial, from(edge.peer)};
     if (&edge == &edges.back()) {
       s.finish(output(0), sources);
     } else {
@@ -60,7 +58,7 @@ void reduce_up(Schedule& s, Position at) {
 }
 
 // Each child receives into output(0), and each parent sends `block`.
-void pass_down(Schedule& s, Position at, Block block) {
+void pass_down(Schedule& s, Position at, const Blocks& block) {
   for (const Edge& edge : downwards(at)) {
     if (edge.is_parent) s.send(block, edge.peer);
     s.next_stage();
@@ -130,34 +128,36 @@ Work scatter_work(int size) {
 
 }  // namespace
 
-void binomial_gather(Schedule& s, Position at, Block mine) {
-  std::vector<Block> held{mine};  // this rank's subtree, in order
+void binomial_gather(Schedule& s, Position at, const Blocks& mine) {
+  Blocks held = mine;  // this rank's subtree, in order
   for (const Edge& edge : upwards(at)) {
-    if (edge.is_child) {
-      for (const Block block : held) s.send(block, edge.peer);
-    }
+    if (edge.is_child) s.send(held, edge.peer);
     s.next_stage();
     if (!edge.is_parent) continue;
-    for (const int owner : edge.subtree) {
-      held.push_back(at.is_root() ? output(owner) : s.scratch(owner));
-      s.receive(held.back(), edge.peer);
-    }
+    const Blocks theirs = at.is_root() ? edge.subtree : s.scratch(edge.subtree);
+    s.receive(theirs, edge.peer);
+    held += theirs;
   }
 }
 
+// A parent passes on the far end of what it holds.
 void binomial_scatter(Schedule& s, Position at, bool keep) {
-  std::vector<Block> held(at.size);
+  Blocks held = at.is_root() ? input(0, at.size).starting_at(at.root) : Blocks();
   for (const Edge& edge : downwards(at)) {
+    const int theirs = edge.subtree.count();
     if (edge.is_parent) {
-      for (const int owner : edge.subtree)
-        s.send(at.is_root() ? input(owner) : held[owner], edge.peer);
+      s.send(held.part(held.count() - theirs, theirs), edge.peer);
+      held = held.part(0, held.count() - theirs);
     }
     s.next_stage();
     if (!edge.is_child) continue;
-    for (const int owner : edge.subtree) {
-      held[owner] = keep || owner == at.rank ? output(owner) : s.scratch(owner);
-      s.receive(held[owner], edge.peer);
+    // Each child's blocks have an area of their own, which is free once they have been passed on.
+    held = keep ? edge.subtree : output(at.rank);
+    while (held.count() < theirs) {
+      held +=
+          s.scratch(edge.subtree.part(held.count(), std::min(held.count(), theirs - held.count())));
     }
+    s.receive(held, edge.peer);
   }
 }
 

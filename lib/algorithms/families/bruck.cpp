@@ -19,22 +19,29 @@ void allgather(Schedule& s, Position at) {
 // The paper's index operation: held[i] has i ranks to go in all, and makes a hop for each bit of i.
 Schedule alltoall(Position at) {
   Schedule s;
-  std::vector<Block> held(at.size);
-  for (int i = 0; i < at.size; ++i) held[i] = input(at.ahead(i));
-
+  std::vector<Range> held = input(0, at.size).starting_at(at.rank).one_by_one();
   for (int hop = 1; hop < at.size; hop *= 2) {
-    for (int i = hop; i < at.size; ++i) {
-      if ((i & hop) != 0) s.send(held[i], at.ahead(hop));
+    std::vector<int> moving;
+    Blocks leaving;
+    for (int i = hop; i < at.size; i = (i + 1) | hop) {
+      moving.push_back(i);
+      leaving += held[i];
     }
+    s.send(leaving, at.ahead(hop));
     s.next_stage();
-    for (int i = hop; i < at.size; ++i) {
-      if ((i & hop) == 0) continue;
-      held[i] = s.scratch(at.rank);
-      s.receive(held[i], at.behind(hop));
-    }
+    const Blocks arriving = s.scratch(input(0, leaving.count()));
+    s.receive(arriving, at.behind(hop));
+    for (int nth = 0; const Range& block : arriving.one_by_one()) held[moving[nth++]] = block;
   }
+
   // In place, an earlier write could replace a block that has not left yet.
-  for (int i = 0; i < at.size; ++i) s.copy(output(at.behind(i)), held[i]);
+  Blocks arrived;
+  Blocks places;
+  for (int i = 0; i < at.size; ++i) {
+    arrived += held[i];
+    places += output(at.behind(i));
+  }
+  s.copy(places, arrived);
   return s;
 }
 
@@ -49,7 +56,7 @@ Work alltoall_work(int size) {
           .sent = hops,
           .received = hops,
           .staged = hops,
-          .tiles_held = hops + size * rounds};
+          .tiles_held = size / 2 * rounds * (rounds + 1) / 2 + 1};
 }
 
 }  // namespace

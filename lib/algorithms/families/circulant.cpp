@@ -8,28 +8,22 @@
 namespace convoke {
 namespace {
 
-// partial[i] is bound for the rank i ahead. Each round passes the further half of them to the rank
-// `skip` ahead, for which they are the nearer half.
-void reduce_scatter(Schedule& s, Position at, Block result) {
-  std::vector<Block> partial(at.size);
-  for (int i = 0; i < at.size; ++i) partial[i] = input(at.ahead(i));
-
-  for (int held = at.size; held > 1;) {
-    const int skip = (held + 1) / 2;
-    for (int i = skip; i < held; ++i) s.send(partial[i], at.ahead(skip));
+// The nth partial result is bound for the rank n ahead. Each round passes the further half of them
+// to the rank `skip` ahead, for which they are the nearer half.
+void reduce_scatter(Schedule& s, Position at, const Blocks& result) {
+  Blocks partial = input(0, at.size).starting_at(at.rank);
+  while (partial.count() > 1) {
+    const int passed = partial.count() / 2;
+    const int skip = partial.count() - passed;
+    s.send(partial.part(skip, passed), at.ahead(skip));
     s.next_stage();
-    for (int i = 0; i < held - skip; ++i) {
-      const std::vector sources{partial[i], from(at.behind(skip))};
-      if (skip == 1) {
-        s.finish(result, sources);
-      } else {
-        if (partial[i].kind == Operand::Kind::input) partial[i] = s.scratch(at.ahead(i));
-        s.reduce(partial[i], sources);
-      }
-    }
-    held = skip;
+    const Blocks nearer = partial.part(0, passed);
+    if (skip == 1) return s.finish(result, {nearer, from(at.behind(skip))});
+    const Blocks sums = s.scratch(nearer);
+    s.reduce(sums, {nearer, from(at.behind(skip))});
+    partial = sums + partial.part(passed, skip - passed);
   }
-  if (at.size == 1) s.finish(result, {partial[0]});
+  s.finish(result, {partial});
 }
 
 // The same rounds, backwards.
@@ -38,7 +32,7 @@ void allgather(Schedule& s, Position at) { allgather_by_skips(s, at, halving_ski
 Work reduce_scatter_work(int size) {
   Work work = allgather_by_skips_work(size);
   work.staged = size - 2;
-  work.tiles_held = 2 * size;
+  work.tiles_held = 3 * size;
   return work;
 }
 
@@ -53,21 +47,22 @@ std::vector<int> halving_skips(int size) {
 
 void allgather_by_skips(Schedule& s, Position at, const std::vector<int>& skips,
                         bool (*has)(Position at, int block)) {
-  const auto lacks = [&](int rank, int block) {
-    return has == nullptr || !has({rank, at.size, at.root}, block);
+  // Of the blocks of `count` ranks round the circle from `first`, those that `rank` needs.
+  const auto lacked_by = [&](int rank, int first, int count) {
+    Blocks wanted = output(0, at.size).starting_at(first).part(0, count);
+    if (has == nullptr) return wanted;
+    Blocks lacked;
+    for (const Range& block : wanted.one_by_one()) {
+      if (!has({rank, at.size, at.root}, block.first)) lacked += block;
+    }
+    return lacked;
   };
   for (size_t round = 0; round + 1 < skips.size(); ++round) {
     const int skip = skips[round];
-    const int blocks = skips[round + 1] - skip;
-    for (int i = 0; i < blocks; ++i) {
-      const int block = at.ahead(i);
-      if (lacks(at.behind(skip), block)) s.send(output(block), at.behind(skip));
-    }
+    const int count = skips[round + 1] - skip;
+    s.send(lacked_by(at.behind(skip), at.rank, count), at.behind(skip));
     s.next_stage();
-    for (int i = 0; i < blocks; ++i) {
-      const int block = at.ahead(skip + i);
-      if (lacks(at.rank, block)) s.receive(output(block), at.ahead(skip));
-    }
+    s.receive(lacked_by(at.rank, at.ahead(skip), count), at.ahead(skip));
   }
 }
 

@@ -1,5 +1,6 @@
 // Every rank sends straight to whoever needs its data, in one round. No rank handles a block that
 // is not its own to send or receive, so this is the form that gatherv and scatterv can use.
+#include <algorithm>
 #include <array>
 #include <numeric>
 
@@ -30,9 +31,7 @@ Schedule broadcast(Position at) {
 
 Schedule allreduce(Position at) {
   Schedule s;
-  s.send(input(0), at.others());
-  s.next_stage();
-  s.finish(output(0), contributions(at, 0, at.size));
+  direct_allreduce(s, at.everyone(), at.rank, input(0));
   return s;
 }
 
@@ -111,23 +110,30 @@ Work reduce_work(int size) { return reducing(direct_gather_work(size)); }
 Work scatter_work(int size) { return one_round(size, size - 1, 0, 1); }
 Work alltoall_work(int size) { return one_round(size, size - 1, 0, size - 1); }
 
-Work allreduce_work(int size) {
-  Work work = scan_work(size);
-  work.unshared = work.received;
-  return work;
-}
-
 }  // namespace
 
-std::vector<Operand> contributions(Position at, int block, int end) {
-  std::vector<Operand> sources;
+Operands contributions(Position at, int block, int end) {
+  Operands sources;
   sources.reserve(end);
   for (int rank = 0; rank < end; ++rank)
-    sources.push_back(rank == at.rank ? input(block) : from(rank));
+    sources.push_back(rank == at.rank ? Operand(input(block)) : from(rank));
   return sources;
 }
 
-void direct_reduce_scatter(Schedule& s, Position at, Block result) {
+void direct_allreduce(Schedule& s, std::span<const int> ranks, int rank, Blocks partial) {
+  const auto own = std::ranges::find(ranks, rank);
+  if (own == ranks.end()) return s.next_stage();
+  std::vector<int> others(own + 1, ranks.end());
+  others.insert(others.end(), ranks.begin(), own);
+  s.send(partial, others);
+  s.next_stage();
+  Operands sources;
+  for (const int peer : ranks) sources.push_back(from(peer));
+  sources[own - ranks.begin()] = std::move(partial);
+  s.finish(output(0), sources);
+}
+
+void direct_reduce_scatter(Schedule& s, Position at, const Blocks& result) {
   for (const int peer : at.others()) s.send(input(peer), peer);
   s.next_stage();
   s.finish(result, contributions(at, at.rank, at.size));
@@ -139,10 +145,16 @@ void direct_allgather(Schedule& s, Position at) {
   receive_from_all(s, at);
 }
 
-void direct_gather(Schedule& s, Position at, Block mine) {
+void direct_gather(Schedule& s, Position at, const Blocks& mine) {
   if (!at.is_root()) s.send(mine, at.root);
   s.next_stage();
   if (at.is_root()) receive_from_all(s, at);
+}
+
+Work direct_allreduce_work(int size) {
+  Work work = scan_work(size);
+  work.unshared = work.received;
+  return work;
 }
 
 Work direct_reduce_scatter_work(int size) { return reducing(alltoall_work(size)); }
@@ -156,7 +168,7 @@ std::span<const Algorithm> one_shot_family() {
   static constexpr auto kFamily = std::to_array<Algorithm>({
       {kName, Operation::barrier, barrier, true, direct_allgather_work},
       {kName, Operation::broadcast, broadcast, true, broadcast_work},
-      {kName, Operation::allreduce, allreduce, true, allreduce_work},
+      {kName, Operation::allreduce, allreduce, true, direct_allreduce_work},
       {kName, Operation::reduce, reduce, true, reduce_work},
       {kName, Operation::scan, scan, true, scan_work},
       {kName, Operation::reduce_scatter, reduce_scatter, true, direct_reduce_scatter_work},

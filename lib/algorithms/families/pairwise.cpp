@@ -13,7 +13,7 @@ Schedule alltoall(Position at) {
     const int partner = at.partner(round);
     if (partner != at.rank) s.send(input(partner), partner);
     s.next_stage();
-    s.copy(output(partner), partner == at.rank ? input(partner) : from(partner));
+    s.copy(output(partner), partner == at.rank ? Operand(input(partner)) : from(partner));
   }
   return s;
 }

@@ -1,13 +1,14 @@
 // The algorithms that follow the layout. Each block has a tree that climbs the axes from the
 // innermost (axes/forest.hpp). A reduction converges up the trees, and data spreads down them, so
 // an allreduce is a reduce-scatter along each axis in turn and then an allgather back. A block
-// leaves each NUMA node, host and rack once, and on a torus moves only between neighbours.
+// leaves each NUMA node, host, rack and site once, and on a torus moves only between neighbours.
 //
 // `per_axis` cuts the buffer so that every rank and link works. `leaders` keeps it whole.
 #include <algorithm>
 #include <array>
 
 #include "algorithms/axes/forest.hpp"
+#include "algorithms/axes/rounds.hpp"
 #include "algorithms/axes/work.hpp"
 #include "algorithms/families/phases.hpp"
 
@@ -16,47 +17,33 @@ namespace {
 
 using namespace axes;
 
-std::vector<int> children_in(const Branch& branch, int round) {
-  std::vector<int> ranks;
-  for (const Hop child : branch.children) {
-    if (child.round == round) ranks.push_back(child.peer);
-  }
-  return ranks;
-}
-
-bool meets_parent_in(const Branch& branch, int round) {
-  return branch.parent && branch.parent->round == round;
-}
-
 // What is left to do when a reduction has converged.
 enum class Then : uint8_t { stop, spread, combine_tops };
+
+Blocks pick(const std::vector<Range>& places, const Batch& batch) {
+  Blocks blocks;
+  for (const int block : batch.blocks) blocks += places[block];
+  return blocks;
+}
 
 // Each rank adds its children's partial results to its own, and passes that to its parent. Where a
 // result is going to spread, the output holds them meanwhile.
 void converge(Schedule& s, const Forest& forest, Then then) {
   const int blocks = static_cast<int>(forest.branches.size());
-  std::vector<Block> partial(blocks);
-  for (int block = 0; block < blocks; ++block) partial[block] = input(block);
+  const std::vector<Range> outputs = output(0, blocks).one_by_one();
+  std::vector<Range> partial = input(0, blocks).one_by_one();
 
-  for (int round = 0; round < forest.rounds; ++round) {
-    for (int block = 0; block < blocks; ++block) {
-      const Branch& branch = forest.branches[block];
-      if (meets_parent_in(branch, round)) s.send(partial[block], branch.parent->peer);
-    }
+  for (const Round& round : rounds_of(forest)) {
+    for (const Batch& batch : round.with_parents) s.send(pick(partial, batch), batch.peers);
     s.next_stage();
-    for (int block = 0; block < blocks; ++block) {
-      const Branch& branch = forest.branches[block];
-      const std::vector<int> children = children_in(branch, round);
-      if (children.empty()) continue;
-      std::vector sources{partial[block]};
-      for (const int child : children) sources.push_back(from(child));
-      if (partial[block] == input(block)) {
-        partial[block] = then == Then::stop && branch.parent ? s.scratch(block) : output(block);
-      }
-      const bool has_all =
-          !branch.parent && round == branch.children.back().round && then != Then::combine_tops;
-      s.add(
-          {has_all ? Step::Verb::finish : Step::Verb::reduce, partial[block], std::move(sources)});
+    for (const Batch& batch : round.with_children) {
+      Operands sources{pick(partial, batch)};
+      for (const int child : batch.peers) sources.push_back(from(child));
+      const bool is_passed_on = then == Then::stop && !batch.is_at_top;
+      const Blocks sums = is_passed_on ? s.scratch(pick(outputs, batch)) : pick(outputs, batch);
+      const bool has_all = batch.is_at_top && batch.is_last && then != Then::combine_tops;
+      s.add({has_all ? Step::Verb::finish : Step::Verb::reduce, sums, std::move(sources)});
+      for (int nth = 0; const Range& sum : sums.one_by_one()) partial[batch.blocks[nth++]] = sum;
     }
   }
   if (forest.rounds == 0 && then != Then::combine_tops) s.finish(output(0), {input(0)});
@@ -65,15 +52,12 @@ void converge(Schedule& s, const Forest& forest, Then then) {
 // The same rounds backwards, from the output of each tree's top to every rank's.
 void spread(Schedule& s, const Forest& forest) {
   const int blocks = static_cast<int>(forest.branches.size());
-  for (int round = forest.rounds - 1; round >= 0; --round) {
-    for (int block = 0; block < blocks; ++block) {
-      s.send(output(block), children_in(forest.branches[block], round));
-    }
+  const std::vector<Range> outputs = output(0, blocks).one_by_one();
+  const std::vector<Round> rounds = rounds_of(forest);
+  for (auto round = rounds.rbegin(); round != rounds.rend(); ++round) {
+    for (const Batch& batch : round->with_children) s.send(pick(outputs, batch), batch.peers);
     s.next_stage();
-    for (int block = 0; block < blocks; ++block) {
-      const Branch& branch = forest.branches[block];
-      if (meets_parent_in(branch, round)) s.receive(output(block), branch.parent->peer);
-    }
+    for (const Batch& batch : round->with_parents) s.receive(pick(outputs, batch), batch.peers[0]);
   }
 }
 
@@ -111,11 +95,17 @@ Schedule broadcast(Position at) {
   return s;
 }
 
+bool spans_sites(const Shape& shape) {
+  return !shape.axes().empty() && shape.axes().back().kind == Axis::Kind::sites;
+}
+
 // Leaders that can all reach each other halve the rounds of a tree by recursive doubling. They are
-// those of the hosts, or on one host those of the outermost axis.
+// those of the hosts, or on one host those of the outermost axis. Sites are few and far apart, so
+// each has one leader, and those all send to each other at once.
 size_t axes_below_leaders(const Shape& shape) {
   const std::vector<Axis>& axes = shape.axes();
   if (shape.is_on_torus() || axes.empty()) return axes.size();
+  if (spans_sites(shape)) return axes.size() - 1;
   return std::min<size_t>(std::ranges::count_if(axes, &Axis::is_inside_host), axes.size() - 1);
 }
 
@@ -129,7 +119,8 @@ Schedule allreduce_by_leaders(Position at) {
   } else {
     converge(s, forest, Then::combine_tops);
     const bool has_heard = !forest.branches.front().children.empty();
-    doubling_allreduce(s, leaders, at.rank, has_heard ? output(0) : input(0));
+    const auto combine = spans_sites(shape) ? direct_allreduce : doubling_allreduce;
+    combine(s, leaders, at.rank, has_heard ? output(0) : input(0));
   }
   spread(s, forest);
   return s;
@@ -143,13 +134,14 @@ ShapedWork allreduce_by_leaders_work(const Shape& shape) {
   // Every round is priced on the outermost axis, and any may cross it.
   const Axis& outermost = shape.axes().back();
   const int leaders = shape.axes()[first].members();
-  const Work doubling = doubling_allreduce_work(leaders);
+  const Work combining =
+      spans_sites(shape) ? direct_allreduce_work(leaders) : doubling_allreduce_work(leaders);
   const int64_t crossing =
-      outermost.has_member_links() ? doubling.sent * leaders / outermost.widest : 0;
+      outermost.has_member_links() ? combining.sent * leaders / outermost.widest : 0;
   std::fill(work.axes.begin() + first, work.axes.end(), AxisWork());
   work.axes.back() = {
-      {doubling, doubling}, crossing, outermost.is_inside_host() ? 0 : doubling.sent};
-  work.tiles_held += doubling.tiles_held;
+      {combining, combining}, crossing, outermost.is_inside_host() ? 0 : combining.sent};
+  work.tiles_held += combining.tiles_held;
   return work;
 }
 

@@ -9,18 +9,22 @@
 namespace convoke {
 
 // Finishes the reduction of every rank's input(rank) in `result`.
-using ReduceScatterPhase = void(Schedule& s, Position at, Block result);
+using ReduceScatterPhase = void(Schedule& s, Position at, const Blocks& result);
 // Brings each rank's output(rank) to all.
 using AllgatherPhase = void(Schedule& s, Position at);
 // Brings `mine`, from each rank but the root, to the root's output(rank).
-using GatherPhase = void(Schedule& s, Position at, Block mine);
+using GatherPhase = void(Schedule& s, Position at, const Blocks& mine);
+// Finishes the reduction of each of these ranks' `partial` in its output(0). Other ranks only wait.
+using AllreducePhase = void(Schedule& s, std::span<const int> ranks, int rank, Blocks partial);
 
 // one_shot.cpp
 // A block of each rank below `end`, in rank order.
-std::vector<Operand> contributions(Position at, int block, int end);
+Operands contributions(Position at, int block, int end);
+AllreducePhase direct_allreduce;
 ReduceScatterPhase direct_reduce_scatter;
 AllgatherPhase direct_allgather;
 GatherPhase direct_gather;
+Work direct_allreduce_work(int size);
 Work direct_reduce_scatter_work(int size);
 Work direct_allgather_work(int size);
 Work direct_gather_work(int size);
@@ -44,8 +48,7 @@ void allgather_by_skips(Schedule& s, Position at, const std::vector<int>& skips,
 Work allgather_by_skips_work(int size);
 
 // recursive_doubling.cpp
-// Finishes the reduction of each of these ranks' `partial` in its output(0). Other ranks only wait.
-void doubling_allreduce(Schedule& s, std::span<const int> ranks, int rank, Block partial);
+AllreducePhase doubling_allreduce;
 Work doubling_allreduce_work(int size);
 
 template <ReduceScatterPhase reduce_scatter>
@@ -84,7 +87,7 @@ Schedule allreduce_by(Position at) {
 template <ReduceScatterPhase reduce_scatter, GatherPhase gather>
 Schedule reduce_by(Position at) {
   Schedule s(at.size);
-  const Block mine = at.is_root() ? output(at.rank) : s.scratch(at.rank);
+  const Blocks mine = at.is_root() ? output(at.rank) : s.scratch(at.rank);
   reduce_scatter(s, at, mine);
   gather(s, at, mine);
   return s;

@@ -1,7 +1,6 @@
 // Ranks combine whole buffers over distances that double.
 #include <algorithm>
 #include <array>
-#include <numeric>
 
 #include "algorithms/families/phases.hpp"
 
@@ -9,10 +8,8 @@ namespace convoke {
 namespace {
 
 Schedule allreduce(Position at) {
-  std::vector<int> everyone(at.size);
-  std::iota(everyone.begin(), everyone.end(), 0);
   Schedule s;
-  doubling_allreduce(s, everyone, at.rank, input(0));
+  doubling_allreduce(s, at.everyone(), at.rank, input(0));
   return s;
 }
 
@@ -20,12 +17,12 @@ Schedule allreduce(Position at) {
 // result covers the 2d ranks that end with its own.
 Schedule scan(Position at) {
   Schedule s;
-  Block partial = input(0);
+  Blocks partial = input(0);
   for (int distance = 1; distance < at.size; distance *= 2) {
     if (at.rank + distance < at.size) s.send(partial, at.rank + distance);
     s.next_stage();
     if (at.rank < distance) continue;
-    const Block wider = s.scratch(0);
+    const Blocks wider = s.scratch(0);
     s.reduce(wider, {from(at.rank - distance), partial});
     partial = wider;
   }
@@ -50,7 +47,7 @@ Work scan_work(int size) { return doubling_work(ceil_log2(size), ceil_log2(size)
 // Thakur, Rabenseifner and Gropp, "Optimization of Collective Communication Operations in MPICH"
 // (2005). A power of two of the ranks form a hypercube. Each of the rest is the guest of one of
 // them, which takes its input first and gives it the result last.
-void doubling_allreduce(Schedule& s, std::span<const int> ranks, int rank, Block partial) {
+void doubling_allreduce(Schedule& s, std::span<const int> ranks, int rank, Blocks partial) {
   const int size = static_cast<int>(ranks.size());
   const int node = static_cast<int>(std::ranges::find(ranks, rank) - ranks.begin());
   const int cube = 1 << floor_log2(size);
@@ -62,7 +59,7 @@ void doubling_allreduce(Schedule& s, std::span<const int> ranks, int rank, Block
     if (is_guest) s.send(partial, ranks[node - cube]);
     s.next_stage();
     if (is_host) {
-      const std::vector pair{partial, from(ranks[node + cube])};
+      const Operands pair{partial, from(ranks[node + cube])};
       partial = s.scratch(0);
       s.reduce(partial, pair);
     }
@@ -75,7 +72,7 @@ void doubling_allreduce(Schedule& s, std::span<const int> ranks, int rank, Block
     if (!in_cube) continue;
     // Both put the lower node's operand first, and so get the same bits.
     const Operand theirs = from(ranks[partner]);
-    const auto pair = node < partner ? std::vector{partial, theirs} : std::vector{theirs, partial};
+    const auto pair = node < partner ? Operands{partial, theirs} : Operands{theirs, partial};
     if (2 * distance == cube) {
       s.finish(output(0), pair);
     } else {

@@ -8,9 +8,9 @@ namespace convoke {
 namespace {
 
 // Each block travels once around the ring, gathering one contribution a hop.
-void reduce_scatter(Schedule& s, Position at, Block result) {
-  std::vector<Operand> sources{input(at.rank)};
-  Block partial = input(at.behind(1));
+void reduce_scatter(Schedule& s, Position at, const Blocks& result) {
+  Operands sources{input(at.rank)};
+  Blocks partial = input(at.behind(1));
   for (int hop = 2; hop <= at.size; ++hop) {
     s.send(partial, at.ahead(1));
     s.next_stage();

@@ -33,7 +33,7 @@ Schedule broadcast(Position at) {
 }
 
 Schedule reduce(Position at) {
-  std::vector sources{input(0)};
+  Operands sources{input(0)};
   for (const int child : children(at)) sources.push_back(from(child));
 
   Schedule s;
@@ -43,7 +43,7 @@ Schedule reduce(Position at) {
   } else if (sources.size() == 1) {
     s.send(input(0), parent(at));
   } else {
-    const Block partial = s.scratch(0);
+    const Blocks partial = s.scratch(0);
     s.reduce(partial, sources);
     s.send(partial, parent(at));
   }

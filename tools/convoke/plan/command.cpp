@@ -15,12 +15,14 @@ constexpr int kLargestCount = 1 << 20;
 
 constexpr const char* kFooter =
     R"(It needs no cluster. The size counts the bytes of the larger buffer, and takes K, M or G. Links
-carry 25 Gbit/s with a latency of 6 us, unless a flag or the file says otherwise.
+carry 25 Gbit/s with a latency of 6 us, unless a flag or the file says otherwise. A latency is half
+of a round trip.
 
 Examples:
   convoke plan --hosts 4 --ranks-per-host 8 --gbit 100 -b 64M
   convoke plan --ranks-per-host 1,3 -c broadcast
   convoke plan --hosts 2048 --ranks-per-host 8 --racks 64 --rack-gbit 800
+  convoke plan --hosts 8 --sites 2 --site-gbit 1 --site-latency 20000
   convoke plan --torus 4x4x4 -c allgather --json
   convoke plan --cluster-file cluster.json --ranks-per-host 128 --numa-nodes 4)";
 
@@ -45,7 +47,7 @@ std::vector<int> parse_torus(const std::string& spelling) {
 void add_quantity(CLI::App& plan, const std::string& flag, uint64_t& value, double units,
                   const std::string& meaning) {
   const auto set = [flag, &value, units](double given) {
-    if (!(given >= 0.001 && given <= 1e5)) refuse("{} takes 0.001 to 100000, not {}", flag, given);
+    if (!(given >= 0.001 && given <= 1e6)) refuse("{} takes 0.001 to 1000000, not {}", flag, given);
     value = std::llround(given * units);
   };
   plan.add_option_function<double>(flag, set, meaning)->type_name("NUMBER");
@@ -68,12 +70,17 @@ void add_job_shape(CLI::App& plan, JobShape& job) {
   CLI::Option* racks =
       counting(plan.add_option("--racks", job.racks, "Racks that the hosts are spread over"), "R")
           ->excludes(file);
+  CLI::Option* sites = counting(plan.add_option("--sites", job.sites,
+                                                "Sites that the hosts or racks are spread over"),
+                                "S")
+                           ->excludes(file);
   plan.add_option_function<std::string>(
           "--torus", [&job](const std::string& lengths) { job.torus = parse_torus(lengths); },
           "The hosts form a torus")
       ->type_name("XxY[xZ]")
       ->excludes(file)
-      ->excludes(racks);
+      ->excludes(racks)
+      ->excludes(sites);
   add_quantity(plan, "--gbit", job.link.bits_per_second, 1e9, "A host's link, in Gbit/s");
   add_quantity(plan, "--latency", job.link.latency_nanoseconds, 1e3,
                "Between hosts, in microseconds");
@@ -81,6 +88,11 @@ void add_job_shape(CLI::App& plan, JobShape& job) {
                "A rack's uplink, in Gbit/s");
   add_quantity(plan, "--rack-latency", job.rack_link.latency_nanoseconds, 1e3,
                "Between racks, in microseconds");
+  add_quantity(plan, "--site-gbit", job.site_link.bits_per_second, 1e9,
+               "A site's uplink, in Gbit/s");
+  add_quantity(plan, "--site-latency", job.site_link.latency_nanoseconds, 1e3,
+               "Between sites, in microseconds");
+  plan.add_flag("--rdma", job.rdma, "Hosts reach each other by RDMA");
   plan.add_option("--ranks-per-cpu", job.ranks_per_cpu, "How many ranks take turns on a CPU")
       ->transform(whole_number(1, 4096));
   plan.add_flag_callback(

@@ -26,6 +26,10 @@ int count_hosts(const JobShape& job, const ClusterFile& cluster) {
   const int hosts = job.hosts != 0 ? job.hosts : places != 0 ? static_cast<int>(places) : listed;
   if (listed > hosts) refuse("--ranks-per-host lists {} hosts, but the job has {}", listed, hosts);
   if (job.racks > hosts) refuse("--racks is {}, but there are only {} hosts", job.racks, hosts);
+  if (job.sites > (job.racks != 0 ? job.racks : hosts)) {
+    refuse("--sites is {}, but there are only {} {}", job.sites, job.racks != 0 ? job.racks : hosts,
+           job.racks != 0 ? "racks" : "hosts");
+  }
   return hosts;
 }
 
@@ -38,8 +42,12 @@ void add_hosts(ClusterFile& cluster, const JobShape& job, int hosts) {
   }
   cluster.hosts.resize(std::max<size_t>(hosts, cluster.torus.hosts.size()));
   cluster.racks.resize(job.racks);
-  for (int host = 0; host < hosts && job.racks > 0; ++host) {
-    cluster.racks[int64_t{host} * job.racks / hosts].hosts.push_back(host);
+  cluster.sites.resize(job.sites);
+  const int64_t racks = job.racks != 0 ? job.racks : hosts;
+  for (int host = 0; host < hosts; ++host) {
+    const int64_t rack = host * racks / hosts;
+    if (job.racks > 0) cluster.racks[rack].hosts.push_back(host);
+    if (job.sites > 0) cluster.sites[rack * job.sites / racks].hosts.push_back(host);
   }
 }
 
@@ -52,8 +60,10 @@ Layout layout_of(const JobShape& job) {
   if (cluster.hosts.empty()) add_hosts(cluster, job, hosts);
   amend(cluster.default_link, job.link);
   amend(cluster.between_racks, job.rack_link);
+  amend(cluster.between_sites, job.site_link);
 
-  Layout layout{.ranks_per_cpu = job.ranks_per_cpu, .shared_memory = job.shared_memory};
+  Layout layout{
+      .ranks_per_cpu = job.ranks_per_cpu, .shared_memory = job.shared_memory, .rdma = job.rdma};
   for (int host = 0; host < hosts; ++host) {
     const int64_t ranks = job.ranks_per_host[host % job.ranks_per_host.size()];
     if (layout.size() + ranks > kMostRanks) refuse("the job has more than {} ranks", kMostRanks);

@@ -38,6 +38,9 @@ std::string to_json(const PlanReport& report) {
                      {"algorithm", report.candidates.front().algorithm},
                      {"predicted_us", report.candidates.front().microseconds},
                      {"tile_bytes", report.tile_bytes},
+                     {"window_tiles", report.window_tiles},
+                     {"messages", report.sent.messages},
+                     {"bytes_sent", report.sent.bytes},
                      {"reason", report.reason},
                      {"candidates", candidates},
                      {"ranges", ranges}};

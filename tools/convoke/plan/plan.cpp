@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <tuple>
 
 #include "algorithms/decision.hpp"
@@ -12,9 +13,10 @@ namespace {
 
 using enum Operation;
 
-constexpr std::array kMemberNames = {"ranks", "numa_nodes", "hosts",
-                                     "racks", "torus_ring", "torus_patch"};
-constexpr std::array kBottleneckNames = {"processor", "numa_link", "host_link", "rack_link"};
+constexpr std::array kMemberNames = {"ranks", "numa_nodes", "hosts",      "racks",
+                                     "sites", "torus_ring", "torus_patch"};
+constexpr std::array kBottleneckNames = {"processor", "numa_link", "host_link", "rack_link",
+                                         "site_link"};
 
 bool is_one_of(Operation operation, std::initializer_list<Operation> operations) {
   return std::ranges::count(operations, operation) > 0;
@@ -39,6 +41,38 @@ PlanReport::Candidate weigh(const DecisionTable& table, const Algorithm& algorit
   return {std::string(algorithm.name), in_microseconds(cost.at(bytes)), in_microseconds(cost.fixed),
           is_short ? "latency" : kBottleneckNames.at(static_cast<size_t>(cost.bottleneck)),
           objection};
+}
+
+// Each schedule takes time in proportion to the ranks, so a large job has only a few counted: the
+// root and its neighbour, the first of the emptiest host, and some from all over.
+std::set<int> ranks_to_count(const Layout& layout) {
+  constexpr int kMostCountedInFull = 256;
+  const int size = layout.size();
+  std::set<int> ranks;
+  for (int rank = 0; rank < size && size <= kMostCountedInFull; ++rank) ranks.insert(rank);
+  if (!ranks.empty()) return ranks;
+
+  std::vector<int> ranks_on_host(layout.host_of_rank.back() + 1);
+  for (const int host : layout.host_of_rank) ++ranks_on_host[host];
+  const auto first_on = [&](auto host) {
+    return static_cast<int>(std::ranges::find(layout.host_of_rank, host) -
+                            layout.host_of_rank.begin());
+  };
+  const auto emptiest = std::ranges::min_element(ranks_on_host) - ranks_on_host.begin();
+  return {
+      0,        1,       first_on(emptiest), first_on(std::min<int>(1, layout.host_of_rank.back())),
+      size / 2, size - 1};
+}
+
+Sent most_sent(const Algorithm& algorithm, const Layout& layout, const Shape& shape,
+               const Tiling& tiling, size_t bytes) {
+  Sent most;
+  for (const int rank : ranks_to_count(layout)) {
+    const Sent sent =
+        count_sent(algorithm.schedule({rank, layout.size(), 0, &shape}), tiling, bytes);
+    most = {std::max(most.messages, sent.messages), std::max(most.bytes, sent.bytes)};
+  }
+  return most;
 }
 
 std::string reason_for(const PlanReport& report, const PlanOptions& options, bool knows_size) {
@@ -80,7 +114,12 @@ PlanReport make_plan(const PlanOptions& options) {
     refuse("the algorithm '{}' cannot run {}{}", options.algorithm, report.collective,
            in_rank_order ? " in exact mode" : "");
   }
-  report.tile_bytes = table.tile_bytes(chosen);
+  const Tiling tiling = table.model().tiling(chosen);
+  report.tile_bytes = tiling.tile_bytes;
+  report.window_tiles = tiling.lag;
+  const bool counts_all_blocks = is_one_of(operation, {allgatherv, reduce_scatterv});
+  report.sent = most_sent(chosen, layout, table.shape(), tiling,
+                          counts_all_blocks ? bytes / layout.size() : bytes);
   for (const Algorithm& algorithm : all_algorithms()) {
     if (algorithm.operation != operation) continue;
     report.candidates.push_back(weigh(table, algorithm, bytes, in_rank_order));

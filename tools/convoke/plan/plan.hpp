@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "algorithms/layout.hpp"
+#include "algorithms/tiling.hpp"
 #include "base/call.hpp"
 
 namespace convoke::tool {
@@ -18,11 +19,14 @@ struct JobShape {
   std::vector<int> ranks_per_host = {1};  // repeats over the hosts
   int numa_nodes = 1;
   int racks = 0;
+  int sites = 0;
   std::vector<int> torus;
   LinkSpeed link;
   LinkSpeed rack_link;
+  LinkSpeed site_link;
   int ranks_per_cpu = 1;
   bool shared_memory = true;
+  bool rdma = false;
 };
 
 Layout layout_of(const JobShape& job);
@@ -60,6 +64,8 @@ struct PlanReport {
   std::string collective;
   uint64_t bytes = 0;
   size_t tile_bytes = 0;
+  size_t window_tiles = 0;
+  Sent sent;  // the most of any rank
   std::string reason;
   std::vector<Candidate> candidates;  // the chosen one, then the others from the quickest
   std::vector<Range> ranges;

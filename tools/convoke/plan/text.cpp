@@ -36,9 +36,12 @@ std::string to_text(const PlanReport& report) {
                             counted(report.hosts, "host"), describe_tiers(report));
 
   const PlanReport::Candidate& chosen = report.candidates.front();
-  output += text("{} of {} uses {}, in tiles of {}, and takes about {}.\nWhy: {}.\n\n",
-                 report.collective, in_bytes(report.bytes), chosen.algorithm,
-                 in_bytes(report.tile_bytes), in_time(chosen.microseconds), report.reason);
+  output += text("{} of {} uses {}, in tiles of {}, and takes about {}.\n", report.collective,
+                 in_bytes(report.bytes), chosen.algorithm, in_bytes(report.tile_bytes),
+                 in_time(chosen.microseconds));
+  output +=
+      text("The busiest rank sends {} in {} message{}.\nWhy: {}.\n\n", in_bytes(report.sent.bytes),
+           report.sent.messages, report.sent.messages == 1 ? "" : "s", report.reason);
 
   output += row("algorithm", "predicted", "fixed", "limited by");
   for (const PlanReport::Candidate& candidate : report.candidates) {

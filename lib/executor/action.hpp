@@ -1,0 +1,89 @@
+// A step with the addresses of one call's memory.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "executor/plan.hpp"
+#include "transports/transport.hpp"
+
+namespace convoke {
+
+// Where a block's tiles lie. Those of a scratch block take turns in a few slots.
+struct Place {
+  std::byte* tile(size_t index) const {
+    return index == 0 ? first : first + (index < slots ? index : index % slots) * stride;
+  }
+
+  std::byte* first = nullptr;
+  size_t stride = 0;
+  size_t slots = SIZE_MAX;
+};
+
+// Equally long blocks that are evenly spaced in memory.
+struct Run {
+  Place place;  // of the first
+  ptrdiff_t pitch = 0;
+  size_t block_bytes = 0;
+  int begin = 0;  // where they stand among their step's blocks
+  int end = 0;
+};
+
+// The blocks that a step reads or writes.
+struct Memory {
+  Place place;                // of the first block
+  std::span<const Run> runs;  // empty if that is the only one
+};
+
+struct Source : Memory {
+  bool is_message() const { return peer >= 0; }
+
+  int peer = -1;
+};
+
+// A step that has something to do.
+struct Action {
+  bool joins_blocks() const { return !target.runs.empty(); }
+
+  Step::Verb verb = Step::Verb::send;
+  bool flushes = false;  // it is the last send of its stage
+
+  // Hints for shared memory; see program_hints.cpp.
+  Lending lending = Lending::none;  // of a send
+  bool has_few_receivers = true;
+  bool streams = false;       // a copy that would only push more useful things out of the caches
+  bool answers = false;       // a reduce whose result the next action sends
+  bool sends_result = false;  // that next action
+  bool takes_answer = false;  // a copy into a block that was lent to overwrite
+  const std::byte* cold = nullptr;  // a block that it is the first to read, and that no cache holds
+
+  Memory target;        // or what it sends
+  size_t bytes = 0;     // of all its blocks together
+  size_t slices = 1;    // the messages that one tile of its blocks fills
+  uint64_t serial = 0;  // of its first piece; see Program::serial_of
+  std::span<const int> peers;
+  std::span<const Source> sources;
+  const Plan::Node* node = nullptr;
+};
+
+// What an action does at one time: one tile of as many of its blocks as fit in a message.
+struct Piece {
+  size_t tile = 0;
+  size_t bytes = 0;
+  std::byte* target = nullptr;
+  bool is_scattered = false;  // its bytes do not all follow `target`
+  size_t slice = 0;
+  int begin = 0;  // among the action's blocks
+  int end = 1;
+};
+
+// Some blocks' tiles that lie side by side.
+struct Stretch {
+  std::byte* data = nullptr;
+  size_t bytes_each = 0;
+  int blocks = 0;
+};
+
+}  // namespace convoke
