@@ -24,6 +24,8 @@ set_target_properties(convoke_tool PROPERTIES OUTPUT_NAME convoke
 # The part of the peer benchmark that needs no peer, for its test.
 add_library(compare_loop OBJECT EXCLUDE_FROM_ALL compare/loop/loop.cpp compare/loop/convoke.cpp)
 target_link_libraries(compare_loop PRIVATE convoke_static)
+add_library(driven_loop OBJECT EXCLUDE_FROM_ALL compare/loop/driven.cpp compare/loop/convoke.cpp)
+target_link_libraries(driven_loop PRIVATE convoke_static)
 
 add_executable(variants EXCLUDE_FROM_ALL measure/variants.cpp)
 target_link_libraries(variants PRIVATE Convoke::convoke)

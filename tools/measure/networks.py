@@ -30,7 +30,6 @@ from network_race.rails import Rail
 
 LARGE = 128 * MIB
 COLLECTIVES = ("allreduce", "reduce_scatter", "allgather", "alltoall", "broadcast")
-TAG_ORDERS = ("in_order", "reversed", "shuffled", "shuffled_posted")
 
 
 def large_call(operation: str, hosts: int, mbits: float, round_trip_ms: float = 0) -> Row:
@@ -125,7 +124,7 @@ def crowded_rails(count: int, ranks: int = 40, mbits: float = 100, size: int = 1
 
 
 def slow_rail_first(name: str, slow: Rail, size: int) -> Network:
-    """On the slow rail, the call would take ten times as long as the yardstick on the quick one."""
+    """On the slow rail, the call would take at least five times as long as on the quick one."""
     quick = Rail(1000, 2)
     limit = wire_seconds(size, *quick)
     call = f"allreduce {describe_size(size)}"
@@ -139,11 +138,11 @@ def slow_rail_first(name: str, slow: Rail, size: int) -> Network:
     )
 
 
-def tags(hosts: int) -> Network:
+def tags(hosts: int, *orders: str) -> Network:
     """Each message is one float. All are sent first, unless their receives are `posted` first."""
     name = f"tags{hosts}"
     rows = []
-    for order in TAG_ORDERS:
+    for order in orders:
         few = Row(f"10000 {order}", f"tags_{order}", 4 * 10_000)
         goal = Goal("{:.1f}× the time", f"{name}/{few.name}", most_time=15)
         rows += [few, Row(f"100000 {order}", few.operation, 4 * 100_000, goal)]
@@ -162,10 +161,10 @@ NETWORKS = (
     sites(),
     crowded_rails(1),
     crowded_rails(2),
-    slow_rail_first("far_rail", Rail(1000, 20), 8),
+    slow_rail_first("far_rail", Rail(1000, 10), 8),
     slow_rail_first("thin_rail", Rail(10, 2), 16 * KIB),
-    tags(2),
-    tags(1),
+    tags(1, "in_order", "reversed", "shuffled", "shuffled_posted"),
+    tags(2, "shuffled"),
 )
 
 if __name__ == "__main__":

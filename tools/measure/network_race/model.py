@@ -15,7 +15,7 @@ class Transfer(NamedTuple):
     source: int
     target: int
     share: float  # of the call's bytes
-    interface: str = "eth0"  # the target's
+    interface: str = "eth0"  # at both ends
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,12 @@ class Goal:
     least_speed: float | None = None
     most_time: float | None = None
 
-    def judge(self, seconds: float, reference: float) -> tuple[str, bool]:
-        if self.least_speed is not None:
-            return self.wording.format(reference / seconds), reference / seconds >= self.least_speed
-        assert self.most_time is not None
-        return self.wording.format(seconds / reference), seconds / reference <= self.most_time
+    def judge(self, seconds: float, reference: float) -> tuple[str, bool | None]:
+        """With no bound, it only states the speed."""
+        if self.most_time is not None:
+            return self.wording.format(seconds / reference), seconds / reference <= self.most_time
+        speed = reference / seconds
+        return self.wording.format(speed), speed >= self.least_speed if self.least_speed else None
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,9 @@ def judge_peers(key: str, own: Result, results: Results) -> Verdict:
     if not peers:
         return Verdict()
     best = min(peers)
-    met = own.finished and own.seconds <= PEERS_LEAD * best.seconds
+    if not own.finished:
+        return Verdict("behind", met=False) if best.finished else Verdict()
+    met = own.seconds <= PEERS_LEAD * best.seconds
     return Verdict(f"{'' if best.finished else 'over '}{best.seconds / own.seconds:.2f}×", met)
 
 
@@ -71,7 +73,7 @@ def predicted_seconds(network: Network, row: Row, flags: Sequence[object]) -> fl
 
 
 def judge_prediction(network: Network, row: Row, own: Result) -> Verdict:
-    if network.plan is None:
+    if network.plan is None or not own.finished:
         return Verdict()
     prediction = predicted_seconds(network, row, network.plan)
     error = prediction / own.seconds - 1

@@ -32,32 +32,31 @@ class Flows:
         flows, transfers = json.loads(operation)
         sends: list[Callable[[], None]] = []
         receives: list[Callable[[], None]] = []
-        incoming = {}
         for source, target, share, interface in transfers:
-            for flow in range(flows):
-                name = f"{source} {target} {interface} {flow}".ljust(NAME_BYTES)
-                length = round(size * share / flows)
+            for flow in range(flows if self._host in (source, target) else 0):
+                connection = self._connect(
+                    min(source, target), max(source, target), interface, flow
+                )
+                buffer = bytearray(b"x") * round(size * share / flows)
                 if source == self._host:
-                    connection = self._dial(name, self._addresses[target][interface])
-                    sends.append(partial(connection.sendall, b"x" * length))
-                elif target == self._host:
-                    incoming[name] = bytearray(b"-") * length
-        for name, buffer in incoming.items():
-            receives.append(partial(self._receive, self._accept(name), buffer))
+                    sends.append(partial(connection.sendall, buffer))
+                else:
+                    receives.append(partial(self._receive, connection, buffer))
         run = self._in_turn if size <= FITS_A_SOCKET else self._side_by_side
         return Batch(partial(run, sends + receives), lambda: self._missing)
 
-    def _dial(self, name: str, address: str) -> socket.socket:
-        if name not in self._sockets:
-            self._sockets[name] = socket.create_connection((address, PORT))
-            self._sockets[name].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            self._sockets[name].sendall(name.encode())
-        return self._sockets[name]
-
-    def _accept(self, name: str) -> socket.socket:
+    def _connect(self, dialler: int, listener: int, interface: str, flow: int) -> socket.socket:
+        """A connection serves both directions, as a library's does."""
+        name = f"{dialler} {listener} {interface} {flow}".ljust(NAME_BYTES)
         while name not in self._sockets:
-            connection, _ = self._listener.accept()
-            self._sockets[connection.recv(NAME_BYTES, socket.MSG_WAITALL).decode()] = connection
+            if self._host == dialler:
+                connection = socket.create_connection((self._addresses[listener][interface], PORT))
+                connection.sendall(name.encode())
+                self._sockets[name] = connection
+            else:
+                connection, _ = self._listener.accept()
+                self._sockets[connection.recv(NAME_BYTES, socket.MSG_WAITALL).decode()] = connection
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return self._sockets[name]
 
     def _receive(self, connection: socket.socket, buffer: bytearray) -> None:

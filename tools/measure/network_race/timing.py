@@ -13,15 +13,17 @@ from . import CONVOKE, YARDSTICK
 from .contestants import STARTERS, hosts_of
 from .driver import Driver, TooSlow
 from .model import Network, Row, Transfer
+from .report import milliseconds
 from .results import Result
 
 # The best time counts, since BBR stalls a connection for 200 ms every 10 s. The next three are
 # multiples of the row's limit.
 UNBEATABLE = 1.02
 FAR_BEHIND = (2, 1.3)  # after one timing, and after two
-PATIENCE = 12
+PATIENCE = 5
 LEAST_PATIENCE = 5  # seconds
 TIMINGS = 3
+AGREEMENT = 1.03  # two timings as close as this need no third
 QUICK_TIMINGS = 7  # where one takes under QUICK seconds, and the machine's noise counts for more
 QUICK = 0.3
 LEAST_WARMING = 0.05  # the seconds that a quick call counts for
@@ -66,7 +68,7 @@ def is_enough(row: Row, times: Sequence[float]) -> bool:
         return True
     if min(times) * row.calls < QUICK:
         return len(times) >= QUICK_TIMINGS
-    if len(times) >= TIMINGS:
+    if len(times) >= TIMINGS or (len(times) > 1 and max(times) <= AGREEMENT * min(times)):
         return True
     return row.limit is not None and min(times) > FAR_BEHIND[len(times) - 1] * row.limit
 
@@ -94,7 +96,7 @@ def time_more(
 
 
 def note(network: Network, row: Row, who: str, times: Sequence[float]) -> None:
-    figures = ", ".join(f"{seconds * 1000:.4g}" for seconds in times)
+    figures = "  ".join(map(milliseconds, times))
     print(f"  {network.key(row):36}{who:14}{figures} ms", file=sys.stderr, flush=True)
 
 
