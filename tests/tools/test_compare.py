@@ -38,6 +38,14 @@ class Loop(unittest.TestCase):
             race = race_the_loop(3, CASE[name])
             self.assertEqual((race.failed, len(race.rounds["convoke"])), ({}, 2))
 
+    def test_a_framework_gives_each_call_a_deadline_and_another_buffer(self):
+        self.assertEqual(race_the_loop(3, CASE["framework"], AS_FRAMEWORK="1").failed, {})
+        self.assertIn("no deadline", race_the_loop(AS_FRAMEWORK="1").failed["convoke"])
+
+    def test_every_buffer_of_a_framework_is_checked(self):
+        race = race_the_loop(case=CASE["framework"], SPOIL="1")
+        self.assertIn("wrong elements", race.failed["convoke"])
+
     def test_one_wrong_element_fails_the_contestant(self):
         self.assertIn("wrong elements", race_the_loop(SPOIL="1").failed["convoke"])
 

@@ -15,20 +15,20 @@ class Case:
     title: str
     ranks: int
     transport: str
-    mean_goal: float
-    worst_goal: float
+    mean_goal: float | None = None
+    worst_goal: float | None = None
     bare_goal: float | None = None  # Convoke's mean time, over the bare loop's
     operation: str = "allreduce"
     allocated: bool = False  # buffers come from the contestant's own allocator
+    framework: bool = False  # each call has a deadline, and other buffers than the last
     smallest: int = 0  # of the preset sizes
     largest: int | None = None
     shared_cores: int | None = None  # all ranks share so many cores; else each has its own
 
     def environment(self) -> dict[str, str]:
         """What tells the timing loop of this case."""
-        return {"LOOP_OPERATION": self.operation} | (
-            {"LOOP_ALLOCATED": "1"} if self.allocated else {}
-        )
+        flags = {"LOOP_ALLOCATED": self.allocated, "LOOP_FRAMEWORK": self.framework}
+        return {"LOOP_OPERATION": self.operation} | {name: "1" for name in flags if flags[name]}
 
 
 def crowded(ranks: int) -> Case:
@@ -61,6 +61,7 @@ CASES = (
         allocated=True,
         smallest=64 * KIB,
     ),
+    Case("framework", "Allreduce, 2 ranks, called as frameworks do", 2, "shm", framework=True),
 )
 
 SIZE_PRESETS = {

@@ -101,7 +101,7 @@ def bare(case: Case) -> Launch | None:
 
 def floor(case: Case) -> Launch | None:
     """The bare loop with no copy at all: ranks read and write each other's buffers."""
-    if case.operation != "allreduce" or (launch := bare(case)) is None:
+    if case.operation != "allreduce" or case.framework or (launch := bare(case)) is None:
         return None
     return replace(
         launch, environment=launch.environment | {"BARE_FLOOR": "1", "LOOP_ALLOCATED": "1"}

@@ -8,6 +8,7 @@ from .race import Race
 
 JSON_FORMAT_VERSION = 1
 MOST_STOLEN = 0.03
+BASELINE_GOAL = 0.91  # at most 10% slower
 
 
 def describe_time(microseconds: float) -> str:
@@ -51,7 +52,7 @@ def as_table(race: Race) -> str:
             notes.append(f"Time over that of {name}: geometric mean {mean:.2f}x{judged}")
     if over_baseline := race.speed_ups(BASELINE):
         rows.append(["over baseline", *(f"{ratio:.2f}x" for ratio in over_baseline.values())])
-        notes.append(f"Over the baseline: {summarise(over_baseline, None, None)}")
+        notes.append(f"Over the baseline: {summarise(over_baseline, BASELINE_GOAL, BASELINE_GOAL)}")
     if race.stolen > MOST_STOLEN:
         notes.append(f"NOISY: the hypervisor took {race.stolen:.0%} of the CPUs' time")
     notes += [f"Dropped {name} after the first round: {why}" for name, why in race.hopeless.items()]

@@ -8,12 +8,28 @@
 namespace library {
 namespace {
 
+constexpr int64_t kPyTorchsTimeoutMs = 30 * 60 * 1000;
+
 convoke_comm* world = nullptr;
 int ranks = 0;
+const bool as_framework = acts_as_framework();
 std::vector<convoke_request*> messages;
 
 void check(convoke_status status) {
   if (status != CONVOKE_OK) throw std::runtime_error(convoke_last_error());
+}
+
+// As a framework, it makes the calls that the PyTorch backend does for a blocking collective.
+void call(auto collective, auto... arguments) {
+  if (!as_framework) return check(collective(world, arguments..., nullptr));
+  convoke_request* request = nullptr;
+  convoke_options options = CONVOKE_OPTIONS_INIT;
+  options.flags = CONVOKE_OPTION_AWAITED;
+  options.request = &request;
+  options.timeout_ms = kPyTorchsTimeoutMs;
+  check(collective(world, arguments..., &options));
+  check(convoke_request_wait(request, CONVOKE_NO_TIMEOUT));
+  convoke_request_free(request);
 }
 
 convoke_options as_pending_message() {
@@ -39,26 +55,24 @@ float* allocate(size_t count) {
 }
 
 void allreduce_sum(std::span<float> values) {
-  check(convoke_allreduce(world, values.data(), values.data(), values.size(), CONVOKE_FLOAT32,
-                          CONVOKE_SUM, nullptr));
+  call(convoke_allreduce, values.data(), values.data(), values.size(), CONVOKE_FLOAT32,
+       CONVOKE_SUM);
 }
 
 void reduce_scatter_sum(std::span<const float> send, std::span<float> recv) {
-  check(convoke_reduce_scatter(world, send.data(), recv.data(), recv.size(), CONVOKE_FLOAT32,
-                               CONVOKE_SUM, nullptr));
+  call(convoke_reduce_scatter, send.data(), recv.data(), recv.size(), CONVOKE_FLOAT32, CONVOKE_SUM);
 }
 
 void allgather(std::span<const float> send, std::span<float> recv) {
-  check(convoke_allgather(world, send.data(), recv.data(), send.size(), CONVOKE_FLOAT32, nullptr));
+  call(convoke_allgather, send.data(), recv.data(), send.size(), CONVOKE_FLOAT32);
 }
 
 void alltoall(std::span<const float> send, std::span<float> recv) {
-  check(convoke_alltoall(world, send.data(), recv.data(), send.size() / ranks, CONVOKE_FLOAT32,
-                         nullptr));
+  call(convoke_alltoall, send.data(), recv.data(), send.size() / ranks, CONVOKE_FLOAT32);
 }
 
 void broadcast(std::span<float> values, int root) {
-  check(convoke_broadcast(world, values.data(), values.size(), CONVOKE_FLOAT32, root, nullptr));
+  call(convoke_broadcast, values.data(), values.size(), CONVOKE_FLOAT32, root);
 }
 
 void start_send(const float& value, int to, int tag) {

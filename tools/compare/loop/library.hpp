@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdlib>
 #include <span>
 
 namespace library {
@@ -10,6 +11,8 @@ struct Place {
   int rank;
   int size;
 };
+
+inline bool acts_as_framework() { return std::getenv("LOOP_FRAMEWORK") != nullptr; }
 
 Place start();
 void stop();

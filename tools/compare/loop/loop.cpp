@@ -3,7 +3,8 @@
 //   PROGRAM SECONDS_PER_SIZE BYTES...
 //
 // LOOP_OPERATION names the collective (default: allreduce), and BYTES count its larger buffer. That
-// is from malloc, unless LOOP_ALLOCATED asks for the contestant's own memory.
+// is from the heap, unless LOOP_ALLOCATED asks for the contestant's own memory.
+// LOOP_FRAMEWORK gives each call other buffers than the last, and gives Convoke a deadline too.
 // LOOP_DISTANCE, as in "0 70", bounds the nanoseconds between the two cores (distance.hpp).
 // Rank 0 prints a line for each size: "result BYTES MICROSECONDS CALLS WRONG_ELEMENTS".
 #include <algorithm>
@@ -12,6 +13,7 @@
 #include <cstdlib>
 #include <exception>
 #include <memory>
+#include <new>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -27,6 +29,7 @@ namespace {
 using library::agreed_max;
 
 constexpr double kPatience = 20;  // seconds, for the cores to be at the right distance
+constexpr size_t kBytesInTurn = size_t{32} << 20;  // more would only take longer to fill
 
 struct Tally {
   double seconds = 0;
@@ -111,19 +114,42 @@ void measure(auto collective, library::Place place, size_t bytes, double seconds
   std::fflush(stdout);
 }
 
-void measure(std::string_view operation, const workloads::Setting& setting, double seconds,
-             Window& window) {
-  workloads::with_collective(operation, setting, [&](auto workload) {
-    measure(workload, setting.place, setting.send.size_bytes(), seconds, window);
-  });
+// Aligned as PyTorch's tensors are. Two blocks from malloc often lie 16 bytes apart within their
+// pages, where Zen 3 runs glibc's memcpy 17 times slower. Its pages are left untouched.
+class Buffer {
+ public:
+  explicit Buffer(size_t count)
+      : memory_(static_cast<float*>(operator new(count * sizeof(float), kAlignment))) {}
+  float* data() const { return memory_.get(); }
+
+ private:
+  static constexpr std::align_val_t kAlignment{64};
+  struct Free {
+    void operator()(float* memory) const { operator delete(memory, kAlignment); }
+  };
+  std::unique_ptr<float, Free> memory_;
+};
+
+size_t buffers_in_turn(size_t bytes) {
+  return library::acts_as_framework() ? std::clamp<size_t>(kBytesInTurn / bytes, 2, 16) : 1;
 }
 
-// Its pages are left untouched.
-auto from_malloc(size_t count) {
-  std::unique_ptr<float, decltype(&std::free)> memory(
-      static_cast<float*>(std::malloc(count * sizeof(float))), std::free);
-  if (!memory) throw std::bad_alloc();
-  return memory;
+void measure_size(library::Place place, size_t count, float* allocated, double seconds,
+                  Window& window) {
+  const size_t bytes = count * sizeof(float);
+  const size_t room = std::max<size_t>(count, place.size);  // a block is never empty
+  std::vector<Buffer> buffers;
+  std::vector<workloads::Setting> settings;
+  while (settings.size() < buffers_in_turn(bytes)) {
+    float* send = allocated != nullptr ? allocated : buffers.emplace_back(room).data();
+    settings.push_back({place, {send, count}, {buffers.emplace_back(room).data(), count}});
+  }
+  const char* operation = std::getenv("LOOP_OPERATION");
+  const auto run = [&]<class Workload>(Workload workload) {
+    if (settings.size() == 1) return measure(workload, place, bytes, seconds, window);
+    measure(workloads::InTurn<Workload>(settings), place, bytes, seconds, window);
+  };
+  workloads::with_collective(operation != nullptr ? operation : "allreduce", settings[0], run);
 }
 
 }  // namespace
@@ -136,19 +162,12 @@ int main(int argc, char** argv) try {
   }
   std::vector<size_t> counts;
   for (int i = 2; i < argc; ++i) counts.push_back(std::stoull(argv[i]) / sizeof(float));
-  const char* operation = std::getenv("LOOP_OPERATION");
   float* allocated = std::getenv("LOOP_ALLOCATED") != nullptr
                          ? library::allocate(std::ranges::max(counts))
                          : nullptr;
   Window window(place);
-  for (const size_t count : counts) {
-    const size_t room = std::max<size_t>(count, place.size);  // a block is never empty
-    const auto send = from_malloc(room);
-    const auto recv = from_malloc(room);
-    measure(operation != nullptr ? operation : "allreduce",
-            {place, {allocated != nullptr ? allocated : send.get(), count}, {recv.get(), count}},
-            std::stod(argv[1]), window);
-  }
+  for (const size_t count : counts)
+    measure_size(place, count, allocated, std::stod(argv[1]), window);
   library::stop();
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

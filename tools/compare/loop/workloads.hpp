@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "library.hpp"
 
@@ -165,6 +166,38 @@ class Broadcast {
   library::Place place_;
   std::span<float> values_;
   int root_ = 0;
+};
+
+// Goes round several sets of buffers, so that no call repeats the arguments of a recent one.
+template <class Workload>
+class InTurn {
+ public:
+  explicit InTurn(std::span<const Setting> settings) : each_(settings.begin(), settings.end()) {}
+
+  int most_calls() const { return each_[0].most_calls(); }
+
+  void fill() {
+    for (Workload& workload : each_) workload.fill();
+    next_ = 0;
+  }
+
+  void call() {
+    each_[next_].call();
+    if (++next_ == each_.size()) next_ = 0;
+  }
+
+  size_t count_wrong(int calls) {
+    const int count = static_cast<int>(each_.size());
+    size_t wrong = 0;
+    for (int i = 0; i < std::min(calls, count); ++i) {
+      wrong += each_[i].count_wrong((calls - i + count - 1) / count);
+    }
+    return wrong;
+  }
+
+ private:
+  std::vector<Workload> each_;
+  size_t next_ = 0;
 };
 
 void with_collective(std::string_view operation, const Setting& setting, auto use) {
