@@ -24,8 +24,12 @@ set_target_properties(convoke_tool PROPERTIES OUTPUT_NAME convoke
 # The part of the peer benchmark that needs no peer, for its test.
 add_library(compare_loop OBJECT EXCLUDE_FROM_ALL compare/loop/loop.cpp compare/loop/convoke.cpp)
 target_link_libraries(compare_loop PRIVATE convoke_static)
-add_library(driven_loop OBJECT EXCLUDE_FROM_ALL compare/loop/driven.cpp compare/loop/convoke.cpp)
-target_link_libraries(driven_loop PRIVATE convoke_static)
+
+# Convoke's ranks in the benchmarks of networks.
+add_library(driven_objects OBJECT EXCLUDE_FROM_ALL compare/loop/driven.cpp compare/loop/convoke.cpp)
+target_link_libraries(driven_objects PUBLIC Convoke::convoke)
+add_executable(driven_loop EXCLUDE_FROM_ALL)
+target_link_libraries(driven_loop PRIVATE driven_objects)
 
 add_executable(variants EXCLUDE_FROM_ALL measure/variants.cpp)
 target_link_libraries(variants PRIVATE Convoke::convoke)

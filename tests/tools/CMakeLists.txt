@@ -19,3 +19,12 @@ foreach(name run bench info compare)
            COMMAND ${as_plain_user} ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
   set_tests_properties(tool_${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600)
 endforeach()
+
+add_executable(faulty_driven_loop faulty/allreduce.cpp)
+target_link_libraries(faulty_driven_loop PRIVATE driven_objects)
+target_link_options(faulty_driven_loop PRIVATE LINKER:--wrap=convoke_allreduce)
+convoke_add_cluster_test(test_measure.py PROGRAMS convoke_tool delay_line faulty_driven_loop
+                         LABELS nosan)
+set(tools ${PROJECT_SOURCE_DIR}/tools)
+set_property(TEST cluster_measure APPEND PROPERTY ENVIRONMENT
+             PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/cluster:${tools}:${tools}/measure)

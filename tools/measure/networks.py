@@ -6,7 +6,7 @@ examples:
   ./dev measure networks --results times.json --contestants convoke
 """
 
-# programs: convoke convoke_tool delay_line
+# programs: convoke_tool driven_loop delay_line
 
 import math
 import os

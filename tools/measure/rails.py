@@ -1,6 +1,6 @@
 """Times a 16 MiB allreduce between two hosts that several shaped links join."""
 
-# programs: convoke convoke_tool
+# programs: convoke_tool driven_loop
 
 from dataclasses import replace
 from functools import partial

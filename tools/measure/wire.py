@@ -1,6 +1,6 @@
 """Times a 16 MiB allreduce over shaped links: behind a switch, and on a torus."""
 
-# programs: convoke convoke_tool
+# programs: convoke_tool driven_loop
 
 from compare.cases import MIB
 from harness import Cluster, Host

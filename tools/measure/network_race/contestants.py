@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from compare import builds
-from harness import Cluster, Host, Job
+from harness import Cluster, Host, Job, program
 from harness.process import Environment
 
 from . import CONVOKE, GLOO, OPEN_MPI, YARDSTICK
@@ -29,8 +29,7 @@ def install(contestants: Sequence[str]) -> None:
 
 
 def convoke(cluster: Cluster, placement: Sequence[Host], env: Environment) -> Job:
-    loop = builds.convoke_loop("convoke", builds.RELEASE, "driven")
-    return cluster.launch([str(loop)], placement, env)
+    return cluster.launch([program("driven_loop")], placement, env)
 
 
 def gloo(cluster: Cluster, placement: Sequence[Host], env: Environment) -> Job:
