@@ -26,10 +26,9 @@ namespace {
 }
 
 // Ranks do not know each other's counts in an alltoallv.
-bool may_be_long(const Call& call) {
+bool may_be_long(Operation operation, size_t bytes) {
   constexpr size_t kSmallest = size_t{1} << 20;
-  return call.count * type_info(call.dtype).size >= kSmallest ||
-         call.operation == Operation::alltoallv;
+  return bytes >= kSmallest || operation == Operation::alltoallv;
 }
 
 // Nothing is pinned until a transport asks. Below this size, copying costs less than pinning.
@@ -103,9 +102,12 @@ void Communicator::prepare(CollectiveTask& task, const CollectiveArguments& argu
     call.op = operators_.resolve(arguments.op, arguments.dtype, contributions, task.reduction);
     if (options.exact || family_->settings.exact) call.flags = Call::kExact;
   }
-  task.algorithm = &choose_algorithm(call, options);
-  task.may_be_long = may_be_long(call);
-  task.votes_on_tiles = task.may_be_long && layout_.all_may_have_gpus;
+  const size_t bytes = call.count * type_info(call.dtype).size;
+  task.algorithm = &choose_algorithm(call, bytes, options);
+  if (holds_votes_ && may_be_long(call.operation, bytes)) {
+    task.may_be_long = true;
+    task.votes_on_tiles = layout_.all_may_have_gpus;
+  }
   if (may_have_gpu_memory() || options.stream) prepare_for_gpu(task, options);
   if (family_->offers_rdma) {
     register_blocks(task, task.binding.input);
@@ -123,13 +125,13 @@ void Communicator::prepare(CollectiveTask& task, const CollectiveArguments& argu
   task.gpu = GpuUse::of(*collectives_, buffers, options.stream, {"factor", {factor, factor_bytes}});
 }
 
-const Algorithm& Communicator::choose_algorithm(const Call& call,
+const Algorithm& Communicator::choose_algorithm(const Call& call, size_t bytes,
                                                 const CallOptions& options) const {
   const bool in_rank_order = call.flags == Call::kExact || call.op == Call::kOrderedCallback;
   if (options.algorithm != nullptr) {
     return named_algorithm(options.algorithm, call.operation, in_rank_order);
   }
-  return decisions_.choose(call.operation, call.count * type_info(call.dtype).size, in_rank_order);
+  return decisions_.choose(call.operation, bytes, in_rank_order);
 }
 
 std::shared_ptr<Request> Communicator::message(const MessageArguments& arguments,

@@ -79,6 +79,7 @@ Communicator::Communicator(std::shared_ptr<const Family> family, GroupId id,
                              members_.begin())),
       layout_(family_->facts.layout_of(members_)),
       decisions_(layout_, family_->settings.algorithm),
+      holds_votes_(layout_.all_may_have_gpus || !layout_.is_one_host()),
       gpu_paths_(members_.size()) {
   const LaneSetup setup{.owner = *this,
                         .group = id_,

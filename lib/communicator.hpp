@@ -119,7 +119,8 @@ class Communicator final : private LaneOwner {
   void prepare(CollectiveTask& task, const CollectiveArguments& arguments,
                const CallOptions& options) const;
   void prepare_for_gpu(CollectiveTask& task, const CallOptions& options) const;
-  const Algorithm& choose_algorithm(const Call& call, const CallOptions& options) const;
+  const Algorithm& choose_algorithm(const Call& call, size_t bytes,
+                                    const CallOptions& options) const;
   template <class TaskType, class Prepare>
   std::shared_ptr<Request> submit(Lane& lane, const CallOptions& options, Prepare prepare);
   Duration timeout_of(const CallOptions& options) const {
@@ -144,6 +145,7 @@ class Communicator final : private LaneOwner {
   const int rank_;
   const Layout layout_;
   const DecisionTable decisions_;
+  const bool holds_votes_;  // before long calls; see collective_lane_votes.cpp
 
   Operators operators_;
   std::vector<std::atomic<convoke_gpu_path>> gpu_paths_;

@@ -45,8 +45,6 @@ struct Source : Memory {
 
 // A step that has something to do.
 struct Action {
-  bool joins_blocks() const { return !target.runs.empty(); }
-
   Step::Verb verb = Step::Verb::send;
   bool flushes = false;  // it is the last send of its stage
 
@@ -64,7 +62,7 @@ struct Action {
   size_t slices = 1;    // the messages that one tile of its blocks fills
   uint64_t serial = 0;  // of its first piece; see Program::serial_of
   std::span<const int> peers;
-  std::span<const Source> sources;
+  std::span<Source> sources;
   const Plan::Node* node = nullptr;
 };
 
@@ -73,6 +71,7 @@ struct Piece {
   size_t tile = 0;
   size_t bytes = 0;
   std::byte* target = nullptr;
+  bool is_joined = false;     // its action has several blocks
   bool is_scattered = false;  // its bytes do not all follow `target`
   size_t slice = 0;
   int begin = 0;  // among the action's blocks

@@ -19,7 +19,7 @@ size_t chunk_bytes(size_t sources) {
 
 }  // namespace
 
-Lending Executor::lending_of(const Action& send, const Piece& piece) const {
+Lending Executor::lending_of(const Action& send, Piece piece) const {
   const bool may_lend =
       send.lending == Lending::to_read || program_->owns_pages_of(piece.target, piece.bytes);
   return may_lend ? send.lending : Lending::none;
@@ -37,7 +37,7 @@ bool Executor::claim_questions(const Action& send) {
   return !claimed_.empty();
 }
 
-void Executor::reduce_and_answer(const Action& action, const Piece& piece) {
+void Executor::reduce_and_answer(const Action& action, Piece piece) {
   const std::span operands(operands_.data(), action.sources.size());
   const size_t chunk = chunk_bytes(operands.size());
   for (size_t at = 0; at < piece.bytes; at += chunk) {
@@ -57,7 +57,7 @@ void Executor::send_receipts(const Message& answer) {
 }
 
 // True if the answer is in place. If it has come as a message instead, the wait goes on for that.
-bool Executor::take_receipt(const Action& action, const Piece& piece) {
+bool Executor::take_receipt(const Action& action, Piece piece) {
   const int peer = action.sources[0].peer;
   Channel* channel = links_.channel(peer);
   if (channel == nullptr) return false;

@@ -20,6 +20,7 @@ void Executor::start(const Plan& plan, const Binding& binding, const Reduction& 
 
 [[gnu::noinline]] void Executor::bind(const Plan& plan, const Binding& binding,
                                       const DeviceScratch& device) {
+  if (device.data == nullptr && program_->try_to_move(plan, binding, scratch_)) return;
   if (operands_.size() < plan.most_sources) operands_.resize(plan.most_sources);
   for (const int peer : plan.peers) links_.need(peer);
   program_->bind(plan, binding, scratch_, device);
@@ -34,10 +35,11 @@ void Executor::start(const Plan& plan, const Binding& binding, const Reduction& 
 // A short call has no pipeline to keep in step, and runs in one go.
 bool Executor::run_short() {
   for (const Action& action : program_->actions().subspan(at_.action)) {
-    if (!run(action, program_->only_piece(action))) return false;
+    if (!run(action, {0, action.bytes, action.target.place.first})) return false;
     moved_ = true;
     ++at_.action;
   }
+  at_.action = 0;
   return true;
 }
 
@@ -86,8 +88,7 @@ void Executor::send(const Action& action, const Piece& piece) {
 void Executor::begin(const Action& action, const Piece& piece) {
   const void** operand = operands_.data();
   for (const Source& source : action.sources) {
-    *operand++ =
-        source.is_message() || action.joins_blocks() ? nullptr : source.place.tile(piece.tile);
+    *operand++ = source.is_message() || piece.is_joined ? nullptr : source.place.tile(piece.tile);
   }
   waiting_ = action.takes_answer ? Waiting::for_answer : way_to_take(action, piece);
 }
@@ -137,10 +138,10 @@ bool Executor::take_messages(const Action& action, const Piece& piece) {
 }
 
 void Executor::compute(const Action& action, const Piece& piece) {
-  if (action.joins_blocks()) return compute_joined(action, piece);
-  if (engine_ == nullptr && action.streams) {
+  if (piece.is_joined) return compute_joined(action, piece);
+  if (action.streams && engine_ == nullptr) {
     copy_past_caches(piece.target, operands_[0], piece.bytes);
-  } else if (engine_ == nullptr && action.answers &&
+  } else if (action.answers && engine_ == nullptr &&
              claim_questions(program_->actions()[at_.action + 1])) {
     reduce_and_answer(action, piece);
   } else {
@@ -149,7 +150,7 @@ void Executor::compute(const Action& action, const Piece& piece) {
 }
 
 // A message's blocks lie side by side. The others are taken for as long as they all do.
-[[gnu::noinline]] void Executor::compute_joined(const Action& action, const Piece& piece) {
+[[gnu::noinline]] void Executor::compute_joined(const Action& action, Piece piece) {
   const std::span operands(operands_.data(), action.sources.size());
   for (int block = piece.begin; block < piece.end;) {
     const Stretch target = program_->stretch(action.target, piece.tile, block);
@@ -169,7 +170,7 @@ void Executor::compute(const Action& action, const Piece& piece) {
   }
 }
 
-[[gnu::noinline]] const std::byte* Executor::pack(const Action& send, const Piece& piece) {
+[[gnu::noinline]] const std::byte* Executor::pack(const Action& send, Piece piece) {
   std::byte* const packed = program_->packing_place(send, piece);
   std::byte* next = packed;
   for (int block = piece.begin; block < piece.end;) {

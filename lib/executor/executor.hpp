@@ -51,7 +51,6 @@ class Executor {
     signature_ = signature;
     serial_before_call_ = links_.last_serial();
     done_ = false;
-    at_ = {};
   }
 
   // The engine copies and reduces until `leave_device`.
@@ -108,7 +107,8 @@ class Executor {
   bool post(const Action& action, const Piece& piece);
   void poll_posted();
 
-  // One piece: executor.cpp.
+  // One piece: executor.cpp. The rarer paths take a copy of it, so that in a short call the
+  // compiler can see what it holds.
   bool run_short();
   bool run(const Action& action, const Piece& piece);
   void send(const Action& action, const Piece& piece);
@@ -117,18 +117,18 @@ class Executor {
   bool may_write(const Action& action, size_t tile) const;
   bool take_messages(const Action& action, const Piece& piece);
   void compute(const Action& action, const Piece& piece);
-  void compute_joined(const Action& action, const Piece& piece);
-  const std::byte* pack(const Action& send, const Piece& piece);
+  void compute_joined(const Action& action, Piece piece);
+  const std::byte* pack(const Action& send, Piece piece);
   void apply(Step::Verb verb, std::byte* target, std::span<const void* const> operands,
              size_t bytes);
   ForeignMessage explain(int peer, const UnexpectedHeader& headers) const;
 
   // answers.cpp
-  Lending lending_of(const Action& send, const Piece& piece) const;
+  Lending lending_of(const Action& send, Piece piece) const;
   bool claim_questions(const Action& send);
-  void reduce_and_answer(const Action& action, const Piece& piece);
+  void reduce_and_answer(const Action& action, Piece piece);
   void send_receipts(const Message& answer);
-  bool take_receipt(const Action& action, const Piece& piece);
+  bool take_receipt(const Action& action, Piece piece);
 
   // Messages carry the blocks' length too, which catches `v` counts that differ within one pair.
   Header header_of(const Action& action, const Piece& piece) const {
@@ -147,7 +147,7 @@ class Executor {
   uint64_t serial_before_call_ = 0;
   DeviceEngine* engine_ = nullptr;
 
-  Progress at_;
+  Progress at_;  // back at the start once a call has ended
   bool done_ = true;
   bool moved_ = false;
   Waiting waiting_ = Waiting::not_yet;

@@ -35,7 +35,9 @@ constexpr size_t kMostBytesBuffered = size_t{8} << 20;
   poll_posted();
   at_.is_in_tick = false;
   moved_ = true;
-  return ++at_.tick == program_->ticks();
+  if (++at_.tick < program_->ticks()) return false;
+  at_ = {};
+  return true;
 }
 
 // Only the sends of the window's ticks may be outstanding. A question is outstanding until it has

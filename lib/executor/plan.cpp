@@ -144,6 +144,7 @@ void PlanCache::look_up(const Key& key) {
   }
   last_key_ = key;
   last_entry_ = &found->second;
+  only_form_ = last_entry_->plan->joins_blocks() ? nullptr : last_entry_->plan.get();
 }
 
 // Long blocks travel alone in any case. With a step for each, they need no packing, and shared

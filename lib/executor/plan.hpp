@@ -101,8 +101,7 @@ class PlanCache {
   // The plan lasts until the next look-up.
   const Plan& find(const Key& key, const Binding& binding) {
     if (key != last_key_) look_up(key);
-    const Plan& plan = *last_entry_->plan;
-    return plan.joins_blocks() ? form_for(binding) : plan;
+    return only_form_ != nullptr ? *only_form_ : form_for(binding);
   }
 
   // Call it when the tiling rule's answers have changed.
@@ -124,6 +123,7 @@ class PlanCache {
   std::map<Key, Entry> entries_;
   Key last_key_;
   Entry* last_entry_ = nullptr;
+  const Plan* only_form_ = nullptr;  // that entry's plan, unless it joins blocks
 };
 
 }  // namespace convoke

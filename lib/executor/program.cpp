@@ -42,6 +42,7 @@ void Program::bind(const Plan& plan, const Binding& whole, AlignedBuffer& scratc
   output_ = Extent::of(whole.output);
   is_in_place_ = whole.is_in_place(plan.rank);
   pipeline_ = Pipeline(tiling, longest);
+  is_short_ = pipeline_.tiles == 1 && !plan.joins_blocks();
   most_slices_ = 1;
   if (plan.joins_blocks()) {
     blocks_per_message_ = tiling.blocks_per_message(longest);
@@ -58,6 +59,29 @@ void Program::bind(const Plan& plan, const Binding& whole, AlignedBuffer& scratc
   };
   parts == 1 ? bind_to(whole) : bind_to({whole.input.cut(parts), whole.output.cut(parts)});
   if (is_reusable) reusable_for_ = plan.serial;
+  can_move_ = is_short_ && parts == 1 && longest < kSmallestAnswer;
+}
+
+bool Program::try_to_move(const Plan& plan, const Binding& binding, const AlignedBuffer& scratch) {
+  const Extent input = Extent::of(binding.input);
+  const Extent output = Extent::of(binding.output);
+  if (plan.serial != reusable_for_ || !can_move_ || scratch_ != scratch.data() ||
+      !input.is_as_long(input_) || !output.is_as_long(output_) ||
+      binding.is_in_place(plan.rank) != is_in_place_) {
+    return false;
+  }
+  input_ = input;
+  output_ = output;
+  for (Action& action : actions_) {
+    const Step& step = *action.node->step;
+    action.target.place = place_of(step.blocks.ranges().front(), binding);
+    auto source = action.sources.begin();
+    for (const Operand& operand : step.sources) {
+      if (!operand.is_message()) source->place = place_of(operand.blocks.ranges().front(), binding);
+      ++source;
+    }
+  }
+  return true;
 }
 
 void Program::place_scratch(AlignedBuffer& scratch, const DeviceScratch& device) {
@@ -163,7 +187,10 @@ Stretch Program::stretch(const Memory& memory, size_t tile, int block) const {
 
 Piece Program::joined_piece(const Action& action, size_t tile, size_t slice) const {
   const std::span runs = action.target.runs;
-  Piece piece{.tile = tile, .slice = slice, .begin = static_cast<int>(slice) * blocks_per_message_};
+  Piece piece{.tile = tile,
+              .is_joined = true,
+              .slice = slice,
+              .begin = static_cast<int>(slice) * blocks_per_message_};
   piece.end = std::min(piece.begin + blocks_per_message_, runs.back().end);
 
   for (auto run = std::ranges::upper_bound(runs, piece.begin, {}, &Run::end);

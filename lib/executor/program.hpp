@@ -29,6 +29,10 @@ class Program {
            Extent::of(binding.output) == output_ && scratch_ == scratch.data();
   }
 
+  // A small call's program depends on its buffers only through the addresses of its blocks, so it
+  // can move to others of the same sizes. False if the program must be bound afresh.
+  bool try_to_move(const Plan& plan, const Binding& binding, const AlignedBuffer& scratch);
+
   // Those of all stages, in order.
   std::span<const Action> actions() const { return actions_; }
   size_t stages() const { return stage_starts_.size() - 1; }
@@ -44,12 +48,12 @@ class Program {
   }
   size_t end_stage_at(size_t tick) const { return std::min(tick / pipeline_.lag + 1, stages()); }
 
-  // Every action has just one piece.
-  bool is_short() const { return pipeline_.tiles == 1 && most_slices_ == 1; }
+  // Every action is one tile of one block.
+  bool is_short() const { return is_short_; }
 
   // Nothing if its blocks have ended before that tile. Even empty blocks have a first tile.
   std::optional<Piece> piece(const Action& action, size_t tile, size_t slice) const {
-    if (action.joins_blocks()) {
+    if (!action.target.runs.empty()) {
       const Piece piece = joined_piece(action, tile, slice);
       return tile == 0 || piece.bytes > 0 ? std::optional(piece) : std::nullopt;
     }
@@ -57,12 +61,6 @@ class Program {
     if (tile > 0 && offset >= action.bytes) return std::nullopt;
     return Piece{tile, std::min(pipeline_.tile_bytes, action.bytes - offset),
                  action.target.place.tile(tile)};
-  }
-
-  // Of a short program.
-  Piece only_piece(const Action& action) const {
-    if (!action.joins_blocks()) return {0, action.bytes, action.target.place.first};
-    return joined_piece(action, 0, 0);
   }
 
   // As much of one tile as lies side by side from this block on.
@@ -100,12 +98,18 @@ class Program {
   }
 
  private:
+  // Below this, a loan's bookkeeping costs as much as the copies that an answer saves.
+  static constexpr size_t kSmallestAnswer = 4096;
+
   // What tells one call's buffer from another's, unless its blocks are uneven.
   struct Extent {
     static Extent of(const CallBuffer& buffer) {
       return {buffer.data, buffer.bytes, buffer.longest};
     }
     bool operator==(const Extent&) const = default;
+    bool is_as_long(const Extent& other) const {
+      return bytes == other.bytes && longest == other.longest;
+    }
 
     const std::byte* data = nullptr;
     size_t bytes = 0;
@@ -134,6 +138,8 @@ class Program {
   Extent input_;
   Extent output_;
   bool is_in_place_ = false;
+  bool is_short_ = false;
+  bool can_move_ = false;
 
   Pipeline pipeline_;
   int blocks_per_message_ = 1;

@@ -27,9 +27,6 @@ constexpr size_t kSmallReply = 8192;
 // Lending saves a copy, but adds a wait at the end of the call, which only a pipeline can afford.
 constexpr size_t kFewestTilesToLend = 4;
 
-// Below this, a loan's bookkeeping costs as much as the copies that an answer saves.
-constexpr size_t kSmallestAnswer = 4096;
-
 // A call that touches this much leaves nothing of itself in the caches for the next.
 size_t bytes_past_the_caches() {
   static const size_t bytes = [] {

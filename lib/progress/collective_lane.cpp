@@ -37,12 +37,8 @@ bool CollectiveLane::advance() {
   }
   if (task.algorithm != nullptr) {
     try {
-      bool moved = executor_.advance();
-      if (phase_ != Phase::call && executor_.finished()) {
-        end_vote(task);
-        return true;
-      }
-      if (with_gpus && pump_gpu()) moved = true;
+      const bool moved =
+          with_gpus || phase_ != Phase::call ? advance_with_votes(task) : executor_.advance();
       if (!executor_.finished() || (with_gpus && !end_with_gpus())) {
         return moved || (is_stalled() && halt_if_peer_has_gone(task));
       }
@@ -76,7 +72,7 @@ inline void CollectiveLane::begin(CollectiveTask& task) {
   }
   calls_.record(task.call);
   running_ = true;
-  if (task.involves_gpus() || (task.may_be_long && !round_trip_)) return begin_with_votes(task);
+  if (task.gpu || task.may_be_long) return begin_with_votes(task);
   executor_.start(plan, task.binding, task.reduction, task.signature());
 }
 

@@ -23,7 +23,7 @@ struct CollectiveTask : Task {
   uint64_t signature() const { return mix(fingerprint, call.sequence); }
 
   const Algorithm* algorithm = nullptr;  // null in a refused call, which only takes its turn
-  bool may_be_long = false;              // the same on every rank
+  bool may_be_long = false;              // and so worth a vote; the same on every rank
   bool votes_on_tiles = false;           // since every rank may have its buffers on a GPU
   Binding binding;
   Reduction reduction;
@@ -69,6 +69,7 @@ class CollectiveLane final : public Lane {
 
   // collective_lane_votes.cpp
   void begin_with_votes(CollectiveTask& task);
+  bool advance_with_votes(CollectiveTask& task);
   void end_vote(CollectiveTask& task);
   void start_call(CollectiveTask& task, size_t agreed_tile);
   void start_vote(const CollectiveTask& task, Phase phase, uint64_t own_vote, convoke_op op);

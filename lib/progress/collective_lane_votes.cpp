@@ -18,7 +18,14 @@ void CollectiveLane::begin_with_votes(CollectiveTask& task) {
   start_call(task, 0);
 }
 
-[[gnu::noinline]] void CollectiveLane::end_vote(CollectiveTask& task) {
+bool CollectiveLane::advance_with_votes(CollectiveTask& task) {
+  const bool moved = executor_.advance();
+  if (phase_ == Phase::call || !executor_.finished()) return pump_gpu() || moved;
+  end_vote(task);
+  return true;
+}
+
+void CollectiveLane::end_vote(CollectiveTask& task) {
   if (phase_ == Phase::connecting) {
     const auto nanoseconds = std::chrono::nanoseconds(longest_round_trip_).count();
     start_vote(task, Phase::vote_on_round_trip, nanoseconds, CONVOKE_MAX);

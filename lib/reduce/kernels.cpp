@@ -9,9 +9,13 @@ namespace {
 
 using kernels::InstructionSet;
 
+[[gnu::cold, gnu::noinline]] InstructionSet find_best_instruction_set() {
+  return *std::ranges::find_if(kernels::instruction_sets(),
+                               [](const InstructionSet& set) { return set.is_supported(); });
+}
+
 const InstructionSet& best_instruction_set() {
-  static const InstructionSet best = *std::ranges::find_if(
-      kernels::instruction_sets(), [](const InstructionSet& set) { return set.is_supported(); });
+  static const InstructionSet best = find_best_instruction_set();
   return best;
 }
 

@@ -11,6 +11,7 @@ from harness import program
 
 REPEAT_BUDGET = 1200  # instructions
 FRESH_BUDGET = 1600
+MOVING_BUDGET = 1950
 OWN_COST = re.compile(r"[\d+*-]\S* [1-9]\d*")
 
 
@@ -43,6 +44,9 @@ class FastPath(unittest.TestCase):
 
     def test_so_is_one_that_is_prepared_afresh(self):
         self.check(profile_calls("timed"), FRESH_BUDGET)
+
+    def test_so_is_one_with_a_deadline_and_a_new_buffer_as_frameworks_make(self):
+        self.check(profile_calls("moving"), MOVING_BUDGET)
 
     def check(self, calls, budget):
         # Now and then a call reads the clock, or wakes a peer that has dozed off.

@@ -1,14 +1,16 @@
 /* Makes small allreduces between two ranks in one thread. Rank 1 always goes first, so rank 0,
  * whose later calls go through `measured`, never waits. With an argument, its calls have
- * a timeout, and so are prepared afresh each time. */
+ * a timeout, and so are prepared afresh each time. With "moving", they also change buffers. */
 #include <convoke.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { kWarmUpCalls = 40, kMeasuredCalls = 41 };
 
 static convoke_comm* comms[2];
-static float values[2][2];
+static float buffers[2][2][2];
+static float* values[2];
 
 static void succeed(convoke_status status) {
   if (status == CONVOKE_OK) return;
@@ -31,7 +33,7 @@ static void finish(convoke_request* request) {
 }
 
 int main(int argc, char** argv) {
-  (void)argv;
+  const int moves = argc > 1 && strcmp(argv[1], "moving") == 0;
   const convoke_setting store = {"store", "local://warm-calls"};
   convoke_request* requests[2];
   for (int rank = 0; rank < 2; ++rank) {
@@ -47,6 +49,7 @@ int main(int argc, char** argv) {
   timed.timeout_ms = 600000;
   const convoke_options* options = argc > 1 ? &timed : NULL;
   for (int call = 0; call < kWarmUpCalls + kMeasuredCalls; ++call) {
+    for (int rank = 0; rank < 2; ++rank) values[rank] = buffers[rank][moves ? call % 2 : 0];
     values[0][0] = 1;
     values[1][0] = 2;
     succeed(sum(1, &asynchronous));
