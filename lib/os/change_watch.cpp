@@ -17,6 +17,10 @@ void ChangeWatch::add(int descriptor) {
   }
 }
 
+void ChangeWatch::remove(int descriptor) {
+  ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, descriptor, nullptr);
+}
+
 pollfd ChangeWatch::arm() {
   constexpr int kBatch = 32;
   epoll_event events[kBatch];

@@ -13,6 +13,7 @@ class ChangeWatch {
   ChangeWatch();
 
   void add(int descriptor);
+  void remove(int descriptor);
 
   // Forgets the news so far.
   pollfd arm();

@@ -40,6 +40,10 @@ NicState nic_state(const std::string& device) {
   return state;
 }
 
+uint64_t bytes_sent_through(const std::string& interface) {
+  return leading_number(text("/sys/class/net/{}/statistics/tx_bytes", interface));
+}
+
 bool has_rdma_device() {
   std::error_code absent;
   return !std::filesystem::is_empty(kRdmaDevices, absent) && !absent;

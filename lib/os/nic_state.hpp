@@ -17,6 +17,9 @@ struct NicState {
 // Of an RDMA device or a network interface.
 NicState nic_state(const std::string& device);
 
+// All that a network interface has sent. 0 if Linux does not say.
+uint64_t bytes_sent_through(const std::string& interface);
+
 // Those in software count too.
 bool has_rdma_device();
 

@@ -7,14 +7,21 @@
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <cstddef>
+#include <climits>
+#include <optional>
 #include <string_view>
 #include <tuple>
 
 namespace convoke::os {
 namespace {
 
+// The states' names are in <netinet/tcp.h>, which cannot be included beside <linux/tcp.h>.
 constexpr uint8_t kEstablished = 1;
+constexpr uint8_t kFinWait1 = 4;
+constexpr uint8_t kFinWait2 = 5;
+constexpr uint8_t kClosed = 7;
+
+constexpr uint32_t kNoRoundTrip = UINT32_MAX;
 constexpr int64_t kLongestIdleSeconds = 32767;
 
 void set(int socket, int level, int option, int value) {
@@ -33,20 +40,24 @@ bool is_overdue(const tcp_info& info) { return info.tcpi_retransmits > 0 || info
 
 }  // namespace
 
-std::optional<TcpFlow> read_flow(int socket) {
-  tcp_info info = {};
+TcpFlow read_flow(int socket) {
+  using std::chrono::microseconds;
+  tcp_info info = {.tcpi_state = kEstablished, .tcpi_min_rtt = kNoRoundTrip};
   socklen_t size = sizeof info;
-  const std::optional<size_t> backlog = queue_length(socket, SIOCOUTQ);
-  if (::getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size) != 0 ||
-      size < offsetof(tcp_info, tcpi_sndbuf_limited) || !backlog) {
-    return std::nullopt;
-  }
+  ::getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size);
+  const uint8_t state = info.tcpi_state;
   const bool overdue = is_overdue(info);
-  return TcpFlow{.delivered = info.tcpi_bytes_acked,
-                 .backlog = *backlog,
-                 .busy = std::chrono::microseconds(info.tcpi_busy_time - info.tcpi_rwnd_limited),
-                 .answers = info.tcpi_state == kEstablished && !overdue,
-                 .silence = std::chrono::milliseconds(overdue ? info.tcpi_last_ack_recv : 0)};
+  return {
+      .delivered = info.tcpi_bytes_acked,
+      .backlog = queue_length(socket, SIOCOUTQ).value_or(0),
+      .unsent = info.tcpi_notsent_bytes,
+      .busy = microseconds(info.tcpi_busy_time),
+      .network_busy = microseconds(info.tcpi_busy_time - info.tcpi_rwnd_limited),
+      .round_trip = info.tcpi_min_rtt != kNoRoundTrip ? microseconds(info.tcpi_min_rtt) : kForever,
+      .answers = state == kEstablished && !overdue,
+      .silence = std::chrono::milliseconds(overdue ? info.tcpi_last_ack_recv : 0),
+      .peer_has_closed = state != kEstablished && state != kFinWait1 && state != kFinWait2,
+      .is_over = state == kClosed};
 }
 
 bool is_established(int socket) {
@@ -56,7 +67,11 @@ bool is_established(int socket) {
          info.tcpi_state == kEstablished;
 }
 
-void reset_connection(int socket) {
+// A reset wipes the counters, which show the socket's owner that nothing was lost. So an idle
+// connection is only shut down. Its backlog is then the FIN.
+void abandon_connection(int socket) {
+  ::shutdown(socket, SHUT_RDWR);
+  if (queue_length(socket, SIOCOUTQ) <= 1U) return;
   const sockaddr nowhere = {.sa_family = AF_UNSPEC};
   std::ignore = ::connect(socket, &nowhere, sizeof nowhere);
 }
@@ -71,7 +86,16 @@ bool is_acknowledged(int socket) { return queue_length(socket, SIOCOUTQ) == 0U; 
 
 size_t unread_bytes(int socket) { return queue_length(socket, SIOCINQ).value_or(0); }
 
-size_t unsent_bytes(int socket) { return queue_length(socket, SIOCOUTQNSD).value_or(0); }
+void limit_unsent_bytes(int socket, size_t bytes) {
+  set(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, static_cast<int>(std::min<size_t>(bytes, INT_MAX)));
+}
+
+// The kernel makes room for a low-water mark, and keeps the room when the mark is lowered again.
+// SO_RCVBUF would stop the buffer's own growth, and is limited to 208 KiB by default.
+void reserve_receive_buffer(int socket, size_t bytes) {
+  set(socket, SOL_SOCKET, SO_RCVLOWAT, static_cast<int>(bytes));
+  set(socket, SOL_SOCKET, SO_RCVLOWAT, 1);
+}
 
 void probe_when_idle(int socket, Duration idle) {
   const auto seconds =

@@ -3,28 +3,33 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 
 #include "base/time.hpp"
 
 namespace convoke::os {
 
+// The kernel counts the busy times in its ticks.
 struct TcpFlow {
-  uint64_t delivered = 0;  // the bytes that the peer's kernel has acknowledged
-  uint64_t backlog = 0;    // those that it has not
-  Duration busy{};         // time with a backlog that the receiver had room for, in kernel ticks
-  bool answers = true;     // the connection is open, and nothing is overdue
-  Duration silence{};      // if something is overdue, the time since the last acknowledgement
+  uint64_t delivered = 0;          // the bytes that the peer's kernel has acknowledged
+  uint64_t backlog = 0;            // those that it has not
+  uint64_t unsent = 0;             // the part of the backlog that has not left this host
+  Duration busy{};                 // time with a backlog
+  Duration network_busy{};         // the part of it in which the receiver had room
+  Duration round_trip = kForever;  // the shortest of the last few minutes
+  bool answers = true;             // the connection is open, and nothing is overdue
+  Duration silence{};            // if something is overdue, the time since the last acknowledgement
+  bool peer_has_closed = false;  // nothing more will come
+  bool is_over = false;          // nor leave
 };
 
-// Nothing before Linux 4.10.
-std::optional<TcpFlow> read_flow(int socket);
+// What the kernel does not say keeps its default. Linux says it all from 4.10 on.
+TcpFlow read_flow(int socket);
 
 // Whether neither end has closed the connection.
 bool is_established(int socket);
 
 // Ends the connection and drops what it has still to send. The descriptor stays open.
-void reset_connection(int socket);
+void abandon_connection(int socket);
 
 // Whether something that was sent has gone unanswered for so long that it was sent again.
 bool is_retransmitting(int socket);
@@ -32,9 +37,15 @@ bool is_retransmitting(int socket);
 // Whether the peer's kernel has acknowledged all that was written.
 bool is_acknowledged(int socket);
 
-// Bytes that wait in the kernel. 0 if it cannot say.
+// 0 if the kernel cannot say.
 size_t unread_bytes(int socket);
-size_t unsent_bytes(int socket);
+
+// A write takes nothing while this many bytes wait to leave, and the socket counts as writable
+// below half of it. 0 restores the host's default.
+void limit_unsent_bytes(int socket, size_t bytes);
+
+// Grows the receive buffer now, as far as net.ipv4.tcp_rmem allows. It needs Linux 4.18.
+void reserve_receive_buffer(int socket, size_t bytes);
 
 // Has an idle socket probe its peer after this long, so that `answers` and `silence` stay true.
 void probe_when_idle(int socket, Duration idle);

@@ -9,7 +9,7 @@
 
 namespace convoke {
 
-class RailSource;
+class PathSource;
 
 // Two ranks on one host trade a segment in their handshake, so that a pair which is denied one can
 // still use TCP. Its pages exist only once they are touched, and a lane unmaps what it cannot use.
@@ -25,7 +25,7 @@ struct Connection {
   // Those that both ends allow: shm alone over a Unix socket, and any of the others over TCP.
   TransportSet transports;
   os::Descriptor socket;
-  std::shared_ptr<RailSource> rails;  // null unless other interfaces may join the two ranks
+  std::shared_ptr<PathSource> paths;  // null within one host
   os::Mapping segment;                // with a Unix socket
   RouteGuard guard_route;             // null unless one of the two hosts has a management interface
 };

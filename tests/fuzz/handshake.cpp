@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "rendezvous/network/card.hpp"
-#include "rendezvous/rail_source.hpp"
+#include "rendezvous/path_source.hpp"
 
 namespace {
 

@@ -3,7 +3,7 @@
 
 #include "rendezvous/network/frames.hpp"
 #include "rendezvous/network/handshake.hpp"
-#include "rendezvous/rail_source.hpp"
+#include "rendezvous/path_source.hpp"
 #include "support/catch.hpp"
 
 namespace convoke::network {

@@ -4,8 +4,9 @@
 
 #include "base/error.hpp"
 #include "os/doorbell.hpp"
+#include "os/tcp_flow.hpp"
 #include "transports/mesh.hpp"
-#include "transports/tcp/stripes.hpp"
+#include "transports/tcp/frame.hpp"
 #include "transports/tcp/tcp.hpp"
 
 namespace convoke::tcp {
@@ -22,17 +23,20 @@ struct Pair {
     auto sockets = test::connected_sockets(CONVOKE_TRANSPORT_TCP);
     sender_sockets.push_back(sockets[0].get());
     for (const int rank : {0, 1}) {
-      sources[rank] = std::make_shared<RailSource>([this] { ++requests; }, kPatience);
-      ends[rank] = make_tcp_transport({rank, 2, kLargestMessage})
-                       ->open(1 - rank, {{}, std::move(sockets[rank]), sources[rank]});
+      sources[rank] =
+          std::make_shared<PathSource>([this] { ++requests; }, [](size_t) {}, false, kPatience);
+      transports[rank] = make_tcp_transport({rank, 2, kLargestMessage});
+      ends[rank] = transports[rank]->open(1 - rank, {{}, std::move(sockets[rank]), sources[rank]});
     }
-    for (size_t number = 1; number < rails; ++number) {
-      sockets = test::connected_sockets(CONVOKE_TRANSPORT_TCP);
-      sender_sockets.push_back(sockets[0].get());
-      for (const int rank : {0, 1}) {
-        sources[rank]->add(
-            {number, "test", std::make_shared<os::Descriptor>(std::move(sockets[rank]))});
-      }
+    while (sender_sockets.size() < rails) add_rail();
+  }
+
+  void add_rail() {
+    auto sockets = test::connected_sockets(CONVOKE_TRANSPORT_TCP);
+    sender_sockets.push_back(sockets[0].get());
+    for (const int rank : {0, 1}) {
+      sources[rank]->add({.rail = sender_sockets.size() - 1,
+                          .socket = std::make_shared<os::Descriptor>(std::move(sockets[rank]))});
     }
   }
 
@@ -41,13 +45,12 @@ struct Pair {
     const std::byte* data = &noise[random() % kLargestMessage];
     const Message message = {{random(), size}, data};
     Bytes received(size);
+    const Receive receive = {message.header, received.data()};
     const Time deadline = from_now(kPatience);
     for (bool sent = false; Clock::now() < deadline;) {
       sent = sent || ends[0]->send({&message, 1}) == 1;
-      const Receive receive{message.header, received.data()};
       if (ends[1]->receive({&receive, 1}) == 1) {
-        REQUIRE(sent);
-        REQUIRE((size == 0 || std::memcmp(received.data(), data, size) == 0));
+        REQUIRE((sent && std::equal(received.begin(), received.end(), data)));
         return true;
       }
       if (ends[1]->closed(Check::cheap)) return false;
@@ -58,8 +61,7 @@ struct Pair {
   void pass_until_every_rail_has_carried_payload() {
     const Time deadline = from_now(kPatience);
     for (const int socket : sender_sockets) {
-      // More than all its trials could.
-      while (os::read_flow(socket).value().delivered < 16 * kTrialBytes) {
+      while (os::read_flow(socket).delivered < 2 * kPaddingBytes) {
         REQUIRE((Clock::now() < deadline && pass(kLargestMessage)));
       }
     }
@@ -73,15 +75,17 @@ struct Pair {
   }();
   int requests = 0;
   std::vector<int> sender_sockets;
-  std::array<std::shared_ptr<RailSource>, 2> sources;
+  std::array<std::shared_ptr<PathSource>, 2> sources;
+  std::array<std::unique_ptr<Transport>, 2> transports;
   std::array<std::unique_ptr<Channel>, 2> ends;
 };
 
-TEST_CASE("both ends ask for rails at the first large message, and not before") {
+TEST_CASE("both ends ask for rails once enough has been sent, and not before") {
   Pair pair(1);
-  REQUIRE(pair.pass(kSmallestStriped - 1));
+  for (int i = 0; i < 30; ++i) REQUIRE(pair.pass(1000));
   CHECK(pair.requests == 0);
-  REQUIRE((pair.pass(kSmallestStriped) && pair.pass(kSmallestStriped)));
+  test::repeat_until([&] { return pair.requests >= 2; }, [&] { pair.pass(1000); });
+  for (int i = 0; i < 30; ++i) REQUIRE(pair.pass(kLargestMessage));
   CHECK(pair.requests == 2);
 }
 
@@ -96,69 +100,94 @@ TEST_CASE("messages of every size keep their order and their bytes") {
 TEST_CASE("a rail that closes between messages is done without") {
   Pair pair(3);
   pair.pass_until_every_rail_has_carried_payload();
-  REQUIRE(::shutdown(pair.sender_sockets[1], SHUT_RDWR) == 0);
+  const int socket = pair.sender_sockets[1];
+  test::repeat_until([&] { return os::is_acknowledged(socket); }, [] {});
+  os::abandon_connection(socket);
   for (int i = 0; i < 20; ++i) REQUIRE(pair.pass(kLargestMessage));
   CHECK_FALSE(pair.ends[0]->closed(Check::cheap));
 }
 
+TEST_CASE("a receiver that sleeps on the first connection is sent nothing on a new one") {
+  Pair pair(1);
+  pair.ends[1]->arm({.reading = true});
+  pair.add_rail();
+  for (int i = 0; i < 200; ++i) REQUIRE(pair.pass(kLargestMessage));
+  CHECK(os::read_flow(pair.sender_sockets[1]).delivered <= kPaddingBytes + 1);
+  pair.ends[1]->disarm(0);
+  pair.pass_until_every_rail_has_carried_payload();
+}
+
 // The test plays the sender.
 struct Forgery : Pair {
-  Forgery() : Pair(2) {}
-
-  void announce(size_t size, const Split& split) {
-    const std::pair preamble(Header{1, size | kStriped}, split);
-    write(0, &preamble, sizeof preamble);
+  Forgery() : Pair(2) {
+    const Bytes padding(kPaddingBytes);
+    for (size_t sent = 0; sent < padding.size(); ends[1]->peek()) {
+      sent += std::max<ssize_t>(
+          ::send(sender_sockets[1], padding.data(), padding.size() - sent, MSG_DONTWAIT), 0);
+    }
   }
 
-  void write(size_t rail, const void* data, size_t size) {
-    REQUIRE(::send(sender_sockets[rail], data, size, 0) == static_cast<ssize_t>(size));
+  void write(size_t rail, const Frame& frame, std::string_view payload) {
+    const auto bytes =
+        std::string(reinterpret_cast<const char*>(&frame), sizeof frame).append(payload);
+    REQUIRE(::send(sender_sockets[rail], bytes.data(), bytes.size(), 0) == std::ssize(bytes));
   }
 
-  // Sleeps as a lane does.
-  void wait_until(const std::function<bool(Channel&)>& condition) {
+  // Sleeps as a lane does. False if the channel closes first.
+  bool receive(std::span<const Receive> queue) {
     const Time deadline = from_now(kPatience);
     while (true) {
       pollfd handle = ends[1]->arm({.reading = true});
-      if (condition(*ends[1]) || condition(*ends[1])) return;
+      queue = queue.subspan(ends[1]->receive(queue));
+      if (queue.empty() || ends[1]->closed(Check::cheap)) return queue.empty();
       REQUIRE(os::wait_for_any({&handle, 1}, deadline - Clock::now()));
     }
   }
+
+  bool receive_text() {
+    return receive(std::array{Receive{kHeader, std::as_writable_bytes(std::span(text)).data()}});
+  }
+
+  static constexpr Header kHeader = {7, 4};
+  std::string text = "....";
 };
 
-TEST_CASE("a split that does not fit the message or the rails is refused") {
-  const Split split = GENERATE(values<Split>({{.payload = {9}},
-                                              {.payload = {9, 2}},
-                                              {.payload = {11, UINT32_MAX}},
-                                              {.payload = {5, 0, 5}},
-                                              {.payload = {10}, .padding = {1}},
-                                              {.payload = {10}, .padding = {0, kTrialBytes + 1}},
-                                              {.payload = {10}, .padding = {0, 0, 1}}}));
+TEST_CASE("a chunk that does not fit its message is refused") {
+  const Frame frame = GENERATE(values<Frame>({{.length = 5},
+                                              {.offset = 3, .length = 2},
+                                              {.offset = UINT32_MAX, .length = 2},
+                                              {.length = 0},
+                                              {.length = 4},
+                                              {.number = UINT32_MAX, .length = 2},
+                                              {.kind = Frame::Kind{9}, .length = 2}}));
   Forgery forgery;
-  forgery.announce(10, split);
-  CHECK_THROWS_AS(forgery.wait_until([](Channel& end) { return end.peek() != nullptr; }), Error);
+  forgery.write(0, {.length = 2, .header = Forgery::kHeader}, "ab");
+  forgery.write(0, {frame.kind, frame.number, frame.offset, frame.length, Forgery::kHeader},
+                "cdefg");
+  CHECK_THROWS_AS(forgery.receive_text(), Error);
 }
 
-TEST_CASE("a piece may come after the first rail has closed, but not after its own has") {
-  const bool piece_comes = GENERATE(true, false);
+TEST_CASE("no byte of an unexpected message is placed") {
   Forgery forgery;
-  forgery.announce(4, {.payload = {2, 2}, .padding = {0, 3}});
-  forgery.write(0, "ab", 2);
-  ::shutdown(forgery.sender_sockets[0], SHUT_RDWR);
-  forgery.wait_until([](Channel& end) { return end.peek() != nullptr; });
-  Channel& end = *forgery.ends[1];
-  Bytes payload(4);
-  const Receive receive{{1, 4}, payload.data()};
-  bool has_come = false;
-  CHECK((end.receive({&receive, 1}) == 0 && !end.closed(Check::cheap)));
+  forgery.write(GENERATE(0, 1), {.offset = 2, .length = 2, .header = {8, 4}}, "cd");
+  CHECK_THROWS_AS(forgery.receive_text(), UnexpectedHeader);
+  CHECK(forgery.text == "....");
+}
 
-  forgery.write(1, "!...cd", piece_comes ? 6 : 5);
+TEST_CASE("a chunk may come after the first connection has closed, but not after its own has") {
+  const std::string_view rest = GENERATE("cd", "c", "");
+  Forgery forgery;
+  forgery.write(0, {.length = 2, .header = Forgery::kHeader}, "ab");
+  ::shutdown(forgery.sender_sockets[0], SHUT_WR);
+  Channel& end = *forgery.ends[1];
+  const Receive receive = {Forgery::kHeader, reinterpret_cast<std::byte*>(forgery.text.data())};
+  test::repeat_until([&] { return forgery.text == "ab.."; }, [&] { end.receive({&receive, 1}); });
+  CHECK((end.receive({&receive, 1}) == 0 && !end.closed(Check::thorough)));
+
+  if (!rest.empty()) forgery.write(1, {.offset = 2, .length = 2, .header = Forgery::kHeader}, rest);
   ::shutdown(forgery.sender_sockets[1], SHUT_WR);
-  forgery.wait_until([&](Channel& end) {
-    has_come = end.receive({&receive, 1}) == 1;
-    return has_come || end.closed(Check::cheap);
-  });
-  REQUIRE(has_come == piece_comes);
-  if (piece_comes) CHECK(std::memcmp(payload.data(), "abcd", 4) == 0);
+  CHECK(forgery.receive_text() == (rest == "cd"));
+  CHECK(forgery.text.substr(2, rest.size()) == rest);
 }
 
 }  // namespace

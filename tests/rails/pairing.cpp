@@ -1,6 +1,6 @@
 #include "rendezvous/network/interfaces.hpp"
 #include "rendezvous/network/rails.hpp"
-#include "rendezvous/rail_source.hpp"
+#include "rendezvous/path_source.hpp"
 #include "support/catch.hpp"
 
 namespace convoke::network {

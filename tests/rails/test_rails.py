@@ -1,6 +1,9 @@
 """Which interfaces carry a job's data, by their byte counters. The puppets check every result."""
 
+import re
+import resource
 import time
+from functools import partial
 
 from harness import ClusterTest, main, program
 from stage import LARGE, SMALL, Group, Puppet, store_of
@@ -56,7 +59,26 @@ class RailTest(ClusterTest):
         self.fail(f"the interfaces' shares are {shares}, not {wanted}")
 
 
-class Striping(RailTest):
+class Sharing(RailTest):
+    def test_a_backlog_of_small_messages_takes_every_rail(self):
+        self.two_hosts(50, 50)
+        self.start()
+
+        def exchange():
+            self.group.do("allreduce", count=8000, repeat=30)
+
+        self.expect_shares(0.5, 0.5, margin=0.25, action=exchange)
+
+    def test_small_calls_leave_a_slow_first_rail(self):
+        for slow, count in (({"round_trip_ms": 20}, SMALL), ({"mbits": 2}, 250)):
+            with self.subTest(slow):
+                self.hosts = [self.cluster.add_host(f"node-{index}") for index in range(2)]
+                self.links = [self.cluster.add_link(*self.hosts, **link) for link in (slow, {})]
+                self.start_on_first_link()
+                calls = partial(self.group.do, "allreduce", count=count, repeat=50)
+                self.expect_shares(0, 1, action=calls)
+                self.group.finish()
+
     def test_shares_follow_the_links_as_they_change(self):
         self.two_hosts(200, 50, 200)
         self.start(CONVOKE_SECRET="sesame")
@@ -71,7 +93,7 @@ class Striping(RailTest):
         self.cluster.launch([program("collectives")], [a, b, a]).check()
         self.assertGreater(sum(link.traffic(a).sent > MIB for link in self.links), 1)
 
-    def test_sends_are_striped_and_outlive_their_sender(self):
+    def test_sends_take_both_rails_and_outlive_their_sender(self):
         self.two_hosts(200, 200)
         self.start()
 
@@ -119,8 +141,59 @@ class Striping(RailTest):
         self.expect_shares(0.5, 0.5)
 
 
+class Flows(RailTest):
+    def connections(self):
+        """Of the first host, that have carried more than control messages and padding."""
+        sockets = self.hosts[0].shell("ss -Htin state established")
+        return sum(int(sent) > MIB // 2 for sent in re.findall(r"bytes_acked:(\d+)", sockets))
+
+    def stream_until(self, condition):
+        for _ in range(MOST_CALLS // 10):
+            self.group.do("broadcast", count=4 * LARGE)
+            if condition():
+                return
+        self.fail(f"{self.connections()} connections carry payload")
+
+    def test_a_long_link_gets_several(self):
+        self.cluster.add_network(mbits=400, round_trip_ms=60)
+        self.hosts = self.cluster.add_hosts(2)
+        self.start(CONVOKE_SECRET="sesame")
+        self.stream_until(lambda: self.connections() >= 3)
+        self.group.finish()
+
+    def test_so_does_one_that_caps_each_flow_whichever_host_can_dial(self):
+        for deaf in (0, 1):
+            self.two_hosts(None)
+            self.links[0].cap_flows(50, 200)
+            drop(self.hosts[deaf], "tcp dport != 29500 tcp flags == syn")
+            self.start()
+            self.stream_until(lambda: self.connections() >= 4)
+            self.group.finish()
+
+    def test_a_flow_that_does_not_help_is_closed(self):
+        self.two_hosts(200)
+        self.start(CONVOKE_LOG="debug")
+        self.group.do("allreduce", count=SMALL)
+        before = [puppet.entries("fd") for puppet in self.group]
+        self.stream_until(lambda: "has a further flow" in self.group[0].process.output)
+        self.stream_until(lambda: self.connections() == 1)
+        for puppet, descriptors in zip(self.group, before, strict=True):
+            self.assertLessEqual(puppet.entries("fd"), descriptors + 2)  # to sleep on
+
+    def test_a_rank_with_few_descriptors_left_does_without(self):
+        for short in (0, 1):
+            self.hosts = [self.cluster.add_host(f"node-{index}") for index in range(2)]
+            self.cluster.add_link(*self.hosts, round_trip_ms=40)
+            self.start(CONVOKE_LOG="debug")
+            limit = self.group[short].entries("fd") + 8
+            resource.prlimit(self.group[short].pid, resource.RLIMIT_NOFILE, (limit, limit))
+            self.stream_until(lambda: any("cannot dial" in p.process.output for p in self.group))
+            self.assertEqual(self.connections(), 1)
+            self.group.finish()
+
+
 class Restraint(RailTest):
-    def test_small_messages_open_no_rail(self):
+    def test_a_few_small_messages_open_no_rail(self):
         self.two_hosts(None, None)
         self.start(CONVOKE_LOG="debug")
         self.group.do("allreduce", count=SMALL, repeat=200)

@@ -19,10 +19,15 @@ inline constexpr size_t kLargestControlFrame = size_t{1} << 20;
 struct Purpose {
   auto operator<=>(const Purpose&) const = default;  // NOLINT(modernize-use-nullptr)
 
+  bool is_further_path() const { return rail != 0 || flow != 0; }
+
   bool control = true;  // the control link; otherwise a group's lane
   GroupId group = 0;
   LaneId lane = LaneId::collectives;
-  uint8_t rail = 0;  // the network keeps a lane's further rails from the protocol
+
+  // The network keeps a lane's further connections from the protocol.
+  uint8_t rail = 0;
+  uint8_t flow = 0;  // 0 for a rail's first. The dialler numbers the others as it likes
 };
 
 // Why a dial gave no connection.

@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "os/shared_memory.hpp"
+#include "rendezvous/network/sockets.hpp"
 
 namespace convoke::network {
 namespace {
@@ -81,6 +82,10 @@ void Acceptor::welcome(os::Descriptor socket, std::optional<IpAddress> source) {
 
 void Acceptor::on_hello(Visit visit, std::string_view bytes) {
   const Answer answer = visit->handshake.read_hello(bytes);
+  if (visit->handshake.purpose().flow != 0 &&
+      !is_spare_descriptor(visit->conversation.watch().fd())) {
+    return dismiss(visit);
+  }
   if (answer != Answer::stranger) visit->conversation.say(visit->handshake.challenge(answer));
   if (answer != Answer::member) return dismiss(visit);
 

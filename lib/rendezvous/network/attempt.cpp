@@ -86,6 +86,9 @@ void Attempt::connect(const Endpoint& endpoint) {
   const SocketAddress address(endpoint);
   os::Descriptor socket = open_tcp_socket(family);
   if (!socket) return end(State::blocked, explain(errno));
+  if (target_.purpose.flow != 0 && !is_spare_descriptor(socket.get())) {
+    return end(State::blocked, "this rank has no descriptor to spare");
+  }
   if (target_.purpose.rail != 0 && !tie_to_rail(socket.get())) {
     return end(State::blocked, "cannot send through the rail's interface");
   }
@@ -154,10 +157,11 @@ void Attempt::on_challenge(std::string_view bytes) {
 }
 
 // A process that is dying, or is crowded by strangers, closes a connection that it has accepted.
-// The next try tells which.
+// The next try tells which. A further flow is not worth one.
 void Attempt::try_again(std::string remark) {
   constexpr int kMostTriesOnAnUnprovenRoute = 10;
-  if (tries_ >= kMostTriesOnAnUnprovenRoute && !context_.book.is_proven(target_.member, route_)) {
+  if (target_.purpose.flow != 0 ||
+      (tries_ >= kMostTriesOnAnUnprovenRoute && !context_.book.is_proven(target_.member, route_))) {
     return end(State::blocked, std::move(remark));
   }
   path_.reset();

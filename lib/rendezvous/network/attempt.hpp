@@ -15,6 +15,7 @@ struct DialContext {
   const Identity& identity;
   AddressBook& book;
   bool may_use_management = true;
+  std::optional<Endpoint> only_endpoint;  // a further flow goes where the first one went
 };
 
 struct Target {

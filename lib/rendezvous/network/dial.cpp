@@ -57,7 +57,7 @@ bool Dial::both_allow(convoke_transport transport) const {
 }
 
 bool Dial::may_use_local_socket() const {
-  if (target_.purpose.rail != 0) return false;
+  if (target_.purpose.is_further_path()) return false;
   return target_.purpose.control || (both_allow(CONVOKE_TRANSPORT_SHM) && segments_pass_);
 }
 
@@ -72,6 +72,7 @@ bool Dial::may_use_tcp() const {
 
 std::vector<Route> Dial::tcp_routes() {
   const AddressBook& book = context_.book;
+  if (context_.only_endpoint) return {*context_.only_endpoint};
   if (target_.purpose.rail != 0) {
     const auto rail = book.rail_route(context_.identity.self, target_.member, target_.purpose.rail);
     return rail ? std::vector<Route>{rail->target} : std::vector<Route>();
@@ -163,12 +164,13 @@ void Dial::on_verdict(std::string_view bytes) {
   switch (static_cast<Verdict>(bytes[0])) {
     case Verdict::accepted:
       return observer_.on_dialled({target_, claimed_->handshake.id(), claimed_->local,
-                                   std::move(claimed_->conversation.watch()), std::move(segment_)});
+                                   std::move(claimed_->conversation.watch()), std::move(segment_),
+                                   true});
     case Verdict::no_segment:
       segments_pass_ = false;
       return race_again("it cannot use a shared segment");
     default:
-      if (target_.purpose.rail != 0 && ++refusals_ == kMostRefusalsOfARail) {
+      if (target_.purpose.is_further_path() && ++refusals_ == kMostRefusalsOfARail) {
         return fail(Race::Outcome::lost);
       }
       // Either the member's own dial is about to cancel this one, or the member has yet to make

@@ -15,6 +15,7 @@ struct Established {
   bool local = false;
   Watch watch;
   os::Mapping segment;  // of a local lane
+  bool dialled_here = false;
 };
 
 struct FailedDial {

@@ -1,7 +1,7 @@
 #include "rendezvous/network/handshake.hpp"
 
 #include "base/wire.hpp"
-#include "rendezvous/rail_source.hpp"
+#include "rendezvous/path_source.hpp"
 
 namespace convoke::network {
 namespace {
@@ -57,7 +57,8 @@ DiallerHandshake::DiallerHandshake(const Identity& identity, MemberId peer, Purp
   WireWriter writer = start_message(kHello);
   for (const uint8_t byte : identity.job) writer.put(byte);
   writer.put<int32_t>(identity.self).put<int32_t>(peer);
-  writer.put<uint8_t>(purpose.control).put(purpose.group).put(purpose.lane).put(purpose.rail);
+  writer.put<uint8_t>(purpose.control).put(purpose.group).put(purpose.lane);
+  writer.put(purpose.rail).put(purpose.flow);
   writer.put<uint8_t>(!identity.secret.empty());
   hello_ = writer.bytes() + random_bytes(kNonceBytes);
 }
@@ -92,7 +93,7 @@ Answer AcceptorHandshake::read_hello(std::string_view bytes) {
   const auto to = reader.get<int32_t>();
   const bool control = reader.get<uint8_t>() != 0;
   const Purpose purpose = {control, reader.get<GroupId>(), reader.get<LaneId>(),
-                           reader.get<uint8_t>()};
+                           reader.get<uint8_t>(), reader.get<uint8_t>()};
   const bool has_secret = reader.get<uint8_t>() != 0;
 
   if (job != identity_->job) return Answer::other_job;

@@ -47,7 +47,7 @@ struct Opening {
   size_t size;
 };
 
-inline constexpr Opening kHello = {"CONVOKE?", 48 + kNonceBytes};
+inline constexpr Opening kHello = {"CONVOKE?", 49 + kNonceBytes};
 inline constexpr Opening kChallenge = {"CONVOKE!", 13 + kNonceBytes + kHmacBytes};
 inline constexpr size_t kClaimSize = sizeof(ConnectionId) + kHmacBytes;
 

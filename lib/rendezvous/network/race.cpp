@@ -39,7 +39,7 @@ void Race::on_attempt_ended(size_t index) {
   Attempt& attempt = *attempts_[index];
   AddressBook& book = context_.book;
   if (attempt.state() == State::reached) {
-    if (target_.purpose.rail == 0) book.note_reached(target_.member, attempt.route());
+    if (!target_.purpose.is_further_path()) book.note_reached(target_.member, attempt.route());
     winner_ = &attempt;
     return end(Outcome::won);
   }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "rendezvous/rail_source.hpp"
+#include "rendezvous/path_source.hpp"
 
 namespace convoke::network {
 namespace {

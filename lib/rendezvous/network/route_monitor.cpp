@@ -46,7 +46,7 @@ bool RouteMonitor::check(const Entry& entry) const {
   const std::string crossing = context_.book.management_crossing(entry.member, entry.ends);
   if (crossing.empty()) return true;
   entry.on_rerouted(crossing);
-  os::reset_connection(socket->get());
+  os::abandon_connection(socket->get());
   return false;
 }
 

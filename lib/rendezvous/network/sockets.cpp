@@ -2,6 +2,7 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <cctype>
@@ -36,6 +37,20 @@ void set_option(int socket, int level, int option, int value) {
 
 IpAddress own_address(int socket) { return address_from(::getsockname, socket); }
 IpAddress peer_address(int socket) { return address_from(::getpeername, socket); }
+
+uint16_t peer_port(int socket) {
+  sockaddr_in6 address = {};  // an IPv4 address has its port in the same place
+  socklen_t size = sizeof address;
+  ::getpeername(socket, reinterpret_cast<sockaddr*>(&address), &size);
+  return ntohs(address.sin6_port);
+}
+
+// A new descriptor takes the lowest free number, so this leaves half of them for what is needed.
+bool is_spare_descriptor(int descriptor) {
+  rlimit limit = {};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  return static_cast<rlim_t>(descriptor) < limit.rlim_cur / 2;
+}
 
 bool would_block() { return errno == EAGAIN || errno == EINTR; }
 

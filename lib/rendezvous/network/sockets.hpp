@@ -17,6 +17,11 @@ void set_option(int socket, int level, int option, int value);
 // Of a connected TCP socket. All zeros if it has been reset.
 IpAddress own_address(int socket);
 IpAddress peer_address(int socket);
+uint16_t peer_port(int socket);
+
+// Whether the process can afford to keep this new descriptor for something that it could do
+// without.
+bool is_spare_descriptor(int descriptor);
 
 // Whether the call that has just failed should be repeated once the socket is ready.
 bool would_block();

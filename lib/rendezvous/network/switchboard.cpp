@@ -1,7 +1,6 @@
 #include "rendezvous/network/switchboard.hpp"
 
 #include "base/log.hpp"
-#include "os/routes.hpp"
 #include "os/tcp_flow.hpp"
 #include "rendezvous/network/sockets.hpp"
 
@@ -38,7 +37,7 @@ void Switchboard::forget(GroupId group) {
     return !target.purpose.control && target.purpose.group == group;
   };
   std::erase_if(lanes_, in_group);
-  std::erase_if(rails_, [&](const auto& entry) { return in_group(entry.first); });
+  std::erase_if(paths_, [&](const auto& entry) { return in_group(entry.first); });
   std::erase_if(dials_, [&](const auto& entry) { return in_group(entry.first); });
 }
 
@@ -71,10 +70,7 @@ bool Switchboard::admits(const Target& target, ConnectionId replaces) const {
       identity_.self < target.member) {
     return false;
   }
-  if (target.purpose.rail != 0) {
-    return !lanes_.contains(target) && source_for(target) &&
-           book_.rail_route(identity_.self, target.member, target.purpose.rail);
-  }
+  if (target.purpose.is_further_path()) return admits_path(target);
   if (!target.purpose.control) {
     return !lanes_.contains(target) && membership_->has_room_for(target.purpose.group);
   }
@@ -84,7 +80,7 @@ bool Switchboard::admits(const Target& target, ConnectionId replaces) const {
 
 void Switchboard::on_accepted(Established connection, std::optional<IpAddress> source) {
   const auto [member, purpose] = connection.target;
-  if (purpose.rail != 0) return adopt(std::move(connection));
+  if (purpose.is_further_path()) return adopt(std::move(connection));
   if (source) {
     book_.note_dialled_from(*source);
   } else {
@@ -100,7 +96,7 @@ void Switchboard::on_dialled(Established connection) { adopt(std::move(connectio
 void Switchboard::adopt(Established connection) {
   const Target target = connection.target;
   dials_.erase(target);
-  if (target.purpose.rail != 0) return adopt_rail(std::move(connection));
+  if (target.purpose.is_further_path()) return adopt_path(std::move(connection));
   Connection lane;
   if (target.purpose.control) {
     link_failures_.erase(target.member);
@@ -129,7 +125,9 @@ Connection Switchboard::make_lane(Established connection) {
     os::use_cheapest_congestion_control(lane.socket.get());
     return lane;
   }
-  lane.rails = offer_rails(connection.target, ends);
+  std::optional<Endpoint> dialled;
+  if (connection.dialled_here) dialled = {ends.peer, peer_port(lane.socket.get())};
+  lane.paths = offer_paths(connection.target, ends, dialled);
   if (book_.must_avoid_management(connection.target.member)) {
     lane.guard_route = make_guard(connection.target, ends);
   }
@@ -158,60 +156,6 @@ void Switchboard::fail_rerouted(GroupId group, int rank, const std::string& cros
   membership_->announce(group, {{CONVOKE_ERROR_PEER_LOST, message, {rank}}});
 }
 
-// Both ends ask for rails at the first large message, so it does not matter which of them can dial.
-std::shared_ptr<RailSource> Switchboard::offer_rails(const Target& lane, const RailEnds& in_use) {
-  const auto rails = std::make_shared<Rails>();
-  const std::vector<RailEnds> all = book_.rails(identity_.self, lane.member);
-  for (size_t i = 0; i < all.size(); ++i) {
-    if (covers(in_use, all[i], book_.card(identity_.self), book_.card(lane.member))) continue;
-    rails->numbers.push_back(i + 1);
-  }
-  if (rails->numbers.empty()) return nullptr;
-
-  const Task dial = [this, lane, weak = std::weak_ptr(rails)] {
-    if (const auto wanted = weak.lock()) dial_rails(lane, *wanted);
-  };
-  auto source = std::make_shared<RailSource>([loop = loop_, dial]() mutable { loop.post(dial); },
-                                             peer_timeout_);
-  rails->source = source;
-  rails_[lane] = rails;
-  return source;
-}
-
-void Switchboard::dial_rails(Target lane, const Rails& rails) {
-  for (const uint8_t number : rails.numbers) {
-    lane.purpose.rail = number;
-    if (book_.rail_route(identity_.self, lane.member, number)) dial(lane.member, lane.purpose);
-  }
-}
-
-std::shared_ptr<RailSource> Switchboard::source_for(Target rail) const {
-  rail.purpose.rail = 0;
-  const auto rails = rails_.find(rail);
-  return rails != rails_.end() ? rails->second->source.lock() : nullptr;
-}
-
-// One that is dropped here closes before the member has put any payload on it.
-void Switchboard::adopt_rail(Established connection) {
-  const auto [member, purpose] = connection.target;
-  lanes_.insert(connection.target);
-  const auto source = source_for(connection.target);
-  const auto route = book_.rail_route(identity_.self, member, purpose.rail);
-  if (!source || !route || connection.local) return;
-  auto socket = std::make_shared<const os::Descriptor>(connection.watch.release());
-  std::string name = text("{} to {}", route->interface, route->target.address.to_string());
-  if (route->needs_binding) {
-    os::bind_to_interface(socket->get(), route->interface);
-  } else if (routes_) {
-    routes_->add(member, {route->source, route->target.address}, socket,
-                 [self = identity_.self, name](const std::string& crossing) {
-                   log(CONVOKE_LOG_WARNING, "rank {} closes a rail ({}): {}", self, name, crossing);
-                 });
-  }
-  log(CONVOKE_LOG_DEBUG, "rank {} has a rail to rank {}: {}", identity_.self, member, name);
-  source->add({purpose.rail, std::move(name), std::move(socket)});
-}
-
 // Only a route that has led to a member can later show that it is dead. So when a member dials
 // first, this rank looks for the way back, and hangs up once the challenge has come.
 void Switchboard::probe(MemberId member) {
@@ -227,7 +171,7 @@ void Switchboard::on_dial_failed(Target target, FailedDial failed) {
   log(CONVOKE_LOG_DEBUG, "rank {} cannot dial rank {}: {}", identity_.self, target.member,
       failed.failure.attempts);
   dials_.erase(target);
-  if (target.purpose.rail != 0) return;  // the lane does without
+  if (target.purpose.is_further_path()) return report_failed_path(target);
   if (target.purpose.control) link_failures_[target.member] = failed;
   membership_->on_dial_failed(target.member, target.purpose, std::move(failed.failure));
 }

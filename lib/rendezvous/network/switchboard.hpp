@@ -8,7 +8,7 @@
 #include "rendezvous/network/acceptor.hpp"
 #include "rendezvous/network/link.hpp"
 #include "rendezvous/network/route_monitor.hpp"
-#include "rendezvous/rail_source.hpp"
+#include "rendezvous/path_source.hpp"
 
 namespace convoke::network {
 
@@ -47,10 +47,12 @@ class Switchboard final : public ControlNetwork,
     std::optional<Race> race;
   };
 
-  // Where a lane's further rails go, and which of them it could use.
-  struct Rails {
-    std::weak_ptr<RailSource> source;
-    std::vector<uint8_t> numbers;
+  // What a lane's further connections need to know of its first.
+  struct LanePaths {
+    std::weak_ptr<PathSource> source;
+    RailEnds ends;
+    std::optional<Endpoint> dialled;  // if this rank dialled it
+    uint8_t last_flow = 0;
   };
 
   bool admits(const Target& target, ConnectionId replaces) const override;
@@ -64,13 +66,19 @@ class Switchboard final : public ControlNetwork,
   Connection make_lane(Established connection);
   RouteGuard make_guard(const Target& lane, const RailEnds& ends);
   void fail_rerouted(GroupId group, int rank, const std::string& crossing);
-  std::shared_ptr<RailSource> offer_rails(const Target& lane, const RailEnds& in_use);
-  void dial_rails(Target lane, const Rails& rails);
-  std::shared_ptr<RailSource> source_for(Target rail) const;
-  void adopt_rail(Established connection);
   void probe(MemberId member);
   ConnectionId last_link_id(MemberId member) const;
   DialContext context() { return {loop_, identity_, book_}; }
+
+  // switchboard_paths.cpp
+  std::shared_ptr<PathSource> offer_paths(const Target& lane, const RailEnds& ends,
+                                          std::optional<Endpoint> dialled);
+  void dial_rails(Target lane, const LanePaths& paths);
+  void dial_flow(Target lane, LanePaths& paths, size_t rail);
+  std::shared_ptr<PathSource> source_for(const Target& path) const;
+  bool admits_path(const Target& path) const;
+  void adopt_path(Established connection);
+  void report_failed_path(const Target& path);
 
   EventLoop& loop_;
   Identity identity_;
@@ -81,9 +89,9 @@ class Switchboard final : public ControlNetwork,
   std::map<MemberId, Link> links_;
   std::map<MemberId, ConnectionId> last_link_ids_;
   std::map<MemberId, FailedDial> link_failures_;
-  std::set<Target> lanes_;                          // those that have been handed over
-  std::map<Target, std::shared_ptr<Rails>> rails_;  // by lane
-  std::optional<RouteMonitor> routes_;              // if this host has a management interface
+  std::set<Target> lanes_;                              // those that have been handed over
+  std::map<Target, std::shared_ptr<LanePaths>> paths_;  // by lane
+  std::optional<RouteMonitor> routes_;                  // if this host has a management interface
   std::map<Target, Dial> dials_;
   std::map<MemberId, Probe> probes_;
   Acceptor acceptor_;

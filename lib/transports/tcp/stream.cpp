@@ -1,94 +1,193 @@
 #include "transports/tcp/stream.hpp"
 
-#include <sys/socket.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <cstring>
 
-#include "base/error.hpp"
-#include "os/tcp_flow.hpp"
+#include "base/log.hpp"
 
 namespace convoke::tcp {
 namespace {
 
-// Up to here, copying the parts together costs less than the kernel's handling of a list of them.
-constexpr size_t kLargestJoinedWrite = 4096 + sizeof(Header);
+using namespace std::chrono_literals;
+
+// A look costs two system calls for each connection.
+constexpr Duration kLookIntervalPerFlow = 500us;
+
+// Idle sockets are probed no more than once a second.
+constexpr Duration kLeastPatience = 3s;
+
+constexpr size_t kLargestBatchOnOnlyFlow = size_t{512} * 1024;
 
 }  // namespace
 
-size_t Stream::write(std::span<iovec> parts) {
-  if (parts.empty()) return 0;
-  constexpr int kFlags = MSG_DONTWAIT | MSG_NOSIGNAL;
-  size_t size = 0;
-  for (const iovec& part : parts) size += part.iov_len;
-  if (size > kLargestJoinedWrite) {
-    const msghdr request = {.msg_iov = parts.data(), .msg_iovlen = parts.size()};
-    return bytes_moved(::sendmsg(fd(), &request, kFlags));
+Stream::Stream(Network& network, Arrival first, const StreamOptions& options)
+    : network_(network),
+      options_(options),
+      paths_(network, std::move(first)),
+      inbox_(options.peer, options.largest_message) {}
+
+size_t Stream::send(std::span<const Message> queue) {
+  maintain();
+  for (Flow& flow : paths_.flows()) {
+    if (flow.batch()) flow.write(outbox_, queue);
   }
-  std::array<std::byte, kLargestJoinedWrite> joined;
-  std::byte* end = joined.data();
-  for (const iovec& part : parts) {
-    end = std::copy_n(static_cast<const std::byte*>(part.iov_base), part.iov_len, end);
+  connections() == 1 ? send_on_only_flow(queue) : send_on_several(queue);
+
+  uint32_t unfinished = outbox_.next();
+  for (const Flow& flow : paths_.flows()) {
+    if (flow.batch() && comes_before(flow.batch()->message, unfinished)) {
+      unfinished = flow.batch()->message;
+    }
   }
-  return bytes_moved(::send(fd(), joined.data(), size, kFlags));
+  const size_t finished = outbox_.finish_before(unfinished);
+  broken_ |= finished < queue.size() && paths_.flows()[0].is_closing();
+  return finished;
 }
 
-size_t Stream::read(std::span<std::byte> wanted) {
-  const size_t taken = take_buffered(wanted);
-  return taken == wanted.size() ? taken : taken + receive(wanted.subspan(taken));
-}
-
-size_t Stream::discard(size_t most) {
-  size_t left = most;
-  while (left > 0) {
-    if (buffered() == 0) receive({});
-    if (buffered() == 0) break;
-    const size_t size = std::min(left, buffered());
-    ahead_begin_ += size;
-    left -= size;
+// There is nothing to choose, so the connection is looked at afterwards, and seldom if the messages
+// are small.
+void Stream::send_on_only_flow(std::span<const Message> queue) {
+  Flow& flow = paths_.flows()[0];
+  while (!flow.batch() && outbox_.has_waiting(queue)) {
+    flow.give(cut(queue, kLargestBatchOnOnlyFlow));
+    flow.write(outbox_, queue);
   }
-  return most - left;
+  if (options_.may_branch && (flow.batch() || bytes_since_look_ >= kSmallestBulk)) {
+    look(network_.now());
+  }
 }
 
-// Closing a socket that has unread bytes resets it, which drops what it has still to send.
+void Stream::send_on_several(std::span<const Message> queue) {
+  const Time now = network_.now();
+  while (outbox_.has_waiting(queue)) {
+    const auto [flow, most] = paths_.choose(outbox_.waiting_bytes(queue), now);
+    if (flow == nullptr) return;
+    paths_.give(*flow, cut(queue, most), now);
+    flow->write(outbox_, queue);
+  }
+}
+
+Batch Stream::cut(std::span<const Message> queue, size_t most) {
+  Batch batch = outbox_.cut(queue, most);
+  batch.request = paths_.take_request();
+  bytes_since_look_ += batch.size;
+  return batch;
+}
+
+size_t Stream::receive(std::span<const Receive> queue) {
+  maintain();
+  const std::span<Flow> flows = paths_.flows();
+  const size_t first = last_source_;
+  for (size_t i = 0; i < flows.size(); ++i) place_chunks(flows[(first + i) % flows.size()], queue);
+  return inbox_.finish();
+}
+
+void Stream::place_chunks(Flow& flow, std::span<const Receive> queue) {
+  while (inbox_.complete() < queue.size()) {
+    const Frame* chunk = next_chunk(flow);
+    const Receive* receive = chunk != nullptr ? inbox_.receive_for(*chunk, queue) : nullptr;
+    if (receive == nullptr || !flow.read_payload(receive->data)) return;
+    // The sender takes the time until the acknowledgement for the rail's.
+    if (connections() > 1 && chunk->length >= kSmallestBulk) flow.socket().acknowledge();
+    inbox_.note_placed(*chunk);
+    flow.drop_frame();
+    last_source_ = &flow - paths_.flows().data();
+  }
+}
+
+const Header* Stream::peek() {
+  maintain();
+  if (const Header* header = inbox_.next_header()) return header;
+  const std::span<Flow> flows = paths_.flows();
+  for (size_t i = 0; i < flows.size(); ++i) {
+    const Frame* chunk = next_chunk(flows[(last_source_ + i) % flows.size()]);
+    if (chunk == nullptr || chunk->number != inbox_.next()) continue;
+    peeked_ = chunk->header;
+    return &peeked_;
+  }
+  return nullptr;
+}
+
+// The frame of the chunk that is first on the connection, once it has come.
+const Frame* Stream::next_chunk(Flow& flow) {
+  while (flow.frame() != nullptr || flow.read_frame()) {
+    const Frame* frame = flow.frame();
+    if (frame->kind != Frame::Kind::request) {
+      inbox_.check(*frame);
+      return frame;
+    }
+    if (options_.may_branch) paths_.on_request(*frame);
+    flow.drop_frame();
+  }
+  return nullptr;
+}
+
+// A peer that has gone may close one connection while its last chunks are still on another.
+bool Stream::closed() {
+  const auto may_bring_next = [this](const Flow& flow) { return may_bring_next_message(flow); };
+  if (broken_) return true;
+  if (std::ranges::any_of(paths_.flows(), may_bring_next)) return false;
+  // The peer uses a connection only when all its padding is in this host's kernel.
+  for (Flow& flow : paths_.flows()) flow.skip_padding();
+  return std::ranges::none_of(paths_.flows(), may_bring_next);
+}
+
+bool Stream::may_bring_next_message(const Flow& flow) const {
+  if (flow.frame() == nullptr) return flow.may_bring_frames();
+  return flow.frame()->number == inbox_.next() && !flow.has_lost_arriving_payload();
+}
+
 bool Stream::wind_down() {
-  discard(buffered() + os::unread_bytes(fd()));
-  pollfd broken = {fd(), 0, 0};
-  return os::unsent_bytes(fd()) == 0 || ::poll(&broken, 1, 0) > 0;
+  bool done = true;
+  for (Flow& flow : paths_.flows()) done &= flow.wind_down();
+  return done;
 }
 
-size_t Stream::take_buffered(std::span<std::byte> wanted) {
-  const size_t size = std::min(wanted.size(), buffered());
-  std::copy_n(ahead_.data() + ahead_begin_, size, wanted.data());
-  ahead_begin_ += size;
-  return size;
+void Stream::maintain() {
+  if (!options_.may_branch) return;
+  if (paths_.has_news()) next_look_ = {};
+  if (connections() > 1 || paths_.has_news()) look(network_.now());
 }
 
-// Fills `wanted`, and in the same system call reads ahead. Returns the bytes put in `wanted`.
-size_t Stream::receive(std::span<std::byte> wanted) {
-  std::memmove(ahead_.data(), ahead_.data() + ahead_begin_, buffered());
-  ahead_end_ -= std::exchange(ahead_begin_, 0);
-  iovec parts[] = {{wanted.data(), wanted.size()},
-                   {ahead_.data() + ahead_end_, ahead_.size() - ahead_end_}};
-  msghdr request = {.msg_iov = parts, .msg_iovlen = 2};
-  const size_t size =
-      bytes_moved(wanted.empty() ? ::recv(fd(), parts[1].iov_base, parts[1].iov_len, MSG_DONTWAIT)
-                                 : ::recvmsg(fd(), &request, MSG_DONTWAIT));
-  const size_t placed = std::min(size, wanted.size());
-  ahead_end_ += size - placed;
-  return placed;
+void Stream::look(Time now) {
+  if (now < next_look_) return;
+  paths_.look(now);
+  if (connections() > 1) look_for_losses(now);
+  bytes_since_look_ = 0;
+  next_look_ = now + kLookIntervalPerFlow * std::max<int>(static_cast<int>(connections()), 2);
 }
 
-size_t Stream::bytes_moved(ssize_t result) {
-  if (result > 0) return static_cast<size_t>(result);
-  if (result < 0 && (errno == EAGAIN || errno == EINTR)) return 0;
-  // These are this rank's faults, for which the peer must not be blamed.
-  if (result < 0 && (errno == EFAULT || errno == ENOMEM || errno == ENOBUFS || errno == EBADF)) {
-    fail_with_errno("move a buffer over TCP");
+// Whether a part of the stream has come, and something before it has not.
+bool Stream::misses_a_chunk() const {
+  const std::span<const Flow> flows = paths_.flows();
+  const auto has_chunk = [](const Flow& flow) { return flow.frame() != nullptr; };
+  const auto has_next = [&](const Flow& flow) {
+    return has_chunk(flow) && flow.frame()->number == inbox_.next();
+  };
+  return inbox_.is_part_way() ||
+         (std::ranges::any_of(flows, has_chunk) && std::ranges::none_of(flows, has_next));
+}
+
+void Stream::look_for_losses(Time now) {
+  const bool peer_has_gone = paths_.flows()[0].is_closing();
+  const bool misses = peer_has_gone || misses_a_chunk();
+  const bool has_moved = std::exchange(missing_message_, inbox_.next()) != inbox_.next();
+  missing_since_ = misses && !has_moved ? std::min(missing_since_, now) : kNever;
+  const Duration waited = now - std::min(missing_since_, now);
+
+  for (const Flow& flow : paths_.flows()) {
+    // If the peer has gone, what it sent on the other connections is still wanted.
+    broken_ |= !peer_has_gone && (flow.has_lost_sent_payload() || flow.has_lost_arriving_payload());
+
+    // Heartbeats take one way between two hosts, and so say nothing of the others.
+    const Duration silence = std::max(flow.stuck_for(now), std::min(flow.silence(), waited));
+    if (broken_ || !has_several_rails() ||
+        silence < std::max(options_.peer_timeout, kLeastPatience)) {
+      continue;
+    }
+    log(CONVOKE_LOG_WARNING, "a rail to rank {} ({}) has carried nothing for {}", options_.peer,
+        paths_.name_of(flow), describe(silence));
+    broken_ = true;
   }
-  closed_ = true;
-  return 0;
 }
 
 }  // namespace convoke::tcp

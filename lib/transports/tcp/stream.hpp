@@ -1,76 +1,62 @@
+// A pair's multipath stream: messages go as numbered chunks over a changing set of connections, and
+// come out in order. It does no I/O and reads no clock, but through its Network and Sockets.
 #pragma once
 
-#include <sys/uio.h>
-
-#include <algorithm>
-#include <array>
-#include <cstddef>
-#include <memory>
-#include <span>
-
-#include "transports/transport.hpp"
+#include "transports/tcp/inbox.hpp"
+#include "transports/tcp/outbox.hpp"
+#include "transports/tcp/paths.hpp"
 
 namespace convoke::tcp {
 
-// The parts of one write, less the bytes that earlier writes took.
-template <size_t kMostParts>
-class Gather {
- public:
-  explicit Gather(size_t written) : skip_(written) {}
-
-  void add(const void* data, size_t size) {
-    if (skip_ < size) {
-      parts_[count_++] = {static_cast<char*>(const_cast<void*>(data)) + skip_, size - skip_};
-    }
-    skip_ -= std::min(skip_, size);
-  }
-
-  std::span<iovec> parts() { return {parts_.data(), count_}; }
-
- private:
-  size_t skip_;
-  size_t count_ = 0;
-  std::array<iovec, kMostParts> parts_;
+struct StreamOptions {
+  int peer = 0;
+  size_t largest_message = 0;
+  bool may_branch = false;  // false if the first connection is sure to be the only one
+  Duration peer_timeout{};
 };
 
-// One socket's bytes. Each method returns how many it moved, and none blocks.
 class Stream {
  public:
-  explicit Stream(std::shared_ptr<const os::Descriptor> socket) : socket_(std::move(socket)) {}
-
-  int fd() const { return socket_->get(); }
-  std::weak_ptr<const os::Descriptor> socket() const { return socket_; }
-  bool closed() const { return closed_; }
-
-  size_t write(std::span<iovec> parts);
-  size_t read(std::span<std::byte> wanted);
-  size_t discard(size_t most);
-
-  // Reads all of a small record, or none of it.
-  template <class Record>
-  bool read_whole(Record& record) {
-    if (buffered() < sizeof record) receive({});
-    if (buffered() < sizeof record) return false;
-    take_buffered({reinterpret_cast<std::byte*>(&record), sizeof record});
-    return true;
-  }
+  Stream(Network& network, Arrival first, const StreamOptions& options);
 
   // As in Channel.
+  size_t send(std::span<const Message> queue);
+  size_t receive(std::span<const Receive> queue);
+  const Header* peek();
+  bool closed();
   bool wind_down();
 
+  // Looks after the connections, if that is due. A sleeper must call it first, and with several
+  // rails it must wake now and then to call it again, since silence wakes nobody.
+  void maintain();
+
+  size_t connections() const { return paths_.flows().size(); }
+  bool has_several_rails() const { return paths_.has_several_rails(); }
+
  private:
-  size_t buffered() const { return ahead_end_ - ahead_begin_; }
-  size_t take_buffered(std::span<std::byte> wanted);
-  size_t receive(std::span<std::byte> wanted);
-  size_t bytes_moved(ssize_t result);
+  void send_on_only_flow(std::span<const Message> queue);
+  void send_on_several(std::span<const Message> queue);
+  Batch cut(std::span<const Message> queue, size_t most);
+  const Frame* next_chunk(Flow& flow);
+  void place_chunks(Flow& flow, std::span<const Receive> queue);
+  bool may_bring_next_message(const Flow& flow) const;
+  bool misses_a_chunk() const;
+  void look(Time now);
+  void look_for_losses(Time now);
 
-  std::shared_ptr<const os::Descriptor> socket_;
-  bool closed_ = false;
+  Network& network_;
+  StreamOptions options_;
+  Paths paths_;
+  Outbox outbox_;
+  Inbox inbox_;
 
-  // A small message comes with its header, in one system call.
-  size_t ahead_begin_ = 0;
-  size_t ahead_end_ = 0;
-  std::array<std::byte, 8192 + sizeof(Header)> ahead_;
+  Header peeked_;
+  size_t last_source_ = 0;  // the index of the flow that brought the last chunk
+  size_t bytes_since_look_ = kSmallestBulk;
+  Time next_look_;
+  uint32_t missing_message_ = 0;
+  Time missing_since_ = kNever;
+  bool broken_ = false;
 };
 
 }  // namespace convoke::tcp

@@ -1,142 +1,127 @@
-// TCP. On the wire, a message is its Header and then its payload, unless it is striped.
+// Joins a multipath stream to the kernel, the control thread and a lane.
 #include "transports/tcp/tcp.hpp"
 
-#include <algorithm>
-
 #include "base/error.hpp"
-#include "transports/tcp/stripes.hpp"
+#include "base/log.hpp"
+#include "os/change_watch.hpp"
+#include "os/nic_state.hpp"
+#include "os/timer.hpp"
+#include "transports/tcp/kernel_socket.hpp"
+#include "transports/tcp/stream.hpp"
 
 namespace convoke {
 namespace tcp {
 namespace {
 
-static_assert(sizeof(Header) == 16);
+constexpr Duration kSilenceCheckInterval = std::chrono::milliseconds(500);
 
-class TcpChannel final : public Channel {
+// Chunks that come early wait in their socket. Linux would grow its buffer only after they had
+// stalled the connection.
+constexpr size_t kReceiveBufferBytes = size_t{8} << 20;
+
+// What a lane sleeps on, for all its channels that have several connections.
+struct Watch {
+  Watch() { changes.add(timer.ring_in(kSilenceCheckInterval).fd); }
+
+  os::ChangeWatch changes;
+  os::Timer timer;
+};
+
+class TcpChannel final : public Channel, private Network {
  public:
-  TcpChannel(int rank, int peer, Connection connection, size_t largest_message)
+  TcpChannel(const LaneShape& shape, int peer, Connection connection, std::optional<Watch>& watch)
       : peer_(peer),
-        stream_(std::make_shared<os::Descriptor>(std::move(connection.socket))),
-        rails_(std::move(connection.rails)),
-        largest_message_(largest_message) {
-    if (connection.guard_route) connection.guard_route(rank, stream_.socket());
+        first_(std::make_shared<os::Descriptor>(std::move(connection.socket))),
+        source_(std::move(connection.paths)),
+        watch_(watch),
+        stream_(*this,
+                {.dialled_here = source_ && source_->dialled_first_here,
+                 .name = "the first",
+                 .socket = std::make_unique<KernelSocket>(first_)},
+                {peer, shape.largest_message, source_ != nullptr,
+                 source_ ? source_->peer_timeout : kForever}) {
+    if (connection.guard_route) connection.guard_route(shape.rank, first_);
   }
 
-  size_t send(std::span<const Message> queue) override {
-    if (!rails_) return send_whole(queue);
-    auto unsent = queue.begin();
-    while (unsent != queue.end()) {
-      if (is_large(*unsent)) {
-        if (!stripes().send(*unsent)) break;
-        ++unsent;
-      } else {
-        const auto large = std::find_if(unsent, queue.end(), is_large);
-        unsent += send_whole({unsent, large});
-        if (stripes_) stripes_->note_small_messages();
-        if (unsent != large) break;
-      }
-    }
-    return unsent - queue.begin();
-  }
-
-  const Header* peek() override {
-    if (expecting_ == Part::header && stream_.read_whole(header_)) accept_header();
-    if (expecting_ == Part::split && stripes().read_split(header_.size)) expecting_ = Part::pieces;
-    return expecting_ >= Part::payload ? &header_ : nullptr;
-  }
-
-  size_t receive(std::span<const Receive> queue) override {
-    size_t complete = 0;
-    for (; complete < queue.size() && peek() != nullptr; ++complete) {
-      check_header(header_, queue[complete].header);
-      if (!place(queue[complete].data)) break;
-      expecting_ = Part::header;
-    }
-    return complete;
-  }
-
-  bool closed(Check /*check*/) override { return stripes_ ? stripes_->closed() : stream_.closed(); }
-  bool wind_down() override { return stripes_ ? stripes_->wind_down() : stream_.wind_down(); }
+  size_t send(std::span<const Message> queue) override { return stream_.send(queue); }
+  size_t receive(std::span<const Receive> queue) override { return stream_.receive(queue); }
+  const Header* peek() override { return stream_.peek(); }
+  bool closed(Check /*check*/) override { return stream_.closed(); }
+  bool wind_down() override { return stream_.wind_down(); }
 
   pollfd arm(Interest interest) override {
-    if (const auto handle = stripes_ ? stripes_->arm() : std::nullopt) return *handle;
+    armed_on_first_ = false;
+    stream_.maintain();
+    if (stream_.connections() > 1) {
+      if (stream_.has_several_rails()) watch_->timer.ring_in(kSilenceCheckInterval);
+      return watch_->changes.arm();
+    }
+    if (std::exchange(watches_first_, false)) watch_->changes.remove(first_->get());
+    armed_on_first_ = true;
     const int events = (interest.reading ? POLLIN : 0) | (interest.writing ? POLLOUT : 0);
-    return {stream_.fd(), static_cast<short>(events), 0};
+    return {first_->get(), static_cast<short>(events), 0};
   }
 
-  void disarm(short /*ready_events*/) override {}
+  void disarm(short /*ready_events*/) override { armed_on_first_ = false; }
 
  private:
-  enum class Part : uint8_t { header, split, payload, pieces };
+  Time now() override { return Clock::now(); }
+  void dial_rails() override { source_->dial_rails(); }
+  void dial_flow(size_t rail) override { source_->dial_flow(rail); }
 
-  static constexpr size_t kMessagesPerWrite = 64;
+  // The peer uses a connection once this end has taken it, which a sleeper would not hear of.
+  bool has_arrivals() const override { return source_->has_arrivals() && !armed_on_first_; }
 
-  static bool is_large(const Message& message) { return message.header.size >= kSmallestStriped; }
-  static size_t wire_size(const Message& message) { return sizeof(Header) + message.header.size; }
-
-  Stripes& stripes() {
-    if (!stripes_) stripes_ = std::make_unique<Stripes>(stream_, rails_, peer_);
-    return *stripes_;
+  std::vector<Arrival> take_arrivals() override {
+    std::vector<Arrival> arrivals;
+    for (PathSource::Path& path : source_->take()) {
+      const bool usable = path.socket && prepare(path);
+      arrivals.push_back({path.rail, path.is_further_flow, path.dialled_here, std::move(path.name),
+                          usable ? std::make_unique<KernelSocket>(path.socket) : nullptr});
+    }
+    return arrivals;
   }
 
-  // One system call for all the headers and payloads that are still to go.
-  size_t send_whole(std::span<const Message> queue) {
-    queue = queue.first(std::min(queue.size(), kMessagesPerWrite));
-    Gather<2 * kMessagesPerWrite> gather(written_);
-    for (const Message& message : queue) {
-      gather.add(&message.header, sizeof(Header));
-      gather.add(message.data, message.header.size);
-    }
-    written_ += stream_.write(gather.parts());
-    size_t sent = 0;
-    for (; sent < queue.size() && written_ >= wire_size(queue[sent]); ++sent) {
-      written_ -= wire_size(queue[sent]);
-    }
-    return sent;
+  uint64_t interface_bytes(size_t rail) override {
+    return os::bytes_sent_through(source_->interface(rail));
   }
 
-  void accept_header() {
-    const bool striped = (header_.size & kStriped) != 0;
-    header_.size &= ~kStriped;
-    if (header_.size > largest_message_) {
-      fail(CONVOKE_ERROR_SYSTEM, "a peer sent a message of {} bytes, but the limit is {}",
-           header_.size, largest_message_);
+  // A rank that is short of descriptors does without the connection.
+  bool prepare(const PathSource::Path& path) try {
+    if (!watch_) watch_.emplace();
+    if (!watches_first_) watch_->changes.add(first_->get());
+    watches_first_ = true;
+    watch_->changes.add(path.socket->get());
+    for (const int socket : {first_->get(), path.socket->get()}) {
+      os::reserve_receive_buffer(socket, kReceiveBufferBytes);
+      if (path.rail != 0) os::probe_when_idle(socket, source_->peer_timeout / 2);
     }
-    expecting_ = striped ? Part::split : Part::payload;
-    placed_ = 0;
-  }
-
-  bool place(std::byte* destination) {
-    if (expecting_ == Part::pieces) return stripes_->place(destination);
-    placed_ += stream_.read({destination + placed_, header_.size - placed_});
-    return placed_ == header_.size;
+    return true;
+  } catch (const Error& error) {
+    log(CONVOKE_LOG_INFO, "cannot use a further connection to rank {}: {}", peer_, error.message);
+    return false;
   }
 
   int peer_;
+  std::shared_ptr<const os::Descriptor> first_;
+  std::shared_ptr<PathSource> source_;  // null within one host
+  std::optional<Watch>& watch_;
+  bool watches_first_ = false;
+  bool armed_on_first_ = false;
   Stream stream_;
-  std::shared_ptr<RailSource> rails_;
-  std::unique_ptr<Stripes> stripes_;  // from the first large message
-  size_t largest_message_;
-
-  size_t written_ = 0;  // of the first message in the queue, with its header
-
-  Part expecting_ = Part::header;
-  Header header_;
-  size_t placed_ = 0;
 };
 
 class TcpTransport final : public Transport {
  public:
-  explicit TcpTransport(const LaneShape& shape)
-      : rank_(shape.rank), largest_message_(shape.largest_message) {}
+  explicit TcpTransport(LaneShape shape) : shape_(std::move(shape)) {}
 
   std::unique_ptr<Channel> open(int peer, Connection connection) override {
-    return std::make_unique<TcpChannel>(rank_, peer, std::move(connection), largest_message_);
+    return std::make_unique<TcpChannel>(shape_, peer, std::move(connection), watch_);
   }
 
  private:
-  int rank_;
-  size_t largest_message_;
+  LaneShape shape_;
+  std::optional<Watch> watch_;
 };
 
 }  // namespace

@@ -1,0 +1,149 @@
+#include "transports/tcp/flow_tuner.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "rendezvous/path_source.hpp"
+
+namespace convoke::tcp {
+namespace {
+
+using namespace std::chrono_literals;
+using Seconds = std::chrono::duration<double>;
+
+// Linux's default send buffer keeps about 3 MB in flight. A path starts with the flows that give
+// each two thirds of that at 1 Gbit/s, and gets more whenever they have more.
+constexpr Duration kRoundTripPerFlow = 16ms;
+constexpr double kNearlyFullBuffer = 2.4e6;
+
+constexpr Duration kShortestPeriod = 100ms;
+constexpr int kLeastPeriodsToSettle = 2;
+constexpr int kRoundTripsToSettle = 12;  // slow start's
+
+// With this many times the pair's traffic on its interface, there are flows enough already.
+constexpr double kMostSharers = 8.5;
+
+// On a long path, new flows' slow start upsets the others for a second or two. So with this many
+// on the interface, the first trial is put off.
+constexpr double kAmpleFlowsOnLongPath = 2.5;
+
+// Under a cap, a second flow doubles the rate. Against n other flows at a distant bottleneck, it
+// gains 2 (n + 1) / (n + 2). Once a cap is known, any clear gain will do.
+constexpr double kLeastGainOfSecondFlow = 1.72;
+constexpr double kLeastGain = 1.15;
+
+// In periods. A rest doubles with each trial that changes nothing.
+constexpr int kShortRest = 10;
+constexpr int kLongRest = 300;
+constexpr int kMostDoublings = 4;
+constexpr int kLongestWaitForFlows = 30;
+
+constexpr Duration kLongestPauseInTrial = 1s;
+constexpr int kMostPauseDoublings = 10;
+
+Duration period_for(Duration round_trip) { return std::max(kShortestPeriod, 2 * round_trip); }
+
+}  // namespace
+
+bool FlowTuner::learn(const RailReport& report, Time now) {
+  if (report.saturated) last_saturated_ = now;
+  // The traffic may never return. If it does, the next trial waits longer for it.
+  if (trying_ != kept_ && now - last_saturated_ > kLongestPauseInTrial * (1 << pauses_)) {
+    trying_ = kept_;
+    pauses_ = std::min(pauses_ + 1, kMostPauseDoublings);
+  }
+  if (period_) period_->transmitted += report.transmitted;
+  if (!report.saturated || report.round_trip == kForever) return false;
+  if (!period_) return true;
+  period_->delivered += report.delivered;
+  period_->busy += report.busy;
+  return period_->busy >= period_for(report.round_trip);
+}
+
+void FlowTuner::review(const RailReport& report, uint64_t interface_bytes) {
+  const std::optional<Period> period = std::exchange(period_, Period{interface_bytes});
+  if (!period || period->delivered == 0 || period->transmitted == 0) return;
+  const uint64_t all = interface_bytes - std::min(interface_bytes, period->interface_bytes_before);
+  const double sharers =
+      std::max(static_cast<double>(all) / static_cast<double>(period->transmitted), 1.0);
+  const double rate = static_cast<double>(period->delivered) / Seconds(period->busy).count();
+  // Disturbances only lower a rate, so the better of two periods is nearer the truth.
+  const Rates latest = {rate, rate * sharers};
+  const Rates before = std::exchange(last_rates_, latest);
+  const Rates rates = before.own > latest.own ? before : latest;
+
+  const double round_trip = Seconds(report.round_trip).count();
+  if (least_ == 0) {
+    const double flows = round_trip / Seconds(kRoundTripPerFlow).count() / sharers;
+    least_ = kept_ = std::clamp<size_t>(std::lround(flows), 1, kMostFlows);
+    if (kept_ > 1) use(kept_, report.round_trip);
+  } else if (trying_ == kept_ && report.ready_flows >= kept_ && kept_ < kMostFlows &&
+             rate * round_trip >= kNearlyFullBuffer * static_cast<double>(kept_)) {
+    least_ = kept_ = std::min(2 * kept_, kMostFlows);
+    use(kept_, report.round_trip);
+  } else if (trying_ > kept_ && report.ready_flows < trying_) {
+    if (++periods_without_flows_ == kLongestWaitForFlows) give_up(kLongRest);
+  } else if (periods_to_skip_ > 0) {
+    --periods_to_skip_;
+  } else if (trying_ != kept_) {
+    judge_trial(rates, report.round_trip);
+  } else if (kept_ > 1 || sharers <= kMostSharers) {
+    begin_trial(rates, report.round_trip);
+  }
+}
+
+void FlowTuner::begin_trial(const Rates& rates, Duration round_trip) {
+  const double flows_on_interface = static_cast<double>(kept_) * rates.interface / rates.own;
+  if (round_trip >= kRoundTripPerFlow && flows_on_interface >= kAmpleFlowsOnLongPath &&
+      kept_ == least_ && failures_ == 0) {
+    return give_up(kLongRest);
+  }
+
+  // Once two trials have changed nothing, every other one is of fewer flows.
+  const bool fewer = kept_ > least_ && failures_ > 0 && failures_ % 2 == 0;
+  const size_t flows = fewer ? std::max(kept_ / 2, least_) : std::min(2 * kept_, kMostFlows);
+  if (flows == kept_) return give_up(kLongRest);
+  kept_rates_ = rates;
+  use(flows, round_trip);
+}
+
+void FlowTuner::judge_trial(const Rates& rates, Duration round_trip) {
+  const bool tried_more = trying_ > kept_;
+  const Rates& more = tried_more ? rates : kept_rates_;
+  const Rates& fewer = tried_more ? kept_rates_ : rates;
+  const bool adds_traffic = more.interface - fewer.interface >= (more.own - fewer.own) / 2;
+  const double gain = adds_traffic ? more.own / fewer.own : 1;
+
+  // A busy host's rate can double by chance, so a second flow is tried twice.
+  if (kept_ == 1 && !first_gain_ && gain >= kLeastGain) {
+    first_gain_ = gain;
+    return use(1, round_trip);
+  }
+  const double mean_gain =
+      std::sqrt(gain * std::exchange(first_gain_, std::nullopt).value_or(gain));
+  const bool more_help =
+      mean_gain >= (std::min(kept_, trying_) == 1 ? kLeastGainOfSecondFlow : kLeastGain) &&
+      gain >= kLeastGain;
+  if (more_help != tried_more) {
+    // Chance may have spoilt a gain that fell short.
+    const bool is_in_doubt = tried_more && mean_gain >= kLeastGain;
+    return give_up(is_in_doubt ? kShortRest : kLongRest);
+  }
+  kept_ = trying_;
+  failures_ = 0;
+  tried_more ? begin_trial(rates, round_trip) : use(kept_, round_trip);
+}
+
+void FlowTuner::use(size_t flows, Duration round_trip) {
+  trying_ = flows;
+  periods_without_flows_ = 0;
+  const auto periods = static_cast<int>(kRoundTripsToSettle * round_trip / period_for(round_trip));
+  periods_to_skip_ = std::max(periods, kLeastPeriodsToSettle);
+}
+
+void FlowTuner::give_up(int rest) {
+  trying_ = kept_;
+  periods_to_skip_ = rest << std::min(failures_++, kMostDoublings);
+}
+
+}  // namespace convoke::tcp

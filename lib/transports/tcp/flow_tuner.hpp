@@ -1,0 +1,61 @@
+// Decides how many connections one direction of a rail needs. It does no I/O and reads no clock.
+//
+// One is too few in two cases. On a long path a socket's buffer holds less than a round trip's
+// worth, which the round trip shows. And a network may cap each flow, which only a trial shows:
+// while the rail is saturated, the tuner doubles the flows, and keeps them if they help.
+//
+// On a shared link more flows also win a larger share, at the others' expense. So the tuner watches
+// the whole interface's traffic, and counts only what adds to that.
+#pragma once
+
+#include <optional>
+
+#include "transports/tcp/rail_report.hpp"
+
+namespace convoke::tcp {
+
+class FlowTuner {
+ public:
+  // How many connections should carry payload, and how many should be open.
+  size_t in_use() const { return trying_; }
+  size_t wanted() const { return std::max(kept_, trying_); }
+
+  // True if a period of measurement has ended. `review` must then follow.
+  bool learn(const RailReport& report, Time now);
+  void review(const RailReport& report, uint64_t interface_bytes);
+
+ private:
+  // In bytes a second.
+  struct Rates {
+    double own = 0;
+    double interface = 0;
+  };
+
+  struct Period {
+    uint64_t interface_bytes_before = 0;
+    uint64_t transmitted = 0;
+    uint64_t delivered = 0;  // while the rail was saturated
+    Duration busy{};         // likewise
+  };
+
+  void begin_trial(const Rates& rates, Duration round_trip);
+  void judge_trial(const Rates& rates, Duration round_trip);
+  void use(size_t flows, Duration round_trip);
+  void give_up(int rest);
+
+  size_t least_ = 0;  // for the round trip; 0 until the first period has ended
+  size_t kept_ = 1;
+  size_t trying_ = 1;
+
+  std::optional<Period> period_;
+  Rates last_rates_;
+  Rates kept_rates_;  // before the trial
+  Time last_saturated_;
+  int pauses_ = 0;  // that have ended a trial
+  int periods_to_skip_ = 0;
+  int periods_without_flows_ = 0;
+  int failures_ = 0;                  // trials in a row that changed nothing
+  std::optional<double> first_gain_;  // of a second flow
+};
+
+}  // namespace convoke::tcp

@@ -1,0 +1,41 @@
+// What a connection carries. Any but a pair's first opens with kPaddingBytes in each direction.
+// After that it carries frames, each followed by its payload.
+//
+// A byte that reaches a process which has exited resets the connection, and the kernel then drops
+// what that process had yet to deliver. So an end writes only what its peer is sure to wait for:
+// chunks, and a request in front of a chunk. It relies on TCP's own acknowledgements.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "rendezvous/path_source.hpp"
+#include "transports/transport.hpp"
+
+namespace convoke::tcp {
+
+// Padding shows that a connection carries large packets, measures its rail, and takes TCP through
+// the start of slow start. No call waits for it.
+inline constexpr size_t kPaddingBytes = size_t{256} * 1024;
+
+// How many connections an end wants on each rail.
+using FlowCounts = std::array<uint8_t, kMostRails>;
+
+struct Frame {
+  enum class Kind : uint32_t {
+    chunk,    // a part of a message, or all of it. A connection's chunks are in ascending order
+    request,  // `header` holds FlowCounts
+  };
+
+  Kind kind = Kind::chunk;
+  uint32_t number = 0;  // of the message, from 0, or of the request, from 1. It wraps around
+  uint32_t offset = 0;  // of the payload in the message
+  uint32_t length = 0;  // of the payload
+  Header header;        // the message's
+};
+
+static_assert(sizeof(Frame) == 32 && sizeof(FlowCounts) == sizeof(Header));
+
+constexpr bool comes_before(uint32_t a, uint32_t b) { return static_cast<int32_t>(a - b) < 0; }
+
+}  // namespace convoke::tcp

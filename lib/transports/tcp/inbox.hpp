@@ -1,0 +1,56 @@
+// Counts the chunks of posted messages as they come, in any order.
+//
+// It holds no payload. A chunk whose message is not posted yet stays in its socket, and holds up
+// that connection alone. The chunks that are needed first cannot be behind it, since every
+// connection's chunks are in ascending order.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "transports/tcp/frame.hpp"
+
+namespace convoke::tcp {
+
+class Inbox {
+ public:
+  Inbox(int peer, size_t largest_message) : peer_(peer), largest_message_(largest_message) {}
+
+  // Throws if no correct peer could have sent this chunk.
+  void check(const Frame& chunk) const;
+
+  // Where the chunk's message goes. Null if it is not posted.
+  const Receive* receive_for(const Frame& chunk, std::span<const Receive> queue);
+
+  void note_placed(const Frame& chunk);
+
+  // How many of the leading messages are complete.
+  size_t complete() const { return complete_; }
+
+  // The caller will drop them from the queue. Returns how many they are.
+  size_t finish();
+
+  // The first message that has not been finished, and its header if it has begun to come.
+  uint32_t next() const { return next_; }
+  const Header* next_header() const;
+
+  // Whether some chunk has begun to come, and its message or an earlier one is incomplete.
+  bool is_part_way() const { return !begun_.empty(); }
+
+ private:
+  struct Begun {
+    Header header;
+    uint64_t missing = 0;  // bytes, or 1 for an empty message
+  };
+
+  [[noreturn]] void refuse(const Frame& chunk) const;
+
+  int peer_;
+  size_t largest_message_;
+  uint32_t next_ = 0;
+  size_t complete_ = 0;
+  std::vector<std::optional<Begun>> begun_;  // from `next_` on
+};
+
+}  // namespace convoke::tcp

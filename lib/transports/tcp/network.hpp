@@ -1,0 +1,78 @@
+// All that a stream needs from outside. The kernel provides it in tcp.cpp and kernel_socket.cpp,
+// and a simulation does in the tests. Nothing here blocks.
+#pragma once
+
+#include <sys/uio.h>
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "os/tcp_flow.hpp"
+
+namespace convoke::tcp {
+
+// One connection.
+class Socket {
+ public:
+  virtual ~Socket() = default;
+
+  // These return how many bytes they moved. `read` may take more from the kernel and keep it for
+  // the next call, so that a sleeper would not hear of it. `discard` never does.
+  virtual size_t write(std::span<iovec> parts) = 0;
+  virtual size_t read(std::span<std::byte> wanted) = 0;
+  virtual size_t discard(size_t most) = 0;
+
+  // Whether a write would take something. If not, a sleeper is woken when it would.
+  virtual bool has_room() = 0;
+
+  // Whether a call has found that the peer has closed or reset the connection.
+  virtual bool has_hung_up() const = 0;
+
+  // Whether that is so, and all that the peer sent has been read.
+  virtual bool is_drained() const = 0;
+
+  // Brings the last two up to date as well.
+  virtual os::TcpFlow status() = 0;
+
+  // Has `write` take nothing while this many bytes wait to leave. 0 lifts the limit.
+  virtual void limit_unsent(size_t bytes) = 0;
+
+  // Sends the acknowledgement for what has been read, unless more has come already.
+  virtual void acknowledge() = 0;
+
+  // This end will write no more.
+  virtual void shut_down() = 0;
+};
+
+// A rail's first connection, or a further flow on it.
+struct Arrival {
+  size_t rail = 0;
+  bool is_further_flow = false;
+  bool dialled_here = false;
+  std::string name;                // the rail's
+  std::unique_ptr<Socket> socket;  // null if the flow could not be opened
+};
+
+// The ways to one peer.
+class Network {
+ public:
+  virtual ~Network() = default;
+
+  virtual Time now() = 0;
+
+  // Both ends must ask for the rails, since either may be the one that can dial.
+  virtual void dial_rails() = 0;
+
+  // Only for the end that dialled the rail. Each call leads to one arrival there.
+  virtual void dial_flow(size_t rail) = 0;
+
+  virtual bool has_arrivals() const = 0;
+  virtual std::vector<Arrival> take_arrivals() = 0;
+
+  // All that this host has sent through the rail's interface, to anyone. 0 if that is unknown.
+  virtual uint64_t interface_bytes(size_t rail) = 0;
+};
+
+}  // namespace convoke::tcp

@@ -1,0 +1,156 @@
+#include "transports/tcp/paths.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace convoke::tcp {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A pair does without its other rails until it has sent this much, unless its first is this long.
+constexpr uint64_t kBytesWorthRails = uint64_t{32} * 1024;
+constexpr Duration kLongRoundTrip = 1ms;
+
+constexpr Duration kPauseAfterLostFlow = 10s;
+
+// Connections that differ by less are as good as each other, so small messages keep to one.
+constexpr uint64_t kUnsentStep = uint64_t{16} * 1024;
+
+}  // namespace
+
+Paths::Paths(Network& network, Arrival first) : network_(network) {
+  rails_.push_back(
+      {.name = std::move(first.name), .exists = true, .dialled_here = first.dialled_here});
+  flows_.emplace_back(std::move(first.socket));
+}
+
+void Paths::look(Time now) {
+  has_new_request_ = false;
+  if (network_.has_arrivals()) {
+    for (Arrival& arrival : network_.take_arrivals()) adopt(std::move(arrival), now);
+  }
+
+  std::array<RailReport, kMostRails> reports;
+  for (Flow& flow : flows_) {
+    // The stream ends with its first connection.
+    if (flows_[0].is_closing()) flow.close();
+    flow.look(reports[flow.rail()], now);
+  }
+  const auto finished = std::remove_if(flows_.begin() + 1, flows_.end(),
+                                       [](const Flow& flow) { return flow.is_finished(); });
+  flows_.erase(finished, flows_.end());
+
+  transmitted_ += reports[0].transmitted;
+  if (transmitted_ + reports[0].backlog >= kBytesWorthRails ||
+      (reports[0].round_trip >= kLongRoundTrip && reports[0].round_trip != kForever)) {
+    ask_for_rails();
+  }
+  for (size_t rail = 0; rail < rails_.size(); ++rail) {
+    if (rails_[rail].exists) review(rail, reports[rail], now);
+  }
+  for (Flow& flow : flows_) {
+    if (!flow.is_ready()) continue;
+    flow.limit_unsent(flows_.size() > 1 ? scheduler_.unsent_limit(flow.rail()) : 0);
+  }
+}
+
+void Paths::adopt(Arrival arrival, Time now) {
+  if (arrival.rail >= rails_.size()) rails_.resize(arrival.rail + 1);
+  Rail& rail = rails_[arrival.rail];
+  if (!arrival.is_further_flow) {
+    rail = {.name = std::move(arrival.name), .exists = true, .dialled_here = arrival.dialled_here};
+  } else if (arrival.dialled_here) {
+    --rail.dials;
+  }
+  if (!arrival.socket) {
+    rail.next_dial = now + kPauseAfterLostFlow;
+  } else if (rail.exists) {
+    flows_.emplace_back(std::move(arrival.socket), arrival.rail, arrival.is_further_flow);
+    ++rail.flows;
+  }
+}
+
+void Paths::review(size_t index, const RailReport& report, Time now) {
+  Rail& rail = rails_[index];
+  if (rail.tuner.learn(report, now)) rail.tuner.review(report, network_.interface_bytes(index));
+  scheduler_.learn(index, report, std::min(rail.tuner.in_use(), report.ready_flows), now);
+
+  if (report.padding_time) rail.flows_for_trial = 0;
+  if (rail.flows_for_trial == 0 && !report.is_padding && scheduler_.needs_trial(index, now)) {
+    rail.flows_for_trial = report.flows + 1;
+  }
+  const size_t wanted = std::max(rail.tuner.wanted(), rail.flows_for_trial);
+  if (wanted > 1 || wants_rails_) own_wishes_[index] = std::min(wanted, kMostFlows);
+  if (rail.dialled_here) match_wishes(index, report.flows, now);
+}
+
+void Paths::match_wishes(size_t index, size_t open, Time now) {
+  Rail& rail = rails_[index];
+  if (std::exchange(rail.flows, open) > open) rail.next_dial = now + kPauseAfterLostFlow;
+  const size_t wanted =
+      std::clamp<size_t>(std::max(own_wishes_[index], peer_wishes_[index]), 1, kMostFlows);
+  if (open > 0 && now >= rail.next_dial) {
+    for (; open + rail.dials < wanted; ++rail.dials) network_.dial_flow(index);
+  }
+  for (auto flow = flows_.rbegin(); flow != flows_.rend() && rail.flows > wanted; ++flow) {
+    if (flow->rail() != index || !flow->is_further() || flow->is_closing()) continue;
+    flow->close();
+    --rail.flows;
+  }
+}
+
+void Paths::ask_for_rails() {
+  if (!std::exchange(wants_rails_, true)) network_.dial_rails();
+}
+
+Paths::Choice Paths::choose(size_t waiting_bytes, Time now) {
+  RailSet full;
+  while (const auto choice = scheduler_.choose(waiting_bytes, full, now)) {
+    if (Flow* flow = flow_with_room(choice->rail)) return {flow, choice->bytes};
+    full.set(choice->rail);
+  }
+  return {};
+}
+
+// Of those that this direction uses, the one with the least waiting to leave.
+Flow* Paths::flow_with_room(size_t rail) {
+  std::array<Flow*, kMostFlows> used;
+  auto* end = used.begin();
+  for (Flow& flow : flows_) {
+    if (end == used.begin() + rails_[rail].tuner.in_use()) break;
+    if (flow.rail() == rail && flow.is_ready()) *end++ = &flow;
+  }
+  std::sort(used.begin(), end, [](const Flow* a, const Flow* b) {
+    return std::tuple(!a->answers(), a->unsent() / kUnsentStep, a) <
+           std::tuple(!b->answers(), b->unsent() / kUnsentStep, b);
+  });
+  auto* found = std::find_if(used.begin(), end, [&](const Flow* flow) {
+    return flow->answers() == used[0]->answers() && flow->has_room();
+  });
+  return found != end ? *found : nullptr;
+}
+
+void Paths::give(Flow& flow, Batch batch, Time now) {
+  scheduler_.note_given(flow.rail(), batch.size, now);
+  flow.give(batch);
+}
+
+std::optional<Frame> Paths::take_request() {
+  if (own_wishes_ == told_wishes_) return std::nullopt;
+  told_wishes_ = own_wishes_;
+  return Frame{.kind = Frame::Kind::request,
+               .number = ++own_request_,
+               .header = std::bit_cast<Header>(own_wishes_)};
+}
+
+// Requests may overtake each other, on different connections.
+void Paths::on_request(const Frame& request) {
+  if (!comes_before(peer_request_, request.number)) return;
+  peer_request_ = request.number;
+  peer_wishes_ = std::bit_cast<FlowCounts>(request.header);
+  has_new_request_ = true;
+  ask_for_rails();
+}
+
+}  // namespace convoke::tcp

@@ -1,0 +1,173 @@
+#include "transports/tcp/scheduler.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace convoke::tcp {
+namespace {
+
+using Seconds = std::chrono::duration<double>;
+
+// The kernel counts busy time in ticks of about this length.
+constexpr double kTick = 0.004;
+constexpr double kBusyTimePerSample = 5 * kTick;
+constexpr double kMemory = 0.8;  // what a sample keeps of the record
+
+constexpr double kRoundTripsOfPadding = 6;  // in slow start
+
+// A rail with less of the best one's rate could delay a message far more than hasten it.
+constexpr double kLeastUsefulRate = 1.0 / 20;
+
+// Such a rail rests for this many lengths of a trial, doubled each time up to a limit.
+constexpr double kRestInTrials = 50;
+constexpr double kLongestRest = 30;
+
+constexpr size_t kSmallestBatch = size_t{32} * 1024;
+constexpr size_t kLargestBatch = size_t{256} * 1024;
+constexpr double kBatchTime = 0.004;
+
+// A connection asks for more at half of this, and must last until the lane's thread gets a CPU.
+constexpr double kUnsentTime = 0.04;
+
+// Bytes that overtake a batch may have to wait for it in their socket's receive buffer.
+constexpr size_t kMostOvertaking = size_t{2} << 20;
+
+// Small messages stay on an earlier rail unless another is quicker by this much. Replies then carry
+// the acknowledgements.
+constexpr double kLeastSaving = 50e-6;
+
+constexpr size_t kPacketHeaderBytes = 66;
+
+double seconds(Duration span) { return Seconds(span).count(); }
+Duration span(double seconds) { return std::chrono::duration_cast<Duration>(Seconds(seconds)); }
+
+}  // namespace
+
+void Scheduler::learn(size_t index, const RailReport& report, size_t flows, Time now) {
+  if (index >= rails_.size()) rails_.resize(index + 1);
+  Rail& rail = rails_[index];
+  rail.works = report.answers;
+  rail.is_padding = report.is_padding;
+  rail.saturated = report.saturated;
+  rail.flows = std::max<size_t>(flows, 1);
+  if (report.round_trip != kForever) rail.round_trip = seconds(report.round_trip);
+
+  rail.recent.bytes += static_cast<double>(report.delivered);
+  rail.recent.seconds += seconds(report.network_busy);
+  if (rail.recent.seconds >= std::max(kBusyTimePerSample, 2 * rail.round_trip)) {
+    const Work recent = std::exchange(rail.recent, {});
+    rail.record = {kMemory * rail.record.bytes + recent.bytes,
+                   kMemory * rail.record.seconds + recent.seconds};
+  }
+  if (report.padding_time && (!rail.is_measured() || is_set_aside(rail))) {
+    learn_from_padding(rail, *report.padding_time);
+  }
+
+  if (!is_set_aside(rail)) {
+    rail.next_trial = kNever;
+  } else if (rail.next_trial == kNever) {
+    const double trial = std::max(kPaddingBytes / rate_of(rail), kTick);
+    rail.rest = std::min(std::max(kRestInTrials * trial, 2 * rail.rest), kLongestRest);
+    rail.next_trial = now + span(rail.rest);
+  }
+
+  const double to_deliver = static_cast<double>(report.backlog) / rate_of(rail);
+  rail.free_at = now + span(std::max(to_deliver - rail.round_trip, 0.0));
+}
+
+void Scheduler::learn_from_padding(Rail& rail, Duration time) const {
+  const double taken = seconds(time) - kRoundTripsOfPadding * rail.round_trip;
+  const double resolution = std::max(kTick, rail.round_trip);
+  double rate = kPaddingBytes / std::max(taken, resolution);
+  // So quick a trial gives only a lower bound. A rail that has been slow before starts low.
+  if (taken <= resolution) {
+    rate = std::max(rate, best_rate() * (rail.is_measured() ? 2 * kLeastUsefulRate : 1));
+  }
+  rail.record = {rate * kBusyTimePerSample, kBusyTimePerSample};
+  rail.recent = {};
+  rail.next_trial = kNever;
+}
+
+std::optional<Scheduler::Choice> Scheduler::choose(size_t waiting_bytes, RailSet full,
+                                                   Time now) const {
+  const bool is_bulk = waiting_bytes >= kSmallestBulk;
+  RailSet usable;
+  double total_rate = 0;
+  for (size_t i = 0; i < rails_.size(); ++i) {
+    const Rail& rail = rails_[i];
+    const bool is_on_trial = rail.is_padding && !rail.is_measured();
+    usable[i] = rail.works && !is_on_trial && !(is_bulk && is_set_aside(rail));
+    if (usable[i]) total_rate += rate_of(rail);
+  }
+  if (usable.none()) return full[0] ? std::nullopt : std::optional(Choice{0, kSmallestBatch});
+
+  // A rail must beat the time in which a full one would deliver what is waiting.
+  const size_t ahead = std::min(waiting_bytes, kMostOvertaking);
+  double soonest = std::numeric_limits<double>::infinity();
+  for (size_t i = 0; i < rails_.size(); ++i) {
+    if (usable[i] && full[i]) soonest = std::min(soonest, arrival(rails_[i], ahead, now));
+  }
+  std::optional<Choice> choice;
+  for (size_t i = 0; i < rails_.size(); ++i) {
+    if (!usable[i] || full[i]) continue;
+    const Rail& rail = rails_[i];
+    const auto share = static_cast<size_t>(rate_of(rail) / total_rate * waiting_bytes);
+    const size_t bytes = std::clamp(share, kSmallestBatch, batch_bytes(rail));
+    const double time = arrival(rail, std::min(waiting_bytes, kSmallestBatch), now);
+    if (time >= soonest) continue;
+    soonest = time - (is_bulk ? 0 : kLeastSaving);
+    choice = {i, bytes};
+  }
+  return choice;
+}
+
+void Scheduler::note_given(size_t index, size_t bytes, Time now) {
+  Rail& rail = rails_[index];
+  rail.free_at = std::max(rail.free_at, now) + span(static_cast<double>(bytes) / rate_of(rail));
+}
+
+size_t Scheduler::unsent_limit(size_t index) const {
+  const Rail& rail = rails_[index];
+  const auto bytes = static_cast<size_t>(rate_of(rail) / rail.flows * kUnsentTime);
+  return std::bit_ceil(std::max(bytes, 2 * kSmallestBatch));
+}
+
+bool Scheduler::needs_trial(size_t index, Time now) const {
+  const Rail& rail = rails_[index];
+  if (!rail.works) return false;
+  if (!rail.is_measured())
+    return best_rate() > 0 && rail.recent.bytes < kPaddingBytes && !rail.saturated;
+  return now >= rail.next_trial && std::ranges::any_of(rails_, &Rail::saturated);
+}
+
+// 0 if none is known.
+double Scheduler::best_rate() const {
+  double best = 0;
+  for (const Rail& rail : rails_) {
+    if (rail.works && rail.is_measured()) best = std::max(best, rate_of(rail));
+  }
+  return best;
+}
+
+// One that is not measured yet is taken to be as good as any.
+double Scheduler::rate_of(const Rail& rail) const {
+  constexpr double kLeastRate = 1000;
+  if (rail.is_measured()) return std::max(rail.record.bytes / rail.record.seconds, kLeastRate);
+  return std::max(best_rate(), kPaddingBytes / kTick);
+}
+
+bool Scheduler::is_set_aside(const Rail& rail) const {
+  return rail.is_measured() && rate_of(rail) < kLeastUsefulRate * best_rate();
+}
+
+double Scheduler::arrival(const Rail& rail, size_t bytes, Time now) const {
+  return seconds(std::max(rail.free_at, now) - now) +
+         static_cast<double>(bytes + kPacketHeaderBytes) / rate_of(rail) + rail.round_trip / 2;
+}
+
+size_t Scheduler::batch_bytes(const Rail& rail) const {
+  const auto bytes = static_cast<size_t>(rate_of(rail) / rail.flows * kBatchTime);
+  return std::clamp(bytes, kSmallestBatch, kLargestBatch);
+}
+
+}  // namespace convoke::tcp

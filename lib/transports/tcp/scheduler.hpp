@@ -1,0 +1,72 @@
+// Chooses the rail for each batch: the one on which it would arrive first, given the rail's round
+// trip, its measured rate and what it holds already. This is the "earliest completion first" rule
+// of multipath TCP's schedulers. It does no I/O and reads no clock.
+#pragma once
+
+#include <bitset>
+#include <optional>
+#include <vector>
+
+#include "transports/tcp/frame.hpp"
+#include "transports/tcp/rail_report.hpp"
+
+namespace convoke::tcp {
+
+using RailSet = std::bitset<kMostRails>;
+
+class Scheduler {
+ public:
+  struct Choice {
+    size_t rail = 0;
+    size_t bytes = 0;  // the most that the batch should have
+  };
+
+  // `flows` is how many of the rail's connections share its payload.
+  void learn(size_t rail, const RailReport& report, size_t flows, Time now);
+
+  // Nothing, if it is better to wait for one of the `full` rails. Rail 0 is the last resort.
+  std::optional<Choice> choose(size_t waiting_bytes, RailSet full, Time now) const;
+
+  void note_given(size_t rail, size_t bytes, Time now);
+
+  // How much each of the rail's connections should hold that has not left this host. Any more
+  // could only be regretted, if another connection turned out to be quicker.
+  size_t unsent_limit(size_t rail) const;
+
+  // Whether the rail should be measured, with a new connection's padding. Payload cannot do that
+  // for a rail that has been set aside, or in a job that sends only small messages.
+  bool needs_trial(size_t rail, Time now) const;
+
+ private:
+  // Times are in seconds, and rates in bytes a second.
+  struct Work {
+    double bytes = 0;
+    double seconds = 0;
+  };
+
+  struct Rail {
+    bool is_measured() const { return record.seconds > 0; }
+
+    bool works = false;
+    bool is_padding = false;
+    bool saturated = false;
+    size_t flows = 1;
+    double round_trip = 0;
+    Work recent;
+    Work record;   // with the older work fading
+    Time free_at;  // when it will have sent what it holds
+    Time next_trial = kNever;
+    double rest = 0;  // before its last trial
+  };
+
+  void learn_from_padding(Rail& rail, Duration time) const;
+  double best_rate() const;
+  double rate_of(const Rail& rail) const;
+  bool is_set_aside(const Rail& rail) const;
+  double arrival(const Rail& rail, size_t bytes, Time now) const;
+  size_t batch_bytes(const Rail& rail) const;
+
+  std::vector<Rail> rails_;
+};
+
+}  // namespace convoke::tcp

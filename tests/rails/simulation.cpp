@@ -1,0 +1,246 @@
+// The whole stream against simulated links, on a simulated clock.
+#include <numeric>
+#include <random>
+
+#include "rails/simulated_network.hpp"
+#include "support/catch.hpp"
+#include "transports/tcp/stream.hpp"
+
+namespace convoke::tcp::simulation {
+namespace {
+
+constexpr size_t kLargest = size_t{256} * 1024;
+constexpr size_t kMiB = size_t{1} << 20;
+
+struct Pair : World {
+  explicit Pair(std::vector<Link> rails, bool keeps_payload = false)
+      : World(std::move(rails), keeps_payload) {
+    for (const int end : {0, 1}) {
+      ends[end].emplace(hosts[end], first_connection(end),
+                        StreamOptions{1 - end, kLargest, true, 60s});
+    }
+  }
+
+  // Sends so many bytes from end 0, or from both, with one receive posted at a time. Returns the
+  // Mbit/s in each direction.
+  double call(size_t bytes, size_t message_size = kLargest, bool both_ways = false) {
+    const size_t count = bytes / message_size;
+    const std::vector<Message> messages(count, {{0, message_size}, buffer.data()});
+    std::array<size_t, 2> sent = {0, both_ways ? 0 : count};
+    std::array<size_t, 2> received = sent;
+    const Time start = now;
+    while (received[0] < count || received[1] < count) {
+      for (const int from : {0, 1}) {
+        if (sent[from] < count)
+          sent[from] += ends[from]->send(std::span(messages).subspan(sent[from]));
+        Stream& to = *ends[1 - from];
+        const Receive receive = {messages[0].header, buffer.data()};
+        while (received[from] < count && to.peek() != nullptr && to.receive({&receive, 1}) == 1) {
+          ++received[from];
+        }
+      }
+      step();
+      if (now - start > 100s) FAIL("the call never ends");
+    }
+    return 8e-6 * static_cast<double>(bytes) / std::chrono::duration<double>(now - start).count();
+  }
+
+  double call_for(Duration time, size_t bytes = 32 * kMiB) {
+    const Time start = now;
+    double calls = 0;
+    for (; now < start + time; ++calls) call(bytes);
+    return 8e-6 * calls * static_cast<double>(bytes) /
+           std::chrono::duration<double>(now - start).count();
+  }
+
+  std::vector<std::byte> buffer = std::vector<std::byte>(kLargest);
+  std::array<std::optional<Stream>, 2> ends;
+};
+
+std::vector<Link> links_of(const std::vector<double>& speeds) {
+  std::vector<Link> links;
+  links.reserve(speeds.size());
+  for (const double mbits : speeds) links.push_back({mbits});
+  return links;
+}
+
+TEST_CASE("rails add up, whichever comes first, and for messages of any size") {
+  const auto speeds = GENERATE(values<std::vector<double>>(
+      {{400, 400}, {400, 100}, {100, 400}, {2000, 500, 500, 200}, {10, 10, 10}}));
+  const size_t message_size = GENERATE(values<size_t>({kLargest, 8192, 1000}));
+  CAPTURE(speeds, message_size);
+  const double sum = std::accumulate(speeds.begin(), speeds.end(), 0.0);
+  const auto half_a_second = static_cast<size_t>(sum * 1e6 / 16);
+  Pair pair(links_of(speeds));
+  pair.call(4 * half_a_second, message_size);
+  CHECK(pair.call(2 * half_a_second, message_size) > 0.9 * sum);
+}
+
+TEST_CASE("a very slow rail carries no payload, and a dead one none either") {
+  Pair pair(links_of({400, GENERATE(1e-9, 0.1, 1.0, 10.0)}));
+  CHECK(pair.call_for(10s) > 395);
+  CHECK(pair.links[1].payload[0] == 0);
+}
+
+TEST_CASE("a very slow rail costs little, even as the first or when its trial is too short") {
+  const auto speeds = GENERATE(values<std::vector<double>>({{1, 400}, {600, 20e3}, {20e3, 600}}));
+  CAPTURE(speeds);
+  Pair pair(links_of(speeds));
+  pair.call_for(2s);
+  CHECK(pair.call_for(3s) > 0.9 * std::max(speeds[0], speeds[1]));
+}
+
+TEST_CASE("the shares follow a rail that slows down and recovers") {
+  Pair pair(links_of({400, 400}));
+  const size_t rail = GENERATE(0, 1);
+  for (const double mbits : {400, 100, 5, 400}) {
+    CAPTURE(rail, mbits);
+    pair.links[rail].mbits = mbits;
+    pair.call_for(mbits == 400 ? 25s : 3s);
+    CHECK(pair.call_for(2s) > 0.9 * (400 + mbits));
+  }
+}
+
+TEST_CASE("small messages leave a slow first rail, with no large one to show the way") {
+  const auto [slow, quick] = GENERATE(
+      values<std::pair<Link, Link>>({{{1000, 40ms}, {1000}}, {{1000, 40ms}, {20}}, {{1}, {1000}}}));
+  const bool slow_is_first = GENERATE(true, false);
+  CAPTURE(slow.mbits, quick.mbits, slow_is_first);
+  Pair pair(slow_is_first ? std::vector{slow, quick} : std::vector{quick, slow});
+  while (pair.now < Time(10s)) pair.call(8, 8, true);
+  const Link& unwanted = pair.links[slow_is_first ? 0 : 1];
+  const auto before = unwanted.payload;
+  for (int i = 0; i < 1000; ++i) pair.call(8, 8, true);
+  CHECK(unwanted.payload == before);
+  CHECK(pair.connections(0) == 1);
+  CHECK(pair.connections(1) == 1);
+}
+
+TEST_CASE("a long link is full after one call") {
+  const Duration round_trip = GENERATE(20ms, 80ms);
+  const bool both_ways = GENERATE(false, true);
+  CAPTURE(round_trip.count(), both_ways);
+  Pair pair({{1000, round_trip}});
+  pair.call(128 * kMiB, kLargest, both_ways);
+  for (int i = 0; i < 3; ++i) CHECK(pair.call(128 * kMiB, kLargest, both_ways) > 920);
+}
+
+TEST_CASE("a link that caps each flow is full after one call") {
+  const Duration round_trip = GENERATE(0ms, 20ms);
+  Pair pair({{.mbits = 800, .round_trip = round_trip, .flow_mbits = 100}});
+  pair.call(128 * kMiB);
+  CHECK(pair.call_for(20s, 128 * kMiB) > 760);
+  CHECK(pair.connections(0) == 8);
+
+  SECTION("and the flows are closed once the cap has gone") {
+    pair.links[0].flow_mbits = 1e9;
+    for (int i = 0; i < 400 && pair.connections(0) == 8; ++i) pair.call_for(1s);
+    for (int i = 0; i < 400 && pair.connections(0) > 4; ++i) pair.call_for(1s);
+    CHECK(pair.connections(0) <= 4);
+  }
+}
+
+TEST_CASE("flows that only take from others are closed again") {
+  const auto [neighbours, strangers] =
+      GENERATE(values<std::pair<int, int>>({{0, 0}, {2, 0}, {7, 0}, {0, 2}, {0, 5}}));
+  CAPTURE(neighbours, strangers);
+  Pair pair({{.mbits = 1000, .neighbours = neighbours, .strangers = strangers}});
+  pair.call_for(strangers > 0 ? 30s : 2s);
+  CHECK(pair.flows_dialled > 0);
+  CHECK(pair.flows_dialled <= (strangers > 0 ? 10 : 1));
+  CHECK(pair.connections(0) == 1);
+}
+
+TEST_CASE("a pair that is one of many on its interface tries no further flow") {
+  Pair pair({{.mbits = 1000, .round_trip = GENERATE(0ms, 80ms), .neighbours = 39}});
+  pair.call_for(3s, kMiB);
+  CHECK(pair.flows_dialled == 0);
+}
+
+TEST_CASE("flows that cannot be opened are done without, and seldom tried again") {
+  Pair pair({{.mbits = 1000, .round_trip = 80ms, .refuses_flows = true}});
+  pair.call_for(15s);
+  CHECK(pair.flows_dialled > 0);
+  CHECK(pair.flows_dialled <= 2 * kMostFlows);
+}
+
+// One end of a random exchange. It exits as soon as it has sent and received everything.
+struct Player {
+  bool has_finished() const { return sent == messages.size() && received == receives.size(); }
+
+  void play(Stream& stream, std::mt19937& random) {
+    offered = std::min<size_t>(offered + random() % 4, messages.size());
+    if (sent < offered) sent += stream.send(std::span(messages).subspan(sent, offered - sent));
+    posted = std::max(posted, std::min(received + 1 + random() % depth, receives.size()));
+    if (received == posted) return;
+    if (const Header* header = random() % 2 == 0 ? stream.peek() : nullptr) {
+      REQUIRE(*header == receives[received].header);
+    }
+    const size_t complete =
+        stream.receive(std::span(receives).subspan(received, posted - received));
+    if (complete == 0 && stream.closed()) FAIL("a message was lost");
+    received += complete;
+  }
+
+  std::vector<Message> messages;
+  std::vector<Receive> receives;
+  std::vector<std::byte> inbox;
+  size_t depth = 1;
+  size_t offered = 0, sent = 0, posted = 0, received = 0;
+  Time away_until;
+};
+
+TEST_CASE("random messages cross random rails whole and in order, and outlive their sender") {
+  const uint32_t seed = GENERATE(range(0U, 60U));
+  CAPTURE(seed);
+  std::mt19937 random(seed);
+  const auto one_of = [&](auto... values) {
+    return std::array{values...}[random() % sizeof...(values)];
+  };
+  std::vector<Link> links(1 + random() % 4);
+  for (Link& link : links) {
+    link = {one_of(5.0, 50.0, 200.0), one_of(0ms, 0ms, 2ms, 30ms), one_of(1e9, 20.0)};
+  }
+  std::vector<std::byte> paper(2 * kLargest);
+  for (std::byte& byte : paper) byte = static_cast<std::byte>(random());
+
+  std::array<Player, 2> players;
+  for (const int from : {0, 1}) {
+    Player& receiver = players[1 - from];
+    receiver.depth = one_of(1, 3, 100);
+    size_t total = 0;
+    for (int count = one_of(0, 30, 300); count > 0; --count) {
+      const Header header = {random() % kLargest, random() % one_of(1UL, 100UL, 9000UL, kLargest)};
+      players[from].messages.push_back({header, &paper[header.tag]});
+      total += header.size;
+    }
+    receiver.inbox.resize(total);
+    std::byte* place = receiver.inbox.data();
+    for (const Message& message : players[from].messages) {
+      receiver.receives.push_back(
+          {message.header, std::exchange(place, place + message.header.size)});
+    }
+  }
+
+  Pair pair(links, true);
+  while (pair.ends[0] || pair.ends[1]) {
+    for (const int end : {0, 1}) {
+      Player& player = players[end];
+      if (!pair.ends[end] || pair.now < player.away_until) continue;
+      player.play(*pair.ends[end], random);
+      if (random() % 2000 == 0) player.away_until = pair.now + 200ms;
+      if (player.has_finished()) pair.ends[end].reset();
+    }
+    pair.step();
+    if (pair.now > Time(200s)) FAIL("the exchange never ends");
+  }
+  for (const Player& player : players) {
+    CHECK(std::ranges::all_of(player.receives, [&](const Receive& receive) {
+      return std::equal(receive.data, receive.data + receive.header.size,
+                        &paper[receive.header.tag]);
+    }));
+  }
+}
+
+}  // namespace
+}  // namespace convoke::tcp::simulation
