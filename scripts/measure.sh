@@ -3,6 +3,7 @@
 #
 # Runs tools/measure/NAME.py, which may import the cluster tests' harness and tools/compare. Its
 # line `# programs: TARGET...` names the CMake targets to build, whose paths harness.program gives.
+export CALLERS_FOLDER=$PWD
 source "$(dirname "$0")/common.sh"
 
 benchmark=tools/measure/${1:-}.py

@@ -20,7 +20,10 @@ from networks import NETWORKS
 def shrunk(chosen, size):
     """With calls of that size, no warming up, and limits that no load on the machine reaches."""
     return [
-        (replace(network, warm_up=0), [replace(row, size=size, limit=40) for row in rows])
+        (
+            replace(network, warm_up=0),
+            [replace(row, size=size, limit=40, likely_flows=1) for row in rows],
+        )
         for network, rows in chosen
     ]
 

@@ -10,6 +10,7 @@ examples:
 
 import math
 import os
+from dataclasses import replace
 from functools import partial
 
 from compare.cases import KIB, MIB, describe_size
@@ -29,13 +30,16 @@ from network_race.model import (
 from network_race.rails import Rail
 
 LARGE = 128 * MIB
+FLOWS_WINDOW = 3 * MIB  # about what Linux's default buffers keep in flight
 COLLECTIVES = ("allreduce", "reduce_scatter", "allgather", "alltoall", "broadcast")
 
 
 def large_call(operation: str, hosts: int, mbits: float, round_trip_ms: float = 0) -> Row:
     traffic = traffic_of(operation, hosts)
     limit = wire_seconds(LARGE * first_hosts_share(traffic), mbits, round_trip_ms)
-    return Row(operation, operation, LARGE, of_yardstick(0.85), traffic, limit)
+    peers = sum(transfer.source == 0 for transfer in traffic)
+    flows = math.ceil(mbits / peers * 125 * round_trip_ms / FLOWS_WINDOW)
+    return Row(operation, operation, LARGE, of_yardstick(0.85), traffic, limit, likely_flows=flows)
 
 
 def warm_up_for(round_trip_ms: float) -> float:
@@ -55,7 +59,6 @@ def switched(hosts: int, mbits: float, round_trip_ms: float) -> Network:
         [large_call(operation, hosts, mbits, round_trip_ms) for operation in COLLECTIVES],
         plan=["--hosts", hosts, *link_flags(mbits, round_trip_ms)],
         warm_up=warm_up_for(round_trip_ms),
-        likely_flows=4 if round_trip_ms > 20 else 1,
     )
 
 
@@ -70,10 +73,9 @@ def capped(mbits: float = 800, flow_mbits: float = 100) -> Network:
         "capped",
         f"2 hosts, {mbits} Mbit/s, {flow_mbits} a flow",
         build,
-        [large_call("allreduce", 2, mbits)],
+        [replace(large_call("allreduce", 2, mbits), likely_flows=round(mbits / flow_mbits))],
         plan=["--hosts", 2, *link_flags(mbits)],
         warm_up=2,
-        likely_flows=8,
     )
 
 

@@ -1,6 +1,7 @@
 """The command line that the benchmarks of networks share."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -30,6 +31,11 @@ def setting(argument: str) -> tuple[str, str]:
     return name, value
 
 
+def callers_path(argument: str) -> Path:
+    """`./dev` has left the folder that it was run in."""
+    return Path(os.environ.get("CALLERS_FOLDER", ""), argument)
+
+
 def parse_arguments(description: str | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog=f"./dev measure {Path(sys.argv[0]).stem}",
@@ -46,7 +52,12 @@ def parse_arguments(description: str | None) -> argparse.Namespace:
         default=list(TITLES),
         help=f"any of {','.join(TITLES)}",
     )
-    add("--results", type=Path, metavar="FILE", help="keep the times here, among earlier ones")
+    add(
+        "--results",
+        type=callers_path,
+        metavar="FILE",
+        help="keep the times here, among earlier ones",
+    )
     add("--report", action="store_true", help="print the table of --results, and time nothing")
     add("--timings", type=int, help="of each row; the default depends on how near its limit it is")
     add("--set", type=setting, action="append", default=[], metavar="CONVOKE_NAME=VALUE")

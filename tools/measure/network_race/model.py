@@ -44,6 +44,7 @@ class Row:
     traffic: tuple[Transfer, ...] = ()  # what the yardstick moves
     limit: float | None = None  # the seconds that the links need for it
     calls: int = 1  # that are timed together, back to back
+    likely_flows: int = 1  # where the search for the yardstick's best number starts
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,6 @@ class Network:
     settings: Mapping[str, str] = field(default_factory=dict)  # Convoke's
     contestants: Sequence[str] = tuple(TITLES)
     warm_up: float = 0.3  # seconds, before each row
-    likely_flows: int = 1  # where the search for the yardstick's best number starts
 
     def key(self, row: Row) -> str:
         return f"{self.name}/{row.name}"

@@ -126,9 +126,9 @@ def best_flows(driver: Driver, network: Network, row: Row, options: Options) -> 
     def operation(flows: int) -> str:
         return json.dumps([flows, row.traffic], separators=(",", ":"))
 
-    choices = FLOWS if row.size >= MIB else (1,)
+    choices = FLOWS if row.size >= MIB else FLOWS[:1]
     times: dict[int, list[float]] = {}
-    untried = [min(network.likely_flows, max(choices))]
+    untried = [next(count for count in choices if count >= row.likely_flows)]
     while untried:
         flows = untried[0]
         warm_up(driver, operation(flows), row, network.warm_up)
