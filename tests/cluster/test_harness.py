@@ -35,6 +35,13 @@ def handshake():
     return took
 print(1000 * min(handshake(), handshake()))  # the first may wait for ARP
 """
+FLOOD = f"""
+import socket, sys
+room = 2 * int(open("/proc/sys/net/core/rmem_max").read())
+flood = socket.socket(type=socket.SOCK_DGRAM)
+for _ in range(room // 1000):
+    flood.sendto(bytes(1400), (sys.argv[1], {PORT}))
+"""
 
 
 def serve(host):
@@ -138,6 +145,18 @@ class LongLinks(ClusterTest):
         serve(a)
         self.assertEqual(fetch(b, link.address(a)), "100000")
         self.assertGreaterEqual(least_round_trip_ms(b, link.address(a)), 30)
+
+    def test_frames_that_a_delay_line_missed_are_counted(self):
+        a, b = self.cluster.add_host("a"), self.cluster.add_host("b")
+        link = self.cluster.add_link(a, b, round_trip_ms=2)
+        serve(b)
+        self.assertEqual(fetch(a, link.address(b)), "100000")
+        self.assertEqual(self.cluster.frames_lost_to_load(), 0)
+        for line in self.cluster._hosts[-1]._processes:
+            if "delay_line" in line.name:
+                line.signal(signal.SIGSTOP)
+        a.start([sys.executable, "-c", FLOOD, link.address(b)]).check()
+        self.assertGreater(self.cluster.frames_lost_to_load(), 0)
 
     def test_only_traffic_between_sites_crosses_their_link(self):
         sites = self.cluster.add_sites([2, 1, 1], mbits=200, round_trip_ms=40)

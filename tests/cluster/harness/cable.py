@@ -1,10 +1,13 @@
 """What joins two interfaces: a veth pair, or two of them around delay lines."""
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
 from .host import Host
 from .process import program
+
+MIDDLE = "cable"  # the name of a host that holds delay lines
 
 
 class End(NamedTuple):
@@ -18,12 +21,16 @@ def lay_cable(a: End, b: End, mtu: int, add_host: Callable[[str], Host]) -> None
     if not a.delay_ms and not b.delay_ms:
         _add_pair(a, b, mtu)
         return
-    middle = add_host("cable")
+    middle = add_host(MIDDLE)
     for side, end in (("side0", a), ("side1", b)):
         _add_pair(End(middle, side), end, mtu)
         middle.shell(f"ip link set {side} addrgenmode none || true; ip link set {side} up")
     _forward(middle, "side0", "side1", b.delay_ms)
     _forward(middle, "side1", "side0", a.delay_ms)
+
+
+def frames_lost_in(middle: Host) -> int:
+    return sum(map(int, re.findall(r",d(\d+)\)", middle.shell("ss --packet --all --memory"))))
 
 
 def _add_pair(a: End, b: End, mtu: int) -> None:

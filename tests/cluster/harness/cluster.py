@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from . import sandbox
+from . import cable, sandbox
 from .host import Host
 from .network import Link, Network
 from .process import Environment, Job, Process
@@ -142,6 +142,10 @@ class Cluster:
     ) -> Job:
         """Starts every rank, as start_rank does."""
         return Job(self.start_rank(command, placement, rank, env) for rank in range(len(placement)))
+
+    def frames_lost_to_load(self) -> int:
+        """Those that delay lines had no time to read, which a real cable would have carried."""
+        return sum(cable.frames_lost_in(host) for host in self._hosts if host.name == cable.MIDDLE)
 
     def close(self) -> None:
         for host in self._hosts:

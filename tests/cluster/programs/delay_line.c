@@ -12,6 +12,7 @@
 #include <linux/if_packet.h>
 #include <net/if.h>
 #include <poll.h>
+#include <sched.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -115,6 +116,8 @@ int main(int argc, char** argv) {
   const int to = open_interface(argv[2], 0);
   const int64_t delay = atoll(argv[3]) * 1000;
   prctl(PR_SET_TIMERSLACK, 1000);
+  /* A cable does not wait for a core. Only root may ask; others' frames are late under load. */
+  sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 1});
   puts("ready");
   fflush(stdout);
 

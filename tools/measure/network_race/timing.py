@@ -26,6 +26,7 @@ TIMINGS = 3
 AGREEMENT = 1.03  # two timings as close as this need no third
 QUICK_TIMINGS = 7  # where one takes under QUICK seconds, and the machine's noise counts for more
 QUICK = 0.3
+COSTLY = 2  # seconds; a shorter timing is repeated however far behind it is
 LEAST_WARMING = 0.05  # the seconds that a quick call counts for
 FLOWS = (1, 2, 4, 8)
 
@@ -55,6 +56,10 @@ def running(network: Network, contestant: str, options: Options) -> Iterator[Dri
         )
         with closing(driver):
             yield driver
+        if lost := cluster.frames_lost_to_load():
+            print(
+                f"NOISY: too busy a machine lost {lost} frames of {network.name}", file=sys.stderr
+            )
         if contestant == CONVOKE:
             print(*(rank.output for rank in driver.job), sep="", end="", file=sys.stderr)
 
@@ -70,7 +75,8 @@ def is_enough(row: Row, times: Sequence[float]) -> bool:
         return len(times) >= QUICK_TIMINGS
     if len(times) >= TIMINGS or (len(times) > 1 and max(times) <= AGREEMENT * min(times)):
         return True
-    return row.limit is not None and min(times) > FAR_BEHIND[len(times) - 1] * row.limit
+    is_far_behind = row.limit is not None and min(times) > FAR_BEHIND[len(times) - 1] * row.limit
+    return is_far_behind and min(times) * row.calls > COSTLY
 
 
 def patience_for(row: Row) -> float:
