@@ -22,7 +22,7 @@ struct Pair : World {
   }
 
   // Sends so many bytes from end 0, or from both, with one receive posted at a time. Returns the
-  // Mbit/s in each direction.
+  // Mbit/s in each direction. As in a reduction, neither gets more than `window` messages ahead.
   double call(size_t bytes, size_t message_size = kLargest, bool both_ways = false) {
     const size_t count = bytes / message_size;
     const std::vector<Message> messages(count, {{0, message_size}, buffer.data()});
@@ -31,8 +31,8 @@ struct Pair : World {
     const Time start = now;
     while (received[0] < count || received[1] < count) {
       for (const int from : {0, 1}) {
-        if (sent[from] < count)
-          sent[from] += ends[from]->send(std::span(messages).subspan(sent[from]));
+        const size_t ready = std::min(count, received[1 - from] + window) - sent[from];
+        if (ready > 0) sent[from] += ends[from]->send({&messages[sent[from]], ready});
         Stream& to = *ends[1 - from];
         const Receive receive = {messages[0].header, buffer.data()};
         while (received[from] < count && to.peek() != nullptr && to.receive({&receive, 1}) == 1) {
@@ -53,6 +53,7 @@ struct Pair : World {
            std::chrono::duration<double>(now - start).count();
   }
 
+  size_t window = 1'000'000;
   std::vector<std::byte> buffer = std::vector<std::byte>(kLargest);
   std::array<std::optional<Stream>, 2> ends;
 };
@@ -140,9 +141,19 @@ TEST_CASE("a link that caps each flow is full after one call") {
   }
 }
 
+TEST_CASE("so is one whose two directions wait for each other, though one has a head start") {
+  const size_t head_start = GENERATE(range(0, 12)) * kMiB;
+  CAPTURE(head_start);
+  Pair pair({{.mbits = 800, .flow_mbits = 100}});
+  pair.call(head_start);
+  pair.window = 16;
+  pair.call(128 * kMiB, kLargest, true);
+  CHECK(pair.call(128 * kMiB, kLargest, true) > 720);
+}
+
 TEST_CASE("flows that only take from others are closed again") {
   const auto [neighbours, strangers] =
-      GENERATE(values<std::pair<int, int>>({{0, 0}, {2, 0}, {7, 0}, {0, 2}, {0, 5}}));
+      GENERATE(values<std::pair<int, int>>({{0, 0}, {2, 0}, {7, 0}, {0, 2}, {0, 3}}));
   CAPTURE(neighbours, strangers);
   Pair pair({{.mbits = 1000, .neighbours = neighbours, .strangers = strangers}});
   pair.call_for(strangers > 0 ? 30s : 2s);

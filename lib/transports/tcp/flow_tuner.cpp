@@ -17,7 +17,7 @@ constexpr Duration kRoundTripPerFlow = 16ms;
 constexpr double kNearlyFullBuffer = 2.4e6;
 
 constexpr Duration kShortestPeriod = 100ms;
-constexpr int kLeastPeriodsToSettle = 2;
+constexpr int kLeastPeriodsToSettle = 3;
 constexpr int kRoundTripsToSettle = 12;  // slow start's
 
 // With this many times the pair's traffic on its interface, there are flows enough already.
@@ -45,10 +45,20 @@ Duration period_for(Duration round_trip) { return std::max(kShortestPeriod, 2 * 
 
 }  // namespace
 
+FlowTuner::FlowTuner(bool leads) : leads_(leads), periods_to_skip_(leads ? 1 : kShortRest / 2) {}
+
+void FlowTuner::follow_peer(size_t flows) {
+  if (std::exchange(peer_, flows) == flows) return;
+  if (leads_ && (is_on_trial() || first_gain_)) return;
+  trying_ = kept_;
+  first_gain_.reset();
+  periods_to_skip_ = std::max(periods_to_skip_, kLongRest);
+}
+
 bool FlowTuner::learn(const RailReport& report, Time now) {
   if (report.saturated) last_saturated_ = now;
   // The traffic may never return. If it does, the next trial waits longer for it.
-  if (trying_ != kept_ && now - last_saturated_ > kLongestPauseInTrial * (1 << pauses_)) {
+  if (is_on_trial() && now - last_saturated_ > kLongestPauseInTrial * (1 << pauses_)) {
     trying_ = kept_;
     pauses_ = std::min(pauses_ + 1, kMostPauseDoublings);
   }
@@ -67,27 +77,27 @@ void FlowTuner::review(const RailReport& report, uint64_t interface_bytes) {
   const double sharers =
       std::max(static_cast<double>(all) / static_cast<double>(period->transmitted), 1.0);
   const double rate = static_cast<double>(period->delivered) / Seconds(period->busy).count();
-  // Disturbances only lower a rate, so the better of two periods is nearer the truth.
+  // Acknowledgements come in bursts, so one period alone is off by a tenth or so.
   const Rates latest = {rate, rate * sharers};
   const Rates before = std::exchange(last_rates_, latest);
-  const Rates rates = before.own > latest.own ? before : latest;
+  const Rates rates = {(before.own + latest.own) / 2, (before.interface + latest.interface) / 2};
 
   const double round_trip = Seconds(report.round_trip).count();
   if (least_ == 0) {
     const double flows = round_trip / Seconds(kRoundTripPerFlow).count() / sharers;
     least_ = kept_ = std::clamp<size_t>(std::lround(flows), 1, kMostFlows);
     if (kept_ > 1) use(kept_, report.round_trip);
-  } else if (trying_ == kept_ && report.ready_flows >= kept_ && kept_ < kMostFlows &&
-             rate * round_trip >= kNearlyFullBuffer * static_cast<double>(kept_)) {
-    least_ = kept_ = std::min(2 * kept_, kMostFlows);
+  } else if (!is_on_trial() && report.ready_flows >= in_use() && in_use() < kMostFlows &&
+             rate * round_trip >= kNearlyFullBuffer * static_cast<double>(in_use())) {
+    least_ = kept_ = std::min(2 * in_use(), kMostFlows);
     use(kept_, report.round_trip);
   } else if (trying_ > kept_ && report.ready_flows < trying_) {
     if (++periods_without_flows_ == kLongestWaitForFlows) give_up(kLongRest);
   } else if (periods_to_skip_ > 0) {
     --periods_to_skip_;
-  } else if (trying_ != kept_) {
+  } else if (is_on_trial()) {
     judge_trial(rates, report.round_trip);
-  } else if (kept_ > 1 || sharers <= kMostSharers) {
+  } else if (in_use() > 1 || sharers <= kMostSharers) {
     begin_trial(rates, report.round_trip);
   }
 }
@@ -101,8 +111,8 @@ void FlowTuner::begin_trial(const Rates& rates, Duration round_trip) {
 
   // Once two trials have changed nothing, every other one is of fewer flows.
   const bool fewer = kept_ > least_ && failures_ > 0 && failures_ % 2 == 0;
-  const size_t flows = fewer ? std::max(kept_ / 2, least_) : std::min(2 * kept_, kMostFlows);
-  if (flows == kept_) return give_up(kLongRest);
+  const size_t flows = fewer ? std::max(kept_ / 2, least_) : std::min(2 * in_use(), kMostFlows);
+  if (!fewer && flows == in_use()) return give_up(kLongRest);
   kept_rates_ = rates;
   use(flows, round_trip);
 }
@@ -115,18 +125,19 @@ void FlowTuner::judge_trial(const Rates& rates, Duration round_trip) {
   const double gain = adds_traffic ? more.own / fewer.own : 1;
 
   // A busy host's rate can double by chance, so a second flow is tried twice.
-  if (kept_ == 1 && !first_gain_ && gain >= kLeastGain) {
+  const bool is_of_second_flow = std::max(kept_, trying_) == 2;
+  if (tried_more && is_of_second_flow && !first_gain_ && gain >= kLeastGain) {
     first_gain_ = gain;
     return use(1, round_trip);
   }
   const double mean_gain =
       std::sqrt(gain * std::exchange(first_gain_, std::nullopt).value_or(gain));
   const bool more_help =
-      mean_gain >= (std::min(kept_, trying_) == 1 ? kLeastGainOfSecondFlow : kLeastGain) &&
-      gain >= kLeastGain;
+      mean_gain >= (is_of_second_flow ? kLeastGainOfSecondFlow : kLeastGain) && gain >= kLeastGain;
   if (more_help != tried_more) {
-    // Chance may have spoilt a gain that fell short.
-    const bool is_in_doubt = tried_more && mean_gain >= kLeastGain;
+    // Chance may have spoilt a gain, or ended a run of them.
+    const bool is_in_doubt =
+        tried_more && (mean_gain >= kLeastGain || (failures_ == 0 && kept_ > least_));
     return give_up(is_in_doubt ? kShortRest : kLongRest);
   }
   kept_ = trying_;

@@ -1,4 +1,4 @@
-// Decides how many connections one direction of a rail needs. It does no I/O and reads no clock.
+// Decides how many connections a rail needs. It does no I/O and reads no clock.
 //
 // One is too few in two cases. On a long path a socket's buffer holds less than a round trip's
 // worth, which the round trip shows. And a network may cap each flow, which only a trial shows:
@@ -6,8 +6,12 @@
 //
 // On a shared link more flows also win a larger share, at the others' expense. So the tuner watches
 // the whole interface's traffic, and counts only what adds to that.
+//
+// In most collectives, one direction can go no faster than the other. So both use the same number
+// of flows, and an end holds off its own trials once it sees its peer make one.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "transports/tcp/rail_report.hpp"
@@ -16,9 +20,16 @@ namespace convoke::tcp {
 
 class FlowTuner {
  public:
-  // How many connections should carry payload, and how many should be open.
-  size_t in_use() const { return trying_; }
-  size_t wanted() const { return std::max(kept_, trying_); }
+  // Exactly one of a rail's two ends leads.
+  explicit FlowTuner(bool leads = false);
+
+  // How many connections this end wants both to send on, and how many it wants open.
+  size_t chosen() const { return trying_; }
+  size_t open() const { return std::max(kept_, trying_); }
+
+  // What the peer's tuner has chosen. The larger choice holds.
+  void follow_peer(size_t flows);
+  size_t in_use() const { return std::max(trying_, peer_); }
 
   // True if a period of measurement has ended. `review` must then follow.
   bool learn(const RailReport& report, Time now);
@@ -38,11 +49,14 @@ class FlowTuner {
     Duration busy{};         // likewise
   };
 
+  bool is_on_trial() const { return trying_ != kept_; }
   void begin_trial(const Rates& rates, Duration round_trip);
   void judge_trial(const Rates& rates, Duration round_trip);
   void use(size_t flows, Duration round_trip);
   void give_up(int rest);
 
+  bool leads_;
+  size_t peer_ = 1;
   size_t least_ = 0;  // for the round trip; 0 until the first period has ended
   size_t kept_ = 1;
   size_t trying_ = 1;

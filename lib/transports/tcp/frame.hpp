@@ -18,13 +18,20 @@ namespace convoke::tcp {
 // the start of slow start. No call waits for it.
 inline constexpr size_t kPaddingBytes = size_t{256} * 1024;
 
-// How many connections an end wants on each rail.
-using FlowCounts = std::array<uint8_t, kMostRails>;
+// The connections that an end wants on a rail, beyond the rail's first.
+struct Wish {
+  bool operator==(const Wish&) const = default;
+
+  uint8_t in_use : 4 = 0;
+  uint8_t open : 4 = 0;
+};
+
+using Wishes = std::array<Wish, kMostRails>;
 
 struct Frame {
   enum class Kind : uint32_t {
     chunk,    // a part of a message, or all of it. A connection's chunks are in ascending order
-    request,  // `header` holds FlowCounts
+    request,  // `header` holds Wishes
   };
 
   Kind kind = Kind::chunk;
@@ -34,7 +41,7 @@ struct Frame {
   Header header;        // the message's
 };
 
-static_assert(sizeof(Frame) == 32 && sizeof(FlowCounts) == sizeof(Header));
+static_assert(sizeof(Frame) == 32 && sizeof(Wishes) == sizeof(Header) && kMostFlows <= 16);
 
 constexpr bool comes_before(uint32_t a, uint32_t b) { return static_cast<int32_t>(a - b) < 0; }
 

@@ -20,8 +20,7 @@ constexpr uint64_t kUnsentStep = uint64_t{16} * 1024;
 }  // namespace
 
 Paths::Paths(Network& network, Arrival first) : network_(network) {
-  rails_.push_back(
-      {.name = std::move(first.name), .exists = true, .dialled_here = first.dialled_here});
+  rails_.emplace_back(first);
   flows_.emplace_back(std::move(first.socket));
 }
 
@@ -55,11 +54,14 @@ void Paths::look(Time now) {
   }
 }
 
+Paths::Rail::Rail(const Arrival& first)
+    : name(first.name), exists(true), dialled_here(first.dialled_here), tuner(dialled_here) {}
+
 void Paths::adopt(Arrival arrival, Time now) {
   if (arrival.rail >= rails_.size()) rails_.resize(arrival.rail + 1);
   Rail& rail = rails_[arrival.rail];
   if (!arrival.is_further_flow) {
-    rail = {.name = std::move(arrival.name), .exists = true, .dialled_here = arrival.dialled_here};
+    rail = Rail(arrival);
   } else if (arrival.dialled_here) {
     --rail.dials;
   }
@@ -73,6 +75,7 @@ void Paths::adopt(Arrival arrival, Time now) {
 
 void Paths::review(size_t index, const RailReport& report, Time now) {
   Rail& rail = rails_[index];
+  rail.tuner.follow_peer(1 + peer_wishes_[index].in_use);
   if (rail.tuner.learn(report, now)) rail.tuner.review(report, network_.interface_bytes(index));
   scheduler_.learn(index, report, std::min(rail.tuner.in_use(), report.ready_flows), now);
 
@@ -80,16 +83,16 @@ void Paths::review(size_t index, const RailReport& report, Time now) {
   if (rail.flows_for_trial == 0 && !report.is_padding && scheduler_.needs_trial(index, now)) {
     rail.flows_for_trial = report.flows + 1;
   }
-  const size_t wanted = std::max(rail.tuner.wanted(), rail.flows_for_trial);
-  if (wanted > 1 || wants_rails_) own_wishes_[index] = std::min(wanted, kMostFlows);
+  const size_t open = std::min(std::max(rail.tuner.open(), rail.flows_for_trial), kMostFlows);
+  own_wishes_[index].in_use = rail.tuner.chosen() - 1;
+  own_wishes_[index].open = open - 1;
   if (rail.dialled_here) match_wishes(index, report.flows, now);
 }
 
 void Paths::match_wishes(size_t index, size_t open, Time now) {
   Rail& rail = rails_[index];
   if (std::exchange(rail.flows, open) > open) rail.next_dial = now + kPauseAfterLostFlow;
-  const size_t wanted =
-      std::clamp<size_t>(std::max(own_wishes_[index], peer_wishes_[index]), 1, kMostFlows);
+  const size_t wanted = 1 + std::max<size_t>(own_wishes_[index].open, peer_wishes_[index].open);
   if (open > 0 && now >= rail.next_dial) {
     for (; open + rail.dials < wanted; ++rail.dials) network_.dial_flow(index);
   }
@@ -137,7 +140,7 @@ void Paths::give(Flow& flow, Batch batch, Time now) {
 }
 
 std::optional<Frame> Paths::take_request() {
-  if (own_wishes_ == told_wishes_) return std::nullopt;
+  if (!wants_rails_ || own_wishes_ == told_wishes_) return std::nullopt;
   told_wishes_ = own_wishes_;
   return Frame{.kind = Frame::Kind::request,
                .number = ++own_request_,
@@ -148,7 +151,7 @@ std::optional<Frame> Paths::take_request() {
 void Paths::on_request(const Frame& request) {
   if (!comes_before(peer_request_, request.number)) return;
   peer_request_ = request.number;
-  peer_wishes_ = std::bit_cast<FlowCounts>(request.header);
+  peer_wishes_ = std::bit_cast<Wishes>(request.header);
   has_new_request_ = true;
   ask_for_rails();
 }

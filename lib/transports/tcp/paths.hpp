@@ -39,12 +39,16 @@ class Paths {
   Choice choose(size_t waiting_bytes, Time now);
   void give(Flow& flow, Batch batch, Time now);
 
-  // The request to put in front of the next chunk, if this end's wishes have changed.
+  // The request to put in front of the next chunk, if this end's wishes have changed. The first
+  // also has the peer dial the other rails.
   std::optional<Frame> take_request();
   void on_request(const Frame& request);
 
  private:
   struct Rail {
+    Rail() = default;
+    explicit Rail(const Arrival& first);
+
     std::string name;
     bool exists = false;
     bool dialled_here = false;
@@ -68,9 +72,9 @@ class Paths {
   uint64_t transmitted_ = 0;
   bool wants_rails_ = false;
 
-  FlowCounts own_wishes_ = {};
-  FlowCounts told_wishes_ = {};
-  FlowCounts peer_wishes_ = {};
+  Wishes own_wishes_ = {};
+  std::optional<Wishes> told_wishes_;
+  Wishes peer_wishes_ = {};
   uint32_t own_request_ = 0;  // the number of the latest
   uint32_t peer_request_ = 0;
   bool has_new_request_ = false;
