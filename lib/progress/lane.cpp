@@ -134,7 +134,7 @@ void Lane::post(News news) {
 void Lane::enqueue(Task& task) {
   if (setup_.trace) task.began = Clock::now();
   tasks_.push_back(task);
-  next_deadline_ = {};
+  task.deadline_noted = false;
   try {
     admit(task);
     if (task.gpu) adopt(*task.gpu);

@@ -202,7 +202,7 @@ class Lane : public std::enable_shared_from_this<Lane> {
   bool halted_ = false;
   std::optional<Symptom> symptom_;  // why it halted, while it waits for the diagnosis
   Time diagnosis_due_;
-  Time next_deadline_;  // no task's is earlier
+  Time next_deadline_;  // no noted task's is earlier
   std::optional<Failure> failure_;
 
   int gpu_tasks_ = 0;

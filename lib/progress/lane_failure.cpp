@@ -98,12 +98,18 @@ Time Lane::check_stall(Time now) {
   return stall_.next_report;
 }
 
-// Returns the next deadline.
+// Returns the next deadline. Until that has come, it looks only at the tasks made since it last
+// ran.
 Time Lane::check_deadlines(Time now) {
+  for (Task* task = tasks_.back(); task != nullptr && !task->deadline_noted;
+       task = task->previous) {
+    if (task->started == Time{}) task->started = now;
+    next_deadline_ = std::min(next_deadline_, after(task->started, task->timeout));
+    task->deadline_noted = true;
+  }
   if (now < next_deadline_) return next_deadline_;
   next_deadline_ = kNever;
   for (Task* task = tasks_.front(); task != nullptr && !halted_; task = task->next) {
-    if (task->started == Time{}) task->started = now;
     const Time deadline = after(task->started, task->timeout);
     if (deadline <= now) {
       // A collective in the queue is held up by the one at the front.

@@ -7,24 +7,28 @@
 #pragma once
 
 #include <deque>
-#include <list>
 #include <map>
 #include <set>
 #include <unordered_map>
 
 #include "executor/device/milestone.hpp"
 #include "progress/lane.hpp"
+#include "progress/matcher.hpp"
+#include "progress/message_frame.hpp"
 
 namespace convoke {
 
 // call.operation tells a send from a receive, and call.root is the tag.
 struct MessageTask : Task {
   bool is_on_gpu() const { return gpu && gpu->all_on_gpu; }
+  bool is_send() const { return call.operation == Operation::send; }
+  Envelope source_and_tag() const { return {peer, call.root}; }  // of a receive
 
   int peer = 0;  // or CONVOKE_ANY_SOURCE
   std::byte* data = nullptr;
   uint64_t bytes = 0;
   convoke_envelope* envelope = nullptr;
+  uint64_t turn = 0;  // orders those that are held up
   bool begun = false;
   std::optional<Milestone> last_step;  // set once the lane has done its part
 };
@@ -38,10 +42,10 @@ class MessageLane final : public Lane {
   uint64_t receives_made() const { return receives_made_.value(); }
 
  private:
-  struct Frame;
-
   // A message that has come, or has been offered.
   struct Arrival {
+    Envelope source_and_tag() const { return {source, tag}; }
+
     int source = 0;
     int tag = 0;
     uint8_t dtype = 0;
@@ -68,7 +72,9 @@ class MessageLane final : public Lane {
     uint64_t credit_owed = 0;
     uint64_t buffered_cost = 0;
     uint32_t offers_seen = 0;
-    std::deque<ArrivalPtr> flowing;  // in the order accepted
+    std::deque<ArrivalPtr> flowing;        // in the order accepted
+    std::optional<Header> first_fragment;  // of the oldest, once that has begun to come
+    size_t fragments_ahead = 0;            // how many of its receives are posted at a time
   };
 
   void admit(Task& task) override;
@@ -77,44 +83,64 @@ class MessageLane final : public Lane {
   void list_senders(std::vector<int>& peers) const override;
   void on_departure(Departed departed) override;
 
-  bool begin_admitted();
+  void begin_admitted();
   void begin(MessageTask& task);
   void end(MessageTask& task);
+  void retire(MessageTask& task);
   void begin_send(MessageTask& task);
-  void begin_receive(MessageTask& task);
-  uint64_t send_frame(int rank, Frame frame, const void* data, size_t size);
+  void send_frame(int rank, MessageFrame frame, const void* data, size_t size);
   size_t fragment_bytes(const MessageTask& send, bool to_gpu) const;
   void send_data(int rank, uint32_t offer, bool to_gpu);
+  void end_when_sent(MessageTask& task);
   bool finish_sends();
 
+  // message_lane_receive.cpp
+  void begin_receive(MessageTask& task);
   bool poll(int rank);
   bool read_frame(int rank, Channel& channel);
-  bool read_data(int rank, Channel& channel, Header header);
+  void begin_data(int rank, Header header);
+  bool read_data(int rank, Channel& channel);
   void arrive(const ArrivalPtr& arrival, const std::byte* data);
   void match(const ArrivalPtr& arrival, MessageTask& receive);
   void accept(const ArrivalPtr& arrival);
   void deliver(Arrival& arrival, const std::byte* data);
+  [[noreturn]] static void fail_on_bad_frame(int rank);
 
+  // message_lane_departures.cpp
+  void depend_on(int peer);
+  void note_loss(int rank);
   bool has_gone(int rank) const;
-  std::optional<int> missing_rank(const MessageTask& task) const;
+  std::optional<int> missing_rank(int peer) const;
   bool halt_if_peer_has_gone();
 
   // message_lane_gpu.cpp
-  bool begin_out_of_turn();
+  void hold_up(MessageTask& task);
+  bool is_behind_another(const MessageTask& task) const;
+  bool begin_held_up();
   void copy(std::byte* to, const std::byte* from, size_t bytes);
   size_t wide_fragment_bytes() const;
   void end_after_gpu(MessageTask& task);
   bool advance_gpu();
   static bool needs_peer(const MessageTask& task);
 
+  using Queues = std::map<int, std::deque<MessageTask*>>;  // by peer; none is empty
+
   std::map<int, Peer> peers_;
+  std::vector<int> sending_to_;  // the peers whose `sending` is not empty
   std::deque<MessageTask*> admitted_;
-  std::list<MessageTask*> ending_;
-  std::list<MessageTask*> unmatched_receives_;
-  std::list<ArrivalPtr> unmatched_arrivals_;
-  std::map<int, bool> departed_;  // whether in good order
-  std::set<int> drained_;         // their channels have closed, and hold nothing more
-  bool losses_unchecked_ = false;
+  PostedReceives<MessageTask*> posted_;
+  UnexpectedMessages<ArrivalPtr> unexpected_;
+
+  Queues held_up_sends_;  // they wait for their streams, or behind others that do
+  Queues held_up_receives_;
+  uint64_t turns_ = 0;
+  Queues ending_;  // only the GPU's part is left
+
+  std::map<int, bool> departed_;                // whether in good order
+  std::set<int> drained_;                       // their channels have closed, and hold nothing more
+  std::unordered_map<int, size_t> begun_with_;  // tasks that have not ended, by peer
+  std::vector<int> to_check_;                   // peers that may both have gone and be needed
+
   Counter sends_made_;
   Counter receives_made_;
 };

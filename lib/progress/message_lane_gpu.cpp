@@ -1,30 +1,53 @@
 // Sends and receives that wait for a stream, or whose memory is on a GPU.
+#include <algorithm>
 #include <cstring>
 
 #include "executor/device/device_links.hpp"
 #include "progress/message_lane.hpp"
 
 namespace convoke {
+namespace {
+
+// Takes tasks off the front of each queue while they are ready, and acts on them. True if any was.
+bool take_leading(auto& queues, auto is_ready, auto act) {
+  bool took = false;
+  for (auto queue = queues.begin(); queue != queues.end();) {
+    std::deque<MessageTask*>& tasks = queue->second;
+    for (; !tasks.empty() && is_ready(*tasks.front()); tasks.pop_front()) {
+      act(*tasks.front());
+      took = true;
+    }
+    queue = tasks.empty() ? queues.erase(queue) : std::next(queue);
+  }
+  return took;
+}
+
+}  // namespace
+
+void MessageLane::hold_up(MessageTask& task) {
+  task.turn = turns_++;
+  (task.is_send() ? held_up_sends_ : held_up_receives_)[task.peer].push_back(&task);
+}
+
+// For the first in its peer's queue: whether an earlier receive might match the same message.
+bool MessageLane::is_behind_another(const MessageTask& task) const {
+  if (task.is_send()) return false;
+  const auto is_earlier = [&](const Queues::value_type& queue) {
+    return queue.second.front()->turn < task.turn;
+  };
+  if (task.peer == CONVOKE_ANY_SOURCE) return std::ranges::any_of(held_up_receives_, is_earlier);
+  const auto from_any = held_up_receives_.find(CONVOKE_ANY_SOURCE);
+  return from_any != held_up_receives_.end() && is_earlier(*from_any);
+}
 
 // Those that wait for their streams are passed by any that they could not be confused with.
-bool MessageLane::begin_out_of_turn() {
-  std::set<int> sends_held_up;  // by peer
-  std::set<int> receives_held_up;
-  const size_t waiting = admitted_.size();
-  for (MessageTask* task : std::exchange(admitted_, {})) {
-    std::set<int>& held_up =
-        task->call.operation == Operation::send ? sends_held_up : receives_held_up;
-    const bool behind = task->peer == CONVOKE_ANY_SOURCE
-                            ? !held_up.empty()
-                            : held_up.contains(task->peer) || held_up.contains(CONVOKE_ANY_SOURCE);
-    if (behind || !task->may_begin()) {
-      held_up.insert(task->peer);
-      admitted_.push_back(task);
-    } else {
-      begin(*task);
-    }
-  }
-  return admitted_.size() < waiting;
+bool MessageLane::begin_held_up() {
+  const auto is_due = [this](MessageTask& task) {
+    return task.may_begin() && !is_behind_another(task);
+  };
+  const auto start = [this](MessageTask& task) { begin(task); };
+  const bool began_sends = take_leading(held_up_sends_, is_due, start);
+  return take_leading(held_up_receives_, is_due, start) || began_sends;
 }
 
 void MessageLane::copy(std::byte* to, const std::byte* from, size_t bytes) {
@@ -38,17 +61,16 @@ size_t MessageLane::wide_fragment_bytes() const {
 
 void MessageLane::end_after_gpu(MessageTask& task) {
   task.last_step = device_->milestone(task.peer);
-  ending_.push_back(&task);
+  ending_[task.peer].push_back(&task);
 }
 
+// One peer's milestones are reached in order.
 bool MessageLane::advance_gpu() {
   const bool moved = device_->pump();
-  const auto ends = [this](MessageTask* task) {
-    if (!device_->has_reached(*task->last_step)) return false;
-    finish(*task);
-    return true;
+  const auto has_ended = [this](MessageTask& task) {
+    return task.last_step && device_->has_reached(*task.last_step);
   };
-  return ending_.remove_if(ends) > 0 || moved;
+  return take_leading(ending_, has_ended, [this](MessageTask& task) { retire(task); }) || moved;
 }
 
 bool MessageLane::needs_peer(const MessageTask& task) {

@@ -26,6 +26,7 @@ struct Task {
   std::list<Registration> registrations;  // of its buffers, for the length of the call
   std::unique_ptr<GpuUse> gpu;
 
+  bool deadline_noted = false;  // its lane's next deadline takes this one into account
   bool done = false;
   std::optional<Error> error;
 
@@ -37,6 +38,7 @@ struct Task {
 class TaskList {
  public:
   Task* front() const { return front_; }
+  Task* back() const { return back_; }
   bool empty() const { return front_ == nullptr; }
 
   void push_back(Task& task) {

@@ -1,0 +1,204 @@
+// How the message lane reads frames, and brings messages to their receives.
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+
+#include "progress/message_lane.hpp"
+
+namespace convoke {
+namespace {
+
+using Frame = MessageFrame;
+
+// RDMA would wait a round trip for each fragment whose receive was not posted ahead.
+constexpr size_t kFragmentsAhead = 16;
+
+}  // namespace
+
+void MessageLane::fail_on_bad_frame(int rank) {
+  fail(CONVOKE_ERROR_SYSTEM, "a frame from peer {} breaks the protocol", rank);
+}
+
+void MessageLane::begin_receive(MessageTask& task) {
+  const ArrivalPtr arrival = unexpected_.take(task.source_and_tag());
+  if (!arrival) return posted_.add(&task);
+  match(arrival, task);
+  if (arrival->state == Arrival::State::held) deliver(*arrival, arrival->buffer.data());
+}
+
+bool MessageLane::poll(int rank) {
+  if (drained_.contains(rank)) return false;
+  Channel& channel = *links_.channel(rank);
+  // A lane that other peers keep busy never sleeps, which is how some channels learn of their end.
+  const bool was_closed = channel.closed(departed_.contains(rank) ? Check::thorough : Check::cheap);
+  if (read_frame(rank, channel)) return true;
+  if (was_closed && channel.closed(Check::cheap)) {
+    drained_.insert(rank);
+    note_loss(rank);
+  }
+  return channel.closed(Check::cheap);
+}
+
+bool MessageLane::read_frame(int rank, Channel& channel) {
+  Peer& peer = peers_[rank];
+  if (peer.first_fragment) return read_data(rank, channel);
+  const Header* came = channel.peek();
+  if (came == nullptr) return false;
+  const Header header = *came;
+  const auto frame = std::bit_cast<Frame>(header.tag);
+  const size_t size = header.size;
+
+  if (frame.kind == Frame::data) {
+    begin_data(rank, header);
+    read_data(rank, channel);
+  } else {
+    if (size > Frame::kLargestEager) fail_on_bad_frame(rank);
+    const std::byte* payload = links_.receiver(rank).take(header);
+    if (payload == nullptr) return false;
+    Arrival arrival{.source = rank,
+                    .tag = static_cast<int>(frame.value),
+                    .dtype = static_cast<uint8_t>(frame.dtype),
+                    .bytes = size};
+    if (frame.kind == Frame::accept) {
+      send_data(rank, frame.value, frame.on_gpu);
+    } else if (frame.kind == Frame::eager) {
+      if (peer.buffered_cost + Frame::cost_of(size) > 2 * Frame::kCredit) fail_on_bad_frame(rank);
+      links_.traffic(rank).bytes_received.add(size);
+      arrival.state = Arrival::State::held;
+      arrival.on_credit = true;
+      arrive(std::make_shared<Arrival>(std::move(arrival)), payload);
+    } else {
+      if (size != sizeof arrival.bytes) fail_on_bad_frame(rank);
+      std::memcpy(&arrival.bytes, payload, size);
+      arrival.from_gpu = frame.on_gpu;
+      arrival.offer = peer.offers_seen++;
+      arrive(std::make_shared<Arrival>(std::move(arrival)), nullptr);
+    }
+    links_.receiver(rank).release();
+  }
+  peer.credit_spent -= std::min<uint64_t>(peer.credit_spent, frame.credit);
+  return true;
+}
+
+// The first fragment's header tells those of the rest.
+void MessageLane::begin_data(int rank, Header header) {
+  Peer& peer = peers_[rank];
+  if (peer.flowing.empty()) fail_on_bad_frame(rank);
+  const uint64_t bytes = peer.flowing.front()->bytes;
+  if (header.size > bytes || (header.size == 0 && bytes > 0)) fail_on_bad_frame(rank);
+  peer.first_fragment = header;
+  // A GPU's channel may put frames of its own between fragments.
+  peer.fragments_ahead = device_ ? 1 : kFragmentsAhead;
+}
+
+bool MessageLane::read_data(int rank, Channel& channel) try {
+  Peer& peer = peers_[rank];
+  Arrival& arrival = *peer.flowing.front();
+  std::byte* destination = arrival.buffered ? arrival.buffer.data() : arrival.receive->data;
+  const Header first = peer.first_fragment.value_or(Header());
+  const auto later_tag = std::bit_cast<uint64_t>(Frame{.kind = Frame::data});
+
+  std::array<Receive, kFragmentsAhead> fragments;
+  size_t posted = 0;
+  uint64_t offset = arrival.bytes_come;
+  do {
+    const uint64_t size = std::min(first.size, arrival.bytes - offset);
+    fragments[posted++] = {{offset == 0 ? first.tag : later_tag, size}, destination + offset};
+    offset += size;
+  } while (offset < arrival.bytes && posted < peer.fragments_ahead);
+  const size_t complete = channel.receive({fragments.data(), posted});
+  if (complete == 0) return false;
+
+  const uint64_t size = std::min(complete * first.size, arrival.bytes - arrival.bytes_come);
+  links_.traffic(rank).bytes_received.add(size);
+  arrival.bytes_come += size;
+  if (arrival.bytes_come == arrival.bytes) {
+    arrival.state = Arrival::State::held;
+    if (arrival.receive != nullptr) deliver(arrival, destination);
+    peer.first_fragment.reset();
+    peer.flowing.pop_front();
+  }
+  return true;
+} catch (const UnexpectedHeader&) {
+  fail_on_bad_frame(rank);
+}
+
+// `data` is the payload of an eager message, which lasts only for this call.
+void MessageLane::arrive(const ArrivalPtr& arrival, const std::byte* data) {
+  const bool eager = arrival->on_credit;
+  if (MessageTask* receive = posted_.take(arrival->source_and_tag())) {
+    match(arrival, *receive);
+    if (eager) deliver(*arrival, data);
+    return;
+  }
+
+  unexpected_.add(arrival);
+  // A small offer means that the sender has run out of credit, of which it may not have heard.
+  uint64_t& buffered_cost = peers_[arrival->source].buffered_cost;
+  const bool has_room = arrival->bytes <= Frame::kLargestEager &&
+                        buffered_cost + Frame::cost_of(arrival->bytes) <= Frame::kCredit;
+  if (!eager && !has_room) return;
+  buffered_cost += Frame::cost_of(arrival->bytes);
+  arrival->buffered = true;
+  arrival->buffer.resize(arrival->bytes);
+  eager ? void(std::copy_n(data, arrival->bytes, arrival->buffer.data())) : accept(arrival);
+}
+
+void MessageLane::match(const ArrivalPtr& arrival, MessageTask& receive) {
+  if (arrival->dtype != receive.call.dtype || arrival->bytes > receive.bytes) {
+    const Call send{.count = arrival->bytes / std::max<size_t>(type_info(arrival->dtype).size, 1),
+                    .root = arrival->tag,
+                    .operation = Operation::send,
+                    .dtype = arrival->dtype};
+    throw Error(
+        CONVOKE_ERROR_MISMATCH,
+        text("{} made {}, which does not fit the {} of rank {}", setup_.owner.name(arrival->source),
+             describe(send), describe(receive.call), setup_.rank),
+        {arrival->source});
+  }
+  if (receive.peer == CONVOKE_ANY_SOURCE) {
+    --begun_with_[std::exchange(receive.peer, arrival->source)];
+    depend_on(receive.peer);
+  }
+  arrival->receive = &receive;
+  if (arrival->state == Arrival::State::offered) accept(arrival);
+}
+
+// Brings an offer's data to its receive, or else to its buffer.
+void MessageLane::accept(const ArrivalPtr& arrival) {
+  MessageTask* send = arrival->local_send;
+  if (send == nullptr) {
+    arrival->state = Arrival::State::flowing;
+    peers_[arrival->source].flowing.push_back(arrival);
+    const bool wide = arrival->from_gpu && !arrival->buffered && arrival->receive->is_on_gpu();
+    send_frame(arrival->source, {.kind = Frame::accept, .on_gpu = wide, .value = arrival->offer},
+               nullptr, 0);
+    return;
+  }
+  if (arrival->buffered) {
+    copy(arrival->buffer.data(), send->data, send->bytes);
+    arrival->state = Arrival::State::held;
+  } else {
+    deliver(*arrival, send->data);
+  }
+  end(*send);
+}
+
+void MessageLane::deliver(Arrival& arrival, const std::byte* data) {
+  MessageTask& receive = *arrival.receive;
+  copy(receive.data, data, arrival.bytes);
+  if (receive.envelope != nullptr) {
+    receive.envelope->source = arrival.source;
+    receive.envelope->tag = arrival.tag;
+    receive.envelope->count = arrival.bytes / type_info(arrival.dtype).size;
+  }
+  Peer& peer = peers_[arrival.source];
+  if (arrival.buffered) peer.buffered_cost -= Frame::cost_of(arrival.bytes);
+  if (arrival.on_credit) {
+    peer.credit_owed = std::min(peer.credit_owed + Frame::cost_of(arrival.bytes), Frame::kCredit);
+  }
+  end(receive);
+}
+
+}  // namespace convoke
