@@ -12,24 +12,27 @@ struct MessageFrame {
   // libfabric makes a round trip for each fragment, and can place one of any size.
   static constexpr size_t kFabricFragmentBytes = size_t{1} << 20;
   static constexpr size_t kLargestEager = size_t{64} * 1024;
+  // Its receiver can hold so small a message for about what an offer would cost it.
+  static constexpr size_t kLargestInOffer = 256;
   static constexpr uint64_t kCredit = uint64_t{1} << 20;  // for each pair
 
   // What holding a message costs its receiver, bookkeeping included.
   static constexpr uint64_t cost_of(uint64_t bytes) { return bytes + 128; }
 
   enum Kind : uint32_t {
-    eager,   // value: the tag; payload: the data
-    offer,   // value: the tag; payload: the data's size, in 64 bits
-    accept,  // value: which offer, counting from 0
+    eager,         // value: the tag; payload: the data
+    offer,         // value: the tag; payload: the data's size, in 64 bits
+    filled_offer,  // as `eager`, but on no credit: the send ends when the receiver accepts
+    accept,        // value: which offer, counting from 0
     // Payload: the next fragment of the oldest accepted offer. A message's fragments come one after
     // another, all but the last have one size, and only the first carries credit.
     data,
   };
 
-  Kind kind : 2;
+  Kind kind : 3;
   uint32_t dtype : 5;
   uint32_t on_gpu : 1;  // if an offer and its accept both say so, the fragments are wide
-  uint32_t credit : 24;
+  uint32_t credit : 23;
   uint32_t value;
 };
 

@@ -22,9 +22,10 @@ bool MessageLane::advance() {
   if (moved) begin_admitted();
   if (!held_up_sends_.empty() || !held_up_receives_.empty()) moved = begin_held_up() || moved;
   // A send that can end now does not wait for every channel to be polled.
-  if (finish_sends()) return true;
+  if (steps_before_flush_ == 0 && finish_sends()) return true;
   for (const int rank : links_.attached()) moved = poll(rank) || moved;
-  moved = finish_sends() || moved;
+  steps_before_flush_ = moved ? std::max(steps_before_flush_ - 1, 0) : 0;
+  if (steps_before_flush_ == 0) moved = finish_sends() || moved;
   if (device_) moved = advance_gpu() || moved;
   return (!to_check_.empty() && halt_if_peer_has_gone()) || moved;
 }
@@ -69,9 +70,14 @@ void MessageLane::begin_send(MessageTask& task) {
     peer.credit_spent += Frame::cost_of(task.bytes);
     frame.kind = Frame::eager;
     send_frame(task.peer, frame, task.data, task.bytes);
-    end_when_sent(task);
+    return end_when_sent(task);
+  }
+  peer.offered[peer.offers_made++] = &task;
+  task.sent_in_offer = task.bytes <= Frame::kLargestInOffer;
+  if (task.sent_in_offer) {
+    frame.kind = Frame::filled_offer;
+    send_frame(task.peer, frame, task.data, task.bytes);
   } else {
-    peer.offered[peer.offers_made++] = &task;
     frame.kind = Frame::offer;
     frame.on_gpu = task.is_on_gpu();
     send_frame(task.peer, frame, &task.bytes, sizeof task.bytes);
@@ -79,6 +85,7 @@ void MessageLane::begin_send(MessageTask& task) {
 }
 
 void MessageLane::send_frame(int rank, Frame frame, const void* data, size_t size) {
+  if (frame.kind != Frame::accept) steps_before_flush_ = 0;
   frame.credit = std::exchange(peers_[rank].credit_owed, 0);
   if (frame.kind != Frame::offer) links_.traffic(rank).bytes_sent.add(size);
   links_.send({&rank, 1}, {std::bit_cast<uint64_t>(frame), size},
@@ -96,6 +103,7 @@ void MessageLane::send_data(int rank, uint32_t offer, bool to_gpu) {
   const auto accepted = peer.offered.extract(offer);
   if (accepted.empty()) fail_on_bad_frame(rank);
   MessageTask& task = *accepted.mapped();
+  if (task.sent_in_offer) return end_when_sent(task);
   const size_t fragment = fragment_bytes(task, to_gpu);
   uint64_t offset = 0;
   do {
@@ -106,8 +114,9 @@ void MessageLane::send_data(int rank, uint32_t offer, bool to_gpu) {
   end_when_sent(task);
 }
 
-// Its last frame has just been queued.
+// Ends the task once all that is now queued for its peer has been sent.
 void MessageLane::end_when_sent(MessageTask& task) {
+  if (links_.has_sent(task.peer, links_.last_serial())) return end(task);
   auto& sending = peers_[task.peer].sending;
   if (sending.empty()) sending_to_.push_back(task.peer);
   sending.emplace_back(links_.last_serial(), &task);

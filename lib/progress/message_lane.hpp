@@ -1,9 +1,9 @@
 // Tagged sends and receives.
 //
 // A small message goes at once, for as long as the receiver's credit lasts. Any other is offered,
-// and its data follows when the receiver accepts. Credit returns only on frames that the sender is
-// waiting for anyway: a frame that came after it had exited would reset its TCP connection, and
-// lose what it had sent.
+// and its data follows when the receiver accepts; a tiny one's data is in the offer, so its receive
+// waits for no round trip. Credit returns only on frames that the sender is waiting for anyway: a
+// frame that came after it had exited would reset its TCP connection, and lose what it had sent.
 #pragma once
 
 #include <deque>
@@ -30,6 +30,7 @@ struct MessageTask : Task {
   convoke_envelope* envelope = nullptr;
   uint64_t turn = 0;  // orders those that are held up
   bool begun = false;
+  bool sent_in_offer = false;
   std::optional<Milestone> last_step;  // set once the lane has done its part
 };
 
@@ -55,8 +56,10 @@ class MessageLane final : public Lane {
     uint32_t offer = 0;
     MessageTask* local_send = nullptr;  // the offer is this rank's own
     MessageTask* receive = nullptr;     // once it is matched
-    bool buffered = false;              // its data goes to `buffer`, for want of a receive
+    bool buffered = false;              // it has room in `buffer`, for want of a receive
     bool on_credit = false;
+    bool came_in_offer = false;
+    bool accepted = false;
     bool from_gpu = false;
     std::vector<std::byte> buffer;
     uint64_t bytes_come = 0;
@@ -67,7 +70,7 @@ class MessageLane final : public Lane {
     uint64_t credit_spent = 0;
     uint32_t offers_made = 0;
     std::unordered_map<uint32_t, MessageTask*> offered;
-    std::deque<std::pair<uint64_t, MessageTask*>> sending;  // with the serial of its last frame
+    std::deque<std::pair<uint64_t, MessageTask*>> sending;  // with the serial that it waits for
 
     uint64_t credit_owed = 0;
     uint64_t buffered_cost = 0;
@@ -98,11 +101,13 @@ class MessageLane final : public Lane {
   void begin_receive(MessageTask& task);
   bool poll(int rank);
   bool read_frame(int rank, Channel& channel);
+  void read_message(int rank, MessageFrame frame, std::span<const std::byte> payload);
   void begin_data(int rank, Header header);
   bool read_data(int rank, Channel& channel);
   void arrive(const ArrivalPtr& arrival, const std::byte* data);
   void match(const ArrivalPtr& arrival, MessageTask& receive);
   void accept(const ArrivalPtr& arrival);
+  void send_accept(Arrival& arrival);
   void deliver(Arrival& arrival, const std::byte* data);
   [[noreturn]] static void fail_on_bad_frame(int rank);
 
@@ -127,6 +132,7 @@ class MessageLane final : public Lane {
 
   std::map<int, Peer> peers_;
   std::vector<int> sending_to_;  // the peers whose `sending` is not empty
+  int steps_before_flush_ = 0;   // lets accepts gather, so that one system call sends many
   std::deque<MessageTask*> admitted_;
   PostedReceives<MessageTask*> posted_;
   UnexpectedMessages<ArrivalPtr> unexpected_;

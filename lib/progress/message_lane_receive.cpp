@@ -14,6 +14,9 @@ using Frame = MessageFrame;
 // RDMA would wait a round trip for each fragment whose receive was not posted ahead.
 constexpr size_t kFragmentsAhead = 16;
 
+// How long a small message's accept waits for others, in steps that move something.
+constexpr int kStepsToGather = 64;
+
 }  // namespace
 
 void MessageLane::fail_on_bad_frame(int rank) {
@@ -56,29 +59,38 @@ bool MessageLane::read_frame(int rank, Channel& channel) {
     if (size > Frame::kLargestEager) fail_on_bad_frame(rank);
     const std::byte* payload = links_.receiver(rank).take(header);
     if (payload == nullptr) return false;
-    Arrival arrival{.source = rank,
-                    .tag = static_cast<int>(frame.value),
-                    .dtype = static_cast<uint8_t>(frame.dtype),
-                    .bytes = size};
-    if (frame.kind == Frame::accept) {
-      send_data(rank, frame.value, frame.on_gpu);
-    } else if (frame.kind == Frame::eager) {
-      if (peer.buffered_cost + Frame::cost_of(size) > 2 * Frame::kCredit) fail_on_bad_frame(rank);
-      links_.traffic(rank).bytes_received.add(size);
-      arrival.state = Arrival::State::held;
-      arrival.on_credit = true;
-      arrive(std::make_shared<Arrival>(std::move(arrival)), payload);
-    } else {
-      if (size != sizeof arrival.bytes) fail_on_bad_frame(rank);
-      std::memcpy(&arrival.bytes, payload, size);
-      arrival.from_gpu = frame.on_gpu;
-      arrival.offer = peer.offers_seen++;
-      arrive(std::make_shared<Arrival>(std::move(arrival)), nullptr);
-    }
+    frame.kind == Frame::accept ? send_data(rank, frame.value, frame.on_gpu)
+                                : read_message(rank, frame, {payload, size});
     links_.receiver(rank).release();
   }
   peer.credit_spent -= std::min<uint64_t>(peer.credit_spent, frame.credit);
   return true;
+}
+
+void MessageLane::read_message(int rank, Frame frame, std::span<const std::byte> payload) {
+  Peer& peer = peers_[rank];
+  const auto arrival = std::make_shared<Arrival>(Arrival{.source = rank,
+                                                         .tag = static_cast<int>(frame.value),
+                                                         .dtype = static_cast<uint8_t>(frame.dtype),
+                                                         .bytes = payload.size()});
+  if (arrival->tag < 0) fail_on_bad_frame(rank);
+  if (frame.kind != Frame::eager) arrival->offer = peer.offers_seen++;
+  if (frame.kind == Frame::offer) {
+    if (payload.size() != sizeof arrival->bytes) fail_on_bad_frame(rank);
+    std::memcpy(&arrival->bytes, payload.data(), payload.size());
+    arrival->from_gpu = frame.on_gpu;
+    return arrive(arrival, nullptr);
+  }
+
+  arrival->on_credit = frame.kind == Frame::eager;
+  arrival->came_in_offer = frame.kind == Frame::filled_offer;
+  const bool is_allowed =
+      arrival->on_credit ? peer.buffered_cost + Frame::cost_of(payload.size()) <= 2 * Frame::kCredit
+                         : arrival->came_in_offer && payload.size() <= Frame::kLargestInOffer;
+  if (!is_allowed) fail_on_bad_frame(rank);
+  links_.traffic(rank).bytes_received.add(payload.size());
+  arrival->state = Arrival::State::held;
+  arrive(arrival, payload.data());
 }
 
 // The first fragment's header tells those of the rest.
@@ -124,25 +136,28 @@ bool MessageLane::read_data(int rank, Channel& channel) try {
   fail_on_bad_frame(rank);
 }
 
-// `data` is the payload of an eager message, which lasts only for this call.
+// `data` is the payload of a message that came whole, and lasts only for this call.
 void MessageLane::arrive(const ArrivalPtr& arrival, const std::byte* data) {
-  const bool eager = arrival->on_credit;
+  const bool is_whole = arrival->state == Arrival::State::held;
   if (MessageTask* receive = posted_.take(arrival->source_and_tag())) {
     match(arrival, *receive);
-    if (eager) deliver(*arrival, data);
+    if (is_whole) deliver(*arrival, data);
     return;
   }
 
   unexpected_.add(arrival);
+  if (is_whole) arrival->buffer.assign(data, data + arrival->bytes);
   // A small offer means that the sender has run out of credit, of which it may not have heard.
   uint64_t& buffered_cost = peers_[arrival->source].buffered_cost;
   const bool has_room = arrival->bytes <= Frame::kLargestEager &&
                         buffered_cost + Frame::cost_of(arrival->bytes) <= Frame::kCredit;
-  if (!eager && !has_room) return;
+  if (!arrival->on_credit && !has_room) return;
   buffered_cost += Frame::cost_of(arrival->bytes);
   arrival->buffered = true;
+  if (arrival->came_in_offer) send_accept(*arrival);
+  if (is_whole) return;
   arrival->buffer.resize(arrival->bytes);
-  eager ? void(std::copy_n(data, arrival->bytes, arrival->buffer.data())) : accept(arrival);
+  accept(arrival);
 }
 
 void MessageLane::match(const ArrivalPtr& arrival, MessageTask& receive) {
@@ -163,6 +178,7 @@ void MessageLane::match(const ArrivalPtr& arrival, MessageTask& receive) {
   }
   arrival->receive = &receive;
   if (arrival->state == Arrival::State::offered) accept(arrival);
+  if (arrival->came_in_offer && !arrival->accepted) send_accept(*arrival);
 }
 
 // Brings an offer's data to its receive, or else to its buffer.
@@ -171,10 +187,7 @@ void MessageLane::accept(const ArrivalPtr& arrival) {
   if (send == nullptr) {
     arrival->state = Arrival::State::flowing;
     peers_[arrival->source].flowing.push_back(arrival);
-    const bool wide = arrival->from_gpu && !arrival->buffered && arrival->receive->is_on_gpu();
-    send_frame(arrival->source, {.kind = Frame::accept, .on_gpu = wide, .value = arrival->offer},
-               nullptr, 0);
-    return;
+    return send_accept(*arrival);
   }
   if (arrival->buffered) {
     copy(arrival->buffer.data(), send->data, send->bytes);
@@ -183,6 +196,16 @@ void MessageLane::accept(const ArrivalPtr& arrival) {
     deliver(*arrival, send->data);
   }
   end(*send);
+}
+
+void MessageLane::send_accept(Arrival& arrival) {
+  arrival.accepted = true;
+  // A receive is pending, so some thread will soon take another step.
+  const bool may_wait = arrival.receive != nullptr && arrival.bytes <= Frame::kLargestEager;
+  if (!may_wait || links_.backlog().empty()) steps_before_flush_ = may_wait ? kStepsToGather : 0;
+  const bool wide = arrival.from_gpu && arrival.receive != nullptr && arrival.receive->is_on_gpu();
+  send_frame(arrival.source, {.kind = Frame::accept, .on_gpu = wide, .value = arrival.offer},
+             nullptr, 0);
 }
 
 void MessageLane::deliver(Arrival& arrival, const std::byte* data) {
@@ -198,7 +221,8 @@ void MessageLane::deliver(Arrival& arrival, const std::byte* data) {
   if (arrival.on_credit) {
     peer.credit_owed = std::min(peer.credit_owed + Frame::cost_of(arrival.bytes), Frame::kCredit);
   }
-  end(receive);
+  // The sender needs the accept, even if this process ends as soon as its receive has.
+  arrival.came_in_offer ? end_when_sent(receive) : end(receive);
 }
 
 }  // namespace convoke
