@@ -4,13 +4,13 @@
 
 #include <array>
 #include <cstdint>
-#include <list>
-#include <unordered_map>
 #include <utility>
+#include <vector>
 
+#include "base/integer_map.hpp"
 #include "convoke.h"
 
-namespace convoke {
+namespace convoke::matching {
 
 // A receive's may have CONVOKE_ANY_SOURCE, CONVOKE_ANY_TAG or both.
 struct Envelope {
@@ -18,13 +18,12 @@ struct Envelope {
   int tag = 0;
 };
 
-namespace matching {
-
 // Which of an envelope's fields are wildcards, as two bits. A message is accepted by four
 // envelopes, one of each pattern.
 using Pattern = unsigned;
 inline constexpr Pattern kAnySource = 1;
 inline constexpr Pattern kAnyTag = 2;
+inline constexpr Pattern kAny = kAnySource | kAnyTag;
 inline constexpr Pattern kPatterns = 4;
 
 inline Pattern pattern_of(Envelope envelope) {
@@ -32,47 +31,108 @@ inline Pattern pattern_of(Envelope envelope) {
          (envelope.tag == CONVOKE_ANY_TAG ? kAnyTag : 0);
 }
 
-// Queues by the fields that one pattern compares. None is empty.
-template <class Item>
-using Queues = std::unordered_map<uint64_t, std::list<Item>>;
-
+// The fields that the pattern compares.
 inline uint64_t key_of(Envelope envelope, Pattern pattern) {
   const uint64_t source = (pattern & kAnySource) != 0 ? 0 : static_cast<uint32_t>(envelope.source);
   const uint64_t tag = (pattern & kAnyTag) != 0 ? 0 : static_cast<uint32_t>(envelope.tag);
   return source << 32 | tag;
 }
 
-}  // namespace matching
+using Slot = uint32_t;
+inline constexpr Slot kNoSlot = UINT32_MAX;
 
-// Receives that no message has matched yet. `Receive` points to something with a
-// `source_and_tag()`.
+// Keeps items side by side, each in a numbered slot.
+template <class Item>
+class Slots {
+ public:
+  const Item& operator[](Slot slot) const { return items_[slot]; }
+
+  Slot add(Item item) {
+    if (free_.empty()) {
+      items_.push_back(std::move(item));
+      return items_.size() - 1;
+    }
+    const Slot slot = free_.back();
+    free_.pop_back();
+    items_[slot] = std::move(item);
+    return slot;
+  }
+
+  Item remove(Slot slot) {
+    free_.push_back(slot);
+    return std::move(items_[slot]);
+  }
+
+ private:
+  std::vector<Item> items_;
+  std::vector<Slot> free_;
+};
+
+// A queue of slots for each key. A slot is in one of them at most.
+class Queues {
+ public:
+  bool empty() const { return ends_.empty(); }
+
+  // These give kNoSlot where there is none.
+  Slot front(uint64_t key) {
+    const Ends* ends = ends_.find(key);
+    return ends != nullptr ? ends->first : kNoSlot;
+  }
+  Slot after(Slot slot) const { return neighbours_[slot].next; }
+
+  void push(uint64_t key, Slot slot) {
+    if (slot >= neighbours_.size()) neighbours_.resize(slot + 1);
+    Ends& ends = ends_[key];
+    neighbours_[slot] = {.previous = ends.last};
+    (ends.last != kNoSlot ? neighbours_[ends.last].next : ends.first) = slot;
+    ends.last = slot;
+  }
+
+  void erase(uint64_t key, Slot slot) {
+    Ends& ends = *ends_.find(key);
+    if (ends.first == ends.last) return ends_.erase(key);
+    const auto [previous, next] = neighbours_[slot];
+    (previous != kNoSlot ? neighbours_[previous].next : ends.first) = next;
+    (next != kNoSlot ? neighbours_[next].previous : ends.last) = previous;
+  }
+
+ private:
+  struct Ends {
+    Slot first = kNoSlot;
+    Slot last = kNoSlot;
+  };
+  struct Neighbours {
+    Slot previous = kNoSlot;
+    Slot next = kNoSlot;
+  };
+
+  IntegerMap<Ends> ends_;  // of the queues that are not empty
+  std::vector<Neighbours> neighbours_;
+};
+
+// Receives that no message has matched yet. `Receive` is a pointer of some kind.
 template <class Receive>
 class PostedReceives {
  public:
-  void add(Receive receive) {
-    const Envelope envelope = receive->source_and_tag();
-    const matching::Pattern pattern = matching::pattern_of(envelope);
-    queues_[pattern][matching::key_of(envelope, pattern)].push_back(
-        {posted_++, std::move(receive)});
+  void add(Envelope envelope, Receive receive) {
+    const Pattern pattern = pattern_of(envelope);
+    queues_[pattern].push(key_of(envelope, pattern), posted_.add({turns_++, std::move(receive)}));
   }
 
   // Removes the receive that this message matches. Null if there is none.
   Receive take(Envelope message) {
-    Queues* best_in = nullptr;
-    typename Queues::iterator best;
-    for (matching::Pattern pattern = 0; pattern < matching::kPatterns; ++pattern) {
-      Queues& queues = queues_[pattern];
-      const auto queue = queues.find(matching::key_of(message, pattern));
-      if (queue == queues.end()) continue;
-      if (best_in != nullptr && best->second.front().turn < queue->second.front().turn) continue;
-      best_in = &queues;
-      best = queue;
+    Slot first = kNoSlot;
+    Pattern pattern_of_first = 0;
+    for (Pattern pattern = 0; pattern < kPatterns; ++pattern) {
+      const Slot slot = queues_[pattern].front(key_of(message, pattern));
+      if (slot == kNoSlot || (first != kNoSlot && posted_[first].turn < posted_[slot].turn))
+        continue;
+      first = slot;
+      pattern_of_first = pattern;
     }
-    if (best_in == nullptr) return {};
-    Receive receive = std::move(best->second.front().receive);
-    best->second.pop_front();
-    if (best->second.empty()) best_in->erase(best);
-    return receive;
+    if (first == kNoSlot) return {};
+    queues_[pattern_of_first].erase(key_of(message, pattern_of_first), first);
+    return posted_.remove(first).receive;
   }
 
  private:
@@ -80,68 +140,53 @@ class PostedReceives {
     uint64_t turn;
     Receive receive;
   };
-  using Queues = matching::Queues<Posted>;
 
-  std::array<Queues, matching::kPatterns> queues_;
-  uint64_t posted_ = 0;
+  Slots<Posted> posted_;
+  std::array<Queues, kPatterns> queues_;  // a receive is in that of its own pattern
+  uint64_t turns_ = 0;
 };
 
-// Messages that no receive has matched yet. `Message` points to something with a
-// `source_and_tag()`.
+// Messages that no receive has matched yet. `Message` is a pointer of some kind.
 //
-// Most programs use one pattern, so each has an index only from its first use until no message is
-// left. A message thus enters each index once at most.
+// Most programs use one pattern, so a pattern's queues are kept only from its first use until no
+// message is left. A message thus enters each pattern's queues once at most.
 template <class Message>
 class UnexpectedMessages {
  public:
-  void add(Message message) {
-    const auto entry = entries_.insert(entries_.end(), {std::move(message)});
-    for (matching::Pattern pattern = 0; pattern < matching::kPatterns; ++pattern) {
-      if (!indexes_[pattern].empty()) enter(entry, pattern);
+  void add(Envelope envelope, Message message) {
+    const Slot slot = waiting_.add({envelope, std::move(message)});
+    for (Pattern pattern = 0; pattern < kPatterns; ++pattern) {
+      if (pattern == kAny || !queues_[pattern].empty()) enter(slot, pattern);
     }
   }
 
   // Removes the message that this receive matches. Null if there is none.
   Message take(Envelope receive) {
-    if (entries_.empty()) return {};
-    const matching::Pattern pattern = matching::pattern_of(receive);
-    auto& index = indexes_[pattern];
-    if (index.empty()) {
-      for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) enter(entry, pattern);
+    const Pattern pattern = pattern_of(receive);
+    if (queues_[pattern].empty()) {
+      Queues& all = queues_[kAny];
+      for (Slot slot = all.front(0); slot != kNoSlot; slot = all.after(slot)) enter(slot, pattern);
     }
-    const auto queue = index.find(matching::key_of(receive, pattern));
-    return queue == index.end() ? Message{} : remove(queue->second.front());
+    const Slot slot = queues_[pattern].front(key_of(receive, pattern));
+    if (slot == kNoSlot) return {};
+    for (Pattern each = 0; each < kPatterns; ++each) {
+      if (!queues_[each].empty()) queues_[each].erase(key_of(waiting_[slot].envelope, each), slot);
+    }
+    return waiting_.remove(slot).message;
   }
 
  private:
-  struct Entry;
-  using EntryAt = typename std::list<Entry>::iterator;
-
-  struct Entry {
+  struct Waiting {
+    Envelope envelope;
     Message message;
-    std::array<typename std::list<EntryAt>::iterator, matching::kPatterns> places = {};
   };
 
-  void enter(EntryAt entry, matching::Pattern pattern) {
-    auto& queue = indexes_[pattern][matching::key_of(entry->message->source_and_tag(), pattern)];
-    entry->places[pattern] = queue.insert(queue.end(), entry);
+  void enter(Slot slot, Pattern pattern) {
+    queues_[pattern].push(key_of(waiting_[slot].envelope, pattern), slot);
   }
 
-  Message remove(EntryAt entry) {
-    for (matching::Pattern pattern = 0; pattern < matching::kPatterns; ++pattern) {
-      auto& index = indexes_[pattern];
-      if (index.empty()) continue;
-      const auto queue = index.find(matching::key_of(entry->message->source_and_tag(), pattern));
-      queue->second.erase(entry->places[pattern]);
-      if (queue->second.empty()) index.erase(queue);
-    }
-    Message message = std::move(entry->message);
-    entries_.erase(entry);
-    return message;
-  }
-
-  std::list<Entry> entries_;                                            // in the order of arrival
-  std::array<matching::Queues<EntryAt>, matching::kPatterns> indexes_;  // empty, or of all entries
+  Slots<Waiting> waiting_;
+  std::array<Queues, kPatterns> queues_;  // each is empty, or has every message
 };
 
-}  // namespace convoke
+}  // namespace convoke::matching

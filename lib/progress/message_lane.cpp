@@ -100,9 +100,10 @@ size_t MessageLane::fragment_bytes(const MessageTask& send, bool to_gpu) const {
 
 void MessageLane::send_data(int rank, uint32_t offer, bool to_gpu) {
   Peer& peer = peers_[rank];
-  const auto accepted = peer.offered.extract(offer);
-  if (accepted.empty()) fail_on_bad_frame(rank);
-  MessageTask& task = *accepted.mapped();
+  MessageTask* const* accepted = peer.offered.find(offer);
+  if (accepted == nullptr) fail_on_bad_frame(rank);
+  MessageTask& task = **accepted;
+  peer.offered.erase(offer);
   if (task.sent_in_offer) return end_when_sent(task);
   const size_t fragment = fragment_bytes(task, to_gpu);
   uint64_t offset = 0;

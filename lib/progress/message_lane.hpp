@@ -11,6 +11,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "base/integer_map.hpp"
 #include "executor/device/milestone.hpp"
 #include "progress/lane.hpp"
 #include "progress/matcher.hpp"
@@ -22,7 +23,6 @@ namespace convoke {
 struct MessageTask : Task {
   bool is_on_gpu() const { return gpu && gpu->all_on_gpu; }
   bool is_send() const { return call.operation == Operation::send; }
-  Envelope source_and_tag() const { return {peer, call.root}; }  // of a receive
 
   int peer = 0;  // or CONVOKE_ANY_SOURCE
   std::byte* data = nullptr;
@@ -45,8 +45,6 @@ class MessageLane final : public Lane {
  private:
   // A message that has come, or has been offered.
   struct Arrival {
-    Envelope source_and_tag() const { return {source, tag}; }
-
     int source = 0;
     int tag = 0;
     uint8_t dtype = 0;
@@ -69,7 +67,7 @@ class MessageLane final : public Lane {
   struct Peer {
     uint64_t credit_spent = 0;
     uint32_t offers_made = 0;
-    std::unordered_map<uint32_t, MessageTask*> offered;
+    IntegerMap<MessageTask*> offered;
     std::deque<std::pair<uint64_t, MessageTask*>> sending;  // with the serial that it waits for
 
     uint64_t credit_owed = 0;
@@ -134,8 +132,8 @@ class MessageLane final : public Lane {
   std::vector<int> sending_to_;  // the peers whose `sending` is not empty
   int steps_before_flush_ = 0;   // lets accepts gather, so that one system call sends many
   std::deque<MessageTask*> admitted_;
-  PostedReceives<MessageTask*> posted_;
-  UnexpectedMessages<ArrivalPtr> unexpected_;
+  matching::PostedReceives<MessageTask*> posted_;
+  matching::UnexpectedMessages<ArrivalPtr> unexpected_;
 
   Queues held_up_sends_;  // they wait for their streams, or behind others that do
   Queues held_up_receives_;

@@ -24,8 +24,9 @@ void MessageLane::fail_on_bad_frame(int rank) {
 }
 
 void MessageLane::begin_receive(MessageTask& task) {
-  const ArrivalPtr arrival = unexpected_.take(task.source_and_tag());
-  if (!arrival) return posted_.add(&task);
+  const matching::Envelope envelope{task.peer, task.call.root};
+  const ArrivalPtr arrival = unexpected_.take(envelope);
+  if (!arrival) return posted_.add(envelope, &task);
   match(arrival, task);
   if (arrival->state == Arrival::State::held) deliver(*arrival, arrival->buffer.data());
 }
@@ -139,13 +140,14 @@ bool MessageLane::read_data(int rank, Channel& channel) try {
 // `data` is the payload of a message that came whole, and lasts only for this call.
 void MessageLane::arrive(const ArrivalPtr& arrival, const std::byte* data) {
   const bool is_whole = arrival->state == Arrival::State::held;
-  if (MessageTask* receive = posted_.take(arrival->source_and_tag())) {
+  const matching::Envelope envelope{arrival->source, arrival->tag};
+  if (MessageTask* receive = posted_.take(envelope)) {
     match(arrival, *receive);
     if (is_whole) deliver(*arrival, data);
     return;
   }
 
-  unexpected_.add(arrival);
+  unexpected_.add(envelope, arrival);
   if (is_whole) arrival->buffer.assign(data, data + arrival->bytes);
   // A small offer means that the sender has run out of credit, of which it may not have heard.
   uint64_t& buffered_cost = peers_[arrival->source].buffered_cost;

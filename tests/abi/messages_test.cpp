@@ -121,6 +121,26 @@ TEST_CASE("the last message of a flood can be received first") {
   for (const Request& request : sends) CHECK(request.wait().status == CONVOKE_OK);
 }
 
+TEST_CASE("tiny sends past the credit wait for their receives, and outlast the receiver") {
+  ON_EACH_TRANSPORT(transport);
+  Ranks ranks(2, {{"transports", transport}});
+  std::vector<Bytes> messages(12'000);
+  std::vector<Request> sends(messages.size());
+  for (int i = 0; i < std::ssize(messages); ++i) {
+    messages[i] = Random(i).bytes(i % 300);
+    ok(send(ranks[0], messages[i], 1, i, &sends[i].options));
+  }
+  CHECK(convoke_request_wait(sends.back().handle, 30) == CONVOKE_PENDING);
+  for (int i = static_cast<int>(messages.size()) - 1; i >= 0; i -= 2) {
+    receive(ranks[1], messages[i], 0, i);
+  }
+  for (int i = 0; i < std::ssize(messages); i += 2) {
+    receive(ranks[1], messages[i], CONVOKE_ANY_SOURCE, CONVOKE_ANY_TAG);
+  }
+  ranks.destroy(1);
+  for (const Request& request : sends) ok(request.wait());
+}
+
 TEST_CASE("sends, receives and collectives run concurrently on one communicator") {
   ON_EACH_TRANSPORT(transport);
   constexpr int kRanks = 3;

@@ -4,7 +4,8 @@
  *   many_messages COUNT WORDS
  *
  * WORDS may hold "reversed" or "shuffled", for the order of the receives and the waits; "posted",
- * for receives before sends; and "wild", for some with any source or any tag. */
+ * for receives before sends; "wild", for some with any source or any tag; and "alone", for no
+ * sender but rank 0. */
 #include <convoke.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,6 +25,7 @@ static convoke_comm* comms[kRanks];
 static Message* messages; /* by tag */
 static int* order;
 static int count;
+static int senders = kSenders;
 static const char* words;
 
 static void succeed(convoke_status status) {
@@ -42,7 +44,7 @@ static void send_all(void) {
     convoke_options options = CONVOKE_OPTIONS_INIT;
     options.request = &messages[tag].send;
     messages[tag].sent[0] = tag;
-    succeed(convoke_send(comms[tag % kSenders], messages[tag].sent, kLongest, CONVOKE_INT32, 0, tag,
+    succeed(convoke_send(comms[tag % senders], messages[tag].sent, kLongest, CONVOKE_INT32, 0, tag,
                          &options));
   }
 }
@@ -52,14 +54,14 @@ static void receive_all(void) {
   const int wild = strstr(words, "wild") != NULL;
   for (int i = 0; i < count; ++i) {
     const int tag = order[i];
-    const int any_tag = wild && tag % kSenders == 1;
+    const int any_tag = wild && tag % senders == 1;
     const int any_source = wild && !any_tag && tag % 2 == 0;
     Message* message = &messages[tag];
     message->envelope = (convoke_envelope)CONVOKE_ENVELOPE_INIT;
     convoke_options options = CONVOKE_OPTIONS_INIT;
     options.request = &message->receive;
     succeed(convoke_recv(comms[0], message->received, kLongest, CONVOKE_INT32,
-                         any_source ? CONVOKE_ANY_SOURCE : tag % kSenders,
+                         any_source ? CONVOKE_ANY_SOURCE : tag % senders,
                          any_tag ? CONVOKE_ANY_TAG : tag, &message->envelope, &options));
   }
 }
@@ -87,6 +89,7 @@ int main(int argc, char** argv) {
   if (argc != 3) return EXIT_FAILURE;
   count = (int)strtol(argv[1], NULL, 10);
   words = argv[2];
+  if (strstr(words, "alone")) senders = 1;
   messages = calloc(count, sizeof *messages);
   order = calloc(count, sizeof *order);
   choose_order();
@@ -109,7 +112,7 @@ int main(int argc, char** argv) {
   for (int tag = 0; tag < count; ++tag) {
     const Message* message = &messages[tag];
     if (message->received[0] != message->envelope.tag ||
-        message->envelope.source != tag % kSenders) {
+        message->envelope.source != tag % senders) {
       return EXIT_FAILURE;
     }
   }

@@ -7,12 +7,10 @@
 
 #include "support/catch.hpp"
 
-namespace convoke {
+namespace convoke::matching {
 namespace {
 
 struct Item {
-  Envelope source_and_tag() const { return envelope; }
-
   Envelope envelope;
 };
 
@@ -64,11 +62,11 @@ TEST_CASE("matching gives the same pairs as a search of two lists") {
         continue;
       }
       (is_receive ? model_posted : model_unexpected).push_back(item);
-      is_receive ? posted.add(item) : unexpected.add(item);
+      is_receive ? posted.add(envelope, item) : unexpected.add(envelope, item);
     }
   }
   CHECK(matches > 30'000);
 }
 
 }  // namespace
-}  // namespace convoke
+}  // namespace convoke::matching
