@@ -25,6 +25,11 @@ bool has_ended(const Request& request) {
   return outcome.status != CONVOKE_PENDING;
 }
 
+// The rest are left, so that the cost does not grow with the number of calls under way.
+void drop_leading_ended(std::deque<Request>& requests) {
+  while (!requests.empty() && has_ended(requests.front())) requests.pop_front();
+}
+
 }  // namespace
 
 Communicator::Ptr Communicator::make(Gpu gpu, bool blocking) {
@@ -90,8 +95,10 @@ convoke_comm* Communicator::inner_for_splits() {
 
 void Communicator::track(Request request, bool polled) {
   const std::lock_guard lock(mutex_);
-  while (!tracked_.empty() && has_ended(tracked_.front().request)) tracked_.pop_front();
-  tracked_.push_back({std::move(request), polled});
+  drop_leading_ended(tracked_);
+  drop_leading_ended(polled_);
+  if (polled) polled_.push_back(request);
+  tracked_.push_back(std::move(request));
   // Another thread may have revoked it while this call was starting.
   if (revoked_ && inner_ != nullptr) convoke_comm_abort(inner_);
 }
@@ -99,8 +106,8 @@ void Communicator::track(Request request, bool polled) {
 std::vector<Request> Communicator::pending() {
   const std::lock_guard lock(mutex_);
   std::vector<Request> requests;
-  for (const Tracked& tracked : tracked_) {
-    if (!has_ended(tracked.request)) requests.push_back(tracked.request);
+  for (const Request& request : tracked_) {
+    if (!has_ended(request)) requests.push_back(request);
   }
   return requests;
 }
@@ -110,13 +117,13 @@ Result Communicator::state() {
   if (inner_ == nullptr && creation_failure_) std::rethrow_exception(creation_failure_);
   if (inner_ == nullptr) return Result::in_progress;
   // A request that fails does so after its communicator, so the requests are read first.
-  std::erase_if(tracked_, [](const Tracked& tracked) { return has_ended(tracked.request); });
+  drop_leading_ended(polled_);
   convoke_outcome outcome = CONVOKE_OUTCOME_INIT;
   convoke_comm* judged = revoked_ ? healthy_twin_ : inner_;
   if (judged != nullptr) check(convoke_comm_outcome(judged, &outcome));
   if (outcome.status == CONVOKE_PENDING) return Result::in_progress;
   if (outcome.status != CONVOKE_OK) throw Failure(outcome.status, outcome.message);
-  return std::ranges::any_of(tracked_, &Tracked::polled) ? Result::in_progress : Result::success;
+  return polled_.empty() ? Result::success : Result::in_progress;
 }
 
 void Communicator::revoke() {

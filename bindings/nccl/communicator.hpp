@@ -59,11 +59,6 @@ class Communicator {
   void revoke();
 
  private:
-  struct Tracked {
-    Request request;
-    bool polled;
-  };
-
   const Gpu gpu_;
   const bool blocking_;
   std::mutex mutex_;
@@ -71,7 +66,8 @@ class Communicator {
   convoke_comm* healthy_twin_ = nullptr;
   Request creation_;
   std::exception_ptr creation_failure_;
-  std::deque<Tracked> tracked_;
+  std::deque<Request> tracked_;
+  std::deque<Request> polled_;  // those of them that keep the state "in progress"
   bool revoked_ = false;
 };
 

@@ -1,6 +1,7 @@
 """When outputs are filled, and where the collectives of futures' callbacks fall."""
 
 import functools
+import random
 import threading
 import unittest
 
@@ -78,6 +79,47 @@ class StagedOutputs(GroupTest):
                 _work = dist.irecv(first := strided(3), 0)
                 dist.recv(torch.ones(1), 0)
                 self.assertEqual(first.tolist(), [value] * 3)
+
+
+class ManyMessages(GroupTest):
+    def send_each(self, tags):
+        self.meet("posted")
+        for tag in tags:
+            dist.send(torch.full((2,), float(tag)), 1, tag=tag)
+
+    @on_ranks(2)
+    def test_their_futures_and_outputs_are_right_in_any_order(self):
+        tags = random.Random(self.rank).sample(range(3000), 3000)
+        if self.rank == 0:
+            return self.send_each(tags)
+        outputs = [strided(2) for _ in tags]
+        futures = [dist.irecv(outputs[tag], 0, tag=tag).get_future() for tag in tags]
+        self.meet("posted")
+        self.assertEqual([future.wait()[0][1].item() for future in futures], tags)
+        self.assertEqual([output[1].item() for output in outputs], sorted(tags))
+
+    @on_ranks(2)
+    def test_a_receive_has_filled_earlier_ones_behind_one_that_is_pending(self):
+        if self.rank == 0:
+            return self.send_each([7] * 200 + [1])
+        last = dist.irecv(strided(2), 0, tag=1)
+        self.meet("posted")
+        for source in [0, None] * 50:
+            _work = dist.irecv(first := strided(2), source, tag=7)
+            dist.recv(torch.ones(2), 0, tag=7)
+            self.assertEqual(first.tolist(), [7, 7])
+        last.wait()
+
+    @on_ranks(2)
+    def test_all_their_callbacks_may_wait_for_the_last(self):
+        tags = range(70)
+        if self.rank == 0:
+            return self.send_each(tags)
+        *firsts, last = (dist.irecv(torch.ones(2), 0, tag=tag).get_future() for tag in tags)
+        last = last.then(lambda done: done.value()[0][0].item())
+        chains = [first.then(lambda _: last.wait()) for first in firsts]
+        self.meet("posted")
+        self.assertEqual([chain.wait() for chain in chains], [69] * 69)
 
 
 class Callbacks(GroupTest):

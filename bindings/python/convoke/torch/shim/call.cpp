@@ -54,6 +54,13 @@ convoke_op Call::op(const c10d::ReduceOp& op, const Buffer& operand) {
   // clang-format on
 }
 
+void Call::address(std::optional<int> peer, int tag) {
+  static std::atomic<uint64_t> turns = 0;
+  operation_->peer_ = peer;
+  operation_->tag_ = tag;
+  operation_->turn_ = turns++;
+}
+
 convoke_envelope* Call::expect(const Buffer& buffer) {
   operation_->expected_count_ = buffer.count;
   return &operation_->envelope_;

@@ -38,7 +38,7 @@ class Call {
   convoke_op op(const c10d::ReduceOp& op, const Buffer& operand);
 
   // Notes a message's other end. For a receive, gives the envelope that checks its length.
-  void set_peer(std::optional<int> peer) { operation_->peer_ = peer; }
+  void address(std::optional<int> peer, int tag);
   convoke_envelope* expect(const Buffer& buffer);
 
   // A blocking call on the CPU runs here, on the caller's thread. Any other starts in `finish`, or

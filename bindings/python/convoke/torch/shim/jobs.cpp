@@ -3,6 +3,7 @@
 #include <c10/util/Exception.h>
 #include <pthread.h>
 
+#include <algorithm>
 #include <chrono>
 #include <condition_variable>
 #include <deque>
@@ -13,6 +14,11 @@ namespace convoke::pytorch {
 namespace {
 
 constexpr std::chrono::seconds kLongestIdling(10);
+
+// A job may wait for a later one, so up to this many get a thread each at once. Beyond that, the
+// pool grows only while no job ends: a burst of messages must not start a thread for each.
+constexpr size_t kReadyThreads = 16;
+constexpr std::chrono::microseconds kStallForEachThread(500);
 
 class Pool {
  public:
@@ -30,8 +36,10 @@ class Pool {
     jobs_.push_back(std::move(job));
     if (python_is_exiting()) return;  // the job is neither run nor freed: both may take the GIL
     if (++unfinished_ <= threads_) return added_.notify_one();
-    std::thread([this] { serve(); }).detach();
-    ++threads_;
+    if (threads_ < kReadyThreads) return add_thread();
+    if (is_watched_) return;
+    std::thread([this] { grow_while_stalled(); }).detach();
+    is_watched_ = true;
   }
 
   bool finish(Milliseconds limit) {
@@ -40,6 +48,26 @@ class Pool {
   }
 
  private:
+  void add_thread() {
+    std::thread([this] { serve(); }).detach();
+    ++threads_;
+  }
+
+  void grow_while_stalled() {
+    std::unique_lock lock(mutex_);
+    while (unfinished_ > threads_ && !python_is_exiting()) {
+      const uint64_t ended_before = ended_;
+      const auto stall = kStallForEachThread * threads_;
+      lock.unlock();
+      std::this_thread::sleep_for(stall);
+      lock.lock();
+      if (ended_ != ended_before) continue;
+      for (const size_t wanted = std::min(unfinished_, 2 * threads_); threads_ < wanted;)
+        add_thread();
+    }
+    is_watched_ = false;
+  }
+
   void serve() {
     std::unique_lock lock(mutex_);
     while (added_.wait_for(lock, kLongestIdling, [this] { return !jobs_.empty(); }) &&
@@ -54,6 +82,7 @@ class Pool {
       }
       job = nullptr;  // freeing its tensors may take the GIL
       lock.lock();
+      ++ended_;
       if (--unfinished_ == 0) finished_.notify_all();
     }
     --threads_;
@@ -65,6 +94,8 @@ class Pool {
   std::deque<std::function<void()>> jobs_;
   size_t unfinished_ = 0;
   size_t threads_ = 0;
+  uint64_t ended_ = 0;
+  bool is_watched_ = false;
 };
 
 }  // namespace

@@ -6,7 +6,7 @@ namespace convoke::pytorch {
 WorkPtr Backend::send(Tensors& tensors, int destination, int tag) {
   Call call(*this, {"send", c10d::OpType::SEND}, Timing(), tensors);
   const Buffer data = call.reads(only(tensors));
-  call.set_peer(destination);
+  call.address(destination, tag);
   call.make(convoke_send, data.data, data.count, data.dtype, destination, tag);
   return call.finish(tensors);
 }
@@ -26,7 +26,7 @@ WorkPtr Backend::receive(Tensors& tensors, std::optional<int> source, int tag) {
                            : Kind{"recvAnySource", c10d::OpType::RECVANYSOURCE};
   Call call(*this, kind, Timing(), tensors);
   const Buffer data = call.writes(only(tensors));
-  call.set_peer(source);
+  call.address(source, tag);
   call.make(convoke_recv, data.data, data.count, data.dtype, source.value_or(CONVOKE_ANY_SOURCE),
             tag, call.expect(data));
   return call.finish(tensors);

@@ -118,8 +118,11 @@ void Operation::settle() {
 }
 
 void Operation::conclude() {
-  Backlog::instance().settle_ended();
+  Backlog& backlog = Backlog::instance();
+  backlog.settle_ended();
+  if (is_receive()) backlog.settle_earlier_receives(*this);
   settle();
+  if (!is_collective_) backlog.remove_message(*this);
   if (has_future_) publish();
 }
 
@@ -131,6 +134,7 @@ void Operation::watch_requests() {
   using Share = std::shared_ptr<Operation>;
   const auto on_end = [](void* context, convoke_status /*status*/) {
     const std::unique_ptr<Share> share(static_cast<Share*>(context));
+    if (!(*share)->is_collective()) Backlog::instance().note_end(*share);
     run_later([operation = std::move(*share)] {
       operation->ends_within(Milliseconds(CONVOKE_NO_TIMEOUT));
       operation->conclude();

@@ -48,6 +48,10 @@ class Operation : public std::enable_shared_from_this<Operation> {
   bool timed_out() const { return has_started() && has_request_with(CONVOKE_ERROR_TIMEOUT); }
   bool has_future() const { return has_future_; }
   bool is_collective() const { return is_collective_; }
+  bool is_receive() const { return expected_count_.has_value(); }
+  std::optional<int> peer() const { return peer_; }
+  int tag() const { return tag_; }
+  uint64_t turn() const { return turn_; }
   const Tensors& outputs() const { return outputs_; }
   at::Device device() const { return staging_.device(); }
   int source() const { return envelope_.source; }
@@ -86,6 +90,8 @@ class Operation : public std::enable_shared_from_this<Operation> {
   // A message may be posted long before it is due, so its timeout counts from the wait.
   std::optional<Milliseconds> patience_;
   std::optional<int> peer_;
+  int tag_ = 0;
+  uint64_t turn_ = 0;  // rises from one message to the next
   std::optional<size_t> expected_count_;
   convoke_envelope envelope_ = CONVOKE_ENVELOPE_INIT;
 
