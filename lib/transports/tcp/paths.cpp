@@ -19,6 +19,9 @@ constexpr uint64_t kUnsentStep = uint64_t{16} * 1024;
 
 }  // namespace
 
+Paths::Rail::Rail(const Arrival& first)
+    : name(first.name), exists(true), dialled_here(first.dialled_here), tuner(dialled_here) {}
+
 Paths::Paths(Network& network, Arrival first) : network_(network) {
   rails_.emplace_back(first);
   flows_.emplace_back(std::move(first.socket));
@@ -53,9 +56,6 @@ void Paths::look(Time now) {
     flow.limit_unsent(flows_.size() > 1 ? scheduler_.unsent_limit(flow.rail()) : 0);
   }
 }
-
-Paths::Rail::Rail(const Arrival& first)
-    : name(first.name), exists(true), dialled_here(first.dialled_here), tuner(dialled_here) {}
 
 void Paths::adopt(Arrival arrival, Time now) {
   if (arrival.rail >= rails_.size()) rails_.resize(arrival.rail + 1);
@@ -116,7 +116,7 @@ Paths::Choice Paths::choose(size_t waiting_bytes, Time now) {
   return {};
 }
 
-// Of those that this direction uses, the one with the least waiting to leave.
+// Of those in use, the one with the least waiting to leave.
 Flow* Paths::flow_with_room(size_t rail) {
   std::array<Flow*, kMostFlows> used;
   auto* end = used.begin();
