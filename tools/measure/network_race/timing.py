@@ -19,9 +19,9 @@ from .results import Result
 # The best time counts, since BBR stalls a connection for 200 ms every 10 s. The next three are
 # multiples of the row's limit.
 UNBEATABLE = 1.02
-FAR_BEHIND = (2, 1.3)  # after one timing, and after two
-PATIENCE = 5
-LEAST_PATIENCE = 5  # seconds
+FAR_BEHIND = (2, 1.2)  # after one timing, and after two
+PATIENCE = 6.5
+LEAST_PATIENCE = 3.5  # seconds
 TIMINGS = 3
 AGREEMENT = 1.03  # two timings as close as this need no third
 QUICK_TIMINGS = 7  # where one takes under QUICK seconds, and the machine's noise counts for more
@@ -89,7 +89,7 @@ def time_once(driver: Driver, operation: str, row: Row) -> float:
 
 def warm_up(driver: Driver, operation: str, row: Row, seconds: float) -> None:
     """A large call is warmed up by calls of an eighth of its size."""
-    smaller = replace(row, size=row.size // 8) if row.size > 16 * MIB else row
+    smaller = replace(row, size=row.size // 8) if row.size >= 16 * MIB else row
     while seconds > 0:
         seconds -= max(time_once(driver, operation, smaller) * row.calls, LEAST_WARMING)
 
@@ -103,7 +103,7 @@ def time_more(
 
 def note(network: Network, row: Row, who: str, times: Sequence[float]) -> None:
     figures = "  ".join(map(milliseconds, times))
-    print(f"  {network.key(row):36}{who:14}{figures} ms", file=sys.stderr, flush=True)
+    print(f"  {network.key(row):36}{who:15}{figures} ms", file=sys.stderr, flush=True)
 
 
 def time_library(
@@ -120,6 +120,7 @@ def time_library(
                     times = [time_once(driver, row.operation, row)]
                     time_more(driver, row.operation, row, times, options)
                 except TooSlow:
+                    note(network, row, f"{contestant}, over", [patience_for(row) / row.calls])
                     yield row, Result(patience_for(row) / row.calls, finished=False)
                     break
                 note(network, row, contestant, times)
