@@ -13,10 +13,18 @@ constexpr int64_t kPyTorchsTimeoutMs = 30 * 60 * 1000;
 convoke_comm* world = nullptr;
 int ranks = 0;
 const bool as_framework = acts_as_framework();
+uint32_t frameworks_flags = 0;
 std::vector<convoke_request*> messages;
 
 void check(convoke_status status) {
   if (status != CONVOKE_OK) throw std::runtime_error(convoke_last_error());
+}
+
+// A baseline may be older than a flag. Every rank then refuses the call, which does no harm.
+uint32_t if_known(uint32_t flag) {
+  convoke_options options = CONVOKE_OPTIONS_INIT;
+  options.flags = flag;
+  return convoke_barrier(world, &options) == CONVOKE_OK ? flag : 0;
 }
 
 // As a framework, it makes the calls that the PyTorch backend does for a blocking collective.
@@ -24,7 +32,7 @@ void call(auto collective, auto... arguments) {
   if (!as_framework) return check(collective(world, arguments..., nullptr));
   convoke_request* request = nullptr;
   convoke_options options = CONVOKE_OPTIONS_INIT;
-  options.flags = CONVOKE_OPTION_AWAITED;
+  options.flags = frameworks_flags;
   options.request = &request;
   options.timeout_ms = kPyTorchsTimeoutMs;
   check(collective(world, arguments..., &options));
@@ -43,6 +51,7 @@ convoke_options as_pending_message() {
 Place start() {
   check(convoke_comm_create(nullptr, &world));
   ranks = convoke_comm_size(world);
+  if (as_framework) frameworks_flags = if_known(CONVOKE_OPTION_AWAITED);
   return {convoke_comm_rank(world), ranks};
 }
 

@@ -26,7 +26,7 @@ TIMINGS = 3
 AGREEMENT = 1.03  # two timings as close as this need no third
 QUICK_TIMINGS = 7  # where one takes under QUICK seconds, and the machine's noise counts for more
 QUICK = 0.3
-COSTLY = 2  # seconds; a shorter timing is repeated however far behind it is
+COSTLY = 3  # seconds; a shorter timing is repeated however far behind it is
 LEAST_WARMING = 0.05  # the seconds that a quick call counts for
 FLOWS = (1, 2, 4, 8)
 
