@@ -76,6 +76,7 @@ TEST_CASE("sites of any sizes are found at unequal distances, through noise and 
              (a == slow_host || b == slow_host ? 2 : 0);
     };
     std::vector<int> expected;
+    expected.reserve(position.size());
     for (const double place : position)
       expected.push_back(std::ranges::find(position, place) - position.begin());
     CHECK(grouped(position.size(), distance) == expected);

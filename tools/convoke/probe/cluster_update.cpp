@@ -87,7 +87,8 @@ std::optional<std::string> add_sites(ClusterFile& cluster, const Survey& survey,
     }
     const std::string& name = survey.site_names[site_of[host]];
     const auto site = std::ranges::find(sites, name, &ClusterFile::HostGroup::name);
-    (site != sites.end() ? *site : sites.emplace_back(name)).hosts.push_back(host);
+    (site != sites.end() ? *site : sites.emplace_back(ClusterFile::HostGroup{name}))
+        .hosts.push_back(host);
   }
   cluster.sites = std::move(sites);
   return std::nullopt;
