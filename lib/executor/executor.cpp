@@ -82,7 +82,8 @@ void Executor::send(const Action& action, const Piece& piece) {
   } else {
     links_.send(action.peers, message);
   }
-  for (const int peer : action.peers) links_.traffic(peer).bytes_sent.add(piece.bytes);
+  for (const int peer : action.peers)
+    links_.traffic(peer).bytes_sent.add(piece.bytes & traffic_mask_);
 }
 
 void Executor::begin(const Action& action, const Piece& piece) {
@@ -131,7 +132,7 @@ bool Executor::take_messages(const Action& action, const Piece& piece) {
       has_all = false;
       continue;
     }
-    links_.traffic(source.peer).bytes_received.add(piece.bytes);
+    links_.traffic(source.peer).bytes_received.add(piece.bytes & traffic_mask_);
     moved_ = true;
   }
   return has_all;

@@ -58,6 +58,9 @@ class Executor {
              uint64_t signature, const DeviceRun& device);
   void leave_device() { engine_ = nullptr; }
 
+  // Whether the bytes of the calls that follow go into the links' counters.
+  void count_traffic(bool counts) { traffic_mask_ = counts ? SIZE_MAX : 0; }
+
   // Does a bounded amount of work, without blocking. True if anything moved.
   bool advance();
 
@@ -146,6 +149,7 @@ class Executor {
   uint64_t signature_ = 0;
   uint64_t serial_before_call_ = 0;
   DeviceEngine* engine_ = nullptr;
+  size_t traffic_mask_ = SIZE_MAX;
 
   Progress at_;  // back at the start once a call has ended
   bool done_ = true;

@@ -3,6 +3,12 @@
 #include <bit>
 
 namespace convoke {
+namespace {
+
+// These stay pinned between calls, and an ordinary account may pin only 8 MiB in all.
+constexpr size_t kMostBytesRegistered = size_t{2} << 20;
+
+}  // namespace
 
 std::unique_ptr<ReceiveBuffers::Buffer> ReceiveBuffers::take(size_t bytes) {
   if (unused_.empty()) unused_.push_back(std::make_unique<Buffer>());
@@ -12,10 +18,13 @@ std::unique_ptr<ReceiveBuffers::Buffer> ReceiveBuffers::take(size_t bytes) {
   bytes_in_use_ += bytes;
   if (buffer->data != nullptr && bytes <= buffer->capacity) return buffer;
 
+  if (buffer->registration) bytes_registered_ -= buffer->capacity;
   buffer->registration.reset();
   buffer->capacity = std::bit_ceil(bytes);
   buffer->data = buffer->memory.reserve(buffer->capacity);
-  if (for_nics_ && buffer->capacity >= kSmallestDirectMessage) {
+  if (for_nics_ && buffer->capacity >= kSmallestDirectMessage &&
+      bytes_registered_ + buffer->capacity <= kMostBytesRegistered) {
+    bytes_registered_ += buffer->capacity;
     buffer->registration.emplace(
         std::make_shared<Region>(std::span(buffer->data, buffer->capacity)));
   }

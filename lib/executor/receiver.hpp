@@ -25,7 +25,8 @@ class ReceiveBuffers {
     std::optional<Registration> registration;
   };
 
-  // `for_nics`: large ones are registered, so that RDMA writes to them without a copy.
+  // `for_nics`: the first few large ones are registered, so that RDMA writes to them without a
+  // copy.
   explicit ReceiveBuffers(bool for_nics) : for_nics_(for_nics) {}
 
   std::unique_ptr<Buffer> take(size_t bytes);
@@ -36,6 +37,7 @@ class ReceiveBuffers {
  private:
   bool for_nics_;
   size_t bytes_in_use_ = 0;
+  size_t bytes_registered_ = 0;
   std::vector<std::unique_ptr<Buffer>> unused_;  // the last is the most likely to be in a cache
 };
 

@@ -42,6 +42,7 @@ void CollectiveLane::end_vote(CollectiveTask& task) {
 
 void CollectiveLane::start_call(CollectiveTask& task, size_t agreed_tile) {
   phase_ = Phase::call;
+  executor_.count_traffic(true);
   fetch_factor(task.reduction);
   const Plan& plan = plan_of(task);
   executor_.start(plan, task.binding, task.reduction, task.signature(),
@@ -51,6 +52,7 @@ void CollectiveLane::start_call(CollectiveTask& task, size_t agreed_tile) {
 void CollectiveLane::start_vote(const CollectiveTask& task, Phase phase, uint64_t own_vote,
                                 convoke_op op) {
   phase_ = phase;
+  executor_.count_traffic(false);
   vote_ = own_vote;
   vote_count_ = {.dtype = CONVOKE_UINT64,
                  .element_size_log2 = 3,

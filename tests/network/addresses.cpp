@@ -1,6 +1,7 @@
 // Cards, interfaces, ports and the order of routes. No address here is ever dialled.
 #include "base/wire.hpp"
 #include "os/local_socket.hpp"
+#include "rendezvous/network/host_speed.hpp"
 #include "rig.hpp"
 #include "support/catch.hpp"
 
@@ -8,6 +9,14 @@ namespace convoke::network {
 namespace {
 
 using Strings = std::vector<std::string>;
+
+TEST_CASE("a host's speed is that of its NICs together, and unknown if one of them may be faster") {
+  using Nics = std::vector<os::NicState>;
+  const os::NicState real{.bits_per_second = 25};
+  CHECK(combined_speed(Nics{real, real, {.down = true, .is_virtual = true}}) == 50);
+  CHECK(combined_speed(Nics{real, {.bits_per_second = 10, .is_virtual = true}}) == 0);
+  CHECK(combined_speed(Nics{real, {}}) == 0);
+}
 
 std::vector<InterfaceAddress> typical_host() {
   return {{"lo", ip("127.0.0.1"), ip("255.0.0.0")},

@@ -7,6 +7,7 @@ target_compile_definitions(traffic PRIVATE _GNU_SOURCE)
 target_link_libraries(traffic PRIVATE Convoke::convoke)
 
 convoke_add_cluster_test(test_tiers.py PROGRAMS collectives traffic)
+convoke_add_cluster_test(test_far_links.py PROGRAMS collectives delay_line traffic LABELS nosan)
 convoke_add_cluster_test(test_torus.py PROGRAMS collectives traffic LABELS nosan)
 
 find_package(Python3 3.10 REQUIRED QUIET COMPONENTS Interpreter)

@@ -61,6 +61,28 @@ class Plan(unittest.TestCase):
         self.assertEqual((answer["ranks"], answer["algorithm"]), (16384, "per_axis"))
         self.assertEqual(plan("--torus", "16x32x32", "-b", 8)["algorithm"], "leaders")
 
+    def test_it_counts_what_the_busiest_rank_sends(self):
+        def sent(*arguments):
+            answer = plan(*arguments)
+            return answer["messages"], answer["bytes_sent"]
+
+        self.assertEqual(sent("--hosts", 4, "-b", "16M", "--algorithm", "ring"), (96, 24 << 20))
+        self.assertEqual(sent("--hosts", 16, "-b", 8, "--algorithm", "star"), (15, 120))
+        large = "--hosts", 8192, "--ranks-per-host", 8
+        self.assertEqual(sent(*large, "-c", "allgather", "-b", "512K"), (20, 8 * 65535))
+        messages, size = sent(*large, "-c", "reduce_scatter", "-b", "1G")
+        self.assertEqual(size, 16384 * 65535)
+        self.assertGreaterEqual(size / messages, 65536)
+
+    def test_sites(self):
+        shape = "--hosts", 4, "--ranks-per-host", 2, "--sites", 2, "--site-latency", 20000
+        small = plan(*shape, "-b", 8)
+        self.assertEqual(tiers(small), [("ranks", 2), ("hosts", 2), ("sites", 2)])
+        self.assertAlmostEqual(small["predicted_us"], 20000, delta=100)
+        large = plan(*shape, "--site-gbit", 0.4, "-b", "1G")
+        self.assertAlmostEqual(large["predicted_us"] / WIRE_MICROSECONDS / 64, 1, 2)
+        self.assertEqual(large["candidates"][0]["limited_by"], "site_link")
+
     def test_a_cluster_file(self):
         answer = plan("--cluster-file", SAMPLE, "--ranks-per-host", 2)
         self.assertEqual(tiers(answer), [("ranks", 2), ("torus_ring", 3), ("torus_ring", 2)])
@@ -84,6 +106,7 @@ class Plan(unittest.TestCase):
             (("--torus", "1000x1000x1000"), "more than 1048576 hosts"),
             (("--hosts", 0), "--hosts"),
             (("--hosts", 2, "--racks", 3), "only 2 hosts"),
+            (("--hosts", 4, "--racks", 2, "--sites", 3), "only 2 racks"),
             (("--gbit", "nan"), "--gbit takes"),
             (("-b", "lots"), "--bytes"),
             (("-c", "allreduces"), "allreduce,"),

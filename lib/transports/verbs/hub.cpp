@@ -7,7 +7,7 @@ namespace convoke::verbs {
 namespace {
 
 // The arenas' sizes, in a lane's largest messages.
-constexpr size_t kInboundMessages = 6;
+constexpr size_t kInboundMessages = 3;
 constexpr size_t kOutboundMessages = 4;
 
 size_t largest_lease(const LaneShape& shape) {
