@@ -26,7 +26,7 @@ test_verbs_with_too_low_a_memlock_limit() {
 }
 
 test_verbs_copies_what_memlock_does_not_let_it_pin() {
-  # The transport's own buffers take 3 MiB of this.
+  # The transport's own buffers take 2.25 MiB of this.
   settings=("" "${one_device[0]} $(with_memlock 3400000)")
   CONVOKE_TRANSPORTS=verbs job 2 "$rank" sum sum
   expect "copied instead: the memlock limit" rank1
