@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "os/processors.hpp"
-#include "os/round_trip.hpp"
+#include "os/tcp_flow.hpp"
 
 namespace convoke {
 namespace {
@@ -23,6 +23,11 @@ constexpr size_t kWorthAThread = size_t{32} * 1024;
 
 // A call that never stalls must still notice its deadline.
 constexpr uint32_t kStepsBetweenClockReads = 256;
+
+Duration round_trip_of(const Connection& connection) {
+  const Duration shortest = os::read_flow(connection.socket.get()).round_trip;
+  return shortest == kForever ? Duration::zero() : shortest;
+}
 
 }  // namespace
 
@@ -250,7 +255,7 @@ bool Lane::step() {
 
 void Lane::attach(Connected connected) try {
   auto& [peer, connection] = connected;
-  longest_round_trip_ = std::max(longest_round_trip_, os::round_trip_of(connection.socket.get()));
+  longest_round_trip_ = std::max(longest_round_trip_, round_trip_of(connection));
   links_.attach(peer,
                 transports_.open(peer, std::move(connection), links_.traffic(peer).transport));
   if (device_) wrap_channel(peer);

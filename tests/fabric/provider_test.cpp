@@ -71,8 +71,12 @@ TEST_CASE("a message may be longer than the lane's largest", "[provider]") {
   Stream stream{&mesh(0, 1), &mesh(1, 0), {message}};
   repeat_until([&] { return stream.receiver->peek() != nullptr; }, [&] { stream.send(); });
   Bytes inbox(letters.paper.size());
-  repeat_until([&] { return receive_one(*stream.receiver, message.header, inbox.data()); },
-               [&] { stream.send(); });
+  bool received = false;
+  repeat_until([&] { return received; },
+               [&] {
+                 stream.send();
+                 received = receive_one(*stream.receiver, message.header, inbox.data());
+               });
   CHECK(std::memcmp(inbox.data(), message.data, inbox.size()) == 0);
   repeat_until([&] { return stream.all_sent(); }, [&] { stream.send(); });
 }

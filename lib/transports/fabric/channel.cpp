@@ -131,7 +131,11 @@ void FabricChannel::on_packet(const Packet& packet, std::span<const std::byte> p
   sending_.hear(packet.taken);
   if (packet.kind == Packet::Kind::greeting) was_greeted_ = true;
   if (packet.kind == Packet::Kind::plea) receiving_.hear_plea(packet.sequence);
-  if (packet.kind == Packet::Kind::ready) pieces_wanted_ = packet.sequence;
+  // Several may be under way, and completions can come out of order.
+  if (packet.kind == Packet::Kind::ready &&
+      static_cast<int32_t>(packet.sequence - pieces_wanted_) > 0) {
+    pieces_wanted_ = packet.sequence;
+  }
   if (packet.kind != Packet::Kind::message) return;
 
   Arrival& message = inbox_[packet.sequence % kWindowMessages];
