@@ -53,9 +53,13 @@ class ScaledCopies {
 
 // Gives `rewrite` each step of `schedule` in turn, while `rewritten` is at that step's stage.
 void for_each_step(const Schedule& schedule, Schedule& rewritten, auto rewrite) {
-  for (const Stage& stage : schedule.stages()) {
-    if (&stage != &schedule.stages().front()) rewritten.next_stage();
-    for (const Step& step : stage) rewrite(step);
+  for (size_t stage = 0; stage < schedule.stages().size(); ++stage) {
+    if (stage > 0) {
+      const bool was_far =
+          schedule.far_stages_before(stage) > schedule.far_stages_before(stage - 1);
+      rewritten.next_stage(was_far ? Reach::far : Reach::near);
+    }
+    for (const Step& step : schedule.stages()[stage]) rewrite(step);
   }
 }
 

@@ -53,6 +53,9 @@ struct Step {
 
 using Stage = std::vector<Step>;
 
+// Whether a stage's messages may cross the group's slowest links. Only those need a window.
+enum class Reach : uint8_t { near, far };
+
 class Schedule {
  public:
   explicit Schedule(int parts = 1) : parts_(parts) {}
@@ -80,8 +83,13 @@ class Schedule {
   // A step without blocks is left out.
   void add(Step step);
 
-  // What has been sent so far is received by the steps that follow.
-  void next_stage() { stages_.emplace_back(); }
+  // What has been sent so far is received by the steps that follow. Every rank must give the stage
+  // the same reach.
+  void next_stage(Reach reach = Reach::far) {
+    stages_.emplace_back();
+    far_stages_before_.push_back(far_stages_before_.back() + (reach == Reach::far ? 1 : 0));
+  }
+  size_t far_stages_before(size_t stage) const { return far_stages_before_[stage]; }
 
   int parts() const { return parts_; }
   const std::vector<Stage>& stages() const { return stages_; }
@@ -96,6 +104,7 @@ class Schedule {
   int parts_;
   int widest_step_ = 0;
   std::vector<Stage> stages_{1};
+  std::vector<size_t> far_stages_before_{0};
   std::vector<int> scratch_areas_;
 };
 

@@ -74,6 +74,7 @@ class Shape {
   const std::vector<Axis>& axes() const { return nests_.front().axes; }
   const SpanningTree& patch() const { return patch_; }
 
+  bool spans_sites() const { return !axes().empty() && axes().back().kind == Axis::Kind::sites; }
   bool spans_hosts() const { return !axes().empty() && !axes().back().is_inside_host(); }
   bool is_on_torus() const { return !axes().empty() && axes().back().is_on_torus(); }
   bool shares_memory(const Axis& axis) const { return shared_memory_ && axis.is_inside_host(); }

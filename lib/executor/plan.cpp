@@ -16,11 +16,6 @@ uint64_t next_serial() {
   return ++plans;
 }
 
-void keep_through(Plan::Area& area, size_t stage) {
-  area.first_stage = std::min(area.first_stage, stage);
-  area.end_stage = std::max(area.end_stage, stage + 1);
-}
-
 // Follows each block through a schedule, to find what each step must wait for.
 class BlockHistory {
  public:
@@ -66,15 +61,18 @@ class BlockHistory {
   std::unordered_map<uint64_t, Use> uses_;
 };
 
-// Blocks that are sent live on until the next stage, when the peer takes them.
 void reserve_scratch(Plan& plan, Node& node) {
   const Step& step = *node.step;
   const bool sends = step.verb == Step::Verb::send;
   const auto use = [&](const Blocks& blocks) {
     for (const Range& range : blocks.ranges()) {
       if (range.buffer != Buffer::scratch) continue;
-      keep_through(plan.areas[range.area], sends ? node.stage + 1 : node.stage);
-      if (sends) plan.sends_scratch = true;
+      Plan::Area& area = plan.areas[range.area];
+      area.first_stage = std::min(area.first_stage, node.stage);
+      area.last_stage = node.stage;
+      if (!sends) continue;
+      area.last_send_stage = node.stage;
+      plan.sends_scratch = true;
     }
   };
   use(step.blocks);
@@ -82,7 +80,8 @@ void reserve_scratch(Plan& plan, Node& node) {
 
   if (!sends || step.blocks.count() == 1) return;
   node.packing_area = static_cast<int>(plan.areas.size());
-  plan.areas.push_back({static_cast<size_t>(step.blocks.count()), node.stage, node.stage + 2});
+  plan.areas.push_back(
+      {static_cast<size_t>(step.blocks.count()), node.stage, node.stage, node.stage});
   plan.sends_scratch = true;
 }
 
@@ -119,9 +118,20 @@ Plan::Plan(Schedule steps, int rank, std::string_view algorithm, Tiling tiling)
   peers.erase(std::unique(peers.begin(), peers.end()), peers.end());
 }
 
+// A new tile enters the pipeline at every tick, so an area needs a slot for each tick in which it
+// holds one. A send may last for the whole window.
+size_t Plan::slots_of(const Area& area, const Pipeline& pipeline) const {
+  if (pipeline.tiles == 1 || area.first_stage > area.last_stage) return 1;
+  size_t last_tick = first_tick_of(area.last_stage, pipeline);
+  if (area.last_send_stage) {
+    last_tick = std::max(last_tick, first_tick_of(*area.last_send_stage, pipeline) + pipeline.lag);
+  }
+  return std::min(last_tick - first_tick_of(area.first_stage, pipeline) + 1, pipeline.tiles);
+}
+
 size_t Plan::scratch_bytes(const Pipeline& pipeline) const {
   size_t bytes = 0;
-  for (const Area& area : areas) bytes += area.slots(pipeline) * area.slot_bytes(pipeline);
+  for (const Area& area : areas) bytes += slots_of(area, pipeline) * area.slot_bytes(pipeline);
   return bytes;
 }
 

@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "algorithms/algorithm.hpp"
@@ -30,19 +31,16 @@ struct Pipeline {
 };
 
 struct Plan {
-  // Some scratch blocks, and how long they hold a tile. A new tile enters the pipeline at every
-  // tick, so they need a slot for each tick of that time.
+  // Some scratch blocks, and the stages that use them.
   struct Area {
-    size_t slots(const Pipeline& pipeline) const {
-      return std::min((end_stage - first_stage - 1) * pipeline.lag + 1, pipeline.tiles);
-    }
     size_t slot_bytes(const Pipeline& pipeline) const {
       return round_up(blocks * pipeline.scratch_pitch, kCacheLine);
     }
 
     size_t blocks = 0;
     size_t first_stage = SIZE_MAX;
-    size_t end_stage = 0;
+    size_t last_stage = 0;
+    std::optional<size_t> last_send_stage;
   };
 
   // A step, and how it depends on those before it.
@@ -67,6 +65,13 @@ struct Plan {
   size_t longest_block(const Binding& binding) const {
     return part_bytes(binding.longest(), schedule.parts());
   }
+
+  // When a stage runs its first tile.
+  size_t first_tick_of(size_t stage, const Pipeline& pipeline) const {
+    return stage + schedule.far_stages_before(stage) * (pipeline.lag - 1);
+  }
+
+  size_t slots_of(const Area& area, const Pipeline& pipeline) const;
   size_t scratch_bytes(const Pipeline& pipeline) const;
 
   const uint64_t serial;  // from 1; no other plan in the process has it

@@ -90,8 +90,8 @@ void Program::place_scratch(AlignedBuffer& scratch, const DeviceScratch& device)
   areas_.clear();
   std::byte* next = scratch_;
   for (const Plan::Area& area : plan_->areas) {
-    const Place& place =
-        areas_.emplace_back(Place{next, area.slot_bytes(pipeline_), area.slots(pipeline_)});
+    const Place& place = areas_.emplace_back(
+        Place{next, area.slot_bytes(pipeline_), plan_->slots_of(area, pipeline_)});
     next += place.stride * place.slots;
   }
 }
@@ -173,6 +173,15 @@ Place Program::place_of(const Range& range, const Binding& binding) const {
   Place place = areas_[range.area];
   place.first += range.offset * pipeline_.scratch_pitch;
   return place;
+}
+
+size_t Program::end_stage_at(size_t tick) const {
+  size_t low = 0;
+  for (size_t high = stages(); low < high;) {
+    const size_t middle = (low + high) / 2;
+    tick_of(middle, 0) <= tick ? low = middle + 1 : high = middle;
+  }
+  return low;
 }
 
 Stretch Program::stretch(const Memory& memory, size_t tile, int block) const {

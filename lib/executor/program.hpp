@@ -39,14 +39,16 @@ class Program {
   size_t stage_start(size_t stage) const { return stage_starts_[stage]; }
 
   const Pipeline& pipeline() const { return pipeline_; }
-  size_t ticks() const { return pipeline_.tiles + (stages() - 1) * pipeline_.lag; }
-  size_t tick_of(size_t stage, size_t tile) const { return tile + stage * pipeline_.lag; }
+  size_t tick_of(size_t stage, size_t tile) const {
+    return plan_->first_tick_of(stage, pipeline_) + tile;
+  }
+  size_t ticks() const { return tick_of(stages() - 1, pipeline_.tiles); }
 
   // The stages that have a tile at this tick are those from the first to before the end.
   size_t first_stage_at(size_t tick) const {
-    return tick < pipeline_.tiles ? 0 : (tick - pipeline_.tiles) / pipeline_.lag + 1;
+    return tick < pipeline_.tiles ? 0 : end_stage_at(tick - pipeline_.tiles);
   }
-  size_t end_stage_at(size_t tick) const { return std::min(tick / pipeline_.lag + 1, stages()); }
+  size_t end_stage_at(size_t tick) const;
 
   // Every action is one tile of one block.
   bool is_short() const { return is_short_; }

@@ -96,6 +96,8 @@ TEST_CASE("the checker rejects broken messages") {
        swap_with_peer(s, at, input(0, 2));
        s.finish(output(0, 2), both(at, input(0, 2)));
      }, 2},
+    {"rank 1 gives stage 0 another reach", {barrier}, 2,
+     [](Schedule& s, Position at) { s.next_stage(at.rank == 0 ? Reach::near : Reach::far); }},
     {"has no peer 0", {barrier}, 1, [](Schedule& s, Position) { s.send(input(0), 0); }},
     {"has no peer 2", {barrier}, 2, [](Schedule& s, Position) { s.receive(output(0), 2); }},
     {"names rank 1 twice", {barrier}, 2, [](Schedule& s, Position) { s.send(input(0), {1, 1}); }},

@@ -31,7 +31,7 @@ std::vector<int64_t> scratch_tiles(const Schedule& schedule) {
   const Plan plan(schedule, 0, "", {64, 64});
   std::vector<int64_t> tiles;
   for (const Plan::Area& area : std::span(plan.areas).first(schedule.scratch_areas().size())) {
-    tiles.push_back(area.blocks * (area.end_stage - area.first_stage));
+    tiles.push_back(area.blocks * plan.slots_of(area, {plan.tiling, 1 << 20}));
   }
   return tiles;
 }

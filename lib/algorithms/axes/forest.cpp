@@ -145,6 +145,14 @@ int count_rounds(const Shape& shape, Cut cut, size_t axes) {
   return rounds;
 }
 
+// Among those along the first `climbed` axes.
+int count_near_rounds(const Shape& shape, Cut cut, size_t climbed) {
+  const std::vector<Axis>& axes = shape.axes();
+  const size_t near =
+      shape.spans_sites() ? axes.size() - 1 : std::ranges::count_if(axes, &Axis::is_inside_host);
+  return count_rounds(shape, cut, std::min(near, climbed));
+}
+
 // The networks have first call on a root's parts, and share them equally.
 int most_relays_on_network(const Nest& nest) {
   const auto networks = std::ranges::count_if(
@@ -195,7 +203,8 @@ int count_blocks(const Shape& shape, Cut cut) {
 
 Forest grow_forest(const Shape& shape, Position at, Cut cut) {
   const size_t axes = shape.axes().size();
-  Forest forest{.rounds = count_rounds(shape, cut, axes)};
+  Forest forest{.rounds = count_rounds(shape, cut, axes),
+                .near_rounds = count_near_rounds(shape, cut, axes)};
   for (int block = 0, blocks = count_blocks(shape, cut); block < blocks; ++block) {
     forest.branches.push_back(tree_of_block(shape, at, cut, block).branch_of(at.rank, axes));
   }
@@ -204,7 +213,9 @@ Forest grow_forest(const Shape& shape, Position at, Cut cut) {
 
 Grove grow_grove(const Shape& shape, int rank, size_t axes) {
   const Tree tree(shape, Cut::whole, 0);
-  Grove grove{{{tree.branch_of(rank, axes)}, count_rounds(shape, Cut::whole, axes)}};
+  Grove grove{{{tree.branch_of(rank, axes)},
+               count_rounds(shape, Cut::whole, axes),
+               count_near_rounds(shape, Cut::whole, axes)}};
   const int tops = axes < shape.axes().size() ? shape.axes()[axes].members() : 1;
   for (int top = 0; top < tops; ++top) grove.leaders.push_back(tree.rank_for(axes, top));
   return grove;

@@ -17,6 +17,7 @@ namespace convoke::axes {
 struct Forest {
   std::vector<Branch> branches;
   int rounds = 0;
+  int near_rounds = 0;  // the first, which stay within a host or a site
 };
 
 // How many values each digit takes in the addresses of blocks.

@@ -29,6 +29,7 @@ class BatchFinder {
 
 std::vector<Round> rounds_of(const Forest& forest) {
   std::vector<Round> rounds(forest.rounds);
+  for (Round& round : std::span(rounds).first(forest.near_rounds)) round.reach = Reach::near;
   BatchFinder upwards;
   BatchFinder downwards;
   for (int block = 0; block < std::ssize(forest.branches); ++block) {

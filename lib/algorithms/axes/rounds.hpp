@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "algorithms/axes/forest.hpp"
+#include "algorithms/schedule.hpp"
 
 namespace convoke::axes {
 
@@ -16,6 +17,7 @@ struct Batch {
 
 // Batches are in the order of their first blocks, so two ranks list theirs alike.
 struct Round {
+  Reach reach = Reach::far;
   std::vector<Batch> with_parents;
   std::vector<Batch> with_children;
 };

@@ -17,6 +17,15 @@ void check_size_and_root(int size, int root) {
   if (root < 0 || root >= size) refuse("root {} is not one of {} ranks", root, size);
 }
 
+// Otherwise the two would order their messages differently.
+void check_reach(const Schedule& schedule, const Schedule& first, int rank) {
+  const size_t stages = std::min(schedule.stages().size(), first.stages().size());
+  for (size_t stage = 1; stage < stages; ++stage) {
+    if (schedule.far_stages_before(stage) == first.far_stages_before(stage)) continue;
+    refuse("rank {} gives stage {} another reach than rank 0", rank, stage - 1);
+  }
+}
+
 void check_placements(Scenario scenario, std::span<const Schedule> schedules) {
   for (const bool in_place : {false, true}) {
     if (!has_form(scenario.operation, in_place)) continue;
@@ -38,6 +47,7 @@ void check(const Scenario& scenario, std::span<const Schedule> schedules) {
   check_size_and_root(size, scenario.root);
   const int parts = schedules.front().parts();
   for (int rank = 0; rank < size; ++rank) {
+    check_reach(schedules[rank], schedules.front(), rank);
     if (schedules[rank].parts() == parts) continue;
     refuse("rank {} cuts its buffers into {} parts, and rank 0 into {}", rank,
            schedules[rank].parts(), parts);

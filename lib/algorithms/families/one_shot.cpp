@@ -95,7 +95,7 @@ Work one_round(int size, int sent, int repeated, int received) {
           .sent = sent,
           .repeated = repeated,
           .received = received,
-          .contended = size > 2,
+          .contended = size > 4,  // three flows share a link as well as they would take turns on it
           .one_busy_rank = sent == 1 || received == 1};
 }
 

@@ -35,7 +35,7 @@ void converge(Schedule& s, const Forest& forest, Then then) {
 
   for (const Round& round : rounds_of(forest)) {
     for (const Batch& batch : round.with_parents) s.send(pick(partial, batch), batch.peers);
-    s.next_stage();
+    s.next_stage(round.reach);
     for (const Batch& batch : round.with_children) {
       Operands sources{pick(partial, batch)};
       for (const int child : batch.peers) sources.push_back(from(child));
@@ -56,7 +56,7 @@ void spread(Schedule& s, const Forest& forest) {
   const std::vector<Round> rounds = rounds_of(forest);
   for (auto round = rounds.rbegin(); round != rounds.rend(); ++round) {
     for (const Batch& batch : round->with_children) s.send(pick(outputs, batch), batch.peers);
-    s.next_stage();
+    s.next_stage(round->reach);
     for (const Batch& batch : round->with_parents) s.receive(pick(outputs, batch), batch.peers[0]);
   }
 }
@@ -95,17 +95,13 @@ Schedule broadcast(Position at) {
   return s;
 }
 
-bool spans_sites(const Shape& shape) {
-  return !shape.axes().empty() && shape.axes().back().kind == Axis::Kind::sites;
-}
-
 // Leaders that can all reach each other halve the rounds of a tree by recursive doubling. They are
 // those of the hosts, or on one host those of the outermost axis. Sites are few and far apart, so
 // each has one leader, and those all send to each other at once.
 size_t axes_below_leaders(const Shape& shape) {
   const std::vector<Axis>& axes = shape.axes();
   if (shape.is_on_torus() || axes.empty()) return axes.size();
-  if (spans_sites(shape)) return axes.size() - 1;
+  if (shape.spans_sites()) return axes.size() - 1;
   return std::min<size_t>(std::ranges::count_if(axes, &Axis::is_inside_host), axes.size() - 1);
 }
 
@@ -119,7 +115,7 @@ Schedule allreduce_by_leaders(Position at) {
   } else {
     converge(s, forest, Then::combine_tops);
     const bool has_heard = !forest.branches.front().children.empty();
-    const auto combine = spans_sites(shape) ? direct_allreduce : doubling_allreduce;
+    const auto combine = shape.spans_sites() ? direct_allreduce : doubling_allreduce;
     combine(s, leaders, at.rank, has_heard ? output(0) : input(0));
   }
   spread(s, forest);
@@ -135,7 +131,7 @@ ShapedWork allreduce_by_leaders_work(const Shape& shape) {
   const Axis& outermost = shape.axes().back();
   const int leaders = shape.axes()[first].members();
   const Work combining =
-      spans_sites(shape) ? direct_allreduce_work(leaders) : doubling_allreduce_work(leaders);
+      shape.spans_sites() ? direct_allreduce_work(leaders) : doubling_allreduce_work(leaders);
   const int64_t crossing =
       outermost.has_member_links() ? combining.sent * leaders / outermost.widest : 0;
   std::fill(work.axes.begin() + first, work.axes.end(), AxisWork());

@@ -30,7 +30,8 @@ bool holds_memory(const Endpoint::Transfer& transfer) {
 
 // Some providers cannot be trusted with a body that nobody has asked for yet. RxM crashes if it is
 // asked for after its sender has gone. In shm, it holds up later sends to other peers, which can
-// deadlock a collective.
+// deadlock a collective. These get one body at a time, since RxM also crashes if its endpoint is
+// closed while several are under way.
 bool needs_receive_first(const Endpoint& endpoint) {
   const std::string_view provider = endpoint.info().fabric_attr->prov_name;
   return provider.ends_with("ofi_rxm") || (endpoint.traits().software && provider != "tcp");
@@ -131,11 +132,7 @@ void FabricChannel::on_packet(const Packet& packet, std::span<const std::byte> p
   sending_.hear(packet.taken);
   if (packet.kind == Packet::Kind::greeting) was_greeted_ = true;
   if (packet.kind == Packet::Kind::plea) receiving_.hear_plea(packet.sequence);
-  // Several may be under way, and completions can come out of order.
-  if (packet.kind == Packet::Kind::ready &&
-      static_cast<int32_t>(packet.sequence - pieces_wanted_) > 0) {
-    pieces_wanted_ = packet.sequence;
-  }
+  if (packet.kind == Packet::Kind::ready) pieces_wanted_ = packet.sequence;
   if (packet.kind != Packet::Kind::message) return;
 
   Arrival& message = inbox_[packet.sequence % kWindowMessages];
@@ -196,7 +193,7 @@ bool FabricChannel::ask_for(const Receive& receive) {
     return true;
   }
   while (body_asked_ < total) {
-    if (incoming_.size() >= kMostIncoming) return false;
+    if (incoming_.size() >= (waits_for_ready_ ? 1 : kMostIncoming)) return false;
     const size_t size = std::min(total - body_asked_, route_.largest_transfer);
     Transfer transfer = endpoint_.receive_body(body_tag(peer_), {receive.data + body_asked_, size});
     if (!transfer) return false;

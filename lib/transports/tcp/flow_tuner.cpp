@@ -30,6 +30,7 @@ constexpr double kAmpleFlowsOnLongPath = 2.5;
 // Under a cap, a second flow doubles the rate. Against n other flows at a distant bottleneck, it
 // gains 2 (n + 1) / (n + 2). Once a cap is known, any clear gain will do.
 constexpr double kLeastGainOfSecondFlow = 1.72;
+constexpr double kSureGainOfSecondFlow = 1.9;
 constexpr double kLeastGain = 1.15;
 
 // In periods. A rest doubles with each trial that changes nothing.
@@ -80,7 +81,8 @@ void FlowTuner::review(const RailReport& report, uint64_t interface_bytes) {
   // Acknowledgements come in bursts, so one period alone is off by a tenth or so.
   const Rates latest = {rate, rate * sharers};
   const Rates before = std::exchange(last_rates_, latest);
-  const Rates rates = {(before.own + latest.own) / 2, (before.interface + latest.interface) / 2};
+  const Rates rates = {(before.own + latest.own) / 2, (before.interface + latest.interface) / 2,
+                       std::max({std::exchange(rate_before_last_, before.own), before.own, rate})};
 
   const double round_trip = Seconds(report.round_trip).count();
   if (least_ == 0) {
@@ -122,11 +124,14 @@ void FlowTuner::judge_trial(const Rates& rates, Duration round_trip) {
   const Rates& more = tried_more ? rates : kept_rates_;
   const Rates& fewer = tried_more ? kept_rates_ : rates;
   const bool adds_traffic = more.interface - fewer.interface >= (more.own - fewer.own) / 2;
-  const double gain = adds_traffic ? more.own / fewer.own : 1;
 
-  // A busy host's rate can double by chance, so a second flow is tried twice.
+  // A cap shows in the peaks, which a passing stall does not lower. A second flow that comes near
+  // to doubling the rate may do so by chance, so it is tried again.
   const bool is_of_second_flow = std::max(kept_, trying_) == 2;
-  if (tried_more && is_of_second_flow && !first_gain_ && gain >= kLeastGain) {
+  const auto rate = is_of_second_flow ? &Rates::peak : &Rates::own;
+  const double gain = adds_traffic ? more.*rate / fewer.*rate : 1;
+  if (tried_more && is_of_second_flow && !first_gain_ && gain >= kLeastGain &&
+      gain < kSureGainOfSecondFlow) {
     first_gain_ = gain;
     return use(1, round_trip);
   }

@@ -40,6 +40,7 @@ class FlowTuner {
   struct Rates {
     double own = 0;
     double interface = 0;
+    double peak = 0;  // the best `own` of the last three periods
   };
 
   struct Period {
@@ -63,6 +64,7 @@ class FlowTuner {
 
   std::optional<Period> period_;
   Rates last_rates_;
+  double rate_before_last_ = 0;
   Rates kept_rates_;  // before the trial
   Time last_saturated_;
   int pauses_ = 0;  // that have ended a trial
