@@ -174,11 +174,11 @@ SharedFacts::SharedFacts(std::span<const Member> members, const Settings& settin
 }
 
 Layout SharedFacts::layout_of(std::span<const MemberId> group) const {
-  Layout layout{.tuning = tuning_,
+  Layout layout{.nic_bits_per_second = UINT64_MAX,
+                .tuning = tuning_,
                 .private_cache_bytes = UINT64_MAX,
                 .rdma = true,
                 .all_may_have_gpus = true};
-  uint64_t slowest_host = UINT64_MAX;
   std::map<uint64_t, int> host_numbers;
   std::vector<int> listed_hosts;
   for (const MemberId member : group) {
@@ -192,12 +192,9 @@ Layout SharedFacts::layout_of(std::span<const MemberId> group) const {
     layout.ranks_per_cpu = std::max(layout.ranks_per_cpu, place.ranks_per_cpu);
     layout.all_may_have_gpus = layout.all_may_have_gpus && place.may_have_gpus;
     layout.rdma = layout.rdma && place.rdma;
-    slowest_host = std::min(slowest_host, place.bits_per_second);
+    layout.nic_bits_per_second = std::min(layout.nic_bits_per_second, place.bits_per_second);
   }
   layout.place_in(cluster_, listed_hosts);
-  // The interfaces say nothing of RDMA, and on a torus they lead to different neighbours.
-  uint64_t& speed = layout.between_hosts.bits_per_second;
-  if (speed == 0 && !layout.rdma && layout.torus_shape.empty()) speed = slowest_host;
   return layout;
 }
 

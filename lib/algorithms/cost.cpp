@@ -110,6 +110,12 @@ CostModel::CostModel(const Layout& layout)
   between_racks_ = on_network(at_speed(network, layout.between_racks), layout);
   between_sites_ = on_network(at_speed(tuning.sites, layout.between_sites), layout);
 
+  // The interfaces say nothing of RDMA or an uplink, and on a torus they lead to different hosts.
+  const bool is_guess = layout.between_hosts.bits_per_second == 0 && !layout.rdma;
+  if (is_guess && shape_.spans_hosts() && shape_.axes().back().kind == Kind::hosts) {
+    nic_byte_ = at_speed({}, {.bits_per_second = layout.nic_bits_per_second}).link_byte;
+  }
+
   if (!layout.is_one_host()) {
     shared_links_.push_back(
         {Bottleneck::host_link, between_hosts_.link_byte, pairs_divided_by(layout.host_of_rank)});
@@ -136,8 +142,9 @@ Tiling CostModel::tiling(const Algorithm& algorithm, Duration round_trip) const 
   const Picoseconds measured =
       Picoseconds{std::chrono::nanoseconds(round_trip).count()} * kNanosecond;
   const Cost steady = costs_of(algorithm).back();
-  const Picoseconds tick = 1 + steady.per_kib * steady.blocks * sizes_.tile_bytes(footprint) / 1024;
-  const Picoseconds ticks = std::max<Picoseconds>(measured, 2 * prices.round) / tick + 1;
+  Picoseconds tick = steady.per_kib * steady.blocks * sizes_.tile_bytes(footprint) / 1024;
+  if (nic_byte_ != 0) tick = tick * nic_byte_ / prices.link_byte;
+  const Picoseconds ticks = std::max<Picoseconds>(measured, 2 * prices.round) / (tick + 1) + 1;
   return sizes_.tiling(footprint, static_cast<size_t>(ticks), prices.least_window);
 }
 

@@ -71,7 +71,8 @@ class CostModel {
   Prices between_racks_;
   Prices between_sites_;
   std::vector<SharedLink> shared_links_;
-  bool takes_turns_;  // the ranks crowd one host, and share its memory
+  int64_t nic_byte_ = 0;  // what the NICs state, where only a guess prices the outermost links
+  bool takes_turns_;      // the ranks crowd one host, and share its memory
 };
 
 }  // namespace convoke

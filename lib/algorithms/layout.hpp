@@ -36,6 +36,9 @@ struct Layout {
   LinkSpeed between_racks;
   LinkSpeed between_sites;
 
+  // Of the slowest host's NICs; 0: unknown. It can differ in a rerun, so it only sizes windows.
+  uint64_t nic_bits_per_second = 0;
+
   Tuning tuning;
 
   // The least that any rank has. 0: unknown.

@@ -1,6 +1,6 @@
 // The prices that decide each call's algorithm and window. They are data: at creation every rank
 // takes those of the first, so ranks whose builds are tuned differently still choose alike. The
-// speeds of NICs and the cluster file then replace `round` and `link_byte`.
+// cluster file then replaces `round` and `link_byte`.
 #pragma once
 
 #include <cstdint>
@@ -30,6 +30,12 @@ struct Prices {
   int64_t least_window = 0;
 };
 
+constexpr Prices on_link(Prices prices, int64_t round, int64_t link_byte) {
+  prices.round = round;
+  prices.link_byte = link_byte;
+  return prices;
+}
+
 struct Tuning {
   // Where ranks outnumber CPUs and there are sockets too, a rank that waits for its turn to run
   // also delays the links.
@@ -49,15 +55,7 @@ struct Tuning {
   };
 
   // Between NUMA nodes, a cache line takes twice as long, and a node's ranks share 40 GB/s.
-  Prices numa{
-      .round = 600 * kNanosecond,
-      .exchange = 30 * kNanosecond,
-      .message = 15 * kNanosecond,
-      .byte = 80,
-      .unshared_byte = 8,
-      .staged_byte = 30,
-      .link_byte = 25,
-  };
+  Prices numa = on_link(cache, 600 * kNanosecond, 25);
 
   // Where one host's ranks outnumber its CPUs, with no link to wait for. A round is a context
   // switch. A message finds the caches cold, but most of its bytes stay in those of one CPU.
@@ -97,17 +95,7 @@ struct Tuning {
   };
 
   // Between sites, over TCP. A site's hosts share 10 Gbit/s, with a round trip of 10 ms.
-  Prices sites{
-      .round = 5000 * kMicrosecond,
-      .exchange = 5 * kMicrosecond,
-      .message = 100 * kNanosecond,
-      .byte = 160,
-      .repeated_byte = 160,
-      .contended_byte = 40,
-      .staged_byte = 30,
-      .link_byte = 800,
-      .least_window = 4 << 20,
-  };
+  Prices sites = on_link(tcp, 5000 * kMicrosecond, 800);
 
   Crowding crowded_sockets{5 * kMicrosecond, 0};
   Crowding crowded_tier{5 * kMicrosecond, 200 * kNanosecond};

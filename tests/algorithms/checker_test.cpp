@@ -30,7 +30,7 @@ Operands both(Position at, const Blocks& mine = input(0)) {
 }
 
 Blocks scale(Schedule& s, const Operand& source) {
-  const Blocks scaled = s.scratch(0);
+  Blocks scaled = s.scratch(0);
   s.add({Step::Verb::scale, scaled, {source}, {}});
   return scaled;
 }

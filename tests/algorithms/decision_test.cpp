@@ -194,11 +194,21 @@ TEST_CASE("the window is the rate times the round trip, up to its cap") {
   };
   CHECK(window(50us) == 4096 * kKiB);
   CHECK(window(10s) == kLargestWindow);
+  layout.nic_bits_per_second = 4'000'000'000;
+  CHECK(window(20ms) / 1'000'000 == 10);
   layout.between_hosts.bits_per_second = 10'000'000'000;
   CHECK(window(20ms) / 1'000'000 == 25);
   layout.between_hosts.latency_nanoseconds = 20'000'000;
   CHECK(window(20ms) / 1'000'000 == 50);
   CHECK(CostModel(hosts(1, 2)).tiling(algorithm, 10s).lag == 1);
+}
+
+TEST_CASE("what the NICs say of their speed changes no choice, and so no bit of a result") {
+  Layout slow = hosts(16, 2);
+  slow.nic_bits_per_second = 100'000'000;
+  for_each_call([&](Operation operation, uint64_t bytes) {
+    CHECK(choice(slow, operation, bytes) == choice(hosts(16, 2), operation, bytes));
+  });
 }
 
 TEST_CASE("the tuning that a group is given decides, whatever this build's own") {

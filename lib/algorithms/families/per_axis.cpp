@@ -53,11 +53,12 @@ void converge(Schedule& s, const Forest& forest, Then then) {
 void spread(Schedule& s, const Forest& forest) {
   const int blocks = static_cast<int>(forest.branches.size());
   const std::vector<Range> outputs = output(0, blocks).one_by_one();
-  const std::vector<Round> rounds = rounds_of(forest);
-  for (auto round = rounds.rbegin(); round != rounds.rend(); ++round) {
-    for (const Batch& batch : round->with_children) s.send(pick(outputs, batch), batch.peers);
-    s.next_stage(round->reach);
-    for (const Batch& batch : round->with_parents) s.receive(pick(outputs, batch), batch.peers[0]);
+  std::vector<Round> rounds = rounds_of(forest);
+  std::reverse(rounds.begin(), rounds.end());
+  for (const Round& round : rounds) {
+    for (const Batch& batch : round.with_children) s.send(pick(outputs, batch), batch.peers);
+    s.next_stage(round.reach);
+    for (const Batch& batch : round.with_parents) s.receive(pick(outputs, batch), batch.peers[0]);
   }
 }
 

@@ -27,7 +27,7 @@ test_verbs_with_too_low_a_memlock_limit() {
 
 test_verbs_copies_what_memlock_does_not_let_it_pin() {
   # The transport's own buffers take 2.25 MiB of this.
-  settings=("" "${one_device[0]} $(with_memlock 3400000)")
+  settings=("" "${one_device[0]} $(with_memlock 2610000)")
   CONVOKE_TRANSPORTS=verbs job 2 "$rank" sum sum
   expect "copied instead: the memlock limit" rank1
   expect_warnings 1 rank1
