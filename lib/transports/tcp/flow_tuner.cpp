@@ -25,15 +25,17 @@ constexpr double kMostSharers = 8.5;
 
 // On a long path, new flows' slow start upsets the others for a second or two. So with this many
 // on the interface, the first trial is put off.
-constexpr double kAmpleFlowsOnLongPath = 2.5;
+constexpr double kAmpleFlowsOnLongPath = 1.5;
 
 // Under a cap, a second flow doubles the rate. Against n other flows at a distant bottleneck, it
 // gains 2 (n + 1) / (n + 2). Once a cap is known, any clear gain will do.
 constexpr double kLeastGainOfSecondFlow = 1.72;
 constexpr double kSureGainOfSecondFlow = 1.9;
+constexpr double kCloseGain = 1.4;
 constexpr double kLeastGain = 1.15;
 
 // In periods. A rest doubles with each trial that changes nothing.
+constexpr int kRestBeforeRetry = 2;
 constexpr int kShortRest = 10;
 constexpr int kLongRest = 300;
 constexpr int kMostDoublings = 4;
@@ -125,13 +127,15 @@ void FlowTuner::judge_trial(const Rates& rates, Duration round_trip) {
   const Rates& fewer = tried_more ? kept_rates_ : rates;
   const bool adds_traffic = more.interface - fewer.interface >= (more.own - fewer.own) / 2;
 
-  // A cap shows in the peaks, which a passing stall does not lower. A second flow that comes near
-  // to doubling the rate may do so by chance, so it is tried again.
+  // A second flow may double the rate by chance, so it is tried twice. On a short path a cap shows
+  // in the peaks, which a passing stall does not lower, and a clear doubling needs no second try.
+  // On a long one, the peaks are the moments when other hosts' flows have backed off.
   const bool is_of_second_flow = std::max(kept_, trying_) == 2;
-  const auto rate = is_of_second_flow ? &Rates::peak : &Rates::own;
+  const bool trusts_peaks = is_of_second_flow && round_trip < kRoundTripPerFlow;
+  const auto rate = trusts_peaks ? &Rates::peak : &Rates::own;
   const double gain = adds_traffic ? more.*rate / fewer.*rate : 1;
   if (tried_more && is_of_second_flow && !first_gain_ && gain >= kLeastGain &&
-      gain < kSureGainOfSecondFlow) {
+      !(trusts_peaks && gain >= kSureGainOfSecondFlow)) {
     first_gain_ = gain;
     return use(1, round_trip);
   }
@@ -143,7 +147,10 @@ void FlowTuner::judge_trial(const Rates& rates, Duration round_trip) {
     // Chance may have spoilt a gain, or ended a run of them.
     const bool is_in_doubt =
         tried_more && (mean_gain >= kLeastGain || (failures_ == 0 && kept_ > least_));
-    return give_up(is_in_doubt ? kShortRest : kLongRest);
+    const bool was_close = trusts_peaks && failures_ == 0 && mean_gain >= kCloseGain;
+    return give_up(tried_more && was_close ? kRestBeforeRetry
+                   : is_in_doubt           ? kShortRest
+                                           : kLongRest);
   }
   kept_ = trying_;
   failures_ = 0;
