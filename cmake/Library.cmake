@@ -1,6 +1,6 @@
 # libconvoke.so and libconvoke.a, from one set of objects.
 file(GLOB_RECURSE convoke_sources CONFIGURE_DEPENDS lib/*.cpp bindings/c/*.cpp)
-set(convoke_libraries Threads::Threads ${CMAKE_DL_LIBS} Convoke::hwloc)
+set(convoke_libraries Threads::Threads ${CMAKE_DL_LIBS} Convoke::hwloc OpenSSL::SSL)
 
 # An optional part is a folder. Where it is left out, its absent.cpp stands for the rest.
 function(convoke_optional_part folder wanted)
@@ -22,18 +22,19 @@ convoke_optional_part(lib/transports/fabric "${convoke_has_fabric}")
 add_library(convoke_headers INTERFACE)
 target_include_directories(convoke_headers INTERFACE lib bindings/c)
 target_include_directories(convoke_headers SYSTEM INTERFACE ${ASIO_INCLUDE_DIR} ${FMT_INCLUDE_DIR}
-                           ${HIGHWAY_INCLUDE_DIR} ${OPENSSL_INCLUDE_DIR} ${convoke_include_dirs})
+                           ${HIGHWAY_INCLUDE_DIR} ${convoke_include_dirs})
 # Each Asio loop runs on one thread, so it needs no fences, which ThreadSanitizer cannot follow.
+# Asio 1.22 does not know that Clang has standard coroutines.
 target_compile_definitions(convoke_headers INTERFACE ASIO_STANDALONE ASIO_NO_DEPRECATED
-                           ASIO_DISABLE_FENCED_BLOCK)
+                           ASIO_DISABLE_FENCED_BLOCK ASIO_HAS_CO_AWAIT=1 ASIO_HAS_STD_COROUTINE=1)
 target_link_libraries(convoke_headers INTERFACE ${convoke_libraries})
 
 add_library(convoke_objects OBJECT ${convoke_sources})
 target_link_libraries(convoke_objects PRIVATE convoke_headers)
 
 # Most of the code is off the data path, where -O3 would only slow the build and swell the library.
-file(GLOB_RECURSE convoke_cold_sources lib/rendezvous/*.cpp lib/settings/*.cpp lib/algorithms/*.cpp
-     lib/topology/*.cpp)
+file(GLOB_RECURSE convoke_cold_sources lib/network/*.cpp lib/rendezvous/*.cpp lib/membership/*.cpp
+     lib/settings/*.cpp lib/algorithms/*.cpp lib/topology/*.cpp)
 set_source_files_properties(${convoke_cold_sources} PROPERTIES
                             COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 
@@ -41,7 +42,7 @@ set_source_files_properties(${convoke_cold_sources} PROPERTIES
 if(CONVOKE_SANITIZE)
   set(convoke_seldom_run_sources ${convoke_sources})
   list(FILTER convoke_seldom_run_sources EXCLUDE REGEX
-       "/lib/(algorithms|reduce|rendezvous/membership)/|/lib/executor/[^/]*$")
+       "/lib/(algorithms|reduce|membership)/|/lib/executor/[^/]*$")
   set_source_files_properties(${convoke_seldom_run_sources} PROPERTIES COMPILE_OPTIONS -O0)
 endif()
 

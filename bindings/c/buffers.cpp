@@ -1,8 +1,8 @@
 // The C ABI: allocating and registering memory.
 #include "memory/buffers.hpp"
 
-#include "arguments.hpp"
 #include "boundary.hpp"
+#include "communicator/arguments.hpp"
 #include "memory/cuda/buffers.hpp"
 #include "memory/places.hpp"
 #include "memory/regions.hpp"

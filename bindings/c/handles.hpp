@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "boundary.hpp"
-#include "communicator.hpp"
+#include "communicator/communicator.hpp"
 
 struct convoke_store {
   std::shared_ptr<const convoke::StoreAddress> address;

@@ -12,12 +12,12 @@
 #include <vector>
 
 #include "executor/links.hpp"
+#include "membership/group.hpp"
 #include "os/doorbell.hpp"
 #include "progress/polite_mutex.hpp"
 #include "progress/progress_thread.hpp"
 #include "progress/task.hpp"
 #include "progress/trace.hpp"
-#include "rendezvous/group.hpp"
 #include "transports/transports.hpp"
 
 namespace convoke {

@@ -2,8 +2,8 @@
 // symptoms: the control plane finds the rank at fault.
 #include <algorithm>
 
+#include "membership/job.hpp"
 #include "progress/lane.hpp"
-#include "rendezvous/job.hpp"
 
 namespace convoke {
 namespace {

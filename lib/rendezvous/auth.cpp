@@ -38,16 +38,6 @@ const OpenSsl& openssl() {
 
 }  // namespace
 
-std::string random_bytes(size_t count) {
-  std::string bytes(count, '\0');
-  for (size_t filled = 0; filled < count;) {
-    const ssize_t got = ::getrandom(bytes.data() + filled, count - filled, 0);
-    if (got < 0 && errno != EINTR) fail_with_errno("get random bytes");
-    if (got > 0) filled += got;
-  }
-  return bytes;
-}
-
 std::string hmac_sha256(std::string_view secret, std::string_view message) {
   std::string digest(kHmacBytes, '\0');
   const char* key = secret.empty() ? "" : secret.data();  // null would mean "the previous key"
@@ -64,16 +54,6 @@ bool equal_in_constant_time(std::string_view a, std::string_view b) {
   volatile int differences = 0;  // so that the compiler cannot stop at the first
   for (size_t i = 0; i < a.size(); ++i) differences = differences | (a[i] ^ b[i]);
   return differences == 0;
-}
-
-std::string to_hex(std::string_view bytes) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  std::string hex;
-  for (const unsigned char byte : bytes) {
-    hex += kDigits[byte >> 4];
-    hex += kDigits[byte & 15];
-  }
-  return hex;
 }
 
 }  // namespace convoke

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/random.hpp"
+
 namespace convoke {
 
 inline constexpr size_t kNonceBytes = 16;

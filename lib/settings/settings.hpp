@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/time.hpp"
-#include "rendezvous/join_options.hpp"
+#include "network/join_options.hpp"
 
 namespace convoke {
 

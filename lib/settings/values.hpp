@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "rendezvous/join_options.hpp"
+#include "network/join_options.hpp"
 
 namespace convoke::values {
 

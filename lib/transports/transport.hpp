@@ -14,7 +14,7 @@
 
 #include "base/time.hpp"
 #include "convoke.h"
-#include "rendezvous/connection.hpp"
+#include "network/connection.hpp"
 
 namespace convoke {
 

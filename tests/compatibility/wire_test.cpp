@@ -7,8 +7,8 @@
 #include <sstream>
 
 #include "algorithms/decision.hpp"
+#include "network/card.hpp"
 #include "progress/collective_lane.hpp"
-#include "rendezvous/network/card.hpp"
 #include "support/catch.hpp"
 
 namespace convoke {

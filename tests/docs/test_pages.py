@@ -26,7 +26,7 @@ def included_from_lib(path):
 
 def layer_of(path):
     parts = path.relative_to(LIB).parts
-    return f"lib/{parts[0]}/" if len(parts) > 1 else "lib/*.cpp"
+    return f"lib/{parts[0]}/"
 
 
 class Links(unittest.TestCase):

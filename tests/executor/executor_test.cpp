@@ -6,10 +6,10 @@
 #include <numeric>
 
 #include "algorithms/layouts.hpp"
-#include "arguments.hpp"
+#include "communicator/arguments.hpp"
+#include "communicator/operators.hpp"
 #include "executor/unruly_channel.hpp"
 #include "memory/regions.hpp"
-#include "operators.hpp"
 #include "os/shared_memory.hpp"
 #include "support/catch.hpp"
 

@@ -2,9 +2,9 @@
 #include <memory>
 
 #include "algorithms/layouts.hpp"
-#include "arguments.hpp"
+#include "communicator/arguments.hpp"
+#include "communicator/operators.hpp"
 #include "executor/executor.hpp"
-#include "operators.hpp"
 #include "support/catch.hpp"
 
 namespace convoke::test {

@@ -5,7 +5,7 @@ option(CONVOKE_LIBFUZZER "Link the fuzz targets with libFuzzer; needs clang" OFF
 if(CONVOKE_LIBFUZZER)
   # Only the layers that read outside input, since the rest is slow to compile with sanitizers.
   set(layers ${convoke_sources})
-  list(FILTER layers INCLUDE REGEX "/lib/(algorithms|base|os|rendezvous|settings)/")
+  list(FILTER layers INCLUDE REGEX "/lib/(algorithms|base|membership|network|os|rendezvous|settings)/")
   add_library(convoke_fuzzed STATIC ${layers})
   target_link_libraries(convoke_fuzzed PUBLIC convoke_headers)
   target_link_options(convoke_fuzzed INTERFACE -fsanitize=fuzzer)

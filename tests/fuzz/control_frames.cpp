@@ -5,7 +5,7 @@
 #include <cstdlib>
 
 #include "base/log.hpp"
-#include "rendezvous/membership/membership.hpp"
+#include "membership/membership.hpp"
 
 namespace {
 

@@ -1,5 +1,5 @@
 // However a stream is cut into reads, it gives the same frames, and they encode back to it.
-#include "rendezvous/network/frames.hpp"
+#include "network/frames.hpp"
 
 #include <cstdint>
 #include <cstdlib>

@@ -1,10 +1,10 @@
 // Feeds a stranger's bytes to both ends of the handshake, one at a time, and to the card's parser.
-#include "rendezvous/network/handshake.hpp"
+#include "network/handshake.hpp"
 
 #include <cstdlib>
 
-#include "rendezvous/network/card.hpp"
-#include "rendezvous/path_source.hpp"
+#include "network/card.hpp"
+#include "network/path_source.hpp"
 
 namespace {
 

@@ -1,5 +1,5 @@
 #include "base/log.hpp"
-#include "rendezvous/membership/messages.hpp"
+#include "membership/messages.hpp"
 #include "scenario.hpp"
 
 namespace convoke::simulation {

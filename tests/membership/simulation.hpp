@@ -10,7 +10,7 @@
 #include <set>
 #include <vector>
 
-#include "rendezvous/membership/membership.hpp"
+#include "membership/membership.hpp"
 
 namespace convoke::simulation {
 

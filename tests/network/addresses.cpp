@@ -1,7 +1,7 @@
 // Cards, interfaces, ports and the order of routes. No address here is ever dialled.
 #include "base/wire.hpp"
+#include "network/host_speed.hpp"
 #include "os/local_socket.hpp"
-#include "rendezvous/network/host_speed.hpp"
 #include "rig.hpp"
 #include "support/catch.hpp"
 

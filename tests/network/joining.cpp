@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <thread>
 
-#include "rendezvous/job.hpp"
+#include "membership/job.hpp"
 #include "rig.hpp"
 #include "support/catch.hpp"
 

@@ -1,9 +1,9 @@
 // The handshake and the framing, without sockets.
 #include <random>
 
-#include "rendezvous/network/frames.hpp"
-#include "rendezvous/network/handshake.hpp"
-#include "rendezvous/path_source.hpp"
+#include "network/frames.hpp"
+#include "network/handshake.hpp"
+#include "network/path_source.hpp"
 #include "support/catch.hpp"
 
 namespace convoke::network {

@@ -3,7 +3,7 @@
 #include <dirent.h>
 #include <netinet/in.h>
 
-#include "rendezvous/network/sockets.hpp"
+#include "network/sockets.hpp"
 
 namespace convoke::network {
 

@@ -5,7 +5,7 @@
 #include <functional>
 #include <stdexcept>
 
-#include "rendezvous/network/switchboard.hpp"
+#include "network/switchboard.hpp"
 
 namespace convoke::network {
 

@@ -1,6 +1,6 @@
-#include "rendezvous/network/interfaces.hpp"
-#include "rendezvous/network/rails.hpp"
-#include "rendezvous/path_source.hpp"
+#include "network/interfaces.hpp"
+#include "network/path_source.hpp"
+#include "network/rails.hpp"
 #include "support/catch.hpp"
 
 namespace convoke::network {

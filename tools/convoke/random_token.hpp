@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "rendezvous/auth.hpp"
+#include "base/random.hpp"
 
 namespace convoke::tool {
 

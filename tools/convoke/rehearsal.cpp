@@ -8,7 +8,7 @@
 #include <filesystem>
 
 #include "base/error.hpp"
-#include "rendezvous/network/listeners.hpp"
+#include "network/listeners.hpp"
 #include "rendezvous/stores/address.hpp"
 #include "rendezvous/stores/hiredis.hpp"
 #include "topology/cluster_file.hpp"

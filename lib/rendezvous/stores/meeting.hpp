@@ -12,7 +12,7 @@
 
 #include "base/time.hpp"
 #include "convoke.h"
-#include "rendezvous/join_options.hpp"
+#include "network/join_options.hpp"
 
 namespace convoke {
 

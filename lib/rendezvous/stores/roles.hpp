@@ -6,7 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
-#include "rendezvous/join_options.hpp"
+#include "network/join_options.hpp"
 #include "rendezvous/stores/store.hpp"
 
 namespace convoke::meeting {

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "base/time.hpp"
-#include "rendezvous/join_options.hpp"
+#include "network/join_options.hpp"
 #include "rendezvous/stores/waiter.hpp"
 
 namespace convoke {

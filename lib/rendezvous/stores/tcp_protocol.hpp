@@ -13,8 +13,8 @@
 #include <string>
 #include <string_view>
 
+#include "network/join_options.hpp"
 #include "rendezvous/auth.hpp"
-#include "rendezvous/join_options.hpp"
 #include "rendezvous/stores/address.hpp"
 
 namespace convoke::tcp_store {

@@ -8,7 +8,7 @@
 #include "base/error.hpp"
 #include "base/name_filter.hpp"
 #include "base/parse.hpp"
-#include "rendezvous/network/management.hpp"
+#include "network/management.hpp"
 
 namespace convoke::fabric {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "rendezvous/network/address.hpp"
+#include "network/address.hpp"
 #include "transports/fabric/library.hpp"
 #include "transports/transport.hpp"
 

@@ -7,7 +7,7 @@
 #include "base/name_filter.hpp"
 #include "base/parse.hpp"
 #include "base/wire.hpp"
-#include "rendezvous/network/sockets.hpp"
+#include "network/sockets.hpp"
 #include "topology/nearness.hpp"
 #include "transports/fabric/channel.hpp"
 #include "transports/rdma.hpp"

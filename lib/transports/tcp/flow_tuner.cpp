@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "rendezvous/path_source.hpp"
+#include "network/path_source.hpp"
 
 namespace convoke::tcp {
 namespace {

@@ -9,7 +9,7 @@
 #include <array>
 #include <cstdint>
 
-#include "rendezvous/path_source.hpp"
+#include "network/path_source.hpp"
 #include "transports/transport.hpp"
 
 namespace convoke::tcp {

@@ -8,9 +8,9 @@
 
 #include "base/wire.hpp"
 #include "comm.hpp"
+#include "network/interfaces.hpp"
 #include "os/nic_state.hpp"
 #include "os/small_file.hpp"
-#include "rendezvous/network/interfaces.hpp"
 #include "topology/discovery.hpp"
 #include "topology/placement.hpp"
 

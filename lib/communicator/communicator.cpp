@@ -1,0 +1,214 @@
+// A communicator's life, its failure, and what it can say about itself.
+#include "communicator/communicator.hpp"
+
+#include <algorithm>
+
+#include "base/log.hpp"
+
+namespace convoke {
+
+// The control plane may hold this after the communicator has gone.
+class Communicator::Observer final : public GroupObserver {
+ public:
+  explicit Observer(Communicator& communicator) : communicator_(&communicator) {}
+
+  // It keeps answering with the last activity, which goes out with the goodbye.
+  void detach() {
+    Activity last = activity();
+    const AgreementStatus status = agreement_status();
+    const std::lock_guard lock(mutex_);
+    communicator_ = nullptr;
+    last_activity_ = std::move(last);
+    last_status_ = status;
+  }
+
+  Activity activity() const override {
+    const std::lock_guard lock(mutex_);
+    if (communicator_ == nullptr) return last_activity_;
+    const CallLog& calls = communicator_->collectives_->calls();
+    Activity activity{.finished = calls.finished()};
+    activity.recent_calls = calls.recent();
+    for (const Lane* lane : communicator_->lanes()) {
+      for (const int rank : lane->waiting_for()) activity.waiting_for.push_back(rank);
+    }
+    return activity;
+  }
+
+  AgreementStatus agreement_status() const override {
+    const std::lock_guard lock(mutex_);
+    return communicator_ != nullptr ? communicator_->agreement_status() : last_status_;
+  }
+
+  void on_connection(LaneId lane, int rank, Connection connection) override {
+    const std::lock_guard lock(mutex_);
+    if (communicator_ == nullptr) return;
+    communicator_->lanes()
+        .at(static_cast<size_t>(lane))
+        ->post(Lane::Connected{rank, std::move(connection)});
+  }
+
+  void on_departure(int rank, bool orderly) override {
+    const std::lock_guard lock(mutex_);
+    if (communicator_ == nullptr) return;
+    communicator_->messages_->post(Lane::Departed{rank, orderly});
+    communicator_->trouble_.report(
+        {CONVOKE_ERROR_PEER_LOST,
+         communicator_->name(rank) + (orderly ? " has left the communicator" : " has died"),
+         {rank}});
+  }
+
+  void on_failure(const Failure& failure) override {
+    const std::lock_guard lock(mutex_);
+    if (communicator_ == nullptr) return;
+    communicator_->fail_lanes(failure, std::unique_lock(communicator_->mutex_));
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  Communicator* communicator_;
+  Activity last_activity_;
+  AgreementStatus last_status_;
+};
+
+Communicator::Communicator(std::shared_ptr<const Family> family, GroupId id,
+                           std::vector<MemberId> members)
+    : family_(std::move(family)),
+      id_(id),
+      members_(std::move(members)),
+      rank_(static_cast<int>(std::find(members_.begin(), members_.end(), family_->job->self()) -
+                             members_.begin())),
+      layout_(family_->facts.layout_of(members_)),
+      decisions_(layout_, family_->settings.algorithm),
+      holds_votes_(layout_.all_may_have_gpus || !layout_.is_one_host()),
+      gpu_paths_(members_.size()) {
+  const LaneSetup setup{.owner = *this,
+                        .group = id_,
+                        .rank = rank_,
+                        .size = size(),
+                        .may_spin = !family_->facts.is_crowded(family_->job->self()),
+                        .trace = family_->trace,
+                        .rdma = family_->rdma,
+                        .offers_rdma = family_->offers_rdma,
+                        .gpu_paths = gpu_paths_};
+  collectives_ = std::make_shared<CollectiveLane>(setup, decisions_);
+  messages_ = std::make_shared<MessageLane>(setup);
+  observer_ = std::make_shared<Observer>(*this);
+  family_->job->open_group(id_, members_, observer_);
+}
+
+Communicator::~Communicator() {
+  close();
+  family_->job->close_group(id_);
+}
+
+void Communicator::close() {
+  closing_.request_stop();
+  observer_->detach();
+  const Error cause(CONVOKE_ERROR_ABORTED, "the communicator was destroyed");
+  for (Lane* lane : lanes()) lane->close(cause);
+  if (family_->trace) family_->trace->flush();
+}
+
+void Communicator::abort() {
+  announce({CONVOKE_ERROR_ABORTED, name(rank_) + " aborted the communicator", {rank_}});
+  const std::lock_guard lock(mutex_);
+  std::exchange(next_abort_, {}).request_stop();
+}
+
+void Communicator::connect(LaneId lane, int rank) { family_->job->connect(id_, lane, rank); }
+
+void Communicator::report(Symptom symptom) { family_->job->report(id_, std::move(symptom)); }
+
+// The peers may finish what this rank has finished; here, everything ends at once. They are told
+// first, because a thread that learns of it may exit. The lock holds back the control plane's echo.
+void Communicator::announce(Error cause) {
+  std::unique_lock lock(mutex_);
+  family_->job->announce(id_, {cause, collectives_->calls().finished() + 1});
+  fail_lanes({std::move(cause)}, std::move(lock));
+}
+
+void Communicator::fail_lanes(const Failure& failure, std::unique_lock<std::mutex> lock) {
+  if (failure_) return;
+  failure_ = failure.error;
+  lock.unlock();
+  log_failure(failure.error);
+  for (Lane* lane : lanes()) lane->post(failure);
+  trouble_.report(failure.error);
+}
+
+void Communicator::log_failure(const Error& cause) const {
+  if (!log_enabled(CONVOKE_LOG_INFO)) return;
+  std::string calls;
+  for (const Call& call : collectives_->calls().recent()) calls += "\n  " + describe(call);
+  log(CONVOKE_LOG_INFO, "a communicator failed: {}. The last collectives of rank {}:{}",
+      cause.message, rank_, calls.empty() ? " none" : calls);
+}
+
+const Error* Communicator::failure() const {
+  const std::lock_guard lock(mutex_);
+  return failure_ ? &*failure_ : nullptr;
+}
+
+void Communicator::check_usable() const {
+  if (const Error* cause = failure()) {
+    throw Error(cause->status, "the communicator has failed: " + cause->message,
+                cause->ranks_at_fault);
+  }
+}
+
+std::string Communicator::name(int rank) const {
+  const Member& member = family_->job->members()[members_[rank]];
+  return text("rank {} ({}, pid {})", rank, member.host_name, member.pid);
+}
+
+convoke_peer_info Communicator::peer_info(int rank) const {
+  check_rank("peer", rank, size());
+  const Member& member = family_->job->members()[members_[rank]];
+  return {.transport = std::max(collectives_->traffic(rank).transport.load(),
+                                messages_->traffic(rank).transport.load()),
+          .host = layout_.host_of_rank[rank],
+          .pid = member.pid,
+          .host_name = member.host_name.c_str(),
+          .numa_node = layout_.numa_node_of_rank[rank],
+          .rack = layout_.rack_of_rank[rank],
+          .gpu_path = gpu_paths_[rank]};
+}
+
+uint64_t Communicator::counter(convoke_counter counter, int peer,
+                               convoke_transport transport) const {
+  if (peer != CONVOKE_ALL_PEERS) check_rank("peer", peer, size());
+  if (static_cast<size_t>(transport) >= kTransportNames.size()) {
+    refuse("transport {} is not a convoke_transport", static_cast<int>(transport));
+  }
+  const auto sum = [&](Counter Traffic::*field) {
+    const bool all_peers = peer == CONVOKE_ALL_PEERS;
+    uint64_t total = 0;
+    for (const Lane* lane : lanes()) {
+      for (int rank = all_peers ? 0 : peer; rank < (all_peers ? size() : peer + 1); ++rank) {
+        const Traffic& traffic = lane->traffic(rank);
+        if (transport == CONVOKE_TRANSPORT_NONE || transport == traffic.transport) {
+          total += (traffic.*field).value();
+        }
+      }
+    }
+    return total;
+  };
+  switch (counter) {
+    case CONVOKE_COUNTER_COLLECTIVES:
+      return collectives_->calls_made();
+    case CONVOKE_COUNTER_SENDS:
+      return messages_->sends_made();
+    case CONVOKE_COUNTER_RECEIVES:
+      return messages_->receives_made();
+    case CONVOKE_COUNTER_BYTES_SENT:
+      return sum(&Traffic::bytes_sent);
+    case CONVOKE_COUNTER_BYTES_RECEIVED:
+      return sum(&Traffic::bytes_received);
+    case CONVOKE_COUNTER_WAIT_NANOSECONDS:
+      return sum(&Traffic::wait_nanoseconds);
+    default:
+      refuse("counter {} is not a convoke_counter", static_cast<int>(counter));
+  }
+}
+
+}  // namespace convoke

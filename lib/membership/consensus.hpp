@@ -1,0 +1,116 @@
+// One decision among a failed group's survivors, by single-decree Paxos (Lamport, "Paxos Made
+// Simple"). It settles who the survivors are, and whether all of them said ok. A shrink uses the
+// first answer, and an agreement the second.
+//
+// A member that calls leads a ballot, unless another leads one. The leader gathers votes, each a
+// promise to ignore lower ballots. It proposes what was accepted under the highest earlier ballot
+// or, if there is nothing, the members that called. The proposal is decided once a quorum has
+// accepted it.
+//
+// That is safe as long as any two quorums share a member, who tells the later leader what the
+// earlier one may have decided. A quorum is a majority of the members not known to be gone, or half
+// of them with the lowest. Leaders may know of different deaths, but a quorum stays one when others
+// die, so two quorums of living members are quorums of the same set, and overlap. Silence never
+// makes a member gone, so a partition leaves at most one side with a quorum.
+//
+// A member that dies takes its vote with it. So the leader waits for all the survivors to accept,
+// not just a quorum, and any one of them can then carry the decision. It is lost only to a side
+// that hears from none of them, yet learns of so many of their deaths that it has a majority of the
+// rest. That side cannot tell this from their having died before the call.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "membership/tally.hpp"
+
+namespace convoke::membership {
+
+class Consensus {
+ public:
+  using Result = std::variant<Decision, Error>;  // a decision counts this member in
+
+  // What this member's caller brings.
+  struct Request {
+    std::vector<int> exclude;
+    bool ok = true;
+    Time deadline;
+    std::function<void(Result)> done;
+  };
+
+  Consensus(OpenGroup& group, Instance instance);
+
+  // It may be called again after a request has timed out or been abandoned.
+  void start(Request request);
+  void abandon();
+
+  // From now on, this member counts as a caller that did not say ok.
+  void object() { objects_ = true; }
+
+  // Tells everyone of a decision that needed no ballot, unless there is a decision already.
+  void decide(const Decision& decision);
+
+  bool has_request() const { return request_.has_value(); }
+  bool has_delivered() const { return delivered_; }
+  const std::optional<Decision>& decision() const { return decision_; }
+
+  void on_ballot(const Bulletin& bulletin, const Ballot& ballot);
+  void on_vote(int rank, Vote vote);
+  void on_decision(const Decision& decision);
+  void on_presence() { progress(); }
+
+  // The group is closing: others must not wait for this member to lead.
+  void resign(std::vector<int> outvoted = {});
+
+ private:
+  // This member's own ballot.
+  struct Campaign {
+    Version version;
+    Tally tally;
+    std::optional<Proposal> proposal;
+    Time proposed;
+    Time next_repeat;
+    Duration repeat_interval;
+  };
+
+  std::string_view name() const { return instance_ == kShrink ? "shrink" : "agreement"; }
+  Topic ballots() const { return Topic::of<Ballot>(group_.id, instance_); }
+  void progress();
+  bool has_leader() const;
+  void begin_campaign();
+  void gather();
+  void seek_acceptance();
+  void post_ballot(Ballot::Stage stage, std::vector<int> ranks);
+  void repeat_ballot();
+  void vote();
+  void deliver_decision();
+  void withdraw(Error error);
+  Error no_majority(const std::vector<int>& side) const;
+  void time_out();
+  void give_up(Error error);
+  void finish(Result result);
+
+  OpenGroup& group_;
+  const Instance instance_;
+  std::optional<Request> request_;
+  std::optional<Error> withdrawal_;
+  std::optional<Decision> decision_;
+  bool delivered_ = false;
+  bool objects_ = false;
+  bool timed_out_ = false;
+
+  Version promised_;
+  std::optional<Proposal> accepted_;
+
+  std::optional<int> leader_;
+  Time leader_heard_;
+  std::vector<int> awaited_;
+  int campaigns_ = 0;
+  std::optional<Campaign> campaign_;
+  Alarm alarm_;
+};
+
+}  // namespace convoke::membership

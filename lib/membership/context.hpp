@@ -1,0 +1,30 @@
+// What every part of the protocol works with.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <span>
+
+#include "membership/membership.hpp"
+#include "membership/timers.hpp"
+
+namespace convoke::membership {
+
+inline constexpr MemberId kNobody = -1;
+
+struct Context {
+  int size() const { return static_cast<int>(members.size()); }
+  Time now() const { return timers.now(); }
+
+  // Runs `action` when the current event has been handled. Calls to observers, and messages to this
+  // member itself, go this way, so that no part is entered twice.
+  void defer(std::function<void()> action) { deferred.push_back(std::move(action)); }
+
+  ControlNetwork& network;
+  MemberId self;
+  std::span<const Member> members;
+  Timers timers;
+  std::deque<std::function<void()>> deferred;
+};
+
+}  // namespace convoke::membership

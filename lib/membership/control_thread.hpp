@@ -1,0 +1,74 @@
+// The thread that runs one rank's network and membership protocol.
+#pragma once
+
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <stop_token>
+#include <thread>
+#include <vector>
+
+#include "base/error.hpp"
+#include "network/switchboard.hpp"
+
+namespace convoke::network {
+
+// What a rank has once the ranks have met.
+struct Roster {
+  Identity identity;
+  std::vector<Card> cards;
+  std::vector<InterfaceAddress> interfaces;
+  Listeners listeners;
+};
+
+class ControlThread {
+ public:
+  // Starts the thread, which shares ownership until it ends.
+  static std::shared_ptr<ControlThread> start(Roster roster, Duration peer_timeout, Time deadline);
+
+  ControlThread(Roster roster, Duration peer_timeout, Time deadline);
+
+  MemberId self() const { return self_; }
+  std::span<const Member> members() const { return members_; }
+
+  // Blocks until this rank is part of the control graph, or throws.
+  void await_neighbours(const std::stop_token& stop);
+
+  void post(std::function<void(Membership&)> call);
+
+  // Says goodbye, closes every socket and ends the thread. Only the first call does anything.
+  void leave();
+
+ private:
+  void run();
+  void follow_membership_timer();
+  void check_start_up();
+  Error start_up_error(const std::vector<MemberId>& missing) const;
+  void end_start_up(std::optional<Error> error);
+
+  const MemberId self_;
+  const std::vector<Member> members_;
+
+  EventLoop loop_;
+  std::optional<Switchboard> switchboard_;
+  std::unique_ptr<Membership> membership_;
+  Timer membership_timer_;
+  Time membership_timer_due_ = kNever;
+
+  const Time start_time_ = Clock::now();
+  const Time start_up_deadline_;
+  Time hopeless_deadline_ = kNever;
+  Time probes_deadline_ = kNever;
+  Timer start_up_timer_;
+  Time start_up_timer_due_ = kNever;
+
+  std::mutex mutex_;
+  std::condition_variable_any start_up_ended_;
+  bool starting_ = true;  // the control thread, its only writer, reads it without the lock
+  std::optional<Error> start_up_error_;
+  std::thread thread_;
+};
+
+}  // namespace convoke::network

@@ -1,0 +1,159 @@
+#include "membership/graph.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/hash.hpp"
+
+namespace convoke::membership {
+namespace {
+
+// When a job ends, most members are gone before their repairs are due.
+constexpr Duration kRepairDelay = 50ms;
+constexpr Duration kDialPatience = 100ms;
+
+// A dying process may still accept a connection, so the first redials follow closely.
+constexpr Duration kBackoffAfterClose = 5ms;
+constexpr Duration kFirstBackoff = 250ms;
+constexpr Duration kLongestBackoff = 30s;
+
+constexpr Duration kHeadStart = 100ms;
+
+// Connections are most of the cost of starting a large job. Steps of four halve them, and still
+// leave any member within log2(size) hops.
+int next_offset(int offset, int size) { return offset * (size > 32 && offset > 1 ? 4 : 2); }
+
+}  // namespace
+
+Graph::Graph(Context& context)
+    : context_(context),
+      links_(context.size()),
+      repair_alarm_(context.timers, [this] { repair(); }) {
+  for (int offset = 1; 2 * offset <= context.size(); offset = next_offset(offset, context.size())) {
+    missing_.push_back(at_offset(offset));
+    if (2 * offset < context.size()) missing_.push_back(at_offset(-offset));
+  }
+  std::sort(missing_.begin(), missing_.end());
+  // The lower member of a pair dials first. Unless that way is closed, the other never has to.
+  for (const MemberId member : missing_) {
+    links_[member].redial_at = context.now() + (member < context.self ? kHeadStart : Duration{});
+    redial_if_due(member);
+  }
+}
+
+void Graph::on_connected(MemberId member) {
+  Link& link = links_[member];
+  if (link.state == State::up || link.state == State::retired) return;
+  link = {.state = State::up, .was_up = true, .heard = context_.now()};
+  neighbours_.push_back(member);
+  std::erase(missing_, member);
+}
+
+void Graph::on_dial_failed(MemberId member) {
+  Link& link = links_[member];
+  if (link.state != State::dialling) return;
+  link.state = State::down;
+  link.patience_ends = context_.now();
+  link.redial_at = context_.now() + link.backoff;
+  link.backoff = std::min(2 * link.backoff, kLongestBackoff);
+  repair_alarm_.ring_within(kBackoffAfterClose);
+}
+
+void Graph::on_closed(MemberId member) {
+  if (!linked(member)) return;
+  std::erase(neighbours_, member);
+  links_[member].backoff = kBackoffAfterClose;
+  dial(member);
+  repair_alarm_.ring_within(kDialPatience);
+}
+
+void Graph::retire(MemberId member) {
+  links_[member].state = State::retired;
+  std::erase(neighbours_, member);
+  std::erase(missing_, member);
+  repair_alarm_.ring_within(kRepairDelay);
+}
+
+void Graph::bypass_links_quiet_for(Duration limit) {
+  quiet_limit_ = limit;
+  if (!std::all_of(neighbours_.begin(), neighbours_.end(), [&](int m) { return usable(m); })) {
+    repair_alarm_.ring_within({});
+  }
+}
+
+MemberId Graph::next_hop(MemberId recipient, uint32_t detour, MemberId came_from) const {
+  const bool any_direction = detour != 0 && came_from == kNobody;
+  if (usable(recipient) && !any_direction) return recipient;
+
+  MemberId best = linked(recipient) ? recipient : kNobody;
+  uint64_t least_cost = UINT64_MAX;
+  for (const MemberId neighbour : neighbours_) {
+    const int remaining = distance(neighbour, recipient);
+    const bool closer = remaining < distance(context_.self, recipient);
+    if (!usable(neighbour) || neighbour == came_from || !(closer || any_direction)) continue;
+    const uint64_t cost = detour == 0 ? remaining : mix(mix(detour, context_.self), neighbour);
+    if (cost < least_cost) {
+      least_cost = cost;
+      best = neighbour;
+    }
+  }
+  return best;
+}
+
+MemberId Graph::at_offset(int offset) const {
+  return (context_.self + offset + context_.size()) % context_.size();
+}
+
+int Graph::distance(MemberId from, MemberId to) const {
+  return std::min(std::abs(from - to), context_.size() - std::abs(from - to));
+}
+
+void Graph::dial(MemberId member) {
+  Link& link = links_[member];
+  link.state = State::dialling;
+  link.patience_ends = std::min(link.patience_ends, context_.now() + kDialPatience);
+  if (link.backoff == Duration{}) link.backoff = kFirstBackoff;
+  context_.network.dial(member, Purpose{});
+}
+
+void Graph::redial_if_due(MemberId member) {
+  const Link& link = links_[member];
+  if (link.state != State::down) return;
+  if (link.redial_at <= context_.now()) return dial(member);
+  repair_alarm_.ring_by(link.redial_at);
+}
+
+void Graph::repair() {
+  for (const MemberId member : missing_) redial_if_due(member);
+  for (MemberId member = 0; member < context_.size(); ++member) {
+    if (was_linked(member)) redial_if_due(member);
+  }
+  if (!missing_.empty()) return;
+  close_ring(+1);
+  close_ring(-1);
+}
+
+// Walks round the ring to the first member that answers. Each dial that leads nowhere earns one
+// more, so a wide gap is crossed in a logarithmic number of steps.
+void Graph::close_ring(int direction) {
+  int dials_left = 1;
+  bool passed_quiet_link = false;
+  for (int offset = 1; offset < context_.size() && dials_left > 0; ++offset) {
+    const MemberId member = at_offset(direction * offset);
+    Link& link = links_[member];
+    if (usable(member)) return;
+    passed_quiet_link |= linked(member);
+    if (link.state == State::up || link.state == State::retired) continue;
+
+    link.next_in_line = !passed_quiet_link;
+    redial_if_due(member);
+    if (link.patience_ends <= context_.now()) {
+      ++dials_left;
+    } else {
+      --dials_left;
+      repair_alarm_.ring_by(link.patience_ends);
+    }
+  }
+}
+
+}  // namespace convoke::membership

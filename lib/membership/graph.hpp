@@ -1,0 +1,69 @@
+// This member's links in the control graph. Members stand in a ring, and each is linked to a few at
+// powers of two from it. Repair keeps the ring closed, which is enough to keep everyone in touch.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "membership/context.hpp"
+
+namespace convoke::membership {
+
+class Graph {
+ public:
+  // Dials the first neighbours.
+  explicit Graph(Context& context);
+
+  void on_connected(MemberId member);
+  void on_dial_failed(MemberId member);
+  void on_closed(MemberId member);
+  void on_heard(MemberId member) { links_[member].heard = context_.now(); }
+
+  // The member has left or died.
+  void retire(MemberId member);
+
+  // Makes routing and repair go round the links that have been quiet for this long.
+  void bypass_links_quiet_for(Duration limit);
+
+  const std::vector<MemberId>& neighbours() const { return neighbours_; }
+  const std::vector<MemberId>& missing() const { return missing_; }
+  bool linked(MemberId member) const { return links_[member].state == State::up; }
+  bool was_linked(MemberId member) const { return links_[member].was_up; }
+  Duration quiet_for(MemberId member) const { return context_.now() - links_[member].heard; }
+
+  // Whether repair dialled it because all the members before it had gone, not just fallen quiet.
+  bool is_next_in_line(MemberId member) const { return links_[member].next_in_line; }
+
+  // The neighbour to hand a letter to, or kNobody. A detour starts in any direction.
+  MemberId next_hop(MemberId recipient, uint32_t detour, MemberId came_from) const;
+
+ private:
+  enum class State : uint8_t { down, dialling, up, retired };
+
+  struct Link {
+    State state = State::down;
+    bool was_up = false;
+    bool next_in_line = false;
+    Time heard;
+    Time patience_ends = kNever;  // when repair stops waiting for it; kNever: not dialled yet
+    Time redial_at;
+    Duration backoff{};
+  };
+
+  MemberId at_offset(int offset) const;
+  int distance(MemberId from, MemberId to) const;
+  bool usable(MemberId member) const { return linked(member) && quiet_for(member) < quiet_limit_; }
+  void dial(MemberId member);
+  void redial_if_due(MemberId member);
+  void repair();
+  void close_ring(int direction);
+
+  Context& context_;
+  std::vector<Link> links_;  // by member
+  std::vector<MemberId> neighbours_;
+  std::vector<MemberId> missing_;
+  Duration quiet_limit_ = kForever;
+  Alarm repair_alarm_;
+};
+
+}  // namespace convoke::membership

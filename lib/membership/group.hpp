@@ -1,0 +1,96 @@
+// What a communicator and the control plane tell each other. A group is a communicator as the
+// control plane knows it. Ranks are the group's own; members are ranks of the root communicator.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/call.hpp"
+#include "base/error.hpp"
+#include "base/time.hpp"
+#include "base/types.hpp"
+#include "network/connection.hpp"
+
+namespace convoke {
+
+using MemberId = int;
+using GroupId = uint64_t;
+
+enum class LaneId : uint8_t { collectives, messages };
+
+struct Member {
+  std::string host_name;
+  int pid = 0;
+  TransportSet transports;
+  std::string facts;  // for the layers above; the control plane only carries them
+};
+
+// What a rank has been doing in a group.
+struct Activity {
+  std::vector<Call> recent_calls;  // its last collectives, oldest first, refused ones included
+  uint64_t finished = 0;           // the last sequence number that it has finished
+  std::vector<int> waiting_for;    // the ranks that it is blocked on, in any lane
+};
+
+// How far a rank has come in a group's calls of convoke_comm_agree.
+struct AgreementStatus {
+  uint64_t finished = 0;   // how many have given it an answer
+  bool ok = false;         // the last answer
+  bool under_way = false;  // it has begun the next one
+};
+
+// What a rank has seen go wrong. The control plane finds the cause.
+struct Symptom {
+  enum class Kind : uint8_t {
+    closed,    // `call` needs more from ranks[0], whose connection has closed or who has departed
+    mismatch,  // ranks[0] sent a message that does not belong to `call`
+    slow,      // `call` has long been waiting for `ranks`; a failure only if calls differ
+    deadline,  // `call` has passed its deadline, waiting for `ranks` (none: for any source)
+  };
+
+  Kind kind = Kind::closed;
+  Call call;
+  std::vector<int> ranks;
+  std::string detail;  // a clause that adds what this rank knows, or empty
+};
+
+// Why a group is unusable.
+struct Failure {
+  // The message is a clause that starts with the ranks at fault, to follow "<call> failed: ".
+  Error error;
+  // Collectives before this one may still finish, since the failure came after them. 0: none may.
+  uint64_t first_sequence = 0;
+};
+
+// A communicator. It is called on the control thread, and does not block.
+class GroupObserver {
+ public:
+  virtual ~GroupObserver() = default;
+
+  virtual Activity activity() const = 0;
+  virtual AgreementStatus agreement_status() const = 0;
+
+  // At most once for each lane and rank, whichever side asked for it.
+  virtual void on_connection(LaneId lane, int rank, Connection connection) = 0;
+
+  // The rank has closed the group, or its process has ended; `orderly` if it said goodbye. That is
+  // no failure unless a call needs it. It follows every on_connection for that rank.
+  virtual void on_departure(int rank, bool orderly) = 0;
+
+  // At most once.
+  virtual void on_failure(const Failure& failure) = 0;
+};
+
+// The group that a shrink agreed on.
+struct Survivors {
+  GroupId id = 0;
+  std::vector<MemberId> members;
+};
+
+using ShrinkCallback = std::function<void(std::variant<Survivors, Error>)>;
+using AgreementCallback = std::function<void(std::variant<bool, Error>)>;
+
+}  // namespace convoke

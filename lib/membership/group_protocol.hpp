@@ -1,0 +1,32 @@
+// An open group with its parts. It hands each of the group's messages to the part that it concerns.
+#pragma once
+
+#include "membership/agreements.hpp"
+#include "membership/lanes.hpp"
+#include "membership/shrink.hpp"
+
+namespace convoke::membership {
+
+struct GroupProtocol : OpenGroup {
+  using OpenGroup::OpenGroup;
+
+  void on_presence(int rank, Time since);
+  void on_closed_by(int rank, const Activity& activity);
+  void on_bulletin(const Bulletin& bulletin);
+  void on_note(MemberId sender, const Note& note);
+
+  // The group is closing: others must not wait for this member to lead anything.
+  void resign();
+
+  Diagnosis diagnosis{*this};
+  Lanes lanes{*this, diagnosis};
+  Agreements agreements{*this};
+  Shrink shrink{*this};
+
+ private:
+  void on_ballot(const Bulletin& bulletin, const Ballot& ballot);
+  void on_vote(int rank, const Vote& vote);
+  void on_decision(const Decision& decision);
+};
+
+}  // namespace convoke::membership

@@ -1,0 +1,139 @@
+#include "membership/lanes.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+
+namespace convoke::membership {
+namespace {
+
+constexpr Duration kDialAloneTime = 50ms;
+constexpr Duration kFirstRequestInterval = 200ms;
+constexpr uint32_t kMostDoublings = 4;
+
+// A rank may finish its side of a handshake, send its data and exit before this one has finished
+// the other side. So a departure waits for connections that are on their way.
+constexpr Duration kHandshakeTime = 50ms;
+constexpr Duration kOwnDialTime = 300ms;
+
+// A member that is only said to be disconnected has this long to deny it.
+constexpr Duration kDenialTime = 1s;
+
+}  // namespace
+
+Lanes::Lanes(OpenGroup& group, Diagnosis& diagnosis)
+    : group_(group), diagnosis_(diagnosis), alarm_(group.context.timers, [this] { on_alarm(); }) {}
+
+void Lanes::connect(LaneId lane, int rank) {
+  const Key key{rank, lane};
+  if (connected_.contains(key) || attempts_.contains(key)) return;
+  if (departed_.contains(rank)) {
+    return diagnosis_.report({Symptom::Kind::closed, waiting_call(lane), {rank}});
+  }
+  attempts_[key].next_request = group_.context.now() + kDialAloneTime;
+  group_.context.network.dial(group_.roster.member(rank), {false, group_.id, lane});
+  alarm_.ring_within(kDialAloneTime);
+}
+
+void Lanes::on_connected(LaneId lane, int rank, Connection connection) {
+  if (departed_.contains(rank) || !connected_.insert({rank, lane}).second) return;
+  attempts_.erase({rank, lane});
+  group_.context.defer([observer = group_.observer, lane, rank,
+                        held = std::make_shared<Connection>(std::move(connection))] {
+    observer->on_connection(lane, rank, std::move(*held));
+  });
+}
+
+void Lanes::on_dial_failed(LaneId lane, int rank, const DialFailure& failure) {
+  const auto found = attempts_.find({rank, lane});
+  if (found == attempts_.end()) return;
+  Attempt& attempt = found->second;
+  attempt.our_failure = failure;
+  if (attempt.requests == 0) attempt.next_request = group_.context.now();
+  alarm_.ring_within({});
+  fail_if_hopeless(found->first, attempt);
+}
+
+void Lanes::on_dial_back_failed(int rank, const DialFailed& failure) {
+  const auto found = attempts_.find({rank, failure.lane});
+  if (found == attempts_.end()) return;
+  found->second.their_failure = failure.attempts;
+  fail_if_hopeless(found->first, found->second);
+}
+
+void Lanes::on_presence(int rank, Time since) {
+  if (group_.presence(rank) == Presence::present) {
+    departing_.erase(rank);
+  } else if (!departed_.contains(rank)) {
+    since = departing_.try_emplace(rank, since).first->second;
+    alarm_.ring_by(departure_due(rank, since));
+  }
+}
+
+void Lanes::on_alarm() {
+  const Time now = group_.context.now();
+  for (const auto& [rank, since] : std::map(departing_)) {
+    const Time due = departure_due(rank, since);
+    if (due <= now) {
+      tell_departure(rank);
+    } else {
+      alarm_.ring_by(due);
+    }
+  }
+  for (auto& [key, attempt] : attempts_) {
+    if (attempt.next_request <= now) request_dial_back(key, attempt);
+    alarm_.ring_by(attempt.next_request);
+  }
+}
+
+// A relay may be stopped, so each repeat takes another way.
+void Lanes::request_dial_back(Key key, Attempt& attempt) {
+  const auto [rank, lane] = key;
+  group_.mesh.send({group_.roster.member(rank)}, group_.id, DialRequest{lane, attempt.requests},
+                   attempt.requests);
+  const int factor = 1 << std::min(attempt.requests++, kMostDoublings);
+  attempt.next_request = group_.context.now() + factor * kFirstRequestInterval;
+}
+
+void Lanes::fail_if_hopeless(Key key, const Attempt& attempt) {
+  const auto [rank, lane] = key;
+  if (!attempt.our_failure || !attempt.their_failure || group_.is_gone(rank)) return;
+  const std::string message =
+      text("{} and {} cannot connect in either direction. Dialling rank {}: {}. Dialling back: {}",
+           group_.roster.name(rank), group_.roster.name(group_.self), rank,
+           attempt.our_failure->attempts, *attempt.their_failure);
+  attempts_.erase(key);
+  group_.fail({{CONVOKE_ERROR_PEER_LOST, message, {rank}}, waiting_call(lane).sequence});
+}
+
+Time Lanes::departure_due(int rank, Time since) const {
+  if (!group_.is_gone(rank)) return since + kDenialTime;
+  for (const LaneId lane : {LaneId::collectives, LaneId::messages}) {
+    const auto found = attempts_.find({rank, lane});
+    if (found != attempts_.end() && !found->second.our_failure) return since + kOwnDialTime;
+  }
+  return since + kHandshakeTime;
+}
+
+void Lanes::tell_departure(int rank) {
+  departing_.erase(rank);
+  departed_.insert(rank);
+  const bool orderly = group_.presence(rank) == Presence::left;
+  group_.context.defer([to = group_.observer, rank, orderly] { to->on_departure(rank, orderly); });
+  for (const LaneId lane : {LaneId::collectives, LaneId::messages}) {
+    if (attempts_.erase({rank, lane}) != 0) connect(lane, rank);
+  }
+}
+
+// The collective that needs the lane. Sends and receives are not recorded.
+Call Lanes::waiting_call(LaneId lane) const {
+  if (lane == LaneId::collectives) {
+    const Activity activity = group_.observer->activity();
+    for (const Call& call : activity.recent_calls) {
+      if (call.sequence > activity.finished) return call;
+    }
+  }
+  return {};
+}
+
+}  // namespace convoke::membership

@@ -1,0 +1,51 @@
+// Gets a group its connections, in whichever direction works, and tells it of departures.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "membership/diagnosis.hpp"
+
+namespace convoke::membership {
+
+class Lanes {
+ public:
+  Lanes(OpenGroup& group, Diagnosis& diagnosis);
+
+  void connect(LaneId lane, int rank);
+  void on_connected(LaneId lane, int rank, Connection connection);
+  void on_dial_failed(LaneId lane, int rank, const DialFailure& failure);
+  void on_dial_back_failed(int rank, const DialFailed& failure);
+
+  // The rank's presence changed at the time given.
+  void on_presence(int rank, Time since);
+
+ private:
+  using Key = std::pair<int, LaneId>;  // ordered by rank first
+
+  struct Attempt {
+    Time next_request;
+    uint32_t requests = 0;
+    std::optional<DialFailure> our_failure;
+    std::optional<std::string> their_failure;
+  };
+
+  void on_alarm();
+  void request_dial_back(Key key, Attempt& attempt);
+  void fail_if_hopeless(Key key, const Attempt& attempt);
+  Time departure_due(int rank, Time since) const;
+  void tell_departure(int rank);
+  Call waiting_call(LaneId lane) const;
+
+  OpenGroup& group_;
+  Diagnosis& diagnosis_;
+  std::map<Key, Attempt> attempts_;
+  std::set<Key> connected_;
+  std::map<int, Time> departing_;  // since when
+  std::set<int> departed_;
+  Alarm alarm_;
+};
+
+}  // namespace convoke::membership

@@ -1,0 +1,156 @@
+// Follows who waits for whom, to the ranks that hold a call up.
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "membership/evidence.hpp"
+
+namespace convoke::membership {
+namespace {
+
+class Stall {
+ public:
+  Stall(const Evidence& evidence, int reporter, const Symptom& symptom)
+      : evidence_(evidence), roster_(evidence.roster), reporter_(reporter), symptom_(symptom) {}
+
+  Error explain() const {
+    const std::vector<int> culprits = find_culprits();
+    if (culprits.empty()) {
+      return {CONVOKE_ERROR_TIMEOUT, text("{} on {} has not finished, though no rank holds it up",
+                                          describe(symptom_.call), roster_.name(reporter_))};
+    }
+    const bool lost = std::any_of(culprits.begin(), culprits.end(),
+                                  [&](int rank) { return evidence_.ranks[rank].is_gone(); });
+    const std::string causes = describe_ranks(
+        roster_, culprits, [&](int rank, bool plural) { return describe_rank(rank, plural); });
+    return {lost ? CONVOKE_ERROR_PEER_LOST : CONVOKE_ERROR_TIMEOUT,
+            causes + describe_waiters(culprits), culprits};
+  }
+
+ private:
+  uint64_t sequence() const { return symptom_.call.sequence; }
+  bool is_collective() const { return sequence() != 0; }
+
+  // Null for a rank that is gone or does not answer.
+  const Testimony* testimony(int rank) const {
+    const Witness& witness = evidence_.ranks[rank];
+    return witness.answered() && !witness.is_gone() ? &*witness.testimony : nullptr;
+  }
+
+  bool has_called(int rank) const {
+    if (!is_collective() || testimony(rank) == nullptr) return false;
+    const Activity& activity = testimony(rank)->activity;
+    return rank == reporter_ || activity.finished >= sequence() ||
+           (!activity.recent_calls.empty() && activity.recent_calls.back().sequence >= sequence());
+  }
+
+  std::vector<int> waits_for(int rank) const {
+    if (rank == reporter_) return symptom_.ranks;
+    const Testimony* said = testimony(rank);
+    if (said == nullptr) return {};
+    // A call that has passed its deadline may have stopped waiting.
+    const bool gave_up = said->symptom && said->symptom->kind == Symptom::Kind::deadline;
+    return gave_up ? said->symptom->ranks : said->activity.waiting_for;
+  }
+
+  // Adds to `ranks` all that they wait for, through those ranks for which `passes` holds.
+  std::vector<int> follow(std::vector<int> ranks, auto passes) const {
+    std::vector<bool> seen(roster_.size());
+    for (const int rank : ranks) seen[rank] = true;
+    for (size_t next = 0; next < ranks.size(); ++next) {
+      if (!passes(ranks[next])) continue;
+      for (const int awaited : waits_for(ranks[next])) {
+        if (!seen[awaited]) ranks.push_back(awaited);
+        seen[awaited] = true;
+      }
+    }
+    return roster_.checked(std::move(ranks));
+  }
+
+  bool is_idle(int rank) const {
+    return rank != reporter_ && !has_called(rank) && waits_for(rank).empty();
+  }
+
+  // A rank that has not made a collective is excused if something else holds it up. Waiting for a
+  // rank that is in the collective is no excuse, since that one waits for it in turn.
+  bool is_excused(int rank) const {
+    const std::vector<int> chain = follow({rank}, [&](int link) { return !has_called(link); });
+    return std::any_of(chain.begin(), chain.end(),
+                       [&](int link) { return link != rank && is_idle(link); });
+  }
+
+  std::vector<int> find_culprits() const {
+    const bool needs_anyone = is_collective() || symptom_.ranks.empty();
+    const std::vector<int> needed = roster_.ranks_where([&](int rank) {
+      return rank == reporter_ ||
+             (needs_anyone && !has_called(rank) && !evidence_.ranks[rank].is_gone());
+    });
+    std::vector<int> suspects = follow(needed, [](int) { return true; });
+    std::erase(suspects, reporter_);
+    const auto those = [&](auto predicate) {
+      std::vector<int> ranks;
+      std::copy_if(suspects.begin(), suspects.end(), std::back_inserter(ranks), predicate);
+      return ranks;
+    };
+
+    std::vector<int> culprits = those([&](int rank) {
+      return is_idle(rank) || (is_collective() && !has_called(rank) && !is_excused(rank));
+    });
+    if (culprits.empty()) culprits = those([&](int rank) { return waits_for(rank).empty(); });
+    return culprits.empty() ? symptom_.ranks : culprits;
+  }
+
+  std::string describe_rank(int rank, bool plural) const {
+    const Testimony* said = testimony(rank);
+    if (said == nullptr) return describe_absence(evidence_.ranks[rank], plural);
+    const char* is = plural ? "are" : "is";
+    const char* has = plural ? "have" : "has";
+    if (!said->opened) return text("{} alive but {} not created this communicator", is, has);
+    if (has_called(rank)) {
+      return text("{} {} this call, but the data is slow or does not arrive", has,
+                  said->activity.finished >= sequence() ? "finished" : "made");
+    }
+    std::string words = text("{} alive but {} not made {}", is, has,
+                             is_collective() ? "this call" : "the matching call");
+    if (!said->activity.recent_calls.empty()) {
+      const Call& last = said->activity.recent_calls.back();
+      const auto age = std::chrono::round<std::chrono::seconds>(said->since_last_call).count();
+      words += text("; {} last{} was {} #{}, {} ago", plural ? "their" : "its",
+                    is_collective() ? "" : " collective", name_of(last.operation), last.sequence,
+                    age == 0 ? "under 1 s" : text("{} s", age));
+    }
+    if (!waits_for(rank).empty()) {
+      words += text(", and {} blocked in another call", plural ? "they are" : "it is");
+    }
+    return words;
+  }
+
+  std::string describe_waiters(const std::vector<int>& culprits) const {
+    if (!is_collective()) {
+      const std::vector<int> chain = follow(symptom_.ranks, [](int) { return true; });
+      const bool circular = holds(chain, reporter_) && !is_idle(culprits[0]);
+      return text(". That holds up {} on rank {}{}", describe(symptom_.call), reporter_,
+                  circular ? ": the ranks wait for each other" : "");
+    }
+    const auto is_waiting = [&](int rank) {
+      return !holds(culprits, rank) && (rank == reporter_ || !waits_for(rank).empty());
+    };
+    const size_t count = roster_.ranks_where(is_waiting).size();
+    const bool all = count + culprits.size() == roster_.members().size();
+    if (count == 1) return all ? ". The other rank is waiting" : ". One other rank is waiting";
+    return all ? text(". The other {} ranks are waiting", count)
+               : text(". {} other ranks are waiting", count);
+  }
+
+  const Evidence& evidence_;
+  const Roster& roster_;
+  int reporter_;
+  const Symptom& symptom_;
+};
+
+}  // namespace
+
+Error explain_stall(const Evidence& evidence, int reporter, const Symptom& symptom) {
+  return Stall(evidence, reporter, symptom).explain();
+}
+
+}  // namespace convoke::membership

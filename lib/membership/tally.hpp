@@ -1,0 +1,54 @@
+// The votes in one ballot, and whom its leader should still wait for.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "membership/open_group.hpp"
+
+namespace convoke::membership {
+
+class Tally {
+ public:
+  // How long a rank that was blamed for silence or a missed deadline has to turn up.
+  static constexpr Duration kGrace = 500ms;
+
+  explicit Tally(const OpenGroup& group);
+
+  void add(int rank, Vote vote);
+
+  std::vector<int> awaited() const;
+  std::vector<int> to_blame() const;  // those awaited, less any that came and timed out
+  std::vector<int> calling() const;
+  std::vector<int> callers() const;  // those calling that are neither gone nor excluded
+  std::vector<int> acceptors(const Version& ballot) const;
+  std::optional<Proposal> latest_accepted() const;
+  bool all_ok(const std::vector<int>& callers) const;
+
+  // `ranks` ascend.
+  bool is_quorum(const std::vector<int>& ranks) const;
+
+  // After which a rank that nobody blames is no longer waited for.
+  Duration longest_silence() const;
+
+ private:
+  struct Entry {
+    std::optional<Vote> vote;
+    Time heard;
+    bool excluded = false;
+    int accusers = 0;
+  };
+
+  bool has_stance(int rank, Vote::Stance stance) const;
+  bool has_stood_down(int rank) const;
+  bool counts(int rank) const;
+  bool is_dropped(int rank, bool has_quorum) const;
+  void count_accusations(const Vote& vote, int weight);
+
+  const OpenGroup& group_;
+  Time began_;
+  std::vector<Entry> ranks_;
+  int calling_count_ = 0;
+};
+
+}  // namespace convoke::membership

@@ -1,0 +1,170 @@
+#include "network/address_book.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include "base/text.hpp"
+#include "os/local_socket.hpp"
+#include "os/routes.hpp"
+
+namespace convoke::network {
+
+using Sighting = os::BeaconFinder::Sighting;
+
+std::string describe(const Route& route) {
+  if (const auto* endpoint = std::get_if<Endpoint>(&route)) return endpoint->to_string();
+  if (const auto* name = std::get_if<AdvertisedAddress>(&route)) {
+    return text("{}:{}", name->host, name->port);
+  }
+  return "its Unix socket";
+}
+
+AddressBook::AddressBook(std::vector<Card> cards, std::vector<InterfaceAddress> own_interfaces)
+    : own_interfaces_(std::move(own_interfaces)) {
+  const os::BeaconFinder finder;
+  entries_.reserve(cards.size());
+  for (Card& card : cards) {
+    const bool shares_host =
+        !card.local_name.empty() && finder.look_for(card.local_name) == Sighting::present;
+    entries_.push_back({std::move(card), shares_host});
+  }
+}
+
+std::vector<Route> AddressBook::tcp_routes(MemberId member) const {
+  const Entry& entry = entries_[member];
+  std::vector<Route> routes;
+  std::set<Endpoint> listed;
+  const auto add = [&](const Endpoint& endpoint) {
+    if (listed.insert(endpoint).second) routes.emplace_back(endpoint);
+  };
+  const auto add_advertised = [&] {
+    for (const AdvertisedAddress& advertised : entry.card.advertised) {
+      if (const auto literal = IpAddress::parse(advertised.host)) {
+        add({*literal, advertised.port});
+      } else {
+        routes.emplace_back(advertised);
+      }
+    }
+  };
+
+  for (const Endpoint& endpoint : entry.proven) add(endpoint);
+  const std::vector<IpAddress> addresses = ranked_addresses(entry);
+  for (const IpAddress& address : addresses) {
+    if (entry.shares_host || working_addresses_.contains(address)) add({address, entry.card.port});
+  }
+  add_advertised();
+  for (const IpAddress& address : addresses) add({address, entry.card.port});
+  return routes;
+}
+
+std::vector<IpAddress> AddressBook::ranked_addresses(const Entry& entry) const {
+  std::vector<IpAddress> addresses = entry.card.addresses;
+
+  // An address that this host also holds, such as docker0's, leads only to this host. If the member
+  // has no other, it may be here after all, behind a sandbox that hides Unix sockets.
+  const auto own = [&](const IpAddress& address) { return is_own(address); };
+  if (!entry.shares_host && !std::ranges::all_of(addresses, own)) std::erase_if(addresses, own);
+
+  const auto merit = [&](const IpAddress& address) {
+    const bool same_subnet = std::ranges::any_of(
+        own_interfaces_, [&](const InterfaceAddress& own) { return own.subnet_holds(address); });
+    return std::tuple(entry.shares_host && address.is_loopback(), same_subnet,
+                      address == entry.card.toward_store);
+  };
+  std::ranges::stable_sort(addresses, std::greater(), merit);
+  return addresses;
+}
+
+bool AddressBook::has_own_management() const {
+  return std::ranges::any_of(own_interfaces_, &InterfaceAddress::management);
+}
+
+bool AddressBook::must_avoid_management(MemberId member) const {
+  const auto is_management = [](const auto& entry) { return entry.second.management; };
+  return !entries_[member].shares_host &&
+         (has_own_management() || std::ranges::any_of(card(member).nics, is_management));
+}
+
+Medium AddressBook::medium(MemberId member, const Route& route) const {
+  const auto* endpoint = std::get_if<Endpoint>(&route);
+  if (endpoint == nullptr || !must_avoid_management(member)) return Medium::payload;
+  if (card(member).is_management(endpoint->address)) return Medium::management;
+  const std::string exit = os::outgoing_interface({}, endpoint->address.significant_bytes());
+  if (exit.empty()) return Medium::nothing;
+  return is_own_management(exit) ? Medium::management : Medium::payload;
+}
+
+std::string AddressBook::management_crossing(MemberId member, const RailEnds& ends) const {
+  if (!must_avoid_management(member)) return "";
+  const std::string peer = text("{} ({})", card(member).member.host_name, ends.peer.to_string());
+  const std::string exit =
+      os::outgoing_interface(ends.own.significant_bytes(), ends.peer.significant_bytes());
+  if (is_own_management(exit)) {
+    return text("its route to {} leaves through the management interface {}", peer, exit);
+  }
+  const auto own = std::ranges::find(own_interfaces_, ends.own, &InterfaceAddress::address);
+  if (card(member).is_management(ends.peer) || (own != own_interfaces_.end() && own->management)) {
+    return text("its connection to {} is on the management network", peer);
+  }
+  return "";
+}
+
+bool AddressBook::is_own_management(const std::string& device) const {
+  return std::ranges::any_of(own_interfaces_, [&](const InterfaceAddress& own) {
+    return own.management && own.device() == device;
+  });
+}
+
+std::optional<RailRoute> AddressBook::rail_route(MemberId self, MemberId member,
+                                                 size_t rail) const {
+  const std::vector<RailEnds> all = rails(self, member);
+  if (rail == 0 || rail > all.size()) return std::nullopt;
+  const auto [source, target] = all[rail - 1];
+  const auto own = std::ranges::find(own_interfaces_, source, &InterfaceAddress::address);
+  if (own == own_interfaces_.end()) return std::nullopt;
+
+  RailRoute route = {source, {target, card(member).port}, own->device()};
+  route.needs_binding = route.interface != os::outgoing_interface(source.significant_bytes(),
+                                                                  target.significant_bytes());
+  if (!route.needs_binding) return route;
+  // A bound socket is reset by a packet that comes in through another interface.
+  const bool may_bind =
+      own->subnet_holds(target) && (!source.is_v4() || os::has_strict_arp(route.interface));
+  return may_bind ? std::optional(route) : std::nullopt;
+}
+
+bool AddressBook::is_own(const IpAddress& address) const {
+  return address.is_loopback() ||
+         std::ranges::count(own_interfaces_, address, &InterfaceAddress::address) != 0;
+}
+
+void AddressBook::note_reached(MemberId member, const Route& route) {
+  Entry& entry = entries_[member];
+  if (const auto* endpoint = std::get_if<Endpoint>(&route)) {
+    std::erase(entry.proven, *endpoint);
+    entry.proven.insert(entry.proven.begin(), *endpoint);
+    working_addresses_.insert(endpoint->address);
+  } else {
+    entry.shares_host = true;
+  }
+}
+
+bool AddressBook::is_proven(MemberId member, const Route& route) const {
+  const Entry& entry = entries_[member];
+  if (const auto* endpoint = std::get_if<Endpoint>(&route)) {
+    return std::ranges::count(entry.proven, *endpoint) != 0;
+  }
+  return std::holds_alternative<LocalRoute>(route) && entry.shares_host;
+}
+
+bool AddressBook::has_proven_route(MemberId member) const {
+  return entries_[member].shares_host || !entries_[member].proven.empty();
+}
+
+bool AddressBook::has_left_this_host(MemberId member) const {
+  const Entry& entry = entries_[member];
+  return entry.shares_host &&
+         os::BeaconFinder().look_for(entry.card.local_name) == Sighting::absent;
+}
+
+}  // namespace convoke::network

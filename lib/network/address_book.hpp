@@ -1,0 +1,94 @@
+// What this rank knows about reaching each member: its card, and what has worked so far.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "network/card.hpp"
+#include "network/interfaces.hpp"
+#include "network/rails.hpp"
+
+namespace convoke::network {
+
+struct LocalRoute {
+  std::string name;
+};
+
+// A way to a member: its Unix socket, an address, or a name that is yet to be resolved.
+using Route = std::variant<LocalRoute, Endpoint, AdvertisedAddress>;
+
+std::string describe(const Route& route);
+
+// How this host uses a rail.
+struct RailRoute {
+  IpAddress source;
+  Endpoint target;
+  std::string interface;
+  bool needs_binding = false;  // the routing table prefers another interface on the same subnet
+};
+
+// What a route's packets would travel over.
+enum class Medium : uint8_t { payload, management, nothing };
+
+// Ends every message about payload that had no other way to go.
+inline constexpr std::string_view kManagementAdvice =
+    "payload never crosses the cluster file's management_interfaces, so check that the data "
+    "network is up and joins these two hosts";
+
+class AddressBook {
+ public:
+  // Looks for every member's beacon, to learn which of them share this host.
+  AddressBook(std::vector<Card> cards, std::vector<InterfaceAddress> own_interfaces);
+
+  const Card& card(MemberId member) const { return entries_[member].card; }
+
+  // Best first.
+  std::vector<Route> tcp_routes(MemberId member) const;
+
+  bool has_own_management() const;
+
+  // Whether the member is on another host, and either host has a management interface. If not, all
+  // routes count as payload routes.
+  bool must_avoid_management(MemberId member) const;
+  Medium medium(MemberId member, const Route& route) const;
+
+  // A clause that says how an open connection crosses the management network. Empty if it does not.
+  std::string management_crossing(MemberId member, const RailEnds& ends) const;
+
+  std::vector<RailEnds> rails(MemberId self, MemberId member) const {
+    return pair_interfaces(card(self), card(member), self < member);
+  }
+
+  // Nothing, unless this host can send the rail's packets through the rail's own interface.
+  std::optional<RailRoute> rail_route(MemberId self, MemberId member, size_t rail) const;
+
+  void note_reached(MemberId member, const Route& route);
+  void note_dialled_from(const IpAddress& source) { working_addresses_.insert(source); }
+
+  // Whether the route is known to have led to the member, so that its refusal means death.
+  bool is_proven(MemberId member, const Route& route) const;
+  bool has_proven_route(MemberId member) const;
+
+  // Whether the member's beacon was on this host and no longer is.
+  bool has_left_this_host(MemberId member) const;
+
+ private:
+  struct Entry {
+    Card card;
+    bool shares_host = false;
+    std::vector<Endpoint> proven;  // the latest first
+  };
+
+  bool is_own(const IpAddress& address) const;
+  bool is_own_management(const std::string& device) const;
+  std::vector<IpAddress> ranked_addresses(const Entry& entry) const;
+
+  std::vector<Entry> entries_;
+  std::vector<InterfaceAddress> own_interfaces_;
+  std::set<IpAddress> working_addresses_;  // of any member, since members share hosts
+};
+
+}  // namespace convoke::network

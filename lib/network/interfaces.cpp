@@ -1,0 +1,100 @@
+#include "network/interfaces.hpp"
+
+#include <ifaddrs.h>
+#include <net/if.h>
+
+#include <algorithm>
+#include <bit>
+#include <memory>
+
+#include "base/error.hpp"
+#include "base/name_filter.hpp"
+
+namespace convoke::network {
+namespace {
+
+std::vector<std::string> names_of(std::span<const InterfaceAddress> interfaces) {
+  std::vector<std::string> names;
+  for (const InterfaceAddress& entry : interfaces) names.push_back(entry.name);
+  return names;
+}
+
+[[noreturn]] void refuse_patterns(std::span<const InterfaceAddress> interfaces,
+                                  std::span<const std::string> patterns) {
+  std::string given;
+  for (const std::string& pattern : patterns) given += (given.empty() ? "" : ",") + pattern;
+  std::string existing;
+  for (const InterfaceAddress& entry : interfaces) {
+    existing +=
+        text("{}{} ({})", existing.empty() ? "" : ", ", entry.name, entry.address.to_string());
+  }
+  refuse(
+      "CONVOKE_INTERFACES={} matches no interface that is up and has an address; this host has {}",
+      given, existing.empty() ? "none" : existing);
+}
+
+}  // namespace
+
+bool InterfaceAddress::subnet_holds(const IpAddress& other) const {
+  if (address.is_v4() != other.is_v4()) return false;
+  for (size_t i = 0; i < address.bytes.size(); ++i) {
+    if (((address.bytes[i] ^ other.bytes[i]) & netmask.bytes[i]) != 0) return false;
+  }
+  return true;
+}
+
+std::vector<InterfaceAddress> list_interfaces() {
+  ifaddrs* first = nullptr;
+  if (::getifaddrs(&first) != 0) fail_with_errno("list the network interfaces");
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, ::freeifaddrs);
+
+  std::vector<InterfaceAddress> interfaces;
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    const auto address = IpAddress::of(entry->ifa_addr);
+    const auto netmask = IpAddress::of(entry->ifa_netmask);
+    if ((entry->ifa_flags & IFF_UP) == 0 || !address || !netmask) continue;
+    if (!address->needs_scope()) interfaces.push_back({entry->ifa_name, *address, *netmask});
+  }
+  return interfaces;
+}
+
+std::vector<IpAddress> select_addresses(std::span<const InterfaceAddress> interfaces,
+                                        std::span<const std::string> patterns) {
+  const std::vector<std::string> names = names_of(interfaces);
+  std::vector<IpAddress> selected;
+  for (const InterfaceAddress& entry : interfaces) {
+    if (name_filter::allows(patterns, entry.name, names) &&
+        std::ranges::count(selected, entry.address) == 0) {
+      selected.push_back(entry.address);
+    }
+  }
+  if (selected.empty() && !patterns.empty()) refuse_patterns(interfaces, patterns);
+  return selected;
+}
+
+void mark_management(std::span<InterfaceAddress> interfaces,
+                     std::span<const std::string> patterns) {
+  const std::vector<std::string> names = names_of(interfaces);
+  for (InterfaceAddress& entry : interfaces) {
+    entry.management = !patterns.empty() && !entry.address.is_loopback() &&
+                       name_filter::allows(patterns, entry.device(), names);
+  }
+}
+
+std::map<IpAddress, Nic> nics_of(std::span<const IpAddress> addresses,
+                                 std::span<const InterfaceAddress> interfaces) {
+  std::map<IpAddress, Nic> nics;
+  std::map<std::string, uint8_t> numbers;
+  for (const InterfaceAddress& entry : interfaces) {
+    if (std::ranges::count(addresses, entry.address) == 0) continue;
+    uint8_t prefix_bits = 128;
+    for (const uint8_t byte : entry.netmask.significant_bytes()) {
+      prefix_bits -= 8 - std::popcount(byte);
+    }
+    const uint8_t number = numbers.try_emplace(entry.device(), numbers.size()).first->second;
+    nics.try_emplace(entry.address, Nic{number, prefix_bits, entry.management});
+  }
+  return nics;
+}
+
+}  // namespace convoke::network

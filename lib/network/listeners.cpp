@@ -1,0 +1,142 @@
+#include "network/listeners.hpp"
+
+#include <netinet/in.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <thread>
+
+#include "base/error.hpp"
+#include "network/sockets.hpp"
+#include "os/local_socket.hpp"
+#include "rendezvous/auth.hpp"
+
+namespace convoke::network {
+namespace {
+
+constexpr IpAddress kAnyV6 = {};
+constexpr IpAddress kAnyV4 = {{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff}};
+
+// The sockets that listen on one port.
+struct Binding {
+  uint16_t port = 0;
+  std::vector<os::Descriptor> sockets;
+  std::vector<IpAddress> addresses;
+};
+
+uint16_t port_of(const os::Descriptor& socket) {
+  sockaddr_in6 address = {};  // its port lies where sockaddr_in's does
+  socklen_t size = sizeof address;
+  if (::getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size) != 0) {
+    fail_with_errno("read a listener's port");
+  }
+  return ntohs(address.sin6_port);
+}
+
+// Returns false if the port is in use. Leaves out an address that this host cannot listen on, such
+// as an IPv6 address that is still tentative.
+bool add_listener(Binding& binding, const IpAddress& address) {
+  const Endpoint endpoint = {address, binding.port};
+  const SocketAddress target(endpoint);
+  os::Descriptor socket = open_tcp_socket(address.family());
+  if (socket && address == kAnyV6) set_option(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  if (!socket || ::bind(socket.get(), target.get(), target.size()) != 0 ||
+      ::listen(socket.get(), SOMAXCONN) != 0) {
+    const int code = errno;
+    if (code == EADDRINUSE) return false;
+    if (code == EADDRNOTAVAIL || code == EAFNOSUPPORT) return true;
+    fail(CONVOKE_ERROR_SYSTEM, "cannot listen on {}: {}", endpoint.to_string(), explain(code));
+  }
+  binding.port = port_of(socket);
+  binding.sockets.push_back(std::move(socket));
+  binding.addresses.push_back(address);
+  return true;
+}
+
+std::optional<Binding> try_port(uint16_t port, std::span<const IpAddress> addresses,
+                                bool wildcard) {
+  Binding binding = {.port = port};
+  if (wildcard) {
+    if (!add_listener(binding, kAnyV6)) return std::nullopt;
+    if (binding.sockets.empty() && !add_listener(binding, kAnyV4)) return std::nullopt;
+    binding.addresses.assign(addresses.begin(), addresses.end());
+    return binding;
+  }
+  for (const IpAddress& address : addresses) {
+    if (!add_listener(binding, address)) return std::nullopt;
+  }
+  return binding;
+}
+
+// Ranks of one host start at different ports. Two that reach for one port at once can both miss
+// it, so the range is searched again before it counts as full.
+Binding find_port(const JoinOptions& options, std::span<const IpAddress> addresses) {
+  constexpr int kSearches = 10;
+  constexpr auto kPause = std::chrono::milliseconds(10);
+  const auto [first, last] = options.ports;
+  const int count = first == 0 ? 1 : last - first + 1;
+  const bool wildcard = !options.local && options.interfaces.empty();
+  for (int search = 0; search < kSearches; ++search) {
+    for (int i = 0; i < count; ++i) {
+      auto binding = try_port(first + (options.rank + i) % count, addresses, wildcard);
+      if (binding) return std::move(*binding);
+    }
+    std::this_thread::sleep_for(kPause);
+  }
+  if (first == 0) fail(CONVOKE_ERROR_SYSTEM, "cannot listen: every port of this host is in use");
+  fail(CONVOKE_ERROR_SYSTEM,
+       "cannot listen: every port of CONVOKE_PORTS={}-{} is in use; the range needs a free port "
+       "for each rank of this host",
+       first, last);
+}
+
+std::vector<IpAddress> one_loopback_address(std::span<const InterfaceAddress> interfaces) {
+  for (const InterfaceAddress& entry : interfaces) {
+    if (entry.address.is_loopback()) return {entry.address};
+  }
+  return {};
+}
+
+}  // namespace
+
+Listeners Listeners::open(const JoinOptions& options,
+                          std::span<const InterfaceAddress> interfaces) {
+  Binding binding =
+      find_port(options, options.local ? one_loopback_address(interfaces)
+                                       : select_addresses(interfaces, options.interfaces));
+  const std::string name = "convoke-" + to_hex(random_bytes(kNonceBytes));
+  return {.local_name = name,
+          .local = os::listen_locally(name),
+          .beacon = os::light_beacon(name),
+          .port = binding.port,
+          .tcp = std::move(binding.sockets),
+          .addresses = std::move(binding.addresses)};
+}
+
+Card make_card(Member member, const Listeners& listeners, const JoinOptions& options,
+               const std::string& address_toward_store) {
+  Card card = {.member = std::move(member),
+               .local_name = listeners.local_name,
+               .port = listeners.port,
+               .addresses = listeners.addresses};
+
+  // It goes first, so that it survives the limit.
+  const auto toward_store =
+      std::ranges::find(card.addresses, IpAddress::parse(address_toward_store));
+  if (toward_store != card.addresses.end()) {
+    card.toward_store = *toward_store;
+    std::rotate(card.addresses.begin(), toward_store, toward_store + 1);
+  }
+  card.addresses.resize(std::min(card.addresses.size(), kMostAddresses));
+
+  if (options.advertised.size() > kMostAddresses) {
+    refuse("CONVOKE_ADVERTISE lists {} addresses, and the limit is {}", options.advertised.size(),
+           kMostAddresses);
+  }
+  for (const auto& [host, port] : options.advertised) {
+    card.advertised.push_back({host, port != 0 ? port : listeners.port});
+  }
+  return card;
+}
+
+}  // namespace convoke::network

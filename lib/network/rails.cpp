@@ -1,0 +1,72 @@
+#include "network/rails.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "network/path_source.hpp"
+
+namespace convoke::network {
+namespace {
+
+struct End {
+  IpAddress address;
+  Nic nic;
+};
+
+// An address that both hosts hold, such as docker0's, leads from neither to the other.
+std::vector<End> payload_ends(const Card& card, const Card& other) {
+  std::vector<End> ends;
+  for (const auto& [address, nic] : card.nics) {
+    if (nic.management || address.is_loopback() || other.nics.contains(address)) continue;
+    ends.push_back({address, nic});
+  }
+  std::ranges::stable_sort(ends, {}, [](const End& end) { return end.nic.number; });
+  return ends;
+}
+
+bool share_subnet(const End& a, const End& b) {
+  return a.address.shares_prefix(b.address, std::max(a.nic.prefix_bits, b.nic.prefix_bits));
+}
+
+bool share_family(const End& a, const End& b) { return a.address.is_v4() == b.address.is_v4(); }
+
+}  // namespace
+
+std::vector<RailEnds> pair_interfaces(const Card& own, const Card& peer, bool own_is_lower) {
+  const Card& lower = own_is_lower ? own : peer;
+  const Card& higher = own_is_lower ? peer : own;
+  const std::vector<End> lower_ends = payload_ends(lower, higher);
+  const std::vector<End> higher_ends = payload_ends(higher, lower);
+
+  std::vector<RailEnds> rails;
+  std::set<uint8_t> lower_taken;
+  std::set<uint8_t> higher_taken;
+  const auto pair_those_that = [&](auto suit, size_t most_taken) {
+    for (const End& low : lower_ends) {
+      for (const End& high : higher_ends) {
+        const size_t taken =
+            lower_taken.count(low.nic.number) + higher_taken.count(high.nic.number);
+        if (taken > most_taken || !suit(low, high) || rails.size() + 1 == kMostRails) continue;
+        lower_taken.insert(low.nic.number);
+        higher_taken.insert(high.nic.number);
+        rails.push_back(own_is_lower ? RailEnds{low.address, high.address}
+                                     : RailEnds{high.address, low.address});
+      }
+    }
+  };
+  pair_those_that(share_subnet, 0);
+  pair_those_that(share_subnet, 1);  // one fast interface may face several slow ones
+  pair_those_that(share_family, 0);  // a router may join the rest
+  return rails;
+}
+
+bool covers(const RailEnds& connection, const RailEnds& rail, const Card& own, const Card& peer) {
+  // An address that is not on the card has been translated, and could stand for any interface.
+  const auto may_share_nic = [](const Card& card, const IpAddress& used, const IpAddress& wanted) {
+    return !card.nics.contains(used) || card.nics.at(used).number == card.nics.at(wanted).number;
+  };
+  return may_share_nic(own, connection.own, rail.own) &&
+         may_share_nic(peer, connection.peer, rail.peer);
+}
+
+}  // namespace convoke::network

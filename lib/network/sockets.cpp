@@ -1,0 +1,63 @@
+#include "network/sockets.hpp"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include <cctype>
+#include <cerrno>
+#include <system_error>
+
+namespace convoke::network {
+namespace {
+
+IpAddress address_from(decltype(::getsockname) ask, int socket) {
+  sockaddr_storage storage = {};
+  socklen_t size = sizeof storage;
+  auto* address = reinterpret_cast<sockaddr*>(&storage);
+  ask(socket, address, &size);
+  return IpAddress::of(address).value_or(IpAddress());
+}
+
+}  // namespace
+
+os::Descriptor open_tcp_socket(int family) {
+  os::Descriptor socket(::socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (!socket) return {};
+  set_option(socket.get(), IPPROTO_TCP, TCP_NODELAY, 1);
+  // Diallers need it too: the kernel may give one a port on which another rank is about to listen.
+  set_option(socket.get(), SOL_SOCKET, SO_REUSEADDR, 1);
+  return socket;
+}
+
+void set_option(int socket, int level, int option, int value) {
+  ::setsockopt(socket, level, option, &value, sizeof value);
+}
+
+IpAddress own_address(int socket) { return address_from(::getsockname, socket); }
+IpAddress peer_address(int socket) { return address_from(::getpeername, socket); }
+
+uint16_t peer_port(int socket) {
+  sockaddr_in6 address = {};  // an IPv4 address has its port in the same place
+  socklen_t size = sizeof address;
+  ::getpeername(socket, reinterpret_cast<sockaddr*>(&address), &size);
+  return ntohs(address.sin6_port);
+}
+
+// A new descriptor takes the lowest free number, so this leaves half of them for what is needed.
+bool is_spare_descriptor(int descriptor) {
+  rlimit limit = {};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  return static_cast<rlim_t>(descriptor) < limit.rlim_cur / 2;
+}
+
+bool would_block() { return errno == EAGAIN || errno == EINTR; }
+
+std::string explain(int code) {
+  std::string clause = std::generic_category().message(code);
+  clause[0] = static_cast<char>(std::tolower(static_cast<unsigned char>(clause[0])));
+  return code == EMFILE ? clause + ", raise the limit with `ulimit -n`" : clause;
+}
+
+}  // namespace convoke::network

@@ -1,0 +1,32 @@
+// Small helpers around socket calls.
+#pragma once
+
+#include <string>
+
+#include "network/address.hpp"
+#include "os/descriptor.hpp"
+
+namespace convoke::network {
+
+// Non-blocking, close-on-exec and without Nagle's delay, as are the sockets that it accepts. On
+// failure it returns nothing and sets errno.
+os::Descriptor open_tcp_socket(int family);
+
+void set_option(int socket, int level, int option, int value);
+
+// Of a connected TCP socket. All zeros if it has been reset.
+IpAddress own_address(int socket);
+IpAddress peer_address(int socket);
+uint16_t peer_port(int socket);
+
+// Whether the process can afford to keep this new descriptor for something that it could do
+// without.
+bool is_spare_descriptor(int descriptor);
+
+// Whether the call that has just failed should be repeated once the socket is ready.
+bool would_block();
+
+// An errno value as a lower-case clause.
+std::string explain(int code);
+
+}  // namespace convoke::network
