@@ -117,7 +117,7 @@ void Communicator::abort() {
 
 void Communicator::connect(LaneId lane, int rank) { family_->job->connect(id_, lane, rank); }
 
-void Communicator::report(Symptom symptom) { family_->job->report(id_, std::move(symptom)); }
+void Communicator::report(FailureReport report) { family_->job->report(id_, std::move(report)); }
 
 // The peers may finish what this rank has finished; here, everything ends at once. They are told
 // first, because a thread that learns of it may exit. The lock holds back the control plane's echo.

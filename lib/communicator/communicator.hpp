@@ -104,7 +104,7 @@ class Communicator final : private LaneOwner {
   struct Agreement;
 
   void connect(LaneId lane, int rank) override;
-  void report(Symptom symptom) override;
+  void report(FailureReport report) override;
   void announce(Error cause) override;
   std::string name(int rank) const override;
 

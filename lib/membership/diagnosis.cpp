@@ -23,12 +23,12 @@ constexpr Duration kUrgentLapse = 2 * kStep + 60ms;
 constexpr uint32_t kUrgentPrecedence = 1U << 31;
 constexpr size_t kCallsInTestimony = 64;
 
-// Drops ranks that do not exist. False if the symptom then makes no sense.
-bool check(Symptom& symptom, const Roster& roster) {
-  symptom.ranks = roster.checked(std::move(symptom.ranks));
+// Drops ranks that do not exist. False if the report then makes no sense.
+bool check(FailureReport& report, const Roster& roster) {
+  report.ranks = roster.checked(std::move(report.ranks));
   const bool names_rank =
-      symptom.kind == Symptom::Kind::closed || symptom.kind == Symptom::Kind::mismatch;
-  return !names_rank || !symptom.ranks.empty();
+      report.kind == FailureReport::Kind::closed || report.kind == FailureReport::Kind::mismatch;
+  return !names_rank || !report.ranks.empty();
 }
 
 }  // namespace
@@ -40,19 +40,19 @@ Diagnosis::Diagnosis(OpenGroup& group)
       hearing_alarm_(group.context.timers, [this] { on_hearing_alarm(); }),
       last_resort_alarm_(group.context.timers, [this] { judge_alone(); }) {}
 
-void Diagnosis::report(Symptom symptom) {
+void Diagnosis::report(FailureReport report) {
   if (group_.failure()) return;
-  if (!check(symptom, group_.roster)) symptom.kind = Symptom::Kind::deadline;
-  if (symptom.kind == Symptom::Kind::slow) slow_calls_.add(symptom);
-  if (has_fatal_symptom() && gravity(symptom) <= gravity(*symptom_)) return;
-  symptom_ = std::move(symptom);
-  if (has_fatal_symptom()) {
+  if (!check(report, group_.roster)) report.kind = FailureReport::Kind::deadline;
+  if (report.kind == FailureReport::Kind::slow) slow_calls_.add(report);
+  if (has_fatal_report() && gravity(report) <= gravity(*report_)) return;
+  report_ = std::move(report);
+  if (has_fatal_report()) {
     verdict_due_ = std::min(verdict_due_, group_.context.now() + kLastResort);
     last_resort_alarm_.ring_by(verdict_due_);
   }
   if (judge_departure()) return;
   if (is_running()) group_.mesh.reply(Topic::of<Inquiry>(group_.id), testimony());
-  pursue_alarm_.ring_within(symptom_->kind == Symptom::Kind::closed ? kNewsTime : Duration{});
+  pursue_alarm_.ring_within(report_->kind == FailureReport::Kind::closed ? kNewsTime : Duration{});
 }
 
 void Diagnosis::on_silence() {
@@ -103,14 +103,14 @@ void Diagnosis::on_finding(const Bulletin& bulletin, const Finding& finding) {
   if (!running_ || running_->version != bulletin.version) return;
   running_.reset();
   slow_calls_.log(finding);
-  if (!has_fatal_symptom()) symptom_.reset();
+  if (!has_fatal_report()) report_.reset();
   pursue_alarm_.ring_within({});
 }
 
 void Diagnosis::on_testimony(int rank, Testimony testimony) {
   if (!hearing_ || testimony.inquiry != hearing_->version) return;
   testimony.activity.waiting_for = group_.roster.checked(testimony.activity.waiting_for);
-  if (testimony.symptom && !check(*testimony.symptom, group_.roster)) testimony.symptom.reset();
+  if (testimony.report && !check(*testimony.report, group_.roster)) testimony.report.reset();
   hearing_->evidence.ranks[rank].testimony = std::move(testimony);
   conclude_if_clear();
 }
@@ -131,8 +131,8 @@ void Diagnosis::resign() {
 bool Diagnosis::is_running() const { return running_ && group_.context.now() < running_->lapses; }
 
 void Diagnosis::pursue() {
-  const bool urgent = has_fatal_symptom() || suspects_silence_;
-  if (group_.failure() || (!urgent && !symptom_)) return;
+  const bool urgent = has_fatal_report() || suspects_silence_;
+  if (group_.failure() || (!urgent && !report_)) return;
   if (is_running() && (running_->urgent || !urgent)) return pursue_alarm_.ring_by(running_->lapses);
   if (!urgent && group_.context.now() < next_routine_inquiry_) {
     return pursue_alarm_.ring_by(next_routine_inquiry_);
@@ -144,8 +144,8 @@ void Diagnosis::pursue() {
 
 // A call that needs a rank which has gone needs no inquiry, unless that rank made another call.
 bool Diagnosis::judge_departure() {
-  if (!symptom_ || symptom_->kind != Symptom::Kind::closed) return false;
-  if (group_.presence(symptom_->ranks[0]) == Presence::present) return false;
+  if (!report_ || report_->kind != FailureReport::Kind::closed) return false;
+  if (group_.presence(report_->ranks[0]) == Presence::present) return false;
   const Evidence evidence = own_evidence();
   if (find_mismatch(evidence)) return false;
   group_.fail(judge(evidence).value());
@@ -156,20 +156,21 @@ bool Diagnosis::judge_departure() {
 void Diagnosis::judge_alone() {
   if (group_.failure()) return;
   if (hearing_ && hearing_->searched) conclude();
-  if (symptom_->kind != Symptom::Kind::deadline) return group_.fail(judge(own_evidence()).value());
-  const std::vector<int>& ranks = symptom_->ranks;
+  if (report_->kind != FailureReport::Kind::deadline)
+    return group_.fail(judge(own_evidence()).value());
+  const std::vector<int>& ranks = report_->ranks;
   const std::string message =
       text("{} did not deliver in time for {} on rank {}, and the ranks could not agree on why",
-           ranks.empty() ? "the other ranks" : group_.roster.name(ranks), describe(symptom_->call),
+           ranks.empty() ? "the other ranks" : group_.roster.name(ranks), describe(report_->call),
            group_.self);
-  group_.fail({{CONVOKE_ERROR_TIMEOUT, message, ranks}, symptom_->call.sequence});
+  group_.fail({{CONVOKE_ERROR_TIMEOUT, message, ranks}, report_->call.sequence});
 }
 
 Testimony Diagnosis::testimony() const {
   Activity activity = group_.activity(kCallsInTestimony);
   activity.waiting_for = group_.roster.checked(std::move(activity.waiting_for));
   return {running_ ? running_->version : Version{}, true, std::move(activity),
-          group_.since_last_call(), symptom_};
+          group_.since_last_call(), report_};
 }
 
 Evidence Diagnosis::own_evidence() const {

@@ -1,7 +1,8 @@
-// Turns symptoms into one verdict for the whole group.
+// Turns failure reports into one verdict for the whole group.
 //
-// A member with a symptom opens an inquiry, unless one is running. When several do so at once, the
-// mesh lets one win, and the others put their symptoms in their testimony. The winner judges.
+// A member with a report opens an inquiry, unless one is running. When several do so at once, the
+// mesh lets one win, and the others put their failure reports in their testimony. The winner
+// judges.
 #pragma once
 
 #include <optional>
@@ -16,7 +17,7 @@ class Diagnosis {
  public:
   explicit Diagnosis(OpenGroup& group);
 
-  void report(Symptom symptom);
+  void report(FailureReport report);
   void on_silence();
   void on_presence(int rank);
 
@@ -45,7 +46,7 @@ class Diagnosis {
     bool searched = false;
   };
 
-  bool has_fatal_symptom() const { return symptom_ && gravity(*symptom_) > 0; }
+  bool has_fatal_report() const { return report_ && gravity(*report_) > 0; }
   bool is_running() const;
   void pursue();
   bool judge_departure();
@@ -59,7 +60,7 @@ class Diagnosis {
 
   OpenGroup& group_;
   SlowCalls slow_calls_;
-  std::optional<Symptom> symptom_;  // the gravest
+  std::optional<FailureReport> report_;  // the gravest
   Time verdict_due_ = kNever;
   bool suspects_silence_ = false;
   std::optional<Running> running_;

@@ -12,34 +12,34 @@ std::string describe_if_known(const Call& call) {
   return call == Call{} ? "a call" : describe(call);
 }
 
-std::string with_detail(const std::string& message, const Symptom& symptom) {
-  return symptom.detail.empty() ? message : text("{}: {}", message, symptom.detail);
+std::string with_detail(const std::string& message, const FailureReport& report) {
+  return report.detail.empty() ? message : text("{}: {}", message, report.detail);
 }
 
 // The calls look alike, or are a send and a receive, so only the reporter knows what is wrong.
-Failure judge_message(const Evidence& evidence, int reporter, const Symptom& symptom) {
-  const int sender = symptom.ranks[0];
-  const Call* theirs = call_at(evidence.ranks[sender], symptom.call.sequence);
+Failure judge_message(const Evidence& evidence, int reporter, const FailureReport& report) {
+  const int sender = report.ranks[0];
+  const Call* theirs = call_at(evidence.ranks[sender], report.call.sequence);
   const std::string message =
       text("{} sent a message{} that does not fit {} on {}", evidence.roster.name(sender),
-           theirs == nullptr ? "" : " in " + describe(*theirs), describe(symptom.call),
+           theirs == nullptr ? "" : " in " + describe(*theirs), describe(report.call),
            evidence.roster.name(reporter));
-  return {{CONVOKE_ERROR_MISMATCH, with_detail(message, symptom), {sender}}, symptom.call.sequence};
+  return {{CONVOKE_ERROR_MISMATCH, with_detail(message, report), {sender}}, report.call.sequence};
 }
 
-Failure judge_closed(const Evidence& evidence, int reporter, const Symptom& symptom) {
-  const int rank = symptom.ranks[0];
+Failure judge_closed(const Evidence& evidence, int reporter, const FailureReport& report) {
+  const int rank = report.ranks[0];
   const Witness& witness = evidence.ranks[rank];
   std::string message = evidence.roster.name(rank);
   if (witness.is_gone() || (!witness.answered() && witness.presence == Presence::disconnected)) {
     message += text(" {}, but rank {} needs it for {}", describe_absence(witness, false), reporter,
-                    describe_if_known(symptom.call));
+                    describe_if_known(report.call));
   } else {
     message += text(" {} its connection to {} broke during {}",
                     witness.answered() ? "is alive, but" : "does not answer, and",
-                    evidence.roster.name(reporter), describe_if_known(symptom.call));
+                    evidence.roster.name(reporter), describe_if_known(report.call));
   }
-  return {{CONVOKE_ERROR_PEER_LOST, with_detail(message, symptom), {rank}}, symptom.call.sequence};
+  return {{CONVOKE_ERROR_PEER_LOST, with_detail(message, report), {rank}}, report.call.sequence};
 }
 
 // One bad link proves nothing: all of a rank's neighbours must have missed it. Once one rank is
@@ -71,14 +71,14 @@ std::optional<Failure> judge_silence(const Evidence& evidence) {
        lost}};
 }
 
-// The rank with the gravest symptom, in the earliest call.
+// The rank with the gravest report, in the earliest call.
 std::optional<int> chief_reporter(const Evidence& evidence) {
   std::optional<int> chief;
   std::pair<int, uint64_t> best;
   for (int rank = 0; rank < evidence.roster.size(); ++rank) {
     const std::optional<Testimony>& testimony = evidence.ranks[rank].testimony;
-    if (!testimony || !testimony->symptom || gravity(*testimony->symptom) == 0) continue;
-    const std::pair key(-gravity(*testimony->symptom), testimony->symptom->call.sequence);
+    if (!testimony || !testimony->report || gravity(*testimony->report) == 0) continue;
+    const std::pair key(-gravity(*testimony->report), testimony->report->call.sequence);
     if (chief && key >= best) continue;
     chief = rank;
     best = key;
@@ -93,20 +93,21 @@ std::optional<Failure> judge(const Evidence& evidence) {
   const std::optional<int> reporter = chief_reporter(evidence);
   if (!reporter) return judge_silence(evidence);
 
-  const Symptom& symptom = *evidence.ranks[*reporter].testimony->symptom;
-  if (symptom.kind == Symptom::Kind::mismatch) return judge_message(evidence, *reporter, symptom);
-  if (symptom.kind == Symptom::Kind::closed) return judge_closed(evidence, *reporter, symptom);
+  const FailureReport& report = *evidence.ranks[*reporter].testimony->report;
+  if (report.kind == FailureReport::Kind::mismatch)
+    return judge_message(evidence, *reporter, report);
+  if (report.kind == FailureReport::Kind::closed) return judge_closed(evidence, *reporter, report);
   if (auto silence = judge_silence(evidence)) return silence;
-  return Failure{explain_stall(evidence, *reporter, symptom), symptom.call.sequence};
+  return Failure{explain_stall(evidence, *reporter, report), report.call.sequence};
 }
 
-int gravity(const Symptom& symptom) {
-  switch (symptom.kind) {
-    case Symptom::Kind::mismatch:
+int gravity(const FailureReport& report) {
+  switch (report.kind) {
+    case FailureReport::Kind::mismatch:
       return 3;
-    case Symptom::Kind::closed:
+    case FailureReport::Kind::closed:
       return 2;
-    case Symptom::Kind::deadline:
+    case FailureReport::Kind::deadline:
       return 1;
     default:
       return 0;

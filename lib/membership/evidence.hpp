@@ -37,13 +37,13 @@ struct Mismatch {
 std::optional<Mismatch> find_mismatch(const Evidence& evidence);
 
 // The ranks that a stalled call really waits for, at the ends of the chains of waiting.
-Error explain_stall(const Evidence& evidence, int reporter, const Symptom& symptom);
+Error explain_stall(const Evidence& evidence, int reporter, const FailureReport& report);
 
 // The failure that the evidence shows, if any.
 std::optional<Failure> judge(const Evidence& evidence);
 
-// Orders symptoms by how well they show a cause. `slow` is 0.
-int gravity(const Symptom& symptom);
+// Orders failure reports by how well they show a cause. `slow` is 0.
+int gravity(const FailureReport& report);
 
 // ---- Shared by the files that implement the above ----
 

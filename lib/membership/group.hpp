@@ -43,7 +43,7 @@ struct AgreementStatus {
 };
 
 // What a rank has seen go wrong. The control plane finds the cause.
-struct Symptom {
+struct FailureReport {
   enum class Kind : uint8_t {
     closed,    // `call` needs more from ranks[0], whose connection has closed or who has departed
     mismatch,  // ranks[0] sent a message that does not belong to `call`

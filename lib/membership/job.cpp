@@ -95,8 +95,8 @@ class ThreadedJob final : public Job {
     post(&Membership::connect, group, lane, rank);
   }
 
-  void report(GroupId group, Symptom symptom) override {
-    post(&Membership::report, group, std::move(symptom));
+  void report(GroupId group, FailureReport report) override {
+    post(&Membership::report, group, std::move(report));
   }
 
   void announce(GroupId group, Failure failure) override {

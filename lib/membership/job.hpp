@@ -37,8 +37,8 @@ class Job {
   // Leads to on_connection, or else to on_failure. Either end may ask, or both.
   virtual void connect(GroupId group, LaneId lane, int rank) = 0;
 
-  // Unless the symptom is `slow`, on_failure follows within kLongestDiagnosis, on every member.
-  virtual void report(GroupId group, Symptom symptom) = 0;
+  // Unless the report is `slow`, on_failure follows within kLongestDiagnosis, on every member.
+  virtual void report(GroupId group, FailureReport report) = 0;
 
   // Tells the other members of a failure whose cause this rank knows already, such as an abort.
   virtual void announce(GroupId group, Failure failure) = 0;

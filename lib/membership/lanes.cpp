@@ -28,7 +28,7 @@ void Lanes::connect(LaneId lane, int rank) {
   const Key key{rank, lane};
   if (connected_.contains(key) || attempts_.contains(key)) return;
   if (departed_.contains(rank)) {
-    return diagnosis_.report({Symptom::Kind::closed, waiting_call(lane), {rank}});
+    return diagnosis_.report({FailureReport::Kind::closed, waiting_call(lane), {rank}});
   }
   attempts_[key].next_request = group_.context.now() + kDialAloneTime;
   group_.context.network.dial(group_.roster.member(rank), {false, group_.id, lane});

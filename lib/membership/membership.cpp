@@ -112,8 +112,8 @@ class Protocol final : public Membership, private Mesh::Listener {
     with_group(id, [&](GroupProtocol& group) { group.lanes.connect(lane, rank); });
   }
 
-  void report(GroupId id, Symptom symptom) override {
-    with_group(id, [&](GroupProtocol& group) { group.diagnosis.report(std::move(symptom)); });
+  void report(GroupId id, FailureReport report) override {
+    with_group(id, [&](GroupProtocol& group) { group.diagnosis.report(std::move(report)); });
   }
 
   void announce(GroupId id, Failure failure) override {

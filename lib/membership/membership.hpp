@@ -90,7 +90,7 @@ class Membership {
                           std::shared_ptr<GroupObserver> observer) = 0;
   virtual void close_group(GroupId group) = 0;
   virtual void connect(GroupId group, LaneId lane, int rank) = 0;
-  virtual void report(GroupId group, Symptom symptom) = 0;
+  virtual void report(GroupId group, FailureReport report) = 0;
   virtual void announce(GroupId group, Failure failure) = 0;
   virtual void shrink(GroupId group, std::vector<int> exclude, Time deadline,
                       ShrinkCallback done) = 0;

@@ -14,7 +14,7 @@ void fields(auto& io, Call& m) {
   io(m.sequence, m.count, m.detail, m.root, m.operation, m.dtype, m.op, m.flags);
 }
 void fields(auto& io, Activity& m) { io(m.recent_calls, m.finished, m.waiting_for); }
-void fields(auto& io, Symptom& m) { io(m.kind, m.call, m.ranks, m.detail); }
+void fields(auto& io, FailureReport& m) { io(m.kind, m.call, m.ranks, m.detail); }
 void fields(auto& io, Farewell& m) { io(m.group, m.activity); }
 void fields(auto& io, Fate& m) { io(m.presence, m.farewells); }
 void fields(auto& /*io*/, Silence& /*m*/) {}
@@ -31,7 +31,7 @@ void fields(auto& io, DialRequest& m) { io(m.lane, m.attempt); }
 void fields(auto& io, DialFailed& m) { io(m.lane, m.attempts); }
 void fields(auto& io, Closed& m) { io(m.activity); }
 void fields(auto& io, Testimony& m) {
-  io(m.inquiry, m.opened, m.activity, m.since_last_call, m.symptom);
+  io(m.inquiry, m.opened, m.activity, m.since_last_call, m.report);
 }
 void fields(auto& io, Sighting& m) { io(m.member, m.quiet_for, m.host_responds); }
 void fields(auto& io, Sightings& m) { io(m.inquiry, m.sightings); }
@@ -133,7 +133,9 @@ class Reader {
   void check(const auto& /*anything*/) const {}
   void check(LaneId lane) const { require(lane <= LaneId::messages, "lane"); }
   void check(Presence presence) const { require(presence <= Presence::left, "fate"); }
-  void check(Symptom::Kind kind) const { require(kind <= Symptom::Kind::deadline, "symptom"); }
+  void check(FailureReport::Kind kind) const {
+    require(kind <= FailureReport::Kind::deadline, "report");
+  }
   void check(Ballot::Stage stage) const { require(stage <= Ballot::Stage::resigned, "stage"); }
   void check(Vote::Stance stance) const { require(stance <= Vote::Stance::withdrawn, "stance"); }
   void check(const Verdict& verdict) const {

@@ -168,7 +168,7 @@ struct Testimony {
   bool opened = false;
   Activity activity;
   Duration since_last_call{};
-  std::optional<Symptom> symptom;
+  std::optional<FailureReport> report;
 };
 
 // What the link to a member shows.

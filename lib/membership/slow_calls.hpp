@@ -13,7 +13,7 @@ class SlowCalls {
  public:
   explicit SlowCalls(const OpenGroup& group) : group_(group) {}
 
-  void add(const Symptom& symptom);
+  void add(const FailureReport& report);
 
   // Logs the call that was added last, once.
   void log(const Finding& finding);
@@ -27,7 +27,7 @@ class SlowCalls {
 
   const OpenGroup& group_;
   std::array<std::optional<Wait>, 2> waits_;  // by lane
-  std::optional<Symptom> unlogged_;
+  std::optional<FailureReport> unlogged_;
 };
 
 Finding explain_slow_calls(const Evidence& evidence);

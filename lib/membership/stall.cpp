@@ -9,14 +9,14 @@ namespace {
 
 class Stall {
  public:
-  Stall(const Evidence& evidence, int reporter, const Symptom& symptom)
-      : evidence_(evidence), roster_(evidence.roster), reporter_(reporter), symptom_(symptom) {}
+  Stall(const Evidence& evidence, int reporter, const FailureReport& report)
+      : evidence_(evidence), roster_(evidence.roster), reporter_(reporter), report_(report) {}
 
   Error explain() const {
     const std::vector<int> culprits = find_culprits();
     if (culprits.empty()) {
       return {CONVOKE_ERROR_TIMEOUT, text("{} on {} has not finished, though no rank holds it up",
-                                          describe(symptom_.call), roster_.name(reporter_))};
+                                          describe(report_.call), roster_.name(reporter_))};
     }
     const bool lost = std::any_of(culprits.begin(), culprits.end(),
                                   [&](int rank) { return evidence_.ranks[rank].is_gone(); });
@@ -27,7 +27,7 @@ class Stall {
   }
 
  private:
-  uint64_t sequence() const { return symptom_.call.sequence; }
+  uint64_t sequence() const { return report_.call.sequence; }
   bool is_collective() const { return sequence() != 0; }
 
   // Null for a rank that is gone or does not answer.
@@ -44,12 +44,12 @@ class Stall {
   }
 
   std::vector<int> waits_for(int rank) const {
-    if (rank == reporter_) return symptom_.ranks;
+    if (rank == reporter_) return report_.ranks;
     const Testimony* said = testimony(rank);
     if (said == nullptr) return {};
     // A call that has passed its deadline may have stopped waiting.
-    const bool gave_up = said->symptom && said->symptom->kind == Symptom::Kind::deadline;
-    return gave_up ? said->symptom->ranks : said->activity.waiting_for;
+    const bool gave_up = said->report && said->report->kind == FailureReport::Kind::deadline;
+    return gave_up ? said->report->ranks : said->activity.waiting_for;
   }
 
   // Adds to `ranks` all that they wait for, through those ranks for which `passes` holds.
@@ -79,7 +79,7 @@ class Stall {
   }
 
   std::vector<int> find_culprits() const {
-    const bool needs_anyone = is_collective() || symptom_.ranks.empty();
+    const bool needs_anyone = is_collective() || report_.ranks.empty();
     const std::vector<int> needed = roster_.ranks_where([&](int rank) {
       return rank == reporter_ ||
              (needs_anyone && !has_called(rank) && !evidence_.ranks[rank].is_gone());
@@ -96,7 +96,7 @@ class Stall {
       return is_idle(rank) || (is_collective() && !has_called(rank) && !is_excused(rank));
     });
     if (culprits.empty()) culprits = those([&](int rank) { return waits_for(rank).empty(); });
-    return culprits.empty() ? symptom_.ranks : culprits;
+    return culprits.empty() ? report_.ranks : culprits;
   }
 
   std::string describe_rank(int rank, bool plural) const {
@@ -126,9 +126,9 @@ class Stall {
 
   std::string describe_waiters(const std::vector<int>& culprits) const {
     if (!is_collective()) {
-      const std::vector<int> chain = follow(symptom_.ranks, [](int) { return true; });
+      const std::vector<int> chain = follow(report_.ranks, [](int) { return true; });
       const bool circular = holds(chain, reporter_) && !is_idle(culprits[0]);
-      return text(". That holds up {} on rank {}{}", describe(symptom_.call), reporter_,
+      return text(". That holds up {} on rank {}{}", describe(report_.call), reporter_,
                   circular ? ": the ranks wait for each other" : "");
     }
     const auto is_waiting = [&](int rank) {
@@ -144,13 +144,13 @@ class Stall {
   const Evidence& evidence_;
   const Roster& roster_;
   int reporter_;
-  const Symptom& symptom_;
+  const FailureReport& report_;
 };
 
 }  // namespace
 
-Error explain_stall(const Evidence& evidence, int reporter, const Symptom& symptom) {
-  return Stall(evidence, reporter, symptom).explain();
+Error explain_stall(const Evidence& evidence, int reporter, const FailureReport& report) {
+  return Stall(evidence, reporter, report).explain();
 }
 
 }  // namespace convoke::membership

@@ -83,7 +83,7 @@ void Acceptor::welcome(os::Descriptor socket, std::optional<IpAddress> source) {
 void Acceptor::on_hello(Visit visit, std::string_view bytes) {
   const Answer answer = visit->handshake.read_hello(bytes);
   if (visit->handshake.purpose().flow != 0 &&
-      !is_spare_descriptor(visit->conversation.watch().fd())) {
+      !os::is_spare_descriptor(visit->conversation.watch().fd())) {
     return dismiss(visit);
   }
   if (answer != Answer::stranger) visit->conversation.say(visit->handshake.challenge(answer));

@@ -86,7 +86,7 @@ void Attempt::connect(const Endpoint& endpoint) {
   const SocketAddress address(endpoint);
   os::Descriptor socket = open_tcp_socket(family);
   if (!socket) return end(State::blocked, explain(errno));
-  if (target_.purpose.flow != 0 && !is_spare_descriptor(socket.get())) {
+  if (target_.purpose.flow != 0 && !os::is_spare_descriptor(socket.get())) {
     return end(State::blocked, "this rank has no descriptor to spare");
   }
   if (target_.purpose.rail != 0 && !tie_to_rail(socket.get())) {

@@ -2,7 +2,6 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <cctype>
@@ -43,13 +42,6 @@ uint16_t peer_port(int socket) {
   socklen_t size = sizeof address;
   ::getpeername(socket, reinterpret_cast<sockaddr*>(&address), &size);
   return ntohs(address.sin6_port);
-}
-
-// A new descriptor takes the lowest free number, so this leaves half of them for what is needed.
-bool is_spare_descriptor(int descriptor) {
-  rlimit limit = {};
-  ::getrlimit(RLIMIT_NOFILE, &limit);
-  return static_cast<rlim_t>(descriptor) < limit.rlim_cur / 2;
 }
 
 bool would_block() { return errno == EAGAIN || errno == EINTR; }

@@ -19,10 +19,6 @@ IpAddress own_address(int socket);
 IpAddress peer_address(int socket);
 uint16_t peer_port(int socket);
 
-// Whether the process can afford to keep this new descriptor for something that it could do
-// without.
-bool is_spare_descriptor(int descriptor);
-
 // Whether the call that has just failed should be repeated once the socket is ready.
 bool would_block();
 

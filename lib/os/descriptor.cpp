@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <mutex>
@@ -80,6 +81,13 @@ Descriptor::~Descriptor() {
   const int fd = get();
   hidden_ = {};
   if (fd >= 0) ::close(fd);
+}
+
+// A new descriptor takes the lowest free number, so this leaves half of them for what is needed.
+bool is_spare_descriptor(int fd) {
+  rlimit limit = {};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  return static_cast<rlim_t>(fd) < limit.rlim_cur / 2;
 }
 
 uint32_t fork_generation() { return generation; }

@@ -50,6 +50,10 @@ class Descriptor {
   HiddenFromChildren hidden_;
 };
 
+// Whether the process can afford to keep this new descriptor for something that it could do
+// without.
+bool is_spare_descriptor(int fd);
+
 // Differs between a process and its forked children, which lack its threads and descriptors.
 uint32_t fork_generation();
 

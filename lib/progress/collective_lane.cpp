@@ -46,7 +46,7 @@ bool CollectiveLane::advance() {
       report(task, message);
       return true;
     } catch (const LoanRecalled& loan) {
-      halt({Symptom::Kind::closed, task.call, {loan.peer}});
+      halt({FailureReport::Kind::closed, task.call, {loan.peer}});
       return true;
     }
   }
@@ -84,14 +84,14 @@ inline void CollectiveLane::end(CollectiveTask& task) {
 }
 
 void CollectiveLane::report(const CollectiveTask& task, const ForeignMessage& message) {
-  Symptom symptom{Symptom::Kind::mismatch, task.call, {message.peer}};
+  FailureReport report{FailureReport::Kind::mismatch, task.call, {message.peer}};
   if (message.sent_bytes) {
     const size_t element = std::max<size_t>(type_info(task.call.dtype).size, 1);
-    symptom.detail =
+    report.detail =
         text("it sent {} elements where rank {} expected {}", *message.sent_bytes / element,
              setup_.rank, message.expected_bytes / element);
   }
-  halt(std::move(symptom));
+  halt(std::move(report));
 }
 
 void CollectiveLane::for_each_awaited(auto visit) const {
@@ -109,7 +109,7 @@ bool CollectiveLane::halt_if_peer_has_gone(const Task& task) {
     Channel* channel = links_.channel(peer);
     if (channel != nullptr && channel->closed(Check::cheap)) gone = peer;
   });
-  if (gone) halt({Symptom::Kind::closed, task.call, {*gone}});
+  if (gone) halt({FailureReport::Kind::closed, task.call, {*gone}});
   return gone.has_value();
 }
 

@@ -35,7 +35,7 @@ class LaneOwner {
   virtual void connect(LaneId lane, int rank) = 0;
 
   // Asks for a diagnosis, which comes back as a Failure.
-  virtual void report(Symptom symptom) = 0;
+  virtual void report(FailureReport report) = 0;
 
   // Fails the communicator on every rank, this one included.
   virtual void announce(Error cause) = 0;
@@ -119,7 +119,7 @@ class Lane : public std::enable_shared_from_this<Lane> {
   bool is_stalled() const { return stalled_; }
 
   // Stops the lane until the diagnosis comes.
-  void halt(Symptom symptom);
+  void halt(FailureReport report);
 
   const LaneSetup setup_;
   std::shared_ptr<DeviceLinks> device_;  // null until a call has memory on a GPU
@@ -165,7 +165,7 @@ class Lane : public std::enable_shared_from_this<Lane> {
   Time inspect(Time now);
   Time check_deadlines(Time now);
   Time check_stall(Time now);
-  Symptom symptom_of(Symptom::Kind kind, const Task& task) const;
+  FailureReport make_report(FailureReport::Kind kind, const Task& task) const;
   void fail_locally() noexcept;
   void apply_failure();
   void fail_task(Task& task);
@@ -200,7 +200,7 @@ class Lane : public std::enable_shared_from_this<Lane> {
   bool stalled_ = false;
   Stall stall_;
   bool halted_ = false;
-  std::optional<Symptom> symptom_;  // why it halted, while it waits for the diagnosis
+  std::optional<FailureReport> report_;  // why it halted, while it waits for the diagnosis
   Time diagnosis_due_;
   Time next_deadline_;  // no noted task's is earlier
   std::optional<Failure> failure_;

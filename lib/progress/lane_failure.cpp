@@ -1,5 +1,5 @@
-// How a lane notices trouble, and how it ends its calls after a failure. The lane only sees
-// symptoms: the control plane finds the rank at fault.
+// How a lane notices trouble, and how it ends its calls after a failure. The lane only reports
+// what it sees: the control plane finds the rank at fault.
 #include <algorithm>
 
 #include "membership/job.hpp"
@@ -26,15 +26,15 @@ void sort_without_repeats(std::vector<int>& ranks) {
 }
 
 // The last resort, for when the control thread does not answer.
-Error without_diagnosis(const Symptom& symptom) {
-  const std::string ranks = symptom.ranks.empty() ? "every rank" : name_ranks(symptom.ranks);
-  switch (symptom.kind) {
-    case Symptom::Kind::closed:
-      return {CONVOKE_ERROR_PEER_LOST, ranks + " closed its connection", symptom.ranks};
-    case Symptom::Kind::mismatch:
-      return {CONVOKE_ERROR_MISMATCH, ranks + " made a different call", symptom.ranks};
+Error without_diagnosis(const FailureReport& report) {
+  const std::string ranks = report.ranks.empty() ? "every rank" : name_ranks(report.ranks);
+  switch (report.kind) {
+    case FailureReport::Kind::closed:
+      return {CONVOKE_ERROR_PEER_LOST, ranks + " closed its connection", report.ranks};
+    case FailureReport::Kind::mismatch:
+      return {CONVOKE_ERROR_MISMATCH, ranks + " made a different call", report.ranks};
     default:
-      return {CONVOKE_ERROR_TIMEOUT, "nothing came from " + ranks, symptom.ranks};
+      return {CONVOKE_ERROR_TIMEOUT, "nothing came from " + ranks, report.ranks};
   }
 }
 
@@ -74,8 +74,8 @@ Time Lane::inspect(Time now) {
     const Time next_deadline = check_deadlines(now);
     if (!halted_) return std::min(next_stall_check, next_deadline);
   }
-  if (!symptom_ || failure_) return kNever;
-  if (now >= diagnosis_due_) setup_.owner.announce(without_diagnosis(*symptom_));
+  if (!report_ || failure_) return kNever;
+  if (now >= diagnosis_due_) setup_.owner.announce(without_diagnosis(*report_));
   return diagnosis_due_;
 }
 
@@ -92,7 +92,7 @@ Time Lane::check_stall(Time now) {
   }
   if (now >= stall_.next_report) {
     const Task& oldest = *tasks_.front();
-    if (oldest.may_begin()) setup_.owner.report(symptom_of(Symptom::Kind::slow, oldest));
+    if (oldest.may_begin()) setup_.owner.report(make_report(FailureReport::Kind::slow, oldest));
     stall_.next_report = now + (now - stall_.since);
   }
   return stall_.next_report;
@@ -117,7 +117,7 @@ Time Lane::check_deadlines(Time now) {
       if (!late.may_begin()) {
         fail(CONVOKE_ERROR_TIMEOUT, "its stream is still busy with the work before the call");
       }
-      halt(symptom_of(Symptom::Kind::deadline, late));
+      halt(make_report(FailureReport::Kind::deadline, late));
       break;
     }
     next_deadline_ = std::min(next_deadline_, deadline);
@@ -125,19 +125,19 @@ Time Lane::check_deadlines(Time now) {
   return next_deadline_;
 }
 
-Symptom Lane::symptom_of(Symptom::Kind kind, const Task& task) const {
-  Symptom symptom{kind, task.call};
-  list_waits(task, symptom.ranks);
-  sort_without_repeats(symptom.ranks);
-  return symptom;
+FailureReport Lane::make_report(FailureReport::Kind kind, const Task& task) const {
+  FailureReport report{kind, task.call};
+  list_waits(task, report.ranks);
+  sort_without_repeats(report.ranks);
+  return report;
 }
 
-void Lane::halt(Symptom symptom) {
+void Lane::halt(FailureReport report) {
   halted_ = true;
   if (failure_) return apply_failure();
-  symptom_ = symptom;
+  report_ = report;
   diagnosis_due_ = Clock::now() + kLongestWaitForDiagnosis;
-  setup_.owner.report(std::move(symptom));
+  setup_.owner.report(std::move(report));
 }
 
 // The exception being handled is this rank's own fault, or names the ranks whose fault it is.

@@ -44,7 +44,7 @@ bool MessageLane::halt_if_peer_has_gone() {
     const auto& message = static_cast<const MessageTask&>(*task);
     if (!needs_peer(message)) continue;
     if (const std::optional<int> rank = missing_rank(message.peer)) {
-      halt({Symptom::Kind::closed, task->call, {*rank}});
+      halt({FailureReport::Kind::closed, task->call, {*rank}});
       return true;
     }
   }

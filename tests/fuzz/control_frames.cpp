@@ -75,7 +75,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     membership->open_group(group, ranks, std::make_shared<Observer>());
   }
   membership->connect(kOpen, LaneId::collectives, 3);
-  membership->report(kOpen, {Symptom::Kind::slow, {.sequence = 1}, {1}});
+  membership->report(kOpen, {FailureReport::Kind::slow, {.sequence = 1}, {1}});
   membership->shrink(kShrinking, {}, network.time + 3s, [](const auto& result) {
     if (const auto* survivors = std::get_if<Survivors>(&result)) {
       for (const MemberId member : survivors->members) require_rank(member);

@@ -99,7 +99,7 @@ class Run {
     Observer& observer = cluster_.observer(member, id);
     observer.after_failure = [=, this] { shrink_soon(member); };
     observer.after_departure = [=, this](int rank) {
-      cluster_[member].report(id, {Symptom::Kind::closed, receive(), {rank}});
+      cluster_[member].report(id, {FailureReport::Kind::closed, receive(), {rank}});
     };
     if (observer.failure) shrink_soon(member);
     for (const auto& [rank, orderly] : observer.departures) observer.after_departure(rank);

@@ -109,8 +109,8 @@ TEST_CASE("a member that closes a group without opening it has left it") {
   Cluster cluster({});
   cluster.open(0, kPair, {0, 3}).call(allreduce(), {1});
   cluster[3].close_group(kPair);
-  cluster[0].report(kPair,
-                    {Symptom::Kind::closed, cluster.observer(0, kPair).doing.recent_calls[0], {1}});
+  cluster[0].report(
+      kPair, {FailureReport::Kind::closed, cluster.observer(0, kPair).doing.recent_calls[0], {1}});
   const Failure failure = expect_failure(cluster, {0}, 50ms, CONVOKE_ERROR_PEER_LOST, {1}, kPair);
   CHECK_THAT(failure.error.message, contains("has left the communicator"));
 }

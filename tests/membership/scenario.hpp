@@ -36,7 +36,8 @@ inline Ranks all_but(const Cluster& cluster, const Ranks& others) {
 }
 
 // Each of `ranks` enters the call, waits for the rank before it, and reports that.
-inline void stall_in_ring(Cluster& cluster, const Ranks& ranks, Call call, Symptom::Kind kind) {
+inline void stall_in_ring(Cluster& cluster, const Ranks& ranks, Call call,
+                          FailureReport::Kind kind) {
   const auto previous = [&](int rank) {
     return Ranks{(rank + cluster.size() - 1) % cluster.size()};
   };

@@ -107,7 +107,7 @@ TEST_CASE("a rank that aborted survives, however late it is") {
 TEST_CASE("a rank that missed a deadline has a short grace") {
   Cluster cluster({.peer_timeout = 2s});
   const Ranks others = all_but(cluster, {5});
-  stall_in_ring(cluster, others, allreduce(), Symptom::Kind::deadline);
+  stall_in_ring(cluster, others, allreduce(), FailureReport::Kind::deadline);
   expect_failure(cluster, others, 10ms, CONVOKE_ERROR_TIMEOUT, {5});
   shrink_all(cluster, others);
   SECTION("and takes it") {

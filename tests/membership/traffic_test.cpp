@@ -23,12 +23,12 @@ TEST_CASE("traffic stays modest at 256 members", "[traffic]") {
     most_floods = 10;
   }
   SECTION("everyone reports a slow call") {
-    stall_in_ring(cluster, others, allreduce(), Symptom::Kind::slow);
+    stall_in_ring(cluster, others, allreduce(), FailureReport::Kind::slow);
     expect_no_failure(cluster, others, 800ms);
     most_floods = 10;
   }
   SECTION("everyone reports a deadline") {
-    stall_in_ring(cluster, others, allreduce(), Symptom::Kind::deadline);
+    stall_in_ring(cluster, others, allreduce(), FailureReport::Kind::deadline);
     expect_failure(cluster, others, 20ms, CONVOKE_ERROR_TIMEOUT, {77});
     most_floods = 15;
   }

@@ -4,7 +4,7 @@
 namespace convoke::simulation {
 namespace {
 
-using enum Symptom::Kind;
+using enum FailureReport::Kind;
 
 TEST_CASE("an abort reaches everyone, and is the only failure") {
   Cluster cluster({});
@@ -111,7 +111,7 @@ TEST_CASE("a deadline names every absent rank") {
 
 TEST_CASE("a deadline follows the chain of waiting") {
   Cluster cluster({.size = 4});
-  Symptom symptom{deadline, receive(), {1}};
+  FailureReport report{deadline, receive(), {1}};
   Ranks at_fault = {3};
   std::string words;
   SECTION("through receives") {
@@ -124,12 +124,12 @@ TEST_CASE("a deadline follows the chain of waiting") {
     cluster.observer(0).call(broadcast());
     cluster.observer(1).call(broadcast(), {2});
     cluster.observer(2).call(broadcast(), {3});
-    symptom.call = cluster.observer(0).call(allreduce(), {1});
+    report.call = cluster.observer(0).call(allreduce(), {1});
     words = "has not made this call";
   }
   SECTION("to a rank that waits for one in the collective") {
     for (const int rank : {0, 1, 2})
-      symptom.call = cluster.observer(rank).call(allreduce(), {rank + 1});
+      report.call = cluster.observer(rank).call(allreduce(), {rank + 1});
     cluster.observer(3).doing.waiting_for = {1};
     words = "has not made this call, and it is blocked in another call";
   }
@@ -139,11 +139,11 @@ TEST_CASE("a deadline follows the chain of waiting") {
     words = "the ranks wait for each other";
   }
   SECTION("from any source") {
-    symptom.ranks = {};
+    report.ranks = {};
     cluster.observer(1).doing.waiting_for = cluster.observer(2).doing.waiting_for = {0};
     words = "has not made the matching call";
   }
-  cluster[0].report(kWorld, symptom);
+  cluster[0].report(kWorld, report);
   const Failure failure =
       expect_failure(cluster, cluster.everyone(), 10ms, CONVOKE_ERROR_TIMEOUT, at_fault);
   CHECK_THAT(failure.error.message, contains(words));
@@ -189,7 +189,7 @@ TEST_CASE("a mismatch blames the minority, and shows both calls") {
     odd = {.operation = Operation::allreduce, .flags = Call::kRefused};
     words = "allreduce #1 (refused for its arguments)";
   }
-  const Symptom::Kind kind = GENERATE(mismatch, slow, deadline);
+  const FailureReport::Kind kind = GENERATE(mismatch, slow, deadline);
   for (const int rank : {1, 2, 3}) cluster.observer(rank).call(allreduce(), {0});
   cluster[0].report(kWorld, {kind, cluster.observer(0).call(odd, {1}), {1}});
   const Failure failure =

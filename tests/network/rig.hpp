@@ -41,7 +41,7 @@ struct Recorder final : Membership {
   void open_group(GroupId, std::vector<MemberId>, std::shared_ptr<GroupObserver>) override {}
   void close_group(GroupId) override {}
   void connect(GroupId, LaneId, int) override {}
-  void report(GroupId, Symptom) override {}
+  void report(GroupId, FailureReport) override {}
   void announce(GroupId, Failure) override {}
   void shrink(GroupId, std::vector<int>, Time, ShrinkCallback) override {}
   void abandon_shrink(GroupId) override {}
