@@ -131,6 +131,9 @@ std::string gather_local_facts(const Settings& settings, const JoinOptions& opti
                                const ClusterFile& cluster) {
   std::string shared =
       text("CONVOKE_EXACT={:d} CONVOKE_ALGORITHM={}", settings.exact, settings.algorithm);
+  if (!options.authenticates) shared += " CONVOKE_AUTHENTICATION=off";
+  if (options.encryption == Encryption::always) shared += " CONVOKE_ENCRYPTION=always";
+  if (options.encryption == Encryption::off) shared += " CONVOKE_ENCRYPTION=off";
   if (!settings.topology_file.empty()) {
     shared += text(" CONVOKE_TOPOLOGY=(a file whose content hashes to {:016x})",
                    mix(0, to_json(cluster)));

@@ -154,6 +154,7 @@ Communicator::Maker Communicator::prepare_grow(int new_size,
   settings.join.rank = rank_;
   settings.join.size = new_size;
   settings.join.launch = {};
+  settings.join.job = settings.given_job;  // newcomers come from another launch
   if (store) settings.join.store = std::move(store);
   if (!settings.join.store) refuse("growing needs a store: pass one, or set CONVOKE_STORE");
   settings.join.local = settings.join.store->implies_one_host();  // newcomers may be anywhere

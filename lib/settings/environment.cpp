@@ -1,5 +1,6 @@
 #include "settings/environment.hpp"
 
+#include <pwd.h>
 #include <unistd.h>
 
 #include "base/error.hpp"
@@ -26,10 +27,19 @@ std::vector<Environment> ancestry_of_this_process() {
   return ancestry;
 }
 
+std::string home_of_this_account() {
+  std::vector<char> strings(16 << 10);
+  passwd account{};
+  passwd* found = nullptr;
+  ::getpwuid_r(::geteuid(), &account, strings.data(), strings.size(), &found);
+  return found != nullptr ? found->pw_dir : "";
+}
+
 }  // namespace
 
 Environment Environment::of_this_process() {
-  Environment environment{.ancestry = ancestry_of_this_process};
+  Environment environment{.ancestry = ancestry_of_this_process,
+                          .account_home = home_of_this_account};
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
     add_variable(environment, *entry);
   }

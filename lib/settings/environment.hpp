@@ -29,6 +29,9 @@ struct Environment {
 
   // The variables that this process started with, then those of its parent, and so on.
   std::function<std::vector<Environment>()> ancestry = [] { return std::vector<Environment>(); };
+
+  // The user's home according to the system's accounts. Empty if there is no such account.
+  std::function<std::string()> account_home = [] { return std::string(); };
 };
 
 Settings load_settings(const Overrides& overrides, const Environment& environment);

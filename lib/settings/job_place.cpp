@@ -28,6 +28,10 @@ std::shared_ptr<const StoreAddress> socket_for(const Launcher& launcher) {
   return parse_store_url(text("local://job-{:016x}", hash));
 }
 
+// torchrun holds MASTER_PORT itself, and other torchruns hold its neighbours. These ports lie above
+// those that Linux hands out, and at least 1000 away from MASTER_PORT.
+int port_beside_torchrun(int master_port) { return 61000 + master_port % 4000; }
+
 std::shared_ptr<const StoreAddress> master_store(const Environment& environment) {
   if (!environment.has("MASTER_ADDR") || !environment.has("MASTER_PORT")) return nullptr;
   const auto master = parse::host_and_port(parse::unquote(environment.get("MASTER_ADDR")));
@@ -37,9 +41,8 @@ std::shared_ptr<const StoreAddress> master_store(const Environment& environment)
   }
   const bool torchrun =
       std::ranges::count(find_launchers(environment), Kind::torchrun, &Launcher::kind) > 0;
-  const int offset = torchrun ? 1 : 0;  // torchrun holds MASTER_PORT itself
-  const auto port = environment.checked_number("MASTER_PORT", 1, UINT16_MAX - offset);
-  return tcp_store_at(master->host, port.value_or(0) + offset);
+  const int port = environment.checked_number("MASTER_PORT", 1, UINT16_MAX).value_or(0);
+  return tcp_store_at(master->host, torchrun ? port_beside_torchrun(port) : port);
 }
 
 void imply_store(const Environment& environment, const std::optional<Launcher>& launcher,
@@ -156,6 +159,8 @@ void place_in_job(const Environment& environment, SettingsDraft& draft) {
   }
   // One that gives no size may have more ranks elsewhere, unless its own numbers are this group's.
   if (launcher && launcher->size_variable.empty() && draft.rank) launcher.reset();
+  // Ranks that the user numbers may come from several of the launcher's jobs, on purpose.
+  join.job = draft.given_job.empty() && launcher && !draft.rank ? launcher->job : draft.given_job;
   try {
     if (!join.store) imply_store(environment, launcher, join);
   } catch (const Error&) {

@@ -30,6 +30,22 @@ std::string values_of(const Environment& environment, Names names) {
   return values;
 }
 
+// As "slurm-100-2". It is empty unless all the variables are set.
+std::string job_name(std::string_view prefix, const Environment& environment, Names names) {
+  std::string job(prefix);
+  for (const std::string_view name : names) {
+    if (!environment.has(name)) return "";
+    job += text("-{}", parse::unquote(environment.get(name)));
+  }
+  return job;
+}
+
+std::string pmix_job(const Environment& environment) {
+  return job_name("pmix", environment, {"PMIX_NAMESPACE"});
+}
+
+// torchrun's run id is "none" unless the user gives one, so the port is part of the job's name.
+// MASTER_ADDR and the count of restarts are not, since they may differ between hosts.
 Launcher torchrun_or_script(const Environment& environment) {
   const bool torchrun =
       environment.has(first_set(environment, {"TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT",
@@ -40,7 +56,8 @@ Launcher torchrun_or_script(const Environment& environment) {
           .size_variable = "WORLD_SIZE",
           .local_size = environment.number("LOCAL_WORLD_SIZE"),
           .identity = values_of(environment, {"MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID",
-                                              "TORCHELASTIC_RESTART_COUNT"})};
+                                              "TORCHELASTIC_RESTART_COUNT"}),
+          .job = job_name("torchrun", environment, {"TORCHELASTIC_RUN_ID", "MASTER_PORT"})};
 }
 
 Launcher open_mpi(const Environment& environment) {
@@ -49,7 +66,8 @@ Launcher open_mpi(const Environment& environment) {
           .rank_variable = "OMPI_COMM_WORLD_RANK",
           .size_variable = "OMPI_COMM_WORLD_SIZE",
           .local_size = environment.number("OMPI_COMM_WORLD_LOCAL_SIZE"),
-          .identity = values_of(environment, {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"})};
+          .identity = values_of(environment, {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"}),
+          .job = pmix_job(environment)};
 }
 
 // MPICH's launcher, Hydra, which Intel MPI and MVAPICH use too, or anything else that speaks PMI.
@@ -78,7 +96,8 @@ Launcher mvapich(const Environment& environment) {
           .rank_variable = "MV2_COMM_WORLD_RANK",
           .size_variable = "MV2_COMM_WORLD_SIZE",
           .local_size = environment.number("MV2_COMM_WORLD_LOCAL_SIZE"),
-          .identity = values_of(environment, {"MPIRUN_ID", "PMI_PORT"})};
+          .identity = values_of(environment, {"MPIRUN_ID", "PMI_PORT"}),
+          .job = job_name("mvapich", environment, {"MPIRUN_ID"})};
 }
 
 // HPE's launcher has no variable of its own for the size. It sets PMI's, unless it speaks PMIx.
@@ -88,7 +107,8 @@ Launcher pals(const Environment& environment) {
           .rank_variable = "PALS_RANKID",
           .size_variable = environment.has("PMI_SIZE") ? "PMI_SIZE" : "",
           .local_size = environment.number("PALS_LOCAL_SIZE"),
-          .identity = values_of(environment, {"PALS_APID"})};
+          .identity = values_of(environment, {"PALS_APID"}),
+          .job = job_name("pals", environment, {"PALS_APID"})};
 }
 
 // Job ids are unique only within an instance, and the ranks of one host share its URI.
@@ -99,7 +119,8 @@ Launcher flux(const Environment& environment) {
           .rank_variable = "FLUX_TASK_RANK",
           .size_variable = "FLUX_JOB_SIZE",
           .local_size = one_host ? environment.number("FLUX_JOB_SIZE") : std::nullopt,
-          .identity = values_of(environment, {"FLUX_JOB_ID", "FLUX_URI"})};
+          .identity = values_of(environment, {"FLUX_JOB_ID", "FLUX_URI"}),
+          .job = job_name("flux", environment, {"FLUX_JOB_ID"})};
 }
 
 Launcher jsrun(const Environment& environment) {
@@ -108,13 +129,23 @@ Launcher jsrun(const Environment& environment) {
           .rank_variable = "JSM_NAMESPACE_RANK",
           .size_variable = "JSM_NAMESPACE_SIZE",
           .local_size = environment.number("JSM_NAMESPACE_LOCAL_SIZE"),
-          .identity = values_of(environment, {"LSB_JOBID", "PMIX_NAMESPACE"})};
+          .identity = values_of(environment, {"LSB_JOBID", "PMIX_NAMESPACE"}),
+          .job = job_name("lsf", environment, {"LSB_JOBID", "PMIX_NAMESPACE"})};
+}
+
+// In a heterogeneous job, the tasks of every part get the first part's id.
+std::string_view slurm_job_variable(const Environment& environment) {
+  return first_set(environment, {"SLURM_JOB_ID", "SLURM_JOBID"});
+}
+
+std::string_view slurm_step_variable(const Environment& environment) {
+  return first_set(environment, {"SLURM_STEP_ID", "SLURM_STEPID"});
 }
 
 // sbatch and salloc set SLURM_PROCID and SLURM_NTASKS too, though they start only one process.
 bool in_slurm_step(const Environment& environment) {
   constexpr uint64_t kFirstSpecialStep = 0xfffffff0;  // the batch, extern and interactive steps
-  const auto step_variable = first_set(environment, {"SLURM_STEP_ID", "SLURM_STEPID"});
+  const auto step_variable = slurm_step_variable(environment);
   if (environment.has(step_variable)) {
     return environment.number(step_variable).value_or(UINT64_MAX) < kFirstSpecialStep;
   }
@@ -135,13 +166,14 @@ bool slurm_step_has_one_node(const Environment& environment) try {
 Launcher slurm(const Environment& environment) {
   const auto size_variable = first_set(environment, {"SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"});
   const bool one_host = slurm_step_has_one_node(environment);
+  const Names ids = {slurm_job_variable(environment), slurm_step_variable(environment)};
   return {.name = kSlurm,
           .kind = Kind::scheduler,
           .rank_variable = in_slurm_step(environment) ? "SLURM_PROCID" : "",
           .size_variable = size_variable,
           .local_size = one_host ? environment.number(size_variable) : std::nullopt,
-          .identity = values_of(environment,
-                                {"SLURM_JOB_ID", "SLURM_JOBID", "SLURM_STEP_ID", "SLURM_STEPID"})};
+          .identity = values_of(environment, ids),
+          .job = job_name("slurm", environment, ids)};
 }
 
 Launcher kubernetes(const Environment& /*environment*/) {
@@ -149,8 +181,11 @@ Launcher kubernetes(const Environment& /*environment*/) {
 }
 
 // PMIx tells the size only through its library.
-Launcher pmix(const Environment& /*environment*/) {
-  return {.name = "PMIx", .kind = Kind::protocol, .rank_variable = "PMIX_RANK"};
+Launcher pmix(const Environment& environment) {
+  return {.name = "PMIx",
+          .kind = Kind::protocol,
+          .rank_variable = "PMIX_RANK",
+          .job = pmix_job(environment)};
 }
 
 bool ends_in_any(std::string_view name, Names endings) {
@@ -216,12 +251,9 @@ std::optional<SlurmStore> slurm_store(const Environment& environment) {
   } catch (const Error& error) {
     refuse("{} is no list of nodes, so set CONVOKE_STORE: {}", variable, error.message);
   }
-  const auto id = [&](Names names) {
-    return environment.number(first_set(environment, names)).value_or(0);
-  };
-  const uint64_t slot = id({"SLURM_JOB_ID", "SLURM_JOBID"}) * kPortsBetweenJobs +
-                        id({"SLURM_STEP_ID", "SLURM_STEPID"});
-  store.port = kFirstPort + slot % kPorts;
+  const uint64_t job = environment.number(slurm_job_variable(environment)).value_or(0);
+  const uint64_t step = environment.number(slurm_step_variable(environment)).value_or(0);
+  store.port = kFirstPort + (job * kPortsBetweenJobs + step) % kPorts;
   if (environment.has("SLURMD_NODENAME") && environment.has("SLURM_LOCALID")) {
     store.first_on_host = environment.get("SLURMD_NODENAME") == store.host &&
                           environment.number("SLURM_LOCALID") == 0;

@@ -21,6 +21,7 @@ struct Launcher {
   std::string_view size_variable;      // empty if it gives no size
   std::optional<uint64_t> local_size;  // the ranks on this host, if it says
   std::string identity;  // the same for all of the job's ranks, and for no other job on the host
+  std::string job;       // its name for the job, which is the same on every host; empty: none
 };
 
 inline constexpr std::string_view kSlurm = "Slurm";

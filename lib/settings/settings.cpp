@@ -111,6 +111,16 @@ void warn_of_unknown_variables(const Environment& environment) {
   }
 }
 
+// The XDG specification has relative paths ignored. HOME is missing under `srun --export=NONE` and
+// in many services, where ~ still means the account's home.
+std::string own_secret_file(const Environment& environment) {
+  const std::string_view config = parse::unquote(environment.get("XDG_CONFIG_HOME"));
+  if (config.starts_with('/')) return text("{}/convoke/secret", config);
+  std::string home(parse::unquote(environment.get("HOME")));
+  if (!home.starts_with('/')) home = environment.account_home();
+  return home.starts_with('/') ? home + "/.config/convoke/secret" : "";
+}
+
 }  // namespace
 
 Settings load_settings(const Overrides& overrides, const Environment& environment) {
@@ -133,6 +143,12 @@ Settings load_settings(const Overrides& overrides, const Environment& environmen
   if (draft.size && !configured.contains("CONVOKE_SIZE")) {
     draft.join.launch.size_source = "CONVOKE_SIZE";
   }
+  // A config wins over the environment, also where they give the secret in different ways.
+  if (draft.join.secret_file_is_named && configured.contains("CONVOKE_SECRET_FILE") &&
+      !configured.contains("CONVOKE_SECRET")) {
+    draft.join.secret.clear();
+  }
+  if (!draft.join.secret_file_is_named) draft.join.secret_file = own_secret_file(environment);
   place_in_job(environment, draft);
   return static_cast<Settings&&>(draft);
 }

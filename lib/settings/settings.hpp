@@ -13,6 +13,7 @@ namespace convoke {
 
 struct Settings {
   JoinOptions join;
+  std::string given_job;          // CONVOKE_JOB; without it, `join` may have the launcher's name
   bool transports_named = false;  // CONVOKE_TRANSPORTS asks for them by name
   std::vector<std::string> rdma_devices;
   bool exact = false;

@@ -1,5 +1,7 @@
 #include "settings/table.hpp"
 
+#include <filesystem>
+
 #include "algorithms/algorithm.hpp"
 #include "base/error.hpp"
 #include "base/parse.hpp"
@@ -37,6 +39,17 @@ bool assign_transports(Text names, Draft& draft) {
   return true;
 }
 
+// The path is made absolute, since a grow reads the file again, perhaps from another folder.
+bool assign_secret_file(Text value, Draft& draft) {
+  const std::string path = values::read_path(value);
+  if (path.empty()) return true;
+  std::error_code no_current_folder;
+  draft.join.secret_file = std::filesystem::current_path(no_current_folder) / path;
+  draft.join.secret_file_is_named = true;
+  return true;
+}
+
+constexpr Text kSwitchForms = "1, true, on or yes; 0, false, off or no";
 constexpr Text kTimeoutForms =
     "a time of 1 ms or more, such as 30, 500ms, 5 minutes, 1h30m or 00:30:00; or none";
 
@@ -66,6 +79,11 @@ constexpr Setting kSettings[] = {
      .default_value = "from the launcher",
      .apply = assign_store,
      .privacy = Setting::Privacy::credentials},
+    {.name = "CONVOKE_JOB",
+     .meaning = "The job's name; ranks with different names never form one group",
+     .accepts = "any text",
+     .default_value = "from the launcher, if it numbers the ranks",
+     .apply = [](Text v, Draft& d) { return assign_text(d.given_job, v); }},
     {.name = "CONVOKE_TRANSPORTS",
      .meaning = "The transports that may be used",
      .accepts = "a list of shm, verbs, fabric and tcp, such as shm,tcp or ^verbs",
@@ -108,12 +126,29 @@ constexpr Setting kSettings[] = {
     {.name = "CONVOKE_SECRET",
      .meaning = "The secret with which the job's ranks authenticate each other",
      .accepts = "any text, taken exactly as it is",
-     .default_value = "no authentication",
+     .default_value = "from the secret file",
      .apply = [](Text v, Draft& d) { return assign_text(d.join.secret, v); },
      .privacy = Setting::Privacy::secret},
+    {.name = "CONVOKE_SECRET_FILE",
+     .meaning = "A file that holds the secret",
+     .accepts = "a path",
+     .default_value = "convoke/secret under XDG_CONFIG_HOME, else under ~/.config",
+     .apply = assign_secret_file},
+    {.name = "CONVOKE_AUTHENTICATION",
+     .meaning = "Whether ranks must prove who they are; off lets in whoever reaches the store",
+     .accepts = kSwitchForms,
+     .default_value = "on",
+     .apply = [](Text v,
+                 Draft& d) { return assign(d.join.authenticates, values::read_switch(v)); }},
+    {.name = "CONVOKE_ENCRYPTION",
+     .meaning = "Whether TCP between hosts hides the payload; always also leaves RDMA unused",
+     .accepts = "auto, always or off",
+     .default_value = "auto",
+     .apply = [](Text v,
+                 Draft& d) { return assign(d.join.encryption, values::read_encryption(v)); }},
     {.name = "CONVOKE_EXACT",
      .meaning = "Reduces in rank order, so that results do not depend on size or placement",
-     .accepts = "1, true, on or yes; 0, false, off or no",
+     .accepts = kSwitchForms,
      .default_value = "0",
      .apply = [](Text v, Draft& d) { return assign(d.exact, values::read_switch(v)); }},
     {.name = "CONVOKE_ALGORITHM",

@@ -48,6 +48,14 @@ std::optional<convoke_log_level> read_log_level(std::string_view value) {
                                             {"debug trace", CONVOKE_LOG_DEBUG}});
 }
 
+// "on" is refused, since it could mean either of the first two.
+std::optional<Encryption> read_encryption(std::string_view value) {
+  if (read_switch(value) == false) return Encryption::off;
+  return look_up<Encryption>(value, {{"auto automatic", Encryption::automatic},
+                                     {"always", Encryption::always},
+                                     {"none never", Encryption::off}});
+}
+
 std::optional<TransportChoice> read_transports(std::string_view value) {
   if (is_one_of(value, "all")) return TransportChoice{TransportSet::all(), false};
   const auto entries = name_filter::parse(parse::lower_case(value));

@@ -18,6 +18,7 @@ struct TransportChoice {
 std::optional<bool> read_switch(std::string_view value);
 std::optional<Duration> read_timeout(std::string_view value);
 std::optional<convoke_log_level> read_log_level(std::string_view value);
+std::optional<Encryption> read_encryption(std::string_view value);
 std::optional<TransportChoice> read_transports(std::string_view value);
 std::optional<std::vector<std::string>> read_interfaces(std::string_view value);
 std::optional<std::vector<std::string>> read_devices(std::string_view value);

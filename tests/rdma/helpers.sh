@@ -3,6 +3,7 @@
 
 export PATH=$PATH:/usr/sbin:/sbin
 export CONVOKE_TIMEOUT=120s CONVOKE_INTERFACES=rail0 TEST_EMULATED=1
+export XDG_CONFIG_HOME=/run/config # for the secret file
 
 rank=$build/tests/rdma/rdma_rank
 collectives=$build/tests/abi/collectives

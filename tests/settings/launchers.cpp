@@ -50,7 +50,7 @@ std::string store_of(const std::string& variables) {
 }
 
 TEST_CASE("each launcher places a rank") {
-  CHECK(placement(kTorchrun) == "3 of 4 at tcp://head:29501");
+  CHECK(placement(kTorchrun) == "3 of 4 at tcp://head:62500");
   CHECK(placement("RANK=1 WORLD_SIZE=2 MASTER_ADDR=fd00::1 MASTER_PORT=80") ==
         "1 of 2 at tcp://[fd00::1]:80");
   CHECK(placement(kStep) == "5 of 6 at tcp://n03:26102");
@@ -151,12 +151,12 @@ TEST_CASE("a Slurm script or shell is a group of one") {
 }
 
 TEST_CASE("the innermost launcher wins") {
-  CHECK(placement(kStep + kOpenMpi + kTorchrun) == "3 of 4 at tcp://head:29501");
+  CHECK(placement(kStep + kOpenMpi + kTorchrun) == "3 of 4 at tcp://head:62500");
   CHECK(placement(kStep + kOpenMpi + kStore) == "1 of 2 at file:///s");
   CHECK(placement(kStep + kMpich + kStore) == "2 of 3 at file:///s");
   CHECK(placement(kStep + "PMI_RANK=5 PMI_SIZE=6") == "5 of 6 at tcp://n03:26102");
   CHECK(placement(kStep + "WORLD_SIZE=99") == "5 of 6 at tcp://n03:26102");
-  CHECK(placement("JOB_COMPLETION_INDEX=0" + kTorchrun) == "3 of 4 at tcp://head:29501");
+  CHECK(placement("JOB_COMPLETION_INDEX=0" + kTorchrun) == "3 of 4 at tcp://head:62500");
   CHECK(placement(kTorchrun + "LOCAL_WORLD_SIZE=4 CONVOKE_RANK=7 CONVOKE_SIZE=8" + kStore) ==
         "7 of 8 at file:///s");
   CHECK(placement("RANK=first WORLD_SIZE=many CONVOKE_RANK=1 CONVOKE_SIZE=2" + kStore) ==
@@ -191,6 +191,48 @@ TEST_CASE("a job's ranks share their socket with no other job") {
   CHECK(mpich(ends[0]) != mpich(-1));
   ::close(ends[0]);
   ::close(ends[1]);
+}
+
+TEST_CASE("torchrun's store is far from its port and its neighbours', and is no ephemeral port") {
+  for (const int master : {1, 12345, 29500, 31999, 32768, 60999, 61000, 63999, 64000, 65534}) {
+    const auto store_port = [](int port) -> int {
+      return load(kTorchrun + text("MASTER_PORT={}", port)).join.store->port;
+    };
+    CAPTURE(master);
+    CHECK(store_port(master) > 60999);
+    CHECK(std::abs(store_port(master) - master) >= 1000);
+    CHECK(store_port(master) != store_port(master + 1));
+  }
+}
+
+TEST_CASE("the launcher that numbers the ranks names the job") {
+  const auto [variables, name] = GENERATE(table<std::string, std::string>({
+      {kStep, "slurm-100-2"},
+      {kStep + "CONVOKE_SIZE=6", "slurm-100-2"},
+      {kStep + "PMIX_RANK=5 PMIX_NAMESPACE=a", "slurm-100-2"},
+      {kTorchrun, "torchrun-none-29500"},
+      {kTorchrun + "MASTER_ADDR=localhost TORCHELASTIC_RESTART_COUNT=2", "torchrun-none-29500"},
+      {kStep + kTorchrun + "TORCHELASTIC_RUN_ID=night MASTER_PORT=80", "torchrun-night-80"},
+      {kStep + kOpenMpi, "pmix-a"},
+      {"PMIX_RANK=1 PMIX_NAMESPACE=a CONVOKE_SIZE=3", "pmix-a"},
+      {"MV2_COMM_WORLD_RANK=1 MV2_COMM_WORLD_SIZE=3 MPIRUN_ID=7 PMI_PORT=a:1", "mvapich-7"},
+      {"PALS_RANKID=1 PMI_SIZE=3 PALS_APID=7", "pals-7"},
+      {"FLUX_TASK_RANK=1 FLUX_JOB_SIZE=3 FLUX_JOB_ID=f7 FLUX_URI=local://x", "flux-f7"},
+      {"JSM_NAMESPACE_RANK=1 JSM_NAMESPACE_SIZE=3 LSB_JOBID=7 PMIX_NAMESPACE=2", "lsf-7-2"},
+      {kStep + "CONVOKE_JOB='mine'", "mine"},
+      {kStep + kMpich, ""},
+      {kStep + "CONVOKE_RANK=5", ""},
+      {kStep + "CONVOKE_SIZE=12", ""},
+  }));
+  CAPTURE(variables);
+  CHECK(load(variables + kStore).join.job == name);
+}
+
+TEST_CASE("ranks that a program or a script numbers get no name from a launcher") {
+  CHECK(load(kTorchrun, {.rank = 3, .size = 4}).join.job.empty());
+  CHECK(load(kTorchrun + "CONVOKE_JOB=mine", {.rank = 3, .size = 4}).join.job == "mine");
+  CHECK(load_settings({}, started_through({kStore + kStep, "RANK=7 WORLD_SIZE=12"}))
+            .join.job.empty());
 }
 
 TEST_CASE("only a literal loopback store makes a job local") {
@@ -234,7 +276,7 @@ TEST_CASE("errors say which variable is missing or wrong") {
       {"RANK=0 WORLD_SIZE=2 MASTER_PORT=1", "set MASTER_ADDR"},
       {kTorchrun + "RANK=x", "RANK is \"x\""},
       {kTorchrun + "MASTER_ADDR=a:1", "MASTER_ADDR is \"a:1\""},
-      {kTorchrun + "MASTER_PORT=65535", "MASTER_PORT is \"65535\""},
+      {kTorchrun + "MASTER_PORT=65536", "MASTER_PORT is \"65536\""},
       {kStep + "SLURM_STEP_NODELIST=n[1", "SLURM_STEP_NODELIST is"},
       {kStep + kOpenMpi, "set CONVOKE_STORE"},
       {kMpich, "set CONVOKE_STORE"},

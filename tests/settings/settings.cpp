@@ -24,6 +24,8 @@ TEST_CASE("with nothing set, a rank is a group of one with the documented defaul
   CHECK(!settings.join.store);
   CHECK(settings.join.transports.bits == TransportSet::all().bits);
   CHECK(!settings.log_level);
+  CHECK(settings.join.authenticates);
+  CHECK(settings.join.encryption == Encryption::automatic);
   for (const SettingReport& report : report_settings({})) {
     const Settings spelt_out = report.name.ends_with("TIMEOUT") || report.name.ends_with("EXACT")
                                    ? load(report.name + "=" + report.default_value)
@@ -48,6 +50,9 @@ TEST_CASE("values ignore case and surrounding spaces where that is unambiguous")
   CHECK(with("PORTS", "50000 - 50007").join.ports.last == 50007);
   CHECK(with("PORTS", "80").join.ports.first == 80);
   CHECK(with("SECRET", " Mixed ").join.secret == " Mixed ");
+  CHECK(!with("AUTHENTICATION", "Off").join.authenticates);
+  CHECK(with("ENCRYPTION", " ALWAYS").join.encryption == Encryption::always);
+  CHECK(with("ENCRYPTION", "0").join.encryption == Encryption::off);
   CHECK(with("EXACT", " On").exact);
   CHECK(!with("EXACT", "0").exact);
   CHECK(with("LOG", "WARNING").log_level == CONVOKE_LOG_WARNING);
@@ -155,7 +160,8 @@ TEST_CASE("a bad value names its setting and what that accepts, as does the repo
       "TRANSPORTS=,", "TRANSPORTS=tcp,^tcp", "TIMEOUT=1h30", "TIMEOUT=30:00", "TIMEOUT=30m1h",
       "TIMEOUT=0:61:00", "TIMEOUT=1,5s", "STORE=redis:6379", "ADVERTISE=,", "INTERFACES=^",
       "INTERFACES=eth{0,1}", "INTERFACES=10.0.0.0/8", "PORTS=0", "PORTS=9-1", "PORTS=1-70000",
-      "PORTS=1-2-3", "ADVERTISE=a:b", "ADVERTISE=[::1", "EXACT=2", "ALGORITHM=magic", "LOG=loud");
+      "PORTS=1-2-3", "ADVERTISE=a:b", "ADVERTISE=[::1", "EXACT=2", "ALGORITHM=magic", "LOG=loud",
+      "AUTHENTICATION=maybe", "ENCRYPTION=on");
   CAPTURE(variable);
   const Environment environment = environment_of("CONVOKE_" + variable);
   int problems = 0;

@@ -36,14 +36,17 @@ class Info(unittest.TestCase):
 
     def test_it_shows_the_job_that_a_program_would_join(self):
         env = {"PMI_RANK": "1", "PMI_SIZE": "3", "MPI_LOCALNRANKS": "1", "CONVOKE_STORE": "a:1"}
+        env |= {"CONVOKE_JOB": "night", "CONVOKE_SECRET": "open-sesame"}
         job = {"launcher": "MPICH", "rank": 1, "size": 3, "store": "tcp://a:1", "problem": None}
+        job |= {"name": "night", "has_secret": True, "secret_source": "CONVOKE_SECRET"}
         self.assertEqual(
             report(convoke("info", "--json", env=env))["job"],
             {**job, "size_source": "MPICH (PMI_SIZE)"},
         )
         self.assertRegex(
             convoke("info", env=env).stdout,
-            r"launcher: MPICH\n +rank: +1\n +size: +3, from MPICH.*\n +store: +tcp://a:1\n",
+            r"launcher: MPICH\n +rank: +1\n +size: +3, from MPICH.*\n +store: +tcp://a:1\n"
+            r" +name: +night\n +secret: +from CONVOKE_SECRET\n",
         )
 
     def test_it_fails_on_whatever_would_fail_a_job(self):
@@ -60,6 +63,7 @@ class Info(unittest.TestCase):
                 ({"CONVOKE_TOPOLOGY": f"{folder}/absent.json"}, "No such file"),
                 ({"CONVOKE_TOPOLOGY": f"{folder}/broken.json"}, "broken.json"),
                 ({"CONVOKE_TOPOLOGY": f"{folder}/others.json"}, "does not list this host"),
+                ({"CONVOKE_SECRET_FILE": f"{folder}/absent"}, "absent does not exist"),
                 ({"CONVOKE_TRACE": f"{folder}/absent/trace.json"}, "No such file"),
                 ({"CONVOKE_STORE": f"file://{folder}/broken.json/meet"}, "Not a directory"),
             ):
@@ -72,6 +76,8 @@ class Info(unittest.TestCase):
         with tempfile.TemporaryDirectory() as folder:
             env = {"CONVOKE_TRACE": "trace.json", "CONVOKE_STORE": f"file://{folder}/a/b"}
             self.assertEqual(convoke("info", env=env, cwd=folder).returncode, 0)
+            env = {"XDG_CONFIG_HOME": folder, "CONVOKE_STORE": "a:1"}
+            self.assertRegex(convoke("info", env=env).stdout, f"secret: +none, since .*{folder}")
             self.assertEqual(list(Path(folder).iterdir()), [])
 
 

@@ -76,6 +76,10 @@ class Environment(unittest.TestCase):
         job = job_of(1, SHOW_JOB, "--store", "file:///meet", env={"CONVOKE_SECRET": "mine"})
         self.assertEqual(job, [["0"], ["1"], ["file:///meet"], ["mine"]])
 
+    def test_no_invented_secret_hides_a_given_file(self):
+        *_, secrets = job_of(1, SHOW_JOB, env={"CONVOKE_SECRET_FILE": "/mine"})
+        self.assertEqual(list(secrets), [""])
+
     def test_each_host_takes_its_share_of_the_ranks_and_invents_no_secret(self):
         job = job_of(2, SHOW_JOB, "--hosts", 3, "--host-index", 2, "--store", "file:///meet")
         self.assertEqual(job, [["4", "5"], ["6"] * 2, ["file:///meet"] * 2, [""] * 2])

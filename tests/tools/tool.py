@@ -3,14 +3,16 @@
 import json
 import os
 import subprocess
+import tempfile
 
 TOOL = os.environ["TOOL"]
+CONFIG = tempfile.TemporaryDirectory()  # for the secret file
 PATIENCE = 120  # seconds, which only a failing test waits out
 
 
 def environment(**variables):
     kept = {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
-    return {"PATH": os.environ["PATH"], **kept, **variables}
+    return {"PATH": os.environ["PATH"], "XDG_CONFIG_HOME": CONFIG.name, **kept, **variables}
 
 
 def start(*arguments, program=TOOL, env=None, **options):

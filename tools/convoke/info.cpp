@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "base/parse.hpp"
 #include "base/types.hpp"
 #include "comm.hpp"
 #include "json.hpp"
@@ -107,10 +108,14 @@ std::string describe(const DeviceList& list) {
 
 std::string describe(const JobReport& job) {
   if (!job.rank || !job.size) return text("  REFUSED: {}\n", job.problem);
-  return text("  launcher: {}\n  rank:     {}\n  size:     {}{}\n  store:    {}\n",
-              job.launcher.empty() ? "none" : job.launcher, *job.rank, *job.size,
-              job.size_source.empty() ? "" : ", from " + job.size_source,
-              job.store.empty() ? "none" : job.store);
+  return text(
+      "  launcher: {}\n  rank:     {}\n  size:     {}{}\n  store:    {}\n"
+      "  name:     {}\n  secret:   {} {}\n",
+      job.launcher.empty() ? "none" : job.launcher, *job.rank, *job.size,
+      job.size_source.empty() ? "" : ", from " + job.size_source,
+      job.store.empty() ? "none" : job.store,
+      job.name.empty() ? "none" : parse::printable(job.name),
+      job.has_secret ? "from" : "none, since", job.secret_source);
 }
 
 std::string describe(const InfoReport& report) {

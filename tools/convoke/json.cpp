@@ -78,10 +78,15 @@ std::string to_json(const InfoReport& report) {
   }
   Json devices;
   for (const DeviceList& list : report.devices) devices[list.name] = json_of(list);
-  const Json job = {
-      {"launcher", or_null(report.job.launcher)}, {"rank", or_null(report.job.rank)},
-      {"size", or_null(report.job.size)},         {"size_source", or_null(report.job.size_source)},
-      {"store", or_null(report.job.store)},       {"problem", or_null(report.job.problem)}};
+  const Json job = {{"launcher", or_null(report.job.launcher)},
+                    {"rank", or_null(report.job.rank)},
+                    {"size", or_null(report.job.size)},
+                    {"size_source", or_null(report.job.size_source)},
+                    {"store", or_null(report.job.store)},
+                    {"name", or_null(report.job.name)},
+                    {"has_secret", report.job.has_secret},
+                    {"secret_source", or_null(report.job.secret_source)},
+                    {"problem", or_null(report.job.problem)}};
   Json settings;
   for (const SettingReport& setting : report.settings) {
     settings[setting.name] = {{"value", or_null(setting.value)},

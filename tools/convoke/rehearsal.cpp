@@ -9,6 +9,7 @@
 
 #include "base/error.hpp"
 #include "network/listeners.hpp"
+#include "rendezvous/secret.hpp"
 #include "rendezvous/stores/address.hpp"
 #include "rendezvous/stores/hiredis.hpp"
 #include "topology/cluster_file.hpp"
@@ -49,6 +50,8 @@ void check_ports(const Settings& settings) {
 
 void check_advertised(const Settings& settings) { network::make_card({}, {}, settings.join, ""); }
 
+void check_secret_file(const Settings& settings) { chosen_secret(settings.join); }
+
 void check_cluster_file(const Settings& settings) {
   if (settings.topology_file.empty()) return;
   const ClusterFile cluster = read_cluster_file(settings.topology_file);
@@ -72,7 +75,7 @@ constexpr std::pair<std::string_view, void (*)(const Settings&)> kChecks[] = {
     {"CONVOKE_STORE", check_store},           {"CONVOKE_TRANSPORTS", check_transports},
     {"CONVOKE_INTERFACES", check_interfaces}, {"CONVOKE_PORTS", check_ports},
     {"CONVOKE_ADVERTISE", check_advertised},  {"CONVOKE_TOPOLOGY", check_cluster_file},
-    {"CONVOKE_TRACE", check_trace_file}};
+    {"CONVOKE_TRACE", check_trace_file},      {"CONVOKE_SECRET_FILE", check_secret_file}};
 
 void check_on_this_host(std::vector<SettingReport>& reports) {
   const Settings settings = load_settings({.rank = 0, .size = 1});
@@ -86,6 +89,14 @@ void check_on_this_host(std::vector<SettingReport>& reports) {
   }
 }
 
+// Other stores than Convoke's own decide who gets in, unless the user has chosen a secret.
+Secret secret_of(const JoinOptions& join) {
+  using Kind = StoreAddress::Kind;
+  const Kind kind = join.store ? join.store->kind : Kind::tcp;
+  const bool is_convokes = kind == Kind::tcp || kind == Kind::local;
+  return is_convokes ? chosen_or_own_secret(join, false) : chosen_secret(join);
+}
+
 }  // namespace
 
 JobReport rehearse_job(std::vector<SettingReport>& settings) try {
@@ -93,11 +104,15 @@ JobReport rehearse_job(std::vector<SettingReport>& settings) try {
     check_on_this_host(settings);
   }
   const JoinOptions join = load_settings({}).join;
+  const Secret secret = secret_of(join);
   return {.launcher = join.launch.launcher,
+          .name = join.job,
           .rank = join.rank,
           .size = join.size,
           .size_source = join.launch.size_source,
-          .store = join.store ? join.store->describe() : ""};
+          .store = join.store ? join.store->describe() : "",
+          .has_secret = !secret.bytes.empty(),
+          .secret_source = secret.origin};
 } catch (const Error& error) {
   return {.problem = error.message};
 }

@@ -11,11 +11,14 @@ namespace convoke::tool {
 
 struct JobReport {
   std::string launcher;  // empty: none
+  std::string name;      // empty: none
   std::optional<int> rank;
   std::optional<int> size;
   std::string size_source;
-  std::string store;    // without credentials; empty: none
-  std::string problem;  // why a rank would find no place in a job
+  std::string store;  // without credentials; empty: none
+  bool has_secret = false;
+  std::string secret_source;  // or why there is none
+  std::string problem;        // why a rank would find no place in a job
 };
 
 // Also gives a problem to each setting that is well formed but cannot work on this host.

@@ -110,8 +110,9 @@ class Cluster:
         return Sites(hosts, networks, links)
 
     def add_host(self, name: str = "alone") -> Host:
-        """Adds a host that is on no network."""
-        self._hosts.append(Host(name, Path(tempfile.mkdtemp(dir=self.folder))))
+        """Adds a host that is on no network. All hosts share a secret file, as with shared homes."""
+        own_folder = Path(tempfile.mkdtemp(dir=self.folder))
+        self._hosts.append(Host(name, own_folder, self.folder / "config"))
         return self._hosts[-1]
 
     def add_hosts(self, count: int, *, ipv4: bool = True, ipv6: bool = False) -> list[Host]:

@@ -48,11 +48,12 @@ class Traffic(NamedTuple):
 class Host:
     """It starts with loopback alone, and resolves names through its own /etc/hosts alone."""
 
-    def __init__(self, name: str, folder: Path) -> None:
+    def __init__(self, name: str, folder: Path, config: Path) -> None:
         self.name = name
         self.interfaces: list[str] = []  # eth0, eth1 and so on, in the order of their making
         self.ipv4: str | None = None  # the first address of each family
         self.ipv6: str | None = None
+        self.config = config  # its processes' XDG_CONFIG_HOME, which holds the secret file
         self._folder = folder
         self._processes: list[Process] = []
         (folder / "nsswitch.conf").write_text(NSSWITCH)
@@ -81,7 +82,8 @@ class Host:
         # nsenter's own --wd would leave relative paths outside the host's mounts.
         in_folder = ["env", f"--chdir={os.getcwd()}"]
         label = f"{name or shlex.join(command)} on {self.name}"
-        self._processes.append(Process([*enter, *in_folder, *command], env or {}, label))
+        env = {"XDG_CONFIG_HOME": self.config, **(env or {})}
+        self._processes.append(Process([*enter, *in_folder, *command], env, label))
         return self._processes[-1]
 
     def shell(self, script: str) -> str:

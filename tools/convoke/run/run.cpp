@@ -56,7 +56,9 @@ Variables job_variables(const RunOptions& options) {
   if (options.hosts > 1) return variables;
 
   if (options.store.empty()) variables.emplace_back("CONVOKE_STORE", "local://" + random_token());
-  if (!is_set("CONVOKE_SECRET")) variables.emplace_back("CONVOKE_SECRET", random_token());
+  if (!is_set("CONVOKE_SECRET") && !is_set("CONVOKE_SECRET_FILE")) {
+    variables.emplace_back("CONVOKE_SECRET", random_token());
+  }
   return variables;
 }
 
