@@ -15,7 +15,8 @@ work=$PWD/build/wheel
 install_toolchain() {
   local subdir=linux-64
   [[ $(uname -m) == x86_64 ]] || subdir=linux-$(uname -m)
-  # OpenSSL and libfabric come from the user's system, so their headers are of the common versions.
+  # libfabric comes from the user's system, so its headers are of the common version. The wheel
+  # carries OpenSSL, since the systems that manylinux covers have no version in common.
   local wanted=("python=$python" python-build auditwheel patchelf wheel "gxx_$subdir"
     "sysroot_$subdir=2.28" asio libhwy fmt cli11 nlohmann_json libhwloc rdma-core
     openssl=3 libfabric=1)
@@ -46,7 +47,7 @@ with_toolchain() { PATH=$toolchain/bin:$PATH "$@" >&2; }
 # add_licences FOLDER: those of the packages that an unpacked wheel carries code of.
 add_licences() {
   local package record unpacked notices=("$1"/*.dist-info)
-  for package in libhwloc libxml2-16 libiconv asio libhwy fmt cli11 nlohmann_json; do
+  for package in libhwloc libxml2-16 libiconv openssl asio libhwy fmt cli11 nlohmann_json; do
     record=("$toolchain/conda-meta/$package"-[0-9]*.json)
     unpacked=$(sed -n 's/.*"extracted_package_dir": "\(.*\)".*/\1/p' "${record[0]}")
     mkdir -p "${notices[0]}/licenses"

@@ -39,14 +39,17 @@ install_packages() {
     apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
 }
 
+# is_unpacked FOLDER PACKAGE...
+is_unpacked() { [[ $(cat "$1/unpacked" 2>/dev/null) == "${*:2}" ]]; }
+
 # unpack_packages FOLDER PACKAGE...: puts their files there, without installing them.
 unpack_packages() {
   local folder=$1 archive
-  [[ ! -e $folder/unpacked ]] || return 0
+  ! is_unpacked "$@" || return 0
   say "Unpacking ${*:2} into $folder"
   mkdir -p "$folder"
   (cd "$folder" && apt-get download -qq "${@:2}") >&2
   for archive in "$folder"/*.deb; do dpkg-deb --extract "$archive" "$folder"; done
   rm "$folder"/*.deb
-  touch "$folder/unpacked"
+  echo "${*:2}" >"$folder/unpacked"
 }

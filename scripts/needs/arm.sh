@@ -4,7 +4,7 @@
 # The foreign packages have package lists of their own, so the system's architectures stay as they are.
 unpack_arm_packages() {
   local state=$ARM_ROOT/apt
-  [[ ! -e $ARM_ROOT/unpacked ]] || return 0
+  ! is_unpacked "$ARM_ROOT" "$@" || return 0
   mkdir -p "$state/lists/partial"
   cat >"$state/config" <<END
 APT::Architecture "arm64"; APT::Architectures { "arm64"; };
@@ -17,7 +17,7 @@ END
 if $all && [[ $(uname -m) == x86_64 ]]; then
   install_packages g++-aarch64-linux-gnu qemu-user
   export ARM_ROOT=$cache/arm64
-  unpack_arm_packages libhwloc15 libhwloc-dev libudev1 libssl-dev
+  unpack_arm_packages libhwloc15 libhwloc-dev libudev1 libssl3 libssl-dev
   say "Building (arm)"
   configure arm
   cmake --build build/arm --target test_reduce collectives digest

@@ -51,7 +51,7 @@ class Installed(unittest.TestCase):
 
     def test_the_library_needs_little_at_load_time(self):
         needed = {n for n in needed_by(self.library) if not re.fullmatch(SYSTEM_LIBRARIES, n)}
-        self.assertEqual(needed, {"libhwloc"})
+        self.assertEqual(needed, {"libhwloc", "libssl", "libcrypto"})
         self.assertIn("libc", needed_by(self.library))
         for binary in (self.library, self.prefix / "bin/convoke"):
             self.assertNotRegex(run("ldd", binary), r"lib(mpi|ibverbs|fabric|cuda|nccl)")
