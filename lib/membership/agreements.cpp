@@ -15,12 +15,13 @@ void Agreements::start(bool ok, Time deadline, AgreementCallback done) {
       .start({.ok = ok, .deadline = deadline, .done = std::move(deliver)});
 }
 
-void Agreements::on_ballot(const Bulletin& bulletin, const Ballot& ballot, bool is_shrinking) {
+void Agreements::on_ballot(const Announcement& announcement, const Ballot& ballot,
+                           bool is_shrinking) {
   const AgreementStatus status = group_.observer->agreement_status();
   if (ballot.instance <= status.finished) return publish_last(status);
   // A rank that shrinks without agreeing would wait for the others, while they wait for it.
   if (is_shrinking && !status.under_way) consensus(ballot.instance).object();
-  consensus(ballot.instance).on_ballot(bulletin, ballot);
+  consensus(ballot.instance).on_ballot(announcement, ballot);
 }
 
 void Agreements::on_vote(int rank, const Vote& vote) {

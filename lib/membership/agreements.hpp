@@ -20,7 +20,7 @@ class Agreements {
   void start(bool ok, Time deadline, AgreementCallback done);
 
   // `is_shrinking`: this member's caller waits in a shrink.
-  void on_ballot(const Bulletin& bulletin, const Ballot& ballot, bool is_shrinking);
+  void on_ballot(const Announcement& announcement, const Ballot& ballot, bool is_shrinking);
   void on_vote(int rank, const Vote& vote);
   void on_decision(const Decision& decision);
   void on_presence();

@@ -17,15 +17,14 @@ constexpr Duration kLeaderPatience = 1s;
 
 }  // namespace
 
-Consensus::Consensus(OpenGroup& group, Instance instance)
-    : group_(group), instance_(instance), alarm_(group.context.timers, [this] { progress(); }) {}
-
 void Consensus::start(Request request) {
   // The decision may have come before the group was opened here.
-  if (const Bulletin* posted = group_.mesh.latest(Topic::of<Decision>(group_.id, instance_))) {
-    on_decision(std::get<Decision>(posted->news));
+  if (const Announcement* posted =
+          group_.router.latest(Topic::of<Decision>(group_.id, instance_))) {
+    on_decision(std::get<Decision>(posted->content));
   }
   request_ = std::move(request);
+  own_turn_ = group_.context.now() + group_.stagger();
   if (withdrawal_) return finish(*withdrawal_);
   if (holds(request_->exclude, group_.self)) {
     return withdraw({CONVOKE_ERROR_EXCLUDED,
@@ -43,56 +42,56 @@ void Consensus::abandon() {
 
 void Consensus::decide(const Decision& decision) {
   if (decision_) return;
-  group_.mesh.post(group_.id, {}, decision);
+  group_.router.announce(group_.id, {}, decision);
   on_decision(decision);
 }
 
-void Consensus::on_ballot(const Bulletin& bulletin, const Ballot& ballot) {
-  if (decision_ || bulletin.version < promised_) return;
-  promised_ = bulletin.version;
+void Consensus::on_ballot(const Announcement& announcement, const Ballot& ballot) {
+  if (decision_ || announcement.version < promised_) return;
+  promised_ = announcement.version;
   if (campaign_ && campaign_->version < promised_) campaign_.reset();
-  leader_ = group_.roster.rank_of(bulletin.author);
+  leader_ = group_.roster.rank_of(announcement.author);
   leader_heard_ = group_.context.now();
 
-  std::vector<int> ranks = group_.roster.checked(ballot.ranks);
   if (ballot.stage == Ballot::Stage::resigned) {
     leader_.reset();
-    if (request_ && holds(ranks, group_.self)) withdraw(no_majority(ranks));
+    if (request_ && ballot.ranks.contains(group_.self)) concede(ballot.ranks);
     return progress();
   }
   if (ballot.stage == Ballot::Stage::proposing) {
-    accepted_ = {promised_, std::move(ranks), ballot.ok};
-  } else if (!ranks.empty()) {
-    awaited_ = std::move(ranks);
+    accepted_ = {promised_, ballot.ranks, ballot.ok};
+  } else if (!ballot.ranks.ranges.empty()) {
+    awaited_ = ballot.ranks;
   }
   vote();
 }
 
 void Consensus::on_vote(int rank, Vote vote) {
   if (!campaign_ || !vote.ballot.same_attempt(campaign_->version)) return;
-  campaign_->tally.add(rank, std::move(vote));
-  alarm_.ring_within({});
+  campaign_->votes.add(rank, std::move(vote));
+  timer_.fire_within(group_.check_interval());
 }
 
 void Consensus::on_decision(const Decision& decision) {
   const auto is_member = [&](MemberId id) { return group_.roster.rank_of(id).has_value(); };
   const std::vector<MemberId>& survivors = decision.survivors;
-  if (decision_ || !std::all_of(survivors.begin(), survivors.end(), is_member)) return;
+  if (decision_ || !std::ranges::all_of(survivors, is_member)) return;
   decision_ = decision;
   campaign_.reset();
   if (request_) deliver_decision();
 }
 
-void Consensus::resign(std::vector<int> outvoted) {
-  if (campaign_) post_ballot(Ballot::Stage::resigned, std::move(outvoted));
+void Consensus::resign(RangeSet outvoted) {
+  if (campaign_) announce_ballot(Ballot::Stage::resigned, std::move(outvoted));
   campaign_.reset();
 }
 
 void Consensus::progress() {
   if (!request_) return;
   if (group_.context.network.now() >= request_->deadline) return time_out();
-  alarm_.ring_within(kTick);
+  timer_.fire_within(kTick);
   if (!campaign_) {
+    if (group_.context.now() < own_turn_) return timer_.fire_by(own_turn_);
     if (!has_leader()) begin_campaign();
   } else if (campaign_->proposal) {
     seek_acceptance();
@@ -103,85 +102,82 @@ void Consensus::progress() {
 
 bool Consensus::has_leader() const {
   return leader_ && *leader_ != group_.self && !group_.is_gone(*leader_) &&
-         group_.context.now() - leader_heard_ < kLeaderPatience * std::max(1, campaigns_);
+         group_.context.now() - leader_heard_ <
+             (kLeaderPatience + 2 * group_.gather_time()) * std::max(1, campaigns_);
 }
 
 void Consensus::begin_campaign() {
-  const uint32_t round = std::max(promised_.round + 1, group_.mesh.next_round(ballots()));
+  const uint32_t round = std::max(promised_.round + 1, group_.router.next_round(ballots()));
   ++campaigns_;
   campaign_.emplace(Campaign{.version = {round, group_.precedence()},
-                             .tally = Tally(group_),
+                             .votes = VoteCount(group_),
                              .repeat_interval = kFirstRepeat});
-  post_ballot(Ballot::Stage::gathering, {});
+  announce_ballot(Ballot::Stage::gathering, {});
 }
 
 void Consensus::gather() {
-  const Tally& tally = campaign_->tally;
-  if (!tally.awaited().empty()) return repeat_ballot();
-  const std::vector<int> callers = tally.callers();
-  if (!tally.is_quorum(callers)) {
-    const std::vector<int> side = tally.calling();
-    resign(side);
-    return withdraw(no_majority(side));
-  }
-  campaign_->proposal =
-      tally.latest_accepted().value_or(Proposal{.survivors = callers, .ok = tally.all_ok(callers)});
+  const VoteCount& votes = campaign_->votes;
+  if (!votes.awaited().empty()) return repeat_ballot();
+  const std::vector<int> callers = votes.callers();
+  if (!votes.is_quorum(callers)) return concede(RangeSet::of(votes.calling()));
+  campaign_->proposal = votes.latest_accepted().value_or(
+      Proposal{.survivors = RangeSet::of(callers), .ok = votes.all_ok(callers)});
   campaign_->proposed = group_.context.now();
   campaign_->repeat_interval = kFirstRepeat;
-  post_ballot(Ballot::Stage::proposing, campaign_->proposal->survivors);
+  announce_ballot(Ballot::Stage::proposing, campaign_->proposal->survivors);
 }
 
 void Consensus::seek_acceptance() {
-  const Tally& tally = campaign_->tally;
-  const std::vector<int>& proposal = campaign_->proposal->survivors;
-  const std::vector<int> acceptors = tally.acceptors(campaign_->version);
+  const VoteCount& votes = campaign_->votes;
+  const std::vector<int> proposal = group_.roster.ranks_in(campaign_->proposal->survivors);
+  const std::vector<int> acceptors = votes.acceptors(campaign_->version);
   const Duration waited = group_.context.now() - campaign_->proposed;
-  const bool unanimous = std::all_of(proposal.begin(), proposal.end(), [&](int rank) {
-    return group_.is_gone(rank) || std::binary_search(acceptors.begin(), acceptors.end(), rank);
+  const bool unanimous = std::ranges::all_of(proposal, [&](int rank) {
+    return group_.is_gone(rank) || std::ranges::binary_search(acceptors, rank);
   });
 
-  if (tally.is_quorum(acceptors) && (unanimous || waited >= Tally::kGrace)) {
+  if (votes.is_quorum(acceptors) && (unanimous || waited >= VoteCount::kGrace)) {
     Decision decision{.ok = campaign_->proposal->ok, .instance = instance_};
     for (const int rank : proposal) decision.survivors.push_back(group_.roster.member(rank));
     decide(decision);
-  } else if (waited >= tally.longest_silence()) {
-    resign(acceptors);
-    withdraw(no_majority(acceptors));
+  } else if (waited >= votes.longest_silence()) {
+    concede(RangeSet::of(acceptors));
   } else {
     repeat_ballot();
   }
 }
 
-void Consensus::post_ballot(Ballot::Stage stage, std::vector<int> ranks) {
+void Consensus::announce_ballot(Ballot::Stage stage, RangeSet ranks) {
   ++campaign_->version.step;
-  campaign_->next_repeat = group_.context.now() + campaign_->repeat_interval;
+  campaign_->next_repeat = group_.context.now() + campaign_->repeat_interval + group_.gather_time();
   const bool ok = campaign_->proposal && campaign_->proposal->ok;
-  group_.mesh.post(group_.id, campaign_->version,
-                   Ballot{group_.audience, stage, std::move(ranks), ok, instance_});
+  group_.router.announce(
+      group_.id, campaign_->version,
+      Ballot{group_.roster.member_set(), stage, std::move(ranks), ok, instance_});
 }
 
 void Consensus::repeat_ballot() {
   if (group_.context.now() < campaign_->next_repeat) return;
   campaign_->repeat_interval = std::min(
-      {2 * campaign_->repeat_interval, kLongestRepeat, campaign_->tally.longest_silence() / 4});
+      {2 * campaign_->repeat_interval, kLongestRepeat, campaign_->votes.longest_silence() / 4});
   if (campaign_->proposal)
-    return post_ballot(Ballot::Stage::proposing, campaign_->proposal->survivors);
-  post_ballot(Ballot::Stage::gathering, campaign_->tally.to_blame());
+    return announce_ballot(Ballot::Stage::proposing, campaign_->proposal->survivors);
+  announce_ballot(Ballot::Stage::gathering, RangeSet::of(campaign_->votes.to_blame()));
 }
 
 void Consensus::vote() {
   Vote vote{.ballot = promised_, .accepted = accepted_, .instance = instance_};
-  if (timed_out_) vote.stance = Vote::Stance::timed_out;
-  if (withdrawal_) vote.stance = Vote::Stance::withdrawn;
+  if (timed_out_) vote.state = Vote::State::timed_out;
+  if (withdrawal_) vote.state = Vote::State::withdrawn;
   if (request_ || objects_) {
-    vote.stance = Vote::Stance::calling;
+    vote.state = Vote::State::calling;
     vote.blamed = group_.blamed_for_absence();
   }
   if (request_) {
     vote.excluded = request_->exclude;
     vote.ok = request_->ok;
   }
-  group_.mesh.reply(ballots(), std::move(vote));
+  group_.router.reply(ballots(), std::move(vote));
 }
 
 void Consensus::deliver_decision() {
@@ -201,19 +197,21 @@ void Consensus::withdraw(Error error) {
   finish(std::move(error));
 }
 
-Error Consensus::no_majority(const std::vector<int>& side) const {
+// This member's side has no majority.
+void Consensus::concede(const RangeSet& side) {
+  resign(side);
   const std::vector<int> others = group_.roster.ranks_where(
-      [&](int rank) { return !holds(side, rank) && group_.may_be_alive(rank); });
+      [&](int rank) { return !side.contains(rank) && group_.may_be_alive(rank); });
   std::string message = text("{} is not among a majority of the ranks that may be alive",
                              group_.roster.name(group_.self));
   if (!others.empty()) message += text(": {} did not take part", name_ranks(others));
-  return {CONVOKE_ERROR_EXCLUDED, message, {group_.self}};
+  withdraw({CONVOKE_ERROR_EXCLUDED, message, {group_.self}});
 }
 
 void Consensus::time_out() {
-  std::vector<int> late = awaited_;
+  std::vector<int> late = group_.roster.ranks_in(awaited_);
   if (campaign_ && (late.empty() || campaign_->version.step > 1))
-    late = campaign_->tally.to_blame();
+    late = campaign_->votes.to_blame();
   if (!campaign_ && late.empty() && leader_) late = {*leader_};
   std::erase(late, group_.self);
   give_up(Error(CONVOKE_ERROR_TIMEOUT,
@@ -236,7 +234,7 @@ void Consensus::finish(Result result) {
       [done = std::move(request_->done), result = std::move(result)] { done(result); });
   request_.reset();
   if (!decision_ && has_leader()) vote();
-  group_.mesh.flush();
+  group_.router.flush();
 }
 
 }  // namespace convoke::membership

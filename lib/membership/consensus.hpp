@@ -25,7 +25,7 @@
 #include <variant>
 #include <vector>
 
-#include "membership/tally.hpp"
+#include "membership/vote_count.hpp"
 
 namespace convoke::membership {
 
@@ -41,7 +41,7 @@ class Consensus {
     std::function<void(Result)> done;
   };
 
-  Consensus(OpenGroup& group, Instance instance);
+  Consensus(OpenGroup& group, Instance instance) : group_(group), instance_(instance) {}
 
   // It may be called again after a request has timed out or been abandoned.
   void start(Request request);
@@ -57,19 +57,19 @@ class Consensus {
   bool has_delivered() const { return delivered_; }
   const std::optional<Decision>& decision() const { return decision_; }
 
-  void on_ballot(const Bulletin& bulletin, const Ballot& ballot);
+  void on_ballot(const Announcement& announcement, const Ballot& ballot);
   void on_vote(int rank, Vote vote);
   void on_decision(const Decision& decision);
   void on_presence() { progress(); }
 
   // The group is closing: others must not wait for this member to lead.
-  void resign(std::vector<int> outvoted = {});
+  void resign(RangeSet outvoted = {});
 
  private:
   // This member's own ballot.
   struct Campaign {
     Version version;
-    Tally tally;
+    VoteCount votes;
     std::optional<Proposal> proposal;
     Time proposed;
     Time next_repeat;
@@ -83,12 +83,12 @@ class Consensus {
   void begin_campaign();
   void gather();
   void seek_acceptance();
-  void post_ballot(Ballot::Stage stage, std::vector<int> ranks);
+  void announce_ballot(Ballot::Stage stage, RangeSet ranks);
   void repeat_ballot();
   void vote();
   void deliver_decision();
   void withdraw(Error error);
-  Error no_majority(const std::vector<int>& side) const;
+  void concede(const RangeSet& side);
   void time_out();
   void give_up(Error error);
   void finish(Result result);
@@ -107,10 +107,11 @@ class Consensus {
 
   std::optional<int> leader_;
   Time leader_heard_;
-  std::vector<int> awaited_;
+  RangeSet awaited_;
+  Time own_turn_;  // to lead
   int campaigns_ = 0;
   std::optional<Campaign> campaign_;
-  Alarm alarm_;
+  Timer timer_{group_.context.timers, [this] { progress(); }};
 };
 
 }  // namespace convoke::membership

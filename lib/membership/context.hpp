@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <functional>
+#include <map>
 #include <span>
 
 #include "membership/membership.hpp"
@@ -11,6 +12,14 @@
 namespace convoke::membership {
 
 inline constexpr MemberId kNobody = -1;
+
+// Tables by member or rank hold only the few of which something is known.
+template <class Value>
+const Value& find_or_default(const std::map<int, Value>& table, int key) {
+  static const Value& unknown = *new Value();  // control threads outlive static destructors
+  const auto found = table.find(key);
+  return found == table.end() ? unknown : found->second;
+}
 
 struct Context {
   int size() const { return static_cast<int>(members.size()); }
@@ -23,7 +32,7 @@ struct Context {
   ControlNetwork& network;
   MemberId self;
   std::span<const Member> members;
-  Timers timers;
+  TimerQueue timers;
   std::deque<std::function<void()>> deferred;
 };
 

@@ -2,162 +2,156 @@
 
 #include <algorithm>
 
-#include "membership/job.hpp"
-
 namespace convoke::membership {
 namespace {
 
-// A connection closes just before the news of why it did.
-constexpr Duration kNewsTime = 15ms;
+// A connection closes just before the announcement that says why.
+constexpr Duration kTimeToHearWhy = 15ms;
 
-// A hearing waits this long for answers, and as long again for its search. It outlasts a delayed
-// acknowledgement, so that the search can tell whether a host responds.
-constexpr Duration kStep = 220ms;
-constexpr Duration kLastResort = Job::kLongestDiagnosis - 50ms;
+// The coordinator waits this long for answers, beyond the time to read them all. It outlasts a
+// delayed TCP acknowledgement, so that the repeat can tell whether a host responds.
+constexpr Duration kAnswerTime = 220ms;
 
-// Slow calls are no failure, so their inquiries are spaced out and nobody rushes to take one over.
+// Slow calls are no failure, so their queries are spaced out and nobody rushes to take one over.
 constexpr Duration kRoutineInterval = 900ms;
-constexpr Duration kRoutineLapse = 3s;
-constexpr Duration kUrgentLapse = 2 * kStep + 60ms;
+constexpr Duration kRoutineExpiry = 3s;
+constexpr Duration kUrgentExpiry = 2 * kAnswerTime + 60ms;
 
 constexpr uint32_t kUrgentPrecedence = 1U << 31;
-constexpr size_t kCallsInTestimony = 64;
 
 // Drops ranks that do not exist. False if the report then makes no sense.
 bool check(FailureReport& report, const Roster& roster) {
+  using enum FailureReport::Kind;
   report.ranks = roster.checked(std::move(report.ranks));
-  const bool names_rank =
-      report.kind == FailureReport::Kind::closed || report.kind == FailureReport::Kind::mismatch;
-  return !names_rank || !report.ranks.empty();
+  return !report.ranks.empty() || (report.kind != closed && report.kind != mismatch);
 }
 
 }  // namespace
 
-Diagnosis::Diagnosis(OpenGroup& group)
-    : group_(group),
-      slow_calls_(group),
-      pursue_alarm_(group.context.timers, [this] { pursue(); }),
-      hearing_alarm_(group.context.timers, [this] { on_hearing_alarm(); }),
-      last_resort_alarm_(group.context.timers, [this] { judge_alone(); }) {}
-
 void Diagnosis::report(FailureReport report) {
+  using enum FailureReport::Kind;
   if (group_.failure()) return;
-  if (!check(report, group_.roster)) report.kind = FailureReport::Kind::deadline;
-  if (report.kind == FailureReport::Kind::slow) slow_calls_.add(report);
-  if (has_fatal_report() && gravity(report) <= gravity(*report_)) return;
+  if (!check(report, group_.roster)) report.kind = deadline;
+  if (report.kind == slow) slow_calls_.add(report);
+  if (has_fatal_report() && severity(report) <= severity(*report_)) return;
   report_ = std::move(report);
   if (has_fatal_report()) {
-    verdict_due_ = std::min(verdict_due_, group_.context.now() + kLastResort);
-    last_resort_alarm_.ring_by(verdict_due_);
+    const Duration limit = longest_diagnosis(group_.roster.size()) - 50ms;
+    failure_due_ = std::min(failure_due_, group_.context.now() + limit);
+    last_resort_timer_.fire_by(failure_due_);
   }
-  if (judge_departure()) return;
-  if (is_running()) group_.mesh.reply(Topic::of<Inquiry>(group_.id), testimony());
-  pursue_alarm_.ring_within(report_->kind == FailureReport::Kind::closed ? kNewsTime : Duration{});
+  if (fail_if_peer_has_gone()) return;
+  if (is_running()) group_.router.reply(Topic::of<StatusQuery>(group_.id), status());
+  query_timer_.fire_within(report_->kind == closed ? kTimeToHearWhy : Duration{});
 }
 
 void Diagnosis::on_silence() {
   suspects_silence_ = true;
-  pursue_alarm_.ring_within({});
+  query_timer_.fire_within({});
 }
 
 void Diagnosis::on_presence(int rank) {
-  if (group_.failure() || judge_departure()) return;
-  if (hearing_) {
-    add_presence(hearing_->evidence, rank);
-    conclude_if_clear();
-  } else if (running_ && running_->judge == group_.roster.member(rank) && group_.is_gone(rank)) {
+  if (group_.failure() || fail_if_peer_has_gone()) return;
+  if (own_query_) {
+    add_presence(own_query_->snapshot, rank);
+    check_timer_.fire_within(group_.check_interval());
+  } else if (running_ && running_->coordinator == group_.roster.member(rank) &&
+             group_.is_gone(rank)) {
     running_.reset();
-    pursue_alarm_.ring_within({});
+    query_timer_.fire_within({});
   }
 }
 
-void Diagnosis::on_inquiry(const Bulletin& bulletin, const Inquiry& inquiry) {
+void Diagnosis::on_query(const Announcement& announcement, const StatusQuery& query) {
   if (group_.failure()) return;
-  const Time now = group_.context.now();
-  running_ = {bulletin.version, bulletin.author, inquiry.urgent,
-              now + (inquiry.urgent ? kUrgentLapse : kRoutineLapse)};
-  next_routine_inquiry_ = now + kRoutineInterval;
-  if (inquiry.urgent) suspects_silence_ = false;
-
-  hearing_.reset();
-  hearing_alarm_.cancel();
-  if (bulletin.author == group_.context.self) {
-    // One that takes over from a stopped judge has to hurry.
-    const Duration step = std::min(kStep, (verdict_due_ - now) / 5 * 2);
-    hearing_.emplace(Hearing{bulletin.version, own_evidence(), step});
-    hearing_alarm_.ring_within(step);
+  if (!running_ || !running_->version.same_attempt(announcement.version)) {
+    follow(announcement, query);
   }
   group_.sample_activity();
-  group_.mesh.reply(bulletin.topic(), testimony());
-  pursue_alarm_.ring_within({});
+  group_.router.reply(announcement.topic(), status());
 }
 
-void Diagnosis::on_search(const Bulletin& bulletin) {
-  if (group_.failure()) return;
-  Testimony again = testimony();
-  again.inquiry = bulletin.version;
-  group_.mesh.reply(bulletin.topic(), std::move(again));
-}
-
-void Diagnosis::on_finding(const Bulletin& bulletin, const Finding& finding) {
-  if (!running_ || running_->version != bulletin.version) return;
+void Diagnosis::on_result(const Announcement& announcement, const QueryResult& result) {
+  if (!running_ || !running_->version.same_attempt(announcement.version)) return;
   running_.reset();
-  slow_calls_.log(finding);
+  slow_calls_.log(result);
   if (!has_fatal_report()) report_.reset();
-  pursue_alarm_.ring_within({});
+  query_timer_.fire_within({});
 }
 
-void Diagnosis::on_testimony(int rank, Testimony testimony) {
-  if (!hearing_ || testimony.inquiry != hearing_->version) return;
-  testimony.activity.waiting_for = group_.roster.checked(testimony.activity.waiting_for);
-  if (testimony.report && !check(*testimony.report, group_.roster)) testimony.report.reset();
-  hearing_->evidence.ranks[rank].testimony = std::move(testimony);
-  conclude_if_clear();
+void Diagnosis::on_status(int rank, RankStatus status) {
+  if (!own_query_) return;
+  status.activity.waiting_for = group_.roster.checked(std::move(status.activity.waiting_for));
+  if (status.report && !check(*status.report, group_.roster)) status.report.reset();
+  own_query_->snapshot.ranks[rank].status = std::move(status);
+  check_timer_.fire_within(group_.check_interval());
 }
 
-void Diagnosis::on_sightings(const Sightings& sightings) {
-  if (!hearing_ || sightings.inquiry != hearing_->version) return;
-  for (const Sighting& sighting : sightings.sightings) {
-    if (const auto rank = group_.roster.rank_of(sighting.member)) {
-      hearing_->evidence.ranks[*rank].sightings.push_back(sighting);
-    }
-  }
+void Diagnosis::on_link_status(const LinkStatus& link) {
+  const std::optional<int> rank = group_.roster.rank_of(link.member);
+  if (own_query_ && rank) own_query_->snapshot.ranks[*rank].links.push_back(link);
 }
 
 void Diagnosis::resign() {
-  if (hearing_ && !group_.failure()) group_.mesh.post(group_.id, hearing_->version, Finding{});
+  if (!own_query_ || group_.failure()) return;
+  group_.router.announce(group_.id, own_query_->version, QueryResult{});
 }
 
-bool Diagnosis::is_running() const { return running_ && group_.context.now() < running_->lapses; }
-
-void Diagnosis::pursue() {
+void Diagnosis::query_if_needed() {
+  const Time now = group_.context.now();
   const bool urgent = has_fatal_report() || suspects_silence_;
   if (group_.failure() || (!urgent && !report_)) return;
-  if (is_running() && (running_->urgent || !urgent)) return pursue_alarm_.ring_by(running_->lapses);
-  if (!urgent && group_.context.now() < next_routine_inquiry_) {
-    return pursue_alarm_.ring_by(next_routine_inquiry_);
-  }
-  const Version version{group_.mesh.next_round(Topic::of<Inquiry>(group_.id)),
+  if (is_running() && (running_->urgent || !urgent)) return query_timer_.fire_by(running_->expires);
+  if (!urgent && now < next_routine_query_) return query_timer_.fire_by(next_routine_query_);
+  own_turn_ = std::min(own_turn_, now + group_.stagger());
+  if (now < own_turn_) return query_timer_.fire_by(own_turn_);
+
+  const Version version{group_.router.next_round(Topic::of<StatusQuery>(group_.id)),
                         group_.precedence() | (urgent ? kUrgentPrecedence : 0)};
-  group_.mesh.post(group_.id, version, Inquiry{group_.audience, urgent});
+  group_.router.announce(
+      group_.id, version,
+      StatusQuery{group_.roster.member_set(), {}, report_ ? report_->call.sequence : 0, urgent});
 }
 
-// A call that needs a rank which has gone needs no inquiry, unless that rank made another call.
-bool Diagnosis::judge_departure() {
+// A new query replaces the one that was running, this rank's own included.
+void Diagnosis::follow(const Announcement& announcement, const StatusQuery& query) {
+  const Time now = group_.context.now();
+  const Duration gather_time = group_.gather_time();
+  running_ = {announcement.version, announcement.author, query.urgent,
+              now + (query.urgent ? kUrgentExpiry : kRoutineExpiry) + 2 * gather_time};
+  sequence_in_question_ = query.sequence;
+  next_routine_query_ = now + kRoutineInterval + gather_time;
+  own_turn_ = kNever;
+  if (query.urgent) suspects_silence_ = false;
+
+  own_query_.reset();
+  answers_timer_.cancel();
+  if (announcement.author == group_.context.self) {
+    // One that takes over from a stopped coordinator has to hurry.
+    const Duration wait = std::min(kAnswerTime + gather_time, (failure_due_ - now) / 5 * 2);
+    own_query_.emplace(OwnQuery{announcement.version, local_snapshot(), wait});
+    answers_timer_.fire_within(wait);
+  }
+  query_timer_.fire_within({});
+}
+
+// A call that needs a rank which has gone needs no query, unless that rank made another call.
+bool Diagnosis::fail_if_peer_has_gone() {
   if (!report_ || report_->kind != FailureReport::Kind::closed) return false;
   if (group_.presence(report_->ranks[0]) == Presence::present) return false;
-  const Evidence evidence = own_evidence();
-  if (find_mismatch(evidence)) return false;
-  group_.fail(judge(evidence).value());
+  const Snapshot snapshot = local_snapshot();
+  if (find_mismatch(snapshot)) return false;
+  group_.fail(find_root_cause(snapshot).value());
   return true;
 }
 
-// No judge has spoken in time. Of the ranks not heard from, only those it waits for are blamed.
-void Diagnosis::judge_alone() {
+// No query has ended in time. Of the ranks not heard from, only those it waits for are blamed.
+void Diagnosis::fail_without_coordinator() {
   if (group_.failure()) return;
-  if (hearing_ && hearing_->searched) conclude();
-  if (report_->kind != FailureReport::Kind::deadline)
-    return group_.fail(judge(own_evidence()).value());
+  if (own_query_ && own_query_->version.step > 0) conclude();
+  if (report_->kind != FailureReport::Kind::deadline) {
+    return group_.fail(find_root_cause(local_snapshot()).value());
+  }
   const std::vector<int>& ranks = report_->ranks;
   const std::string message =
       text("{} did not deliver in time for {} on rank {}, and the ranks could not agree on why",
@@ -166,60 +160,63 @@ void Diagnosis::judge_alone() {
   group_.fail({{CONVOKE_ERROR_TIMEOUT, message, ranks}, report_->call.sequence});
 }
 
-Testimony Diagnosis::testimony() const {
-  Activity activity = group_.activity(kCallsInTestimony);
+// All the statuses go to one rank, so in a large group each holds few calls: the latest, and those
+// that lead up to the call in question.
+RankStatus Diagnosis::status() const {
+  constexpr int kCallsInAllStatuses = 65536;
+  const uint64_t count = std::clamp(kCallsInAllStatuses / group_.roster.size(), 2, 64);
+  Activity activity = group_.observer->activity();
+  const uint64_t latest = activity.recent_calls.empty() ? 0 : activity.recent_calls.back().sequence;
+  std::erase_if(activity.recent_calls, [&](const Call& call) {
+    const auto leads_up_to = [&](uint64_t end) { return end - call.sequence < count; };
+    return !leads_up_to(latest) && !leads_up_to(sequence_in_question_);
+  });
   activity.waiting_for = group_.roster.checked(std::move(activity.waiting_for));
-  return {running_ ? running_->version : Version{}, true, std::move(activity),
-          group_.since_last_call(), report_};
+  return {true, std::move(activity), group_.since_last_call(), report_};
 }
 
-Evidence Diagnosis::own_evidence() const {
-  Evidence evidence{group_.roster, group_.liveness.peer_timeout(),
-                    std::vector<Witness>(group_.roster.size())};
-  for (int rank = 0; rank < group_.roster.size(); ++rank) add_presence(evidence, rank);
-  evidence.ranks[group_.self].testimony = testimony();
-  return evidence;
+Snapshot Diagnosis::local_snapshot() const {
+  Snapshot snapshot{group_.roster, group_.liveness.peer_timeout()};
+  for (const int rank : group_.absent_ranks()) add_presence(snapshot, rank);
+  snapshot.ranks[group_.self].status = status();
+  return snapshot;
 }
 
-void Diagnosis::add_presence(Evidence& evidence, int rank) const {
-  Witness& witness = evidence.ranks[rank];
-  witness.presence = group_.presence(rank);
+void Diagnosis::add_presence(Snapshot& snapshot, int rank) const {
+  RankInfo& info = snapshot.ranks[rank];
+  info.presence = group_.presence(rank);
   const Activity* last = group_.last_activity(rank);
-  if (last != nullptr && !witness.answered()) {
-    witness.testimony = {.opened = true, .activity = {last->recent_calls, last->finished}};
+  if (last != nullptr && !info.answered()) {
+    info.status = {.opened = true, .activity = {last->recent_calls, last->finished}};
   }
 }
 
-void Diagnosis::conclude_if_clear() {
-  const Evidence& evidence = hearing_->evidence;
-  const auto is_absentee = [](const Witness& witness) { return witness.is_absentee(); };
-  if (std::any_of(evidence.ranks.begin(), evidence.ranks.end(), is_absentee)) return;
-  const std::optional<Mismatch> mismatch = find_mismatch(evidence);
+void Diagnosis::conclude_if_complete() {
+  if (!own_query_ || group_.failure() || !own_query_->snapshot.unresponsive().empty()) return;
+  const std::optional<Mismatch> mismatch = find_mismatch(own_query_->snapshot);
   if (!mismatch || mismatch->settled) conclude();
 }
 
-void Diagnosis::on_hearing_alarm() {
+void Diagnosis::repeat_or_conclude() {
   if (group_.failure()) return;
-  if (hearing_->searched) return conclude();
-  std::vector<MemberId> absentees;
-  for (int rank = 0; rank < group_.roster.size(); ++rank) {
-    if (hearing_->evidence.ranks[rank].is_absentee()) {
-      absentees.push_back(group_.roster.member(rank));
-    }
-  }
-  hearing_->searched = true;
-  group_.mesh.post(group_.id, hearing_->version, Search{group_.audience, MemberSet(absentees)});
-  hearing_alarm_.ring_within(hearing_->step);
+  if (own_query_->version.step++ > 0) return conclude();
+  std::vector<MemberId> members = own_query_->snapshot.unresponsive();
+  for (int& member : members) member = group_.roster.member(member);
+  group_.router.announce(group_.id, own_query_->version,
+                         StatusQuery{group_.roster.member_set(), RangeSet::of(std::move(members)),
+                                     sequence_in_question_, running_ && running_->urgent});
+  answers_timer_.fire_within(own_query_->wait);
 }
 
 void Diagnosis::conclude() {
-  if (const std::optional<Failure> failure = judge(hearing_->evidence)) {
+  if (const std::optional<Failure> failure = find_root_cause(own_query_->snapshot)) {
     group_.fail(*failure);
   } else {
-    group_.mesh.post(group_.id, hearing_->version, explain_slow_calls(hearing_->evidence));
+    group_.router.announce(group_.id, own_query_->version,
+                           explain_slow_calls(own_query_->snapshot));
   }
-  hearing_.reset();
-  hearing_alarm_.cancel();
+  own_query_.reset();
+  answers_timer_.cancel();
 }
 
 }  // namespace convoke::membership

@@ -1,74 +1,75 @@
-// Turns failure reports into one verdict for the whole group.
+// Turns the ranks' failure reports into one failure for the whole group.
 //
-// A member with a report opens an inquiry, unless one is running. When several do so at once, the
-// mesh lets one win, and the others put their failure reports in their testimony. The winner
-// judges.
+// A rank with a report asks all the others for their status, unless such a query is running. When
+// several ask at once, the highest version wins, and its author is the coordinator. It asks again
+// if some do not answer, finds the root cause, and announces it.
 #pragma once
 
 #include <optional>
 
-#include "membership/evidence.hpp"
 #include "membership/open_group.hpp"
+#include "membership/root_cause.hpp"
 #include "membership/slow_calls.hpp"
 
 namespace convoke::membership {
 
 class Diagnosis {
  public:
-  explicit Diagnosis(OpenGroup& group);
+  explicit Diagnosis(OpenGroup& group) : group_(group) {}
 
   void report(FailureReport report);
   void on_silence();
   void on_presence(int rank);
 
-  void on_inquiry(const Bulletin& bulletin, const Inquiry& inquiry);
-  void on_search(const Bulletin& bulletin);
-  void on_finding(const Bulletin& bulletin, const Finding& finding);
-  void on_testimony(int rank, Testimony testimony);
-  void on_sightings(const Sightings& sightings);
+  void on_query(const Announcement& announcement, const StatusQuery& query);
+  void on_result(const Announcement& announcement, const QueryResult& result);
+  void on_status(int rank, RankStatus status);
+  void on_link_status(const LinkStatus& link);
 
-  // The group is closing: others must not wait for this member to judge.
+  // The group is closing: others must not wait for this member to finish its query.
   void resign();
 
  private:
   struct Running {
     Version version;
-    MemberId judge;
+    MemberId coordinator;
     bool urgent;
-    Time lapses;
+    Time expires;
   };
 
-  // This member's own inquiry.
-  struct Hearing {
-    Version version;
-    Evidence evidence;
-    Duration step;
-    bool searched = false;
+  struct OwnQuery {
+    Version version;  // step 1 is the repeat
+    Snapshot snapshot;
+    Duration wait;  // for the answers to each step
   };
 
-  bool has_fatal_report() const { return report_ && gravity(*report_) > 0; }
-  bool is_running() const;
-  void pursue();
-  bool judge_departure();
-  void judge_alone();
-  Testimony testimony() const;
-  Evidence own_evidence() const;
-  void add_presence(Evidence& evidence, int rank) const;
-  void conclude_if_clear();
-  void on_hearing_alarm();
+  bool has_fatal_report() const { return report_ && severity(*report_) > 0; }
+  bool is_running() const { return running_ && group_.context.now() < running_->expires; }
+  void query_if_needed();
+  void follow(const Announcement& announcement, const StatusQuery& query);
+  bool fail_if_peer_has_gone();
+  void fail_without_coordinator();
+  RankStatus status() const;
+  Snapshot local_snapshot() const;
+  void add_presence(Snapshot& snapshot, int rank) const;
+  void conclude_if_complete();
+  void repeat_or_conclude();
   void conclude();
 
   OpenGroup& group_;
-  SlowCalls slow_calls_;
-  std::optional<FailureReport> report_;  // the gravest
-  Time verdict_due_ = kNever;
+  SlowCalls slow_calls_{group_};
+  std::optional<FailureReport> report_;  // the most severe
+  Time failure_due_ = kNever;
   bool suspects_silence_ = false;
   std::optional<Running> running_;
-  Time next_routine_inquiry_;
-  std::optional<Hearing> hearing_;
-  Alarm pursue_alarm_;
-  Alarm hearing_alarm_;
-  Alarm last_resort_alarm_;
+  uint64_t sequence_in_question_ = 0;
+  Time next_routine_query_;
+  Time own_turn_ = kNever;
+  std::optional<OwnQuery> own_query_;
+  Timer query_timer_{group_.context.timers, [this] { query_if_needed(); }};
+  Timer check_timer_{group_.context.timers, [this] { conclude_if_complete(); }};
+  Timer answers_timer_{group_.context.timers, [this] { repeat_or_conclude(); }};
+  Timer last_resort_timer_{group_.context.timers, [this] { fail_without_coordinator(); }};
 };
 
 }  // namespace convoke::membership

@@ -25,10 +25,7 @@ int next_offset(int offset, int size) { return offset * (size > 32 && offset > 1
 
 }  // namespace
 
-Graph::Graph(Context& context)
-    : context_(context),
-      links_(context.size()),
-      repair_alarm_(context.timers, [this] { repair(); }) {
+Graph::Graph(Context& context) : context_(context) {
   for (int offset = 1; 2 * offset <= context.size(); offset = next_offset(offset, context.size())) {
     missing_.push_back(at_offset(offset));
     if (2 * offset < context.size()) missing_.push_back(at_offset(-offset));
@@ -56,7 +53,7 @@ void Graph::on_dial_failed(MemberId member) {
   link.patience_ends = context_.now();
   link.redial_at = context_.now() + link.backoff;
   link.backoff = std::min(2 * link.backoff, kLongestBackoff);
-  repair_alarm_.ring_within(kBackoffAfterClose);
+  repair_timer_.fire_within(kBackoffAfterClose);
 }
 
 void Graph::on_closed(MemberId member) {
@@ -64,20 +61,20 @@ void Graph::on_closed(MemberId member) {
   std::erase(neighbours_, member);
   links_[member].backoff = kBackoffAfterClose;
   dial(member);
-  repair_alarm_.ring_within(kDialPatience);
+  repair_timer_.fire_within(kDialPatience);
 }
 
 void Graph::retire(MemberId member) {
   links_[member].state = State::retired;
   std::erase(neighbours_, member);
   std::erase(missing_, member);
-  repair_alarm_.ring_within(kRepairDelay);
+  repair_timer_.fire_within(kRepairDelay);
 }
 
 void Graph::bypass_links_quiet_for(Duration limit) {
   quiet_limit_ = limit;
-  if (!std::all_of(neighbours_.begin(), neighbours_.end(), [&](int m) { return usable(m); })) {
-    repair_alarm_.ring_within({});
+  if (!std::ranges::all_of(neighbours_, [&](int m) { return usable(m); })) {
+    repair_timer_.fire_within({});
   }
 }
 
@@ -120,13 +117,13 @@ void Graph::redial_if_due(MemberId member) {
   const Link& link = links_[member];
   if (link.state != State::down) return;
   if (link.redial_at <= context_.now()) return dial(member);
-  repair_alarm_.ring_by(link.redial_at);
+  repair_timer_.fire_by(link.redial_at);
 }
 
 void Graph::repair() {
   for (const MemberId member : missing_) redial_if_due(member);
-  for (MemberId member = 0; member < context_.size(); ++member) {
-    if (was_linked(member)) redial_if_due(member);
+  for (const auto& [member, link] : links_) {
+    if (link.was_up) redial_if_due(member);
   }
   if (!missing_.empty()) return;
   close_ring(+1);
@@ -151,7 +148,7 @@ void Graph::close_ring(int direction) {
       ++dials_left;
     } else {
       --dials_left;
-      repair_alarm_.ring_by(link.patience_ends);
+      repair_timer_.fire_by(link.patience_ends);
     }
   }
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <vector>
 
 #include "membership/context.hpp"
@@ -27,14 +28,14 @@ class Graph {
 
   const std::vector<MemberId>& neighbours() const { return neighbours_; }
   const std::vector<MemberId>& missing() const { return missing_; }
-  bool linked(MemberId member) const { return links_[member].state == State::up; }
-  bool was_linked(MemberId member) const { return links_[member].was_up; }
-  Duration quiet_for(MemberId member) const { return context_.now() - links_[member].heard; }
+  bool linked(MemberId member) const { return link_to(member).state == State::up; }
+  bool was_linked(MemberId member) const { return link_to(member).was_up; }
+  Duration quiet_for(MemberId member) const { return context_.now() - link_to(member).heard; }
 
   // Whether repair dialled it because all the members before it had gone, not just fallen quiet.
-  bool is_next_in_line(MemberId member) const { return links_[member].next_in_line; }
+  bool is_next_in_line(MemberId member) const { return link_to(member).next_in_line; }
 
-  // The neighbour to hand a letter to, or kNobody. A detour starts in any direction.
+  // The neighbour to hand a routed message to, or kNobody. A detour starts in any direction.
   MemberId next_hop(MemberId recipient, uint32_t detour, MemberId came_from) const;
 
  private:
@@ -50,6 +51,7 @@ class Graph {
     Duration backoff{};
   };
 
+  const Link& link_to(MemberId member) const { return find_or_default(links_, member); }
   MemberId at_offset(int offset) const;
   int distance(MemberId from, MemberId to) const;
   bool usable(MemberId member) const { return linked(member) && quiet_for(member) < quiet_limit_; }
@@ -59,11 +61,11 @@ class Graph {
   void close_ring(int direction);
 
   Context& context_;
-  std::vector<Link> links_;  // by member
+  std::map<MemberId, Link> links_;
   std::vector<MemberId> neighbours_;
   std::vector<MemberId> missing_;
   Duration quiet_limit_ = kForever;
-  Alarm repair_alarm_;
+  Timer repair_timer_{context_.timers, [this] { repair(); }};
 };
 
 }  // namespace convoke::membership

@@ -44,11 +44,12 @@ struct AgreementStatus {
 
 // What a rank has seen go wrong. The control plane finds the cause.
 struct FailureReport {
+  // In rising order of how well they show a cause.
   enum class Kind : uint8_t {
-    closed,    // `call` needs more from ranks[0], whose connection has closed or who has departed
-    mismatch,  // ranks[0] sent a message that does not belong to `call`
     slow,      // `call` has long been waiting for `ranks`; a failure only if calls differ
     deadline,  // `call` has passed its deadline, waiting for `ranks` (none: for any source)
+    closed,    // `call` needs more from ranks[0], whose connection has closed or who has departed
+    mismatch,  // ranks[0] sent a message that does not belong to `call`
   };
 
   Kind kind = Kind::closed;
@@ -56,6 +57,11 @@ struct FailureReport {
   std::vector<int> ranks;
   std::string detail;  // a clause that adds what this rank knows, or empty
 };
+
+// How soon every rank hears of the failure, after a report that is not `slow`.
+constexpr Duration longest_diagnosis(int ranks) {
+  return std::chrono::milliseconds(700) + ranks * std::chrono::microseconds(40);
+}
 
 // Why a group is unusable.
 struct Failure {

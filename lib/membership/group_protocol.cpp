@@ -24,26 +24,25 @@ void GroupProtocol::on_closed_by(int rank, const Activity& activity) {
   on_presence(rank, context.now());
 }
 
-void GroupProtocol::on_bulletin(const Bulletin& bulletin) {
-  std::visit(Overloaded{[&](const Inquiry& news) { diagnosis.on_inquiry(bulletin, news); },
-                        [&](const Search&) { diagnosis.on_search(bulletin); },
-                        [&](const Finding& news) { diagnosis.on_finding(bulletin, news); },
-                        [&](const Verdict& news) { on_verdict(news); },
-                        [&](const Ballot& news) { on_ballot(bulletin, news); },
-                        [&](const Decision& news) { on_decision(news); }, [](const auto&) {}},
-             bulletin.news);
+void GroupProtocol::on_announcement(const Announcement& announcement) {
+  std::visit(Overloaded{[&](const StatusQuery& said) { diagnosis.on_query(announcement, said); },
+                        [&](const QueryResult& said) { diagnosis.on_result(announcement, said); },
+                        [&](const GroupFailure& said) { on_failure(said); },
+                        [&](const Ballot& said) { on_ballot(announcement, said); },
+                        [&](const Decision& said) { on_decision(said); }, [](const auto&) {}},
+             announcement.content);
 }
 
-// Anyone may have sighted a rank. All else counts only from the group's members.
-void GroupProtocol::on_note(MemberId sender, const Note& note) {
-  if (const auto* sightings = std::get_if<Sightings>(&note)) diagnosis.on_sightings(*sightings);
+// Any member may report on its link to a rank. All else counts only from the group's members.
+void GroupProtocol::on_message(MemberId sender, const Message& message) {
+  if (const auto* link = std::get_if<LinkStatus>(&message)) diagnosis.on_link_status(*link);
   const std::optional<int> rank = roster.rank_of(sender);
   if (!rank) return;
   std::visit(Overloaded{[&](const DialFailed& said) { lanes.on_dial_back_failed(*rank, said); },
                         [&](const Closed& said) { on_closed_by(*rank, said.activity); },
-                        [&](const Testimony& said) { diagnosis.on_testimony(*rank, said); },
+                        [&](const RankStatus& said) { diagnosis.on_status(*rank, said); },
                         [&](const Vote& said) { on_vote(*rank, said); }, [](const auto&) {}},
-             note);
+             message);
 }
 
 void GroupProtocol::resign() {
@@ -52,9 +51,9 @@ void GroupProtocol::resign() {
   shrink.consensus().resign();
 }
 
-void GroupProtocol::on_ballot(const Bulletin& bulletin, const Ballot& ballot) {
-  if (ballot.instance == kShrink) return shrink.consensus().on_ballot(bulletin, ballot);
-  agreements.on_ballot(bulletin, ballot, shrink.consensus().has_request());
+void GroupProtocol::on_ballot(const Announcement& announcement, const Ballot& ballot) {
+  if (ballot.instance == kShrink) return shrink.consensus().on_ballot(announcement, ballot);
+  agreements.on_ballot(announcement, ballot, shrink.consensus().has_request());
 }
 
 void GroupProtocol::on_vote(int rank, const Vote& vote) {

@@ -12,8 +12,8 @@ struct GroupProtocol : OpenGroup {
 
   void on_presence(int rank, Time since);
   void on_closed_by(int rank, const Activity& activity);
-  void on_bulletin(const Bulletin& bulletin);
-  void on_note(MemberId sender, const Note& note);
+  void on_announcement(const Announcement& announcement);
+  void on_message(MemberId sender, const Message& message);
 
   // The group is closing: others must not wait for this member to lead anything.
   void resign();
@@ -24,7 +24,7 @@ struct GroupProtocol : OpenGroup {
   Shrink shrink{*this};
 
  private:
-  void on_ballot(const Bulletin& bulletin, const Ballot& ballot);
+  void on_ballot(const Announcement& announcement, const Ballot& ballot);
   void on_vote(int rank, const Vote& vote);
   void on_decision(const Decision& decision);
 };

@@ -86,7 +86,8 @@ class ThreadedJob final : public Job {
 
   void open_group(GroupId group, std::vector<MemberId> members,
                   std::shared_ptr<GroupObserver> observer) override {
-    post(&Membership::open_group, group, std::move(members), std::move(observer));
+    post(&Membership::open_group, group, membership::Roster(this->members(), std::move(members)),
+         std::move(observer));
   }
 
   void close_group(GroupId group) override { post(&Membership::close_group, group); }

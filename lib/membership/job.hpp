@@ -37,7 +37,7 @@ class Job {
   // Leads to on_connection, or else to on_failure. Either end may ask, or both.
   virtual void connect(GroupId group, LaneId lane, int rank) = 0;
 
-  // Unless the report is `slow`, on_failure follows within kLongestDiagnosis, on every member.
+  // Unless the report is `slow`, on_failure follows within longest_diagnosis, on every member.
   virtual void report(GroupId group, FailureReport report) = 0;
 
   // Tells the other members of a failure whose cause this rank knows already, such as an abort.
@@ -55,8 +55,6 @@ class Job {
   // survivors brought `ok`.
   virtual void agree(GroupId group, bool ok, Time deadline, AgreementCallback done) = 0;
   virtual void abandon_agreement(GroupId group) = 0;
-
-  static constexpr Duration kLongestDiagnosis = std::chrono::milliseconds(700);
 };
 
 }  // namespace convoke

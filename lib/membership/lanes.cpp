@@ -21,9 +21,6 @@ constexpr Duration kDenialTime = 1s;
 
 }  // namespace
 
-Lanes::Lanes(OpenGroup& group, Diagnosis& diagnosis)
-    : group_(group), diagnosis_(diagnosis), alarm_(group.context.timers, [this] { on_alarm(); }) {}
-
 void Lanes::connect(LaneId lane, int rank) {
   const Key key{rank, lane};
   if (connected_.contains(key) || attempts_.contains(key)) return;
@@ -32,7 +29,7 @@ void Lanes::connect(LaneId lane, int rank) {
   }
   attempts_[key].next_request = group_.context.now() + kDialAloneTime;
   group_.context.network.dial(group_.roster.member(rank), {false, group_.id, lane});
-  alarm_.ring_within(kDialAloneTime);
+  timer_.fire_within(kDialAloneTime);
 }
 
 void Lanes::on_connected(LaneId lane, int rank, Connection connection) {
@@ -50,15 +47,15 @@ void Lanes::on_dial_failed(LaneId lane, int rank, const DialFailure& failure) {
   Attempt& attempt = found->second;
   attempt.our_failure = failure;
   if (attempt.requests == 0) attempt.next_request = group_.context.now();
-  alarm_.ring_within({});
-  fail_if_hopeless(found->first, attempt);
+  timer_.fire_within({});
+  fail_if_both_failed(found->first, attempt);
 }
 
 void Lanes::on_dial_back_failed(int rank, const DialFailed& failure) {
   const auto found = attempts_.find({rank, failure.lane});
   if (found == attempts_.end()) return;
   found->second.their_failure = failure.attempts;
-  fail_if_hopeless(found->first, found->second);
+  fail_if_both_failed(found->first, found->second);
 }
 
 void Lanes::on_presence(int rank, Time since) {
@@ -66,36 +63,36 @@ void Lanes::on_presence(int rank, Time since) {
     departing_.erase(rank);
   } else if (!departed_.contains(rank)) {
     since = departing_.try_emplace(rank, since).first->second;
-    alarm_.ring_by(departure_due(rank, since));
+    timer_.fire_by(departure_due(rank, since));
   }
 }
 
-void Lanes::on_alarm() {
+void Lanes::on_timer() {
   const Time now = group_.context.now();
   for (const auto& [rank, since] : std::map(departing_)) {
     const Time due = departure_due(rank, since);
     if (due <= now) {
       tell_departure(rank);
     } else {
-      alarm_.ring_by(due);
+      timer_.fire_by(due);
     }
   }
   for (auto& [key, attempt] : attempts_) {
     if (attempt.next_request <= now) request_dial_back(key, attempt);
-    alarm_.ring_by(attempt.next_request);
+    timer_.fire_by(attempt.next_request);
   }
 }
 
 // A relay may be stopped, so each repeat takes another way.
 void Lanes::request_dial_back(Key key, Attempt& attempt) {
   const auto [rank, lane] = key;
-  group_.mesh.send({group_.roster.member(rank)}, group_.id, DialRequest{lane, attempt.requests},
-                   attempt.requests);
+  group_.router.send({group_.roster.member(rank)}, group_.id, DialRequest{lane, attempt.requests},
+                     attempt.requests);
   const int factor = 1 << std::min(attempt.requests++, kMostDoublings);
   attempt.next_request = group_.context.now() + factor * kFirstRequestInterval;
 }
 
-void Lanes::fail_if_hopeless(Key key, const Attempt& attempt) {
+void Lanes::fail_if_both_failed(Key key, const Attempt& attempt) {
   const auto [rank, lane] = key;
   if (!attempt.our_failure || !attempt.their_failure || group_.is_gone(rank)) return;
   const std::string message =

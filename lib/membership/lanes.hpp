@@ -12,7 +12,7 @@ namespace convoke::membership {
 
 class Lanes {
  public:
-  Lanes(OpenGroup& group, Diagnosis& diagnosis);
+  Lanes(OpenGroup& group, Diagnosis& diagnosis) : group_(group), diagnosis_(diagnosis) {}
 
   void connect(LaneId lane, int rank);
   void on_connected(LaneId lane, int rank, Connection connection);
@@ -32,9 +32,9 @@ class Lanes {
     std::optional<std::string> their_failure;
   };
 
-  void on_alarm();
+  void on_timer();
   void request_dial_back(Key key, Attempt& attempt);
-  void fail_if_hopeless(Key key, const Attempt& attempt);
+  void fail_if_both_failed(Key key, const Attempt& attempt);
   Time departure_due(int rank, Time since) const;
   void tell_departure(int rank);
   Call waiting_call(LaneId lane) const;
@@ -45,7 +45,7 @@ class Lanes {
   std::set<Key> connected_;
   std::map<int, Time> departing_;  // since when
   std::set<int> departed_;
-  Alarm alarm_;
+  Timer timer_{group_.context.timers, [this] { on_timer(); }};
 };
 
 }  // namespace convoke::membership

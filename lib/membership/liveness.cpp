@@ -5,7 +5,7 @@
 namespace convoke::membership {
 namespace {
 
-// A link that closes and is not back by then is news, even while the redial goes unanswered.
+// A link that closes and is not back by then is announced, even while the redial goes unanswered.
 constexpr Duration kReconnectTime = 30ms;
 
 // A member's neighbours all notice its silence at about the same time. One report is enough.
@@ -13,134 +13,123 @@ constexpr Duration kSameSilence = 200ms;
 
 }  // namespace
 
-Liveness::Liveness(Context& context, Graph& graph, Mesh& mesh, Duration peer_timeout,
-                   std::function<void()> on_beat)
+Liveness::Liveness(Context& context, Graph& graph, Router& router, Duration peer_timeout,
+                   std::function<void()> after_heartbeat)
     : context_(context),
       graph_(graph),
-      mesh_(mesh),
+      router_(router),
       peer_timeout_(std::clamp<Duration>(peer_timeout, 1ms, kLongestSpan)),
-      on_beat_(std::move(on_beat)),
-      members_(context.size()),
-      beat_alarm_(context.timers, [this] { beat(); }),
-      silence_alarm_(context.timers, [this] { watch_for_silence(); }),
-      presumption_alarm_(context.timers, [this] { post_due_presumptions(); }) {
-  if (context.size() > 1) beat_alarm_.ring_within(heartbeat_interval());
+      after_heartbeat_(std::move(after_heartbeat)) {
+  if (context.size() > 1) heartbeat_timer_.fire_within(heartbeat_interval());
 }
 
-void Liveness::on_connected(MemberId member) { presumptions_.erase(member); }
-
 void Liveness::on_link_closed(MemberId member) {
-  presume(member, Presence::disconnected, kReconnectTime);
+  suspect(member, Presence::disconnected, kReconnectTime);
 }
 
 void Liveness::on_dial_failed(MemberId member, const Purpose& purpose, const DialFailure& failure) {
   if (graph_.linked(member)) return;  // the link will tell, after all that it still holds
   // A dial to a member that was no neighbour can overtake its goodbye, and all that came before it.
-  const Duration goodbye_time = mesh_.longest_flood();
+  const Duration goodbye_time = router_.longest_flood();
   if (failure.member_gone) {
-    presume(member, Presence::died, graph_.was_linked(member) ? Duration{} : goodbye_time);
+    suspect(member, Presence::died, graph_.was_linked(member) ? Duration{} : goodbye_time);
   } else if (purpose.control && graph_.is_next_in_line(member)) {
-    presume(member, Presence::disconnected, goodbye_time);
+    suspect(member, Presence::disconnected, goodbye_time);
   }
 }
 
 void Liveness::on_heartbeat(const Heartbeat& heartbeat) {
   const Duration timeout = std::max<Duration>(heartbeat.peer_timeout, 1ms);
   if (timeout >= peer_timeout_) return;
-  // The neighbours have been beating at the slower pace, so their silence so far does not count.
+  // The neighbours have sent heartbeats at the slower pace, so their silence so far does not count.
   for (const MemberId neighbour : graph_.neighbours()) graph_.on_heard(neighbour);
   peer_timeout_ = timeout;
-  beat_alarm_.ring_within({});
+  heartbeat_timer_.fire_within({});
 }
 
-void Liveness::on_fate(MemberId member, const Fate& fate) {
+void Liveness::on_state(MemberId member, const MemberState& state) {
   if (member == context_.self) {
-    if (fate.presence == Presence::disconnected) post(member, {Presence::present});
+    if (state.presence == Presence::disconnected) announce(member, {Presence::present});
     return;
   }
-  members_[member].fate = fate;
-  members_[member].learned = context_.now();
-  if (fate.presence >= Presence::died) graph_.retire(member);
+  peers_[member].state = state;
+  peers_[member].state_since = context_.now();
+  if (state.presence >= Presence::died) graph_.retire(member);
 }
 
 void Liveness::on_silence(MemberId member) {
-  members_[member].silence_reported = context_.now();
-  if (!graph_.linked(member)) members_[member].cut_off = true;
+  peers_[member].silence_announced = context_.now();
+  if (!graph_.linked(member)) peers_[member].cut_off = true;
 }
 
-void Liveness::say_goodbye(std::vector<Farewell> farewells) {
-  post(context_.self, {Presence::left, std::move(farewells)});
-  mesh_.flush();
+void Liveness::say_goodbye(std::vector<ClosedGroup> closed_groups) {
+  announce(context_.self, {Presence::left, std::move(closed_groups)});
+  router_.flush();
 }
 
-std::vector<Sighting> Liveness::sightings(const MemberSet& wanted) const {
-  std::vector<Sighting> found;
+void Liveness::report_links(Topic query, const RangeSet& unresponsive) {
   for (const MemberId member : graph_.neighbours()) {
-    if (!wanted.contains(member)) continue;
-    found.push_back({member, graph_.quiet_for(member), context_.network.host_responds(member)});
+    if (!unresponsive.contains(member)) continue;
+    const bool host_responds = context_.network.host_responds(member);
+    router_.reply(query, LinkStatus{member, graph_.quiet_for(member), host_responds});
   }
-  return found;
 }
 
-Duration Liveness::heartbeat_interval() const {
-  return std::clamp<Duration>(peer_timeout_ / 8, 10ms, 1s);
-}
-
-void Liveness::beat() {
-  mesh_.send_heartbeat({peer_timeout_});
+void Liveness::send_heartbeat() {
+  router_.send_heartbeat({peer_timeout_});
   const Duration unusual_quiet = 3 * heartbeat_interval();
   graph_.bypass_links_quiet_for(unusual_quiet);
   for (const MemberId member : graph_.neighbours()) {
-    members_[member].cut_off =
+    peers_[member].cut_off =
         graph_.quiet_for(member) >= unusual_quiet && !context_.network.host_responds(member);
   }
   watch_for_silence();
-  on_beat_();
-  beat_alarm_.ring_within(heartbeat_interval());
+  after_heartbeat_();
+  heartbeat_timer_.fire_within(heartbeat_interval());
 }
 
 // A silence that lasts is reported again, for the sake of groups that were opened meanwhile.
 void Liveness::watch_for_silence() {
   const Time now = context_.now();
   for (const MemberId member : graph_.neighbours()) {
-    Time& not_before = next_silence_report_[member];
+    Time& not_before = peers_[member].next_silence_check;
     const Time due = std::max(now + (peer_timeout_ - graph_.quiet_for(member)), not_before);
     if (due > now) {
-      silence_alarm_.ring_by(due);
+      silence_timer_.fire_by(due);
       continue;
     }
     not_before = now + std::max<Duration>(peer_timeout_, 1s);
-    if (members_[member].silence_reported + kSameSilence > now) continue;
-    mesh_.post(member, {mesh_.next_round(Topic::of<Silence>(member))}, Silence{});
+    if (peers_[member].silence_announced + kSameSilence > now) continue;
+    router_.announce(member, {router_.next_round(Topic::of<Silence>(member))}, Silence{});
   }
 }
 
-void Liveness::presume(MemberId member, Presence presence, Duration delay) {
-  const Presumption presumption{presence, context_.now() + delay};
-  Presumption& held = presumptions_.try_emplace(member, presumption).first->second;
-  if (presence > held.presence) held = presumption;
-  presumption_alarm_.ring_by(held.due);
+void Liveness::suspect(MemberId member, Presence presence, Duration delay) {
+  const Suspicion suspicion{presence, context_.now() + delay};
+  Suspicion& held = suspicions_.try_emplace(member, suspicion).first->second;
+  if (presence > held.presence) held = suspicion;
+  suspicion_timer_.fire_by(held.due);
 }
 
-void Liveness::post_due_presumptions() {
-  for (auto entry = presumptions_.begin(); entry != presumptions_.end();) {
-    const auto [member, presumption] = *entry;
-    if (presumption.due > context_.now()) {
-      presumption_alarm_.ring_by(presumption.due);
+void Liveness::announce_due_suspicions() {
+  for (auto entry = suspicions_.begin(); entry != suspicions_.end();) {
+    const auto [member, suspicion] = *entry;
+    if (suspicion.due > context_.now()) {
+      suspicion_timer_.fire_by(suspicion.due);
       ++entry;
       continue;
     }
-    if (presumption.presence > fate(member).presence) post(member, {presumption.presence});
-    entry = presumptions_.erase(entry);
+    if (suspicion.presence > peer(member).state.presence) announce(member, {suspicion.presence});
+    entry = suspicions_.erase(entry);
   }
 }
 
-// Rumours and denials take turns. A death beats them all, and a goodbye beats a death.
-void Liveness::post(MemberId member, Fate fate) {
-  const bool final = fate.presence >= Presence::died;
-  const Version version{final ? UINT32_MAX : mesh_.next_round(Topic::of<Fate>(member)),
-                        static_cast<uint32_t>(fate.presence)};
-  mesh_.post(member, version, std::move(fate));
+// Suspicions and denials take turns. A death beats them all, and a goodbye beats a death.
+void Liveness::announce(MemberId member, MemberState state) {
+  const bool final = state.presence >= Presence::died;
+  const Version version{final ? UINT32_MAX : router_.next_round(Topic::of<MemberState>(member)),
+                        static_cast<uint32_t>(state.presence)};
+  router_.announce(member, version, std::move(state));
 }
 
 }  // namespace convoke::membership

@@ -5,66 +5,65 @@
 #include <map>
 #include <vector>
 
-#include "membership/mesh.hpp"
+#include "membership/router.hpp"
 
 namespace convoke::membership {
 
 class Liveness {
  public:
-  // `on_beat` runs with each heartbeat.
-  Liveness(Context& context, Graph& graph, Mesh& mesh, Duration peer_timeout,
-           std::function<void()> on_beat);
+  Liveness(Context& context, Graph& graph, Router& router, Duration peer_timeout,
+           std::function<void()> after_heartbeat);
 
-  void on_connected(MemberId member);
+  void on_connected(MemberId member) { suspicions_.erase(member); }
   void on_link_closed(MemberId member);
   void on_dial_failed(MemberId member, const Purpose& purpose, const DialFailure& failure);
   void on_heartbeat(const Heartbeat& heartbeat);
-  void on_fate(MemberId member, const Fate& fate);
+  void on_state(MemberId member, const MemberState& state);
   void on_silence(MemberId member);
 
-  void say_goodbye(std::vector<Farewell> farewells);
+  // Tells the author of a query about this member's links to the `unresponsive`.
+  void report_links(Topic query, const RangeSet& unresponsive);
 
-  const Fate& fate(MemberId member) const { return members_[member].fate; }
-  Time fate_learned(MemberId member) const { return members_[member].learned; }
-  // Whether its host had stopped answering, when last looked at.
-  bool was_cut_off(MemberId member) const { return members_[member].cut_off; }
-  std::vector<Sighting> sightings(const MemberSet& wanted) const;
+  void say_goodbye(std::vector<ClosedGroup> closed_groups);
+
+  struct Peer {
+    MemberState state;
+    Time state_since;
+    bool cut_off = false;  // its host had stopped answering, when last looked at
+    Time silence_announced = Time::min();
+    Time next_silence_check;
+  };
+
+  const Peer& peer(MemberId member) const { return find_or_default(peers_, member); }
+  const std::map<MemberId, Peer>& known_peers() const { return peers_; }
 
   // The shortest of any member's, since a member relies on others to watch most of its peers.
   Duration peer_timeout() const { return peer_timeout_; }
-  Duration heartbeat_interval() const;
 
  private:
-  struct Knowledge {
-    Fate fate;
-    Time learned;
-    Time silence_reported = Time::min();
-    bool cut_off = false;
-  };
-
-  // Is posted when due, unless better news comes first.
-  struct Presumption {
+  // Is announced when due, unless the member connects or says goodbye first.
+  struct Suspicion {
     Presence presence;
     Time due;
   };
 
-  void beat();
+  Duration heartbeat_interval() const { return std::clamp<Duration>(peer_timeout_ / 8, 10ms, 1s); }
+  void send_heartbeat();
   void watch_for_silence();
-  void presume(MemberId member, Presence presence, Duration delay);
-  void post_due_presumptions();
-  void post(MemberId member, Fate fate);
+  void suspect(MemberId member, Presence presence, Duration delay);
+  void announce_due_suspicions();
+  void announce(MemberId member, MemberState state);
 
   Context& context_;
   Graph& graph_;
-  Mesh& mesh_;
+  Router& router_;
   Duration peer_timeout_;
-  std::function<void()> on_beat_;
-  std::vector<Knowledge> members_;
-  std::map<MemberId, Presumption> presumptions_;
-  std::map<MemberId, Time> next_silence_report_;
-  Alarm beat_alarm_;
-  Alarm silence_alarm_;
-  Alarm presumption_alarm_;
+  std::function<void()> after_heartbeat_;
+  std::map<MemberId, Peer> peers_;
+  std::map<MemberId, Suspicion> suspicions_;
+  Timer heartbeat_timer_{context_.timers, [this] { send_heartbeat(); }};
+  Timer silence_timer_{context_.timers, [this] { watch_for_silence(); }};
+  Timer suspicion_timer_{context_.timers, [this] { announce_due_suspicions(); }};
 };
 
 }  // namespace convoke::membership

@@ -5,19 +5,19 @@
 
 #include "base/log.hpp"
 #include "membership/group_protocol.hpp"
-#include "membership/lobby.hpp"
+#include "membership/inactive_groups.hpp"
 
 namespace convoke::membership {
 namespace {
 
-constexpr size_t kCallsInFarewell = 32;
+constexpr size_t kCallsInClosedGroup = 32;
 
-class Protocol final : public Membership, private Mesh::Listener {
+class Protocol final : public Membership, private Router::Listener {
  public:
   Protocol(ControlNetwork& network, MemberId self, std::span<const Member> members,
            Duration peer_timeout)
-      : context_{network, self, members, Timers(network.now())},
-        liveness_(context_, graph_, mesh_, peer_timeout, [this] { sample_activity(); }) {}
+      : context_{network, self, members, TimerQueue(network.now())},
+        liveness_(context_, graph_, router_, peer_timeout, [this] { sample_activity(); }) {}
 
   void on_connected(MemberId member, Purpose purpose, Connection connection) override {
     if (!is_peer(member) || purpose.lane > LaneId::messages) return;
@@ -25,12 +25,12 @@ class Protocol final : public Membership, private Mesh::Listener {
       if (purpose.control) {
         graph_.on_connected(member);
         liveness_.on_connected(member);
-        return mesh_.on_connected(member);
+        return router_.on_connected(member);
       }
       dial_backs_.erase({purpose.group, member, purpose.lane});
       GroupProtocol* group = find(purpose.group);
       if (group == nullptr) {
-        lobby_.park(purpose.group, {member, purpose.lane, std::move(connection)});
+        inactive_.hold(purpose.group, {member, purpose.lane, std::move(connection)});
       } else if (const auto rank = group->roster.rank_of(member)) {
         group->lanes.on_connected(purpose.lane, *rank, std::move(connection));
       }
@@ -43,8 +43,8 @@ class Protocol final : public Membership, private Mesh::Listener {
       liveness_.on_dial_failed(member, purpose, failure);
       if (purpose.control) return graph_.on_dial_failed(member);
       if (const auto request = dial_backs_.extract({purpose.group, member, purpose.lane})) {
-        mesh_.send({member}, purpose.group, DialFailed{purpose.lane, failure.attempts},
-                   request.mapped());
+        router_.send({member}, purpose.group, DialFailed{purpose.lane, failure.attempts},
+                     request.mapped());
       }
       GroupProtocol* group = find(purpose.group);
       if (const auto rank = group != nullptr ? group->roster.rank_of(member) : std::nullopt) {
@@ -66,7 +66,7 @@ class Protocol final : public Membership, private Mesh::Listener {
       }
       handle([&] {
         graph_.on_heard(member);
-        mesh_.receive(member, record);
+        router_.receive(member, record);
       });
     }
   }
@@ -80,23 +80,22 @@ class Protocol final : public Membership, private Mesh::Listener {
   }
 
   bool has_room_for(GroupId id) const override {
-    return !lobby_.is_full() || groups_.contains(id) || lobby_.closed(id) != nullptr;
+    return !inactive_.is_full() || groups_.contains(id) || inactive_.closed(id) != nullptr;
   }
 
   Time next_timer() const override { return has_left_ ? kNever : context_.timers.next_due(); }
 
   void on_timer() override {
     handle([] {});
-    while (!has_left_ && context_.timers.ring_next_alarm()) run_deferred();
+    while (!has_left_ && context_.timers.fire_next()) run_deferred();
   }
 
   std::vector<MemberId> missing_neighbours() const override { return graph_.missing(); }
 
-  void open_group(GroupId id, std::vector<MemberId> members,
-                  std::shared_ptr<GroupObserver> observer) override {
+  void open_group(GroupId id, Roster roster, std::shared_ptr<GroupObserver> observer) override {
     handle([&] {
-      const auto [entry, is_new] = groups_.try_emplace(id, context_, mesh_, liveness_, id,
-                                                       std::move(members), std::move(observer));
+      const auto [entry, is_new] = groups_.try_emplace(id, context_, router_, liveness_, id,
+                                                       std::move(roster), std::move(observer));
       if (is_new) catch_up(entry->second);
     });
   }
@@ -104,7 +103,7 @@ class Protocol final : public Membership, private Mesh::Listener {
   void close_group(GroupId id) override {
     handle([&] {
       GroupProtocol* group = find(id);
-      group != nullptr ? close(*group) : lobby_.on_closed(id, {}, {});
+      group != nullptr ? close(*group) : inactive_.on_closed(id, {}, {});
     });
   }
 
@@ -117,7 +116,10 @@ class Protocol final : public Membership, private Mesh::Listener {
   }
 
   void announce(GroupId id, Failure failure) override {
-    with_group(id, [&](GroupProtocol& group) { group.fail(std::move(failure)); });
+    handle([&] {
+      GroupProtocol* group = find(id);
+      group != nullptr ? group->fail(std::move(failure)) : announce_failure(router_, id, failure);
+    });
   }
 
   void shrink(GroupId id, std::vector<int> exclude, Time deadline, ShrinkCallback done) override {
@@ -142,7 +144,7 @@ class Protocol final : public Membership, private Mesh::Listener {
   void leave() override {
     handle([&] {
       while (!groups_.empty()) close(groups_.begin()->second);
-      liveness_.say_goodbye(lobby_.latest_farewells());
+      liveness_.say_goodbye(inactive_.recently_closed());
       has_left_ = true;
     });
   }
@@ -181,22 +183,23 @@ class Protocol final : public Membership, private Mesh::Listener {
 
   // Delivers what came before the group was opened, causes before their effects.
   void catch_up(GroupProtocol& group) {
-    Lobby::Arrivals arrivals = lobby_.on_opened(group.id);
+    InactiveGroups::Arrivals arrivals = inactive_.on_opened(group.id);
     const Roster& roster = group.roster;
     for (auto& [member, lane, connection] : arrivals.connections) {
       if (const auto rank = roster.rank_of(member)) {
         group.lanes.on_connected(lane, *rank, std::move(connection));
       }
     }
-    for (const Topic topic : {Topic::of<Verdict>(group.id), Topic::of<Decision>(group.id),
+    for (const Topic topic : {Topic::of<GroupFailure>(group.id), Topic::of<Decision>(group.id),
                               Topic::of<Ballot>(group.id)}) {
-      if (const Bulletin* bulletin = mesh_.latest(topic)) group.on_bulletin(Bulletin(*bulletin));
+      if (const Announcement* announcement = router_.latest(topic))
+        group.on_announcement(Announcement(*announcement));
     }
     for (const auto& [member, activity] : arrivals.closed_by) {
       if (const auto rank = roster.rank_of(member)) group.on_closed_by(*rank, activity);
     }
-    for (int rank = 0; rank < roster.size(); ++rank) {
-      group.lanes.on_presence(rank, liveness_.fate_learned(roster.member(rank)));
+    for (const int rank : group.absent_ranks()) {
+      group.lanes.on_presence(rank, liveness_.peer(roster.member(rank)).state_since);
     }
   }
 
@@ -209,16 +212,18 @@ class Protocol final : public Membership, private Mesh::Listener {
       if (!group.is_gone(rank)) peers.push_back(group.roster.member(rank));
     }
     if (const auto survivors = group.shrink.unclaimed()) decline(id, *survivors);
-    lobby_.on_closed(id, group.activity(kCallsInFarewell), std::move(peers));
+    inactive_.on_closed(id, group.activity(kCallsInClosedGroup), std::move(peers));
     std::erase_if(dial_backs_, [&](const auto& entry) { return get<0>(entry.first) == id; });
     groups_.erase(id);
-    if (const Bulletin* ballot = mesh_.latest(Topic::of<Ballot>(id))) lobby_.on_bulletin(*ballot);
+    if (const Announcement* ballot = router_.latest(Topic::of<Ballot>(id)))
+      inactive_.on_announcement(*ballot);
   }
 
   // This member gave up on a shrink. If that counted it in, the others must not wait for it.
   void decline(GroupId parent, const std::vector<MemberId>& survivors) {
     const GroupId id = successor_id(parent, survivors);
-    if (holds(survivors, context_.self) && find(id) == nullptr) lobby_.on_closed(id, {}, survivors);
+    if (holds(survivors, context_.self) && find(id) == nullptr)
+      inactive_.on_closed(id, {}, survivors);
   }
 
   void sample_activity() {
@@ -227,33 +232,31 @@ class Protocol final : public Membership, private Mesh::Listener {
 
   void on_heartbeat(const Heartbeat& heartbeat) override { liveness_.on_heartbeat(heartbeat); }
 
-  void on_bulletin(const Bulletin& bulletin) override {
-    if (bulletin.about_member()) {
-      return on_news_of(static_cast<MemberId>(bulletin.subject), bulletin.news);
+  void on_announcement(const Announcement& announcement) override {
+    if (announcement.about_member()) {
+      return on_member_update(static_cast<MemberId>(announcement.subject), announcement.content);
     }
-    if (const auto* search = std::get_if<Search>(&bulletin.news)) {
-      std::vector<Sighting> sightings = liveness_.sightings(search->absentees);
-      if (!sightings.empty()) {
-        mesh_.reply(bulletin.topic(), Sightings{bulletin.version, std::move(sightings)});
+    if (const auto* query = std::get_if<StatusQuery>(&announcement.content)) {
+      liveness_.report_links(announcement.topic(), query->unresponsive);
+    }
+    if (const auto* decision = std::get_if<Decision>(&announcement.content)) {
+      if (decision->instance == kShrink && inactive_.closed(announcement.subject) != nullptr) {
+        decline(announcement.subject, decision->survivors);
       }
     }
-    if (const auto* decision = std::get_if<Decision>(&bulletin.news)) {
-      if (decision->instance == kShrink && lobby_.closed(bulletin.subject) != nullptr) {
-        decline(bulletin.subject, decision->survivors);
-      }
-    }
-    GroupProtocol* group = find(bulletin.subject);
-    group != nullptr ? group->on_bulletin(bulletin) : lobby_.on_bulletin(bulletin);
+    GroupProtocol* group = find(announcement.subject);
+    group != nullptr ? group->on_announcement(announcement)
+                     : inactive_.on_announcement(announcement);
   }
 
-  void on_news_of(MemberId member, const News& news) {
-    const auto* fate = std::get_if<Fate>(&news);
-    fate != nullptr ? liveness_.on_fate(member, *fate) : liveness_.on_silence(member);
+  void on_member_update(MemberId member, const Content& content) {
+    const auto* state = std::get_if<MemberState>(&content);
+    state != nullptr ? liveness_.on_state(member, *state) : liveness_.on_silence(member);
     if (member == context_.self) return;
     for (auto& [id, group] : groups_) {
       const std::optional<int> rank = group.roster.rank_of(member);
       if (!rank) continue;
-      if (fate != nullptr) {
+      if (state != nullptr) {
         group.on_presence(*rank, context_.now());
       } else if (!group.is_gone(*rank)) {
         group.diagnosis.on_silence();
@@ -261,32 +264,32 @@ class Protocol final : public Membership, private Mesh::Listener {
     }
   }
 
-  void on_note(MemberId sender, GroupId id, const Note& note) override {
-    if (const auto* request = std::get_if<DialRequest>(&note)) {
+  void on_message(MemberId sender, GroupId id, const Message& message) override {
+    if (const auto* request = std::get_if<DialRequest>(&message)) {
       dial_back(sender, id, *request);
     } else if (GroupProtocol* group = find(id)) {
-      group->on_note(sender, note);
-    } else if (const auto* closed = std::get_if<Closed>(&note)) {
-      lobby_.on_closed_by(sender, id, closed->activity);
+      group->on_message(sender, message);
+    } else if (const auto* closed = std::get_if<Closed>(&message)) {
+      inactive_.on_closed_by(sender, id, closed->activity);
     }
   }
 
   void dial_back(MemberId member, GroupId id, const DialRequest& request) {
     if (!is_peer(member)) return;
-    if (const Activity* activity = lobby_.closed(id)) {
-      return mesh_.send({member}, id, Closed{*activity}, request.attempt);
+    if (const Activity* activity = inactive_.closed(id)) {
+      return router_.send({member}, id, Closed{*activity}, request.attempt);
     }
     // The request is repeated. Dials that are under way will need room too.
-    if (find(id) == nullptr && lobby_.is_full(dial_backs_.size())) return;
+    if (find(id) == nullptr && inactive_.is_full(dial_backs_.size())) return;
     dial_backs_[{id, member, request.lane}] = request.attempt;
     context_.network.dial(member, {false, id, request.lane});
   }
 
   Context context_;
   Graph graph_{context_};
-  Mesh mesh_{context_, graph_, *this};
+  Router router_{context_, graph_, *this};
   Liveness liveness_;
-  Lobby lobby_{context_, mesh_};
+  InactiveGroups inactive_{context_, router_};
   std::map<GroupId, GroupProtocol> groups_;
   // The dials that peers asked for, each with the detour by which the request got through.
   std::map<std::tuple<GroupId, MemberId, LaneId>, uint32_t> dial_backs_;

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "membership/group.hpp"
+#include "membership/roster.hpp"
 
 namespace convoke {
 
@@ -86,7 +86,7 @@ class Membership {
   virtual std::vector<MemberId> missing_neighbours() const = 0;
 
   // As in Job.
-  virtual void open_group(GroupId group, std::vector<MemberId> members,
+  virtual void open_group(GroupId group, membership::Roster roster,
                           std::shared_ptr<GroupObserver> observer) = 0;
   virtual void close_group(GroupId group) = 0;
   virtual void connect(GroupId group, LaneId lane, int rank) = 0;

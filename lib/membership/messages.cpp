@@ -8,40 +8,41 @@ namespace {
 
 // ---- Each message's fields, in wire order. `io` is a Writer or a Reader. ----
 
-void fields(auto& io, MemberSet& m) { io(m.bits); }
+void fields(auto& io, RangeSet::Range& m) { io(m.first, m.last, m.stride); }
+void fields(auto& io, RangeSet& m) { io(m.ranges); }
 void fields(auto& io, Version& m) { io(m.round, m.precedence, m.step); }
 void fields(auto& io, Call& m) {
   io(m.sequence, m.count, m.detail, m.root, m.operation, m.dtype, m.op, m.flags);
 }
 void fields(auto& io, Activity& m) { io(m.recent_calls, m.finished, m.waiting_for); }
 void fields(auto& io, FailureReport& m) { io(m.kind, m.call, m.ranks, m.detail); }
-void fields(auto& io, Farewell& m) { io(m.group, m.activity); }
-void fields(auto& io, Fate& m) { io(m.presence, m.farewells); }
+void fields(auto& io, ClosedGroup& m) { io(m.group, m.activity); }
+void fields(auto& io, MemberState& m) { io(m.presence, m.closed_groups); }
 void fields(auto& /*io*/, Silence& /*m*/) {}
-void fields(auto& io, Inquiry& m) { io(m.audience, m.urgent); }
-void fields(auto& io, Search& m) { io(m.audience, m.absentees); }
-void fields(auto& io, Explanation& m) { io(m.ranks, m.cause); }
-void fields(auto& io, Finding& m) { io(m.explanations); }
-void fields(auto& io, Verdict& m) { io(m.status, m.message, m.ranks_at_fault, m.first_sequence); }
-void fields(auto& io, Ballot& m) { io(m.audience, m.stage, m.ranks, m.ok, m.instance); }
+void fields(auto& io, StatusQuery& m) { io(m.members, m.unresponsive, m.sequence, m.urgent); }
+void fields(auto& io, Explanation& m) { io(m.sequence, m.rank, m.cause); }
+void fields(auto& io, QueryResult& m) { io(m.explanations); }
+void fields(auto& io, GroupFailure& m) {
+  io(m.status, m.message, m.ranks_at_fault, m.first_sequence);
+}
+void fields(auto& io, Ballot& m) { io(m.members, m.stage, m.ranks, m.ok, m.instance); }
 void fields(auto& io, Decision& m) { io(m.survivors, m.ok, m.instance); }
 void fields(auto& io, Topic& m) { io(m.kind, m.subject, m.instance); }
-void fields(auto& io, Bulletin& m) { io(m.subject, m.version, m.author, m.news); }
+void fields(auto& io, Announcement& m) { io(m.subject, m.version, m.author, m.content); }
 void fields(auto& io, DialRequest& m) { io(m.lane, m.attempt); }
-void fields(auto& io, DialFailed& m) { io(m.lane, m.attempts); }
+void fields(auto& io, DialFailed& m) { io(m.lane, m.attempts, m.is_own_fault); }
 void fields(auto& io, Closed& m) { io(m.activity); }
-void fields(auto& io, Testimony& m) {
-  io(m.inquiry, m.opened, m.activity, m.since_last_call, m.report);
-}
-void fields(auto& io, Sighting& m) { io(m.member, m.quiet_for, m.host_responds); }
-void fields(auto& io, Sightings& m) { io(m.inquiry, m.sightings); }
+void fields(auto& io, RankStatus& m) { io(m.opened, m.activity, m.since_last_call, m.report); }
+void fields(auto& io, LinkStatus& m) { io(m.member, m.quiet_for, m.host_responds); }
 void fields(auto& io, Proposal& m) { io(m.ballot, m.survivors, m.ok); }
 void fields(auto& io, Vote& m) {
-  io(m.ballot, m.stance, m.excluded, m.blamed, m.accepted, m.ok, m.instance);
+  io(m.ballot, m.state, m.excluded, m.blamed, m.accepted, m.ok, m.instance);
 }
 void fields(auto& io, Heartbeat& m) { io(m.peer_timeout); }
-void fields(auto& io, Letter& m) { io(m.sender, m.recipients, m.detour, m.hops, m.group, m.note); }
-void fields(auto& io, Reply& m) { io(m.sender, m.topic, m.hops, m.note); }
+void fields(auto& io, RoutedMessage& m) {
+  io(m.sender, m.recipients, m.detour, m.hops, m.group, m.message);
+}
+void fields(auto& io, Reply& m) { io(m.sender, m.topic, m.version, m.hops, m.message); }
 
 class Writer {
  public:
@@ -131,27 +132,28 @@ class Reader {
   }
 
   void check(const auto& /*anything*/) const {}
+  void check(const RangeSet::Range& range) const { require(range.stride > 0, "range"); }
   void check(LaneId lane) const { require(lane <= LaneId::messages, "lane"); }
-  void check(Presence presence) const { require(presence <= Presence::left, "fate"); }
+  void check(Presence presence) const { require(presence <= Presence::left, "presence"); }
   void check(FailureReport::Kind kind) const {
-    require(kind <= FailureReport::Kind::deadline, "report");
+    require(kind <= FailureReport::Kind::mismatch, "report");
   }
   void check(Ballot::Stage stage) const { require(stage <= Ballot::Stage::resigned, "stage"); }
-  void check(Vote::Stance stance) const { require(stance <= Vote::Stance::withdrawn, "stance"); }
-  void check(const Verdict& verdict) const {
-    require(verdict.status > CONVOKE_OK && verdict.status <= CONVOKE_ERROR_SYSTEM, "status");
+  void check(Vote::State state) const { require(state <= Vote::State::withdrawn, "vote"); }
+  void check(const GroupFailure& failure) const {
+    require(failure.status > CONVOKE_OK && failure.status <= CONVOKE_ERROR_SYSTEM, "status");
   }
   void check(const Decision& decision) const {
     for (const MemberId member : decision.survivors) check_member(member);
   }
-  void check(const Bulletin& bulletin) const {
-    check_member(bulletin.author);
-    if (bulletin.about_member()) check_member(bulletin.subject);
+  void check(const Announcement& announcement) const {
+    check_member(announcement.author);
+    if (announcement.about_member()) check_member(announcement.subject);
   }
-  void check(const Sighting& sighting) const { check_member(sighting.member); }
-  void check(const Letter& letter) const {
-    check_member(letter.sender);
-    for (const MemberId member : letter.recipients) check_member(member);
+  void check(const LinkStatus& link) const { check_member(link.member); }
+  void check(const RoutedMessage& routed) const {
+    check_member(routed.sender);
+    for (const MemberId member : routed.recipients) check_member(member);
   }
   void check(const Reply& reply) const { check_member(reply.sender); }
 
@@ -161,23 +163,10 @@ class Reader {
 
 }  // namespace
 
-MemberSet::MemberSet(std::span<const MemberId> members) {
-  for (const MemberId member : members) {
-    const size_t byte = static_cast<size_t>(member) / 8;
-    bits.resize(std::max(bits.size(), byte + 1));
-    bits[byte] = static_cast<char>(bits[byte] | 1 << member % 8);
-  }
-}
-
-bool MemberSet::contains(MemberId member) const {
-  const size_t byte = static_cast<size_t>(member) / 8;
-  return byte < bits.size() && (bits[byte] >> member % 8 & 1) != 0;
-}
-
-Topic Bulletin::topic() const {
-  Topic topic{static_cast<uint8_t>(news.index()), subject};
-  if (const auto* ballot = std::get_if<Ballot>(&news)) topic.instance = ballot->instance;
-  if (const auto* decision = std::get_if<Decision>(&news)) topic.instance = decision->instance;
+Topic Announcement::topic() const {
+  Topic topic{static_cast<uint8_t>(content.index()), subject};
+  if (const auto* ballot = std::get_if<Ballot>(&content)) topic.instance = ballot->instance;
+  if (const auto* decision = std::get_if<Decision>(&content)) topic.instance = decision->instance;
   return topic;
 }
 

@@ -3,30 +3,19 @@
 
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "base/wire.hpp"
-#include "membership/group.hpp"
+#include "membership/roster.hpp"
 
 namespace convoke::membership {
 
 // Stands for kForever, and can be added to a time.
 inline constexpr Duration kLongestSpan = std::chrono::hours(24 * 365 * 10);
 
-class MemberSet {
- public:
-  MemberSet() = default;
-  explicit MemberSet(std::span<const MemberId> members);
-
-  bool contains(MemberId member) const;
-
-  std::string bits;
-};
-
-// Orders the bulletins of one topic.
+// Orders the announcements of one topic.
 struct Version {
   auto operator<=>(const Version&) const = default;  // NOLINT(modernize-use-nullptr)
 
@@ -39,7 +28,7 @@ struct Version {
   uint32_t step = 0;
 };
 
-// ---- News, which reaches every member. First, about a member: ----
+// ---- Announcements, which reach every member. First, about a member: ----
 
 enum class Presence : uint8_t {
   present,
@@ -49,44 +38,42 @@ enum class Presence : uint8_t {
 };
 
 // What a member last did in a group that it has closed.
-struct Farewell {
+struct ClosedGroup {
   GroupId group = 0;
   Activity activity;
 };
 
-struct Fate {
+struct MemberState {
   Presence presence = Presence::present;
-  std::vector<Farewell> farewells;
+  std::vector<ClosedGroup> closed_groups;
 };
 
-// A neighbour has not heard from it for the peer timeout. That starts inquiries, and no more.
+// A neighbour has not heard from it for the peer timeout. That only starts a StatusQuery.
 struct Silence {};
 
 // ---- About a group: ----
 
-// Asks for testimony.
-struct Inquiry {
-  MemberSet audience;
+// Asks `members` for their RankStatus, and the neighbours of the `unresponsive` for a LinkStatus.
+struct StatusQuery {
+  RangeSet members;
+  RangeSet unresponsive;
+  uint64_t sequence = 0;  // of the collective in question, or 0
   bool urgent = false;
 };
 
-// Asks again, and asks the neighbours of those who have not answered for sightings.
-struct Search {
-  MemberSet audience;
-  MemberSet absentees;
-};
-
+// Why a collective is slow or, if `sequence` is 0, the send or receive of `rank`.
 struct Explanation {
-  std::vector<int> ranks;  // those whose slow call it explains
+  uint64_t sequence = 0;
+  int rank = 0;
   std::string cause;
 };
 
-// Ends an inquiry that found no failure.
-struct Finding {
+// Ends a query that found no failure.
+struct QueryResult {
   std::vector<Explanation> explanations;
 };
 
-struct Verdict {
+struct GroupFailure {
   uint32_t status = 0;
   std::string message;
   std::vector<int> ranks_at_fault;
@@ -97,7 +84,7 @@ struct Verdict {
 using Instance = uint64_t;
 inline constexpr Instance kShrink = 0;
 
-// Asks for votes.
+// Asks `members` for votes.
 struct Ballot {
   enum class Stage : uint8_t {
     gathering,  // `ranks` are awaited
@@ -105,9 +92,9 @@ struct Ballot {
     resigned,   // the leader has stopped, and `ranks` have no majority
   };
 
-  MemberSet audience;
+  RangeSet members;
   Stage stage = Stage::gathering;
-  std::vector<int> ranks;
+  RangeSet ranks;
   bool ok = false;
   Instance instance = kShrink;
 };
@@ -118,14 +105,16 @@ struct Decision {
   Instance instance = kShrink;
 };
 
-using News = std::variant<Fate, Silence, Inquiry, Search, Finding, Verdict, Ballot, Decision>;
+using Content =
+    std::variant<MemberState, Silence, StatusQuery, QueryResult, GroupFailure, Ballot, Decision>;
 
+// A later announcement replaces an earlier one with the same topic.
 struct Topic {
   auto operator<=>(const Topic&) const = default;  // NOLINT(modernize-use-nullptr)
 
   template <class Kind>
   static Topic of(uint64_t subject, Instance instance = kShrink) {
-    static const auto kind = static_cast<uint8_t>(News(Kind{}).index());
+    static const auto kind = static_cast<uint8_t>(Content(Kind{}).index());
     return {kind, subject, instance};
   }
 
@@ -134,20 +123,21 @@ struct Topic {
   Instance instance = kShrink;
 };
 
-struct Bulletin {
+struct Announcement {
   Topic topic() const;
   bool about_member() const {
-    return std::holds_alternative<Fate>(news) || std::holds_alternative<Silence>(news);
+    return std::holds_alternative<MemberState>(content) || std::holds_alternative<Silence>(content);
   }
 
   uint64_t subject = 0;
   Version version;
   MemberId author = 0;
-  News news;
+  Content content;
 };
 
-// ---- Notes, which go to chosen members and concern a group ----
+// ---- Messages, which go to chosen members and concern a group ----
 
+// Asks the recipient to dial the sender, whose own dial has not got through.
 struct DialRequest {
   LaneId lane = LaneId::collectives;
   uint32_t attempt = 0;
@@ -156,44 +146,39 @@ struct DialRequest {
 struct DialFailed {
   LaneId lane = LaneId::collectives;
   std::string attempts;
+  bool is_own_fault = false;
 };
 
+// The sender has closed the group.
 struct Closed {
   Activity activity;
 };
 
-// Answers an inquiry.
-struct Testimony {
-  Version inquiry;
+struct RankStatus {
   bool opened = false;
   Activity activity;
   Duration since_last_call{};
   std::optional<FailureReport> report;
 };
 
-// What the link to a member shows.
-struct Sighting {
+// What the sender's link to a member shows.
+struct LinkStatus {
   MemberId member = 0;
   Duration quiet_for{};
   bool host_responds = false;
 };
 
-struct Sightings {
-  Version inquiry;
-  std::vector<Sighting> sightings;
-};
-
 struct Proposal {
   Version ballot;
-  std::vector<int> survivors;
+  RangeSet survivors;
   bool ok = false;
 };
 
 struct Vote {
-  enum class Stance : uint8_t { absent, calling, timed_out, withdrawn };
+  enum class State : uint8_t { absent, calling, timed_out, withdrawn };
 
   Version ballot;
-  Stance stance = Stance::absent;
+  State state = State::absent;
   std::vector<int> excluded;
   std::vector<int> blamed;
   std::optional<Proposal> accepted;
@@ -201,7 +186,8 @@ struct Vote {
   Instance instance = kShrink;
 };
 
-using Note = std::variant<DialRequest, DialFailed, Closed, Testimony, Sightings, Vote, Bulletin>;
+using Message =
+    std::variant<DialRequest, DialFailed, Closed, RankStatus, LinkStatus, Vote, Announcement>;
 
 // ---- Records ----
 
@@ -209,25 +195,26 @@ struct Heartbeat {
   Duration peer_timeout{};  // the shortest that the sender knows of
 };
 
-// Finds its own way to each recipient.
-struct Letter {
+// Goes from neighbour to neighbour, toward each recipient.
+struct RoutedMessage {
   MemberId sender = 0;
   std::vector<MemberId> recipients;
   uint32_t detour = 0;  // 0 takes the shortest way, and each other value takes its own
   uint32_t hops = 0;
   GroupId group = 0;
-  Note note;
+  Message message;
 };
 
-// Goes to the author of a topic's latest bulletin, back along the way that it came.
+// Goes to the author of an announcement, back along the way that it came.
 struct Reply {
   MemberId sender = 0;
   Topic topic;
+  Version version;
   uint32_t hops = 0;
-  Note note;
+  Message message;
 };
 
-using Record = std::variant<Heartbeat, Bulletin, Letter, Reply>;
+using Record = std::variant<Heartbeat, Announcement, RoutedMessage, Reply>;
 
 std::string encode(const Record& record);
 

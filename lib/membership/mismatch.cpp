@@ -3,13 +3,13 @@
 #include <map>
 
 #include "base/text.hpp"
-#include "membership/evidence.hpp"
+#include "membership/root_cause.hpp"
 
 namespace convoke::membership {
 namespace {
 
 // The ranks that made one call.
-struct Camp {
+struct SameCall {
   // A refused call loses a tie.
   auto strength() const { return std::pair(ranks.size(), !call.refused()); }
 
@@ -17,12 +17,12 @@ struct Camp {
   std::vector<int> ranks;
 };
 
-std::optional<uint64_t> first_difference(const Evidence& evidence) {
+std::optional<uint64_t> first_difference(const Snapshot& snapshot) {
   std::map<uint64_t, Call> first_seen;
   std::optional<uint64_t> first;
-  for (const Witness& witness : evidence.ranks) {
-    if (!witness.testimony) continue;
-    for (const Call& call : witness.testimony->activity.recent_calls) {
+  for (const auto& [rank, info] : snapshot.ranks) {
+    if (!info.status) continue;
+    for (const Call& call : info.status->activity.recent_calls) {
       if (call.matches(first_seen.try_emplace(call.sequence, call).first->second)) continue;
       first = std::min(first.value_or(call.sequence), call.sequence);
     }
@@ -31,19 +31,18 @@ std::optional<uint64_t> first_difference(const Evidence& evidence) {
 }
 
 // Strongest first.
-std::vector<Camp> camps_at(const Evidence& evidence, uint64_t sequence) {
-  std::vector<Camp> camps;
-  for (int rank = 0; rank < evidence.roster.size(); ++rank) {
-    const Call* call = call_at(evidence.ranks[rank], sequence);
+std::vector<SameCall> calls_at(const Snapshot& snapshot, uint64_t sequence) {
+  std::vector<SameCall> calls;
+  std::map<uint64_t, size_t> places;  // by fingerprint. All refused calls match
+  for (const auto& [rank, info] : snapshot.ranks) {
+    const Call* call = call_at(info, sequence);
     if (call == nullptr) continue;
-    auto camp = std::find_if(camps.begin(), camps.end(),
-                             [&](const Camp& other) { return other.call.matches(*call); });
-    if (camp == camps.end()) camp = camps.insert(camp, {*call});
-    camp->ranks.push_back(rank);
+    const auto place = places.try_emplace(call->refused() ? 0 : call->fingerprint(), calls.size());
+    if (place.second) calls.push_back({*call});
+    calls[place.first->second].ranks.push_back(rank);
   }
-  std::stable_sort(camps.begin(), camps.end(),
-                   [](const Camp& a, const Camp& b) { return a.strength() > b.strength(); });
-  return camps;
+  std::ranges::stable_sort(calls, std::greater(), &SameCall::strength);
+  return calls;
 }
 
 bool differ_only_in_detail(Call a, const Call& b) {
@@ -53,19 +52,19 @@ bool differ_only_in_detail(Call a, const Call& b) {
 
 }  // namespace
 
-std::optional<Mismatch> find_mismatch(const Evidence& evidence) {
-  const std::optional<uint64_t> sequence = first_difference(evidence);
+std::optional<Mismatch> find_mismatch(const Snapshot& snapshot) {
+  const std::optional<uint64_t> sequence = first_difference(snapshot);
   if (!sequence) return std::nullopt;
-  const std::vector<Camp> camps = camps_at(evidence, *sequence);
-  if (camps.size() < 2) return std::nullopt;
-  const Roster& roster = evidence.roster;
-  const Camp& largest = camps[0];
-  const auto call_of = [&](int rank) { return call_at(evidence.ranks[rank], *sequence); };
+  const std::vector<SameCall> calls = calls_at(snapshot, *sequence);
+  if (calls.size() < 2) return std::nullopt;
+  const Roster& roster = snapshot.roster;
+  const SameCall& largest = calls[0];
+  const auto call_of = [&](int rank) { return call_at(snapshot.at(rank), *sequence); };
 
   const std::vector<int> others = roster.ranks_where(
       [&](int rank) { return call_of(rank) != nullptr && !call_of(rank)->matches(largest.call); });
   // In a tie nothing tells who is right, so all are at fault.
-  const bool tie = largest.strength() == camps[1].strength();
+  const bool tie = largest.strength() == calls[1].strength();
   std::vector<int> at_fault =
       tie ? roster.ranks_where([&](int rank) { return call_of(rank) != nullptr; }) : others;
 
@@ -75,12 +74,12 @@ std::optional<Mismatch> find_mismatch(const Evidence& evidence) {
       text("{} called {}", tie ? roster.name(largest.ranks) : name_ranks(largest.ranks),
            describe(largest.call));
   std::string message = text("{}, but {}", tie ? majority : minority, tie ? minority : majority);
-  if (differ_only_in_detail(camps[1].call, largest.call)) {
+  if (differ_only_in_detail(calls[1].call, largest.call)) {
     message += ": the counts or the algorithm differ";
   }
 
   const std::vector<int> yet_to_call = roster.ranks_where(
-      [&](int rank) { return call_of(rank) == nullptr && !evidence.ranks[rank].is_gone(); });
+      [&](int rank) { return call_of(rank) == nullptr && !snapshot.at(rank).is_gone(); });
   return Mismatch{{{CONVOKE_ERROR_MISMATCH, message, std::move(at_fault)}, *sequence},
                   yet_to_call.empty()};
 }

@@ -2,28 +2,27 @@
 
 namespace convoke::membership {
 
-OpenGroup::OpenGroup(Context& context, Mesh& mesh, const Liveness& liveness, GroupId id,
-                     std::vector<MemberId> members, std::shared_ptr<GroupObserver> observer)
+OpenGroup::OpenGroup(Context& context, Router& router, const Liveness& liveness, GroupId id,
+                     Roster roster, std::shared_ptr<GroupObserver> observer)
     : context(context),
-      mesh(mesh),
+      router(router),
       liveness(liveness),
       id(id),
-      roster(context.members, std::move(members)),
-      audience(roster.members()),
-      self(roster.rank_of(context.self).value()),
+      roster(std::move(roster)),
+      self(this->roster.rank_of(context.self).value()),
       observer(std::move(observer)),
       last_call_seen_(context.network.now()) {}
 
 void OpenGroup::fail(Failure failure) {
   if (failure_) return;
   failure_ = failure;
-  post_verdict(mesh, id, failure);
+  announce_failure(router, id, failure);
   context.defer([to = observer, failure = std::move(failure)] { to->on_failure(failure); });
 }
 
-void OpenGroup::on_verdict(const Verdict& verdict) {
-  const auto status = static_cast<convoke_status>(verdict.status);
-  fail({{status, verdict.message, roster.checked(verdict.ranks_at_fault)}, verdict.first_sequence});
+void OpenGroup::on_failure(const GroupFailure& failure) {
+  const auto status = static_cast<convoke_status>(failure.status);
+  fail({{status, failure.message, roster.checked(failure.ranks_at_fault)}, failure.first_sequence});
 }
 
 std::vector<int> OpenGroup::blamed_for_absence() const {
@@ -32,23 +31,30 @@ std::vector<int> OpenGroup::blamed_for_absence() const {
   return failure_->error.ranks_at_fault;
 }
 
-void OpenGroup::on_closed(int rank, const Activity& activity) {
-  closed_.try_emplace(rank, activity);
+Presence OpenGroup::presence(int rank) const {
+  return closed_.contains(rank) ? Presence::left
+                                : liveness.peer(roster.member(rank)).state.presence;
 }
 
-Presence OpenGroup::presence(int rank) const {
-  return closed_.contains(rank) ? Presence::left : liveness.fate(roster.member(rank)).presence;
+std::vector<int> OpenGroup::absent_ranks() const {
+  std::vector<int> ranks;
+  for (const auto& [rank, activity] : closed_) ranks.push_back(rank);
+  for (const auto& [member, peer] : liveness.known_peers()) {
+    if (peer.state.presence == Presence::present) continue;
+    if (const std::optional<int> rank = roster.rank_of(member)) ranks.push_back(*rank);
+  }
+  return ranks;
 }
 
 bool OpenGroup::may_be_alive(int rank) const {
   return !is_gone(rank) ||
-         (presence(rank) == Presence::died && liveness.was_cut_off(roster.member(rank)));
+         (presence(rank) == Presence::died && liveness.peer(roster.member(rank)).cut_off);
 }
 
 const Activity* OpenGroup::last_activity(int rank) const {
   if (const auto found = closed_.find(rank); found != closed_.end()) return &found->second;
-  for (const Farewell& farewell : liveness.fate(roster.member(rank)).farewells) {
-    if (farewell.group == id) return &farewell.activity;
+  for (const ClosedGroup& closed : liveness.peer(roster.member(rank)).state.closed_groups) {
+    if (closed.group == id) return &closed.activity;
   }
   return nullptr;
 }
@@ -68,13 +74,14 @@ void OpenGroup::sample_activity() {
 }
 
 // It goes out before the observer hears of it, because the process may then exit at once.
-void post_verdict(Mesh& mesh, GroupId group, const Failure& failure) {
+void announce_failure(Router& router, GroupId group, const Failure& failure) {
   constexpr size_t kLongestMessage = 16384;
   const Error& error = failure.error;
-  mesh.post(group, {},
-            Verdict{static_cast<uint32_t>(error.status), error.message.substr(0, kLongestMessage),
-                    error.ranks_at_fault, failure.first_sequence});
-  mesh.flush();
+  router.announce(
+      group, {},
+      GroupFailure{static_cast<uint32_t>(error.status), error.message.substr(0, kLongestMessage),
+                   error.ranks_at_fault, failure.first_sequence});
+  router.flush();
 }
 
 }  // namespace convoke::membership

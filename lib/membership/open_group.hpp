@@ -1,33 +1,34 @@
 // A group that is open on this member: what its lanes, diagnosis, agreements and shrink share.
 #pragma once
 
+#include <bit>
 #include <map>
 #include <memory>
 #include <optional>
 
 #include "membership/liveness.hpp"
-#include "membership/roster.hpp"
 
 namespace convoke::membership {
 
 class OpenGroup {
  public:
-  OpenGroup(Context& context, Mesh& mesh, const Liveness& liveness, GroupId id,
-            std::vector<MemberId> members, std::shared_ptr<GroupObserver> observer);
+  OpenGroup(Context& context, Router& router, const Liveness& liveness, GroupId id, Roster roster,
+            std::shared_ptr<GroupObserver> observer);
 
   // Fails the group on every member, unless it has failed already.
   void fail(Failure failure);
-  void on_verdict(const Verdict& verdict);
+  void on_failure(const GroupFailure& failure);
   const std::optional<Failure>& failure() const { return failure_; }
 
   // The ranks that the failure blames for being lost or late.
   std::vector<int> blamed_for_absence() const;
 
-  void on_closed(int rank, const Activity& activity);
+  void on_closed(int rank, const Activity& activity) { closed_.try_emplace(rank, activity); }
 
   // In this group. Closing it counts as leaving.
   Presence presence(int rank) const;
   bool is_gone(int rank) const { return presence(rank) >= Presence::died; }
+  std::vector<int> absent_ranks() const;  // those that are not `present`, with repeats
 
   // A rank that was cut off may have gone on in another group, and closed its old port since.
   bool may_be_alive(int rank) const;
@@ -42,15 +43,23 @@ class OpenGroup {
   void sample_activity();
   Duration since_last_call() const { return context.network.now() - last_call_seen_; }
 
-  // Ranks the versions that this member posts: of two that start one round, the lower rank wins.
+  // Of two ranks that start the same round of a query or ballot, the lower one wins.
   uint32_t precedence() const { return roster.size() - self; }
 
+  // How long one rank may need to read an answer from every other. Looking through the answers
+  // takes time too, so it does that at intervals.
+  Duration gather_time() const { return roster.size() * 10us; }
+  Duration check_interval() const { return gather_time() / 10; }
+
+  // All ranks may want to start a query or ballot at once. Higher ranks wait longer, and so mostly
+  // hear of another's first.
+  Duration stagger() const { return gather_time() / 100 * std::bit_width<unsigned>(self); }
+
   Context& context;
-  Mesh& mesh;
+  Router& router;
   const Liveness& liveness;
   const GroupId id;
   const Roster roster;
-  const MemberSet audience;
   const int self;
   const std::shared_ptr<GroupObserver> observer;
 
@@ -62,6 +71,6 @@ class OpenGroup {
 };
 
 // Fails a group on every member, whether or not it is open here.
-void post_verdict(Mesh& mesh, GroupId group, const Failure& failure);
+void announce_failure(Router& router, GroupId group, const Failure& failure);
 
 }  // namespace convoke::membership

@@ -4,15 +4,36 @@
 
 namespace convoke::membership {
 
-Roster::Roster(std::span<const Member> job, std::vector<MemberId> members)
-    : job_(job), members_(std::move(members)) {
-  for (int rank = 0; rank < size(); ++rank) ranks_.emplace_back(members_[rank], rank);
-  std::sort(ranks_.begin(), ranks_.end());
+RangeSet RangeSet::of(std::vector<int> numbers) {
+  std::ranges::sort(numbers);
+  std::vector<Range> ranges;
+  for (const uint32_t number : numbers) {
+    Range* open = ranges.empty() ? nullptr : &ranges.back();
+    if (open != nullptr && (open->first == open->last || number - open->last == open->stride)) {
+      *open = {open->first, number, number - open->last};
+    } else {
+      ranges.push_back({number, number});
+    }
+  }
+  return {ranges};
+}
+
+bool RangeSet::contains(int number) const {
+  const auto n = static_cast<uint32_t>(number);
+  const auto range = std::ranges::lower_bound(ranges, n, {}, &Range::last);
+  return range != ranges.end() && n >= range->first && (n - range->first) % range->stride == 0;
+}
+
+Roster::Roster(std::span<const Member> job, std::vector<MemberId> members) : job_(job) {
+  table_->set = RangeSet::of(members);
+  table_->members = std::move(members);
+  for (int rank = 0; rank < size(); ++rank) table_->ranks.emplace_back(member(rank), rank);
+  std::ranges::sort(table_->ranks);
 }
 
 std::optional<int> Roster::rank_of(MemberId member) const {
-  const auto found = std::lower_bound(ranks_.begin(), ranks_.end(), std::pair(member, 0));
-  if (found == ranks_.end() || found->first != member) return std::nullopt;
+  const auto found = std::ranges::lower_bound(table_->ranks, std::pair(member, 0));
+  if (found == table_->ranks.end() || found->first != member) return std::nullopt;
   return found->second;
 }
 

@@ -1,7 +1,8 @@
-// A group's members, and how messages name them.
+// Sets and lists of members.
 #pragma once
 
 #include <algorithm>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -12,13 +13,29 @@
 
 namespace convoke::membership {
 
+// A set of members or ranks. They are mostly evenly spaced, so it takes a few bytes in any job.
+struct RangeSet {
+  struct Range {
+    uint32_t first = 0;
+    uint32_t last = 0;
+    uint32_t stride = 1;
+  };
+
+  static RangeSet of(std::vector<int> numbers);
+  bool contains(int number) const;
+
+  std::vector<Range> ranges;  // ascending
+};
+
+// A group's members in rank order, and how messages name them. Copies share one table.
 class Roster {
  public:
   Roster(std::span<const Member> job, std::vector<MemberId> members);
 
-  int size() const { return static_cast<int>(members_.size()); }
-  const std::vector<MemberId>& members() const { return members_; }
-  MemberId member(int rank) const { return members_[rank]; }
+  int size() const { return static_cast<int>(members().size()); }
+  const std::vector<MemberId>& members() const { return table_->members; }
+  const RangeSet& member_set() const { return table_->set; }
+  MemberId member(int rank) const { return members()[rank]; }
   std::optional<int> rank_of(MemberId member) const;
 
   // Those of a peer's ranks that exist, ascending and without repeats.
@@ -35,11 +52,19 @@ class Roster {
     }
     return ranks;
   }
+  std::vector<int> ranks_in(const RangeSet& set) const {
+    return ranks_where([&](int rank) { return set.contains(rank); });
+  }
 
  private:
+  struct Table {
+    std::vector<MemberId> members;
+    std::vector<std::pair<MemberId, int>> ranks;  // ascending by member
+    RangeSet set;
+  };
+
   std::span<const Member> job_;
-  std::vector<MemberId> members_;
-  std::vector<std::pair<MemberId, int>> ranks_;  // ascending by member
+  std::shared_ptr<Table> table_ = std::make_shared<Table>();
 };
 
 inline bool holds(std::span<const int> ranks, int rank) {

@@ -1,6 +1,6 @@
 #include "membership/slow_calls.hpp"
 
-#include <map>
+#include <set>
 
 #include "base/log.hpp"
 
@@ -30,7 +30,7 @@ void SlowCalls::add(const FailureReport& report) {
   unlogged_ = report;
 }
 
-void SlowCalls::log(const Finding& finding) {
+void SlowCalls::log(const QueryResult& result) {
   const std::optional<FailureReport> report = std::exchange(unlogged_, std::nullopt);
   if (!report) return;
   const uint64_t sequence = report->call.sequence;
@@ -38,38 +38,28 @@ void SlowCalls::log(const Finding& finding) {
 
   std::string cause =
       "it needs " + (report->ranks.empty() ? "any rank" : group_.roster.name(report->ranks));
-  for (const Explanation& explanation : finding.explanations) {
-    if (holds(explanation.ranks, group_.self)) cause = explanation.cause;
+  for (const Explanation& explanation : result.explanations) {
+    const bool is_ours = sequence != 0 || explanation.rank == group_.self;
+    if (explanation.sequence == sequence && is_ours) cause = explanation.cause;
   }
   const Duration waited = group_.context.network.now() - waits_[lane_of(report->call)]->began;
   convoke::log(waited >= kWorthAWarning ? CONVOKE_LOG_WARNING : CONVOKE_LOG_INFO,
                "{} has waited for {}: {}", describe(report->call), describe(waited), cause);
 }
 
-Finding explain_slow_calls(const Evidence& evidence) {
+QueryResult explain_slow_calls(const Snapshot& snapshot) {
   constexpr size_t kMostExplanations = 32;
-  Finding finding;
-  std::map<uint64_t, size_t> by_sequence;  // the ranks in one collective share an explanation
-  for (int rank = 0; rank < evidence.roster.size(); ++rank) {
-    const std::optional<Testimony>& testimony = evidence.ranks[rank].testimony;
-    if (!testimony || !testimony->report) continue;
-    const FailureReport& report = *testimony->report;
-    if (const auto found = by_sequence.find(report.call.sequence); found != by_sequence.end()) {
-      finding.explanations[found->second].ranks.push_back(rank);
-    } else if (finding.explanations.size() < kMostExplanations) {
-      if (report.call.sequence != 0)
-        by_sequence[report.call.sequence] = finding.explanations.size();
-      finding.explanations.push_back({{rank}, explain_stall(evidence, rank, report).message});
-    }
+  QueryResult result;
+  std::set<uint64_t> explained;  // the ranks in one collective share an explanation
+  for (const auto& [rank, info] : snapshot.ranks) {
+    if (!info.status || !info.status->report) continue;
+    const FailureReport& report = *info.status->report;
+    const uint64_t sequence = report.call.sequence;
+    if (sequence != 0 && !explained.insert(sequence).second) continue;
+    result.explanations.push_back({sequence, rank, explain_stall(snapshot, rank, report).message});
+    if (result.explanations.size() == kMostExplanations) break;
   }
-  // A rank may report its call just after it has testified.
-  for (int rank = 0; rank < evidence.roster.size(); ++rank) {
-    const std::optional<Testimony>& testimony = evidence.ranks[rank].testimony;
-    if (!testimony || testimony->report) continue;
-    const auto found = by_sequence.find(testimony->activity.finished + 1);
-    if (found != by_sequence.end()) finding.explanations[found->second].ranks.push_back(rank);
-  }
-  return finding;
+  return result;
 }
 
 }  // namespace convoke::membership

@@ -4,8 +4,8 @@
 #include <array>
 #include <optional>
 
-#include "membership/evidence.hpp"
 #include "membership/open_group.hpp"
+#include "membership/root_cause.hpp"
 
 namespace convoke::membership {
 
@@ -16,7 +16,7 @@ class SlowCalls {
   void add(const FailureReport& report);
 
   // Logs the call that was added last, once.
-  void log(const Finding& finding);
+  void log(const QueryResult& result);
 
  private:
   struct Wait {
@@ -30,6 +30,6 @@ class SlowCalls {
   std::optional<FailureReport> unlogged_;
 };
 
-Finding explain_slow_calls(const Evidence& evidence);
+QueryResult explain_slow_calls(const Snapshot& snapshot);
 
 }  // namespace convoke::membership

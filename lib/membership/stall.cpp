@@ -1,16 +1,17 @@
 // Follows who waits for whom, to the ranks that hold a call up.
 #include <algorithm>
+#include <map>
 
 #include "base/text.hpp"
-#include "membership/evidence.hpp"
+#include "membership/root_cause.hpp"
 
 namespace convoke::membership {
 namespace {
 
 class Stall {
  public:
-  Stall(const Evidence& evidence, int reporter, const FailureReport& report)
-      : evidence_(evidence), roster_(evidence.roster), reporter_(reporter), report_(report) {}
+  Stall(const Snapshot& snapshot, int reporter, const FailureReport& report)
+      : snapshot_(snapshot), roster_(snapshot.roster), reporter_(reporter), report_(report) {}
 
   Error explain() const {
     const std::vector<int> culprits = find_culprits();
@@ -18,8 +19,8 @@ class Stall {
       return {CONVOKE_ERROR_TIMEOUT, text("{} on {} has not finished, though no rank holds it up",
                                           describe(report_.call), roster_.name(reporter_))};
     }
-    const bool lost = std::any_of(culprits.begin(), culprits.end(),
-                                  [&](int rank) { return evidence_.ranks[rank].is_gone(); });
+    const bool lost =
+        std::ranges::any_of(culprits, [&](int rank) { return snapshot_.at(rank).is_gone(); });
     const std::string causes = describe_ranks(
         roster_, culprits, [&](int rank, bool plural) { return describe_rank(rank, plural); });
     return {lost ? CONVOKE_ERROR_PEER_LOST : CONVOKE_ERROR_TIMEOUT,
@@ -31,60 +32,66 @@ class Stall {
   bool is_collective() const { return sequence() != 0; }
 
   // Null for a rank that is gone or does not answer.
-  const Testimony* testimony(int rank) const {
-    const Witness& witness = evidence_.ranks[rank];
-    return witness.answered() && !witness.is_gone() ? &*witness.testimony : nullptr;
+  const RankStatus* status(int rank) const {
+    const RankInfo& info = snapshot_.at(rank);
+    return info.answered() && !info.is_gone() ? &*info.status : nullptr;
   }
 
   bool has_called(int rank) const {
-    if (!is_collective() || testimony(rank) == nullptr) return false;
-    const Activity& activity = testimony(rank)->activity;
+    if (!is_collective() || status(rank) == nullptr) return false;
+    const Activity& activity = status(rank)->activity;
     return rank == reporter_ || activity.finished >= sequence() ||
            (!activity.recent_calls.empty() && activity.recent_calls.back().sequence >= sequence());
   }
 
   std::vector<int> waits_for(int rank) const {
     if (rank == reporter_) return report_.ranks;
-    const Testimony* said = testimony(rank);
+    const RankStatus* said = status(rank);
     if (said == nullptr) return {};
     // A call that has passed its deadline may have stopped waiting.
     const bool gave_up = said->report && said->report->kind == FailureReport::Kind::deadline;
     return gave_up ? said->report->ranks : said->activity.waiting_for;
   }
 
-  // Adds to `ranks` all that they wait for, through those ranks for which `passes` holds.
-  std::vector<int> follow(std::vector<int> ranks, auto passes) const {
+  // Adds to `ranks` all that `next` leads to, in any number of steps.
+  std::vector<int> reachable(std::vector<int> ranks, auto next) const {
     std::vector<bool> seen(roster_.size());
     for (const int rank : ranks) seen[rank] = true;
-    for (size_t next = 0; next < ranks.size(); ++next) {
-      if (!passes(ranks[next])) continue;
-      for (const int awaited : waits_for(ranks[next])) {
-        if (!seen[awaited]) ranks.push_back(awaited);
-        seen[awaited] = true;
+    for (size_t i = 0; i < ranks.size(); ++i) {
+      for (const int rank : next(ranks[i])) {
+        if (!seen[rank]) ranks.push_back(rank);
+        seen[rank] = true;
       }
     }
     return roster_.checked(std::move(ranks));
+  }
+
+  std::vector<int> with_all_awaited(std::vector<int> ranks) const {
+    return reachable(std::move(ranks), [&](int rank) { return waits_for(rank); });
   }
 
   bool is_idle(int rank) const {
     return rank != reporter_ && !has_called(rank) && waits_for(rank).empty();
   }
 
-  // A rank that has not made a collective is excused if something else holds it up. Waiting for a
+  // A rank that has not made a collective is excused if an idle rank holds it up. Waiting for a
   // rank that is in the collective is no excuse, since that one waits for it in turn.
-  bool is_excused(int rank) const {
-    const std::vector<int> chain = follow({rank}, [&](int link) { return !has_called(link); });
-    return std::any_of(chain.begin(), chain.end(),
-                       [&](int link) { return link != rank && is_idle(link); });
+  std::vector<int> idle_or_excused() const {
+    std::map<int, std::vector<int>> waiters;
+    for (const int rank : roster_.ranks_where([&](int rank) { return !has_called(rank); })) {
+      for (const int awaited : waits_for(rank)) waiters[awaited].push_back(rank);
+    }
+    return reachable(roster_.ranks_where([&](int rank) { return is_idle(rank); }),
+                     [&](int rank) { return waiters[rank]; });
   }
 
   std::vector<int> find_culprits() const {
     const bool needs_anyone = is_collective() || report_.ranks.empty();
     const std::vector<int> needed = roster_.ranks_where([&](int rank) {
       return rank == reporter_ ||
-             (needs_anyone && !has_called(rank) && !evidence_.ranks[rank].is_gone());
+             (needs_anyone && !has_called(rank) && !snapshot_.at(rank).is_gone());
     });
-    std::vector<int> suspects = follow(needed, [](int) { return true; });
+    std::vector<int> suspects = with_all_awaited(needed);
     std::erase(suspects, reporter_);
     const auto those = [&](auto predicate) {
       std::vector<int> ranks;
@@ -92,16 +99,18 @@ class Stall {
       return ranks;
     };
 
+    const std::vector<int> excused = idle_or_excused();
     std::vector<int> culprits = those([&](int rank) {
-      return is_idle(rank) || (is_collective() && !has_called(rank) && !is_excused(rank));
+      return is_idle(rank) ||
+             (is_collective() && !has_called(rank) && !std::ranges::binary_search(excused, rank));
     });
     if (culprits.empty()) culprits = those([&](int rank) { return waits_for(rank).empty(); });
     return culprits.empty() ? report_.ranks : culprits;
   }
 
   std::string describe_rank(int rank, bool plural) const {
-    const Testimony* said = testimony(rank);
-    if (said == nullptr) return describe_absence(evidence_.ranks[rank], plural);
+    const RankStatus* said = status(rank);
+    if (said == nullptr) return describe_absence(snapshot_.at(rank), plural);
     const char* is = plural ? "are" : "is";
     const char* has = plural ? "have" : "has";
     if (!said->opened) return text("{} alive but {} not created this communicator", is, has);
@@ -126,13 +135,14 @@ class Stall {
 
   std::string describe_waiters(const std::vector<int>& culprits) const {
     if (!is_collective()) {
-      const std::vector<int> chain = follow(report_.ranks, [](int) { return true; });
+      const std::vector<int> chain = with_all_awaited(report_.ranks);
       const bool circular = holds(chain, reporter_) && !is_idle(culprits[0]);
       return text(". That holds up {} on rank {}{}", describe(report_.call), reporter_,
                   circular ? ": the ranks wait for each other" : "");
     }
     const auto is_waiting = [&](int rank) {
-      return !holds(culprits, rank) && (rank == reporter_ || !waits_for(rank).empty());
+      return !std::ranges::binary_search(culprits, rank) &&
+             (rank == reporter_ || !waits_for(rank).empty());
     };
     const size_t count = roster_.ranks_where(is_waiting).size();
     const bool all = count + culprits.size() == roster_.members().size();
@@ -141,7 +151,7 @@ class Stall {
                : text(". {} other ranks are waiting", count);
   }
 
-  const Evidence& evidence_;
+  const Snapshot& snapshot_;
   const Roster& roster_;
   int reporter_;
   const FailureReport& report_;
@@ -149,8 +159,8 @@ class Stall {
 
 }  // namespace
 
-Error explain_stall(const Evidence& evidence, int reporter, const FailureReport& report) {
-  return Stall(evidence, reporter, report).explain();
+Error explain_stall(const Snapshot& snapshot, int reporter, const FailureReport& report) {
+  return Stall(snapshot, reporter, report).explain();
 }
 
 }  // namespace convoke::membership

@@ -4,9 +4,9 @@
 
 namespace convoke::membership {
 
-// After oversleeping, the clock stops just short of the next alarm, so that the frames which have
-// piled up are read first. It does so once for each alarm, or a busy machine would never ring it.
-void Timers::advance(Time real_now) {
+// After oversleeping, the clock stops just short of the next timer, so that the frames which have
+// piled up are read first. It does so once for each timer, or a busy machine would never fire it.
+void TimerQueue::advance(Time real_now) {
   constexpr Duration kUsualLateness = 20ms;
   Time next = real_now - overslept_;
   if (!queue_.empty() && next - queue_.begin()->first > kUsualLateness) {
@@ -18,26 +18,26 @@ void Timers::advance(Time real_now) {
   now_ = next;
 }
 
-bool Timers::ring_next_alarm() {
+bool TimerQueue::fire_next() {
   if (queue_.empty() || queue_.begin()->first > now_) return false;
-  Alarm& alarm = *queue_.begin()->second;
-  alarm.cancel();
-  alarm.action_();
+  Timer& timer = *queue_.begin()->second;
+  timer.cancel();
+  timer.action_();
   return true;
 }
 
-Time Timers::next_due() const {
+Time TimerQueue::next_due() const {
   return queue_.empty() ? kNever : queue_.begin()->first + overslept_;
 }
 
-void Alarm::ring_by(Time due) {
+void Timer::fire_by(Time due) {
   due = std::max(due, timers_.now());
   if (entry_ && (*entry_)->first <= due) return;
   cancel();
   entry_ = timers_.queue_.emplace(due, this);
 }
 
-void Alarm::cancel() {
+void Timer::cancel() {
   if (entry_) timers_.queue_.erase(*entry_);
   entry_.reset();
 }

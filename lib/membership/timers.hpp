@@ -1,5 +1,5 @@
-// Timers on a clock that stands still while this process is suspended or starved, so that it never
-// blames others for time in which it was not listening.
+// Timers on a clock that stands still while this process is suspended or starved, so that it
+// never blames others for time in which it was not listening.
 #pragma once
 
 #include <chrono>
@@ -13,26 +13,26 @@ namespace convoke::membership {
 
 using namespace std::chrono_literals;
 
-class Alarm;
+class Timer;
 
-class Timers {
+class TimerQueue {
  public:
-  explicit Timers(Time real_now) : now_(real_now) {}
+  explicit TimerQueue(Time real_now) : now_(real_now) {}
 
   Time now() const { return now_; }
 
   // Every event starts with this.
   void advance(Time real_now);
 
-  // False if none is due.
-  bool ring_next_alarm();
+  // Runs the action of the earliest timer that is due. False if none is.
+  bool fire_next();
 
   // In real time.
   Time next_due() const;
 
  private:
-  friend class Alarm;
-  using Queue = std::multimap<Time, Alarm*>;
+  friend class Timer;
+  using Queue = std::multimap<Time, Timer*>;
 
   Queue queue_;
   Time now_;
@@ -41,26 +41,26 @@ class Timers {
 };
 
 // Runs an action once each time it is set.
-class Alarm {
+class Timer {
  public:
-  Alarm(Timers& timers, std::function<void()> action)
+  Timer(TimerQueue& timers, std::function<void()> action)
       : timers_(timers), action_(std::move(action)) {}
-  Alarm(const Alarm&) = delete;
-  Alarm& operator=(const Alarm&) = delete;
-  ~Alarm() { cancel(); }
+  Timer(const Timer&) = delete;
+  Timer& operator=(const Timer&) = delete;
+  ~Timer() { cancel(); }
 
   // These keep an earlier setting.
-  void ring_by(Time due);
-  void ring_within(Duration delay) { ring_by(timers_.now() + delay); }
+  void fire_by(Time due);
+  void fire_within(Duration delay) { fire_by(timers_.now() + delay); }
 
   void cancel();
 
  private:
-  friend class Timers;
+  friend class TimerQueue;
 
-  Timers& timers_;
+  TimerQueue& timers_;
   std::function<void()> action_;
-  std::optional<Timers::Queue::iterator> entry_;
+  std::optional<TimerQueue::Queue::iterator> entry_;
 };
 
 }  // namespace convoke::membership

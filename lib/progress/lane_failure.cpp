@@ -2,7 +2,6 @@
 // what it sees: the control plane finds the rank at fault.
 #include <algorithm>
 
-#include "membership/job.hpp"
 #include "progress/lane.hpp"
 
 namespace convoke {
@@ -15,7 +14,8 @@ constexpr Duration kSlow = 1s;
 // How long a collective that came before the failure may stall before it fails too.
 constexpr Duration kGrace = 50ms;
 
-constexpr Duration kLongestWaitForDiagnosis = Job::kLongestDiagnosis + 2s;
+// How late the control thread may be with its diagnosis.
+constexpr Duration kLongestLateness = 2s;
 
 // Looking at the oldest few keeps a stall cheap when thousands of requests are pending.
 constexpr int kTasksInStall = 256;
@@ -136,7 +136,7 @@ void Lane::halt(FailureReport report) {
   halted_ = true;
   if (failure_) return apply_failure();
   report_ = report;
-  diagnosis_due_ = Clock::now() + kLongestWaitForDiagnosis;
+  diagnosis_due_ = Clock::now() + longest_diagnosis(setup_.size) + kLongestLateness;
   setup_.owner.report(std::move(report));
 }
 

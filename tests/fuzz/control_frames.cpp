@@ -67,7 +67,7 @@ void pass(Duration span, Network& network, Membership& membership) {
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   set_stderr_log_level(CONVOKE_LOG_OFF);
   const std::vector<Member> members(kMembers);
-  const std::vector<MemberId> ranks = {0, 1, 2, 3};
+  const membership::Roster ranks(members, {0, 1, 2, 3});
   Network network;
   const auto membership = Membership::create(network, 0, members, 2s);
   for (MemberId peer = 1; peer < kMembers; ++peer) membership->on_connected(peer, {}, {});

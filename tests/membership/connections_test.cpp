@@ -131,7 +131,7 @@ TEST_CASE("notices for groups that were closed long ago crowd out no others") {
   CHECK(cluster.run_until([&] { return late.departures.contains(0); }, 100ms));
 }
 
-TEST_CASE("connecting to a rank that has gone gives a prompt verdict") {
+TEST_CASE("connecting to a rank that has gone gives a prompt failure") {
   const int gone = GENERATE(1, 11);  // a neighbour, and a stranger
   const bool one_way = GENERATE(false, true);
   Cluster cluster({.size = 32, .can_dial = [=](int a, int b) { return !one_way || a > b; }});

@@ -47,7 +47,8 @@ class Cluster::Node final : public ControlNetwork {
     const uint64_t id = dials_[target] = ++cluster_.traffic.dials;
     cluster_.at(after(now(), peer_timeout), [=, this] { fail_dial(target, id, false, "silent"); });
     if (cluster_.options_.can_dial(self_, member)) {
-      cluster_.transmit(self_, member, [=, this] { peer(member).on_dial(self_, purpose, id); });
+      spend(costs().handshake);
+      cluster_.transmit(self_, member, [=, this] { peer(member).on_connect(self_, purpose, id); });
     } else if (cluster_.options_.firewalls_reject) {
       cluster_.schedule(1ms, [=, this] { fail_dial(target, id, false, "rejected"); });
     }
@@ -57,9 +58,13 @@ class Cluster::Node final : public ControlNetwork {
     if (!connected_.contains({member, {}})) return;
     ++cluster_.traffic.frames;
     cluster_.traffic.bytes += frame.size();
-    tell(member, [&to = peer(member), from = self_, frame = std::move(frame)] {
+    bytes_sent += frame.size();
+    const Duration cost = costs().frame + static_cast<int>(frame.size()) * costs().byte;
+    spend(cost);
+    Action read = [&to = peer(member), from = self_, frame = std::move(frame)] {
       if (to.connected_.contains({from, {}})) to.membership->on_frame(from, frame);
-    });
+    };
+    tell(member, std::move(read), cost);
   }
 
   bool host_responds(MemberId member) const override {
@@ -138,13 +143,37 @@ class Cluster::Node final : public ControlNetwork {
   bool alive = true;
   bool stopped = false;
   std::vector<Action> backlog;
+  Time busy_until;
+  size_t bytes_sent = 0;
 
  private:
   Node& peer(MemberId member) const { return *cluster_.nodes_[member]; }
 
-  void tell(MemberId member, Action action) {
-    cluster_.transmit(self_, member, [&to = peer(member), action = std::move(action)]() mutable {
-      to.run(std::move(action));
+  const Costs& costs() const { return cluster_.options_.costs; }
+  void spend(Duration cost) { busy_until = std::max(busy_until, now()) + cost; }
+
+  // Timers do not queue behind this work, so a busy rank gets no extra time to hear its peers.
+  void run_in_turn(Action action, Duration cost) {
+    const Time turn = busy_until;
+    spend(cost);
+    if (turn <= now()) return run(std::move(action));
+    cluster_.at(turn, [this, action = std::move(action)]() mutable { run(std::move(action)); });
+  }
+
+  void tell(MemberId member, Action action, Duration cost = {}) {
+    cluster_.transmit(self_, member,
+                      [&to = peer(member), action = std::move(action), cost]() mutable {
+                        to.run_in_turn(std::move(action), cost);
+                      });
+  }
+
+  // The first of a handshake's six trips has been made, and on_dial makes the last.
+  void on_connect(MemberId from, Purpose purpose, uint64_t id) {
+    if (!alive || costs().handshake == Duration{}) return on_dial(from, purpose, id);
+    Duration trips{};
+    for (int trip = 0; trip < 4; ++trip) trips += cluster_.random_delay();
+    cluster_.schedule(trips, [=, this] {
+      run_in_turn([=, this] { on_dial(from, purpose, id); }, costs().handshake);
     });
   }
 
@@ -215,16 +244,17 @@ constexpr auto kLater = [](const auto& a, const auto& b) {
 }  // namespace
 
 Cluster::Cluster(Options options)
-    : options_(std::move(options)), random_(options_.seed), wires_(size() * size()) {
+    : options_(std::move(options)), random_(options_.seed), wires_(size()) {
   for (MemberId member = 0; member < size(); ++member) {
     members_.push_back({text("node-{}", member / 4), 4000 + member});
     options_.peer_timeouts.try_emplace(member, options_.peer_timeout);
     nodes_.push_back(std::make_unique<Node>(*this, member, options_.peer_timeouts[member]));
   }
+  const membership::Roster world(members_, everyone());
   for (MemberId member = 0; member < size(); ++member) {
     Node& node = *nodes_[member];
     node.membership = Membership::create(node, member, members_, node.peer_timeout);
-    open(member, kWorld, everyone());
+    open_shared(member, kWorld, world);
   }
   for (const auto& node : nodes_) {
     if (!run_until([&] { return node->membership->missing_neighbours().empty(); }, 1s)) {
@@ -247,13 +277,23 @@ Membership& Cluster::operator[](MemberId member) {
 }
 
 Observer& Cluster::open(MemberId member, GroupId group, std::vector<MemberId> members) {
+  return open_shared(member, group, {members_, std::move(members)});
+}
+
+Observer& Cluster::open_shared(MemberId member, GroupId group, const membership::Roster& roster) {
   const auto opened = nodes_[member]->observers[group] = std::make_shared<Observer>();
-  (*this)[member].open_group(group, std::move(members), opened);
+  (*this)[member].open_group(group, roster, opened);
   return *opened;
 }
 
 Observer& Cluster::observer(MemberId member, GroupId group) {
   return *nodes_[member]->observers.at(group);
+}
+
+size_t Cluster::most_bytes_sent() const {
+  size_t most = 0;
+  for (const auto& node : nodes_) most = std::max(most, node->bytes_sent);
+  return most;
 }
 
 bool Cluster::contracts_kept() const {
@@ -344,12 +384,14 @@ void Cluster::partition(const std::vector<MemberId>& side) {
 
 // Each path recovers in its own time.
 void Cluster::heal() {
-  for (Wire& healing : wires_) {
-    if (!healing.is_cut) continue;
-    schedule(random(20ms), [&healing] {
-      healing.is_cut = false;
-      for (const Action& arrive : std::exchange(healing.held, {})) arrive();
-    });
+  for (auto& wires : wires_) {
+    for (auto& [to, path] : wires) {
+      if (!path.is_cut) continue;
+      schedule(random(20ms), [&healing = path] {
+        healing.is_cut = false;
+        for (const Action& arrive : std::exchange(healing.held, {})) arrive();
+      });
+    }
   }
 }
 
@@ -362,7 +404,8 @@ void Cluster::at(Time time, Action action) {
 
 void Cluster::transmit(MemberId from, MemberId to, Action arrive) {
   Wire& path = wire(from, to);
-  path.last_arrival = std::max(path.last_arrival, now_ + 10us + random(options_.longest_delay));
+  const Time departure = std::max(now_, nodes_[from]->busy_until);
+  path.last_arrival = std::max(path.last_arrival, departure + random_delay());
   at(path.last_arrival, [&path, arrive = std::move(arrive)]() mutable {
     path.is_cut ? path.held.push_back(std::move(arrive)) : arrive();
   });

@@ -19,6 +19,7 @@ using Action = std::function<void()>;
 using ShrinkResult = std::variant<Survivors, Error>;
 
 inline constexpr GroupId kWorld = 1;
+inline constexpr Time kStart = Time(1h);
 
 // Stands for a communicator, and records what it is told.
 struct Observer : GroupObserver {
@@ -42,12 +43,21 @@ struct Observer : GroupObserver {
   Action after_failure;
 };
 
+// How long a rank's control thread is busy. Meanwhile, what arrives for it waits.
+struct Costs {
+  Duration handshake{};  // at each end. If set, the handshake also takes three round trips
+  Duration frame{};      // at each end
+  Duration byte{};       // at each end, on the wire and to encode or decode its record
+};
+
 struct Options {
   int size = 8;
   uint64_t seed = 1;
   Duration peer_timeout = 60s;
   std::map<MemberId, Duration> peer_timeouts;  // exceptions
-  Duration longest_delay = 500us;
+  Duration shortest_delay = 10us;
+  Duration longest_delay = 500us;  // beyond the shortest
+  Costs costs;
   std::function<bool(MemberId, MemberId)> can_dial = [](MemberId, MemberId) { return true; };
   bool firewalls_reject = false;  // rather than drop
   bool one_host = false;          // any refusal shows that a member is gone
@@ -106,6 +116,7 @@ class Cluster {
     size_t dials = 0;
     size_t timers = 0;
   } traffic;
+  size_t most_bytes_sent() const;  // by one member, since the start
 
  private:
   class Node;
@@ -124,17 +135,19 @@ class Cluster {
   };
 
   void at(Time time, Action action);
-  Wire& wire(MemberId from, MemberId to) { return wires_[from * size() + to]; }
+  Wire& wire(MemberId from, MemberId to) { return wires_[from][to]; }
+  Duration random_delay() { return options_.shortest_delay + random(options_.longest_delay); }
+  Observer& open_shared(MemberId member, GroupId group, const membership::Roster& roster);
   void transmit(MemberId from, MemberId to, Action arrive);
   void rearm_touched_nodes();
 
   Options options_;
   std::mt19937_64 random_;
-  Time now_ = Time(1h);
+  Time now_ = kStart;
   uint64_t next_order_ = 0;
   std::vector<Event> events_;  // a heap
   std::vector<Member> members_;
-  std::vector<Wire> wires_;
+  std::vector<std::map<MemberId, Wire>> wires_;  // those that have been used or cut
   std::vector<std::unique_ptr<Node>> nodes_;
   std::vector<MemberId> touched_;
 };

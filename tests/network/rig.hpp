@@ -38,7 +38,7 @@ struct Recorder final : Membership {
   Time next_timer() const override { return kNever; }
   void on_timer() override {}
   std::vector<MemberId> missing_neighbours() const override { return {}; }
-  void open_group(GroupId, std::vector<MemberId>, std::shared_ptr<GroupObserver>) override {}
+  void open_group(GroupId, membership::Roster, std::shared_ptr<GroupObserver>) override {}
   void close_group(GroupId) override {}
   void connect(GroupId, LaneId, int) override {}
   void report(GroupId, FailureReport) override {}

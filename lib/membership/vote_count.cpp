@@ -1,4 +1,4 @@
-#include "membership/tally.hpp"
+#include "membership/vote_count.hpp"
 
 #include <algorithm>
 
@@ -10,70 +10,66 @@ constexpr Duration kGraceWhenDisconnected = 100ms;
 
 }  // namespace
 
-Tally::Tally(const OpenGroup& group)
+VoteCount::VoteCount(const OpenGroup& group)
     : group_(group), began_(group.context.now()), ranks_(group.roster.size(), {.heard = began_}) {}
 
-void Tally::add(int rank, Vote vote) {
+void VoteCount::add(int rank, Vote vote) {
   const Roster& roster = group_.roster;
   vote.blamed = roster.checked(std::move(vote.blamed));
-  if (vote.accepted) vote.accepted->survivors = roster.checked(std::move(vote.accepted->survivors));
   for (const int excluded : roster.checked(vote.excluded)) ranks_[excluded].excluded = true;
 
   Entry& entry = ranks_[rank];
   entry.heard = group_.context.now();
   if (entry.vote && vote.ballot < entry.vote->ballot) return;  // overtaken on another path
-  if (entry.vote) count_accusations(*entry.vote, -1);
-  count_accusations(vote, +1);
+  if (entry.vote) count_blame(*entry.vote, -1);
+  count_blame(vote, +1);
   entry.vote = std::move(vote);
 }
 
-std::vector<int> Tally::awaited() const {
+std::vector<int> VoteCount::awaited() const {
   const bool has_quorum = is_quorum(callers());
   return group_.roster.ranks_where([&](int rank) {
-    return counts(rank) && !has_stance(rank, Vote::Stance::calling) &&
-           !is_dropped(rank, has_quorum);
+    return counts(rank) && !has_state(rank, Vote::State::calling) && !is_dropped(rank, has_quorum);
   });
 }
 
-std::vector<int> Tally::to_blame() const {
+std::vector<int> VoteCount::to_blame() const {
   std::vector<int> late = awaited();
-  std::erase_if(late, [&](int rank) { return has_stance(rank, Vote::Stance::timed_out); });
+  std::erase_if(late, [&](int rank) { return has_state(rank, Vote::State::timed_out); });
   return late.empty() ? awaited() : late;
 }
 
-std::vector<int> Tally::calling() const {
-  return group_.roster.ranks_where(
-      [&](int rank) { return has_stance(rank, Vote::Stance::calling); });
+std::vector<int> VoteCount::calling() const {
+  return group_.roster.ranks_where([&](int rank) { return has_state(rank, Vote::State::calling); });
 }
 
-std::vector<int> Tally::callers() const {
+std::vector<int> VoteCount::callers() const {
   return group_.roster.ranks_where(
-      [&](int rank) { return counts(rank) && has_stance(rank, Vote::Stance::calling); });
+      [&](int rank) { return counts(rank) && has_state(rank, Vote::State::calling); });
 }
 
-std::vector<int> Tally::acceptors(const Version& ballot) const {
+std::vector<int> VoteCount::acceptors(const Version& ballot) const {
   return group_.roster.ranks_where([&](int rank) {
     const std::optional<Vote>& vote = ranks_[rank].vote;
     return vote && vote->accepted && vote->accepted->ballot.same_attempt(ballot);
   });
 }
 
-std::optional<Proposal> Tally::latest_accepted() const {
-  const Proposal* latest = nullptr;
+std::optional<Proposal> VoteCount::latest_accepted() const {
+  std::optional<Proposal> latest;
   for (const Entry& entry : ranks_) {
     if (!entry.vote || !entry.vote->accepted) continue;
     const Proposal& accepted = *entry.vote->accepted;
-    if (latest == nullptr || latest->ballot < accepted.ballot) latest = &accepted;
+    if (!latest || latest->ballot < accepted.ballot) latest = accepted;
   }
-  if (latest == nullptr) return std::nullopt;
-  return *latest;
+  return latest;
 }
 
-bool Tally::all_ok(const std::vector<int>& callers) const {
+bool VoteCount::all_ok(const std::vector<int>& callers) const {
   return std::ranges::all_of(callers, [&](int rank) { return ranks_[rank].vote->ok; });
 }
 
-bool Tally::is_quorum(const std::vector<int>& ranks) const {
+bool VoteCount::is_quorum(const std::vector<int>& ranks) const {
   const std::vector<int> voters = group_.roster.ranks_where(
       [&](int rank) { return group_.may_be_alive(rank) && !has_stood_down(rank); });
   const auto is_in = [&](int rank) { return std::binary_search(ranks.begin(), ranks.end(), rank); };
@@ -82,37 +78,39 @@ bool Tally::is_quorum(const std::vector<int>& ranks) const {
          (2 * in_favour == voters.size() && in_favour > 0 && is_in(voters[0]));
 }
 
-Duration Tally::longest_silence() const { return std::max(group_.liveness.peer_timeout(), kGrace); }
-
-bool Tally::has_stance(int rank, Vote::Stance stance) const {
-  return ranks_[rank].vote && ranks_[rank].vote->stance == stance;
+Duration VoteCount::longest_silence() const {
+  return std::max(group_.liveness.peer_timeout(), kGrace);
 }
 
-bool Tally::has_stood_down(int rank) const {
-  return ranks_[rank].excluded || has_stance(rank, Vote::Stance::withdrawn);
+bool VoteCount::has_state(int rank, Vote::State state) const {
+  return ranks_[rank].vote && ranks_[rank].vote->state == state;
 }
 
-bool Tally::counts(int rank) const { return !group_.is_gone(rank) && !has_stood_down(rank); }
+bool VoteCount::has_stood_down(int rank) const {
+  return ranks_[rank].excluded || has_state(rank, Vote::State::withdrawn);
+}
 
-bool Tally::is_dropped(int rank, bool has_quorum) const {
+bool VoteCount::counts(int rank) const { return !group_.is_gone(rank) && !has_stood_down(rank); }
+
+bool VoteCount::is_dropped(int rank, bool has_quorum) const {
   const Time now = group_.context.now();
   const Entry& entry = ranks_[rank];
   if (group_.presence(rank) == Presence::disconnected) {
-    const Time since = group_.liveness.fate_learned(group_.roster.member(rank));
+    const Time since = group_.liveness.peer(group_.roster.member(rank)).state_since;
     const Duration waited = now - std::max(entry.heard, since);
     // Giving up is for good, and a denial or proof of the death may yet make a quorum.
-    if (!has_quorum) return waited >= group_.mesh.longest_flood() + kGrace;
+    if (!has_quorum) return waited >= group_.router.longest_flood() + kGrace;
     if (waited >= kGraceWhenDisconnected) return true;
   }
   // Each side of a healed partition blames the other, so blame takes a majority of the callers.
-  const bool blamed = 2 * entry.accusers > calling_count_;
+  const bool blamed = 2 * entry.blamed_by > calling_count_;
   return (blamed && now - began_ >= kGrace) || now - entry.heard >= longest_silence();
 }
 
-void Tally::count_accusations(const Vote& vote, int weight) {
-  if (vote.stance != Vote::Stance::calling) return;
+void VoteCount::count_blame(const Vote& vote, int weight) {
+  if (vote.state != Vote::State::calling) return;
   calling_count_ += weight;
-  for (const int rank : vote.blamed) ranks_[rank].accusers += weight;
+  for (const int rank : vote.blamed) ranks_[rank].blamed_by += weight;
 }
 
 }  // namespace convoke::membership

@@ -8,12 +8,12 @@
 
 namespace convoke::membership {
 
-class Tally {
+class VoteCount {
  public:
   // How long a rank that was blamed for silence or a missed deadline has to turn up.
   static constexpr Duration kGrace = 500ms;
 
-  explicit Tally(const OpenGroup& group);
+  explicit VoteCount(const OpenGroup& group);
 
   void add(int rank, Vote vote);
 
@@ -36,14 +36,14 @@ class Tally {
     std::optional<Vote> vote;
     Time heard;
     bool excluded = false;
-    int accusers = 0;
+    int blamed_by = 0;
   };
 
-  bool has_stance(int rank, Vote::Stance stance) const;
+  bool has_state(int rank, Vote::State state) const;
   bool has_stood_down(int rank) const;
   bool counts(int rank) const;
   bool is_dropped(int rank, bool has_quorum) const;
-  void count_accusations(const Vote& vote, int weight);
+  void count_blame(const Vote& vote, int weight);
 
   const OpenGroup& group_;
   Time began_;

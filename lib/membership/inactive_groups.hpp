@@ -1,17 +1,18 @@
-// Speaks for the groups that are not open here: those not opened yet, and those closed lately.
+// Keeps what arrives, and answers queries and ballots, for the groups that are not open here: those
+// not opened yet, and those closed lately.
 #pragma once
 
 #include <deque>
 #include <map>
 #include <vector>
 
-#include "membership/mesh.hpp"
+#include "membership/router.hpp"
 
 namespace convoke::membership {
 
-class Lobby {
+class InactiveGroups {
  public:
-  struct ParkedConnection {
+  struct PendingConnection {
     MemberId member;
     LaneId lane;
     Connection connection;
@@ -19,42 +20,42 @@ class Lobby {
 
   // What came for a group before it was opened.
   struct Arrivals {
-    std::vector<ParkedConnection> connections;
+    std::vector<PendingConnection> connections;
     std::map<MemberId, Activity> closed_by;
   };
 
-  Lobby(Context& context, Mesh& mesh);
+  InactiveGroups(Context& context, Router& router) : context_(context), router_(router) {}
 
   Arrivals on_opened(GroupId group);
 
-  // `peers` are told, unless this member's goodbye comes first.
+  // `peers` get a notice, which is a Closed message, unless this member's goodbye comes first.
   void on_closed(GroupId group, Activity activity, std::vector<MemberId> peers);
 
   // Whether it would be, with `expected` more connections. Each holds a descriptor.
   bool is_full(size_t expected = 0) const;
 
-  void park(GroupId group, ParkedConnection connection);
+  void hold(GroupId group, PendingConnection connection);
   void on_closed_by(MemberId member, GroupId group, const Activity& activity);
-  void on_bulletin(const Bulletin& bulletin);
+  void on_announcement(const Announcement& announcement);
 
   // What this member last did in a group that it has closed. Null for any other group.
   const Activity* closed(GroupId group) const;
 
-  std::vector<Farewell> latest_farewells() const;
+  std::vector<ClosedGroup> recently_closed() const;
 
  private:
-  void answer(const Bulletin& question, const MemberSet& audience, Note if_unopened);
+  void answer(const Announcement& question, const RangeSet& members, Message if_unopened);
   void send_notices();
 
   Context& context_;
-  Mesh& mesh_;
+  Router& router_;
   std::map<GroupId, Arrivals> unopened_;
   std::deque<GroupId> notice_order_;  // the unopened groups that hold notices, oldest first
-  size_t parked_count_ = 0;
+  size_t pending_count_ = 0;
   std::map<GroupId, Activity> closed_;
   std::deque<GroupId> closing_order_;
   std::map<GroupId, std::vector<MemberId>> unsent_notices_;
-  Alarm notice_alarm_;
+  Timer notice_timer_{context_.timers, [this] { send_notices(); }};
 };
 
 }  // namespace convoke::membership

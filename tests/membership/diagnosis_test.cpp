@@ -158,7 +158,7 @@ TEST_CASE("a rank that has not created a subgroup is named in its numbering") {
         "is waiting");
 }
 
-TEST_CASE("a verdict comes in time even if its judge stops") {
+TEST_CASE("a failure comes in time even if the coordinator stops") {
   Cluster cluster({});
   cluster.stop(5);
   stall_in_ring(cluster, all_but(cluster, {5}), allreduce(), deadline);
