@@ -5,6 +5,8 @@
 #include <openssl/ssl.h>
 #include <sys/socket.h>
 
+#include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <chrono>
 #include <mutex>
@@ -22,21 +24,22 @@ void check(bool succeeded) {
        reason != nullptr ? reason : "no reason given");
 }
 
-int socket_of(BIO* bio) { return *static_cast<const int*>(BIO_get_data(bio)); }
-
-// libssl's own socket BIO would raise SIGPIPE.
-int send_to_socket(BIO* bio, const char* bytes, int size) {
-  const ssize_t sent = ::send(socket_of(bio), bytes, size, MSG_DONTWAIT | MSG_NOSIGNAL);
-  BIO_clear_retry_flags(bio);
-  if (sent < 0 && errno == EAGAIN) BIO_set_retry_write(bio);
-  return static_cast<int>(sent);
+// libssl reports a call's failure through the thread's queue of errors, which must start empty.
+void clear_errors() {
+  if (ERR_peek_error() != 0) ERR_clear_error();
 }
 
-int receive_from_socket(BIO* bio, char* buffer, int size) {
-  const ssize_t received = ::recv(socket_of(bio), buffer, size, MSG_DONTWAIT);
-  BIO_clear_retry_flags(bio);
-  if (received < 0 && errno == EAGAIN) BIO_set_retry_read(bio);
-  return static_cast<int>(received);
+ssize_t fail_with(int error) {
+  errno = error;
+  return -1;
+}
+
+ssize_t as_system_call(size_t moved) {
+  return moved > 0 ? static_cast<ssize_t>(moved) : fail_with(EAGAIN);
+}
+
+int size_for_libssl(size_t size) {
+  return static_cast<int>(std::min(size, Tls::kLargestPlaintext));
 }
 
 long control_socket(BIO* /*bio*/, int command, long /*number*/, void* /*pointer*/) {
@@ -67,19 +70,38 @@ struct Tls::Library {
     SSL_CTX_set_num_tickets(context, 0);
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
     SSL_CTX_clear_options(context, SSL_OP_ENABLE_MIDDLEBOX_COMPAT | SSL_OP_ALLOW_NO_DHE_KEX);
+    // An idle connection would otherwise keep 33 KiB.
+    SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
     SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
 
     socket_method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "convoke socket");
     check(socket_method != nullptr);
-    BIO_meth_set_write(socket_method, send_to_socket);
-    BIO_meth_set_read(socket_method, receive_from_socket);
+    BIO_meth_set_write(socket_method, send);
+    BIO_meth_set_read(socket_method, receive);
     BIO_meth_set_ctrl(socket_method, control_socket);
   }
 
-  // The wait is bounded, since a forked child may have inherited the lock.
+  // Waits for the calls that are under way. The wait is bounded, since a forked child may have
+  // inherited the lock, and since busy readers can keep a writer from it.
   void close() {
-    const std::unique_lock lock(tables, std::chrono::system_clock::now() + std::chrono::seconds(1));
     is_closed = true;
+    const std::unique_lock lock(tables, std::chrono::system_clock::now() + std::chrono::seconds(1));
+  }
+
+  static int send(BIO* bio, const char* bytes, int size) {
+    Tls& tls = *static_cast<Tls*>(BIO_get_data(bio));
+    const ssize_t sent = tls.send_ciphertext({bytes, static_cast<size_t>(size)});
+    BIO_clear_retry_flags(bio);
+    if (sent < 0 && errno == EAGAIN) BIO_set_retry_write(bio);
+    return static_cast<int>(sent);
+  }
+
+  static int receive(BIO* bio, char* buffer, int size) {
+    Tls& tls = *static_cast<Tls*>(BIO_get_data(bio));
+    const ssize_t received = tls.receive_ciphertext({buffer, static_cast<size_t>(size)});
+    BIO_clear_retry_flags(bio);
+    if (received < 0 && errno == EAGAIN) BIO_set_retry_read(bio);
+    return static_cast<int>(received);
   }
 
   static unsigned find_key(SSL* ssl, const char* identity, unsigned char* psk, unsigned room) {
@@ -99,9 +121,10 @@ struct Tls::Library {
   SSL_CTX* context;
   BIO_METHOD* socket_method;
 
-  // Opening, shaking hands and freeing use libssl's tables. Reading and writing do not.
+  // Opening, shaking hands, updating a key and freeing use libssl's tables, so they stop once those
+  // are gone. Other records go on, so that a late exit handler can still destroy its communicator.
   std::shared_timed_mutex tables;
-  bool is_closed = false;
+  std::atomic<bool> is_closed = false;
 };
 
 void Tls::start_library() { Library::instance(); }
@@ -131,7 +154,7 @@ void Tls::open() {
   std::unique_ptr<SSL, void (*)(SSL*)> ssl(SSL_new(library.context), SSL_free);
   BIO* bio = ssl ? BIO_new(library.socket_method) : nullptr;
   check(bio != nullptr);
-  BIO_set_data(bio, &socket_);
+  BIO_set_data(bio, this);
   BIO_set_init(bio, 1);
   ssl_ = ssl.release();
   SSL_set_bio(ssl_, bio, bio);
@@ -147,9 +170,10 @@ Tls::Progress Tls::handshake() {
   const std::shared_lock lock(library.tables);
   if (library.is_closed) return Progress::closed;
 
-  ERR_clear_error();
+  clear_errors();
   const int error = SSL_get_error(ssl_, SSL_do_handshake(ssl_));
-  ERR_clear_error();
+  clear_errors();
+  is_mid_record_ = false;
   if (error == SSL_ERROR_WANT_READ) return Progress::wants_input;
   if (error == SSL_ERROR_WANT_WRITE) return Progress::wants_room;
   if (error == SSL_ERROR_SYSCALL) return Progress::closed;
@@ -158,22 +182,78 @@ Tls::Progress Tls::handshake() {
 }
 
 ssize_t Tls::read(std::span<char> buffer) {
-  ERR_clear_error();
-  return outcome_of(SSL_read(ssl_, buffer.data(), static_cast<int>(buffer.size())));
+  Library& library = Library::instance();
+  const std::shared_lock lock(library.tables);
+  if (is_corrupt_) return fail_with(EBADMSG);
+  const bool begins_record = !has_plaintext();
+  if (begins_record && records_read_ == kRecordsPerKey && library.is_closed) {
+    return fail_with(EAGAIN);
+  }
+
+  clear_errors();
+  const ssize_t size = outcome_of(SSL_read(ssl_, buffer.data(), size_for_libssl(buffer.size())));
+  if (size < 0) return errno == EAGAIN && has_run_out_of_patience() ? fail_with(ETIMEDOUT) : size;
+  if (begins_record) records_read_ = records_read_ % kRecordsPerKey + 1;
+  is_mid_record_ = false;
+  return size;
 }
 
 ssize_t Tls::write(std::string_view bytes) {
-  ERR_clear_error();
-  return outcome_of(SSL_write(ssl_, bytes.data(), static_cast<int>(bytes.size())));
+  Library& library = Library::instance();
+  const std::shared_lock lock(library.tables);
+  if (is_corrupt_) return fail_with(EBADMSG);
+  if (records_written_ == kRecordsPerKey) {
+    if (library.is_closed) return fail_with(EAGAIN);
+    // The peer is not asked to update its own key, since it would have to answer.
+    SSL_key_update(ssl_, SSL_KEY_UPDATE_NOT_REQUESTED);
+    records_written_ = 0;
+  }
+
+  clear_errors();
+  const ssize_t size = outcome_of(SSL_write(ssl_, bytes.data(), size_for_libssl(bytes.size())));
+  if (size > 0) ++records_written_;
+  return size;
+}
+
+bool Tls::has_plaintext() const { return SSL_pending(ssl_) > 0; }
+
+ssize_t Tls::receive_ciphertext(std::span<char> buffer) {
+  const ssize_t size = buffers_ != nullptr
+                           ? as_system_call(buffers_->take_ciphertext(buffer))
+                           : ::recv(socket_, buffer.data(), buffer.size(), MSG_DONTWAIT);
+  if (size > 0) {
+    is_mid_record_ = true;
+    waits_begun_ = 0;
+  }
+  return size;
+}
+
+// libssl's own socket BIO would raise SIGPIPE.
+ssize_t Tls::send_ciphertext(std::string_view bytes) {
+  return buffers_ != nullptr
+             ? as_system_call(buffers_->put_ciphertext(bytes))
+             : ::send(socket_, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 ssize_t Tls::outcome_of(int result) {
   if (result > 0) return result;
   const int error = SSL_get_error(ssl_, result);
-  ERR_clear_error();
-  const bool must_wait = error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE;
-  errno = must_wait ? EAGAIN : error == SSL_ERROR_SSL ? EBADMSG : ECONNRESET;
-  return -1;
+  if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE) return fail_with(EAGAIN);
+  const bool lacks_memory = ERR_GET_REASON(ERR_peek_error()) == ERR_R_MALLOC_FAILURE;
+  clear_errors();
+  if (lacks_memory) return fail_with(ENOMEM);
+  is_corrupt_ = error == SSL_ERROR_SSL;
+  return fail_with(is_corrupt_ ? EBADMSG : ECONNRESET);
+}
+
+bool Tls::has_run_out_of_patience() {
+  if (!is_mid_record_ || patience_ == kForever) return false;
+  const Time now = Clock::now();
+  if (waits_begun_ > 0 && now < wait_ends_) return false;
+  if (waits_begun_ == 2) return true;
+  ++waits_begun_;
+  wait_ends_ = after(now, patience_);
+  return false;
 }
 
 }  // namespace convoke::network

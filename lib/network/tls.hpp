@@ -11,6 +11,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/time.hpp"
+
 struct ssl_st;
 
 namespace convoke::network {
@@ -21,6 +23,23 @@ class Tls {
  public:
   // Gives the key for a dialler's identity, or nothing to refuse it.
   using KeyFinder = std::function<std::string(std::string_view identity)>;
+
+  // Stands between libssl and the socket, so that one system call can move many records.
+  class Buffers {
+   public:
+    // These return how many bytes they moved. 0 means "not now".
+    virtual size_t take_ciphertext(std::span<char> buffer) = 0;
+    virtual size_t put_ciphertext(std::string_view bytes) = 0;
+
+   protected:
+    ~Buffers() = default;
+  };
+
+  static constexpr size_t kLargestPlaintext = 16384;                     // of one record
+  static constexpr size_t kLargestRecord = kLargestPlaintext + 5 + 256;  // RFC 8446, 5.2
+
+  // AES-GCM is safe for 2^24.5 records (RFC 8446, 5.5). An update costs as much as a few of them.
+  static constexpr uint32_t kRecordsPerKey = 1 << 16;
 
   // A process's first use of libssl takes milliseconds. This spends them before anyone waits.
   static void start_library();
@@ -34,21 +53,48 @@ class Tls {
   enum class Progress : uint8_t { done, wants_input, wants_room, closed, failed };
   Progress handshake();
 
-  // As recv and send. errno is EBADMSG if a byte was changed, replayed or dropped on its way. After
-  // EAGAIN, the next write must start with the same bytes.
+  // As recv and send, for one record at most. errno is EBADMSG if a byte was changed, replayed or
+  // dropped on its way. After EAGAIN, the next write must start with the same bytes.
   ssize_t read(std::span<char> buffer);
   ssize_t write(std::string_view bytes);
+
+  // From now on the socket is not touched.
+  void use_buffers(Buffers& buffers) { buffers_ = &buffers; }
+
+  // Whether `read` has left a part of its last record for the next call.
+  bool has_plaintext() const;
+
+  // Whether a record has begun to come, and has not ended.
+  bool is_mid_record() const { return is_mid_record_; }
+
+  // A dropped byte or a changed length shows only when more bytes come, and perhaps none will. So
+  // `read` fails with ETIMEDOUT once a record has stood unfinished for this long, twice in a row.
+  // A job that is suspended and resumed misses only one of those.
+  void set_patience(Duration patience) { patience_ = patience; }
 
  private:
   struct Library;
 
   void open();
+  ssize_t receive_ciphertext(std::span<char> buffer);
+  ssize_t send_ciphertext(std::string_view bytes);
   ssize_t outcome_of(int result);
+  bool has_run_out_of_patience();
 
   int socket_;
   std::string identity_;
   KeyFinder find_key_;
   ssl_st* ssl_ = nullptr;
+  Buffers* buffers_ = nullptr;
+  bool is_corrupt_ = false;
+
+  uint32_t records_read_ = 0;  // with the current key
+  uint32_t records_written_ = 0;
+
+  bool is_mid_record_ = false;
+  Duration patience_ = kForever;
+  int waits_begun_ = 0;  // since the last byte came
+  Time wait_ends_;
 };
 
 }  // namespace convoke::network

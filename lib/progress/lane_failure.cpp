@@ -95,7 +95,8 @@ Time Lane::check_stall(Time now) {
     if (oldest.may_begin()) setup_.owner.report(make_report(FailureReport::Kind::slow, oldest));
     stall_.next_report = now + (now - stall_.since);
   }
-  return stall_.next_report;
+  // Nothing wakes a sleeper whose channel waits in vain for the rest of a TLS record.
+  return std::min(stall_.next_report, links_.has_remote_peers() ? now + kSlow : kNever);
 }
 
 // Returns the next deadline. Until that has come, it looks only at the tasks made since it last

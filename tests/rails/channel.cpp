@@ -19,25 +19,32 @@ constexpr Duration kPatience = std::chrono::seconds(60);
 
 // Rank 0 sends to rank 1.
 struct Pair {
-  explicit Pair(size_t rails) {
-    auto sockets = test::connected_sockets(CONVOKE_TRANSPORT_TCP);
-    sender_sockets.push_back(sockets[0].get());
+  explicit Pair(size_t rails, bool has_tls) : kind(CONVOKE_TRANSPORT_TCP, has_tls) {
+    auto first = test::connections(kind);
+    sender_sockets.push_back(first[0].socket.get());
     for (const int rank : {0, 1}) {
       sources[rank] =
           std::make_shared<PathSource>([this] { ++requests; }, [](size_t) {}, false, kPatience);
       transports[rank] = make_tcp_transport({rank, 2, kLargestMessage});
-      ends[rank] = transports[rank]->open(1 - rank, {{}, std::move(sockets[rank]), sources[rank]});
+      first[rank].paths = sources[rank];
+      ends[rank] = transports[rank]->open(1 - rank, std::move(first[rank]));
     }
     while (sender_sockets.size() < rails) add_rail();
   }
 
   void add_rail() {
-    auto sockets = test::connected_sockets(CONVOKE_TRANSPORT_TCP);
-    sender_sockets.push_back(sockets[0].get());
+    auto rail = test::connections(kind);
+    sender_sockets.push_back(rail[0].socket.get());
     for (const int rank : {0, 1}) {
       sources[rank]->add({.rail = sender_sockets.size() - 1,
-                          .socket = std::make_shared<os::Descriptor>(std::move(sockets[rank]))});
+                          .socket = std::make_shared<os::Descriptor>(std::move(rail[rank].socket)),
+                          .tls = std::move(rail[rank].tls)});
     }
+  }
+
+  // A full TLS record adds 22 bytes.
+  size_t overhead(size_t bytes) const {
+    return kind.has_tls ? 22 * (bytes / network::Tls::kLargestPlaintext) : 0;
   }
 
   // False if the receiver's end closes first.
@@ -67,6 +74,7 @@ struct Pair {
     }
   }
 
+  test::PairKind kind;
   std::mt19937_64 random{1};
   Bytes noise = [this] {
     Bytes bytes(2 * kLargestMessage);
@@ -81,7 +89,7 @@ struct Pair {
 };
 
 TEST_CASE("both ends ask for rails once enough has been sent, and not before") {
-  Pair pair(1);
+  Pair pair(1, GENERATE(false, true));
   for (int i = 0; i < 30; ++i) REQUIRE(pair.pass(1000));
   CHECK(pair.requests == 0);
   test::repeat_until([&] { return pair.requests >= 2; }, [&] { pair.pass(1000); });
@@ -90,7 +98,8 @@ TEST_CASE("both ends ask for rails once enough has been sent, and not before") {
 }
 
 TEST_CASE("messages of every size keep their order and their bytes") {
-  Pair pair(GENERATE(2, 5));
+  const size_t rails = GENERATE(2, 5);
+  Pair pair(rails, GENERATE(false, true));
   pair.pass_until_every_rail_has_carried_payload();
   for (int i = 0; i < 300; ++i) {
     REQUIRE(pair.pass((pair.random() % (kLargestMessage + 1)) >> (i % 3 == 0 ? i % 20 : 0)));
@@ -98,7 +107,7 @@ TEST_CASE("messages of every size keep their order and their bytes") {
 }
 
 TEST_CASE("a rail that closes between messages is done without") {
-  Pair pair(3);
+  Pair pair(3, GENERATE(false, true));
   pair.pass_until_every_rail_has_carried_payload();
   const int socket = pair.sender_sockets[1];
   test::repeat_until([&] { return os::is_acknowledged(socket); }, [] {});
@@ -108,18 +117,39 @@ TEST_CASE("a rail that closes between messages is done without") {
 }
 
 TEST_CASE("a receiver that sleeps on the first connection is sent nothing on a new one") {
-  Pair pair(1);
+  Pair pair(1, GENERATE(false, true));
   pair.ends[1]->arm({.reading = true});
   pair.add_rail();
   for (int i = 0; i < 200; ++i) REQUIRE(pair.pass(kLargestMessage));
-  CHECK(os::read_flow(pair.sender_sockets[1]).delivered <= kPaddingBytes + 1);
+  CHECK(os::read_flow(pair.sender_sockets[1]).delivered <=
+        kPaddingBytes + 1 + pair.overhead(kPaddingBytes));
   pair.ends[1]->disarm(0);
   pair.pass_until_every_rail_has_carried_payload();
 }
 
+TEST_CASE("a byte that is added to a rail, in its padding or after, fails the stream") {
+  Pair pair(2, true);
+  if (GENERATE(false, true)) pair.pass_until_every_rail_has_carried_payload();
+  REQUIRE(::send(pair.sender_sockets[1], "x", 1, 0) == 1);
+  const auto go_on = [&] {
+    test::repeat_until([] { return false; }, [&] { pair.pass(kLargestMessage); });
+  };
+  CHECK_THROWS_WITH(go_on(), contains("tampered with or corrupted"));
+  CHECK_NOTHROW(pair.ends[1]->wind_down());
+}
+
+TEST_CASE("a rail that closes within a record has lost payload") {
+  Pair pair(2, true);
+  pair.pass_until_every_rail_has_carried_payload();
+  REQUIRE(::send(pair.sender_sockets[1], "\x17\x03", 2, 0) == 2);
+  ::shutdown(pair.sender_sockets[1], SHUT_WR);
+  test::repeat_until([&] { return pair.ends[1]->closed(Check::cheap); },
+                     [&] { pair.ends[1]->peek(); });
+}
+
 // The test plays the sender.
 struct Forgery : Pair {
-  Forgery() : Pair(2) {
+  Forgery() : Pair(2, false) {
     const Bytes padding(kPaddingBytes);
     for (size_t sent = 0; sent < padding.size(); ends[1]->peek()) {
       sent += std::max<ssize_t>(

@@ -1,6 +1,6 @@
 // Ranks of one transport, joined by real sockets, in one process.
 //
-//   TEST_TRANSPORTS    those to test; default: shm,tcp
+//   TEST_TRANSPORTS    those to test; default: shm,tcp,tls. "tls" is tcp with encryption
 //   TEST_RDMA_DEVICES  lists that the ranks take by turns, such as rxe0/rxe1 or rxe0,rxe1
 #pragma once
 
@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <functional>
 #include <map>
 #include <vector>
 
@@ -43,24 +44,58 @@ inline std::array<os::Descriptor, 2> connected_sockets(convoke_transport kind) {
   return ends;
 }
 
-inline std::array<Connection, 2> connections(convoke_transport kind) {
-  auto [left, right] = connected_sockets(kind);
-  std::array<Connection, 2> ends = {Connection{TransportSet::only(kind), std::move(left)},
-                                    Connection{TransportSet::only(kind), std::move(right)}};
-  if (kind == CONVOKE_TRANSPORT_SHM) {
+void repeat_until(auto done, auto action) {
+  const Time limit = from_now(std::chrono::seconds(120));
+  while (!done() && Clock::now() < limit) action();
+  REQUIRE(done());
+}
+
+// `carry` moves bytes between the two sockets, if they are not joined.
+inline std::array<std::unique_ptr<network::Tls>, 2> shake_hands(
+    int dialler, int acceptor, const std::function<void()>& carry = [] {}) {
+  using network::Tls;
+  std::array ends = {std::make_unique<Tls>(dialler, "test", "key"),
+                     std::make_unique<Tls>(acceptor, [](std::string_view) { return "key"; })};
+  const auto is_done = [&](int end) { return ends[end]->handshake() == Tls::Progress::done; };
+  repeat_until([&] { return is_done(0) + is_done(1) == 2; }, carry);
+  return ends;
+}
+
+struct PairKind {
+  PairKind(convoke_transport transport,
+           bool has_tls = false)  // NOLINT(google-explicit-constructor)
+      : transport(transport), has_tls(has_tls) {}
+
+  convoke_transport transport;
+  bool has_tls;
+};
+
+inline std::array<Connection, 2> connections(PairKind kind, TransportSet fallbacks = {}) {
+  auto sockets = connected_sockets(kind.transport);
+  fallbacks.add(kind.transport);
+  std::array<std::unique_ptr<network::Tls>, 2> tls;
+  if (kind.has_tls) tls = shake_hands(sockets[0].get(), sockets[1].get());
+  std::array<Connection, 2> ends;
+  for (const int end : {0, 1}) {
+    ends[end] = {
+        .transports = fallbacks, .socket = std::move(sockets[end]), .tls = std::move(tls[end])};
+  }
+  if (kind.transport == CONVOKE_TRANSPORT_SHM) {
     const os::Descriptor segment = os::create_segment(kPairSegmentBytes);
     for (Connection& end : ends) end.segment = os::Mapping::of_segment(segment);
   }
   return ends;
 }
 
-inline std::vector<convoke_transport> tested_transports() {
+inline std::vector<PairKind> tested_transports() {
   const char* names = std::getenv("TEST_TRANSPORTS");
-  std::vector<convoke_transport> kinds;
-  for (const std::string_view name : parse::split(names != nullptr ? names : "shm,tcp", ',')) {
-    const auto* found = std::ranges::find(kTransportNames, name);
+  std::vector<PairKind> kinds;
+  for (const std::string_view name : parse::split(names != nullptr ? names : "shm,tcp,tls", ',')) {
+    const auto* found = std::ranges::find(kTransportNames, name == "tls" ? "tcp" : name);
     REQUIRE(found != kTransportNames.end());
-    kinds.push_back(static_cast<convoke_transport>(found - kTransportNames.begin()));
+    // Verbs joins hosts, so its negotiation is encrypted.
+    kinds.emplace_back(static_cast<convoke_transport>(found - kTransportNames.begin()),
+                       name == "tls" || name == "verbs");
   }
   return kinds;
 }
@@ -76,15 +111,9 @@ inline LaneShape shape_of(int rank, int size, size_t largest_message = kLargestM
   return shape;
 }
 
-void repeat_until(auto done, auto action) {
-  const Time limit = from_now(std::chrono::seconds(120));
-  while (!done() && Clock::now() < limit) action();
-  REQUIRE(done());
-}
-
 // Each pair may use one transport alone, so none falls back unnoticed.
 struct Mesh {
-  Mesh(convoke_transport kind, int size) {
+  Mesh(PairKind kind, int size) {
     for (int rank = 0; rank < size; ++rank) {
       transports.push_back(std::make_unique<Transports>(shape_of(rank, size)));
       for (int peer = 0; peer < rank; ++peer) {
@@ -93,7 +122,8 @@ struct Mesh {
         open(peer, rank, std::move(theirs));
         repeat_until(
             [&] {
-              return chosen[{rank, peer}] == kind && chosen[{peer, rank}] == kind;
+              return chosen[{rank, peer}] == kind.transport &&
+                     chosen[{peer, rank}] == kind.transport;
             },
             [&] {
               (*this)(rank, peer).peek();

@@ -242,7 +242,7 @@ TEST_CASE("nothing is read from a source after its channel has been quiesced") {
 }
 
 TEST_CASE("a peer with a larger message limit is refused rather than believed") {
-  const convoke_transport kind = EACH_TRANSPORT;
+  const PairKind kind = EACH_TRANSPORT;
   auto [left, right] = connections(kind);
   Transports large(shape_of(0, 2));
   Transports small(shape_of(1, 2, 4096));

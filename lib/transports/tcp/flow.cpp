@@ -111,14 +111,15 @@ bool Flow::read_payload(std::byte* message) {
 bool Flow::holds_payload() const { return opened_ && (status_.backlog > 1 || batch_); }
 
 bool Flow::is_finished() const {
-  return shut_down_ && socket_->is_drained() && frame_read_ == 0 && !holds_payload();
+  return shut_down_ && socket_->is_drained() && frame_read_ == 0 && !holds_payload() &&
+         !has_lost_arriving_payload();
 }
 
 bool Flow::has_lost_sent_payload() const { return status_.is_over && holds_payload(); }
 
 bool Flow::has_lost_arriving_payload() const {
-  return socket_->is_drained() && frame_read_ > 0 &&
-         (frame() == nullptr || payload_read_ < frame_.length);
+  if (frame_read_ == 0) return padding_to_read_ == 0 && socket_->is_cut_short();
+  return socket_->is_drained() && (frame() == nullptr || payload_read_ < frame_.length);
 }
 
 // Closing a socket that has unread bytes resets it, which drops what it has still to send.

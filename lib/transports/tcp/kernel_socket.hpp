@@ -1,46 +1,41 @@
-// Every read and write of a stream's connections.
+// What a connection is like whether or not its bytes are encrypted.
 #pragma once
 
-#include <array>
 #include <memory>
 
 #include "os/descriptor.hpp"
-#include "transports/tcp/frame.hpp"
 #include "transports/tcp/network.hpp"
 
 namespace convoke::tcp {
 
-class KernelSocket final : public Socket {
+class KernelSocket : public Socket {
  public:
+  bool has_room() final;
+  bool has_hung_up() const final { return hung_up_; }
+  bool is_drained() const final { return at_end_ && !has_read_ahead(); }
+  os::TcpFlow status() final;
+  void limit_unsent(size_t bytes) final;
+  void acknowledge() final;
+  void shut_down() final;
+
+ protected:
   explicit KernelSocket(std::shared_ptr<const os::Descriptor> socket)
       : socket_(std::move(socket)) {}
 
-  size_t write(std::span<iovec> parts) override;
-  size_t read(std::span<std::byte> wanted) override;
-  size_t discard(size_t most) override;
-  bool has_room() override;
-  bool has_hung_up() const override { return hung_up_; }
-  bool is_drained() const override { return at_end_ && buffered() == 0; }
-  os::TcpFlow status() override;
-  void limit_unsent(size_t bytes) override;
-  void acknowledge() override;
-  void shut_down() override;
+  // Whether `read` has taken bytes from the kernel that it has not given out.
+  virtual bool has_read_ahead() const = 0;
 
- private:
   int fd() const { return socket_->get(); }
-  size_t buffered() const { return ahead_end_ - ahead_begin_; }
-  size_t take_buffered(std::span<std::byte> wanted);
+  bool is_at_end() const { return at_end_; }
+
+  // These take a system call's result, and note what it says of the connection.
   size_t bytes_read(ssize_t result);
   size_t bytes_moved(ssize_t result);
 
+ private:
   std::shared_ptr<const os::Descriptor> socket_;
   bool hung_up_ = false;
   bool at_end_ = false;
-
-  // A small message comes with its frame, in one system call.
-  size_t ahead_begin_ = 0;
-  size_t ahead_end_ = 0;
-  std::array<std::byte, 8192 + sizeof(Frame)> ahead_;
 };
 
 }  // namespace convoke::tcp

@@ -1,4 +1,4 @@
-// All that a stream needs from outside. The kernel provides it in tcp.cpp and kernel_socket.cpp,
+// All that a stream needs from outside. The kernel provides it in tcp.cpp and the sockets,
 // and a simulation does in the tests. Nothing here blocks.
 #pragma once
 
@@ -18,8 +18,9 @@ class Socket {
  public:
   virtual ~Socket() = default;
 
-  // These return how many bytes they moved. `read` may take more from the kernel and keep it for
-  // the next call, so that a sleeper would not hear of it. `discard` never does.
+  // These return how many bytes they moved. What `write` leaves must be offered again, unchanged
+  // and first. `read` may take more from the kernel and keep it for the next call, so that a
+  // sleeper would not hear of it. `discard` never does.
   virtual size_t write(std::span<iovec> parts) = 0;
   virtual size_t read(std::span<std::byte> wanted) = 0;
   virtual size_t discard(size_t most) = 0;
@@ -33,7 +34,10 @@ class Socket {
   // Whether that is so, and all that the peer sent has been read.
   virtual bool is_drained() const = 0;
 
-  // Brings the last two up to date as well.
+  // Whether that is so, and the connection is known to have ended within one of the peer's writes.
+  virtual bool is_cut_short() const { return false; }
+
+  // Brings the last three up to date as well.
   virtual os::TcpFlow status() = 0;
 
   // Has `write` take nothing while this many bytes wait to leave. 0 lifts the limit.

@@ -12,9 +12,6 @@ using namespace std::chrono_literals;
 // A look costs two system calls for each connection.
 constexpr Duration kLookIntervalPerFlow = 500us;
 
-// Idle sockets are probed no more than once a second.
-constexpr Duration kLeastPatience = 3s;
-
 constexpr size_t kLargestBatchOnOnlyFlow = size_t{512} * 1024;
 
 }  // namespace

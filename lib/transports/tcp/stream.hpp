@@ -8,6 +8,9 @@
 
 namespace convoke::tcp {
 
+// With a silent connection, whatever the peer timeout. Idle ones are probed only once a second.
+inline constexpr Duration kLeastPatience = std::chrono::seconds(3);
+
 struct StreamOptions {
   int peer = 0;
   size_t largest_message = 0;

@@ -6,8 +6,9 @@
 #include "os/change_watch.hpp"
 #include "os/nic_state.hpp"
 #include "os/timer.hpp"
-#include "transports/tcp/kernel_socket.hpp"
+#include "transports/tcp/plain_socket.hpp"
 #include "transports/tcp/stream.hpp"
+#include "transports/tcp/tls_socket.hpp"
 
 namespace convoke {
 namespace tcp {
@@ -29,17 +30,18 @@ struct Watch {
 
 class TcpChannel final : public Channel, private Network {
  public:
-  TcpChannel(const LaneShape& shape, int peer, Connection connection, std::optional<Watch>& watch)
-      : peer_(peer),
+  TcpChannel(const LaneShape& shape, int peer, Connection connection, std::optional<Watch>& watch,
+             CiphertextBuffer::Pool& pool)
+      : ranks_{shape.rank, peer},
         first_(std::make_shared<os::Descriptor>(std::move(connection.socket))),
         source_(std::move(connection.paths)),
         watch_(watch),
+        pool_(pool),
         stream_(*this,
                 {.dialled_here = source_ && source_->dialled_first_here,
                  .name = "the first",
-                 .socket = std::make_unique<KernelSocket>(first_)},
-                {peer, shape.largest_message, source_ != nullptr,
-                 source_ ? source_->peer_timeout : kForever}) {
+                 .socket = make_socket(first_, std::move(connection.tls))},
+                {peer, shape.largest_message, source_ != nullptr, peer_timeout()}) {
     if (connection.guard_route) connection.guard_route(shape.rank, first_);
   }
 
@@ -47,7 +49,11 @@ class TcpChannel final : public Channel, private Network {
   size_t receive(std::span<const Receive> queue) override { return stream_.receive(queue); }
   const Header* peek() override { return stream_.peek(); }
   bool closed(Check /*check*/) override { return stream_.closed(); }
-  bool wind_down() override { return stream_.wind_down(); }
+
+  // A corrupted connection is not worth waiting for.
+  bool wind_down() override try { return stream_.wind_down(); } catch (const Error&) {
+    return true;
+  }
 
   pollfd arm(Interest interest) override {
     armed_on_first_ = false;
@@ -77,13 +83,22 @@ class TcpChannel final : public Channel, private Network {
     for (PathSource::Path& path : source_->take()) {
       const bool usable = path.socket && prepare(path);
       arrivals.push_back({path.rail, path.is_further_flow, path.dialled_here, std::move(path.name),
-                          usable ? std::make_unique<KernelSocket>(path.socket) : nullptr});
+                          usable ? make_socket(path.socket, std::move(path.tls)) : nullptr});
     }
     return arrivals;
   }
 
   uint64_t interface_bytes(size_t rail) override {
     return os::bytes_sent_through(source_->interface(rail));
+  }
+
+  Duration peer_timeout() const { return source_ ? source_->peer_timeout : kForever; }
+
+  std::unique_ptr<Socket> make_socket(std::shared_ptr<const os::Descriptor> socket,
+                                      std::unique_ptr<network::Tls> tls) const {
+    if (!tls) return std::make_unique<PlainSocket>(std::move(socket));
+    tls->set_patience(std::max(peer_timeout(), kLeastPatience));
+    return std::make_unique<TlsSocket>(std::move(socket), std::move(tls), pool_, ranks_);
   }
 
   // A rank that is short of descriptors does without the connection.
@@ -98,14 +113,16 @@ class TcpChannel final : public Channel, private Network {
     }
     return true;
   } catch (const Error& error) {
-    log(CONVOKE_LOG_INFO, "cannot use a further connection to rank {}: {}", peer_, error.message);
+    log(CONVOKE_LOG_INFO, "cannot use a further connection to rank {}: {}", ranks_.peer,
+        error.message);
     return false;
   }
 
-  int peer_;
+  RankPair ranks_;
   std::shared_ptr<const os::Descriptor> first_;
   std::shared_ptr<PathSource> source_;  // null within one host
   std::optional<Watch>& watch_;
+  CiphertextBuffer::Pool& pool_;
   bool watches_first_ = false;
   bool armed_on_first_ = false;
   Stream stream_;
@@ -116,12 +133,13 @@ class TcpTransport final : public Transport {
   explicit TcpTransport(LaneShape shape) : shape_(std::move(shape)) {}
 
   std::unique_ptr<Channel> open(int peer, Connection connection) override {
-    return std::make_unique<TcpChannel>(shape_, peer, std::move(connection), watch_);
+    return std::make_unique<TcpChannel>(shape_, peer, std::move(connection), watch_, pool_);
   }
 
  private:
   LaneShape shape_;
   std::optional<Watch> watch_;
+  CiphertextBuffer::Pool pool_;
 };
 
 }  // namespace

@@ -1,0 +1,65 @@
+// Ciphertext between libssl and the kernel. A buffer borrows its memory for as long as it holds
+// bytes, so an idle connection has none, and a busy lane keeps using the same warm block.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "network/tls.hpp"
+
+namespace convoke::tcp {
+
+// Fewer would cost more system calls. More would keep the peer waiting for the first.
+inline constexpr size_t kRecordsPerCall = 8;
+
+class CiphertextBuffer {
+ public:
+  // The spare record is for a key update.
+  using Block = std::array<char, (kRecordsPerCall + 1) * network::Tls::kLargestRecord>;
+  using Pool = std::vector<std::unique_ptr<Block>>;
+
+  explicit CiphertextBuffer(Pool& pool) : pool_(pool) {}
+
+  bool empty() const { return begin_ == end_; }
+  size_t size() const { return end_ - begin_; }
+  std::string_view bytes() const { return {block_->data() + begin_, size()}; }
+
+  // Has `source` write at the end. It takes the room that there is, and returns what it has used.
+  size_t append(auto source) {
+    if (!block_) borrow();
+    const size_t size = source(std::span(*block_).subspan(end_));
+    end_ += size;
+    if (empty()) give_back();
+    return size;
+  }
+
+  void consume(size_t size) {
+    begin_ += size;
+    if (empty()) give_back();
+  }
+
+ private:
+  static constexpr size_t kMostSpareBlocks = 4;
+
+  void borrow() {
+    if (pool_.empty()) pool_.push_back(std::make_unique_for_overwrite<Block>());
+    block_ = std::move(pool_.back());
+    pool_.pop_back();
+  }
+
+  void give_back() {
+    if (pool_.size() < kMostSpareBlocks) pool_.push_back(std::move(block_));
+    block_.reset();
+    begin_ = end_ = 0;
+  }
+
+  Pool& pool_;
+  std::unique_ptr<Block> block_;
+  size_t begin_ = 0;
+  size_t end_ = 0;
+};
+
+}  // namespace convoke::tcp
