@@ -62,7 +62,8 @@ Communicator::Ptr Communicator::join(const Settings& settings, Duration timeout,
   options.timeout = timeout;
   options.management_interfaces = cluster.management_interfaces;
   const RdmaOptions rdma = {settings.rdma_devices, cluster.management_interfaces};
-  options.transports = usable_transports(options.transports, settings.transports_named, rdma);
+  options.transports =
+      usable_transports(options.transports, settings.transports_named, rdma, options.encryption);
   const std::shared_ptr<Job> job =
       Job::join(options, gather_local_facts(settings, options, cluster), stop);
   auto family = std::make_shared<Family>(Family{

@@ -16,6 +16,7 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/parse.hpp"
+#include "transports/tls_failure.hpp"
 
 namespace convoke {
 namespace {
@@ -32,7 +33,10 @@ struct Note {
 // Trades notes without reading past them, since the socket may go on to carry data.
 class NoteSocket {
  public:
-  explicit NoteSocket(int socket) : socket_(socket) {}
+  NoteSocket(const Connection& connection, RankPair ranks)
+      : socket_(connection.socket.get()), tls_(connection.tls.get()), ranks_(ranks) {
+    if (tls_ != nullptr) tls_->set_patience(kLongestProof);
+  }
 
   void write(const Note& note) {
     const Prefix prefix{note.failed, static_cast<uint32_t>(note.body.size())};
@@ -42,8 +46,7 @@ class NoteSocket {
   // True once all that was written has left.
   bool flush() {
     if (unsent_.empty()) return true;
-    unsent_.erase(
-        0, moved(::send(socket_, unsent_.data(), unsent_.size(), MSG_DONTWAIT | MSG_NOSIGNAL)));
+    unsent_.erase(0, moved(send(unsent_)));
     return unsent_.empty();
   }
 
@@ -68,21 +71,34 @@ class NoteSocket {
   };
   static constexpr uint32_t kLongestNote = 65536;
 
+  // A note has records of its own, so libssl keeps nothing back that a sleeper could miss.
   bool fill(size_t size) {
-    const size_t had = received_.size();
-    if (had >= size) return true;
-    received_.resize(size);
-    received_.resize(had + moved(::recv(socket_, &received_[had], size - had, MSG_DONTWAIT)));
+    if (received_.size() >= size) return true;
+    std::string more(size - received_.size(), '\0');
+    received_.append(more, 0, moved(receive(more)));
     return received_.size() == size;
+  }
+
+  ssize_t send(std::string_view bytes) {
+    if (tls_ != nullptr) return tls_->write(bytes);
+    return ::send(socket_, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+  }
+
+  ssize_t receive(std::span<char> buffer) {
+    if (tls_ != nullptr) return tls_->read(buffer);
+    return ::recv(socket_, buffer.data(), buffer.size(), MSG_DONTWAIT);
   }
 
   size_t moved(ssize_t result) {
     if (result > 0) return static_cast<size_t>(result);
+    if (tls_ != nullptr && errno != EAGAIN && errno != ECONNRESET) throw tls_failure(errno, ranks_);
     if (result == 0 || (errno != EAGAIN && errno != EINTR)) closed_ = true;
     return 0;
   }
 
   int socket_;
+  network::Tls* tls_;  // null if the socket carries plain text
+  RankPair ranks_;
   std::string unsent_;
   std::string received_;
   bool closed_ = false;
@@ -104,7 +120,7 @@ class NegotiatingChannel final : public Channel {
         peer_(peer),
         connection_(std::move(connection)),
         chosen_(chosen),
-        notes_(connection_.socket.get()) {
+        notes_(connection_, {transports.rank(), peer}) {
     for (const convoke_transport kind : kRdmaTransports) {
       if (connection_.transports.has(kind)) untried_.push_back(kind);
     }
@@ -170,7 +186,7 @@ class NegotiatingChannel final : public Channel {
       proof_due_ = from_now(kLongestProof);
       round_ = Round::proof;
     } else {
-      settle(untried_.front(), attempt_->finish(std::move(connection_.socket)));
+      settle(untried_.front(), attempt_->finish(std::move(connection_)));
     }
     return true;
   }
@@ -190,7 +206,7 @@ class NegotiatingChannel final : public Channel {
 
   std::optional<Note> take_step() {
     if (round_ == Round::address) {
-      attempt_ = transports_.rdma(untried_.front()).attempt(peer_, connection_.socket);
+      attempt_ = transports_.rdma(untried_.front()).attempt(peer_, connection_);
       if (connection_.guard_route && attempt_->takes_socket_route()) guard_route();
       return Note{.body = attempt_->address()};
     }

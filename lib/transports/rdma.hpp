@@ -32,7 +32,7 @@ class PairAttempt {
   virtual bool prove() = 0;
 
   // Nothing more of the negotiation will come on the socket, which closes when the peer dies.
-  virtual std::unique_ptr<Channel> finish(os::Descriptor socket) = 0;
+  virtual std::unique_ptr<Channel> finish(Connection connection) = 0;
 };
 
 // What one rank's channels of one kind share, in one lane. It must outlive them and its attempts.
@@ -40,8 +40,9 @@ class RdmaTransport {
  public:
   virtual ~RdmaTransport() = default;
 
-  // The socket's own address is known to reach the peer.
-  virtual std::unique_ptr<PairAttempt> attempt(int peer, const os::Descriptor& socket) = 0;
+  // The socket's own address is known to reach the peer. If the connection is encrypted, the
+  // payload must not go through the kernel's sockets in plain text.
+  virtual std::unique_ptr<PairAttempt> attempt(int peer, const Connection& connection) = 0;
 };
 
 struct RdmaKind {

@@ -14,12 +14,16 @@ const RdmaKind& rdma_kind(convoke_transport transport) {
   return transport == CONVOKE_TRANSPORT_VERBS ? kVerbs : kFabric;
 }
 
-TransportSet usable_transports(TransportSet allowed, bool named, const RdmaOptions& options) {
+TransportSet usable_transports(TransportSet allowed, bool named, const RdmaOptions& options,
+                               Encryption encryption) {
   std::string reasons;
   bool wanted = named;
   for (const convoke_transport kind : kRdmaTransports) {
     if (!allowed.has(kind)) continue;
-    const std::string obstacle = rdma_kind(kind).obstacle(options, named);
+    const std::string obstacle =
+        encryption == Encryption::always
+            ? "it carries plain text, which CONVOKE_ENCRYPTION=always rules out"
+            : rdma_kind(kind).obstacle(options, named);
     if (obstacle.empty()) continue;
     allowed.remove(kind);
     if (kind == CONVOKE_TRANSPORT_VERBS && !options.devices.empty()) wanted = true;

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 
+#include "network/join_options.hpp"
 #include "os/timer.hpp"
 #include "transports/rdma.hpp"
 #include "transports/transport.hpp"
@@ -20,7 +21,8 @@ const RdmaKind& rdma_kind(convoke_transport transport);
 
 // Those of `allowed` that this rank should offer its peers. `named`: the user listed them, and so
 // is told of each that is left out. Throws if that leaves none.
-TransportSet usable_transports(TransportSet allowed, bool named, const RdmaOptions& options);
+TransportSet usable_transports(TransportSet allowed, bool named, const RdmaOptions& options,
+                               Encryption encryption = Encryption::automatic);
 
 // One lane's transports, each made on first use. They must outlive their channels.
 class Transports {

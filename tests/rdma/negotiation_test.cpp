@@ -30,16 +30,17 @@ struct Warnings {
 
 // Two ends that may use only a device which does not exist.
 struct Ends {
-  Ends(TransportSet allowed, const std::string& device)
+  Ends(TransportSet allowed, const std::string& device, bool has_tls = true)
       : transports{Transports({0, 2, kLargestMessage, {{device}}}),
                    Transports({1, 2, kLargestMessage, {{device}}})} {
-    auto sockets = connected_sockets(CONVOKE_TRANSPORT_TCP);
+    auto ends = connections({CONVOKE_TRANSPORT_VERBS, has_tls}, allowed);
     for (const int rank : {0, 1}) {
-      channels[rank] =
-          transports[rank].open(1 - rank, {allowed, std::move(sockets[rank])}, chosen[rank]);
+      sockets[rank] = ends[rank].socket.get();
+      channels[rank] = transports[rank].open(1 - rank, std::move(ends[rank]), chosen[rank]);
     }
   }
 
+  int sockets[2];
   Transports transports[2];
   std::atomic<convoke_transport> chosen[2] = {};
   std::unique_ptr<Channel> channels[2];
@@ -47,8 +48,9 @@ struct Ends {
 
 TEST_CASE("pairs that cannot use verbs fall back to TCP, with one warning between them") {
   const Warnings warnings;
-  for (const Interest sleeper : {Interest{.reading = true}, Interest{.writing = true}}) {
-    Ends ends(verbs_and(CONVOKE_TRANSPORT_TCP), "first");
+  for (const int variant : {0, 1, 2, 3}) {
+    const Interest sleeper = {.reading = variant < 2, .writing = variant >= 2};
+    Ends ends(verbs_and(CONVOKE_TRANSPORT_TCP), "first", variant % 2 == 0);
     Letters letters(1);
     Stream stream{ends.channels[0].get(), ends.channels[1].get()};
     stream.messages = {letters.write(8), letters.write(kLargestMessage)};
@@ -87,6 +89,31 @@ TEST_CASE("a peer that dies before it has negotiated closes the channel") {
   Channel& survivor = *ends.channels[0];
   sleep_until([&] { return survivor.closed(Check::cheap); }, survivor, {.reading = true},
               [&] { return survivor.peek(); }, [&] { ends.channels[1].reset(); });
+}
+
+TEST_CASE("a note cannot be read on the wire") {
+  const bool has_tls = GENERATE(false, true);
+  Ends ends(TransportSet::only(CONVOKE_TRANSPORT_VERBS), "fifth", has_tls);
+  ends.channels[0]->peek();
+  std::string wire(4096, '\0');
+  REQUIRE(::recv(ends.sockets[1], wire.data(), wire.size(), 0) > 0);
+  CHECK((wire.find("fifth") == std::string::npos) == has_tls);
+}
+
+TEST_CASE("a note that has lost a byte is not believed") {
+  Ends ends(verbs_and(CONVOKE_TRANSPORT_TCP), "sixth");
+  ends.channels[0]->peek();
+  char byte = 0;
+  REQUIRE(::recv(ends.sockets[1], &byte, 1, 0) == 1);
+  CHECK_THROWS_WITH(ends.channels[1]->peek(), contains("tampered with or corrupted"));
+}
+
+TEST_CASE("CONVOKE_ENCRYPTION=always leaves RDMA unused") {
+  CHECK_FALSE(usable_transports(TransportSet::all(), false, {}, Encryption::always).has_rdma());
+  for (const convoke_transport kind : kRdmaTransports) {
+    CHECK_THROWS_WITH(usable_transports(TransportSet::only(kind), true, {}, Encryption::always),
+                      contains("leaves no transport") && contains("CONVOKE_ENCRYPTION=always"));
+  }
 }
 
 TEST_CASE("an unusable transport is left out, with a word only to a user who asked for it") {

@@ -13,6 +13,9 @@ namespace convoke::fabric {
 
 // What must be known of a provider, but is not in its fi_info.
 struct Traits {
+  // Of the rest, psm3 and ucx fall back to the kernel's sockets by themselves.
+  bool is_always_rdma() const { return native || name == "verbs"; }
+
   std::string_view name;
   bool native = false;             // its hardware is of little or no use without libfabric
   bool software = false;           // it runs over the kernel's sockets, or shared memory

@@ -53,8 +53,8 @@ class Attempt final : public PairAttempt {
 
   bool prove() override { return channel_->prove(); }
 
-  std::unique_ptr<Channel> finish(os::Descriptor socket) override {
-    channel_->watch(std::move(socket));
+  std::unique_ptr<Channel> finish(Connection connection) override {
+    channel_->watch(std::move(connection.socket));
     return std::move(channel_);
   }
 
@@ -80,8 +80,14 @@ class FabricTransport final : public RdmaTransport {
     if (!devices_[0].traits.software) put_nearest_first();
   }
 
-  std::unique_ptr<PairAttempt> attempt(int peer, const os::Descriptor& socket) override {
-    const Device& device = device_for(socket);
+  std::unique_ptr<PairAttempt> attempt(int peer, const Connection& connection) override {
+    const Device& device = device_for(connection.socket);
+    if (connection.tls && !device.traits.is_always_rdma()) {
+      fail(CONVOKE_ERROR_UNSUPPORTED,
+           "libfabric's provider {} may send plain text between hosts without RDMA; set "
+           "CONVOKE_ENCRYPTION=off on every rank to allow that",
+           device.provider);
+    }
     log(CONVOKE_LOG_DEBUG, "rank {} tries libfabric {}, provider {}, on {} for rank {}",
         shape_.rank, describe_version(Library::get().version()), device.provider, device.name,
         peer);

@@ -22,8 +22,11 @@ Part read(std::span<const std::byte> bytes, size_t offset) {
 
 class VerbsChannel final : public Channel {
  public:
-  VerbsChannel(Hub& hub, int peer, QueuePairs rails, os::Descriptor socket)
-      : peer_(peer), socket_(std::move(socket)), pair_(hub, std::move(rails)) {
+  VerbsChannel(Hub& hub, int peer, QueuePairs rails, Connection connection)
+      : peer_(peer),
+        socket_(std::move(connection.socket)),
+        tls_(std::move(connection.tls)),
+        pair_(hub, std::move(rails)) {
     hub.watch(socket_.get(), *this);
   }
 
@@ -86,6 +89,7 @@ class VerbsChannel final : public Channel {
     pollfd socket = {socket_.get(), POLLIN, 0};
     if (stopped_ || ::poll(&socket, 1, 0) <= 0) return;
     end();
+    // Nothing else is ever sent, so any byte will do, and none needs decrypting.
     char notice = 0;
     const bool gave_up = ::recv(socket_.get(), &notice, 1, MSG_DONTWAIT) == 1;
     if (!gave_up) outbox_.presume_delivered();
@@ -109,7 +113,7 @@ class VerbsChannel final : public Channel {
         broken.rail().port().report.name, pair_.hub().rank(), peer_, broken.fault());
     end();
     if (!own_fault_.empty()) return;
-    ::send(socket_.get(), "!", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    tls_ ? tls_->write("!") : ::send(socket_.get(), "!", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
     ::shutdown(socket_.get(), SHUT_RDWR);
   }
 
@@ -162,6 +166,7 @@ class VerbsChannel final : public Channel {
 
   int peer_;
   os::Descriptor socket_;
+  std::unique_ptr<network::Tls> tls_;  // null if the socket carries plain text
   Pair pair_;
   Inbox inbox_{pair_};
   Outbox outbox_{pair_};
@@ -171,8 +176,8 @@ class VerbsChannel final : public Channel {
 
 }  // namespace
 
-std::unique_ptr<Channel> make_channel(Hub& hub, int peer, QueuePairs rails, os::Descriptor socket) {
-  return std::make_unique<VerbsChannel>(hub, peer, std::move(rails), std::move(socket));
+std::unique_ptr<Channel> make_channel(Hub& hub, int peer, QueuePairs rails, Connection connection) {
+  return std::make_unique<VerbsChannel>(hub, peer, std::move(rails), std::move(connection));
 }
 
 }  // namespace convoke::verbs

@@ -59,13 +59,13 @@ class Attempt final : public PairAttempt {
     return std::ranges::all_of(rails_, is_settled) || Clock::now() >= patience_ends_;
   }
 
-  std::unique_ptr<Channel> finish(os::Descriptor socket) override {
+  std::unique_ptr<Channel> finish(Connection connection) override {
     for (const auto& rail : rails_) {
       log(rail->is_proven() ? CONVOKE_LOG_DEBUG : CONVOKE_LOG_INFO, "rank {} {} rank {} from {}",
           hub_.rank(), rail->is_proven() ? "reaches" : "does not yet reach", peer_,
           rail->rail().port().report.name);
     }
-    return make_channel(hub_, peer_, std::move(rails_), std::move(socket));
+    return make_channel(hub_, peer_, std::move(rails_), std::move(connection));
   }
 
  private:
@@ -90,7 +90,7 @@ class VerbsTransport final : public RdmaTransport {
  public:
   explicit VerbsTransport(const LaneShape& shape) : hub_(shape) {}
 
-  std::unique_ptr<PairAttempt> attempt(int peer, const os::Descriptor& /*socket*/) override {
+  std::unique_ptr<PairAttempt> attempt(int peer, const Connection& /*connection*/) override {
     return std::make_unique<Attempt>(hub_, peer);
   }
 
