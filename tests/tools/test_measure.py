@@ -6,6 +6,7 @@ import os
 from dataclasses import replace
 from unittest import TestCase, mock
 
+import encryption
 import rails
 import wire
 from compare import CompareError
@@ -103,8 +104,20 @@ class Judging(TestCase):
         self.assertIn("1.60× one rail, MISSED", self.table("2rails", times))
         self.assertIn("14.0× the time |", self.table("tags2", times))
 
+    def test_encryption_is_judged_by_its_mean_and_by_its_worst_size(self):
+        chosen = choose(encryption.NETWORKS, ["encrypted"])
+        ((network, rows),) = chosen
+        results = Results(None)
+        for row in rows:
+            self.assertNotIn("Mean ", encryption.report(chosen, results))
+            results.set(network.key(row), CONVOKE, Result(1))
+            results.set(network.key(row), GLOO, Result(2.1))
+        self.assertRegex(encryption.report(chosen, results), r"Mean .* 2.10× \|")
+        results.set("encrypted/8 B", GLOO, Result(0.69))
+        self.assertRegex(encryption.report(chosen, results), r"(?s)0.69×, MISSED.*1.86×, MISSED")
+
     def test_rows_have_names_of_their_own(self):
-        for networks in (NETWORKS, wire.NETWORKS, rails.NETWORKS):
+        for networks in (NETWORKS, wire.NETWORKS, rails.NETWORKS, encryption.NETWORKS):
             keys = [network.key(row) for network in networks for row in network.rows]
             self.assertCountEqual(keys, set(keys))
         self.assertRaisesRegex(CompareError, "no row matches '3x0ms'", choose, NETWORKS, ["3x0ms"])

@@ -3,7 +3,7 @@
 import argparse
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from .results import Results
 from .timing import Options, time_library, time_yardstick
 
 Chosen = list[tuple[Network, list[Row]]]
+Reporter = Callable[[Chosen, Results], str]
 
 EPILOG = """\
 The exit status is 1 if a contestant fails or gives a wrong result. A missed goal is only reported.
@@ -105,7 +106,7 @@ def race(chosen: Chosen, names: Sequence[str], options: Options, results: Result
     return sound
 
 
-def run(networks: Sequence[Network], arguments: argparse.Namespace) -> bool:
+def run(networks: Sequence[Network], arguments: argparse.Namespace, reporter: Reporter) -> bool:
     chosen = choose(networks, [word.strip() for word in arguments.rows.split(",")])
     if arguments.list:
         print(*(network.key(row) for network, rows in chosen for row in rows), sep="\n")
@@ -116,13 +117,13 @@ def run(networks: Sequence[Network], arguments: argparse.Namespace) -> bool:
         contestants.install([n for n in names if any(n in each.contestants for each, _ in chosen)])
         sandbox.enter()
     sound = race(chosen, names, Options(dict(arguments.set), arguments.timings), results)
-    print(report(chosen, results))
+    print(reporter(chosen, results))
     return sound
 
 
-def main(networks: Sequence[Network], description: str | None) -> None:
+def main(networks: Sequence[Network], description: str | None, reporter: Reporter = report) -> None:
     try:
-        sys.exit(0 if run(networks, parse_arguments(description)) else 1)
+        sys.exit(0 if run(networks, parse_arguments(description), reporter) else 1)
     except CompareError as error:
         sys.exit(f"measure: {error}")
     except KeyboardInterrupt:

@@ -25,7 +25,7 @@ class Verdict(NamedTuple):
 
 
 def milliseconds(seconds: float) -> str:
-    decimals = 2 if seconds < 0.01 else 1 if seconds < 0.1 else 0
+    decimals = 4 if seconds < 0.0001 else 2 if seconds < 0.01 else 1 if seconds < 0.1 else 0
     return f"{seconds * 1000:,.{decimals}f}"
 
 
