@@ -596,6 +596,8 @@ typedef enum convoke_gpu_path {
   CONVOKE_GPU_PATH_32_BITS = 0x7fffffff
 } convoke_gpu_path;
 
+enum { CONVOKE_PEER_ENCRYPTED = 1 /* the transport carries the pair's data in TLS */ };
+
 typedef struct convoke_peer_info {
   uint32_t struct_size;
   convoke_transport transport;
@@ -605,7 +607,7 @@ typedef struct convoke_peer_info {
   int numa_node;         /* the system's number for it; -1 if the rank may run on several */
   int rack;              /* numbered as hosts are; 0 without a cluster file */
   convoke_gpu_path gpu_path;
-  uint32_t flags; /* none yet */
+  uint32_t flags; /* CONVOKE_PEER_*; 0 until a call has needed the transport */
 } convoke_peer_info;
 #define CONVOKE_PEER_INFO_INIT \
   { sizeof(convoke_peer_info), CONVOKE_TRANSPORT_NONE, 0, 0, NULL, 0, 0, CONVOKE_GPU_PATH_NONE, 0 }

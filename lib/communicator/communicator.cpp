@@ -164,14 +164,20 @@ std::string Communicator::name(int rank) const {
 convoke_peer_info Communicator::peer_info(int rank) const {
   check_rank("peer", rank, size());
   const Member& member = family_->job->members()[members_[rank]];
-  return {.transport = std::max(collectives_->traffic(rank).transport.load(),
-                                messages_->traffic(rank).transport.load()),
+  const Traffic& collectives = collectives_->traffic(rank);
+  const Traffic& messages = messages_->traffic(rank);
+  const convoke_transport transport =
+      std::max(collectives.transport.load(), messages.transport.load());
+  const bool is_encrypted =
+      transport == CONVOKE_TRANSPORT_TCP && (collectives.has_tls || messages.has_tls);
+  return {.transport = transport,
           .host = layout_.host_of_rank[rank],
           .pid = member.pid,
           .host_name = member.host_name.c_str(),
           .numa_node = layout_.numa_node_of_rank[rank],
           .rack = layout_.rack_of_rank[rank],
-          .gpu_path = gpu_paths_[rank]};
+          .gpu_path = gpu_paths_[rank],
+          .flags = is_encrypted ? uint32_t{CONVOKE_PEER_ENCRYPTED} : 0};
 }
 
 uint64_t Communicator::counter(convoke_counter counter, int peer,

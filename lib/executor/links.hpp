@@ -14,6 +14,7 @@ namespace convoke {
 // What has passed between this rank and one peer. Any thread may read it.
 struct Traffic {
   std::atomic<convoke_transport> transport = CONVOKE_TRANSPORT_NONE;
+  std::atomic<bool> has_tls = false;  // its TCP connections have; RDMA's payload does not use them
   Counter bytes_sent;
   Counter bytes_received;
   Counter wait_nanoseconds;

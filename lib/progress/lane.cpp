@@ -256,6 +256,7 @@ bool Lane::step() {
 void Lane::attach(Connected connected) try {
   auto& [peer, connection] = connected;
   longest_round_trip_ = std::max(longest_round_trip_, round_trip_of(connection));
+  links_.traffic(peer).has_tls = connection.tls != nullptr;
   links_.attach(peer,
                 transports_.open(peer, std::move(connection), links_.traffic(peer).transport));
   if (device_) wrap_channel(peer);

@@ -16,6 +16,17 @@ TEST_CASE("a network is not slow for being slower than shared memory") {
   CHECK(survey.slow_links.empty());
 }
 
+TEST_CASE("the cipher limits an encrypted pair whose slower end spends much of a core on it") {
+  Survey survey = healthy(3, 1);
+  for (Rank& rank : survey.ranks) rank.cipher_bits_per_second = 60e9;
+  survey.ranks[2].cipher_bits_per_second = 20e9;
+  link(survey, 0, 1).is_encrypted = link(survey, 0, 2).is_encrypted = true;
+  CHECK(cipher_share(survey, link(survey, 0, 2)) == 0.5);
+  CHECK(is_limited_by_cipher(survey, link(survey, 0, 2)));
+  CHECK_FALSE(is_limited_by_cipher(survey, link(survey, 0, 1)));
+  CHECK_FALSE(is_limited_by_cipher(survey, link(survey, 1, 2)));
+}
+
 TEST_CASE("a link that is slow one way is named once for its hosts, and goes into the file") {
   Survey survey = healthy(3, 2);
   link(survey, 0, 4).bits_per_second_back = 2e9;

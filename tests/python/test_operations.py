@@ -109,7 +109,7 @@ class Operations(CommunicatorTest):
         counters, peer = world.counters(other, "shm"), world.peer_info(other)
         self.assertEqual((counters.sends, counters.bytes_received), (2, 48))
         self.assertEqual(world.counters(transport="tcp").bytes_sent, 0)
-        self.assertEqual((peer.transport, peer.host), ("shm", 0))
+        self.assertEqual((peer.transport, peer.host, peer.encrypted), ("shm", 0, False))
 
 
 class Groups(CommunicatorTest):

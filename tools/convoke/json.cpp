@@ -67,6 +67,8 @@ std::string to_json(const BenchReport& report) {
                {"ranks", report.ranks},
                {"hosts", report.hosts},
                {"transports", report.transports},
+               {"pairs_between_hosts", report.pairs_between_hosts},
+               {"encrypted_pairs", report.encrypted_pairs},
                {"wrong", report.wrong},
                {"results", results}});
 }

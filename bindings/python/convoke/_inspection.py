@@ -25,6 +25,7 @@ class PeerInfo:
     rack: int
     transport: Transport | None
     gpu_path: GpuPath | None
+    encrypted: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,11 @@ class Counters:
 
 
 def peer_info(comm: _native.Comm, rank: int) -> PeerInfo:
-    transport, host, host_name, pid, numa_node, rack, gpu_path = comm.peer_info(rank)
+    transport, host, host_name, pid, numa_node, rack, gpu_path, encrypted = comm.peer_info(rank)
     node = numa_node if numa_node >= 0 else None
-    return PeerInfo(host, host_name, pid, node, rack, _TRANSPORTS[transport], _GPU_PATHS[gpu_path])
+    return PeerInfo(
+        host, host_name, pid, node, rack, _TRANSPORTS[transport], _GPU_PATHS[gpu_path], encrypted
+    )
 
 
 def counters(comm: _native.Comm, peer: int | None, transport: Transport | None) -> Counters:

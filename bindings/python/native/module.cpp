@@ -103,7 +103,8 @@ nb::tuple peer_info(const Comm& comm, int rank) {
   convoke_peer_info info = CONVOKE_PEER_INFO_INIT;
   check(convoke_comm_peer_info(handle.get(), rank, &info));
   return nb::make_tuple(static_cast<int>(info.transport), info.host, info.host_name, info.pid,
-                        info.numa_node, info.rack, static_cast<int>(info.gpu_path));
+                        info.numa_node, info.rack, static_cast<int>(info.gpu_path),
+                        (info.flags & CONVOKE_PEER_ENCRYPTED) != 0);
 }
 
 uint64_t counter(const Comm& comm, int which, int peer, int transport) {

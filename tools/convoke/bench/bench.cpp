@@ -35,14 +35,32 @@ std::vector<size_t> counts_to_time(const BenchOptions& options, int ranks) {
   return counts;
 }
 
+convoke_peer_info peer_info(convoke_comm* comm, int rank) {
+  convoke_peer_info peer = CONVOKE_PEER_INFO_INIT;
+  require(convoke_comm_peer_info(comm, rank, &peer));
+  return peer;
+}
+
 int count_hosts(convoke_comm* comm) {
   int hosts = 0;
   for (int rank = 0; rank < convoke_comm_size(comm); ++rank) {
-    convoke_peer_info peer = CONVOKE_PEER_INFO_INIT;
-    require(convoke_comm_peer_info(comm, rank, &peer));
-    hosts = std::max(hosts, peer.host + 1);
+    hosts = std::max(hosts, peer_info(comm, rank).host + 1);
   }
   return hosts;
+}
+
+// Each pair is counted by its higher rank.
+void count_pairs(convoke_comm* comm, BenchReport& report) {
+  const int self = convoke_comm_rank(comm);
+  const int host = peer_info(comm, self).host;
+  for (int rank = 0; rank < self; ++rank) {
+    const convoke_peer_info peer = peer_info(comm, rank);
+    if (peer.host != host && peer.transport != CONVOKE_TRANSPORT_NONE) ++report.pairs_between_hosts;
+    if ((peer.flags & CONVOKE_PEER_ENCRYPTED) != 0) ++report.encrypted_pairs;
+  }
+  for (uint64_t* count : {&report.pairs_between_hosts, &report.encrypted_pairs}) {
+    require(convoke_allreduce(comm, count, count, 1, CONVOKE_UINT64, CONVOKE_SUM, nullptr));
+  }
 }
 
 std::vector<std::string> transports_used(convoke_comm* comm) {
@@ -135,6 +153,7 @@ int bench(const BenchOptions& options) {
     if (prints_table) print(table_row(report, row));
   }
   report.transports = transports_used(comm.get());
+  count_pairs(comm.get(), report);
 
   if (is_reporter) print(options.json ? to_json(report) : table_footer(report));
   return report.wrong == 0 ? 0 : 1;

@@ -48,6 +48,8 @@ struct BenchReport {
   int ranks = 0;
   int hosts = 0;
   std::vector<std::string> transports;  // those that carried data
+  uint64_t pairs_between_hosts = 0;     // that have connected
+  uint64_t encrypted_pairs = 0;
   std::vector<BenchRow> rows;
   uint64_t wrong = 0;
 };

@@ -58,6 +58,8 @@ std::string table_footer(const BenchReport& report) {
   std::string transports;
   for (const std::string& name : report.transports) transports += " " + name;
   return text("#\n# Transports        :{}\n", transports.empty() ? " none" : transports) +
+         text("# Encrypted         : {} of {} between hosts\n", report.encrypted_pairs,
+              counted(report.pairs_between_hosts, "pair")) +
          text("# Avg bus bandwidth : {:.2f} GB/s\n", mean_bus_bandwidth(report)) +
          text("# Wrong elements    : {} {}\n", report.wrong, report.wrong == 0 ? "OK" : "FAILED");
 }

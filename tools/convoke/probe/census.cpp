@@ -11,6 +11,7 @@
 #include "network/interfaces.hpp"
 #include "os/nic_state.hpp"
 #include "os/small_file.hpp"
+#include "probe/cipher.hpp"
 #include "topology/discovery.hpp"
 #include "topology/placement.hpp"
 
@@ -41,7 +42,8 @@ std::string subnet_of(const network::InterfaceAddress& interface) {
 
 Rank this_rank() {
   Rank rank{.kernel = os::small_file("/proc/sys/kernel/random/boot_id"),
-            .has_rdma = os::has_rdma_device()};
+            .has_rdma = os::has_rdma_device(),
+            .cipher_bits_per_second = cipher_bits_per_second()};
   const std::vector<int> cpus = topology::allowed_cpus();
   for (const topology::Part& part : topology::this_machine().parts) {
     rank.has_rdma |= part.rdma;
@@ -63,6 +65,7 @@ Rank this_rank() {
 std::string encode(const Rank& rank) {
   WireWriter writer;
   writer.put_string(rank.kernel).put<uint8_t>(rank.has_rdma).put(rank.memlock_bytes);
+  writer.put(static_cast<uint64_t>(rank.cipher_bits_per_second));
   writer.put<uint32_t>(rank.cores.size());
   for (const int core : rank.cores) writer.put(core);
   writer.put<uint32_t>(rank.interfaces.size());
@@ -77,6 +80,7 @@ void decode(WireReader& reader, Rank& rank) {
   rank.kernel = get_string();
   rank.has_rdma = reader.get<uint8_t>() != 0;
   rank.memlock_bytes = reader.get<uint64_t>();
+  rank.cipher_bits_per_second = static_cast<double>(reader.get<uint64_t>());
   for (auto left = reader.get<uint32_t>(); left > 0; --left)
     rank.cores.push_back(reader.get<int>());
   for (auto left = reader.get<uint32_t>(); left > 0; --left) {

@@ -4,6 +4,7 @@
 #include "base/types.hpp"
 #include "probe/report.hpp"
 #include "probe/sites.hpp"
+#include "probe/verdict.hpp"
 
 namespace convoke::tool::probe {
 namespace {
@@ -16,16 +17,19 @@ constexpr int kFormatVersion = 1;
 Json describe(const Rank& rank) {
   return {{"host", rank.host},
           {"host_name", rank.host_name},
-          {"numa_node", rank.numa_node < 0 ? Json() : Json(rank.numa_node)}};
+          {"numa_node", rank.numa_node < 0 ? Json() : Json(rank.numa_node)},
+          {"cipher_bits_per_second", std::llround(rank.cipher_bits_per_second)}};
 }
 
-Json describe(const Link& link) {
+Json describe(const Survey& survey, const Link& link) {
   return {{"ranks", {link.ranks.first, link.ranks.second}},
           {"transport", kTransportNames[link.transport]},
           {"latency_us", link.microseconds},
           {"bits_per_second",
            {std::llround(link.bits_per_second_out), std::llround(link.bits_per_second_back)}},
-          {"estimated", link.is_estimate}};
+          {"estimated", link.is_estimate},
+          {"encrypted", link.is_encrypted},
+          {"limited_by_cipher", is_limited_by_cipher(survey, link)}};
 }
 
 Json describe(const Warning& warning) {
@@ -50,7 +54,7 @@ std::string to_json(const Survey& survey) {
     json[key] = Json::array();
   }
   for (const Rank& rank : survey.ranks) json["ranks"].push_back(describe(rank));
-  for (const Link& link : survey.links) json["links"].push_back(describe(link));
+  for (const Link& link : survey.links) json["links"].push_back(describe(survey, link));
   for (int site = 0; site < std::ssize(survey.site_names); ++site) {
     json["sites"].push_back(
         {{"name", survey.site_names[site]}, {"hosts", host_names_in(survey, site)}});

@@ -72,7 +72,8 @@ Link Meter::time_pings(Pair ranks, double seconds) {
   return {.ranks = ranks,
           .transport = peer.transport,
           .microseconds = round_trips[round_trips.size() / 2] / 2,
-          .quickest_round_trip = round_trips.front()};
+          .quickest_round_trip = round_trips.front(),
+          .is_encrypted = (peer.flags & CONVOKE_PEER_ENCRYPTED) != 0};
 }
 
 // Bursts grow until they are long enough to time. Whatever else the machines are doing can only

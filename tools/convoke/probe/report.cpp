@@ -8,6 +8,7 @@
 #include "display/grid.hpp"
 #include "display/words.hpp"
 #include "probe/sites.hpp"
+#include "probe/verdict.hpp"
 
 namespace convoke::tool::probe {
 namespace {
@@ -23,6 +24,10 @@ std::vector<int> ranks_in_links(const Survey& survey) {
   std::set<int> ranks;
   for (const Link& link : survey.links) ranks.insert({link.ranks.first, link.ranks.second});
   return {ranks.begin(), ranks.end()};
+}
+
+std::string transport_of(const Link& link) {
+  return text("{}{}", kTransportNames[link.transport], link.is_encrypted ? "+tls" : "");
 }
 
 // `describe` gives the cell for a link, seen from one of its ranks.
@@ -45,7 +50,7 @@ Grid make_grid(const Survey& survey, const char* title, Describe describe) {
       if (ranks.size() > kMostRanksWithTips) continue;
       row.cells.back().tip =
           text("{} to {} ({}): {}, by {}", row.heading, to, survey.ranks[to].host_name,
-               row.cells.back().words, kTransportNames[link.transport]);
+               row.cells.back().words, transport_of(link));
     }
   }
   return grid;
@@ -98,9 +103,8 @@ Grid latencies(const Survey& survey) {
 }
 
 Grid transports(const Survey& survey) {
-  return make_grid(survey, "Transport", [](const Link& link, int) {
-    return Grid::Cell{std::string(kTransportNames[link.transport])};
-  });
+  return make_grid(survey, "Transport",
+                   [](const Link& link, int) { return Grid::Cell{transport_of(link)}; });
 }
 
 std::string shortfall(const SlowLink& slow) {
@@ -131,8 +135,33 @@ std::vector<std::string> site_lines(const Survey& survey) {
   return lines;
 }
 
+std::vector<std::string> encryption_lines(const Survey& survey) {
+  size_t between_hosts = 0;
+  size_t encrypted = 0;
+  std::vector<Link> limited;
+  for (const Link& link : survey.links) {
+    const auto [a, b] = survey.hosts_of(link.ranks);
+    between_hosts += a != b ? 1 : 0;
+    encrypted += link.is_encrypted ? 1 : 0;
+    if (is_limited_by_cipher(survey, link)) limited.push_back(link);
+  }
+  if (between_hosts == 0) return {};
+  std::vector lines = {
+      text("Encrypted: {} of {} between hosts.", encrypted, counted(between_hosts, "pair"))};
+  if (limited.empty()) return lines;
+  const Link example = std::ranges::min(limited, {}, &Link::bits_per_second);
+  lines.push_back(
+      text("The cipher limits {}. It takes {:.0f}% of a core at the {} between ranks {} and {}.",
+           counted(limited.size(), "pair"), 100 * cipher_share(survey, example),
+           in_bit_rate(example.bits_per_second()), example.ranks.first, example.ranks.second));
+  lines.emplace_back(
+      "Run more ranks on each host, or set CONVOKE_ENCRYPTION=off on a network that you trust.");
+  return lines;
+}
+
 std::vector<std::string> findings(const Survey& survey) {
   std::vector<std::string> lines = site_lines(survey);
+  std::ranges::move(encryption_lines(survey), std::back_inserter(lines));
   for (const int host : survey.slow_hosts) {
     const auto example = std::ranges::find_if(survey.slow_links, [&](const SlowLink& slow) {
       const auto [a, b] = slow.worst.ranks;

@@ -28,6 +28,7 @@ struct Rank {
   uint64_t memlock_bytes = UINT64_MAX;
   std::vector<Interface> interfaces;
   int site = 0;
+  double cipher_bits_per_second = 0;  // on one core
 };
 
 // Two ranks, the lower first.
@@ -50,6 +51,7 @@ struct Link {
   double bits_per_second_back = 0;
   double quickest_round_trip = 0;  // in microseconds; a busy machine seldom adds to it
   bool is_estimate = false;        // the figures are those of other ranks in the same two sites
+  bool is_encrypted = false;
 };
 
 // The slow links between two hosts, or inside one, that have one cause.

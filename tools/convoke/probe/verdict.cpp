@@ -129,6 +129,19 @@ void judge(Survey& survey, double threshold) {
   }
 }
 
+double cipher_share(const Survey& survey, const Link& link) {
+  if (!link.is_encrypted) return 0;
+  return link.bits_per_second() / std::min(survey.ranks[link.ranks.first].cipher_bits_per_second,
+                                           survey.ranks[link.ranks.second].cipher_bits_per_second);
+}
+
+// One thread both encrypts and sends, and the kernel's work takes it about as long as the cipher's.
+// So at this share the core has no time left.
+bool is_limited_by_cipher(const Survey& survey, const Link& link) {
+  constexpr double kShareOnFullCore = 0.4;
+  return cipher_share(survey, link) >= kShareOnFullCore;
+}
+
 std::optional<Typical> typical_between_hosts(const Survey& survey) {
   std::optional<Typical> slowest;
   for (const auto& [site_and_reach, usual] : find_typicals(survey)) {

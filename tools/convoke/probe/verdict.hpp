@@ -11,6 +11,12 @@ namespace convoke::tool::probe {
 // of links like it, or as far above their latency. Links between sites are not judged.
 void judge(Survey& survey, double threshold);
 
+// The part of a core's time that the cipher takes at the link's rate, at its slower end.
+double cipher_share(const Survey& survey, const Link& link);
+
+// Whether the pair would be clearly quicker in plain text.
+bool is_limited_by_cipher(const Survey& survey, const Link& link);
+
 struct Typical {
   double bits_per_second = 0;
   double microseconds = 0;

@@ -1,0 +1,67 @@
+#include "probe/cipher.hpp"
+
+#include <algorithm>
+#include <string>
+
+#include "base/error.hpp"
+#include "base/time.hpp"
+#include "network/tls.hpp"
+
+namespace convoke::tool::probe {
+namespace {
+
+using network::Tls;
+
+constexpr int kNoSocket = -1;
+constexpr int kFlightsInHandshake = 3;
+constexpr int kRecords = 200;
+
+// One end of a connection that stays in memory.
+class End final : public Tls::Buffers {
+ public:
+  End(std::string& input, std::string& output) : input_(input), output_(output) {}
+
+  size_t take_ciphertext(std::span<char> buffer) override {
+    const size_t size = input_.copy(buffer.data(), buffer.size());
+    input_.erase(0, size);
+    return size;
+  }
+
+  size_t put_ciphertext(std::string_view bytes) override {
+    output_ += bytes;
+    return bytes.size();
+  }
+
+ private:
+  std::string& input_;
+  std::string& output_;
+};
+
+}  // namespace
+
+// Whatever else the machine is doing can only slow a record down, so the quickest counts.
+double cipher_bits_per_second() {
+  std::string out;
+  std::string back;
+  End near(back, out);
+  End far(out, back);
+  Tls writer(kNoSocket, "probe", "no secret");
+  Tls reader(kNoSocket, [](std::string_view) { return "no secret"; });
+  writer.use_buffers(near);
+  reader.use_buffers(far);
+  for (int flight = 0; flight < kFlightsInHandshake; ++flight) {
+    (flight % 2 == 0 ? writer : reader).handshake();
+  }
+
+  const std::string plaintext(Tls::kLargestPlaintext, '\0');
+  Duration quickest = kForever;
+  for (int record = 0; record < kRecords; ++record) {
+    out.clear();
+    const Time start = Clock::now();
+    if (writer.write(plaintext) != std::ssize(plaintext)) fail_with_errno("time the cipher");
+    quickest = std::min(quickest, Clock::now() - start);
+  }
+  return 8 * plaintext.size() / std::chrono::duration<double>(quickest).count();
+}
+
+}  // namespace convoke::tool::probe
