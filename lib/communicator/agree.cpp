@@ -1,5 +1,5 @@
 // convoke_comm_agree: two allreduces and, if they fail, a consensus among the survivors.
-// membership/agreements.hpp explains why every rank gets the same answer either way.
+// membership/recovery.hpp explains why every rank gets the same answer either way.
 #include "communicator/communicator.hpp"
 #include "communicator/waiting.hpp"
 

@@ -15,8 +15,7 @@ Overloaded(Handlers...) -> Overloaded<Handlers...>;
 void GroupProtocol::on_presence(int rank, Time since) {
   lanes.on_presence(rank, since);
   diagnosis.on_presence(rank);
-  agreements.on_presence();
-  shrink.consensus().on_presence();
+  recovery.on_presence();
 }
 
 void GroupProtocol::on_closed_by(int rank, const Activity& activity) {
@@ -25,12 +24,13 @@ void GroupProtocol::on_closed_by(int rank, const Activity& activity) {
 }
 
 void GroupProtocol::on_announcement(const Announcement& announcement) {
-  std::visit(Overloaded{[&](const StatusQuery& said) { diagnosis.on_query(announcement, said); },
-                        [&](const QueryResult& said) { diagnosis.on_result(announcement, said); },
-                        [&](const GroupFailure& said) { on_failure(said); },
-                        [&](const Ballot& said) { on_ballot(announcement, said); },
-                        [&](const Decision& said) { on_decision(said); }, [](const auto&) {}},
-             announcement.content);
+  std::visit(
+      Overloaded{[&](const StatusQuery& said) { diagnosis.on_query(announcement, said); },
+                 [&](const QueryResult& said) { diagnosis.on_result(announcement, said); },
+                 [&](const GroupFailure& said) { on_failure(said); },
+                 [&](const Ballot& said) { recovery.on_ballot(announcement, said); },
+                 [&](const Decision& said) { recovery.on_decision(said); }, [](const auto&) {}},
+      announcement.content);
 }
 
 // Any member may report on its link to a rank. All else counts only from the group's members.
@@ -38,32 +38,17 @@ void GroupProtocol::on_message(MemberId sender, const Message& message) {
   if (const auto* link = std::get_if<LinkStatus>(&message)) diagnosis.on_link_status(*link);
   const std::optional<int> rank = roster.rank_of(sender);
   if (!rank) return;
-  std::visit(Overloaded{[&](const DialFailed& said) { lanes.on_dial_back_failed(*rank, said); },
-                        [&](const Closed& said) { on_closed_by(*rank, said.activity); },
-                        [&](const RankStatus& said) { diagnosis.on_status(*rank, said); },
-                        [&](const Vote& said) { on_vote(*rank, said); }, [](const auto&) {}},
-             message);
+  std::visit(
+      Overloaded{[&](const DialFailed& said) { lanes.on_dial_back_failed(*rank, said); },
+                 [&](const Closed& said) { on_closed_by(*rank, said.activity); },
+                 [&](const RankStatus& said) { diagnosis.on_status(*rank, said); },
+                 [&](const Vote& said) { recovery.on_vote(*rank, said); }, [](const auto&) {}},
+      message);
 }
 
 void GroupProtocol::resign() {
   diagnosis.resign();
-  agreements.resign();
-  shrink.consensus().resign();
-}
-
-void GroupProtocol::on_ballot(const Announcement& announcement, const Ballot& ballot) {
-  if (ballot.instance == kShrink) return shrink.consensus().on_ballot(announcement, ballot);
-  agreements.on_ballot(announcement, ballot, shrink.consensus().has_request());
-}
-
-void GroupProtocol::on_vote(int rank, const Vote& vote) {
-  if (vote.instance == kShrink) return shrink.consensus().on_vote(rank, vote);
-  agreements.on_vote(rank, vote);
-}
-
-void GroupProtocol::on_decision(const Decision& decision) {
-  if (decision.instance == kShrink) return shrink.consensus().on_decision(decision);
-  agreements.on_decision(decision);
+  recovery.resign();
 }
 
 }  // namespace convoke::membership

@@ -1,9 +1,8 @@
 // An open group with its parts. It hands each of the group's messages to the part that it concerns.
 #pragma once
 
-#include "membership/agreements.hpp"
 #include "membership/lanes.hpp"
-#include "membership/shrink.hpp"
+#include "membership/recovery.hpp"
 
 namespace convoke::membership {
 
@@ -20,13 +19,7 @@ struct GroupProtocol : OpenGroup {
 
   Diagnosis diagnosis{*this};
   Lanes lanes{*this, diagnosis};
-  Agreements agreements{*this};
-  Shrink shrink{*this};
-
- private:
-  void on_ballot(const Announcement& announcement, const Ballot& ballot);
-  void on_vote(int rank, const Vote& vote);
-  void on_decision(const Decision& decision);
+  Recovery recovery{*this};
 };
 
 }  // namespace convoke::membership

@@ -124,21 +124,21 @@ class Protocol final : public Membership, private Router::Listener {
 
   void shrink(GroupId id, std::vector<int> exclude, Time deadline, ShrinkCallback done) override {
     with_group(id, [&](GroupProtocol& group) {
-      group.shrink.start(std::move(exclude), deadline, std::move(done));
+      group.recovery.shrink(std::move(exclude), deadline, std::move(done));
     });
   }
 
   void abandon_shrink(GroupId id) override {
-    with_group(id, [&](GroupProtocol& group) { group.shrink.consensus().abandon(); });
+    with_group(id, [&](GroupProtocol& group) { group.recovery.abandon_shrink(); });
   }
 
   void agree(GroupId id, bool ok, Time deadline, AgreementCallback done) override {
-    with_group(
-        id, [&](GroupProtocol& group) { group.agreements.start(ok, deadline, std::move(done)); });
+    with_group(id,
+               [&](GroupProtocol& group) { group.recovery.agree(ok, deadline, std::move(done)); });
   }
 
   void abandon_agreement(GroupId id) override {
-    with_group(id, [&](GroupProtocol& group) { group.agreements.abandon(); });
+    with_group(id, [&](GroupProtocol& group) { group.recovery.abandon_agreement(); });
   }
 
   void leave() override {
@@ -192,8 +192,7 @@ class Protocol final : public Membership, private Router::Listener {
     }
     for (const Topic topic : {Topic::of<GroupFailure>(group.id), Topic::of<Decision>(group.id),
                               Topic::of<Ballot>(group.id)}) {
-      if (const Announcement* announcement = router_.latest(topic))
-        group.on_announcement(Announcement(*announcement));
+      if (const auto* said = router_.latest(topic)) group.on_announcement(Announcement(*said));
     }
     for (const auto& [member, activity] : arrivals.closed_by) {
       if (const auto rank = roster.rank_of(member)) group.on_closed_by(*rank, activity);
@@ -211,19 +210,19 @@ class Protocol final : public Membership, private Router::Listener {
     for (int rank = 0; rank < group.roster.size() && !group.failure(); ++rank) {
       if (!group.is_gone(rank)) peers.push_back(group.roster.member(rank));
     }
-    if (const auto survivors = group.shrink.unclaimed()) decline(id, *survivors);
+    if (const auto survivors = group.recovery.unclaimed_survivors()) decline(id, *survivors);
     inactive_.on_closed(id, group.activity(kCallsInClosedGroup), std::move(peers));
     std::erase_if(dial_backs_, [&](const auto& entry) { return get<0>(entry.first) == id; });
     groups_.erase(id);
-    if (const Announcement* ballot = router_.latest(Topic::of<Ballot>(id)))
+    if (const auto* ballot = router_.latest(Topic::of<Ballot>(id)))
       inactive_.on_announcement(*ballot);
   }
 
   // This member gave up on a shrink. If that counted it in, the others must not wait for it.
   void decline(GroupId parent, const std::vector<MemberId>& survivors) {
     const GroupId id = successor_id(parent, survivors);
-    if (holds(survivors, context_.self) && find(id) == nullptr)
-      inactive_.on_closed(id, {}, survivors);
+    if (!holds(survivors, context_.self) || find(id) != nullptr) return;
+    inactive_.on_closed(id, {}, survivors);
   }
 
   void sample_activity() {

@@ -1,4 +1,4 @@
-// A group's agreements (convoke_comm_agree), once the group has failed.
+// What the survivors of a failed group decide: its shrink, and its agreements (convoke_comm_agree).
 //
 // On a healthy group an agreement is two allreduces, and this class sees nothing of it. The first
 // gives every rank the answer, and the second shows that every rank has it. A rank whose allreduces
@@ -12,19 +12,26 @@
 
 namespace convoke::membership {
 
-class Agreements {
+GroupId successor_id(GroupId group, const std::vector<MemberId>& survivors);
+
+class Recovery {
  public:
-  explicit Agreements(OpenGroup& group) : group_(group) {}
+  explicit Recovery(OpenGroup& group) : group_(group) {}
+
+  void shrink(std::vector<int> exclude, Time deadline, ShrinkCallback done);
+  void abandon_shrink() { consensus(kShrink).abandon(); }
+
+  // The survivors of a shrink, if they include this member but its caller has not been told.
+  std::optional<std::vector<MemberId>> unclaimed_survivors();
 
   // Joins the agreement after the last one that this member has finished.
-  void start(bool ok, Time deadline, AgreementCallback done);
+  void agree(bool ok, Time deadline, AgreementCallback done);
+  void abandon_agreement();
 
-  // `is_shrinking`: this member's caller waits in a shrink.
-  void on_ballot(const Announcement& announcement, const Ballot& ballot, bool is_shrinking);
+  void on_ballot(const Announcement& announcement, const Ballot& ballot);
   void on_vote(int rank, const Vote& vote);
-  void on_decision(const Decision& decision);
+  void on_decision(const Decision& decision) { consensus(decision.instance).on_decision(decision); }
   void on_presence();
-  void abandon();
   void resign();
 
  private:
