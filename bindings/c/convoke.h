@@ -194,9 +194,9 @@ CONVOKE_API convoke_status convoke_request_free(convoke_request* request);
 
 /* ---- Stores --------------------------------------------------------------------------------- */
 
-/* Names a store as CONVOKE_STORE does: "tcp://host:port" or "tcp://[v6]:port" (rank 0 serves it),
- * "file:///dir" or "redis://[[user]:password@]host:port[/db]". It is contacted only while ranks
- * meet. */
+/* Names a store as CONVOKE_STORE does: "host:port", "tcp://host:port" or "tcp://[v6]:port" (rank 0
+ * serves it), "file:///dir" or "redis://[[user]:password@]host:port[/db]". It is contacted only
+ * while ranks meet. */
 CONVOKE_API convoke_status convoke_store_create(const char* url, convoke_store** store);
 
 /* A key-value store that the caller provides. Callbacks may run on any thread, and at the same time
@@ -223,6 +223,19 @@ typedef struct convoke_store_callbacks {
 /* Makes a store that is backed by the caller's callbacks. */
 CONVOKE_API convoke_status convoke_store_create_custom(const convoke_store_callbacks* callbacks,
                                                        convoke_store** store);
+
+/* Leads to a store, and admits whoever holds it, so pass it to the ranks by a private way. */
+typedef struct convoke_ticket {
+  char bytes[128];
+} convoke_ticket;
+
+/* Gives a ticket for one meeting. The calling process serves its store, within CONVOKE_PORTS and
+ * CONVOKE_INTERFACES, and must run until the ranks have met. It need not be a rank. */
+CONVOKE_API convoke_status convoke_ticket_issue(convoke_ticket* ticket);
+
+/* Names the store that a ticket leads to. */
+CONVOKE_API convoke_status convoke_store_create_from_ticket(const convoke_ticket* ticket,
+                                                            convoke_store** store);
 
 /* Frees the handle, which may be null. Creations that are using the store carry on. */
 CONVOKE_API convoke_status convoke_store_destroy(convoke_store* store);

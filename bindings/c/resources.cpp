@@ -1,6 +1,7 @@
 // The C ABI: stores and operators.
 #include "handles.hpp"
-#include "rendezvous/stores/meeting.hpp"
+#include "rendezvous/stores/address.hpp"
+#include "rendezvous/stores/ticket.hpp"
 
 using namespace convoke;
 using namespace convoke::abi;
@@ -17,6 +18,23 @@ convoke_status convoke_store_create_custom(const convoke_store_callbacks* callba
   return guarded(nullptr, [&] {
     required(store, "store") = nullptr;
     *store = new convoke_store{custom_store(read_struct(callbacks, 0, "callbacks"))};
+  });
+}
+
+convoke_status convoke_ticket_issue(convoke_ticket* ticket) {
+  return guarded(nullptr, [&] {
+    convoke_ticket& result = required(ticket, "ticket");
+    JoinOptions options = load_settings({.rank = 0, .size = 1}).join;
+    options.local = false;  // the ranks may be anywhere
+    result = issue_ticket(options);
+  });
+}
+
+convoke_status convoke_store_create_from_ticket(const convoke_ticket* ticket,
+                                                convoke_store** store) {
+  return guarded(nullptr, [&] {
+    required(store, "store") = nullptr;
+    *store = new convoke_store{store_of(required(ticket, "ticket"))};
   });
 }
 

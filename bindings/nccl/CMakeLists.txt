@@ -9,7 +9,7 @@ add_library(convoke_nccl SHARED ${sources})
 target_include_directories(convoke_nccl PRIVATE .)
 target_compile_options(convoke_nccl PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(convoke_nccl PRIVATE Convoke::convoke Threads::Threads ${CMAKE_DL_LIBS})
-# nodelete: the thread that serves unique ids must outlive a dlclose.
+# nodelete: callbacks that it has given libconvoke must outlive a dlclose.
 target_link_options(convoke_nccl PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete)
 set_target_properties(convoke_nccl PROPERTIES OUTPUT_NAME nccl SOVERSION 2 LINK_DEPENDS ${exports}
                       CXX_VISIBILITY_PRESET default INSTALL_RPATH $ORIGIN/../..)

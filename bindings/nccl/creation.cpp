@@ -1,17 +1,32 @@
 // The ways to make a communicator.
+#include <bit>
 #include <cstdlib>
+#include <random>
 #include <span>
 #include <string_view>
 
 #include "errors.hpp"
 #include "group.hpp"
-#include "meeting/client.hpp"
-#include "meeting/server.hpp"
 
 namespace convoke::nccl {
 namespace {
 
-using Store = std::unique_ptr<convoke_store, decltype(&convoke_store_destroy)>;
+using Store = std::shared_ptr<convoke_store>;
+
+Store store_of(const convoke_ticket& ticket) {
+  convoke_store* store = nullptr;
+  check(convoke_store_create_from_ticket(&ticket, &store));
+  return {store, convoke_store_destroy};
+}
+
+Store unique_local_store() {
+  std::random_device source;
+  const std::string url =
+      "local://nccl-" + std::to_string(source()) + "-" + std::to_string(source());
+  convoke_store* store = nullptr;
+  check(convoke_store_create(url.c_str(), &store));
+  return {store, convoke_store_destroy};
+}
 
 bool is_blocking(const Config* config, bool otherwise) {
   if (config != nullptr && config->preamble.magic != Config::kMagic) {
@@ -72,14 +87,10 @@ Result join(Handle* handle, int size, const UniqueId& id, int rank, const Config
   if (rank < 0 || rank >= size) {
     refuse("there is no rank " + std::to_string(rank) + " among " + std::to_string(size));
   }
-  const Ticket ticket = Ticket::read(id);
+  const Store store = store_of(std::bit_cast<convoke_ticket>(id));
   const auto comm = Communicator::make(Gpu::current(), is_blocking(config, true));
   return hand_out({&comm, 1}, handle, [=](Batch& batch) {
-    const auto client = std::make_shared<Client>(ticket);
-    const Store store(make_store(client), convoke_store_destroy);
-    const Request creation = start_creation(*comm, size, rank, store.get());
-    batch.await(comm, creation);
-    hang_up_after(creation.get(), client);
+    batch.await(comm, start_creation(*comm, size, rank, store.get()));
   });
 }
 
@@ -95,7 +106,9 @@ PROFILING_TWIN(ncclGetVersion);
 Result ncclGetUniqueId(UniqueId* id) {
   return guarded([&] {
     UniqueId& result = required(id, "uniqueId");
-    result = issue_ticket().write();
+    convoke_ticket ticket;
+    check(convoke_ticket_issue(&ticket));
+    result = std::bit_cast<UniqueId>(ticket);
   });
 }
 PROFILING_TWIN(ncclGetUniqueId);
@@ -131,9 +144,7 @@ Result ncclCommInitAll(Handle* handles, int size, const int* devices) {
     std::vector<Communicator::Ptr> comms(size);
     for (int rank = 0; rank < size; ++rank) comms[rank] = Communicator::make(gpus[rank], true);
     return hand_out(comms, handles, [=](Batch& batch) {
-      convoke_store* made = nullptr;
-      check(convoke_store_create(("local://nccl-" + hex(random_token())).c_str(), &made));
-      const Store store(made, convoke_store_destroy);
+      const Store store = unique_local_store();
       for (int rank = 0; rank < size; ++rank) {
         batch.await(comms[rank], start_creation(*comms[rank], size, rank, store.get()));
       }

@@ -3,6 +3,7 @@
 #include <sys/random.h>
 
 #include <cerrno>
+#include <charconv>
 
 #include "base/error.hpp"
 
@@ -26,6 +27,16 @@ std::string to_hex(std::string_view bytes) {
     hex += kDigits[byte & 15];
   }
   return hex;
+}
+
+std::string from_hex(std::string_view digits) {
+  std::string bytes;
+  for (unsigned char byte = 0; digits.size() >= 2; digits.remove_prefix(2)) {
+    const char* end = digits.data() + 2;
+    if (std::from_chars(digits.data(), end, byte, 16).ptr != end) break;
+    bytes += static_cast<char>(byte);
+  }
+  return bytes;
 }
 
 }  // namespace convoke

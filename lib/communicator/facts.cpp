@@ -20,17 +20,19 @@ namespace {
 constexpr int32_t kNotListed = -1;
 
 struct Facts {
-  explicit Facts(std::string_view bytes) {
-    WireReader reader(bytes);
+  explicit Facts(const MemberFacts& encoded) {
+    WireReader reader(encoded.of_host);
     settings = reader.get_string();
     host = reader.get<uint64_t>();
     listed_host = reader.get<int32_t>();
-    numa_node = reader.get<int32_t>();
     private_cache_bytes = reader.get<uint64_t>();
     may_have_gpus = reader.get<uint8_t>() != 0;
+    bits_per_second = reader.get<uint64_t>();
+
+    reader = WireReader(encoded.of_rank);
+    numa_node = reader.get<int32_t>();
     quota.cpus = reader.get<uint32_t>();
     quota.cgroup = reader.get<uint64_t>();
-    bits_per_second = reader.get<uint64_t>();
     tuning = reader.get_string();
     while (reader.remaining() > 0) cpus.push_back(reader.get<uint64_t>());
   }
@@ -127,7 +129,7 @@ int32_t own_listed_host(const ClusterFile& cluster) {
 
 }  // namespace
 
-std::string gather_local_facts(const Settings& settings, const JoinOptions& options,
+MemberFacts gather_local_facts(const Settings& settings, const JoinOptions& options,
                                const ClusterFile& cluster) {
   std::string shared =
       text("CONVOKE_EXACT={:d} CONVOKE_ALGORITHM={}", settings.exact, settings.algorithm);
@@ -139,16 +141,16 @@ std::string gather_local_facts(const Settings& settings, const JoinOptions& opti
                    mix(0, to_json(cluster)));
   }
   const os::CpuQuota quota = os::cpu_quota();
-  WireWriter writer;
-  writer.put_string(shared).put(os::host_identity()).put(own_listed_host(cluster));
-  writer.put<int32_t>(topology::confined_numa_node());
-  writer.put(topology::cache_sizes().private_bytes);
-  writer.put<uint8_t>(os::may_have_cuda_driver());
-  writer.put(quota.cpus).put(quota.cgroup);
-  writer.put(network::host_speed(options));
-  writer.put_string(options.rank == 0 ? encode(Tuning()) : "");
-  for (const uint64_t word : os::allowed_cpus()) writer.put(word);
-  return writer.bytes();
+  WireWriter host;
+  host.put_string(shared).put(os::host_identity()).put(own_listed_host(cluster));
+  host.put(topology::cache_sizes().private_bytes).put<uint8_t>(os::may_have_cuda_driver());
+  host.put(network::host_speed(options));
+
+  WireWriter rank;
+  rank.put<int32_t>(topology::confined_numa_node()).put(quota.cpus).put(quota.cgroup);
+  rank.put_string(options.rank == 0 ? encode(Tuning()) : "");
+  for (const uint64_t word : os::allowed_cpus()) rank.put(word);
+  return {host.bytes(), rank.bytes()};
 }
 
 SharedFacts::SharedFacts(std::span<const Member> members, const Settings& settings,

@@ -13,7 +13,7 @@ namespace convoke {
 
 // `options` are those that the rank joins with. `cluster` is the file that the settings name, or
 // else empty.
-std::string gather_local_facts(const Settings& settings, const JoinOptions& options,
+MemberFacts gather_local_facts(const Settings& settings, const JoinOptions& options,
                                const ClusterFile& cluster);
 
 class SharedFacts {

@@ -5,7 +5,7 @@
 #include "base/log.hpp"
 #include "os/thread.hpp"
 
-namespace convoke::network {
+namespace convoke {
 namespace {
 
 using namespace std::chrono_literals;
@@ -21,99 +21,77 @@ constexpr Duration kTimeToBeUnderstood = 500ms;
 // Start-up waits this long for probes. They run on if a firewall keeps them silent.
 constexpr Duration kLongestWaitForProbes = 100ms;
 
-std::vector<Member> members_of(const std::vector<Card>& cards) {
+std::vector<Member> members_of(const Meeting& meeting) {
   std::vector<Member> members;
-  members.reserve(cards.size());
-  for (const Card& card : cards) members.push_back(card.member);
+  members.reserve(meeting.peers.size());
+  for (const network::PeerAddresses& peer : meeting.peers) members.push_back(peer.member);
   return members;
 }
 
 }  // namespace
 
-std::shared_ptr<ControlThread> ControlThread::start(Roster roster, Duration peer_timeout,
-                                                    Time deadline) {
-  auto control = std::make_shared<ControlThread>(std::move(roster), peer_timeout, deadline);
+std::shared_ptr<ControlThread> ControlThread::start(
+    const JoinOptions& options, Meeting meeting, std::vector<network::InterfaceAddress> interfaces,
+    Time deadline) {
+  auto control =
+      std::make_shared<ControlThread>(options, std::move(meeting), std::move(interfaces), deadline);
   control->thread_ = os::start_thread("convoke-control", [control] { control->run(); });
   return control;
 }
 
-ControlThread::ControlThread(Roster roster, Duration peer_timeout, Time deadline)
-    : self_(roster.identity.self),
-      members_(members_of(roster.cards)),
-      membership_timer_(loop_),
+ControlThread::ControlThread(const JoinOptions& options, Meeting meeting,
+                             std::vector<network::InterfaceAddress> interfaces, Time deadline)
+    : self_(options.rank),
+      members_(members_of(meeting)),
+      listeners_(std::move(meeting.listeners)),
       start_up_deadline_(
-          std::min(deadline, after(start_time_, std::max(peer_timeout, kLeastPatience)))),
-      start_up_timer_(loop_) {
-  switchboard_.emplace(loop_, std::move(roster.identity),
-                       AddressBook(std::move(roster.cards), std::move(roster.interfaces)),
-                       std::move(roster.listeners), peer_timeout);
-  membership_ = Membership::create(*switchboard_, self_, members_, peer_timeout);
-  switchboard_->deliver_to(*membership_);
+          std::min(deadline, after(start_time_, std::max(options.peer_timeout, kLeastPatience)))) {
+  network::AddressBook book(std::move(interfaces));
+  book.add(0, std::move(meeting.peers));
+  const network::Identity identity = {meeting.job, self_, options.size, meeting.key,
+                                      options.encryption != Encryption::off};
+  connections_.emplace(loop_, identity, std::move(book), listeners_, options.peer_timeout,
+                       kLargestControlFrame);
+  membership_ = Membership::create(*connections_, self_, members_, options.peer_timeout);
+  connections_->deliver_to(*membership_);
 }
 
 void ControlThread::run() {
   never_block_this_thread_on_the_log();
-  loop_.run([this] {
-    follow_membership_timer();
-    if (starting_) check_start_up();
-  });
-  switchboard_->flush(Clock::now() + kLongestGoodbye);
+  while (!is_leaving_) {
+    try {
+      if (membership_->next_timer() <= Clock::now()) membership_->on_timer();
+      const Time start_up_due = starting_ ? check_start_up() : kNever;
+      loop_.run_one(std::min(start_up_due, membership_->next_timer()));
+    } catch (...) {
+      log(CONVOKE_LOG_WARNING, "the control thread met an error: {}", current_error().message);
+    }
+  }
+  connections_->flush(Clock::now() + kLongestGoodbye);
   membership_.reset();
-  switchboard_.reset();
+  connections_.reset();
+  listeners_ = {};
 }
 
-// The timer is only ever moved earlier, which is rare. One that fires early is set again.
-void ControlThread::follow_membership_timer() {
-  const Time due = membership_->next_timer();
-  if (due >= membership_timer_due_) return;
-  membership_timer_due_ = due;
-  membership_timer_.at(due, [this] {
-    membership_timer_due_ = kNever;
-    if (membership_->next_timer() <= Clock::now()) membership_->on_timer();
-  });
-}
-
-void ControlThread::check_start_up() {
+// Gives the time at which to check again.
+Time ControlThread::check_start_up() {
   const Time now = Clock::now();
   const std::vector<MemberId> missing = membership_->missing_neighbours();
   const bool hopeless = std::ranges::any_of(
-      missing, [this](MemberId member) { return switchboard_->is_beyond_hope(member); });
+      missing, [this](MemberId member) { return connections_->is_beyond_hope(member); });
   hopeless_deadline_ = hopeless ? std::min(hopeless_deadline_, now + kTimeToBeUnderstood) : kNever;
 
   Time due = std::min(start_up_deadline_, hopeless_deadline_);
   if (missing.empty()) {
     due = probes_deadline_ = std::min(probes_deadline_, now + kLongestWaitForProbes);
-    if (!switchboard_->is_probing() || now >= due) return end_start_up(std::nullopt);
+    if (!connections_->is_probing() || now >= due) end_start_up(std::nullopt);
   } else if (now >= due) {
-    return end_start_up(start_up_error(missing));
+    end_start_up(connections_->explain_missing_links(missing, now - start_time_));
   }
-  if (std::exchange(start_up_timer_due_, due) != due) start_up_timer_.at(due, [] {});
-}
-
-Error ControlThread::start_up_error(const std::vector<MemberId>& missing) const {
-  constexpr size_t kMostExplained = 4;
-  Error error(CONVOKE_ERROR_TIMEOUT, "", missing);
-  std::ranges::sort(error.ranks_at_fault);
-  error.message =
-      text("{} came to the store, but had not connected with this rank {} later",
-           name_ranks(error.ranks_at_fault), convoke::describe(Clock::now() - start_time_));
-  size_t explained = 0;
-  for (const MemberId member : error.ranks_at_fault) {
-    const auto [failure, other_secret] = switchboard_->explain_missing_link(member);
-    if (other_secret) error.status = CONVOKE_ERROR_MISMATCH;
-    if (failure.member_gone && error.status == CONVOKE_ERROR_TIMEOUT) {
-      error.status = CONVOKE_ERROR_PEER_LOST;
-    }
-    if (explained++ >= kMostExplained) continue;
-    error.message +=
-        text("; rank {} ({}, pid {}){}: {}", member, members_[member].host_name,
-             members_[member].pid, failure.member_gone ? " has ended" : "", failure.attempts);
-  }
-  return error;
+  return due;
 }
 
 void ControlThread::end_start_up(std::optional<Error> error) {
-  start_up_timer_.cancel();
   const std::lock_guard lock(mutex_);
   starting_ = false;
   start_up_error_ = std::move(error);
@@ -140,7 +118,7 @@ void ControlThread::leave() {
   }
   if (!thread.joinable()) return;
   post([this](Membership& membership) {
-    loop_.stop();
+    is_leaving_ = true;
     membership.leave();
   });
   if (thread.get_id() == std::this_thread::get_id()) {
@@ -150,4 +128,4 @@ void ControlThread::leave() {
   }
 }
 
-}  // namespace convoke::network
+}  // namespace convoke

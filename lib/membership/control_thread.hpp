@@ -11,24 +11,21 @@
 #include <vector>
 
 #include "base/error.hpp"
-#include "network/switchboard.hpp"
+#include "membership/membership.hpp"
+#include "network/connection_manager.hpp"
+#include "rendezvous/meeting.hpp"
 
-namespace convoke::network {
-
-// What a rank has once the ranks have met.
-struct Roster {
-  Identity identity;
-  std::vector<Card> cards;
-  std::vector<InterfaceAddress> interfaces;
-  Listeners listeners;
-};
+namespace convoke {
 
 class ControlThread {
  public:
   // Starts the thread, which shares ownership until it ends.
-  static std::shared_ptr<ControlThread> start(Roster roster, Duration peer_timeout, Time deadline);
+  static std::shared_ptr<ControlThread> start(const JoinOptions& options, Meeting meeting,
+                                              std::vector<network::InterfaceAddress> interfaces,
+                                              Time deadline);
 
-  ControlThread(Roster roster, Duration peer_timeout, Time deadline);
+  ControlThread(const JoinOptions& options, Meeting meeting,
+                std::vector<network::InterfaceAddress> interfaces, Time deadline);
 
   MemberId self() const { return self_; }
   std::span<const Member> members() const { return members_; }
@@ -43,26 +40,22 @@ class ControlThread {
 
  private:
   void run();
-  void follow_membership_timer();
-  void check_start_up();
-  Error start_up_error(const std::vector<MemberId>& missing) const;
+  Time check_start_up();
   void end_start_up(std::optional<Error> error);
 
   const MemberId self_;
   const std::vector<Member> members_;
 
-  EventLoop loop_;
-  std::optional<Switchboard> switchboard_;
+  network::EventLoop loop_;
+  network::Listeners listeners_;
+  std::optional<network::ConnectionManager> connections_;
   std::unique_ptr<Membership> membership_;
-  Timer membership_timer_;
-  Time membership_timer_due_ = kNever;
+  bool is_leaving_ = false;
 
   const Time start_time_ = Clock::now();
   const Time start_up_deadline_;
   Time hopeless_deadline_ = kNever;
   Time probes_deadline_ = kNever;
-  Timer start_up_timer_;
-  Time start_up_timer_due_ = kNever;
 
   std::mutex mutex_;
   std::condition_variable_any start_up_ended_;
@@ -71,4 +64,4 @@ class ControlThread {
   std::thread thread_;
 };
 
-}  // namespace convoke::network
+}  // namespace convoke

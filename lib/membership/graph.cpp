@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "base/hash.hpp"
+#include "network/neighbours.hpp"
 
 namespace convoke::membership {
 namespace {
@@ -19,14 +20,11 @@ constexpr Duration kLongestBackoff = 30s;
 
 constexpr Duration kHeadStart = 100ms;
 
-// Connections are most of the cost of starting a large job. Steps of four halve them, and still
-// leave any member within log2(size) hops.
-int next_offset(int offset, int size) { return offset * (size > 32 && offset > 1 ? 4 : 2); }
-
 }  // namespace
 
 Graph::Graph(Context& context) : context_(context) {
-  for (int offset = 1; 2 * offset <= context.size(); offset = next_offset(offset, context.size())) {
+  for (int offset = 1; network::is_link_distance(offset, context.size());
+       offset = network::next_distance(offset, context.size())) {
     missing_.push_back(at_offset(offset));
     if (2 * offset < context.size()) missing_.push_back(at_offset(-offset));
   }

@@ -1,5 +1,4 @@
-// What a communicator and the control plane tell each other. A group is a communicator as the
-// control plane knows it. Ranks are the group's own; members are ranks of the root communicator.
+// What a communicator and the control plane tell each other.
 #pragma once
 
 #include <cstdint>
@@ -13,20 +12,9 @@
 #include "base/time.hpp"
 #include "base/types.hpp"
 #include "network/connection.hpp"
+#include "network/member.hpp"
 
 namespace convoke {
-
-using MemberId = int;
-using GroupId = uint64_t;
-
-enum class LaneId : uint8_t { collectives, messages };
-
-struct Member {
-  std::string host_name;
-  int pid = 0;
-  TransportSet transports;
-  std::string facts;  // for the layers above; the control plane only carries them
-};
 
 // What a rank has been doing in a group.
 struct Activity {

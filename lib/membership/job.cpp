@@ -14,8 +14,6 @@
 namespace convoke {
 namespace {
 
-using network::ControlThread;
-
 // The control threads that this process has started and not yet ended.
 class LiveThreads {
  public:
@@ -131,49 +129,28 @@ class ThreadedJob final : public Job {
   std::shared_ptr<ControlThread> thread_;
 };
 
-Member this_member(const JoinOptions& options, std::string facts) {
+Member this_member(const JoinOptions& options, MemberFacts facts) {
   char host_name[HOST_NAME_MAX + 1] = {};
   ::gethostname(host_name, HOST_NAME_MAX);
   return {host_name, ::getpid(), options.transports, std::move(facts)};
 }
 
-network::Roster roster_of_one(Member member) {
-  return {.identity = {.size = 1}, .cards = {{.member = std::move(member)}}};
-}
-
-network::Roster meet_the_others(const Member& member, const JoinOptions& options, Time deadline,
-                                const std::stop_token& stop) {
-  network::Roster roster = {.interfaces = network::list_interfaces()};
-  network::select_addresses(roster.interfaces, options.interfaces);  // refuses a bad list at once
-  network::mark_management(roster.interfaces, options.management_interfaces);
-
-  // Listening starts once the store is up, so that no rank takes the store's port.
-  const CardMaker make_card = [&](const std::string& address_toward_store) {
-    if (!roster.listeners.local) {
-      roster.listeners = network::Listeners::open(options, roster.interfaces);
-    }
-    auto card = network::make_card(member, roster.listeners, options, address_toward_store);
-    card.nics = network::nics_of(card.addresses, roster.interfaces);
-    return encode_card(card);
-  };
-  const Meeting meeting = meet(options, make_card, deadline, stop);
-
-  roster.identity = {meeting.job, options.rank, options.size, options.secret};
-  for (int rank = 0; rank < options.size; ++rank) {
-    roster.cards.push_back(network::decode_card(meeting.cards.at(rank), rank));
-  }
-  return roster;
-}
-
 }  // namespace
 
-std::shared_ptr<Job> Job::join(const JoinOptions& options, std::string facts,
+std::shared_ptr<Job> Job::join(const JoinOptions& options, MemberFacts facts,
                                const std::stop_token& stop) {
   const Time deadline = from_now(options.timeout);
-  Member member = this_member(options, std::move(facts));
-  network::Roster roster = options.size == 1 ? roster_of_one(std::move(member))
-                                             : meet_the_others(member, options, deadline, stop);
-  const auto thread = ControlThread::start(std::move(roster), options.peer_timeout, deadline);
+  const Member member = this_member(options, std::move(facts));
+  std::vector<network::InterfaceAddress> interfaces;
+  Meeting meeting = {.peers = {{.member = member}}};
+  if (options.size > 1) {
+    interfaces = network::list_interfaces();
+    network::select_addresses(interfaces, options.interfaces);  // refuses a bad list at once
+    network::mark_management(interfaces, options.management_interfaces);
+    meeting = meet(options, member, interfaces, deadline, stop);
+  }
+  const auto thread =
+      ControlThread::start(options, std::move(meeting), std::move(interfaces), deadline);
   auto job = std::make_shared<ThreadedJob>(thread);
   thread->await_neighbours(stop);
   return job;

@@ -16,7 +16,7 @@ namespace convoke {
 class Job {
  public:
   // Meets the other ranks and connects the control graph, within options.timeout.
-  static std::shared_ptr<Job> join(const JoinOptions& options, std::string facts,
+  static std::shared_ptr<Job> join(const JoinOptions& options, MemberFacts facts,
                                    const std::stop_token& stop);
 
   // Flushes what has been announced and says goodbye, within a short bound. It must not run on the

@@ -1,12 +1,12 @@
-// Accepts connections and takes them through the handshake. Anyone can connect, so what a visitor
-// may hold is bounded: one descriptor, a few bytes, and only until it is the oldest of too many.
+// Accepts connections and takes them through the handshake. Anyone can connect, so what a stranger
+// may hold is bounded: one descriptor, for a few seconds, and only until it is the oldest of too
+// many.
 #pragma once
 
 #include <list>
-#include <optional>
 
-#include "network/dial.hpp"
-#include "network/listeners.hpp"
+#include "network/address.hpp"
+#include "network/handshake.hpp"
 
 namespace convoke::network {
 
@@ -14,54 +14,48 @@ inline constexpr size_t kMostStrangers = 64;
 
 class Acceptor {
  public:
-  class Observer {
-   public:
-    virtual ~Observer() = default;
+  // Nothing for a Unix socket.
+  using Source = std::optional<IpAddress>;
 
-    // Whether a claim may become the target's one connection.
-    virtual bool admits(const Target& target, ConnectionId replaces) const = 0;
-    virtual void on_accepted(Established connection, std::optional<IpAddress> source) = 0;
+  class Service {
+   public:
+    virtual ~Service() = default;
+
+    // The connection closes when this ends, unless it has been moved away. It may throw
+    // BrokenStream.
+    virtual Async<> serve(Stream& stream, Source source) = 0;
+
+    virtual void on_refused(const Greeting& /*refusal*/, Source /*source*/) {}
+    virtual void on_out_of_descriptors(std::string message) = 0;
   };
 
-  // A member has `patience` to finish its handshake.
-  Acceptor(EventLoop& loop, const Identity& identity, Listeners listeners, Duration patience,
-           Observer& observer);
+  // It borrows the listeners. While `capacity` visitors are being served, others wait in the
+  // kernel's backlog.
+  Acceptor(EventLoop& loop, std::span<const os::Descriptor> listeners, Credentials credentials,
+           size_t capacity, Service& service);
 
  private:
-  struct Listener {
-    Watch watch;
-    Timer pause;
-  };
-
   struct Visitor {
-    Conversation conversation;
-    AcceptorHandshake handshake;
-    std::optional<IpAddress> source;  // none on the Unix socket
-    Timer deadline;
-    bool knows_job = false;
-    os::Mapping segment;
+    Stream stream;
+    Source source;
+    bool is_known = false;
+    Task task;
   };
   using Visit = std::list<Visitor>::iterator;
 
-  void listen(Listener& listener);
-  bool accept_some(int listener);
-  void welcome(os::Descriptor socket, std::optional<IpAddress> source);
-  void on_hello(Visit visit, std::string_view bytes);
-  void on_claim(Visit visit, std::string_view bytes);
-  void on_segment(Visit visit);
-  void decide(Visit visit);
-  void dismiss(Visit visit);
+  Async<> listen(int listener);
+  void welcome(os::Descriptor socket, Source source);
+  Async<> attend(Visit visit);
 
   EventLoop& loop_;
-  const Identity& identity_;
-  Duration patience_;
-  Observer& observer_;
-  os::Descriptor beacon_;
-  std::list<Listener> listeners_;
+  const Credentials credentials_;
+  const size_t capacity_;
+  Service& service_;
 
-  // Oldest first. They are kept apart so that strangers never displace one who knows the job's id.
+  // Oldest first. They are kept apart so that strangers never displace one who has the key.
   std::list<Visitor> strangers_;
-  std::list<Visitor> claimants_;
+  std::list<Visitor> known_;
+  std::vector<Task> listening_;
 };
 
 }  // namespace convoke::network

@@ -82,12 +82,13 @@ SocketAddress::SocketAddress(const Endpoint& endpoint) {
     std::memcpy(&storage_, &v4, size_ = sizeof v4);
   } else {
     sockaddr_in6 v6 = {.sin6_family = AF_INET6, .sin6_port = htons(endpoint.port)};
+    v6.sin6_scope_id = endpoint.scope;
     std::memcpy(&v6.sin6_addr, bytes.data(), sizeof v6.sin6_addr);
     std::memcpy(&storage_, &v6, size_ = sizeof v6);
   }
 }
 
-Resolution resolve(const std::string& name) {
+Resolution resolve(const std::string& name, uint16_t port) {
   const addrinfo hints = {.ai_socktype = SOCK_STREAM};
   addrinfo* first = nullptr;
   const int code = ::getaddrinfo(name.c_str(), nullptr, &hints, &first);
@@ -96,8 +97,10 @@ Resolution resolve(const std::string& name) {
 
   Resolution resolution;
   for (const addrinfo* entry = first; entry != nullptr; entry = entry->ai_next) {
-    if (const auto address = IpAddress::of(entry->ai_addr))
-      resolution.addresses.push_back(*address);
+    const auto address = IpAddress::of(entry->ai_addr);
+    if (!address) continue;
+    const auto* v6 = reinterpret_cast<const sockaddr_in6*>(entry->ai_addr);
+    resolution.endpoints.push_back({*address, port, address->needs_scope() ? v6->sin6_scope_id : 0});
   }
   return resolution;
 }

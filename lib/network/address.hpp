@@ -37,6 +37,7 @@ struct Endpoint {
 
   IpAddress address;
   uint16_t port = 0;
+  uint32_t scope = 0;  // the interface of a link-local address
 };
 
 // An endpoint, as system calls take it.
@@ -53,11 +54,11 @@ class SocketAddress {
 };
 
 struct Resolution {
-  std::vector<IpAddress> addresses;
+  std::vector<Endpoint> endpoints;
   std::string error;  // why there are none
 };
 
 // Blocks for as long as the name service takes.
-Resolution resolve(const std::string& name);
+Resolution resolve(const std::string& name, uint16_t port);
 
 }  // namespace convoke::network

@@ -11,54 +11,36 @@ namespace convoke::network {
 
 using Sighting = os::BeaconFinder::Sighting;
 
-std::string describe(const Route& route) {
-  if (const auto* endpoint = std::get_if<Endpoint>(&route)) return endpoint->to_string();
-  if (const auto* name = std::get_if<AdvertisedAddress>(&route)) {
-    return text("{}:{}", name->host, name->port);
-  }
-  return "its Unix socket";
-}
-
-AddressBook::AddressBook(std::vector<Card> cards, std::vector<InterfaceAddress> own_interfaces)
-    : own_interfaces_(std::move(own_interfaces)) {
+void AddressBook::add(MemberId first, std::vector<PeerAddresses> peers) {
   const os::BeaconFinder finder;
-  entries_.reserve(cards.size());
-  for (Card& card : cards) {
-    const bool shares_host =
-        !card.local_name.empty() && finder.look_for(card.local_name) == Sighting::present;
-    entries_.push_back({std::move(card), shares_host});
+  for (PeerAddresses& peer : peers) {
+    const bool shares_host = finder.look_for(peer.local_name) == Sighting::present;
+    entries_[first++] = {std::move(peer), shares_host};
   }
 }
 
 std::vector<Route> AddressBook::tcp_routes(MemberId member) const {
-  const Entry& entry = entries_[member];
+  const Entry& entry = entries_.at(member);
+  const uint16_t own_port = entry.peer.port;
   std::vector<Route> routes;
-  std::set<Endpoint> listed;
-  const auto add = [&](const Endpoint& endpoint) {
-    if (listed.insert(endpoint).second) routes.emplace_back(endpoint);
-  };
-  const auto add_advertised = [&] {
-    for (const AdvertisedAddress& advertised : entry.card.advertised) {
-      if (const auto literal = IpAddress::parse(advertised.host)) {
-        add({*literal, advertised.port});
-      } else {
-        routes.emplace_back(advertised);
-      }
-    }
+  const auto add = [&](const Route& route) {
+    if (std::ranges::count(routes, route) == 0) routes.push_back(route);
   };
 
   for (const Endpoint& endpoint : entry.proven) add(endpoint);
   const std::vector<IpAddress> addresses = ranked_addresses(entry);
   for (const IpAddress& address : addresses) {
-    if (entry.shares_host || working_addresses_.contains(address)) add({address, entry.card.port});
+    if (entry.shares_host || working_addresses_.contains(address)) add(Endpoint{address, own_port});
   }
-  add_advertised();
-  for (const IpAddress& address : addresses) add({address, entry.card.port});
+  for (const auto& [name, port] : entry.peer.host->advertised) {
+    add(route_to({name, port != 0 ? port : own_port}));
+  }
+  for (const IpAddress& address : addresses) add(Endpoint{address, own_port});
   return routes;
 }
 
 std::vector<IpAddress> AddressBook::ranked_addresses(const Entry& entry) const {
-  std::vector<IpAddress> addresses = entry.card.addresses;
+  std::vector<IpAddress> addresses = entry.peer.host->addresses;
 
   // An address that this host also holds, such as docker0's, leads only to this host. If the member
   // has no other, it may be here after all, behind a sandbox that hides Unix sockets.
@@ -69,7 +51,7 @@ std::vector<IpAddress> AddressBook::ranked_addresses(const Entry& entry) const {
     const bool same_subnet = std::ranges::any_of(
         own_interfaces_, [&](const InterfaceAddress& own) { return own.subnet_holds(address); });
     return std::tuple(entry.shares_host && address.is_loopback(), same_subnet,
-                      address == entry.card.toward_store);
+                      address == entry.peer.host->toward_store);
   };
   std::ranges::stable_sort(addresses, std::greater(), merit);
   return addresses;
@@ -81,14 +63,14 @@ bool AddressBook::has_own_management() const {
 
 bool AddressBook::must_avoid_management(MemberId member) const {
   const auto is_management = [](const auto& entry) { return entry.second.management; };
-  return !entries_[member].shares_host &&
-         (has_own_management() || std::ranges::any_of(card(member).nics, is_management));
+  return !entries_.at(member).shares_host &&
+         (has_own_management() || std::ranges::any_of(host(member).nics, is_management));
 }
 
 Medium AddressBook::medium(MemberId member, const Route& route) const {
   const auto* endpoint = std::get_if<Endpoint>(&route);
   if (endpoint == nullptr || !must_avoid_management(member)) return Medium::payload;
-  if (card(member).is_management(endpoint->address)) return Medium::management;
+  if (host(member).is_management(endpoint->address)) return Medium::management;
   const std::string exit = os::outgoing_interface({}, endpoint->address.significant_bytes());
   if (exit.empty()) return Medium::nothing;
   return is_own_management(exit) ? Medium::management : Medium::payload;
@@ -96,15 +78,15 @@ Medium AddressBook::medium(MemberId member, const Route& route) const {
 
 std::string AddressBook::management_crossing(MemberId member, const RailEnds& ends) const {
   if (!must_avoid_management(member)) return "";
-  const std::string peer = text("{} ({})", card(member).member.host_name, ends.peer.to_string());
+  const std::string name = text("{} ({})", peer(member).member.host_name, ends.peer.to_string());
   const std::string exit =
       os::outgoing_interface(ends.own.significant_bytes(), ends.peer.significant_bytes());
   if (is_own_management(exit)) {
-    return text("its route to {} leaves through the management interface {}", peer, exit);
+    return text("its route to {} leaves through the management interface {}", name, exit);
   }
   const auto own = std::ranges::find(own_interfaces_, ends.own, &InterfaceAddress::address);
-  if (card(member).is_management(ends.peer) || (own != own_interfaces_.end() && own->management)) {
-    return text("its connection to {} is on the management network", peer);
+  if (host(member).is_management(ends.peer) || (own != own_interfaces_.end() && own->management)) {
+    return text("its connection to {} is on the management network", name);
   }
   return "";
 }
@@ -123,7 +105,7 @@ std::optional<RailRoute> AddressBook::rail_route(MemberId self, MemberId member,
   const auto own = std::ranges::find(own_interfaces_, source, &InterfaceAddress::address);
   if (own == own_interfaces_.end()) return std::nullopt;
 
-  RailRoute route = {source, {target, card(member).port}, own->device()};
+  RailRoute route = {source, {target, peer(member).port}, own->device()};
   route.needs_binding = route.interface != os::outgoing_interface(source.significant_bytes(),
                                                                   target.significant_bytes());
   if (!route.needs_binding) return route;
@@ -139,7 +121,7 @@ bool AddressBook::is_own(const IpAddress& address) const {
 }
 
 void AddressBook::note_reached(MemberId member, const Route& route) {
-  Entry& entry = entries_[member];
+  Entry& entry = entries_.at(member);
   if (const auto* endpoint = std::get_if<Endpoint>(&route)) {
     std::erase(entry.proven, *endpoint);
     entry.proven.insert(entry.proven.begin(), *endpoint);
@@ -150,7 +132,7 @@ void AddressBook::note_reached(MemberId member, const Route& route) {
 }
 
 bool AddressBook::is_proven(MemberId member, const Route& route) const {
-  const Entry& entry = entries_[member];
+  const Entry& entry = entries_.at(member);
   if (const auto* endpoint = std::get_if<Endpoint>(&route)) {
     return std::ranges::count(entry.proven, *endpoint) != 0;
   }
@@ -158,13 +140,13 @@ bool AddressBook::is_proven(MemberId member, const Route& route) const {
 }
 
 bool AddressBook::has_proven_route(MemberId member) const {
-  return entries_[member].shares_host || !entries_[member].proven.empty();
+  return entries_.at(member).shares_host || !entries_.at(member).proven.empty();
 }
 
 bool AddressBook::has_left_this_host(MemberId member) const {
-  const Entry& entry = entries_[member];
+  const Entry& entry = entries_.at(member);
   return entry.shares_host &&
-         os::BeaconFinder().look_for(entry.card.local_name) == Sighting::absent;
+         os::BeaconFinder().look_for(entry.peer.local_name) == Sighting::absent;
 }
 
 }  // namespace convoke::network

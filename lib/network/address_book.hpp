@@ -1,26 +1,18 @@
-// What this rank knows about reaching each member: its card, and what has worked so far.
+// What this rank knows about reaching each member: its addresses, and what has worked so far.
 #pragma once
 
 #include <optional>
 #include <set>
 #include <string_view>
-#include <variant>
+#include <unordered_map>
 #include <vector>
 
-#include "network/card.hpp"
 #include "network/interfaces.hpp"
+#include "network/peer_addresses.hpp"
+#include "network/race.hpp"
 #include "network/rails.hpp"
 
 namespace convoke::network {
-
-struct LocalRoute {
-  std::string name;
-};
-
-// A way to a member: its Unix socket, an address, or a name that is yet to be resolved.
-using Route = std::variant<LocalRoute, Endpoint, AdvertisedAddress>;
-
-std::string describe(const Route& route);
 
 // How this host uses a rail.
 struct RailRoute {
@@ -40,14 +32,21 @@ inline constexpr std::string_view kManagementAdvice =
 
 class AddressBook {
  public:
-  // Looks for every member's beacon, to learn which of them share this host.
-  AddressBook(std::vector<Card> cards, std::vector<InterfaceAddress> own_interfaces);
+  explicit AddressBook(std::vector<InterfaceAddress> own_interfaces)
+      : own_interfaces_(std::move(own_interfaces)) {}
 
-  const Card& card(MemberId member) const { return entries_[member].card; }
+  // They are the members from `first` on. It looks for their beacons, to learn which share this
+  // host.
+  void add(MemberId first, std::vector<PeerAddresses> peers);
+
+  const PeerAddresses& peer(MemberId member) const { return entries_.at(member).peer; }
+  const HostAddresses& host(MemberId member) const { return *peer(member).host; }
+  bool shares_host(MemberId member) const { return entries_.at(member).shares_host; }
 
   // Best first.
   std::vector<Route> tcp_routes(MemberId member) const;
 
+  bool is_own(const IpAddress& address) const;
   bool has_own_management() const;
 
   // Whether the member is on another host, and either host has a management interface. If not, all
@@ -59,7 +58,7 @@ class AddressBook {
   std::string management_crossing(MemberId member, const RailEnds& ends) const;
 
   std::vector<RailEnds> rails(MemberId self, MemberId member) const {
-    return pair_interfaces(card(self), card(member), self < member);
+    return pair_interfaces(host(self), host(member), self < member);
   }
 
   // Nothing, unless this host can send the rail's packets through the rail's own interface.
@@ -77,16 +76,15 @@ class AddressBook {
 
  private:
   struct Entry {
-    Card card;
+    PeerAddresses peer;
     bool shares_host = false;
     std::vector<Endpoint> proven;  // the latest first
   };
 
-  bool is_own(const IpAddress& address) const;
   bool is_own_management(const std::string& device) const;
   std::vector<IpAddress> ranked_addresses(const Entry& entry) const;
 
-  std::vector<Entry> entries_;
+  std::unordered_map<MemberId, Entry> entries_;
   std::vector<InterfaceAddress> own_interfaces_;
   std::set<IpAddress> working_addresses_;  // of any member, since members share hosts
 };

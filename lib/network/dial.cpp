@@ -1,225 +1,246 @@
 #include "network/dial.hpp"
 
-#include <algorithm>
 #include <cerrno>
 
-#include "base/error.hpp"
 #include "base/log.hpp"
+#include "base/random.hpp"
+#include "network/path_source.hpp"
 #include "network/sockets.hpp"
-#include "os/shared_memory.hpp"
 
 namespace convoke::network {
 namespace {
 
-constexpr Duration kUsualLateness = std::chrono::milliseconds(50);
-constexpr Duration kTimeToCatchUp = std::chrono::seconds(1);
+using namespace std::chrono_literals;
+using Result = Attempt::Result;
 
-// Long enough for a lost SYN to be sent again, and for the member to dial back.
-constexpr Duration kTimeForPayloadRoutes = std::chrono::seconds(3);
+constexpr Duration kUsualLateness = 50ms;
+constexpr Duration kTimeToCatchUp = 1s;
 
 // Linux lets a user have only `ulimit -n` descriptors in flight. The job's own soon arrive, but
 // another program may hold its own for ever.
-constexpr Duration kLongestCongestion = std::chrono::seconds(10);
+constexpr Duration kLongestCongestion = 10s;
+
+constexpr int kMostTriesOnAnUnprovenRoute = 10;
 
 // The member's host may be unable to use a rail that this one can.
 constexpr int kMostRefusalsOfARail = 12;
 
 }  // namespace
 
+Credentials Identity::credentials_of(MemberId member, const AddressBook& book) const {
+  return {job, member, true, is_meeting ? key + book.peer(member).meeting_key : key};
+}
+
+std::optional<Claim> Claim::decode(std::string_view bytes, const Identity& acceptor) {
+  WireReader reader(bytes);
+  const Claim claim = {{reader.get<int32_t>(),
+                        {reader.get<uint8_t>() != 0, reader.get<GroupId>(), reader.get<LaneId>(),
+                         reader.get<uint8_t>(), reader.get<uint8_t>()}},
+                       reader.get<ConnectionId>(),
+                       reader.get<ConnectionId>(),
+                       reader.get<uint8_t>() != 0};
+  const auto [member, purpose] = claim.dialler;
+  const bool is_member = member >= 0 && member < acceptor.size && member != acceptor.self;
+  const bool is_lane = !purpose.control && !acceptor.is_meeting &&
+                       purpose.lane <= LaneId::messages && purpose.rail < kMostRails;
+  if (is_member && (is_lane || purpose == Purpose())) return claim;
+  return std::nullopt;
+}
+
+std::string Claim::encode() const {
+  const Purpose& purpose = dialler.purpose;
+  WireWriter writer;
+  writer.put<int32_t>(dialler.member).put<uint8_t>(purpose.control).put(purpose.group);
+  writer.put(purpose.lane).put(purpose.rail).put(purpose.flow);
+  return writer.put(id).put(replaces).put<uint8_t>(is_plain).bytes();
+}
+
 Dial::Dial(DialContext context, Target target, ConnectionId replaces, Duration timeout,
-           Observer& observer)
+           std::optional<Endpoint> only_endpoint)
     : context_(context),
       target_(target),
       replaces_(replaces),
       timeout_(timeout),
-      observer_(observer),
-      last_resort_(context.loop),
-      deadline_(context.loop),
-      pause_(context.loop) {
-  expire_at(from_now(timeout));
-  start_race();
-}
+      only_endpoint_(only_endpoint),
+      deadline_(from_now(timeout)) {}
 
-// Time in which this process did not run is not the member's fault. And a claim gets a timeout of
-// its own, because the member may have adopted the connection already.
-void Dial::expire_at(Time due) {
-  deadline_.at(due, [this, due] {
-    const Time now = Clock::now();
-    if (now - due > kUsualLateness) return expire_at(now + kTimeToCatchUp);
-    if (claimed_ && now < claim_expires_) return expire_at(claim_expires_);
-    fail(Race::Outcome::lost);
-  });
-}
+Async<std::optional<Established>> Dial::run() {
+  for (Backoff backoff; !failure_ && !has_expired();) {
+    Attempt* winner = co_await race();
+    if (winner == nullptr) break;
+    const bool is_local = winner->is_local();
+    Stream stream = std::move(*winner->stream);
+    race_.reset();
 
-bool Dial::both_allow(convoke_transport transport) const {
-  return context_.book.card(context_.identity.self).member.transports.has(transport) &&
-         context_.book.card(target_.member).member.transports.has(transport);
-}
-
-bool Dial::may_use_local_socket() const {
-  if (target_.purpose.is_further_path()) return false;
-  return target_.purpose.control || (both_allow(CONVOKE_TRANSPORT_SHM) && segments_pass_);
-}
-
-bool Dial::may_use_rdma() const {
-  return both_allow(CONVOKE_TRANSPORT_VERBS) || both_allow(CONVOKE_TRANSPORT_FABRIC);
-}
-
-bool Dial::may_use_tcp() const {
-  // The RDMA transports are set up over TCP.
-  return target_.purpose.control || both_allow(CONVOKE_TRANSPORT_TCP) || may_use_rdma();
-}
-
-std::vector<Route> Dial::tcp_routes() {
-  const AddressBook& book = context_.book;
-  if (context_.only_endpoint) return {*context_.only_endpoint};
-  if (target_.purpose.rail != 0) {
-    const auto rail = book.rail_route(context_.identity.self, target_.member, target_.purpose.rail);
-    return rail ? std::vector<Route>{rail->target} : std::vector<Route>();
+    std::optional<Established> connection = co_await claim(std::move(stream), is_local);
+    if (connection || failure_) co_return connection;
+    is_claiming_ = false;
+    log(segments_pass_ ? CONVOKE_LOG_DEBUG : CONVOKE_LOG_INFO, "rank {} dials rank {} again: {}",
+        context_.identity.self, target_.member, setback_);
+    co_await context_.loop.sleep_until(std::min(deadline_, from_now(backoff.next())));
   }
-
-  std::vector<Route> routes;
-  std::vector<Route> managed;
-  bool has_payload_route = false;
-  for (Route& route : book.tcp_routes(target_.member)) {
-    const Medium medium = book.medium(target_.member, route);
-    has_payload_route |= medium == Medium::payload;
-    (medium == Medium::management ? managed : routes).push_back(std::move(route));
-  }
-  const bool is_control = target_.purpose.control;
-  routes.insert(is_control ? routes.begin() : routes.end(), managed.begin(), managed.end());
-
-  // RDMA needs no IP network of its own, so a pair may set it up over the management network.
-  const bool may_resort = may_use_rdma() && book.must_avoid_management(target_.member);
-  if (is_control || (may_resort && !has_payload_route)) {
-    management_ = Management::allowed;
-  } else if (may_resort && management_ == Management::barred) {
-    management_ = Management::held_back;
-    resort_to_management_later();
-  }
-  context_.may_use_management = management_ == Management::allowed;
-  return routes;
+  co_return std::nullopt;
 }
 
-void Dial::resort_to_management_later() {
-  last_resort_.in(std::min(kTimeForPayloadRoutes, timeout_ / 2), [this] {
-    if (!race_ || race_->awaits_a_process()) return resort_to_management_later();
-    management_ = Management::allowed;
-    start_race();
-  });
-}
-
-void Dial::start_race() {
-  std::vector<Route> routes;
-  if (may_use_tcp()) routes = tcp_routes();
-  if (may_use_local_socket()) {
-    routes.insert(routes.begin(), LocalRoute{context_.book.card(target_.member).local_name});
-  }
-  if (routes.empty()) return pause_.in(Duration::zero(), [this] { fail(Race::Outcome::lost); });
-  race_.emplace(context_, target_, std::move(routes),
-                [this](Race::Outcome outcome) { on_race_ended(outcome); });
-}
-
-void Dial::on_race_ended(Race::Outcome outcome) {
-  if (outcome == Race::Outcome::lost && management_ == Management::held_back) return;
-  if (outcome != Race::Outcome::won) return fail(outcome);
-  Path path = race_->take_path();
-  race_.reset();
-  claim(std::move(path));
-}
-
-void Dial::claim(Path path) {
-  claimed_ = std::make_unique<Path>(std::move(path));
-  claim_expires_ = from_now(timeout_);
-  if (!claimed_->conversation.say(claimed_->handshake.claim(replaces_))) {
-    return race_again("it closed the connection during the handshake");
-  }
-  if (claimed_->local && !target_.purpose.control && !pass_segment()) return;
-  claimed_->conversation.hear(sizeof(Verdict), [this](auto bytes) { on_verdict(bytes); });
-}
-
-// Arranges another race if it fails.
-bool Dial::pass_segment() {
-  try {
-    const os::Descriptor segment = os::create_segment(kPairSegmentBytes);
-    segment_ = os::Mapping::of_segment(segment);
-    if (os::send_descriptor(claimed_->conversation.watch().fd(), segment)) return true;
-    const int code = errno;
-    segments_pass_ = code == EPIPE || code == ECONNRESET;  // the member closed the connection
-    if (code == ETOOMANYREFS) {
-      congested_since_ = std::min(congested_since_, Clock::now());
-      segments_pass_ = !may_use_tcp() ||
-                       Clock::now() - congested_since_ < std::min(kLongestCongestion, timeout_ / 2);
+// If the member dialled from an address that it publishes, whatever accepts at its port there is
+// the member. That spares both a handshake.
+Async<> Dial::probe(std::optional<IpAddress> likely) {
+  const PeerAddresses& peer = context_.book.peer(target_.member);
+  if (likely && peer.host->nics.contains(*likely) && !context_.book.is_own(*likely)) {
+    const Endpoint endpoint = {*likely, peer.port};
+    Race connection(context_.loop, {endpoint}, {});
+    const Attempt* attempt = co_await connection.next(std::min(deadline_, from_now(1s)));
+    if (attempt != nullptr && attempt->result == Result::reached) {
+      co_return context_.book.note_reached(target_.member, endpoint);
     }
-    race_again("cannot pass it a shared segment: " + explain(code));
-  } catch (const Error& error) {
-    segments_pass_ = false;
-    race_again(error.message);
   }
+  co_await race();
+}
+
+// Gives the attempt that reached the member.
+Async<Attempt*> Dial::race() {
+  const auto start = [this] {
+    const Race::Rules rules = {
+        .credentials = context_.identity.credentials_of(target_.member, context_.book),
+        .prepare = std::bind_front(&Dial::prepare, this)};
+    race_.emplace(context_.loop, routes(), rules);
+  };
+  start();
+  const auto awaits_management = [this] {
+    return management_allowed_from_ != kNever && management_allowed_from_ != Time();
+  };
+  while (!failure_ && !has_expired()) {
+    const Time until = std::min(deadline_, awaits_management() ? management_allowed_from_ : kNever);
+    Attempt* attempt = co_await race_->next(until);
+    if (attempt != nullptr) {
+      if (Attempt* winner = judge(*attempt)) co_return winner;
+    } else if (!awaits_management()) {
+      if (race_->is_over()) break;
+    } else if (Clock::now() < management_allowed_from_) {
+      co_await context_.loop.sleep_until(until);
+    } else if (race_->awaits_a_process()) {
+      management_allowed_from_ = from_now(kTimeToCatchUp);
+    } else {
+      management_allowed_from_ = Time();
+      start();
+    }
+  }
+  co_return nullptr;
+}
+
+Attempt* Dial::judge(Attempt& attempt) {
+  AddressBook& book = context_.book;
+  const bool is_proven = book.is_proven(target_.member, attempt.route);
+  const auto give_up = [&](DialFailure failure, std::string_view cure) {
+    failure.attempts = text("tried {}{}", race_->describe_attempts(), cure);
+    failure_ = std::move(failure);
+  };
+
+  if (attempt.result == Result::reached) {
+    if (!target_.purpose.is_further_path()) book.note_reached(target_.member, attempt.route);
+    return &attempt;
+  }
+  if (attempt.result == Result::out_of_descriptors) {
+    failure_ = {.attempts = "cannot open a connection: " + attempt.remark, .is_own_fault = true};
+  } else if (attempt.result == Result::refused && attempt.refusal.answer == Answer::other_key) {
+    give_up({.has_other_key = true}, "; give every rank the same CONVOKE_SECRET");
+  } else if (book.has_left_this_host(target_.member) ||
+             (is_proven &&
+              (attempt.result == Result::closed_port || attempt.result == Result::refused))) {
+    give_up({.member_gone = true}, "");
+  } else if (attempt.result == Result::resolved) {
+    race_->add({attempt.endpoints.begin(), attempt.endpoints.end()});
+  } else if (attempt.result == Result::closed_port && attempt.is_local()) {
+    attempt.remark = "not on this host";
+  } else if (attempt.result == Result::hung_up && target_.purpose.flow == 0 &&
+             (is_proven || attempt.tries < kMostTriesOnAnUnprovenRoute)) {
+    race_->retry(attempt, attempt.backoff.next());  // to tell a dying process from a crowded one
+  }
+  return nullptr;
+}
+
+// Sets `setback_` if it gives nothing.
+Async<std::optional<Established>> Dial::claim(Stream stream, bool is_local) {
+  const Identity& identity = context_.identity;
+  const Purpose& purpose = target_.purpose;
+  const Claim claim = {{identity.self, purpose},
+                       WireReader(random_bytes(sizeof(ConnectionId))).get<ConnectionId>(),
+                       replaces_,
+                       is_local || context_.book.shares_host(target_.member) ||
+                           (!purpose.control && !identity.encrypts_lanes)};
+  os::Mapping segment;
+  std::string reply;
+
+  // The member may adopt the connection at any moment now, so the claim gets a timeout of its own.
+  is_claiming_ = true;
+  const Time earlier_deadline = std::exchange(deadline_, std::max(deadline_, from_now(timeout_)));
+  try {
+    co_await stream.write(claim.encode(), deadline_);
+    if (is_local && !purpose.control && !pass_segment(stream.fd(), segment)) co_return std::nullopt;
+    do {
+      co_await stream.watch().until_readable(deadline_);
+    } while (Clock::now() >= deadline_ && !has_expired());
+    reply = co_await stream.read(sizeof(ClaimReply), deadline_);
+  } catch (const BrokenStream& broken) {
+    if (broken.cause == BrokenStream::Cause::silence) failure_ = failure();
+  }
+  deadline_ = std::max(earlier_deadline, std::min(deadline_, Clock::now()));
+
+  if (reply.empty()) {
+    setback_ = "it closed the connection during the handshake";
+  } else if (static_cast<ClaimReply>(reply[0]) == ClaimReply::accepted) {
+    if (claim.is_plain) stream.tls.reset();
+    co_return Established{target_, claim.id, is_local, true, std::move(stream), std::move(segment)};
+  } else if (static_cast<ClaimReply>(reply[0]) == ClaimReply::no_segment) {
+    segments_pass_ = false;
+    setback_ = "it cannot use a shared segment";
+  } else if (purpose.is_further_path() && ++refusals_ == kMostRefusalsOfARail) {
+    failure_ = {.attempts = "its host cannot use the rail"};
+  } else {
+    // Either the member's own dial is about to cancel this one, or the member has yet to make
+    // room. The latter lasts as long as the member likes, and is no failure.
+    if (!purpose.control) deadline_ = after(from_now(kTimeToCatchUp), timeout_);
+    setback_ = "it has this connection already, or no room for it yet";
+  }
+  co_return std::nullopt;
+}
+
+bool Dial::pass_segment(int socket, os::Mapping& segment) try {
+  const os::Descriptor file = os::create_segment(kPairSegmentBytes);
+  segment = os::Mapping::of_segment(file);
+  if (os::send_descriptor(socket, file)) return true;
+
+  const int code = errno;
+  segments_pass_ = code == EPIPE || code == ECONNRESET;  // the member closed the connection
+  if (code == ETOOMANYREFS) {
+    congested_since_ = std::min(congested_since_, Clock::now());
+    segments_pass_ = !may_use_tcp() ||
+                     Clock::now() - congested_since_ < std::min(kLongestCongestion, timeout_ / 2);
+  }
+  setback_ = "cannot pass it a shared segment: " + explain(code);
+  return false;
+} catch (const Error& error) {
+  segments_pass_ = false;
+  setback_ = error.message;
   return false;
 }
 
-void Dial::on_verdict(std::string_view bytes) {
-  if (bytes.empty()) return race_again("it closed the connection during the handshake");
-  switch (static_cast<Verdict>(bytes[0])) {
-    case Verdict::accepted:
-      return observer_.on_dialled({target_, claimed_->handshake.id(), claimed_->local,
-                                   std::move(claimed_->conversation.watch()), std::move(segment_),
-                                   true});
-    case Verdict::no_segment:
-      segments_pass_ = false;
-      return race_again("it cannot use a shared segment");
-    default:
-      if (target_.purpose.is_further_path() && ++refusals_ == kMostRefusalsOfARail) {
-        return fail(Race::Outcome::lost);
-      }
-      // Either the member's own dial is about to cancel this one, or the member has yet to make
-      // room. The latter lasts as long as the member likes, and is no failure.
-      if (!target_.purpose.control) expire_at(after(Clock::now() + kTimeToCatchUp, timeout_));
-      return race_again("it has this connection already, or no room for it yet");
-  }
+// Time in which this process did not run is not the member's fault.
+bool Dial::has_expired() {
+  const Time now = Clock::now();
+  if (now < deadline_) return false;
+  if (now - deadline_ <= kUsualLateness) return true;
+  deadline_ = now + kTimeToCatchUp;
+  return false;
 }
 
-void Dial::race_again(std::string setback) {
-  log(segments_pass_ ? CONVOKE_LOG_DEBUG : CONVOKE_LOG_INFO, "rank {} dials rank {} again: {}",
-      context_.identity.self, target_.member, setback);
-  claimed_.reset();
-  segment_ = {};
-  setback_ = std::move(setback);
-  pause_.in(backoff_.next(), [this] { start_race(); });
-}
-
-void Dial::fail(Race::Outcome outcome) {
-  FailedDial failed = {.other_secret = outcome == Race::Outcome::other_secret};
-  failed.failure.member_gone = outcome == Race::Outcome::member_gone;
-  if (outcome == Race::Outcome::lost) {
-    failed.failure.attempts = describe_attempts();
-  } else {
-    failed.failure.attempts = "tried " + race_->describe_attempts();
-    if (failed.other_secret) failed.failure.attempts += "; give every rank the same CONVOKE_SECRET";
-  }
-  observer_.on_dial_failed(target_, std::move(failed));
-}
-
-std::string Dial::describe_attempts() const {
-  if (refusals_ == kMostRefusalsOfARail) return "its host cannot use the rail";
-  if (claimed_) return "it answered, but did not finish the handshake";
-  std::string description = setback_.empty() ? "" : setback_ + "; ";
-  if (race_) description += text("tried {}; ", race_->describe_attempts());
-  return description + advice();
-}
-
-std::string Dial::advice() const {
-  if (!may_use_tcp()) {
-    return may_use_local_socket() || !segments_pass_
-               ? "shared memory does not reach it, so allow tcp in CONVOKE_TRANSPORTS on both ranks"
-               : "the two ranks allow neither shm nor tcp in common; check CONVOKE_TRANSPORTS";
-  }
-  if (!context_.may_use_management && context_.book.must_avoid_management(target_.member)) {
-    return std::string(kManagementAdvice);
-  }
-  return "behind a firewall, set CONVOKE_PORTS to ports that are open; behind NAT, set "
-         "CONVOKE_ADVERTISE; if an address is missing, check CONVOKE_INTERFACES";
+DialFailure Dial::failure() const {
+  if (failure_) return *failure_;
+  if (is_claiming_) return {.attempts = "it answered, but did not finish the handshake"};
+  std::string attempts = setback_.empty() ? "" : setback_ + "; ";
+  const std::string tried = race_ ? race_->describe_attempts() : "";
+  if (!tried.empty()) attempts += text("tried {}; ", tried);
+  return {.attempts = attempts + advice()};
 }
 
 }  // namespace convoke::network

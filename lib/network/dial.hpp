@@ -1,89 +1,119 @@
-// Gets one connection: races the member's routes, then claims the winner.
+// Gets one connection to a member: races its routes, then claims the winner.
+//
+// Both members may dial at once, and several routes may lead to the member. So after the handshake
+// the dialler claims one socket at a time, and the acceptor says whether that is the pair's one
+// connection for the purpose.
 #pragma once
 
-#include <optional>
-#include <string>
-
-#include "network/race.hpp"
+#include "network/address_book.hpp"
+#include "network/control_network.hpp"
 
 namespace convoke::network {
 
-// A socket whose handshake is over.
+// Both ends know a connection by the same random number.
+using ConnectionId = uint64_t;
+
+struct Identity {
+  // What a member's listener demands.
+  Credentials credentials_of(MemberId member, const AddressBook& book) const;
+
+  uint64_t job = 0;
+  MemberId self = 0;
+  int size = 0;
+  std::string key;
+  bool encrypts_lanes = true;
+  bool is_meeting = false;  // the job has no key yet, so each listener demands its own
+};
+
+struct Target {
+  auto operator<=>(const Target&) const = default;
+
+  MemberId member = 0;
+  Purpose purpose;
+};
+
+struct Claim {
+  static constexpr size_t kBytes = 33;
+
+  // Nothing, unless it comes from another member and names a connection that can exist.
+  static std::optional<Claim> decode(std::string_view bytes, const Identity& acceptor);
+  std::string encode() const;
+
+  Target dialler;
+  ConnectionId id = 0;
+  ConnectionId replaces = 0;  // the last control link that the dialler had with the acceptor
+  bool is_plain = false;      // TLS ends with the reply
+};
+
+enum class ClaimReply : uint8_t { accepted, duplicate, no_segment };
+
+// A socket whose claim was accepted.
 struct Established {
   Target target;
   ConnectionId id = 0;
-  bool local = false;
-  Watch watch;
-  os::Mapping segment;  // of a local lane
+  bool is_local = false;
   bool dialled_here = false;
+  Stream stream;
+  os::Mapping segment;  // of a local lane
 };
 
-struct FailedDial {
-  DialFailure failure;
-  bool other_secret = false;
+struct DialContext {
+  EventLoop& loop;
+  const Identity& identity;
+  AddressBook& book;
 };
 
 class Dial {
  public:
-  // Each is called from the loop, ends the dial, and must destroy it.
-  class Observer {
-   public:
-    virtual ~Observer() = default;
-    virtual void on_dialled(Established connection) = 0;
-    virtual void on_dial_failed(Target target, FailedDial failed) = 0;
-  };
-
-  // `replaces` is as in DiallerHandshake::claim.
+  // A further flow of rail 0 goes to `only_endpoint`, where the first one went.
   Dial(DialContext context, Target target, ConnectionId replaces, Duration timeout,
-       Observer& observer);
+       std::optional<Endpoint> only_endpoint);
 
-  bool has_claim_outstanding() const { return claimed_ != nullptr; }
+  // If it gives nothing, see `failure`.
+  Async<std::optional<Established>> run();
+
+  // Only finds a route that leads to the member. `likely` comes from a connection that it made.
+  Async<> probe(std::optional<IpAddress> likely);
+
+  bool has_claim_outstanding() const { return is_claiming_; }
 
   // What has been tried so far, and the setting that might help.
-  std::string describe_attempts() const;
+  DialFailure failure() const;
 
  private:
+  Async<Attempt*> race();
+  Attempt* judge(Attempt& attempt);
+  Async<std::optional<Established>> claim(Stream stream, bool is_local);
+  bool pass_segment(int socket, os::Mapping& segment);
+  bool has_expired();
+
+  std::vector<Route> routes();
+  std::vector<Route> tcp_routes();
+  std::string prepare(const Endpoint& endpoint, int socket) const;
   bool both_allow(convoke_transport transport) const;
   bool may_use_local_socket() const;
   bool may_use_rdma() const;
   bool may_use_tcp() const;
   std::string advice() const;
 
-  void expire_at(Time due);
-  std::vector<Route> tcp_routes();
-  void resort_to_management_later();
-  void start_race();
-  void on_race_ended(Race::Outcome outcome);
-  void claim(Path path);
-  bool pass_segment();
-  void on_verdict(std::string_view bytes);
-  void race_again(std::string setback);
-  void fail(Race::Outcome outcome);
-
   DialContext context_;
-  Target target_;
-  ConnectionId replaces_;
-  Duration timeout_;
-  Observer& observer_;
+  const Target target_;
+  const ConnectionId replaces_;
+  const Duration timeout_;
+  const std::optional<Endpoint> only_endpoint_;
+  Time deadline_;
 
   std::optional<Race> race_;
-  std::unique_ptr<Path> claimed_;
-  Time claim_expires_;
+  std::optional<DialFailure> failure_;  // set once trying on is pointless
+  bool is_claiming_ = false;
   std::string setback_;  // why the last claim came to nothing
-  os::Mapping segment_;  // passed with the outstanding claim
+  int refusals_ = 0;
   bool segments_pass_ = true;
   Time congested_since_ = kNever;  // when passing a segment first had to wait
-  int refusals_ = 0;
 
-  // A lane keeps off the management network. One that may use RDMA keeps off it only until its
-  // other routes have had their time.
-  enum class Management : uint8_t { barred, held_back, allowed };
-  Management management_ = Management::barred;
-  Timer last_resort_;
-
-  Timer deadline_;
-  Timer pause_;
-  Backoff backoff_;
+  // A lane keeps off the management network. One that may use RDMA does so only until its other
+  // routes have had their time.
+  Time management_allowed_from_ = kNever;
 };
 
 }  // namespace convoke::network

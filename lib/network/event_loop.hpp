@@ -1,76 +1,106 @@
-// The control thread's event loop: Asio, behind an interface that is quick to compile. A timer,
-// watch or background call that has been destroyed never calls back, so a task may capture `this`,
-// and may destroy the object that ran it.
+// Asio coroutines on one thread. Destroying a Task unwinds its coroutine at once, so a coroutine
+// may use whatever outlives its Task.
 #pragma once
 
+// clang-format off: some versions of Asio use <utility> without including it.
+#include <asio/awaitable.hpp>
+#include <utility>
+// clang-format on
+
+#include <algorithm>
 #include <functional>
 #include <memory>
 
 #include "base/time.hpp"
-#include "os/descriptor.hpp"
+
+namespace convoke {
+
+template <class T = void>
+using Async = asio::awaitable<T>;
+
+}  // namespace convoke
 
 namespace convoke::network {
 
-using Task = std::function<void()>;
+// A running coroutine. It may destroy its own Task, and then ends at its next wait.
+class Task {
+ public:
+  struct State;
 
+  Task() = default;
+  explicit Task(std::shared_ptr<State> state) : state_(std::move(state)) {}
+  Task(Task&&) noexcept = default;
+  Task& operator=(Task other) noexcept {
+    std::swap(state_, other.state_);
+    return *this;
+  }
+  ~Task();
+
+ private:
+  std::shared_ptr<State> state_;
+};
+
+// Copies refer to the same loop.
 class EventLoop {
  public:
+  struct State;
+
   EventLoop();
 
+  // The coroutine starts in a later turn of the loop. An exception that ends it is logged.
+  [[nodiscard]] Task spawn(Async<> body);
+
   // Any thread may call it.
-  void post(Task task);
+  void post(std::function<void()> call);
 
-  // Runs tasks, and `after_each` between them, until one of them calls stop. Logs exceptions.
-  void run(const Task& after_each);
-  void stop();
+  // Runs one turn, for which it waits until `until` at most.
+  void run_one(Time until);
+
+  // Runs the loop until `body` has ended, and throws what that throws. `before_turn` gives the time
+  // for which a turn may wait. If it throws, `body` is cancelled.
+  void run_to_end(Async<> body, const std::function<Time()>& before_turn);
+
+  // A time that has passed only lets the other coroutines have a turn.
+  Async<> sleep_until(Time until);
+
+  // Runs `work`, which may block, on a thread that nobody joins.
+  Async<> run_in_background(std::function<void()> work);
 
  private:
-  friend class Timer;
+  friend class Event;
   friend class Watch;
-  friend class BackgroundCall;
 
-  struct State;
   std::shared_ptr<State> state_;
 };
 
-class Timer {
+// Wakes one coroutine. A notification that comes before the wait is kept.
+class Event {
  public:
-  explicit Timer(EventLoop& loop);
+  explicit Event(EventLoop& loop) : loop_(loop.state_.get()) {}
 
-  // Each replaces the task that was set before.
-  void at(Time time, Task task);
-  void in(Duration span, Task task) { at(from_now(span), std::move(task)); }
-  void cancel();
+  void notify();
+
+  // False if the time ran out.
+  Async<bool> wait_until(Time until);
 
  private:
-  struct State;
-  std::shared_ptr<State> state_;
+  EventLoop::State* loop_;
+  bool is_notified_ = false;
+  std::function<void()> wake_;
 };
 
-// Owns a non-blocking socket and waits for it. Each wait calls back once, perhaps for nothing.
+// Waits for a non-blocking descriptor, which must outlive it.
 class Watch {
  public:
-  Watch(EventLoop& loop, os::Descriptor socket);
+  Watch(EventLoop& loop, int descriptor);
 
-  int fd() const;
-  void when_readable(Task task);
-  void when_writable(Task task);
-
-  // Ends the watch.
-  os::Descriptor release();
+  // These may return early.
+  Async<> until_readable(Time until);
+  Async<> until_writable(Time until);
 
  private:
   struct State;
   std::shared_ptr<State> state_;
-};
-
-// Runs `work`, which may block, on a thread that nobody waits for, and then `done` on the loop.
-class BackgroundCall {
- public:
-  BackgroundCall(EventLoop& loop, Task work, Task done);
-
- private:
-  std::shared_ptr<Task> done_;
 };
 
 // Pauses between tries, which start short and double.

@@ -1,128 +1,196 @@
 #include "network/handshake.hpp"
 
-#include "base/wire.hpp"
-#include "network/path_source.hpp"
+#include "base/hash.hpp"
+#include "base/random.hpp"
+#include "os/unix_socket_facts.hpp"
 
 namespace convoke::network {
 namespace {
 
-WireWriter start_message(const Opening& opening) {
-  WireWriter writer;
-  for (const char letter : opening.magic) writer.put(letter);
-  writer.put(kWireVersion);
-  return writer;
+constexpr std::string_view kMagic = "CNVKSTOR";
+constexpr size_t kPrefixBytes = kMagic.size() + sizeof kWireVersion;
+constexpr char kTlsHandshakeRecord = 22;
+constexpr size_t kTlsHeaderBytes = 5;
+constexpr Duration kLongestSilence = std::chrono::seconds(1);
+
+Greeting greeting_for(const Credentials& own, bool is_own_user) {
+  return {.job = own.job,
+          .listener = own.listener,
+          .authenticates = own.authenticates,
+          .key_hash = is_own_user && own.own_user_needs_key ? mix(0, own.key) : 0};
 }
 
-size_t prefix_size(const Opening& opening) { return opening.magic.size() + sizeof kWireVersion; }
+Greeting answer_to(const Greeting& theirs, const Greeting& own) {
+  if (theirs.answer != Answer::welcome) return {theirs.answer, theirs.version};
+  if (theirs.job != own.job) return {Answer::other_job};
+  if (theirs.listener != own.listener) return {Answer::other_rank};
+  if (theirs.authenticates != own.authenticates) return {Answer::other_authentication};
+  return {theirs.key_hash == own.key_hash ? Answer::welcome : Answer::other_key};
+}
 
-Answer check_prefix(const Opening& opening, std::string_view bytes) {
-  if (!bytes.starts_with(opening.magic) || bytes.size() < prefix_size(opening)) {
-    return Answer::stranger;
+// It stops at the first byte that shows another program or another version.
+Async<Greeting> read_greeting(Stream& stream, Time until, std::string_view start) {
+  std::string bytes(start);
+  while (bytes.size() < kPrefixBytes && kMagic.starts_with(bytes.substr(0, kMagic.size()))) {
+    bytes += co_await stream.read_some(kPrefixBytes - bytes.size(), until);
   }
-  WireReader reader(bytes.substr(opening.magic.size()));
-  if (reader.get<uint32_t>() != kWireVersion) return Answer::other_version;
-  return bytes.size() == opening.size ? Answer::member : Answer::stranger;
+  if (bytes == Greeting().encode().substr(0, kPrefixBytes)) {
+    bytes += co_await stream.read(Greeting::kBytes - kPrefixBytes, until);
+  }
+  co_return Greeting::decode(bytes);
 }
 
-// The hello binds a proof to the job, members, purpose and version, and the two nonces bind it to
-// this connection. The statement keeps one end's proof from serving as the other's.
-std::string prove(const Identity& identity, std::string_view statement, std::string_view hello,
-                  std::string_view nonce) {
-  std::string proof(kHmacBytes, '\0');
-  if (identity.secret.empty()) return proof;
-  WireWriter transcript;
-  transcript.put_string(statement).put_string(hello).put_string(nonce);
-  return hmac_sha256(identity.secret, transcript.bytes());
+// A refusal follows TLS's alert. If it came instead of one, TLS took its start for a header.
+Async<Greeting> read_refusal(Stream& stream, Time until) try {
+  const char next = co_await stream.peek(until);
+  const size_t taken = next == kMagic[kTlsHeaderBytes] ? kTlsHeaderBytes : 0;
+  const Greeting refusal = co_await read_greeting(stream, until, kMagic.substr(0, taken));
+  co_return refusal.answer == Answer::welcome ? Greeting{Answer::other_program} : refusal;
+} catch (const BrokenStream&) {
+  co_return Greeting{Answer::other_program};
 }
 
-std::string signed_claim(const Identity& identity, ConnectionId replaces, std::string_view hello,
-                         std::string_view nonce) {
-  const std::string body = WireWriter().put(replaces).bytes();
-  return body + prove(identity, "claim" + body, hello, nonce);
+Async<bool> stays_silent(Stream& stream) try {
+  co_await stream.peek(from_now(kLongestSilence));
+  co_return false;
+} catch (const BrokenStream& broken) {
+  co_return broken.cause == BrokenStream::Cause::silence;
 }
 
-ConnectionId id_of(std::string_view hello) {
-  return WireReader(hello.substr(kHello.size - kNonceBytes)).get<ConnectionId>();
+// A rank of release 1.0.0 waits for the store to speak. This lets each learn the other's version.
+Async<Greeting> greet_first(Stream& stream, Time until) {
+  const Greeting own = {Answer::try_again};
+  co_await stream.write(own.encode(), until);
+  const Greeting theirs = co_await read_greeting(stream, until, "");
+  co_return theirs.answer == Answer::other_version ? theirs : own;
+}
+
+// Takes the handshake as far as it goes without input.
+Async<Tls::Progress> advance_tls(Stream& stream, Time until) {
+  Tls::Progress progress = stream.tls->handshake();
+  while (progress == Tls::Progress::wants_room && Clock::now() < until) {
+    co_await stream.watch().until_writable(until);
+    progress = stream.tls->handshake();
+  }
+  if (progress == Tls::Progress::closed) {
+    throw BrokenStream{BrokenStream::Cause::closed, "it closed the connection"};
+  }
+  co_return progress;
+}
+
+Async<Greeting> admit_by_tls(Stream& stream, const Credentials& credentials, Time until,
+                             const std::function<void()>& on_known) {
+  const auto outcome = std::make_shared<Greeting>(Greeting{Answer::other_program});
+  stream.tls = std::make_unique<Tls>(stream.fd(), [outcome, credentials](std::string_view name) {
+    *outcome = answer_to(Greeting::decode(from_hex(name)), greeting_for(credentials, false));
+    return outcome->answer == Answer::welcome ? credentials.key : "";
+  });
+  while (true) {
+    const Tls::Progress progress = co_await advance_tls(stream, until);
+    if (progress == Tls::Progress::done) co_return *outcome;
+    if (progress != Tls::Progress::wants_input) break;
+    if (outcome->answer == Answer::welcome) on_known();
+    co_await stream.peek(until);
+  }
+  stream.tls.reset();
+  if (outcome->answer == Answer::welcome) outcome->answer = Answer::other_key;
+  co_return *outcome;
 }
 
 }  // namespace
 
-bool Opening::is_complete(std::string_view bytes) const {
-  if (!magic.starts_with(bytes.substr(0, magic.size()))) return true;
-  return bytes.size() >= size || check_prefix(*this, bytes) == Answer::other_version;
+Greeting Greeting::decode(std::string_view bytes) {
+  if (!bytes.starts_with(kMagic) || bytes.size() < kPrefixBytes) return {Answer::other_program};
+  WireReader reader(bytes.substr(kMagic.size()));
+  Greeting greeting = {Answer::other_version, reader.get<uint32_t>()};
+  if (greeting.version != kWireVersion) return greeting;
+  if (bytes.size() != kBytes) return {Answer::other_program};
+
+  greeting.answer = reader.get<Answer>();
+  greeting.job = reader.get<uint64_t>();
+  greeting.listener = reader.get<int32_t>();
+  greeting.authenticates = reader.get<uint8_t>() != 0;
+  greeting.key_hash = reader.get<uint64_t>();
+  return greeting.answer <= Answer::other_key ? greeting : Greeting{Answer::other_program};
 }
 
-DiallerHandshake::DiallerHandshake(const Identity& identity, MemberId peer, Purpose purpose)
-    : identity_(&identity) {
-  WireWriter writer = start_message(kHello);
-  for (const uint8_t byte : identity.job) writer.put(byte);
-  writer.put<int32_t>(identity.self).put<int32_t>(peer);
-  writer.put<uint8_t>(purpose.control).put(purpose.group).put(purpose.lane);
-  writer.put(purpose.rail).put(purpose.flow);
-  writer.put<uint8_t>(!identity.secret.empty());
-  hello_ = writer.bytes() + random_bytes(kNonceBytes);
+std::string Greeting::encode() const {
+  WireWriter writer;
+  writer.put(kWireVersion).put(answer).put(job).put(listener);
+  writer.put<uint8_t>(authenticates).put(key_hash);
+  std::string bytes = std::string(kMagic) + writer.bytes();
+  bytes.resize(kBytes);
+  return bytes;
 }
 
-Answer DiallerHandshake::read_challenge(std::string_view bytes) {
-  if (const Answer answer = check_prefix(kChallenge, bytes); answer != Answer::member) {
-    return answer;
+std::string Greeting::explain() const {
+  switch (answer) {
+    case Answer::welcome:
+      return "";
+    case Answer::try_again:
+      return "closed without an answer";
+    case Answer::other_program:
+      return "another program listens there";
+    case Answer::other_version:
+      return text(
+          "it speaks wire version {} instead of {}, so it needs the same release of Convoke",
+          version, kWireVersion);
+    case Answer::other_job:
+      return "it belongs to another job";
+    case Answer::other_rank:
+      return "another rank of this job listens there";
+    case Answer::other_authentication:
+      return "its CONVOKE_AUTHENTICATION differs, and every rank needs the same";
+    case Answer::other_key:
+      break;
   }
-  WireReader reader(bytes.substr(prefix_size(kChallenge)));
-  const auto answer = reader.get<Answer>();
-  if (answer > Answer::other_secret) return Answer::stranger;
-  if (answer != Answer::member) return answer;
-
-  acceptor_nonce_ = reader.take(kNonceBytes);
-  const std::string expected = prove(*identity_, "challenge", hello_, acceptor_nonce_);
-  return equal_in_constant_time(reader.take(kHmacBytes), expected) ? Answer::member
-                                                                   : Answer::other_secret;
+  return "it has a different secret";
 }
 
-std::string DiallerHandshake::claim(ConnectionId replaces) const {
-  return signed_claim(*identity_, replaces, hello_, acceptor_nonce_);
+Async<Greeting> introduce(Stream& stream, const Credentials& credentials, Time until) {
+  const bool is_own_user = os::leads_to_own_user(stream.fd());
+  const std::string greeting = greeting_for(credentials, is_own_user).encode();
+  if (is_own_user) {
+    co_await stream.write(greeting, until);
+    co_return co_await read_greeting(stream, until, "");
+  }
+
+  // Lacking a key, this end still learns whom it has reached, and tells it.
+  const std::string key = credentials.key.empty() ? random_bytes(32) : credentials.key;
+  stream.tls = std::make_unique<Tls>(stream.fd(), to_hex(greeting), key);
+  while (true) {
+    const Tls::Progress progress = co_await advance_tls(stream, until);
+    if (progress == Tls::Progress::done) co_return Greeting();
+    if (progress != Tls::Progress::wants_input) break;
+    co_await stream.peek(until);
+  }
+  stream.tls.reset();
+  co_return co_await read_refusal(stream, std::min(until, from_now(kLongestSilence)));
 }
 
-ConnectionId DiallerHandshake::id() const { return id_of(hello_); }
+Async<Greeting> admit(Stream& stream, const Credentials& credentials, Time until,
+                      const std::function<void()>& on_known) {
+  const bool is_own_user = os::leads_to_own_user(stream.fd());
+  if (is_own_user) on_known();
 
-Answer AcceptorHandshake::read_hello(std::string_view bytes) {
-  if (const Answer answer = check_prefix(kHello, bytes); answer != Answer::member) return answer;
-  WireReader reader(bytes.substr(prefix_size(kHello)));
-  JobId job;
-  for (uint8_t& byte : job) byte = reader.get<uint8_t>();
-  const auto from = reader.get<int32_t>();
-  const auto to = reader.get<int32_t>();
-  const bool control = reader.get<uint8_t>() != 0;
-  const Purpose purpose = {control, reader.get<GroupId>(), reader.get<LaneId>(),
-                           reader.get<uint8_t>(), reader.get<uint8_t>()};
-  const bool has_secret = reader.get<uint8_t>() != 0;
+  if (credentials.listener == kStoreListener) {
+    const bool is_silent = co_await stays_silent(stream);
+    if (is_silent) co_return co_await greet_first(stream, until);
+  }
 
-  if (job != identity_->job) return Answer::other_job;
-  if (to != identity_->self) return Answer::other_rank;
-  if (from < 0 || from >= identity_->size || from == to) return Answer::stranger;
-  if (control ? purpose != Purpose() : purpose.lane > LaneId::messages) return Answer::stranger;
-  if (purpose.rail >= kMostRails) return Answer::stranger;
-  if (has_secret == identity_->secret.empty()) return Answer::other_secret;
-
-  hello_ = bytes;
-  nonce_ = random_bytes(kNonceBytes);
-  peer_ = from;
-  purpose_ = purpose;
-  return Answer::member;
+  Greeting outcome;
+  const char first = co_await stream.peek(until);
+  if (first == kTlsHandshakeRecord) {
+    outcome = co_await admit_by_tls(stream, credentials, until, on_known);
+    if (outcome.answer == Answer::welcome) co_return outcome;
+  } else {
+    const Greeting theirs = co_await read_greeting(stream, until, "");
+    outcome = answer_to(theirs, greeting_for(credentials, is_own_user));
+    if (outcome.answer == Answer::welcome && !is_own_user) outcome.answer = Answer::other_key;
+  }
+  std::string reply = outcome.encode();
+  if (outcome.answer != Answer::other_program) stream.write_now(reply);
+  co_return outcome;
 }
-
-std::string AcceptorHandshake::challenge(Answer answer) const {
-  const std::string proof = answer == Answer::member
-                                ? prove(*identity_, "challenge", hello_, nonce_)
-                                : std::string(kHmacBytes, '\0');
-  return start_message(kChallenge).put(answer).bytes() + nonce_ + proof;
-}
-
-bool AcceptorHandshake::read_claim(std::string_view bytes) {
-  if (hello_.empty() || bytes.size() != kClaimSize) return false;
-  replaces_ = WireReader(bytes).get<ConnectionId>();
-  return equal_in_constant_time(bytes, signed_claim(*identity_, replaces_, hello_, nonce_));
-}
-
-ConnectionId AcceptorHandshake::id() const { return id_of(hello_); }
 
 }  // namespace convoke::network

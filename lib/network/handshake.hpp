@@ -1,96 +1,64 @@
-// The four fixed-size messages that open every connection. Nothing here does I/O.
+// The handshake that opens every connection, to a rank or to Convoke's store.
 //
-//   hello      dialler   version, job, both members, purpose, a nonce
-//   challenge  acceptor  version, answer, a nonce, proof of the secret
-//   claim      dialler   proof of the secret; sent on one socket at a time
-//   verdict    acceptor  whether this socket is the purpose's one connection
+// The dialler's greeting names the wire version, the job and the listener that it wants. It travels
+// as the identity of TLS 1.3's pre-shared key, which both ends then prove. On a Unix socket whose
+// ends belong to one user, the kernel vouches for them, and they trade greetings without TLS.
+//
+// An acceptor that refuses says why in a plain greeting. Anyone could forge that, so it can only
+// end an attempt.
 #pragma once
 
-#include <cstdint>
-#include <string>
-#include <string_view>
-
-#include "membership/membership.hpp"
-#include "rendezvous/auth.hpp"
-#include "rendezvous/stores/meeting.hpp"
+#include "base/wire.hpp"
+#include "network/stream.hpp"
 
 namespace convoke::network {
 
-struct Identity {
-  JobId job = {};
-  MemberId self = 0;
-  int size = 0;
-  std::string secret;
+inline constexpr int32_t kStoreListener = -1;
+
+// What the two ends must have in common.
+struct Credentials {
+  uint64_t job = 0;
+  int32_t listener = kStoreListener;  // or a member
+  bool authenticates = true;
+  std::string key;  // without one, only this user's processes on this host get through
+  bool own_user_needs_key = true;
 };
 
-// Whom a hello or a challenge came from.
 enum class Answer : uint8_t {
-  member,
-  stranger,
+  welcome,
+  try_again,
+  other_program,
   other_version,
   other_job,
   other_rank,
-  other_secret
+  other_authentication,
+  other_key,
 };
 
-enum class Verdict : uint8_t { accepted, duplicate, no_segment };
+// Its size, its first word and the place of its version are the same in every release.
+struct Greeting {
+  static constexpr size_t kBytes = 61;
 
-// Both ends know a connection by the same random number.
-using ConnectionId = uint64_t;
+  static Greeting decode(std::string_view bytes);
+  std::string encode() const;
 
-// A hello or a challenge. In every version it starts with a magic word and the wire version.
-struct Opening {
-  // Whether reading more would be pointless: the message is whole, or is not of this version.
-  bool is_complete(std::string_view bytes) const;
+  // Why there is no connection, as a clause about the other end.
+  std::string explain() const;
 
-  std::string_view magic;
-  size_t size;
+  Answer answer = Answer::welcome;
+  uint32_t version = kWireVersion;
+  uint64_t job = 0;
+  int32_t listener = 0;
+  bool authenticates = true;
+  uint64_t key_hash = 0;  // only between processes of one user
 };
 
-inline constexpr Opening kHello = {"CONVOKE?", 49 + kNonceBytes};
-inline constexpr Opening kChallenge = {"CONVOKE!", 13 + kNonceBytes + kHmacBytes};
-inline constexpr size_t kClaimSize = sizeof(ConnectionId) + kHmacBytes;
+// The dialler's part. It gives the acceptor's answer, and throws BrokenStream.
+Async<Greeting> introduce(Stream& stream, const Credentials& credentials, Time until);
 
-class DiallerHandshake {
- public:
-  DiallerHandshake(const Identity& identity, MemberId peer, Purpose purpose);
-
-  const std::string& hello() const { return hello_; }
-  Answer read_challenge(std::string_view bytes);
-
-  // `replaces` is the last control link that this end had with the peer, or 0.
-  std::string claim(ConnectionId replaces) const;
-
-  ConnectionId id() const;
-
- private:
-  const Identity* identity_;
-  std::string hello_;
-  std::string acceptor_nonce_;
-};
-
-class AcceptorHandshake {
- public:
-  explicit AcceptorHandshake(const Identity& identity) : identity_(&identity) {}
-
-  Answer read_hello(std::string_view bytes);
-  std::string challenge(Answer answer) const;
-
-  // Whether the dialler has proved itself.
-  bool read_claim(std::string_view bytes);
-
-  MemberId peer() const { return peer_; }
-  Purpose purpose() const { return purpose_; }
-  ConnectionId replaces() const { return replaces_; }
-  ConnectionId id() const;
-
- private:
-  const Identity* identity_;
-  std::string hello_;
-  std::string nonce_ = std::string(kNonceBytes, '\0');
-  MemberId peer_ = -1;
-  Purpose purpose_;
-  ConnectionId replaces_ = 0;
-};
+// The acceptor's part, likewise. It gives its own answer, with the dialler's version. `on_known`
+// runs once the dialler has shown that it is no passing stranger.
+Async<Greeting> admit(Stream& stream, const Credentials& credentials, Time until,
+                      const std::function<void()>& on_known);
 
 }  // namespace convoke::network

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "network/card.hpp"
+#include "network/peer_addresses.hpp"
 
 namespace convoke::network {
 
@@ -29,7 +29,7 @@ std::vector<IpAddress> select_addresses(std::span<const InterfaceAddress> interf
 // Applies JoinOptions::management_interfaces.
 void mark_management(std::span<InterfaceAddress> interfaces, std::span<const std::string> patterns);
 
-// For Card::nics.
+// For HostAddresses::nics.
 std::map<IpAddress, Nic> nics_of(std::span<const IpAddress> addresses,
                                  std::span<const InterfaceAddress> interfaces);
 

@@ -13,6 +13,8 @@ namespace convoke {
 
 struct StoreAddress;
 
+inline constexpr int kLargestJob = 1 << 16;
+
 struct PortRange {
   uint16_t first = 0;  // 0: any free port
   uint16_t last = 0;
@@ -20,6 +22,8 @@ struct PortRange {
 
 // Where peers should dial this rank, when that is none of its own addresses.
 struct AdvertisedAddress {
+  bool operator==(const AdvertisedAddress&) const = default;
+
   std::string host;   // a name or a literal address
   uint16_t port = 0;  // 0: the port that the rank listens on
 };
@@ -37,7 +41,7 @@ struct Launch {
 // The settings with which a rank meets its peers.
 struct JoinOptions {
   // Whether this rank leads the meeting, and so serves a TCP store.
-  bool chairs() const { return launch.first_on_store_host.value_or(rank == 0); }
+  bool coordinates() const { return launch.first_on_store_host.value_or(rank == 0); }
 
   int rank = 0;
   int size = 1;

@@ -3,82 +3,79 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "base/error.hpp"
 #include "base/log.hpp"
 #include "network/sockets.hpp"
 #include "os/tcp_flow.hpp"
 
 namespace convoke::network {
-namespace {
 
-constexpr size_t kBytesPerRead = size_t{64} << 10;
-
-}  // namespace
-
-Link::Link(Established connection, Observer& observer)
+Link::Link(EventLoop& loop, Established connection, size_t largest_frame,
+           std::function<void(std::string_view)> on_frame, std::function<void()> on_closed)
     : member_(connection.target.member),
-      local_(connection.local),
-      watch_(std::move(connection.watch)),
-      observer_(observer) {
-  await_frames();
-}
+      is_local_(connection.is_local),
+      largest_frame_(largest_frame),
+      stream_(std::move(connection.stream)),
+      has_backlog_(loop),
+      reader_(loop.spawn(keep_reading(loop, std::move(on_frame), std::move(on_closed)))),
+      writer_(loop.spawn(keep_writing())) {}
 
-void Link::await_frames() {
-  watch_.when_readable([this] {
-    if (read_frames()) return await_frames();
-    observer_.on_link_closed(member_);
-  });
-}
-
-// Returns whether the link is still open.
-bool Link::read_frames() {
-  char bytes[kBytesPerRead];
-  const ssize_t got = ::recv(watch_.fd(), bytes, sizeof bytes, 0);
-  if (got <= 0) return got < 0 && would_block();
+Async<> Link::keep_reading(EventLoop& loop, std::function<void(std::string_view)> on_frame,
+                           std::function<void()> on_closed) {
+  std::string fault;
   try {
-    reader_.feed({bytes, static_cast<size_t>(got)});
-    while (const auto frame = reader_.next()) observer_.on_frame(member_, *frame);
-    return true;
-  } catch (...) {
-    log(CONVOKE_LOG_WARNING, "rank {} sent a bad control frame, so its link is closed: {}", member_,
-        current_error().message);
-    return false;
+    while (true) {
+      const std::string frame = co_await stream_.read_frame(largest_frame_, kNever);
+      on_frame(frame);
+      co_await loop.sleep_until(Time());
+    }
+  } catch (const BrokenStream& broken) {
+    if (broken.cause == BrokenStream::Cause::nonsense) fault = broken.reason;
+  } catch (const std::exception& error) {
+    fault = error.what();
   }
+  if (!fault.empty()) {
+    log(CONVOKE_LOG_WARNING, "rank {} sent a bad control frame, so its link is closed: {}", member_,
+        fault);
+  }
+  on_closed();
 }
 
 void Link::send(std::string_view frame) {
-  if (!writable_) return;
-  append_frame(queue_, frame);
-  if (queue_.size() > kLongestSendQueue) {
+  if (frame.size() > largest_frame_) {
+    fail(CONVOKE_ERROR_SYSTEM, "a frame of {} bytes is over the limit of {}", frame.size(),
+         largest_frame_);
+  }
+  if (!is_writable_) return;
+  const bool had_backlog = !queue_.empty();
+  queue_ += make_frame(frame);
+  if (queue_.size() > kMostQueuedFrames * largest_frame_) {
     log(CONVOKE_LOG_INFO, "rank {} does not read its control link, so it is closed", member_);
-    ::shutdown(watch_.fd(), SHUT_RDWR);
-    queue_ = std::string();
-    writable_ = false;
-  } else if (!awaits_room_) {
-    keep_writing();
+    stop_writing();
+  } else if (!had_backlog) {
+    write_queue();
+    if (!queue_.empty()) has_backlog_.notify();
   }
 }
 
-void Link::keep_writing() {
-  write_queue();
-  awaits_room_ = !queue_.empty();
-  if (awaits_room_) watch_.when_writable([this] { keep_writing(); });
+Async<> Link::keep_writing() {
+  while (true) {
+    co_await has_backlog_.wait_until(kNever);
+    for (; !queue_.empty(); write_queue()) co_await stream_.watch().until_writable(kNever);
+  }
 }
 
-// An error leaves the link open for reading, since the peer's goodbye may still be waiting there.
 void Link::write_queue() {
-  if (queue_.empty()) return;
-  const ssize_t sent = ::send(watch_.fd(), queue_.data(), queue_.size(), MSG_NOSIGNAL);
-  if (sent >= 0) {
-    queue_.erase(0, sent);
-  } else if (!would_block()) {
-    ::shutdown(watch_.fd(), SHUT_RDWR);
-    queue_.clear();
-    writable_ = false;
-  }
+  if (!stream_.write_now(queue_)) stop_writing();
 }
 
-bool Link::host_responds() const { return local_ || !os::is_retransmitting(watch_.fd()); }
+// The reader still gets what has arrived, since the peer's goodbye may be there.
+void Link::stop_writing() {
+  ::shutdown(stream_.fd(), SHUT_RDWR);
+  queue_ = std::string();
+  is_writable_ = false;
+}
+
+bool Link::host_responds() const { return is_local_ || !os::is_retransmitting(stream_.fd()); }
 
 void Link::flush(std::vector<Link*> links, Time deadline) {
   constexpr int kTickMilliseconds = 1;  // an acknowledgement wakes no poll
@@ -89,7 +86,7 @@ void Link::flush(std::vector<Link*> links, Time deadline) {
     sockets.reserve(links.size());
     for (const Link* link : links) {
       const short events = link->queue_.empty() ? POLLIN : POLLIN | POLLOUT;
-      sockets.push_back({.fd = link->watch_.fd(), .events = events});
+      sockets.push_back({.fd = link->stream_.fd(), .events = events});
     }
     ::poll(sockets.data(), sockets.size(), kTickMilliseconds);
   }
@@ -100,12 +97,12 @@ void Link::flush(std::vector<Link*> links, Time deadline) {
 bool Link::continue_flush() {
   write_queue();
   if (queue_.empty()) {
-    if (local_ || os::is_acknowledged(watch_.fd())) return false;
+    if (is_local_ || os::is_acknowledged(stream_.fd())) return false;
     // The peer answers this by closing, which comes sooner than a delayed acknowledgement.
-    if (std::exchange(writable_, false)) ::shutdown(watch_.fd(), SHUT_WR);
+    if (std::exchange(is_writable_, false)) ::shutdown(stream_.fd(), SHUT_WR);
   }
-  char ignored[kBytesPerRead];
-  const ssize_t got = ::recv(watch_.fd(), ignored, sizeof ignored, 0);
+  char ignored[4096];
+  const ssize_t got = ::recv(stream_.fd(), ignored, sizeof ignored, 0);
   return got > 0 || (got < 0 && would_block());
 }
 

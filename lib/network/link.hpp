@@ -1,32 +1,18 @@
-// A control link: frames in both directions over an established socket.
+// A control link: frames in both directions over an established connection.
 #pragma once
 
-#include <string>
-#include <string_view>
-#include <vector>
-
 #include "network/dial.hpp"
-#include "network/frames.hpp"
 
 namespace convoke::network {
 
-// A peer that lets more than this pile up loses the link.
-inline constexpr size_t kLongestSendQueue = 8 * kLargestControlFrame;
+// A peer that lets more than this many of the largest frames pile up loses the link.
+inline constexpr size_t kMostQueuedFrames = 8;
 
 class Link {
  public:
-  class Observer {
-   public:
-    virtual ~Observer() = default;
-
-    // An exception closes the link.
-    virtual void on_frame(MemberId member, std::string_view frame) = 0;
-
-    // Must destroy the link.
-    virtual void on_link_closed(MemberId member) = 0;
-  };
-
-  Link(Established connection, Observer& observer);
+  // An exception from `on_frame` closes the link. `on_closed` must destroy it.
+  Link(EventLoop& loop, Established connection, size_t largest_frame,
+       std::function<void(std::string_view)> on_frame, std::function<void()> on_closed);
 
   // Never calls back.
   void send(std::string_view frame);
@@ -37,20 +23,22 @@ class Link {
   static void flush(std::vector<Link*> links, Time deadline);
 
  private:
-  void await_frames();
-  bool read_frames();
+  Async<> keep_reading(EventLoop& loop, std::function<void(std::string_view)> on_frame,
+                       std::function<void()> on_closed);
+  Async<> keep_writing();
   void write_queue();
-  void keep_writing();
+  void stop_writing();
   bool continue_flush();
 
-  MemberId member_;
-  bool local_;
-  Watch watch_;
-  Observer& observer_;
-  FrameReader reader_;
+  const MemberId member_;
+  const bool is_local_;
+  const size_t largest_frame_;
+  Stream stream_;
   std::string queue_;
-  bool awaits_room_ = false;
-  bool writable_ = true;
+  bool is_writable_ = true;
+  Event has_backlog_;
+  Task reader_;
+  Task writer_;
 };
 
 }  // namespace convoke::network

@@ -4,25 +4,19 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <climits>
 #include <thread>
 
 #include "base/error.hpp"
+#include "base/random.hpp"
 #include "network/sockets.hpp"
 #include "os/local_socket.hpp"
-#include "rendezvous/auth.hpp"
 
 namespace convoke::network {
 namespace {
 
 constexpr IpAddress kAnyV6 = {};
 constexpr IpAddress kAnyV4 = {{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff}};
-
-// The sockets that listen on one port.
-struct Binding {
-  uint16_t port = 0;
-  std::vector<os::Descriptor> sockets;
-  std::vector<IpAddress> addresses;
-};
 
 uint16_t port_of(const os::Descriptor& socket) {
   sockaddr_in6 address = {};  // its port lies where sockaddr_in's does
@@ -35,13 +29,13 @@ uint16_t port_of(const os::Descriptor& socket) {
 
 // Returns false if the port is in use. Leaves out an address that this host cannot listen on, such
 // as an IPv6 address that is still tentative.
-bool add_listener(Binding& binding, const IpAddress& address) {
+bool add_listener(TcpListeners& binding, const IpAddress& address) {
   const Endpoint endpoint = {address, binding.port};
   const SocketAddress target(endpoint);
   os::Descriptor socket = open_tcp_socket(address.family());
   if (socket && address == kAnyV6) set_option(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, 0);
   if (!socket || ::bind(socket.get(), target.get(), target.size()) != 0 ||
-      ::listen(socket.get(), SOMAXCONN) != 0) {
+      ::listen(socket.get(), INT_MAX) != 0) {  // the kernel caps the backlog
     const int code = errno;
     if (code == EADDRINUSE) return false;
     if (code == EADDRNOTAVAIL || code == EAFNOSUPPORT) return true;
@@ -53,32 +47,17 @@ bool add_listener(Binding& binding, const IpAddress& address) {
   return true;
 }
 
-std::optional<Binding> try_port(uint16_t port, std::span<const IpAddress> addresses,
-                                bool wildcard) {
-  Binding binding = {.port = port};
-  if (wildcard) {
-    if (!add_listener(binding, kAnyV6)) return std::nullopt;
-    if (binding.sockets.empty() && !add_listener(binding, kAnyV4)) return std::nullopt;
-    binding.addresses.assign(addresses.begin(), addresses.end());
-    return binding;
-  }
-  for (const IpAddress& address : addresses) {
-    if (!add_listener(binding, address)) return std::nullopt;
-  }
-  return binding;
-}
-
 // Ranks of one host start at different ports. Two that reach for one port at once can both miss
 // it, so the range is searched again before it counts as full.
-Binding find_port(const JoinOptions& options, std::span<const IpAddress> addresses) {
+TcpListeners find_port(const JoinOptions& options, std::span<const IpAddress> addresses) {
   constexpr int kSearches = 10;
   constexpr auto kPause = std::chrono::milliseconds(10);
   const auto [first, last] = options.ports;
   const int count = first == 0 ? 1 : last - first + 1;
-  const bool wildcard = !options.local && options.interfaces.empty();
+  const bool everywhere = !options.local && options.interfaces.empty();
   for (int search = 0; search < kSearches; ++search) {
     for (int i = 0; i < count; ++i) {
-      auto binding = try_port(first + (options.rank + i) % count, addresses, wildcard);
+      auto binding = TcpListeners::open(first + (options.rank + i) % count, addresses, everywhere);
       if (binding) return std::move(*binding);
     }
     std::this_thread::sleep_for(kPause);
@@ -99,44 +78,53 @@ std::vector<IpAddress> one_loopback_address(std::span<const InterfaceAddress> in
 
 }  // namespace
 
-Listeners Listeners::open(const JoinOptions& options,
-                          std::span<const InterfaceAddress> interfaces) {
-  Binding binding =
-      find_port(options, options.local ? one_loopback_address(interfaces)
-                                       : select_addresses(interfaces, options.interfaces));
-  const std::string name = "convoke-" + to_hex(random_bytes(kNonceBytes));
-  return {.local_name = name,
-          .local = os::listen_locally(name),
-          .beacon = os::light_beacon(name),
-          .port = binding.port,
-          .tcp = std::move(binding.sockets),
-          .addresses = std::move(binding.addresses)};
+std::optional<TcpListeners> TcpListeners::open(uint16_t port, std::span<const IpAddress> addresses,
+                                               bool everywhere) {
+  TcpListeners binding = {.port = port};
+  if (everywhere) {
+    if (!add_listener(binding, kAnyV6)) return std::nullopt;
+    if (binding.sockets.empty() && !add_listener(binding, kAnyV4)) return std::nullopt;
+    binding.addresses.assign(addresses.begin(), addresses.end());
+    return binding;
+  }
+  for (const IpAddress& address : addresses) {
+    if (!add_listener(binding, address)) return std::nullopt;
+  }
+  return binding;
 }
 
-Card make_card(Member member, const Listeners& listeners, const JoinOptions& options,
-               const std::string& address_toward_store) {
-  Card card = {.member = std::move(member),
-               .local_name = listeners.local_name,
-               .port = listeners.port,
-               .addresses = listeners.addresses};
+TcpListeners listen_within(const JoinOptions& options,
+                           std::span<const InterfaceAddress> interfaces) {
+  return find_port(options, options.local ? one_loopback_address(interfaces)
+                                          : select_addresses(interfaces, options.interfaces));
+}
 
-  // It goes first, so that it survives the limit.
-  const auto toward_store =
-      std::ranges::find(card.addresses, IpAddress::parse(address_toward_store));
-  if (toward_store != card.addresses.end()) {
-    card.toward_store = *toward_store;
-    std::rotate(card.addresses.begin(), toward_store, toward_store + 1);
-  }
-  card.addresses.resize(std::min(card.addresses.size(), kMostAddresses));
+Listeners Listeners::open(const JoinOptions& options,
+                          std::span<const InterfaceAddress> interfaces) {
+  Listeners listeners = {listen_within(options, interfaces), "convoke-" + to_hex(random_bytes(8))};
+  listeners.sockets.push_back(os::listen_locally(listeners.local_name));
+  listeners.beacon = os::light_beacon(listeners.local_name);
+  return listeners;
+}
 
+PeerAddresses own_addresses(Member member, const Listeners& listeners, const JoinOptions& options,
+                            std::span<const InterfaceAddress> interfaces,
+                            std::optional<IpAddress> toward_store) {
   if (options.advertised.size() > kMostAddresses) {
     refuse("CONVOKE_ADVERTISE lists {} addresses, and the limit is {}", options.advertised.size(),
            kMostAddresses);
   }
-  for (const auto& [host, port] : options.advertised) {
-    card.advertised.push_back({host, port != 0 ? port : listeners.port});
+  HostAddresses host = {.addresses = listeners.addresses, .advertised = options.advertised};
+  // It goes first, so that it survives the limit.
+  if (const auto found = std::ranges::find(host.addresses, toward_store);
+      found != host.addresses.end()) {
+    host.toward_store = toward_store;
+    std::rotate(host.addresses.begin(), found, found + 1);
   }
-  return card;
+  host.addresses.resize(std::min(host.addresses.size(), kMostAddresses));
+  host.nics = nics_of(host.addresses, interfaces);
+  return {std::move(member), listeners.local_name, listeners.port, random_bytes(16),
+          std::make_shared<HostAddresses>(std::move(host))};
 }
 
 }  // namespace convoke::network

@@ -4,28 +4,38 @@
 #include <string>
 #include <vector>
 
-#include "network/card.hpp"
 #include "network/interfaces.hpp"
 #include "network/join_options.hpp"
+#include "network/peer_addresses.hpp"
 #include "os/descriptor.hpp"
 
 namespace convoke::network {
 
-// The sockets on which a rank can be found.
-struct Listeners {
-  // Throws if the options allow no interface or no free port.
-  static Listeners open(const JoinOptions& options, std::span<const InterfaceAddress> interfaces);
-
-  std::string local_name;
-  os::Descriptor local;
-  os::Descriptor beacon;
+// Listens on a port of this host's every address, or else of those given. It gives nothing if the
+// port is in use. Port 0 stands for any that is free.
+struct TcpListeners {
+  static std::optional<TcpListeners> open(uint16_t port, std::span<const IpAddress> addresses,
+                                          bool everywhere);
 
   uint16_t port = 0;
-  std::vector<os::Descriptor> tcp;
-  std::vector<IpAddress> addresses;  // those that lead to `tcp`
+  std::vector<os::Descriptor> sockets;
+  std::vector<IpAddress> addresses;  // those that lead to them
 };
 
-Card make_card(Member member, const Listeners& listeners, const JoinOptions& options,
-               const std::string& address_toward_store);
+// On a port and the interfaces that the options allow. Throws if there is none.
+TcpListeners listen_within(const JoinOptions& options,
+                           std::span<const InterfaceAddress> interfaces);
+
+// The sockets on which a rank can be found.
+struct Listeners : TcpListeners {
+  static Listeners open(const JoinOptions& options, std::span<const InterfaceAddress> interfaces);
+
+  std::string local_name;  // of the last socket, which is a Unix one
+  os::Descriptor beacon;
+};
+
+PeerAddresses own_addresses(Member member, const Listeners& listeners, const JoinOptions& options,
+                            std::span<const InterfaceAddress> interfaces,
+                            std::optional<IpAddress> toward_store);
 
 }  // namespace convoke::network

@@ -1,24 +1,78 @@
-// Races routes to a member, staggered as in RFC 8305, until one of them leads to it.
+// Races the routes to one listener, staggered as in RFC 8305. Its user decides what each result
+// means, and whether to try a route again.
 #pragma once
 
 #include <deque>
-#include <memory>
-#include <vector>
+#include <variant>
 
-#include "network/attempt.hpp"
+#include "network/address.hpp"
+#include "network/handshake.hpp"
+#include "network/join_options.hpp"
 
 namespace convoke::network {
 
+struct LocalRoute {
+  bool operator==(const LocalRoute&) const = default;
+  std::string name;
+};
+
+// A Unix socket, an address, or a name that is yet to be resolved.
+using Route = std::variant<LocalRoute, Endpoint, AdvertisedAddress>;
+
+std::string describe(const Route& route);
+
+// An Endpoint if the host is a literal address.
+Route route_to(const AdvertisedAddress& address);
+
+struct Attempt {
+  enum class Result : uint8_t {
+    pending,
+    reached,
+    resolved,            // see `endpoints`
+    closed_port,         // a reset, or no such Unix socket
+    refused,             // see `refusal`
+    hung_up,             // a dying or crowded process closes what it has accepted
+    blocked,             // nothing is known about what is there
+    out_of_descriptors,  // here
+  };
+
+  bool is_local() const { return std::holds_alternative<LocalRoute>(route); }
+
+  Route route;
+  Result result = Result::pending;
+  std::string remark = "no answer";
+  int tries = 0;
+  Backoff backoff;
+
+  std::optional<Stream> stream;
+  bool is_connected = false;
+  bool is_silent = false;  // its connect has timed out
+  Greeting refusal;
+  std::vector<Endpoint> endpoints;
+  Task task;
+};
+
 class Race {
  public:
-  enum class Outcome { won, lost, member_gone, other_secret };
+  struct Rules {
+    // Without them, a route is reached once its socket has connected.
+    std::optional<Credentials> credentials;
+    Duration connect_timeout = kForever;
+    Duration handshake_timeout = kForever;
 
-  // `on_end` runs once, from the loop, and may destroy the race. `routes` is not empty.
-  Race(DialContext context, Target target, std::vector<Route> routes,
-       std::function<void(Outcome)> on_end);
+    // Readies a socket, or says why the endpoint must not be dialled.
+    std::function<std::string(const Endpoint&, int socket)> prepare;
+  };
 
-  // Once it is won.
-  Path take_path() { return winner_->take_path(); }
+  Race(EventLoop& loop, const std::vector<Route>& routes, Rules rules);
+
+  // The next attempt that has ended. Null at `until`, or once the race is over.
+  Async<Attempt*> next(Time until);
+  bool is_over() const;
+
+  // Puts the routes that are new at the front of the queue.
+  void add(const std::vector<Route>& routes);
+  void retry(Attempt& attempt, Duration pause);
 
   // Whether a route has connected, and only the process at its end has yet to answer.
   bool awaits_a_process() const;
@@ -27,17 +81,19 @@ class Race {
   std::string describe_attempts() const;
 
  private:
-  void start_next();
-  void on_attempt_ended(size_t index);
-  void end(Outcome outcome);
+  void start_due_routes();
+  Async<> follow(Attempt& attempt, Time start);
+  Async<> look_up(Attempt& attempt);
+  Async<> connect(Attempt& attempt);
+  Async<> greet(Attempt& attempt);
 
-  DialContext context_;
-  Target target_;
-  std::function<void(Outcome)> on_end_;
+  EventLoop& loop_;
+  const Rules rules_;
   std::deque<Route> untried_;
-  std::vector<std::unique_ptr<Attempt>> attempts_;
-  Attempt* winner_ = nullptr;
-  Timer stagger_;
+  Time next_start_;
+  Event news_;
+  std::deque<Attempt*> ended_;
+  std::deque<Attempt> attempts_;
 };
 
 }  // namespace convoke::network

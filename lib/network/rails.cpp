@@ -14,9 +14,9 @@ struct End {
 };
 
 // An address that both hosts hold, such as docker0's, leads from neither to the other.
-std::vector<End> payload_ends(const Card& card, const Card& other) {
+std::vector<End> payload_ends(const HostAddresses& host, const HostAddresses& other) {
   std::vector<End> ends;
-  for (const auto& [address, nic] : card.nics) {
+  for (const auto& [address, nic] : host.nics) {
     if (nic.management || address.is_loopback() || other.nics.contains(address)) continue;
     ends.push_back({address, nic});
   }
@@ -32,9 +32,10 @@ bool share_family(const End& a, const End& b) { return a.address.is_v4() == b.ad
 
 }  // namespace
 
-std::vector<RailEnds> pair_interfaces(const Card& own, const Card& peer, bool own_is_lower) {
-  const Card& lower = own_is_lower ? own : peer;
-  const Card& higher = own_is_lower ? peer : own;
+std::vector<RailEnds> pair_interfaces(const HostAddresses& own, const HostAddresses& peer,
+                                      bool own_is_lower) {
+  const HostAddresses& lower = own_is_lower ? own : peer;
+  const HostAddresses& higher = own_is_lower ? peer : own;
   const std::vector<End> lower_ends = payload_ends(lower, higher);
   const std::vector<End> higher_ends = payload_ends(higher, lower);
 
@@ -60,10 +61,12 @@ std::vector<RailEnds> pair_interfaces(const Card& own, const Card& peer, bool ow
   return rails;
 }
 
-bool covers(const RailEnds& connection, const RailEnds& rail, const Card& own, const Card& peer) {
-  // An address that is not on the card has been translated, and could stand for any interface.
-  const auto may_share_nic = [](const Card& card, const IpAddress& used, const IpAddress& wanted) {
-    return !card.nics.contains(used) || card.nics.at(used).number == card.nics.at(wanted).number;
+bool covers(const RailEnds& connection, const RailEnds& rail, const HostAddresses& own,
+            const HostAddresses& peer) {
+  // An address that is not published has been translated, and could stand for any interface.
+  const auto may_share_nic = [](const HostAddresses& host, const IpAddress& used,
+                                const IpAddress& wanted) {
+    return !host.nics.contains(used) || host.nics.at(used).number == host.nics.at(wanted).number;
   };
   return may_share_nic(own, connection.own, rail.own) &&
          may_share_nic(peer, connection.peer, rail.peer);

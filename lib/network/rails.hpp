@@ -1,9 +1,9 @@
-// Which of two hosts' interfaces make rails. Both ends work it out from the same two cards.
+// Which of two hosts' interfaces make rails. Both ends work it out from the same addresses.
 #pragma once
 
 #include <vector>
 
-#include "network/card.hpp"
+#include "network/peer_addresses.hpp"
 
 namespace convoke::network {
 
@@ -14,10 +14,12 @@ struct RailEnds {
   IpAddress peer;
 };
 
-// Rail N is at index N - 1. Swapping the cards and `own_is_lower` only swaps each rail's ends.
-std::vector<RailEnds> pair_interfaces(const Card& own, const Card& peer, bool own_is_lower);
+// Rail N is at index N - 1. Swapping the hosts and `own_is_lower` only swaps each rail's ends.
+std::vector<RailEnds> pair_interfaces(const HostAddresses& own, const HostAddresses& peer,
+                                      bool own_is_lower);
 
 // Whether a connection between these addresses already uses the rail's interfaces.
-bool covers(const RailEnds& connection, const RailEnds& rail, const Card& own, const Card& peer);
+bool covers(const RailEnds& connection, const RailEnds& rail, const HostAddresses& own,
+            const HostAddresses& peer);
 
 }  // namespace convoke::network

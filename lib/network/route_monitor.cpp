@@ -11,12 +11,10 @@ constexpr Duration kTimeToSettle = std::chrono::milliseconds(50);
 
 }  // namespace
 
-RouteMonitor::RouteMonitor(DialContext context)
-    : context_(context),
-      changes_(context.loop, os::subscribe_to_route_changes()),
-      second_look_(context.loop) {
-  await_change();
-}
+RouteMonitor::RouteMonitor(EventLoop& loop, const AddressBook& book)
+    : book_(book),
+      changes_(os::subscribe_to_route_changes()),
+      follower_(loop.spawn(follow_changes(loop))) {}
 
 void RouteMonitor::add(MemberId member, const RailEnds& ends,
                        std::weak_ptr<const os::Descriptor> socket, OnRerouted on_rerouted) {
@@ -25,17 +23,14 @@ void RouteMonitor::add(MemberId member, const RailEnds& ends,
   if (check(entry)) entries_.push_back(std::move(entry));
 }
 
-void RouteMonitor::await_change() {
-  changes_.when_readable([this] {
-    os::discard_route_changes(changes_.fd());
-    await_change();
-    second_look_.in(kTimeToSettle, [this] { check_all(); });
-    check_all();
-  });
-}
-
-void RouteMonitor::check_all() {
-  std::erase_if(entries_, [this](const Entry& entry) { return !check(entry); });
+Async<> RouteMonitor::follow_changes(EventLoop& loop) {
+  Watch watch(loop, changes_.get());
+  for (Time second_look = kNever;;) {
+    co_await watch.until_readable(second_look);
+    second_look = Clock::now() < second_look ? from_now(kTimeToSettle) : kNever;
+    os::discard_route_changes(changes_.get());
+    std::erase_if(entries_, [this](const Entry& entry) { return !check(entry); });
+  }
 }
 
 // Returns whether the connection is still to be watched. A peer that has closed it needs no more
@@ -43,7 +38,7 @@ void RouteMonitor::check_all() {
 bool RouteMonitor::check(const Entry& entry) const {
   const std::shared_ptr<const os::Descriptor> socket = entry.socket.lock();
   if (!socket || !os::is_established(socket->get())) return false;
-  const std::string crossing = context_.book.management_crossing(entry.member, entry.ends);
+  const std::string crossing = book_.management_crossing(entry.member, entry.ends);
   if (crossing.empty()) return true;
   entry.on_rerouted(crossing);
   os::abandon_connection(socket->get());

@@ -6,7 +6,7 @@
 #include <memory>
 #include <string>
 
-#include "network/attempt.hpp"
+#include "network/address_book.hpp"
 
 namespace convoke::network {
 
@@ -15,7 +15,7 @@ class RouteMonitor {
   // Gets the clause from AddressBook::management_crossing, just before the reset.
   using OnRerouted = std::function<void(const std::string&)>;
 
-  explicit RouteMonitor(DialContext context);
+  RouteMonitor(EventLoop& loop, const AddressBook& book);
 
   // Watches a connection that carries payload, for as long as its socket lives.
   void add(MemberId member, const RailEnds& ends, std::weak_ptr<const os::Descriptor> socket,
@@ -29,14 +29,13 @@ class RouteMonitor {
     OnRerouted on_rerouted;
   };
 
-  void await_change();
-  void check_all();
+  Async<> follow_changes(EventLoop& loop);
   bool check(const Entry& entry) const;
 
-  DialContext context_;
-  Watch changes_;
-  Timer second_look_;
+  const AddressBook& book_;
+  const os::Descriptor changes_;
   std::list<Entry> entries_;
+  Task follower_;
 };
 
 }  // namespace convoke::network

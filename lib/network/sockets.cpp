@@ -34,6 +34,12 @@ void set_option(int socket, int level, int option, int value) {
   ::setsockopt(socket, level, option, &value, sizeof value);
 }
 
+int pending_error(int socket) {
+  int code = 0;
+  socklen_t size = sizeof code;
+  return ::getsockopt(socket, SOL_SOCKET, SO_ERROR, &code, &size) == 0 ? code : errno;
+}
+
 IpAddress own_address(int socket) { return address_from(::getsockname, socket); }
 IpAddress peer_address(int socket) { return address_from(::getpeername, socket); }
 
@@ -43,6 +49,8 @@ uint16_t peer_port(int socket) {
   ::getpeername(socket, reinterpret_cast<sockaddr*>(&address), &size);
   return ntohs(address.sin6_port);
 }
+
+bool is_out_of_descriptors(int code) { return code == EMFILE || code == ENFILE; }
 
 bool would_block() { return errno == EAGAIN || errno == EINTR; }
 

@@ -28,17 +28,16 @@ Descriptor open_socket(int type) {
 Descriptor open_named_socket(int type, std::string_view name) {
   const LocalAddress address(name);
   Descriptor socket = open_socket(type);
-  if (!socket || ::bind(socket.get(), address.get(), address.size) != 0) {
-    fail_with_errno("open a Unix socket");
-  }
-  return socket;
+  if (socket && ::bind(socket.get(), address.get(), address.size) == 0) return socket;
+  if (errno != EADDRINUSE) fail_with_errno("open a Unix socket");
+  return {};
 }
 
 }  // namespace
 
 Descriptor listen_locally(std::string_view name) {
   Descriptor socket = open_named_socket(SOCK_STREAM, name);
-  if (::listen(socket.get(), SOMAXCONN) != 0) fail_with_errno("listen on a Unix socket");
+  if (socket && ::listen(socket.get(), SOMAXCONN) != 0) fail_with_errno("listen on a Unix socket");
   return socket;
 }
 

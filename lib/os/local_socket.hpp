@@ -11,6 +11,7 @@ namespace convoke::os {
 
 inline constexpr size_t kLongestLocalName = 100;
 
+// Gives nothing if another socket has the name.
 Descriptor listen_locally(std::string_view name);
 
 // Connects at once, or else returns nothing and sets errno: ECONNREFUSED if nobody has the name,

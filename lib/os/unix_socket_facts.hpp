@@ -14,4 +14,7 @@ socklen_t abstract_socket_address(std::string_view name, sockaddr_storage& addre
 // The process at the other end of a Unix socket, or the one that made a socket pair.
 std::optional<int> peer_process(int fd);
 
+// Whether this is a Unix socket whose other end has this process's effective user.
+bool leads_to_own_user(int fd);
+
 }  // namespace convoke::os

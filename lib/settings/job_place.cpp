@@ -8,7 +8,6 @@
 #include "base/hash.hpp"
 #include "base/parse.hpp"
 #include "rendezvous/stores/address.hpp"
-#include "rendezvous/stores/meeting.hpp"
 #include "settings/nesting.hpp"
 
 namespace convoke {

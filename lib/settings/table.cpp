@@ -6,7 +6,6 @@
 #include "base/error.hpp"
 #include "base/parse.hpp"
 #include "rendezvous/stores/address.hpp"
-#include "rendezvous/stores/meeting.hpp"
 #include "settings/values.hpp"
 
 namespace convoke {

@@ -7,21 +7,29 @@
 #include <sstream>
 
 #include "algorithms/decision.hpp"
-#include "network/card.hpp"
+#include "base/random.hpp"
+#include "network/dial.hpp"
 #include "progress/collective_lane.hpp"
+#include "rendezvous/records.hpp"
 #include "support/catch.hpp"
 
 namespace convoke {
 namespace {
 
-std::string describe_card() {
-  const network::Card card{.member = {"node-b", 4121, TransportSet::all(), "facts"},
-                           .local_name = "name",
-                           .port = 50000,
-                           .advertised = {{"gateway", 80}}};
-  std::string line = "card ";
-  for (const unsigned char byte : network::encode_card(card)) line += text("{:02x}", byte);
-  return line + "\n";
+std::string describe_start_up() {
+  const network::HostAddresses host = {.advertised = {{"gateway", 80}}};
+  const auto job =
+      std::make_shared<rendezvous::JobDescription>(rendezvous::JobDescription{7, "key"});
+  job->addresses.add(network::encode_peer({{"node-b", 4121, TransportSet::all(), {"host", "rank"}},
+                                           "name",
+                                           50000,
+                                           "key",
+                                           std::make_shared<network::HostAddresses>(host)}));
+  const rendezvous::Announcement announcement = {"id", kWireVersion, 4, "channel", 1};
+  return text("greeting {}\nclaim {}\nannouncement {}\njob {}\n",
+              to_hex(network::Greeting{.job = 7, .listener = 1}.encode()),
+              to_hex(network::Claim{{1, {false, 7}}, 2, 3}.encode()), to_hex(announcement.encode()),
+              to_hex(rendezvous::encode_message(job)));
 }
 
 std::string describe_signature() {
@@ -88,8 +96,8 @@ std::string describe_choices(const std::vector<int>& host_of_rank, int ranks_per
 
 TEST_CASE("the wire is that of its version") {
   const std::string today =
-      text("tuning {} bytes\n", encode(Tuning()).size()) + describe_card() + describe_signature() +
-      describe_choices({0, 0, 0}) + describe_choices({0, 1, 1, 2, 2, 2, 3}) +
+      text("tuning {} bytes\n", encode(Tuning()).size()) + describe_start_up() +
+      describe_signature() + describe_choices({0, 0, 0}) + describe_choices({0, 1, 1, 2, 2, 2, 3}) +
       describe_choices(std::vector<int>(8), 4) + describe_choices(std::vector<int>(16), 8);
   const std::string path = text("{}/wire-{}.txt", SAMPLES, kWireVersion);
   if (std::getenv("UPDATE_BASELINE") != nullptr) std::ofstream(path) << today;

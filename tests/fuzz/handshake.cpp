@@ -1,66 +1,73 @@
-// Feeds a stranger's bytes to both ends of the handshake, one at a time, and to the card's parser.
+// Sends the input over a socket to each end of the handshake, and to the reader of frames.
 #include "network/handshake.hpp"
 
-#include <cstdlib>
+#include <sys/socket.h>
 
-#include "network/card.hpp"
+#include "fuzz/support.hpp"
+#include "network/dial.hpp"
 #include "network/path_source.hpp"
-
-namespace {
 
 using namespace convoke;
 using namespace convoke::network;
 
-void require(bool condition) {
-  if (!condition) std::abort();
+namespace {
+
+constexpr size_t kLargestFrame = 100;
+
+// The input does not have the key, so it must never be welcome where the key is checked.
+Async<> accept(Stream& stream, std::string_view /*input*/) {
+  const Credentials credentials = {7, 1, true, "a key that is in no input"};
+  const std::function<void()> ignore = [] {};
+  const Greeting outcome = co_await admit(stream, credentials, kNever, ignore);
+  fuzz::require(!outcome.explain().empty(), "a stranger is refused");
 }
 
-std::string_view opening_of(const Opening& opening, std::string_view bytes) {
-  size_t size = 0;
-  while (size < bytes.size() && !opening.is_complete(bytes.substr(0, size))) ++size;
-  require(size <= opening.size);
-  return bytes.substr(0, size);
+Async<> dial(Stream& stream, std::string_view input) {
+  const Credentials credentials = {7, 1, true, "key"};
+  const Greeting answer = co_await introduce(stream, credentials, kNever);
+  fuzz::require(answer.answer != Answer::welcome || input.starts_with("CNVKSTOR"),
+                "only a greeting is a welcome");
 }
 
-void accept_from(const Identity& identity, std::string_view bytes) {
-  AcceptorHandshake acceptor(identity);
-  const std::string_view hello = opening_of(kHello, bytes);
-  const Answer answer = acceptor.read_hello(hello);
-  require(acceptor.challenge(answer).size() == kChallenge.size);
-  if (answer == Answer::member) {
-    require(acceptor.peer() >= 0 && acceptor.peer() < identity.size);
-    require(acceptor.peer() != identity.self && acceptor.purpose().lane <= LaneId::messages);
-    require(acceptor.purpose().rail < kMostRails);
+Async<> read_frames(Stream& stream, std::string_view input) {
+  while (true) {
+    const std::string frame = co_await stream.read_frame(kLargestFrame, kNever);
+    fuzz::require(frame.size() <= kLargestFrame && input.starts_with(make_frame(frame)),
+                  "a frame is read exactly");
+    input.remove_prefix(make_frame(frame).size());
   }
-  if (acceptor.read_claim(bytes.substr(hello.size(), kClaimSize))) {
-    require(answer == Answer::member && identity.secret.empty());
-  }
 }
 
-void dial_to(const Identity& identity, std::string_view bytes) {
-  DiallerHandshake dialler(identity, 0, {});
-  if (dialler.read_challenge(opening_of(kChallenge, bytes)) != Answer::member) return;
-  require(identity.secret.empty() && dialler.claim(0).size() == kClaimSize);
+Async<> until_broken(Async<> reader) try {
+  co_await std::move(reader);
+} catch (const BrokenStream&) {
+  co_return;
 }
 
-void read_card(std::string_view bytes) {
-  try {
-    const std::string encoded = encode_card(decode_card(bytes, 1));
-    require(encode_card(decode_card(encoded, 1)) == encoded);
-  } catch (const Error& error) {
-    require(error.ranks_at_fault == std::vector{1});
-  }
+void read_claim(std::string_view input) {
+  if (input.size() < Claim::kBytes) return;
+  const std::optional<Claim> claim = Claim::decode(input, {.self = 1, .size = 4});
+  if (!claim) return;
+  const auto [member, purpose] = claim->dialler;
+  fuzz::require(member >= 0 && member < 4 && member != 1, "a claim is another member's");
+  fuzz::require(purpose.lane <= LaneId::messages && purpose.rail < kMostRails,
+                "a claim names a connection that can exist");
 }
 
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  const std::string_view bytes(reinterpret_cast<const char*>(data), size);
-  for (const char* secret : {"", "sesame"}) {
-    const Identity identity = {.self = 1, .size = 4, .secret = secret};
-    accept_from(identity, bytes);
-    dial_to(identity, bytes);
+  const std::string_view input = fuzz::as_text(data, std::min<size_t>(size, 20000));
+  EventLoop loop;
+  for (const auto read : {accept, dial, read_frames}) {
+    int ends[2];
+    fuzz::require(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0, "sockets");
+    const os::Descriptor far(ends[1]);
+    Stream stream(loop, os::Descriptor(ends[0]));
+    ::send(far.get(), input.data(), input.size(), MSG_NOSIGNAL);
+    ::shutdown(far.get(), SHUT_WR);
+    loop.run_to_end(until_broken(read(stream, input)), [] { return kNever; });
   }
-  read_card(bytes);
+  read_claim(input);
   return 0;
 }

@@ -1,37 +1,43 @@
 // Reads the input as each thing that a store's server, its clients and a meeting's ranks receive.
 #include "fuzz/support.hpp"
-#include "rendezvous/stores/records.hpp"
-#include "rendezvous/stores/store.hpp"
+#include "network/peer_addresses.hpp"
+#include "rendezvous/records.hpp"
 #include "rendezvous/stores/tcp_protocol.hpp"
+#include "rendezvous/stores/ticket.hpp"
 
 using namespace convoke;
+using namespace convoke::rendezvous;
 
 namespace {
 
-void read_as_greeting(std::string_view bytes) {
-  if (!tcp_store::may_be_greeting(bytes) || bytes.size() < tcp_store::kGreetingBytes) return;
-  const std::string_view greeting = bytes.substr(0, tcp_store::kGreetingBytes);
-  fuzz::require(!tcp_store::incompatibility(greeting, "").empty() ||
-                    !tcp_store::incompatibility(greeting, "secret").empty(),
-                "no greeting suits ranks both with and without a secret");
+void read_as_request(std::string_view bytes) {
+  const auto request = tcp_store::Request::decode(bytes);
+  fuzz::require(request.key.size() <= kLongestKey, "a request keeps to the limits");
+  fuzz::require(bytes.starts_with(request.encode()), "a request is read exactly");
 }
 
-void read_as_requests(std::string_view bytes) {
-  std::string_view rest = bytes;
-  while (const auto request = tcp_store::take_request(rest)) {
-    fuzz::require(request->key.size() <= kLongestKey && request->value.size() <= kLargestGuestValue,
-                  "a request keeps to the limits");
-    fuzz::require(tcp_store::encode(*request).append(rest) == bytes, "a request is read exactly");
-    bytes = rest;
-  }
+void read_as_reply(std::string_view bytes) {
+  const std::string encoded = tcp_store::Reply::decode(bytes).encode();
+  fuzz::require(bytes.substr(1).starts_with(encoded.substr(1)), "a reply is read exactly");
 }
 
-void read_as_notice(std::string_view bytes) {
-  const auto notice = meeting::decode_notice(bytes);
-  if (!notice) return;
-  fuzz::require(bytes.starts_with(meeting::encode_notice(*notice)), "a notice is read exactly");
-  fuzz::require(meeting::Keys(notice->job).receipt(notice->size).size() <= kLongestKey,
-                "a notice leads to keys that fit");
+void read_as_announcement(std::string_view bytes) {
+  const auto announcement = Announcement::decode(std::string(bytes));
+  if (!announcement) return;
+  fuzz::require(
+      announcement->wire_version != kWireVersion || bytes.starts_with(announcement->encode()),
+      "an announcement is read exactly");
+  fuzz::require(Keys(announcement->id).block(announcement->size).size() <= kLongestKey,
+                "an announcement leads to keys that fit");
+}
+
+void read_as_ticket(std::string_view bytes) {
+  convoke_ticket ticket = {};
+  bytes.copy(ticket.bytes, sizeof ticket.bytes);
+  const std::string prefix = store_of(ticket)->path;
+  fuzz::require(prefix.size() + Keys(std::string(kMeetingIdBytes, 0)).block(kLargestJob).size() <=
+                    kLongestKey,
+                "a ticket leads to keys that fit");
 }
 
 void check(const Error& error) {
@@ -39,19 +45,26 @@ void check(const Error& error) {
   fuzz::require(error.message.find('\n') == std::string::npos, "a message is one line");
 }
 
-void read_as_complaint(std::string_view bytes) { check(meeting::decode_complaint(bytes)); }
+void read_as_complaint(std::string_view bytes) { check(decode_complaint(bytes)); }
 
-void read_as_verdict(std::string_view bytes) {
-  const meeting::Verdict verdict = meeting::decode_verdict(bytes);
-  if (const auto* error = std::get_if<Error>(&verdict)) return check(*error);
-  fuzz::require(bytes.starts_with(meeting::encode_verdict(verdict)), "cards are read exactly");
+void read_as_message(std::string_view bytes) {
+  const Message message = decode_message(bytes);
+  if (const auto* error = std::get_if<Error>(&message)) return check(*error);
+  fuzz::require(bytes.starts_with(encode_message(message)), "a message is read exactly");
+
+  const auto* job = std::get_if<JobPtr>(&message);
+  network::PeerDecoder decoder;
+  for (int rank = 0; job != nullptr && rank < (*job)->addresses.size(); ++rank) {
+    const network::AddressEntry entry = encode_peer(decoder.decode((*job)->addresses[rank], rank));
+    fuzz::require(encode_peer(decoder.decode(entry, rank)) == entry, "addresses are stable");
+  }
 }
 
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  for (const auto read :
-       {read_as_greeting, read_as_requests, read_as_notice, read_as_complaint, read_as_verdict}) {
+  for (const auto read : {read_as_request, read_as_reply, read_as_announcement, read_as_ticket,
+                          read_as_complaint, read_as_message}) {
     try {
       read(fuzz::as_text(data, size));
     } catch (const Error& refusal) {

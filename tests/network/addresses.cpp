@@ -1,4 +1,4 @@
-// Cards, interfaces, ports and the order of routes. No address here is ever dialled.
+// Addresses, interfaces, ports and the order of routes. No address here is ever dialled.
 #include "base/wire.hpp"
 #include "network/host_speed.hpp"
 #include "os/local_socket.hpp"
@@ -33,14 +33,21 @@ Strings selected_by(const Strings& patterns) {
   return literals;
 }
 
-Card typical_card() {
-  return {.member = {"node-b", 4121, TransportSet::all(), std::string("a\0b", 3)},
+PeerAddresses typical_peer() {
+  return {.member = {"node-b", 4121, TransportSet::all(), {"host", std::string("a\0b", 3)}},
           .local_name = "convoke-test-" + to_hex(random_bytes(8)),
           .port = 9,
-          .addresses = {ip("172.17.0.1"), ip("127.0.0.1"), ip("203.0.113.2"), ip("198.51.100.2"),
-                        ip("2001:db8::2")},
-          .toward_store = ip("198.51.100.2"),
-          .advertised = {{"gateway.example", 80}}};
+          .host = std::make_shared<HostAddresses>(
+              HostAddresses{.addresses = {ip("172.17.0.1"), ip("127.0.0.1"), ip("203.0.113.2"),
+                                          ip("198.51.100.2"), ip("2001:db8::2")},
+                            .toward_store = ip("198.51.100.2"),
+                            .advertised = {{"gateway.example", 80}}})};
+}
+
+AddressBook book_of(const std::vector<PeerAddresses>& peers) {
+  AddressBook book(typical_host());
+  book.add(0, peers);
+  return book;
 }
 
 Strings routes_to(const AddressBook& book, MemberId member) {
@@ -69,9 +76,9 @@ TEST_CASE("interfaces are chosen by name, pattern and exclusion") {
 }
 
 TEST_CASE("routes come best first") {
-  const Card card = typical_card();
+  const PeerAddresses peer = typical_peer();
   SECTION("to another host") {
-    AddressBook book({card, card}, typical_host());
+    AddressBook book = book_of({peer, peer});
     CHECK(routes_to(book, 0) ==
           Strings{"gateway.example:80", "[2001:db8::2]:9", "198.51.100.2:9", "203.0.113.2:9"});
 
@@ -84,32 +91,45 @@ TEST_CASE("routes come best first") {
     CHECK_FALSE(book.is_proven(1, worked));
   }
   SECTION("on this host") {
-    const os::Descriptor beacon = os::light_beacon(card.local_name);
-    CHECK(routes_to(AddressBook({card}, typical_host()), 0).front() == "127.0.0.1:9");
+    const os::Descriptor beacon = os::light_beacon(peer.local_name);
+    CHECK(routes_to(book_of({peer}), 0).front() == "127.0.0.1:9");
   }
 }
 
-TEST_CASE("a card survives the wire, and a damaged one names its rank") {
-  const std::string bytes = encode_card(typical_card());
-  const Card card = decode_card(bytes, 3);
-  CHECK(encode_card(card) == bytes);
-  CHECK(card.member.facts == typical_card().member.facts);
-  CHECK(card.toward_store == ip("198.51.100.2"));
+TEST_CASE("a rank's addresses survive the wire, and damaged ones name their rank") {
+  const AddressEntry entry = encode_peer(typical_peer());
+  const PeerAddresses peer = PeerDecoder().decode(entry, 3);
+  CHECK(encode_peer(peer) == entry);
+  CHECK(peer.member.facts.of_rank == typical_peer().member.facts.of_rank);
+  CHECK(peer.host->toward_store == ip("198.51.100.2"));
 
-  for (size_t size = 0; size < bytes.size(); ++size) {
-    CHECK_THROWS_WITH(decode_card(bytes.substr(0, size), 3), contains("rank 3"));
+  for (size_t size = 0; size < entry.host.size(); ++size) {
+    CHECK_THROWS_WITH(PeerDecoder().decode({entry.host.substr(0, size), entry.rank}, 3),
+                      contains("rank 3"));
   }
-  CHECK_THROWS_WITH(decode_card(WireWriter().put(kWireVersion + 1).bytes(), 3),
-                    contains("rank 3 speaks wire version"));
+  for (size_t size = 0; size < entry.rank.size(); ++size) {
+    CHECK_THROWS_WITH(PeerDecoder().decode({entry.host, entry.rank.substr(0, size)}, 3),
+                      contains("rank 3"));
+  }
+}
+
+TEST_CASE("the address table stores a host once") {
+  const AddressEntry first = {std::string(1000, 'a'), "0"};
+  const AddressEntry second = {std::string(1000, 'b'), "1"};
+  AddressTable table;
+  for (int rank = 0; rank < 20; ++rank) table.add(rank % 2 == 0 ? first : second);
+  CHECK(table.encode().size() < 2300);
+  CHECK(AddressTable::decode(table.encode())[18] == first);
+  CHECK(AddressTable::decode(table.encode())[19] == second);
 }
 
 TEST_CASE("a local job, and one restricted to lo, listen only on loopback") {
   const JoinOptions options =
       GENERATE(JoinOptions{.local = true}, JoinOptions{.interfaces = {"lo"}});
-  const Listeners listeners = Listeners::open(options, list_interfaces());
-  REQUIRE_FALSE(listeners.tcp.empty());
-  for (const os::Descriptor& socket : listeners.tcp) CHECK(bound_address(socket).is_loopback());
-  for (const IpAddress& address : make_card({}, listeners, options, "192.0.2.1").addresses) {
+  const TcpListeners listeners = listen_within(options, list_interfaces());
+  REQUIRE_FALSE(listeners.sockets.empty());
+  for (const os::Descriptor& socket : listeners.sockets) CHECK(bound_address(socket).is_loopback());
+  for (const IpAddress& address : listeners.addresses) {
     CHECK(address.is_loopback());
   }
 }
@@ -117,10 +137,11 @@ TEST_CASE("a local job, and one restricted to lo, listen only on loopback") {
 TEST_CASE("an advertised address takes the listener's port unless it has its own") {
   const JoinOptions options = {.local = true, .advertised = {{"a.example", 0}, {"b.example", 80}}};
   const Listeners listeners = Listeners::open(options, list_interfaces());
-  const Card card = make_card({}, listeners, options, "127.0.0.1");
-  CHECK(card.advertised.at(0).port == listeners.port);
-  CHECK(card.advertised.at(1).port == 80);
-  CHECK(card.toward_store == ip("127.0.0.1"));
+  const PeerAddresses own = own_addresses({}, listeners, options, {}, ip("127.0.0.1"));
+  CHECK(routes_to(book_of({own}), 0) == Strings{text("127.0.0.1:{}", listeners.port),
+                                                text("a.example:{}", listeners.port),
+                                                "b.example:80"});
+  CHECK(own.host->toward_store == ip("127.0.0.1"));
 }
 
 }  // namespace convoke::network

@@ -55,22 +55,24 @@ bool forbid(uint32_t call, uint32_t bits) {
 
 TEST_CASE("a lane is handed over ready for data") {
   const auto placement = GENERATE(Placement::together, Placement::apart);
-  const std::string secret = GENERATE("", "sesame");
-  Rig rig(2, placement, secret);
+  const bool encrypts = GENERATE(true, false);
+  Rig rig(2, placement);
+  for (Rig::Rank& rank : rig.ranks) rank.identity.encrypts_lanes = encrypts;
   rig.start();
 
-  // The acceptor writes before the dialler has read the verdict.
+  // The acceptor writes before the dialler has read its reply.
   rig[1].network->dial(0, kLane);
   rig.run_until([&] { return !rig[0].seen.connected.empty(); });
-  send_bytes(rig[0].seen.connected[0].connection.socket, "first");
+  send_bytes(rig[0].seen.connected[0].connection, "first");
   rig.run_until([&] { return !rig[1].seen.connected.empty(); });
-  rig.run_until([&] { return peek(rig[1].seen.connected[0].connection.socket) == "first"; });
+  CHECK(rig.receive(rig[1].seen.connected[0].connection, 5) == "first");
   CHECK(peek(rig[0].seen.connected[0].connection.socket).empty());
 
   for (const int rank : {0, 1}) {
     const auto& [member, purpose, connection] = rig[rank].seen.connected[0];
     CHECK(member == 1 - rank);
     CHECK(purpose == kLane);
+    CHECK((connection.tls != nullptr) == (encrypts && placement == Placement::apart));
     CHECK(connection.transports.has(CONVOKE_TRANSPORT_SHM) == (placement == Placement::together));
     CHECK(connection.transports.has(CONVOKE_TRANSPORT_TCP) == (placement != Placement::together));
     CHECK((::fcntl(connection.socket.get(), F_GETFL) & O_NONBLOCK) != 0);
@@ -84,17 +86,17 @@ TEST_CASE("a dialler finishes although the acceptor has written and gone") {
   rig.start();
   rig[1].network->dial(0, kLane);
   rig.run_until([&] { return !rig[0].seen.connected.empty(); });
-  send_bytes(rig[0].seen.connected[0].connection.socket, "last");
+  send_bytes(rig[0].seen.connected[0].connection, "last");
   rig[0].seen.connected.clear();
-  rig[0].network.reset();
+  rig[0].end();
 
   rig.run_until([&] { return !rig[1].seen.connected.empty(); });
-  rig.run_until([&] { return peek(rig[1].seen.connected[0].connection.socket) == "last"; });
+  CHECK(rig.receive(rig[1].seen.connected[0].connection, 4) == "last");
   CHECK(rig[1].seen.failures.empty());
 }
 
 TEST_CASE("a dial outlasts a suspension of its process") {
-  const int head_start = GENERATE(0, 3, 6);  // turns of the loop
+  const int head_start = GENERATE(0, 5, 10, 15, 20);  // turns of the loop
   Rig rig(2, GENERATE(Placement::together, Placement::apart));
   rig.start(250ms);
   rig[1].network->dial(0, kLane);
@@ -120,15 +122,16 @@ TEST_CASE("a lane is put off until the acceptor has room for it") {
 TEST_CASE("a lane takes a transport that both members allow") {
   SECTION("TCP on one host") {
     Rig rig(2, Placement::together);
-    rig.cards[1].member.transports = only(CONVOKE_TRANSPORT_TCP);
+    rig.peers[1].member.transports = only(CONVOKE_TRANSPORT_TCP);
     rig.start();
     rig.connect(0, 1, kLane);
     CHECK(rig[0].seen.connected[0].connection.transports.has(CONVOKE_TRANSPORT_TCP));
     CHECK(rig[1].seen.connected[0].connection.transports.has(CONVOKE_TRANSPORT_TCP));
+    for (const int rank : {0, 1}) CHECK(rig[rank].seen.connected[0].connection.tls == nullptr);
   }
   SECTION("only shared memory, between hosts") {
     Rig rig(2, Placement::apart);
-    rig.cards[0].member.transports = only(CONVOKE_TRANSPORT_SHM);
+    rig.peers[0].member.transports = only(CONVOKE_TRANSPORT_SHM);
     rig.start();
     const DialFailure failure = rig.fail_to_connect(0, 1, kLane);
     CHECK_FALSE(failure.member_gone);
@@ -137,8 +140,8 @@ TEST_CASE("a lane takes a transport that both members allow") {
   }
   SECTION("none in common") {
     Rig rig(2, Placement::together);
-    rig.cards[0].member.transports = only(CONVOKE_TRANSPORT_SHM);
-    rig.cards[1].member.transports = only(CONVOKE_TRANSPORT_TCP);
+    rig.peers[0].member.transports = only(CONVOKE_TRANSPORT_SHM);
+    rig.peers[1].member.transports = only(CONVOKE_TRANSPORT_TCP);
     rig.start();
     CHECK_THAT(rig.fail_to_connect(0, 1, kLane).attempts, contains("neither shm nor tcp"));
   }
@@ -178,7 +181,7 @@ TEST_CASE("members that both dial get one and the same connection") {
   const auto placement = GENERATE(Placement::together, Placement::apart);
   const Purpose purpose = GENERATE(kControl, kLane);
   const int first = GENERATE(0, 1);
-  const int head_start = GENERATE(range(0, 14));  // turns of the loop: every step of the handshake
+  const int head_start = GENERATE(range(0, 40));  // turns of the loop: every step of the handshake
   CAPTURE(placement, purpose.control, first, head_start);
 
   Rig rig(2, placement);
@@ -193,8 +196,8 @@ TEST_CASE("members that both dial get one and the same connection") {
     rig[0].network->send(1, "ping");
     rig.run_until([&] { return !rig[1].seen.frames.empty(); });
   } else {
-    send_bytes(rig[0].seen.connected[0].connection.socket, "ping");
-    rig.run_until([&] { return peek(rig[1].seen.connected[0].connection.socket) == "ping"; });
+    send_bytes(rig[0].seen.connected[0].connection, "ping");
+    CHECK(rig.receive(rig[1].seen.connected[0].connection, 4) == "ping");
   }
   for (const int rank : {0, 1}) {
     CHECK(rig[rank].seen.connected.size() == 1);
@@ -208,18 +211,20 @@ TEST_CASE("every pair of many members connects once, and nothing is left open") 
   const auto placement = GENERATE(Placement::together, Placement::apart);
   const int descriptors = count_entries("/proc/self/fd");
   {
-    Rig rig(kSize, placement, "sesame");
+    Rig rig(kSize, placement);
     rig.start();
     std::mt19937 random(1);
-    std::deque<Timer> timers;
+    std::multimap<unsigned, std::pair<int, int>> pairs;  // by the time at which they dial
     for (int from = 0; from < kSize; ++from) {
       for (int to = 0; to < kSize; ++to) {
-        if (from == to) continue;
-        timers.emplace_back(rig.loop).in(std::chrono::microseconds(random() % 3000), [&, from, to] {
-          rig[from].network->dial(to, kControl);
-          rig[from].network->dial(to, kLane);
-        });
+        if (from != to) pairs.emplace(random() % 3000, std::pair(from, to));
       }
+    }
+    const Time start = Clock::now();
+    for (const auto& [microseconds, pair] : pairs) {
+      rig.run_for(start + std::chrono::microseconds(microseconds) - Clock::now());
+      rig[pair.first].network->dial(pair.second, kControl);
+      rig[pair.first].network->dial(pair.second, kLane);
     }
     for (Rig::Rank& rank : rig.ranks) {
       rig.run_until([&] { return rank.seen.connected.size() >= 2 * size_t{kSize - 1}; });
@@ -248,25 +253,25 @@ TEST_CASE("addresses that lead nowhere, or to the wrong process, are passed over
   const HeldPort silent(Manner::silent);
   const HeldPort closed(Manner::refuses);
   Rig rig(4, Placement::apart);
-  rig[3].identity.job[0] ^= 1;
-  rig.cards[1].advertised = {
-      closed.address(), {"127.0.0.1", rig.cards[2].port}, {"127.0.0.1", rig.cards[3].port}};
+  rig[3].identity.job ^= 1;
+  rig.hosts[1]->advertised = {
+      closed.address(), {"127.0.0.1", rig.peers[2].port}, {"127.0.0.1", rig.peers[3].port}};
 
   SECTION("until one leads to the member") {
-    rig.cards[1].advertised.push_back(silent.address());
+    rig.hosts[1]->advertised.push_back(silent.address());
     rig.start();
     rig.connect(0, 1, kControl);
     CHECK(rig[1].seen.connected.size() == 1);
   }
   SECTION("and are listed if none does") {
-    rig.cards[1].addresses.clear();
+    rig.hosts[1]->addresses.clear();
     rig.start();
     const DialFailure failure = rig.fail_to_connect(0, 1);
     CHECK_FALSE(failure.member_gone);
     CHECK_THAT(failure.attempts,
                contains(text("127.0.0.1:{} (connection refused)", closed.port)) &&
-                   contains(text("{} (another rank of this job", rig.cards[2].port)) &&
-                   contains(text("{} (another job", rig.cards[3].port)) &&
+                   contains(text("{} (another rank of this job", rig.peers[2].port)) &&
+                   contains(text("{} (it belongs to another job", rig.peers[3].port)) &&
                    contains("CONVOKE_PORTS") && contains("CONVOKE_ADVERTISE"));
   }
   CHECK(rig[2].seen.connected.empty());
@@ -275,16 +280,16 @@ TEST_CASE("addresses that lead nowhere, or to the wrong process, are passed over
 
 TEST_CASE("the dialler resolves an advertised name") {
   Rig rig(2, Placement::apart);
-  rig.cards[1].addresses.clear();
-  rig.cards[1].advertised = {{"localhost", rig.cards[1].port}};
+  rig.hosts[1]->addresses.clear();
+  rig.hosts[1]->advertised = {{"localhost", rig.peers[1].port}};
   rig.start();
   rig.connect(0, 1, kControl);
   CHECK(rig[1].seen.connected.size() == 1);
 }
 
 TEST_CASE("members with different secrets get no connection") {
-  Rig rig(2, GENERATE(Placement::together, Placement::apart), "sesame");
-  rig[1].identity.secret = GENERATE("", "barley");
+  Rig rig(2, GENERATE(Placement::together, Placement::apart));
+  rig[1].identity.key = GENERATE("", "barley");
   rig.start();
   for (const int from : {0, 1}) {
     const DialFailure failure = rig.fail_to_connect(from, 1 - from);
@@ -297,21 +302,21 @@ TEST_CASE("members with different secrets get no connection") {
 TEST_CASE("a member is gone only when a route that led to it refuses") {
   SECTION("on this host, even if they never connected") {
     Rig rig(2, Placement::together);
-    if (GENERATE(false, true)) rig.cards[1].member.transports = only(CONVOKE_TRANSPORT_TCP);
+    if (GENERATE(false, true)) rig.peers[1].member.transports = only(CONVOKE_TRANSPORT_TCP);
     rig.start();
-    rig[1].network.reset();
+    rig[1].end();
     CHECK(rig.fail_to_connect(0, 1, kControl).member_gone);
     CHECK(rig.fail_to_connect(0, 1, kLane).member_gone);
   }
   SECTION("elsewhere, whoever dialled, and without waiting for silent addresses") {
     const HeldPort silent(Manner::silent);
     Rig rig(2, Placement::apart);
-    rig.cards[1].advertised = {silent.address()};
+    rig.hosts[1]->advertised = {silent.address()};
     rig.start();
     const int dialler = GENERATE(0, 1);
     rig.connect(dialler, 1 - dialler, kControl);
     rig.run_until([&] { return !rig[0].network->is_probing(); });
-    rig[1].network.reset();
+    rig[1].end();
     rig.run_until([&] { return !rig[0].seen.closed.empty(); });
     CHECK(rig.fail_to_connect(0, 1).member_gone);
   }
@@ -319,12 +324,11 @@ TEST_CASE("a member is gone only when a route that led to it refuses") {
     Rig rig(2, Placement::apart);
     rig.start();
     rig.connect(0, 1, kLane);
-    rig[1].network.reset();
-    const uint16_t port = rig.cards[1].port;
-    rig[1].identity.job[0] ^= 1;
-    rig[1].network.emplace(
-        rig.loop, rig[1].identity, AddressBook(rig.cards, {}),
-        Listeners::open({.local = true, .ports = {port, port}}, list_interfaces()), kPatience);
+    rig[1].end();
+    const uint16_t port = rig.peers[1].port;
+    rig[1].identity.job ^= 1;
+    rig[1].listeners = Listeners::open({.local = true, .ports = {port, port}}, list_interfaces());
+    rig.start(rig[1], kPatience);
     const DialFailure failure = rig.fail_to_connect(0, 1);
     CHECK(failure.member_gone);
     CHECK_THAT(failure.attempts, contains("another job"));
@@ -332,7 +336,7 @@ TEST_CASE("a member is gone only when a route that led to it refuses") {
   SECTION("not when it has always refused, although it dialled us") {
     const HeldPort closed(Manner::refuses);
     Rig rig(2, Placement::apart);
-    rig.cards[1].port = closed.port;
+    rig.peers[1].port = closed.port;
     rig.start();
     rig.connect(1, 0, kControl);
     CHECK_FALSE(rig.fail_to_connect(0, 1, kLane).member_gone);
@@ -341,8 +345,8 @@ TEST_CASE("a member is gone only when a route that led to it refuses") {
     Rig rig(2, Placement::apart);
     rig.start(1s);
     rig.connect(0, 1, kLane);
-    rig[1].network.reset();
-    const HeldPort silent(Manner::silent, rig.cards[1].port);
+    rig[1].end();
+    const HeldPort silent(Manner::silent, rig.peers[1].port);
     const DialFailure failure = rig.fail_to_connect(0, 1);
     CHECK_FALSE(failure.member_gone);
     CHECK_THAT(failure.attempts, contains("no answer"));

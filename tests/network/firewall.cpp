@@ -31,18 +31,18 @@ TEST_CASE("a firewall's rejection of a route that once worked is not death", "[.
   enter_new_namespace();
   Rig rig(2, Placement::apart);
   rig[1].listeners = Listeners::open({.interfaces = {"lo"}}, list_interfaces());
-  rig.cards[1].port = rig[1].listeners.port;
-  rig.cards[1].addresses = {ip(address)};
+  rig.peers[1].port = rig[1].listeners.port;
+  rig.hosts[1]->addresses = {ip(address)};
   rig.start();
   rig.connect(0, 1, kControl);
 
-  add_rule(hook, text("tcp dport {} reject", rig.cards[1].port));
+  add_rule(hook, text("tcp dport {} reject", rig.peers[1].port));
   const DialFailure failure = rig.fail_to_connect(0, 1, kLane);
   CHECK_FALSE(failure.member_gone);
   CHECK_THAT(failure.attempts, contains("rejected by a firewall"));
 
   REQUIRE(std::system("nft delete table inet t") == 0);
-  rig[1].network.reset();
+  rig[1].end();
   CHECK(rig.fail_to_connect(0, 1, kLane).member_gone);
 }
 

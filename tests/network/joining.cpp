@@ -7,6 +7,8 @@
 #include <thread>
 
 #include "membership/job.hpp"
+#include "rendezvous/meeting.hpp"
+#include "rendezvous/stores/address.hpp"
 #include "rig.hpp"
 #include "support/catch.hpp"
 
@@ -55,7 +57,7 @@ std::vector<std::string> on_every_rank(const JoinOptions& options,
 std::vector<std::shared_ptr<Job>> join_all(const JoinOptions& options) {
   std::vector<std::shared_ptr<Job>> jobs(options.size);
   const auto errors = on_every_rank(options, [&](const JoinOptions& own) {
-    jobs[own.rank] = Job::join(own, text("facts of {}", own.rank), {});
+    jobs[own.rank] = Job::join(own, {"host", text("facts of {}", own.rank)}, {});
   });
   REQUIRE(errors == std::vector<std::string>(options.size));
   return jobs;
@@ -116,7 +118,7 @@ TEST_CASE("every rank learns every member") {
   for (int rank = 0; rank < options.size; ++rank) {
     CHECK(jobs[rank]->self() == rank);
     REQUIRE(std::ssize(jobs[rank]->members()) == options.size);
-    CHECK(jobs[rank]->members().back().facts == text("facts of {}", options.size - 1));
+    CHECK(jobs[rank]->members().back().facts.of_rank == text("facts of {}", options.size - 1));
     CHECK(jobs[rank]->members().back().pid == ::getpid());
   }
 }
@@ -131,7 +133,7 @@ TEST_CASE("ranks may leave as soon as they have joined, again and again, and lea
   const int threads = count_entries("/proc/self/task");
 
   const auto errors = on_every_rank(options, [&](const JoinOptions& own) {
-    for (int cycle = 0; cycle < cycles; ++cycle) Job::join(own, "", {});
+    for (int cycle = 0; cycle < cycles; ++cycle) Job::join(own, {}, {});
   });
   CHECK(errors == std::vector<std::string>(options.size));
   CHECK(count_entries("/proc/self/fd") == descriptors);
@@ -144,17 +146,18 @@ TEST_CASE("bad settings end a join with their own message") {
   SECTION("a port in use") {
     const HeldPort taken(HeldPort::Manner::silent);
     options.ports = {taken.port, taken.port};
-    CHECK_THROWS_WITH(Job::join(options, "", {}), contains("CONVOKE_PORTS") && contains("in use"));
+    CHECK_THROWS_WITH(Job::join(options, {}, {}), contains("CONVOKE_PORTS") && contains("in use"));
   }
   SECTION("no such interface") {
     options.interfaces = {"absent0"};
-    CHECK_THROWS_WITH(Job::join(options, "", {}),
+    CHECK_THROWS_WITH(Job::join(options, {}, {}),
                       contains("absent0") && contains("lo (127.0.0.1)"));
   }
   SECTION("different secrets") {
     const auto errors = on_every_rank(options, [](JoinOptions own) {
+      own.timeout = 3s;
       own.secret = own.rank == 0 ? "sesame" : "barley";
-      Job::join(own, "", {});
+      Job::join(own, {}, {});
     });
     for (const std::string& error : errors) CHECK_THAT(error, contains("CONVOKE_SECRET"));
   }
@@ -163,26 +166,22 @@ TEST_CASE("bad settings end a join with their own message") {
 TEST_CASE("a neighbour that never answers is named, unless the join is stopped first") {
   const TemporaryStore store;
   JoinOptions options = store.options(2);
-  const HeldPort silent(HeldPort::Manner::silent);
+  Meeting unattended;  // whose listeners stay open
   const bool stopped = GENERATE(false, true);
   if (!stopped) options.timeout = 2s;
 
   std::stop_source stop;
   const auto errors = on_every_rank(options, [&](const JoinOptions& own) {
-    if (own.rank == 0) return static_cast<void>(Job::join(own, "", stop.get_token()));
-    const Card card = {.member = {"node-b", 4121},
-                       .local_name = "convoke-test-absent",
-                       .advertised = {silent.address()}};
-    meet(own, [&](const std::string&) { return encode_card(card); }, Clock::now() + kPatience, {});
+    if (own.rank == 0) return static_cast<void>(Job::join(own, {}, stop.get_token()));
+    unattended = meet(own, {"node-b", 4121}, list_interfaces(), Clock::now() + kPatience, {});
     std::this_thread::sleep_for(100ms);
     if (stopped) stop.request_stop();
   });
   if (stopped) {
     CHECK_THAT(errors[0], contains("aborted"));
   } else {
-    CHECK_THAT(errors[0],
-               contains("rank 1 (node-b, pid 4121)") &&
-                   contains(text("127.0.0.1:{} (connected, but no answer)", silent.port)));
+    CHECK_THAT(errors[0], contains("rank 1 (node-b, pid 4121)") &&
+                              contains("its Unix socket (connected, but no answer)"));
   }
 }
 
@@ -216,13 +215,13 @@ TEST_CASE("a process that exits says goodbye, and one that dies does not") {
   const pid_t child = ::fork();
   if (child == 0) {
     options.rank = 1;
-    const auto job = Job::join(options, "", {});
+    const auto job = Job::join(options, {}, {});
     const auto tally = open_pair(*job);
     eventually([&] { return tally->connections == 1; });
     if (exits) std::exit(0);
     ::_exit(0);
   }
-  const auto job = Job::join(options, "", {});
+  const auto job = Job::join(options, {}, {});
   const auto tally = open_pair(*job);
   job->connect(1, LaneId::collectives, 1);
   CHECK(exit_status_of(child) == 0);
@@ -235,7 +234,7 @@ TEST_CASE("a process can exit while its control thread is stuck") {
   const pid_t child = ::fork();
   if (child == 0) {
     ::alarm(60);
-    const auto job = Job::join({}, "", {});
+    const auto job = Job::join({}, {}, {});
     std::atomic<bool> stuck = false;
     job->open_group(1, {0}, std::make_shared<Tally>());
     job->shrink(1, {}, kNever, [&](const auto&) {

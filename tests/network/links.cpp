@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -15,31 +16,33 @@ using namespace std::chrono_literals;
 // Rank 1's end of a control link to rank 0, made by hand so that it can misbehave.
 struct HandDialler {
   explicit HandDialler(Rig& rig)
-      : rig(rig),
-        socket(connect_to_loopback(rig.cards[0].port)),
-        handshake(rig[1].identity, 0, kControl) {}
-
-  std::string take(size_t size) {
-    rig.run_until([&] { return peek(socket).size() >= size; });
-    std::string bytes(size, '\0');
-    REQUIRE(::recv(socket.get(), bytes.data(), size, 0) == std::ssize(bytes));
-    return bytes;
+      : rig(rig), stream(rig.loop, connect_to_loopback(rig.peers[0].port)) {
+    ::fcntl(stream.fd(), F_SETFL, O_NONBLOCK);
   }
 
-  Answer greet(const std::string& hello) {
-    send_bytes(socket, hello);
-    return handshake.read_challenge(take(kChallenge.size));
+  Answer greet() {
+    const Credentials credentials = {rig[1].identity.job, 0, true, rig[1].identity.key};
+    return rig.await(introduce(stream, credentials, kNever)).answer;
   }
 
-  Verdict connect(ConnectionId replaces = 0) {
-    REQUIRE(greet(handshake.hello()) == Answer::member);
-    send_bytes(socket, handshake.claim(replaces));
-    return static_cast<Verdict>(take(1)[0]);
+  // The link then goes on without TLS.
+  ClaimReply claim(ConnectionId replaces = 0) {
+    send(Claim{{1, kControl}, id, replaces, true}.encode());
+    const std::string reply = rig.await(stream.read(1, kNever));
+    stream.tls.reset();
+    return static_cast<ClaimReply>(reply[0]);
   }
+
+  ClaimReply connect(ConnectionId replaces = 0) {
+    REQUIRE(greet() == Answer::welcome);
+    return claim(replaces);
+  }
+
+  void send(std::string bytes) { REQUIRE((stream.write_now(bytes) && bytes.empty())); }
 
   Rig& rig;
-  os::Descriptor socket;
-  DiallerHandshake handshake;
+  Stream stream;
+  const ConnectionId id = WireReader(random_bytes(8)).get<ConnectionId>();
 };
 
 class DescriptorLimit {
@@ -95,12 +98,11 @@ TEST_CASE("a peer that announces too large a frame, or never reads, loses its li
   Rig rig(2, Placement::apart);
   rig.start();
   HandDialler peer(rig);
-  REQUIRE(peer.connect() == Verdict::accepted);
-  SECTION("too large") {
-    send_bytes(peer.socket, WireWriter().put<uint32_t>(kLargestControlFrame + 1).bytes());
-  }
+  REQUIRE(peer.connect() == ClaimReply::accepted);
+  SECTION("too large") { peer.send(WireWriter().put<uint32_t>(kLargestControlFrame + 1).bytes()); }
   SECTION("never reads") {
-    for (size_t sent = 0; sent < 8 * kLongestSendQueue; sent += kLargestControlFrame) {
+    for (size_t sent = 0; sent < 8 * kMostQueuedFrames * kLargestControlFrame;
+         sent += kLargestControlFrame) {
       rig[0].network->send(1, std::string(kLargestControlFrame, 'x'));
     }
   }
@@ -109,18 +111,18 @@ TEST_CASE("a peer that announces too large a frame, or never reads, loses its li
 }
 
 TEST_CASE("only a claim that names a half-dead link replaces it") {
-  Rig rig(2, Placement::apart, "sesame");
+  Rig rig(2, Placement::apart);
   rig.start();
   HandDialler old(rig);
-  REQUIRE(old.connect() == Verdict::accepted);
-  CHECK(HandDialler(rig).connect() == Verdict::duplicate);
+  REQUIRE(old.connect() == ClaimReply::accepted);
+  CHECK(HandDialler(rig).connect() == ClaimReply::duplicate);
   CHECK(rig[0].seen.closed.empty());
 
   HandDialler fresh(rig);
-  CHECK(fresh.connect(old.handshake.id()) == Verdict::accepted);
+  CHECK(fresh.connect(old.id) == ClaimReply::accepted);
   CHECK(rig[0].seen.closed == std::vector{1});
   CHECK(rig[0].seen.connected.size() == 2);
-  rig.run_until([&] { return has_closed(old.socket); });
+  rig.run_until([&] { return old.stream.has_closed(); });
 }
 
 TEST_CASE("what was sent survives a close with unread input") {
@@ -130,7 +132,7 @@ TEST_CASE("what was sent survives a close with unread input") {
   rig[1].network->send(0, "never read");
   rig[0].network->send(1, "goodbye");
   rig[0].network->flush(Clock::now() + kPatience);
-  rig[0].network.reset();
+  rig[0].end();
   for (int i = 0; i < 3; ++i) rig[1].network->send(0, "too late");
   rig.run_until([&] { return !rig[1].seen.closed.empty(); });
   CHECK(rig[1].seen.frames == std::vector<std::string>{"goodbye"});
@@ -140,47 +142,29 @@ TEST_CASE("a flush delivers a long queue to a slow reader, and gives up on one t
   Rig rig(2, Placement::apart);
   rig.start();
   HandDialler peer(rig);
-  REQUIRE(peer.connect() == Verdict::accepted);
+  REQUIRE(peer.connect() == ClaimReply::accepted);
   constexpr size_t kFrames = 7;
   for (size_t i = 0; i < kFrames; ++i) {
     rig[0].network->send(1, std::string(kLargestControlFrame, 'x'));
   }
-  send_bytes(peer.socket, "unread");
+  peer.send("unread");
   rig[0].network->flush(Clock::now() + 10ms);
 
   std::string stream(kFrames * (sizeof(uint32_t) + kLargestControlFrame), '\0');
   ssize_t got = 0;
+  ::fcntl(peer.stream.fd(), F_SETFL, 0);
   std::thread reader(
-      [&] { got = ::recv(peer.socket.get(), stream.data(), stream.size(), MSG_WAITALL); });
+      [&] { got = ::recv(peer.stream.fd(), stream.data(), stream.size(), MSG_WAITALL); });
   rig[0].network->flush(Clock::now() + kPatience);
-  rig[0].network.reset();
+  rig[0].end();
   reader.join();
   CHECK(got == std::ssize(stream));
-}
-
-TEST_CASE("another wire version is told so") {
-  Rig rig(2, Placement::apart);
-  rig.start();
-  HandDialler peer(rig);
-  CHECK(peer.greet(std::string(kHello.magic) + WireWriter().put(kWireVersion + 1).bytes()) ==
-        Answer::other_version);
-}
-
-TEST_CASE("a claim without the secret gets nothing") {
-  Rig rig(2, Placement::apart, "sesame");
-  rig.start();
-  rig[1].identity.secret = "barley";
-  HandDialler peer(rig);
-  CHECK(peer.greet(peer.handshake.hello()) == Answer::other_secret);
-  send_bytes(peer.socket, peer.handshake.claim(0));
-  rig.run_until([&] { return has_closed(peer.socket); });
-  CHECK(rig[0].seen.connected.empty());
 }
 
 TEST_CASE("strangers cost only their own connections") {
   Rig rig(2, Placement::apart);
   rig.start();
-  const uint16_t port = rig.cards[0].port;
+  const uint16_t port = rig.peers[0].port;
 
   SECTION("those that talk are dropped at once") {
     const std::string noise = GENERATE(std::string("GET / HTTP/1.1\r\n\r\n"), std::string("\n"),
@@ -193,19 +177,18 @@ TEST_CASE("strangers cost only their own connections") {
   }
   SECTION("those that are silent hold few descriptors, and displace no member") {
     HandDialler member(rig);
-    REQUIRE(member.greet(member.handshake.hello()) == Answer::member);
+    REQUIRE(member.greet() == Answer::welcome);
     const int before = count_entries("/proc/self/fd");
     std::vector<os::Descriptor> strangers(4 * kMostStrangers);
     for (os::Descriptor& stranger : strangers) stranger = connect_to_loopback(port);
     rig.connect(1, 0, kLane);
     CHECK(count_entries("/proc/self/fd") - before - strangers.size() <= kMostStrangers + 2);
-    send_bytes(member.socket, member.handshake.claim(0));
-    CHECK(static_cast<Verdict>(member.take(1)[0]) == Verdict::accepted);
+    CHECK(member.claim() == ClaimReply::accepted);
   }
   CHECK(rig[0].seen.connected[0].member == 1);
 }
 
-TEST_CASE("a listener neither spins nor ends when descriptors run out") {
+TEST_CASE("a listener says that descriptors have run out, and neither spins nor ends") {
   Rig rig(2, Placement::apart);
   rig.start();
   HandDialler member(rig);
@@ -214,10 +197,14 @@ TEST_CASE("a listener neither spins nor ends when descriptors run out") {
     const DescriptorLimit exhausted;
     const Time end = Clock::now() + 100ms;
     rig.run_until([&] { return ++turns, Clock::now() > end; });
-    CHECK_THAT(rig.fail_to_connect(0, 1).attempts, contains("ulimit -n"));
+    const DialFailure failure = rig.fail_to_connect(0, 1);
+    CHECK(failure.is_own_fault);
+    CHECK_THAT(failure.attempts, contains("ulimit -n"));
+    rig.run_until([&] { return !rig[0].seen.shortage.empty(); });
+    CHECK_THAT(rig[0].seen.shortage, contains("ulimit -n"));
   }
   CHECK(turns < 400);  // the rig's own tick makes up to 200
-  CHECK(member.connect() == Verdict::accepted);
+  CHECK(member.connect() == ClaimReply::accepted);
 }
 
 }  // namespace convoke::network

@@ -7,38 +7,50 @@
 
 namespace convoke::network {
 
-Rig::Rig(int size, Placement placement, const std::string& secret) : ranks(size) {
-  JobId job;
-  random_bytes(job.size()).copy(reinterpret_cast<char*>(job.data()), job.size());
+Rig::Rig(int size, Placement placement) : ranks(size) {
+  const auto job = WireReader(random_bytes(8)).get<uint64_t>();
   for (int rank = 0; rank < size; ++rank) {
     const JoinOptions options = {.rank = rank, .size = size, .local = true};
-    ranks[rank].identity = {job, rank, size, secret};
+    ranks[rank].identity = {job, rank, size, "sesame"};
     ranks[rank].listeners = Listeners::open(options, list_interfaces());
-    cards.push_back(
-        make_card({.transports = TransportSet::all()}, ranks[rank].listeners, options, ""));
-    if (placement == Placement::apart) cards.back().local_name += "-elsewhere";
+    PeerAddresses& peer = peers.emplace_back(own_addresses(
+        {.transports = TransportSet::all()}, ranks[rank].listeners, options, {}, std::nullopt));
+    peer.host = hosts.emplace_back(std::make_shared<HostAddresses>(*peer.host));
+    if (placement == Placement::apart) peer.local_name += "-elsewhere";
   }
 }
 
 void Rig::start(Duration peer_timeout) {
-  for (Rank& rank : ranks) {
-    rank.network.emplace(loop, rank.identity, AddressBook(cards, {}), std::move(rank.listeners),
-                         peer_timeout);
-    rank.network->deliver_to(rank.seen);
-  }
+  for (Rank& rank : ranks) start(rank, peer_timeout);
+}
+
+void Rig::start(Rank& rank, Duration peer_timeout) {
+  AddressBook book({});
+  book.add(0, peers);
+  rank.network.emplace(loop, rank.identity, std::move(book), rank.listeners, peer_timeout,
+                       kLargestControlFrame);
+  rank.network->deliver_to(rank.seen);
 }
 
 void Rig::run_until(const std::function<bool()>& condition) {
   const Time deadline = Clock::now() + kPatience / 2;
-  Timer tick(loop);
-  Task keep_ticking = [&] { tick.in(std::chrono::milliseconds(1), keep_ticking); };
-  keep_ticking();
-  bool met = false;
-  loop.run([&] {
-    met = condition();
-    if (met || Clock::now() > deadline) loop.stop();
+  while (!condition()) {
+    if (Clock::now() > deadline)
+      throw std::runtime_error("what the test waited for never happened");
+    loop.run_one(from_now(std::chrono::milliseconds(1)));
+  }
+}
+
+std::string Rig::receive(const Connection& lane, size_t size) {
+  std::string bytes(size, '\0');
+  std::span<char> rest = bytes;
+  run_until([&] {
+    const ssize_t count =
+        lane.tls ? lane.tls->read(rest) : ::recv(lane.socket.get(), rest.data(), rest.size(), 0);
+    if (count > 0) rest = rest.subspan(count);
+    return rest.empty();
   });
-  if (!met) throw std::runtime_error("what the test waited for never happened");
+  return bytes;
 }
 
 void Rig::run_for(Duration span) {
@@ -93,6 +105,11 @@ void send_bytes(const os::Descriptor& socket, std::string_view bytes) {
   if (::send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) != std::ssize(bytes)) {
     fail_with_errno("send");
   }
+}
+
+void send_bytes(const Connection& lane, std::string_view bytes) {
+  if (!lane.tls) return send_bytes(lane.socket, bytes);
+  if (lane.tls->write(bytes) != std::ssize(bytes)) fail_with_errno("send");
 }
 
 std::string peek(const os::Descriptor& socket) {

@@ -1,11 +1,14 @@
-// Real switchboards on loopback, driven by the test's thread, with a recorder for a Membership.
+// Real connection managers on loopback, driven by the test's thread, with a recorder for the
+// protocol.
 #pragma once
 
 #include <deque>
 #include <functional>
 #include <stdexcept>
 
-#include "network/switchboard.hpp"
+#include "base/random.hpp"
+#include "membership/membership.hpp"
+#include "network/connection_manager.hpp"
 
 namespace convoke::network {
 
@@ -15,7 +18,7 @@ inline const Purpose kLane = {.control = false, .group = 7, .lane = LaneId::mess
 // Long enough for a heavily loaded machine.
 inline constexpr Duration kPatience = std::chrono::seconds(60);
 
-struct Recorder final : Membership {
+struct Recorder final : ControlNetwork::Observer {
   struct Connected {
     MemberId member;
     Purpose purpose;
@@ -35,20 +38,9 @@ struct Recorder final : Membership {
   void on_link_closed(MemberId member) override { closed.push_back(member); }
 
   bool has_room_for(GroupId) const override { return has_room; }
-  Time next_timer() const override { return kNever; }
-  void on_timer() override {}
-  std::vector<MemberId> missing_neighbours() const override { return {}; }
-  void open_group(GroupId, membership::Roster, std::shared_ptr<GroupObserver>) override {}
-  void close_group(GroupId) override {}
-  void connect(GroupId, LaneId, int) override {}
-  void report(GroupId, FailureReport) override {}
-  void announce(GroupId, Failure) override {}
-  void shrink(GroupId, std::vector<int>, Time, ShrinkCallback) override {}
-  void abandon_shrink(GroupId) override {}
-  void agree(GroupId, bool, Time, AgreementCallback) override {}
-  void abandon_agreement(GroupId) override {}
-  void leave() override {}
+  void on_out_of_descriptors(std::string message) override { shortage = std::move(message); }
 
+  std::string shortage;
   bool has_room = true;
   std::vector<Connected> connected;
   std::vector<DialFailure> failures;
@@ -56,7 +48,7 @@ struct Recorder final : Membership {
   std::vector<MemberId> closed;
 };
 
-// Apart, the cards name no Unix socket that exists, as between two hosts.
+// Apart, the peers name no Unix socket that exists, as between two hosts.
 enum class Placement { together, apart };
 
 struct Rig {
@@ -64,25 +56,45 @@ struct Rig {
     Identity identity;
     Listeners listeners;
     Recorder seen;
-    std::optional<Switchboard> network;
+    std::optional<ConnectionManager> network;
+
+    void end() {
+      network.reset();
+      listeners = {};
+    }
   };
 
-  // Opens the listeners. Cards and identities can be changed until start.
-  Rig(int size, Placement placement, const std::string& secret = "");
+  // Opens the listeners. Addresses and identities can be changed until start.
+  Rig(int size, Placement placement);
 
   Rank& operator[](int rank) { return ranks[rank]; }
   void start(Duration peer_timeout = kPatience);
+  void start(Rank& rank, Duration peer_timeout);
 
   // Throws if it does not come true.
   void run_until(const std::function<bool()>& condition);
   void run_for(Duration span);
+
+  // Runs a coroutine to its end.
+  template <class T>
+  T await(Async<T> body) {
+    std::optional<T> result;
+    const auto keep = [&]() -> Async<> { result = co_await std::move(body); };
+    const Task task = loop.spawn(keep());
+    run_until([&] { return result.has_value(); });
+    return std::move(*result);
+  }
+
+  // Runs until that many bytes have come.
+  std::string receive(const Connection& lane, size_t size);
 
   // Each dials and runs to the end. They throw on the other outcome.
   void connect(MemberId from, MemberId to, Purpose purpose);
   DialFailure fail_to_connect(MemberId from, MemberId to, Purpose purpose = kControl);
 
   EventLoop loop;
-  std::vector<Card> cards;
+  std::vector<PeerAddresses> peers;
+  std::vector<std::shared_ptr<HostAddresses>> hosts;  // those of `peers`
   std::deque<Rank> ranks;
 };
 
@@ -101,6 +113,7 @@ struct HeldPort {
 // A blocking socket.
 os::Descriptor connect_to_loopback(uint16_t port);
 void send_bytes(const os::Descriptor& socket, std::string_view bytes);
+void send_bytes(const Connection& lane, std::string_view bytes);
 
 // What is waiting, without blocking or consuming it.
 std::string peek(const os::Descriptor& socket);

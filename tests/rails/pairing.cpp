@@ -11,27 +11,29 @@ using Host = std::vector<std::pair<std::string, std::string>>;  // interfaces wi
 
 IpAddress ip(const std::string& literal) { return IpAddress::parse(literal).value(); }
 
-Card card_of(const Host& host) {
-  Card card;
+HostAddresses addresses_of(const Host& host) {
+  HostAddresses result;
   std::vector<InterfaceAddress> interfaces;
   for (const auto& [name, literal] : host) {
-    const IpAddress address = card.addresses.emplace_back(ip(literal));
+    const IpAddress address = result.addresses.emplace_back(ip(literal));
     interfaces.push_back({name, address, ip(address.is_v4() ? "255.255.255.0" : "ffff:ffff::")});
   }
   mark_management(interfaces, Strings{"mgmt*"});
-  card.nics = nics_of(card.addresses, interfaces);
-  return decode_card(encode_card(card), 0);
+  result.nics = nics_of(result.addresses, interfaces);
+  return *PeerDecoder()
+              .decode(encode_peer({.host = std::make_shared<HostAddresses>(result)}), 0)
+              .host;
 }
 
 // Also checks that the other end sees the same rails.
 Strings rails_between(const Host& lower, const Host& higher) {
   std::vector<RailEnds> mirrored;
   Strings names;
-  for (const auto& [own, peer] : pair_interfaces(card_of(lower), card_of(higher), true)) {
+  for (const auto& [own, peer] : pair_interfaces(addresses_of(lower), addresses_of(higher), true)) {
     mirrored.push_back({peer, own});
     names.push_back(own.to_string() + " " + peer.to_string());
   }
-  CHECK(pair_interfaces(card_of(higher), card_of(lower), false) == mirrored);
+  CHECK(pair_interfaces(addresses_of(higher), addresses_of(lower), false) == mirrored);
   return names;
 }
 
@@ -75,8 +77,10 @@ TEST_CASE("interfaces that share no subnet pair up in order, up to the limit") {
 }
 
 TEST_CASE("a connection covers the rail of its interfaces, by any address") {
-  const Card own = card_of({{"eth0", "10.1.0.1"}, {"eth0", "fd00::1"}, {"eth1", "10.2.0.1"}});
-  const Card peer = card_of({{"eth0", "10.1.0.2"}, {"eth0", "fd00::2"}, {"eth1", "10.2.0.2"}});
+  const HostAddresses own =
+      addresses_of({{"eth0", "10.1.0.1"}, {"eth0", "fd00::1"}, {"eth1", "10.2.0.1"}});
+  const HostAddresses peer =
+      addresses_of({{"eth0", "10.1.0.2"}, {"eth0", "fd00::2"}, {"eth1", "10.2.0.2"}});
   const std::vector<RailEnds> rails = pair_interfaces(own, peer, true);
   REQUIRE(rails.size() == 2);
   for (const RailEnds& connection :

@@ -6,8 +6,7 @@
 
 #include "base/log.hpp"
 #include "fixtures.hpp"
-#include "rendezvous/stores/records.hpp"
-#include "rendezvous/stores/store.hpp"
+#include "rendezvous/records.hpp"
 
 namespace convoke::test {
 namespace {
@@ -49,29 +48,28 @@ TEST_CASE("a store sets, replaces, waits for and removes keys") {
   const std::string kind = EVERY_STORE;
   CAPTURE(kind);
   const Venue venue(kind);
-  const JoinOptions first = venue.options(0, 2);
-  const JoinOptions second = venue.options(1, 2);
   const std::string large = std::string(3 << 20, '\0') + "end";
-  const Waiter waiter(Clock::now() + kPatience, {}, 2);
 
   std::jthread echo([&] {
-    const auto store = open_store(second, waiter);
-    store->set("empty", "");
-    store->set("key", "old");
-    store->set("key", std::string(kLargestGuestValue, 'x'));
-    store->set("doomed", "value");
-    store->remove("doomed");
-    store->remove("never set");
-    store->set("echo", store->get("large", waiter.deadline()) == large ? "same" : "different");
+    BlockingStore store(venue.options(1, 2));
+    store.set("empty", "");
+    store.set("key", "old");
+    store.set("key", "new");
+    store.set("doomed", "value");
+    store.remove("doomed");
+    store.remove("never set");
+    store.set("echo", store.get("large") == large ? "same" : "different");
   });
-  const auto store = open_store(first, waiter);
-  CHECK(!store->get("echo", kAtOnce));
-  CHECK(!store->get("echo", Clock::now() + 10ms));
-  store->set("large", large);
-  CHECK(store->get("echo", waiter.deadline()) == "same");
-  CHECK(store->get("empty", kAtOnce) == std::string());
-  CHECK((store->get("key", kAtOnce) == std::string(kLargestGuestValue, 'x')));
-  CHECK(store->get("doomed", kAtOnce).has_value() == (kind == "minimal"));
+
+  BlockingStore store(venue.options(0, 2));
+  CHECK(!store.get("echo", 0ms));
+  CHECK(!store.get("echo", 10ms));
+  store.set("large", large);
+  CHECK(store.get("echo") == "same");
+  CHECK(store.get("empty", 0ms) == std::string());
+  CHECK(store.get("key", 0ms) == "new");
+  CHECK(!store.get("doomed", 0ms));
+  echo.join();
 }
 
 TEST_CASE("ranks meet in any order, and leave nothing behind") {
@@ -92,10 +90,10 @@ TEST_CASE("ranks meet in any order, and leave nothing behind") {
     for (auto& [rank, thread] : ranks) outcomes[rank] = thread.outcome();
     require_one_meeting(outcomes);
   }
-  if (kind == "file" || kind == "redis" || kind == "custom") CHECK(venue.key_count() == 0);
+  if (kind != "tcp" && kind != "local" && kind != "ticket") CHECK(venue.key_count() == 0);
 }
 
-TEST_CASE("back-to-back meetings of changing sizes and chairs never mix") {
+TEST_CASE("back-to-back meetings of changing sizes and coordinators never mix") {
   const std::string kind = EVERY_STORE;
   CAPTURE(kind);
   const Venue venue(kind);
@@ -121,7 +119,7 @@ TEST_CASE("back-to-back meetings of changing sizes and chairs never mix") {
   }
   for (std::jthread& thread : threads) thread.join();
 
-  std::set<JobId> jobs;
+  std::set<uint64_t> jobs;
   for (int round = 0; round < rounds; ++round) {
     CAPTURE(round);
     require_one_meeting(outcomes[round], round);
@@ -153,11 +151,11 @@ TEST_CASE("a slow meeting says who is missing, and then goes on") {
       if (options.rank != 1) meetings[venue].try_emplace(options.rank, options);
     }
   }
-  std::deque<Venue> without_chair;
-  std::deque<Rank> lone_guests;
+  std::deque<Venue> without_coordinator;
+  std::deque<Rank> lone_ranks;
   for (const char* kind : {"tcp", "local", "file", "redis", "custom", "minimal"}) {
-    const int size = 20 + static_cast<int>(lone_guests.size());
-    lone_guests.emplace_back(without_chair.emplace_back(kind).options(1, size));
+    const int size = 20 + static_cast<int>(lone_ranks.size());
+    lone_ranks.emplace_back(without_coordinator.emplace_back(kind).options(1, size));
   }
 
   for (size_t venue = 0; venue < venues.size(); ++venue) {
@@ -179,7 +177,9 @@ TEST_CASE("processes meet") {
   for (int rank = 4; rank >= 0; --rank) {
     children.emplace_back([&] {
       const Outcome outcome = try_to_meet(venue.options(rank, 5));
-      return outcome.meeting && outcome.meeting->cards.at(3) == card_of(3) ? 0 : 1;
+      return outcome.meeting && outcome.meeting->peers.at(3).member.facts.of_rank == facts_of(3)
+                 ? 0
+                 : 1;
     });
   }
   for (Child& child : children) CHECK(child.wait() == 0);
@@ -190,12 +190,11 @@ TEST_CASE("the keys of a job killed in start-up are not taken for the next one's
   const int dead_size = GENERATE(3, 4, 6);
   {
     JoinOptions dead = venue.options(0, dead_size);
-    dead.secret = dead_size == 6 ? "old" : "";
     std::deque<Child> children;
     for (; dead.rank < dead_size - 1; ++dead.rank) {
       children.emplace_back([&] { return try_to_meet(dead, 99).error.status; });
     }
-    venue.wait_for_keys(dead_size - 1);
+    venue.wait_for_keys(dead_size + 1);  // with both announcements
   }
   Rank one(venue.options(1, 4));
   Rank three(venue.options(3, 4));
@@ -211,11 +210,11 @@ TEST_CASE("a rank that is restarted while the others wait takes its own place") 
   std::optional<Child> first_try(std::in_place,
                                  [&] { return try_to_meet(venue.options(1, 3), 99).error.status; });
   Rank zero(venue.options(0, 3));
-  venue.wait_for_keys(2);
-  std::this_thread::sleep_for(300ms);  // for rank 0 to read the card
+  venue.wait_for_keys(4);
+  std::this_thread::sleep_for(300ms);  // for rank 0 to read its entry
   first_try.reset();
   Rank one(venue.options(1, 3));
-  std::this_thread::sleep_for(1s);  // for its card to replace the dead one
+  std::this_thread::sleep_for(1s);  // for its entry to replace the dead one
   Rank two(venue.options(2, 3));
   require_one_meeting({zero.outcome(), one.outcome(), two.outcome()});
 }
@@ -226,7 +225,7 @@ TEST_CASE("a rank beyond rank 0's size warns of both sizes while it waits") {
   JoinOptions left_out = venue.options(4, 8);
   left_out.timeout = 4s;
   Rank zero(venue.options(0, 4));
-  venue.wait_for_keys(1);
+  venue.wait_for_keys(3);
   CHECK(try_to_meet(left_out).error.status == CONVOKE_ERROR_TIMEOUT);
   zero.abort();
   zero.outcome();
@@ -238,7 +237,7 @@ TEST_CASE("a dead job's keys do not hide that rank 0 is the one missing") {
   const Venue venue("file");
   {
     const Child dead([&] { return try_to_meet(venue.options(0, 3)).error.status; });
-    venue.wait_for_keys(1);
+    venue.wait_for_keys(3);
   }
   const Outcome outcome = try_to_meet(with_timeout(venue.options(1, GENERATE(3, 4)), 100ms));
   require_error(outcome, CONVOKE_ERROR_TIMEOUT, "rank 0 never arrived");
@@ -250,11 +249,12 @@ TEST_CASE("every waiting rank learns which ranks never arrived, and the store ca
   CAPTURE(kind);
   const Venue venue(kind);
   std::vector<JoinOptions> ranks = {venue.options(0, 5), venue.options(2, 5), venue.options(3, 5)};
-  ranks[kind == "local" || kind == "redis" ? 0 : 1].timeout = 1s;  // the chair's, or a guest's
+  ranks[kind == "local" || kind == "redis" ? 0 : 1].timeout = 1s;  // rank 0's, or another's
   for (const Outcome& outcome : meet_on_threads(ranks)) {
     require_error(outcome, CONVOKE_ERROR_TIMEOUT, "rank 1, rank 4 never arrived");
     CHECK(outcome.error.ranks_at_fault == std::vector{1, 4});
   }
+  if (kind != "tcp" && kind != "local" && kind != "ticket") CHECK(venue.key_count() == 0);
   require_one_meeting(meet_on_threads(venue.everyone(5)));
 }
 
@@ -291,33 +291,77 @@ TEST_CASE("sizes that disagree are named on every rank") {
   }
 }
 
-TEST_CASE("a wrong secret is named on every rank of a store that cannot refuse it") {
-  const Venue venue(GENERATE("file", "redis", "custom"));
+TEST_CASE("a rank with the wrong secret is turned away, and the meeting goes on") {
+  const std::string kind = GENERATE("tcp", "local", "file", "custom");
+  const auto [served, offered] = GENERATE(
+      table<std::string, std::string>({{"hunter2", "hunter3"}, {"hunter2", ""}, {"", "hunter3"}}));
+  CAPTURE(kind, served, offered);
+  const Venue venue(kind);
   std::vector<JoinOptions> ranks = venue.everyone(2);
-  ranks[0].secret = "hunter2";
-  ranks[1].secret = GENERATE("hunter3", "");
-  const CapturedLog log;
-  for (const Outcome& outcome : meet_on_threads(ranks)) {
-    require_error(outcome, CONVOKE_ERROR_MISMATCH, "rank 1 has a different CONVOKE_SECRET");
-    CHECK_THAT(outcome.error.message, !contains("hunter"));
-  }
-  for (const std::string& line : log.lines) CHECK_THAT(line, !contains("hunter"));
+  ranks[0].secret = served;
+  ranks[1].secret = offered;
+  SharedLog log;
+
+  Rank zero(ranks[0]);
+  const Outcome refused = try_to_meet(ranks[1]);
+  require_error(refused, CONVOKE_ERROR_MISMATCH, "CONVOKE_SECRET");
+  CHECK_THAT(refused.error.message, !contains("hunter"));
+  CHECK_THAT(log.await("the "),
+             contains("turned away") && contains("CONVOKE_SECRET") && !contains("hunter"));
+
+  ranks[1].secret = served;
+  const Outcome one = try_to_meet(ranks[1]);
+  require_one_meeting({zero.outcome(), one});
+  if (kind == "file" || kind == "custom") CHECK(venue.key_count() == 0);
 }
 
-TEST_CASE("a guest tells a chair of another wire version") {
-  const Venue venue("custom");
-  const JoinOptions options = venue.options(0, 2);
-  const Waiter waiter(Clock::now() + kPatience, {}, 2);
-  const auto store = open_store(options, waiter);
-  const meeting::Notice notice{.job = std::string(16, 'j'), .wire_version = 999, .size = 2};
-  const meeting::Keys keys(notice.job);
-  store->set(meeting::Keys::notice(), meeting::encode_notice(notice));
+TEST_CASE("jobs with different names share a store at the same time") {
+  const Venue venue(EVERY_STORE);
+  std::map<std::string, std::map<int, Rank>> jobs;
+  // Each job's rank 1 is there while only the other's rank 0 is.
+  for (const auto& [name, rank] : {std::pair("a", 0), {"b", 1}, {"b", 0}, {"a", 1}}) {
+    JoinOptions options = venue.options(rank, 2);
+    options.job = name;
+    jobs[name].try_emplace(rank, options);
+    std::this_thread::sleep_for(30ms);
+  }
+  for (auto& [name, ranks] : jobs)
+    require_one_meeting({ranks.at(0).outcome(), ranks.at(1).outcome()});
+  CHECK(jobs["a"].at(0).outcome().meeting->job != jobs["b"].at(0).outcome().meeting->job);
+}
 
-  Rank guest(venue.options(1, 2));
-  const Error complaint =
-      meeting::decode_complaint(store->get(keys.complaint(), waiter.deadline()).value());
-  store->set(keys.verdict(), meeting::encode_verdict(complaint));
-  require_error(guest.outcome(), CONVOKE_ERROR_MISMATCH, "but rank 0 speaks 999");
+TEST_CASE("the job's key never lies in a store") {
+  const Venue venue("custom");
+  const std::vector<Outcome> outcomes = meet_on_threads(venue.everyone(5));
+  require_one_meeting(outcomes);
+  CHECK_THAT(venue.everything_written(), contains(facts_of(3)));
+  CHECK(venue.everything_written().find(outcomes[0].meeting->key) == std::string::npos);
+}
+
+TEST_CASE("ranks of different wire versions refuse each other") {
+  using namespace rendezvous;
+  const Venue venue("custom");
+  BlockingStore store(venue.options(0, 2));
+
+  SECTION("as a participant") {
+    const Announcement announcement = {std::string(16, 'j'), 999, 2};
+    const Keys keys(announcement.id);
+    store.set(Keys::public_announcement(), announcement.encode());
+    Rank one(venue.options(1, 2));
+    store.set(keys.result(),
+              encode_message(decode_complaint(store.get(keys.complaint()).value_or(""))));
+    require_error(one.outcome(), CONVOKE_ERROR_MISMATCH, "but rank 0 speaks 999");
+  }
+  SECTION("as the coordinator") {
+    Rank zero(venue.options(0, 2));
+    const Keys keys(
+        Announcement::decode(store.get(Keys::public_announcement())).value_or(Announcement()).id);
+    const Error complaint(CONVOKE_ERROR_MISMATCH, "rank 1 speaks wire version 1", {1});
+    store.set(keys.complaint(), encode_complaint(complaint));
+    CHECK(store.get(keys.result()) == encode_message(complaint));
+    const Outcome one = try_to_meet(venue.options(1, 2));
+    require_one_meeting({zero.outcome(), one});
+  }
 }
 
 TEST_CASE("a stop request ends a wait that has no deadline") {
@@ -333,7 +377,8 @@ TEST_CASE("the other ranks learn of an abort") {
   const int quitter = GENERATE(0, 1);
   std::deque<Rank> ranks;
   for (int rank = 0; rank < 3; ++rank) ranks.emplace_back(venue.options(rank, 4));
-  venue.wait_for_keys(3);
+  venue.wait_for_keys(5);
+
   ranks[quitter].abort();
   for (int rank = 0; rank < 3; ++rank) {
     require_error(ranks[rank].outcome(), CONVOKE_ERROR_ABORTED,
@@ -342,10 +387,11 @@ TEST_CASE("the other ranks learn of an abort") {
   require_one_meeting(meet_on_threads(venue.everyone(4)));
 }
 
-TEST_CASE("a card past the limit is refused") {
+TEST_CASE("addresses past the limit are refused") {
   const Venue venue("file");
-  const auto huge = [](const std::string&) { return std::string(kLargestCard + 1, 'x'); };
-  CHECK_THROWS_WITH(meet(venue.options(1, 2), huge, kNever, {}), contains("the limit is 65536"));
+  const Member huge = {.facts = {std::string(network::kLargestEntry, 'x')}};
+  CHECK_THROWS_WITH(meet(venue.options(1, 2), huge, {}, kNever, {}),
+                    contains("the limit is 65536"));
 }
 
 TEST_CASE("many ranks meet, and each logs its store requests") {
@@ -353,8 +399,10 @@ TEST_CASE("many ranks meet, and each logs its store requests") {
   const int size = soaking() ? 256 : 64;
   const CapturedLog log;
   require_one_meeting(meet_on_threads(venue.everyone(size)));
-  REQUIRE(std::ssize(log.lines) == size);
-  CHECK_THAT(log.lines[0], contains(text("met {} ranks in ", size)) && contains(" store requests"));
+  CHECK(std::ranges::count_if(log.lines, [&](const std::string& line) {
+          return line.starts_with(text("met {} ranks in ", size)) &&
+                 line.ends_with(" store requests");
+        }) == size);
 }
 
 }  // namespace

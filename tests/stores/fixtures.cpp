@@ -15,13 +15,14 @@
 #include <mutex>
 
 #include "base/log.hpp"
-#include "rendezvous/stores/endpoint.hpp"
+#include "rendezvous/stores/ticket.hpp"
 
 namespace convoke::test {
 namespace {
 
-StoreEndpoint loopback(uint16_t port) {
-  return literal_endpoints({.host = "127.0.0.1", .port = port}).list.at(0);
+network::SocketAddress loopback(uint16_t port) {
+  return network::SocketAddress(
+      {network::IpAddress::parse("127.0.0.1").value_or(network::IpAddress()), port});
 }
 
 os::Descriptor blocking_socket() {
@@ -29,6 +30,13 @@ os::Descriptor blocking_socket() {
   const timeval patience = {.tv_sec = kPatience / 1s};
   ::setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
   return socket;
+}
+
+bool is_connected_to_itself(const os::Descriptor& socket, uint16_t port) {
+  sockaddr_in own = {};
+  socklen_t size = sizeof own;
+  ::getsockname(socket.get(), reinterpret_cast<sockaddr*>(&own), &size);
+  return ntohs(own.sin_port) == port;
 }
 
 void eventually(const std::string& what, const std::function<bool()>& holds) {
@@ -79,13 +87,13 @@ std::vector<std::string> Folder::names() const {
 // Below the ephemeral range, where a test that runs beside this one could be given it.
 uint16_t free_port() {
   static auto next = static_cast<uint16_t>(10000 + ::getpid() % 8 * 1000);
-  while (::bind(blocking_socket().get(), loopback(next).get(), loopback(next).size) != 0) ++next;
+  while (::bind(blocking_socket().get(), loopback(next).get(), loopback(next).size()) != 0) ++next;
   return next++;
 }
 
 os::Descriptor listen_on_loopback(uint16_t port) {
   os::Descriptor socket = blocking_socket();
-  REQUIRE(::bind(socket.get(), loopback(port).get(), loopback(port).size) == 0);
+  REQUIRE(::bind(socket.get(), loopback(port).get(), loopback(port).size()) == 0);
   REQUIRE(::listen(socket.get(), 16) == 0);
   return socket;
 }
@@ -94,8 +102,8 @@ os::Descriptor connect_to_loopback(uint16_t port) {
   os::Descriptor socket;
   eventually("a listener", [&] {
     socket = blocking_socket();
-    return ::connect(socket.get(), loopback(port).get(), loopback(port).size) == 0 &&
-           StoreEndpoint::near_end(socket.get()) != loopback(port);
+    return ::connect(socket.get(), loopback(port).get(), loopback(port).size()) == 0 &&
+           !is_connected_to_itself(socket, port);
   });
   return socket;
 }
@@ -138,6 +146,7 @@ struct Venue::Memory {
     auto& self = *static_cast<Memory*>(context);
     const std::lock_guard lock(self.mutex);
     self.values[key].assign(static_cast<const char*>(value), size);
+    self.history += self.values[key];
     self.changed.notify_all();
     return CONVOKE_OK;
   }
@@ -166,6 +175,7 @@ struct Venue::Memory {
   std::mutex mutex;
   std::condition_variable changed;
   std::map<std::string, std::string> values;
+  std::string history;
 };
 
 Venue::Venue(const std::string& kind) {
@@ -175,6 +185,8 @@ Venue::Venue(const std::string& kind) {
     address_ = parse_store_url(text("local://test-{}-{}", ::getpid(), port_));
   } else if (kind == "file") {
     address_ = parse_store_url("file://" + folder_.emplace().path);
+  } else if (kind == "ticket") {
+    address_ = store_of(issue_ticket({.local = true}));
   } else if (kind == "redis") {
     redis_.emplace(port_);
     address_ = parse_store_url(text("redis://127.0.0.1:{}", port_));
@@ -202,8 +214,11 @@ size_t Venue::key_count() const {
   if (folder_) return folder_->names().size();
   if (redis_) return std::stoul(redis_->ask("dbsize"));
   const std::lock_guard lock(memory_->mutex);
-  return memory_->values.size();
+  return std::ranges::count_if(memory_->values,
+                               [](const auto& entry) { return entry.second.size() > 1; });
 }
+
+std::string Venue::everything_written() const { return memory_->history; }
 
 void Venue::wait_for_keys(size_t count) const {
   const auto is_draft = [](const std::string& name) { return name.starts_with("convoke.draft"); };
@@ -215,18 +230,34 @@ void Venue::wait_for_keys(size_t count) const {
   });
 }
 
-std::string card_of(int rank, int round) {
+BlockingStore::BlockingStore(JoinOptions options) : options_(std::move(options)) {
+  run(store_->open());
+}
+
+std::optional<std::string> BlockingStore::get(const std::string& key, Duration patience) {
+  std::optional<std::string> value;
+  const Time until = from_now(patience);
+  const auto look = [&]() -> Async<> { value = co_await store_->get(key, until); };
+  for (run(look()); !value && Clock::now() < until; run(look())) std::this_thread::sleep_for(1ms);
+  return value;
+}
+
+void BlockingStore::run(Async<> step) {
+  loop_.run_to_end(std::move(step), [] { return kNever; });
+}
+
+std::string facts_of(int rank, int round) {
   return text("{} in round {}", rank, round) + std::string(200 + rank * 577 % 1800, '\0');
 }
 
 Outcome try_to_meet(const JoinOptions& options, int round, const std::stop_token& stop) {
   Outcome outcome;
-  const auto make_card = [&](const std::string& address) {
-    outcome.address_toward_store = address;
-    return card_of(options.rank, round);
-  };
   try {
-    outcome.meeting = meet(options, make_card, after(Clock::now(), options.timeout), stop);
+    const Member self = {.facts = {"host", facts_of(options.rank, round)}};
+    Meeting meeting =
+        meet(options, self, network::list_interfaces(), from_now(options.timeout), stop);
+    meeting.listeners = {};
+    outcome.meeting = std::make_shared<Meeting>(std::move(meeting));
   } catch (const Error& error) {
     outcome.error = error;
   }
@@ -253,13 +284,16 @@ std::vector<Outcome> meet_on_threads(const std::vector<JoinOptions>& ranks) {
 }
 
 void require_one_meeting(const std::vector<Outcome>& outcomes, int round) {
-  std::vector<std::string> cards(outcomes.size());
-  for (size_t rank = 0; rank < cards.size(); ++rank) cards[rank] = card_of(rank, round);
   for (const Outcome& outcome : outcomes) {
     INFO(outcome.error.message);
-    REQUIRE(outcome.meeting.has_value());
+    REQUIRE(outcome.meeting);
     REQUIRE(outcome.meeting->job == outcomes[0].meeting->job);
-    REQUIRE((outcome.meeting->cards == cards));
+    REQUIRE(outcome.meeting->key == outcomes[0].meeting->key);
+    std::vector<std::string> facts;
+    std::vector<std::string> expected;
+    for (const auto& peer : outcome.meeting->peers) facts.push_back(peer.member.facts.of_rank);
+    while (expected.size() < outcomes.size()) expected.push_back(facts_of(expected.size(), round));
+    REQUIRE((facts == expected));
   }
 }
 

@@ -12,7 +12,9 @@
 
 #include "base/error.hpp"
 #include "os/descriptor.hpp"
-#include "rendezvous/stores/meeting.hpp"
+#include "rendezvous/meeting.hpp"
+#include "rendezvous/stores/address.hpp"
+#include "rendezvous/stores/store.hpp"
 #include "support/catch.hpp"
 
 namespace convoke::test {
@@ -67,8 +69,8 @@ class RedisServer {
   Child child_;
 };
 
-// A store of one kind: "tcp", "local", "file", "redis", "custom" or "minimal". The last has no
-// `remove` callback and never waits.
+// A store of one kind: "tcp", "local", "file", "redis", "ticket", "custom" or "minimal". The last
+// has no `remove` callback and never waits.
 class Venue {
  public:
   explicit Venue(const std::string& kind);
@@ -76,9 +78,12 @@ class Venue {
   JoinOptions options(int rank, int size) const;
   std::vector<JoinOptions> everyone(int size) const;
 
-  // The keys that a store which outlives its meetings holds now.
+  // The keys that a store which outlives its meetings holds now, but for those that were blanked.
   size_t key_count() const;
   void wait_for_keys(size_t count) const;
+
+  // To a custom store.
+  std::string everything_written() const;
 
   uint16_t port() const { return port_; }
 
@@ -92,14 +97,31 @@ class Venue {
   std::shared_ptr<const StoreAddress> address_;
 };
 
-#define EVERY_STORE GENERATE("tcp", "local", "file", "redis", "custom", "minimal")
+#define EVERY_STORE GENERATE("tcp", "local", "file", "redis", "ticket", "custom", "minimal")
 
-std::string card_of(int rank, int round = 0);
+// One rank's view of a store, whose calls block.
+class BlockingStore {
+ public:
+  explicit BlockingStore(JoinOptions options);
+
+  void set(const std::string& key, const std::string& value) { run(store_->set(key, value)); }
+  void remove(const std::string& key) { run(store_->remove(key)); }
+  std::optional<std::string> get(const std::string& key, Duration patience = kPatience);
+
+ private:
+  void run(Async<> step);
+
+  const JoinOptions options_;
+  network::EventLoop loop_;
+  const MeetingClock clock_{Clock::now, from_now(kPatience), 1};
+  const std::unique_ptr<Store> store_ = make_store(options_, loop_, clock_);
+};
+
+std::string facts_of(int rank, int round = 0);
 
 struct Outcome {
-  std::optional<Meeting> meeting;
+  std::shared_ptr<const Meeting> meeting;
   Error error{CONVOKE_OK, ""};
-  std::string address_toward_store;
 };
 
 Outcome try_to_meet(const JoinOptions& options, int round = 0, const std::stop_token& stop = {});

@@ -1,10 +1,10 @@
 // URLs, and what is peculiar to the file, Redis and custom stores.
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "fixtures.hpp"
-#include "rendezvous/stores/address.hpp"
-#include "rendezvous/stores/store.hpp"
+#include "rendezvous/stores/ticket.hpp"
 
 namespace convoke::test {
 namespace {
@@ -64,6 +64,34 @@ TEST_CASE("the file store says what is wrong with its folder") {
   require_error(try_to_meet(through("file://" + folder.path, 1)), CONVOKE_ERROR_SYSTEM, "limit");
 }
 
+TEST_CASE("the file store is private, unless authentication is off") {
+  const Folder parent;
+  const std::string folder = parent.path + "/store";
+  JoinOptions options = through("file://" + folder, 0);
+  options.authenticates = GENERATE(true, false);
+  const mode_t usual = ::umask(022);
+  BlockingStore(options).set("key", "value");
+  ::umask(usual);
+
+  const auto mode_of = [](const std::string& path) {
+    struct stat status = {};
+    ::stat(path.c_str(), &status);
+    return status.st_mode & 0777;
+  };
+  CHECK(mode_of(folder) == (options.authenticates ? 0700 : 0755));
+  CHECK(mode_of(folder + "/key") == (options.authenticates ? 0600 : 0644));
+}
+
+TEST_CASE("a ticket is refused if it is none, and soon if its process has gone") {
+  CHECK_THROWS_WITH(store_of({"CNVK and more"}), contains("this release of Convoke"));
+
+  StoreAddress address = *store_of(issue_ticket({.local = true}));
+  SECTION("gone") { address.port = free_port(); }
+  SECTION("forged") { address.ticket.key[0] ^= 1; }
+  const JoinOptions options = {.size = 2, .store = std::make_shared<StoreAddress>(address)};
+  require_error(try_to_meet(options), CONVOKE_ERROR_PEER_LOST, "must run until the ranks have met");
+}
+
 TEST_CASE("Redis may start late, and ask for a password") {
   const uint16_t port = free_port();
   const auto url = [&](const char* login) { return text("redis://{}localhost:{}/2", login, port); };
@@ -72,7 +100,8 @@ TEST_CASE("Redis may start late, and ask for a password") {
   std::this_thread::sleep_for(50ms);
   const RedisServer server(port, "hunter2");
   require_one_meeting({zero.outcome(), one.outcome()});
-  CHECK(zero.outcome().address_toward_store == "127.0.0.1");
+  CHECK(zero.outcome().meeting->peers[0].host->toward_store ==
+        network::IpAddress::parse("127.0.0.1"));
 
   const Outcome wrong = try_to_meet(through(url(":hunter3@"), 0));
   require_error(wrong, CONVOKE_ERROR_SYSTEM, "refused the user or password");
@@ -86,7 +115,7 @@ TEST_CASE("Redis keys lie in the chosen database, expire, and are put back") {
   const std::string url = text("redis://127.0.0.1:{}/5", port);
   Rank zero(through(url, 0));
   const Time end = Clock::now() + kPatience;
-  while (server.ask("-n 5 dbsize") != "1\n" && Clock::now() < end) std::this_thread::sleep_for(5ms);
+  while (server.ask("-n 5 dbsize") != "3\n" && Clock::now() < end) std::this_thread::sleep_for(5ms);
   CHECK(server.ask("dbsize") == "0\n");
   CHECK(std::stoi(server.ask("-n 5 ttl convoke.notice")) > 0);
 
@@ -101,7 +130,7 @@ TEST_CASE("an absent Redis is named, with the addresses tried") {
   JoinOptions options = through(text("redis://:hunter2@127.0.0.1:{}", free_port()), 0);
   options.timeout = 20ms;
   const Outcome outcome = try_to_meet(options);
-  require_error(outcome, CONVOKE_ERROR_TIMEOUT, "127.0.0.1: Connection refused");
+  require_error(outcome, CONVOKE_ERROR_TIMEOUT, " (connection refused)");
   CHECK_THAT(outcome.error.message, !contains("hunter"));
 }
 

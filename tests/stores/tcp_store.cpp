@@ -3,11 +3,11 @@
 
 #include <random>
 
+#include "base/hash.hpp"
 #include "base/wire.hpp"
 #include "fixtures.hpp"
-#include "rendezvous/stores/dialer.hpp"
-#include "rendezvous/stores/records.hpp"
-#include "rendezvous/stores/store.hpp"
+#include "os/local_socket.hpp"
+#include "rendezvous/records.hpp"
 #include "rendezvous/stores/tcp_protocol.hpp"
 
 namespace convoke::test {
@@ -19,62 +19,57 @@ JoinOptions at(const std::string& host, uint16_t port, int rank, int size) {
   return {.rank = rank,
           .size = size,
           .store = parse_store_url(text("tcp://{}:{}", host, port)),
+          .secret = "shared",
           .timeout = kPatience};
 }
 
+// A connection of this user to a store on loopback that has no secret.
 os::Descriptor admitted_client(uint16_t port) {
-  os::Descriptor socket = connect_to_loopback(port);
-  receive(socket, kGreetingBytes);
-  send_all(socket, make_greeting("") + make_proof(Side::client, "", "", ""));
-  REQUIRE(receive(socket, kAdmissionBytes).at(0) == 1);
+  connect_to_loopback(port);
+  os::Descriptor socket;
+  while (!socket) socket = os::connect_locally(local_name_of({.host = "127.0.0.1", .port = port}));
+  ::fcntl(socket.get(), F_SETFL, 0);
+  const network::Greeting greeting = {
+      .job = mix(0, ""), .listener = network::kStoreListener, .key_hash = mix(0, "")};
+  send_all(socket, greeting.encode());
+  REQUIRE(receive(socket, network::Greeting::kBytes) == network::Greeting().encode());
   return socket;
 }
 
 // Returns once the server has hung up.
 size_t drain(const os::Descriptor& socket) { return receive(socket, 1 << 20).size(); }
 
-TEST_CASE("HMAC-SHA256 gives the result of RFC 4231's second case") {
-  CHECK(to_hex(hmac_sha256("Jefe", "what do ya want for nothing?")) ==
-        "5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843");
-  CHECK(equal_in_constant_time("abc", "abc"));
-  CHECK(!equal_in_constant_time("abc", "abd"));
-  CHECK(!equal_in_constant_time("abc", "ab"));
-  CHECK(random_bytes(kNonceBytes) != random_bytes(kNonceBytes));
-}
-
 TEST_CASE("a store named by a host name is served on every address") {
   const uint16_t port = free_port();
   const std::vector<Outcome> outcomes = meet_on_threads(
       {at("localhost", port, 0, 3), at("127.0.1.1", port, 1, 3), at("localhost", port, 2, 3)});
   require_one_meeting(outcomes);
-  CHECK(outcomes[1].address_toward_store == "127.0.0.1");
 }
 
 TEST_CASE("a local job's store is served on loopback alone, whatever its name") {
   const uint16_t port = free_port();
   JoinOptions options = at("localhost", port, 0, 2);
   options.local = true;
-  Rank chair(options);
+  Rank zero(options);
   connect_to_loopback(port);
 
-  const Waiter waiter(kNever, {}, 1);
-  StoreDialer dialer({.host = "127.0.0.2", .port = port}, StoreDialer::Ready::connected, waiter);
-  CHECK(!dialer.dial(Clock::now() + 20ms));
-  CHECK(dialer.describe_attempts() == "127.0.0.2: Connection refused");
+  const network::IpAddress other = {{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 127, 0, 0, 2}};
+  CHECK(network::TcpListeners::open(port, {&other, 1}, false));
+
   options.rank = 1;
-  const Outcome guest = try_to_meet(options);
-  require_one_meeting({chair.outcome(), guest});
+  const Outcome one = try_to_meet(options);
+  require_one_meeting({zero.outcome(), one});
 }
 
 TEST_CASE("strangers cost only their own connections") {
   const Venue venue("tcp");
   std::vector<JoinOptions> ranks = venue.everyone(2);
   ranks[0].secret = ranks[1].secret = GENERATE("", "shared");
-  Rank chair(ranks[0]);
+  Rank zero(ranks[0]);
 
   std::vector<os::Descriptor> silent(100);
   for (os::Descriptor& socket : silent) socket = connect_to_loopback(venue.port());
-  CHECK(drain(silent[0]) == kGreetingBytes);  // the oldest makes room for the rest
+  CHECK(drain(silent[0]) <= network::Greeting::kBytes);  // the oldest makes room for the rest
 
   std::mt19937 random(3);
   std::string noise(5000, '\0');
@@ -82,71 +77,73 @@ TEST_CASE("strangers cost only their own connections") {
   for (const std::string& bytes : {std::string("GET / HTTP/1.0\r\n\r\n"), noise}) {
     const os::Descriptor socket = connect_to_loopback(venue.port());
     send_all(socket, bytes);
-    CHECK(drain(socket) <= kGreetingBytes);
+    CHECK(drain(socket) <= network::Greeting::kBytes);
   }
-  send_all(silent.back(), kMagic);
+  send_all(silent.back(), "CNVKSTOR");
   connect_to_loopback(venue.port());
 
-  const Outcome guest = try_to_meet(ranks[1]);
-  require_one_meeting({chair.outcome(), guest});
+  const Outcome one = try_to_meet(ranks[1]);
+  require_one_meeting({zero.outcome(), one});
 }
 
 TEST_CASE("a request past a limit ends its connection at once") {
   const Venue venue("tcp");
-  Rank chair(venue.options(0, 2));
-  const auto header = [](uint8_t verb, uint32_t key_size, uint32_t value_size) {
-    return WireWriter().put(verb).put<uint32_t>(0).put(key_size).put(value_size).bytes();
-  };
-  const std::string wait = encode({.verb = Verb::get, .key = "absent", .wait_ms = 3600000});
-  std::string many_keys;
-  for (int key = 0; key < 100; ++key) many_keys += encode({Verb::set, std::to_string(key), "v"});
-
+  Rank zero(venue.options(0, 2));
+  const std::string long_key = Request{.key = std::string(kLongestKey + 1, 'k')}.encode();
+  const std::string unknown = Request{.verb = Request::Verb{9}}.encode();
   for (const std::string& bytes :
-       {header(1, kLongestKey + 1, 0), header(1, 1, kLargestGuestValue + 1),
-        header(1, UINT32_MAX, UINT32_MAX), header(9, 0, 0), wait + wait, many_keys}) {
+       {network::make_frame(long_key), network::make_frame(unknown), network::make_frame("x"),
+        WireWriter().put<uint32_t>(kLargestFrame + 1).bytes()}) {
     const os::Descriptor socket = admitted_client(venue.port());
     send_all(socket, bytes);
     CHECK(drain(socket) == 0);
   }
-  const Outcome guest = try_to_meet(venue.options(1, 2));
-  require_one_meeting({chair.outcome(), guest});
+
+  const Outcome one = try_to_meet(venue.options(1, 2));
+  require_one_meeting({zero.outcome(), one});
 }
 
-TEST_CASE("a rank with the wrong secret is turned away, and the meeting goes on") {
+TEST_CASE("ranks that must agree on authentication are told so") {
   const Venue venue(GENERATE("tcp", "local"));
-  const auto [served, offered] = GENERATE(
-      table<std::string, std::string>({{"hunter2", "hunter3"}, {"hunter2", ""}, {"", "hunter3"}}));
   std::vector<JoinOptions> ranks = venue.everyone(2);
-  ranks[0].secret = served;
-  ranks[1].secret = offered;
-  const CapturedLog log;
-  Rank chair(ranks[0]);
-  const Outcome refused = try_to_meet(ranks[1]);
-  require_error(refused, CONVOKE_ERROR_MISMATCH, "CONVOKE_SECRET");
-  CHECK_THAT(refused.error.message, !contains("hunter"));
-
-  ranks[1].secret = served;
-  const Outcome guest = try_to_meet(ranks[1]);
-  require_one_meeting({chair.outcome(), guest});
-  CHECK_THAT(log.lines.at(0), contains("turned away") && contains("CONVOKE_SECRET"));
-  for (const std::string& line : log.lines) CHECK_THAT(line, !contains("hunter"));
+  ranks[GENERATE(0, 1)].authenticates = false;
+  const Rank zero(ranks[0]);
+  require_error(try_to_meet(ranks[1]), CONVOKE_ERROR_MISMATCH, "CONVOKE_AUTHENTICATION");
 }
 
-TEST_CASE("a server is refused if it lacks the secret or speaks another version") {
+TEST_CASE("a server of release 1.0.0 is refused, and told this release's version") {
   const Venue venue("tcp");
-  const bool other_version = GENERATE(false, true);
   const os::Descriptor listener = listen_on_loopback(venue.port());
-  JoinOptions options = venue.options(1, 2);
-  options.secret = "shared";
-  Rank guest(options);
+  Rank one(venue.options(1, 2));
+  std::string heard;
+  for (int visit = 0; visit < 2; ++visit) {
+    const os::Descriptor socket(::accept(listener.get(), nullptr, nullptr));
+    send_all(socket, "CNVKSTOR" + WireWriter().put<uint32_t>(1).bytes() + std::string(17, '\0'));
+    heard = receive(socket, 61);
+  }
+  CHECK(heard == network::Greeting().encode());
+  require_error(one.outcome(), CONVOKE_ERROR_MISMATCH, "wire version 1");
+}
 
-  const os::Descriptor socket(::accept(listener.get(), nullptr, nullptr));
-  std::string greeting = make_greeting("other");
-  if (other_version) ++greeting[kMagic.size()];
-  send_all(socket, greeting);
-  send_all(socket, '\1' + receive(socket, kIntroductionBytes).substr(kGreetingBytes));
-  require_error(guest.outcome(), CONVOKE_ERROR_MISMATCH,
-                other_version ? "wire version" : "different CONVOKE_SECRET");
+TEST_CASE("the store holds few connections, and those that it sends away still learn the result") {
+  constexpr int kSize = 60;
+  const Venue venue("tcp");
+  std::vector<JoinOptions> ranks = venue.everyone(kSize);
+  ranks.pop_back();
+  ranks[0].timeout = 3s;
+  for (const Outcome& outcome : meet_on_threads(ranks)) {
+    require_error(outcome, CONVOKE_ERROR_TIMEOUT, text("rank {} never arrived", kSize - 1));
+  }
+
+  const Rank zero(venue.options(0, 2));
+  std::vector<os::Descriptor> clients;
+  int staying = 0;
+  while (clients.size() < kSize) {
+    const os::Descriptor& socket = clients.emplace_back(admitted_client(venue.port()));
+    send_all(socket, network::make_frame(Request().encode()));
+    staying += Reply::decode(receive(socket, 5).substr(4)).may_stay ? 1 : 0;
+  }
+  CHECK(staying == 32);
 }
 
 TEST_CASE("a port in use is told from a second rank 0") {
@@ -157,7 +154,7 @@ TEST_CASE("a port in use is told from a second rank 0") {
     const os::Descriptor squatter = listen_on_loopback(venue.port());
     require_error(try_to_meet(options), CONVOKE_ERROR_SYSTEM, "port is already in use");
     options.rank = 1;
-    require_error(try_to_meet(options), CONVOKE_ERROR_TIMEOUT, "listens there but says nothing");
+    require_error(try_to_meet(options), CONVOKE_ERROR_TIMEOUT, "connected, but no answer");
   }
   SECTION("another rank 0") {
     const Rank first(venue.options(0, 2));
@@ -166,17 +163,17 @@ TEST_CASE("a port in use is told from a second rank 0") {
   }
 }
 
-TEST_CASE("a rank that has posted its card learns at once that rank 0 has gone") {
+TEST_CASE("a rank that has posted its addresses learns at once that rank 0 has gone") {
   const Venue venue("tcp");
-  const JoinOptions options = venue.options(0, 3);
-  const Waiter waiter(Clock::now() + kPatience, {}, 3);
-  auto store = open_store(options, waiter);
-  const meeting::Notice notice{.job = std::string(16, 'j'), .size = 3};
-  store->set(meeting::Keys::notice(), meeting::encode_notice(notice));
-  Rank guest(venue.options(1, 3));
-  REQUIRE(store->get(meeting::Keys(notice.job).card(1), waiter.deadline()));
+  std::optional<BlockingStore> store(venue.options(0, 3));
+  const rendezvous::Announcement announcement = {.id = std::string(16, 'j'), .size = 3};
+  store->set(rendezvous::Keys::announcement(text("{:016x}", mix(0, ""))), announcement.encode());
+
+  Rank one(venue.options(1, 3));
+  REQUIRE(store->get(rendezvous::Keys(announcement.id).entry(1)));
+  std::this_thread::sleep_for(100ms);  // for the reply to reach it
   store.reset();
-  require_error(guest.outcome(), CONVOKE_ERROR_PEER_LOST, "rank 0 stopped serving");
+  require_error(one.outcome(), CONVOKE_ERROR_PEER_LOST, "rank 0 stopped serving");
 }
 
 TEST_CASE("meetings leak no descriptor") {

@@ -14,7 +14,7 @@
 #include "bench/collectives.hpp"
 #include "command.hpp"
 #include "info.hpp"
-#include "rendezvous/stores/meeting.hpp"
+#include "rendezvous/stores/address.hpp"
 #include "run/run.hpp"
 
 namespace convoke::tool {

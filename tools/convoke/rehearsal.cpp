@@ -49,7 +49,9 @@ void check_ports(const Settings& settings) {
                            network::list_interfaces());
 }
 
-void check_advertised(const Settings& settings) { network::make_card({}, {}, settings.join, ""); }
+void check_advertised(const Settings& settings) {
+  network::own_addresses({}, {}, settings.join, {}, {});
+}
 
 void check_secret_file(const Settings& settings) { chosen_secret(settings.join); }
 

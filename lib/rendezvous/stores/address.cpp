@@ -1,13 +1,10 @@
 #include "rendezvous/stores/address.hpp"
 
-#include <arpa/inet.h>
-
 #include <charconv>
 #include <climits>
 
 #include "base/error.hpp"
 #include "base/parse.hpp"
-#include "rendezvous/stores/meeting.hpp"
 
 namespace convoke {
 namespace {
@@ -106,10 +103,8 @@ StoreAddress read_url(std::string_view url) {
 }  // namespace
 
 bool StoreAddress::on_loopback() const {
-  in_addr v4;
-  if (::inet_pton(AF_INET, host.c_str(), &v4) == 1) return ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET;
-  in6_addr v6;
-  return ::inet_pton(AF_INET6, host.c_str(), &v6) == 1 && IN6_IS_ADDR_LOOPBACK(&v6);
+  const std::optional<network::IpAddress> literal = network::IpAddress::parse(host);
+  return literal && literal->is_loopback();
 }
 
 std::string StoreAddress::describe() const {
@@ -124,6 +119,8 @@ std::string StoreAddress::describe() const {
       return "file://" + path;
     case Kind::redis:
       return text("redis://{}/{}", place, database);
+    case Kind::ticket:
+      return text("the process that made the ticket or unique id, at port {}", port);
     case Kind::custom:
       break;
   }

@@ -7,26 +7,36 @@
 #include <string_view>
 
 #include "convoke.h"
+#include "network/address.hpp"
 
 namespace convoke {
 
 struct StoreAddress {
-  enum class Kind : uint8_t { tcp, local, file, redis, custom };
+  enum class Kind : uint8_t { tcp, local, file, redis, custom, ticket };
+
+  struct Ticket {
+    uint64_t server = 0;
+    std::string key;
+    std::vector<network::IpAddress> addresses;
+  };
 
   Kind kind = Kind::tcp;
   std::string host;  // tcp, redis
   uint16_t port = 0;
-  std::string path;  // file: the folder; local: the socket's name
+  std::string path;  // file: the folder; local: the socket's name; ticket: its keys' prefix
   std::string user;  // redis
   std::string password;
   int database = 0;
   std::shared_ptr<const convoke_store_callbacks> callbacks;  // custom
+  Ticket ticket;
 
   // Whether the address is literally a loopback one. A name that resolves to one does not count.
   bool on_loopback() const;
 
   // Whether only ranks on one host can use it.
   bool implies_one_host() const { return kind == Kind::local || on_loopback(); }
+
+  bool is_served_by_a_rank() const { return kind == Kind::tcp || kind == Kind::local; }
 
   // The URL, without credentials.
   std::string describe() const;
@@ -35,6 +45,10 @@ struct StoreAddress {
 inline constexpr std::string_view kStoreUrlForms =
     "host:port, tcp://host:port, tcp://[v6]:port, file:///dir, "
     "redis://[[user]:password@]host[:port][/db] or local://name";
+
+// Neither contacts the store. Both throw on bad input.
+std::shared_ptr<const StoreAddress> parse_store_url(std::string_view url);
+std::shared_ptr<const StoreAddress> custom_store(const convoke_store_callbacks& callbacks);
 
 // Any text that may have been meant as a store's URL, fit for a message.
 std::string hide_credentials(std::string_view url);

@@ -18,24 +18,36 @@ int64_t milliseconds_until(Time until) {
   return std::chrono::ceil<std::chrono::milliseconds>(span).count();
 }
 
-class CustomStore final : public PolledStore {
- public:
-  CustomStore(const convoke_store_callbacks& callbacks, const Waiter& waiter)
-      : PolledStore(waiter), callbacks_(callbacks) {}
+// It replaces a value that the caller's store cannot remove.
+constexpr std::string_view kRemoved = "-";
 
-  void set(const std::string& key, const std::string& value) override {
+class CustomStore final : public Store {
+ public:
+  CustomStore(const convoke_store_callbacks& callbacks, network::EventLoop& loop)
+      : callbacks_(callbacks), loop_(loop) {}
+
+  Async<> set(std::string key, std::string value) override {
     ++requests_;
-    check(callbacks_.set(callbacks_.context, key.c_str(), value.data(), value.size()), "set", key);
+    co_return check(callbacks_.set(callbacks_.context, key.c_str(), value.data(), value.size()),
+                    "set", key);
   }
 
-  void remove(const std::string& key) override {
-    if (callbacks_.remove == nullptr) return;
+  // The callback blocks the loop, which must get a turn between two of them.
+  Async<std::optional<std::string>> get(std::string key, Time until) override {
+    co_await loop_.sleep_until(Time());
+    std::optional<std::string> value = call_get(key, until);
+    if (value == kRemoved) value.reset();
+    co_return value;
+  }
+
+  Async<> remove(std::string key) override {
+    if (callbacks_.remove == nullptr) co_return co_await set(key, std::string(kRemoved));
     ++requests_;
     check(callbacks_.remove(callbacks_.context, key.c_str()), "remove", key);
   }
 
  private:
-  std::optional<std::string> try_get(const std::string& key, Time until) override {
+  std::optional<std::string> call_get(const std::string& key, Time until) {
     std::string value(kFirstCapacity, '\0');
     while (true) {
       ++requests_;
@@ -63,12 +75,14 @@ class CustomStore final : public PolledStore {
   }
 
   const convoke_store_callbacks& callbacks_;
+  network::EventLoop& loop_;
 };
 
 }  // namespace
 
-std::unique_ptr<Store> open_custom_store(const StoreAddress& address, const Waiter& waiter) {
-  return std::make_unique<CustomStore>(*address.callbacks, waiter);
+std::unique_ptr<Store> make_custom_store(const JoinOptions& options, network::EventLoop& loop,
+                                         const MeetingClock& /*clock*/) {
+  return std::make_unique<CustomStore>(*options.store->callbacks, loop);
 }
 
 }  // namespace convoke

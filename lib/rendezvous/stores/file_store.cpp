@@ -8,9 +8,10 @@
 #include <cstdio>
 
 #include "base/error.hpp"
+#include "base/random.hpp"
 #include "base/write_signals.hpp"
 #include "os/descriptor.hpp"
-#include "rendezvous/auth.hpp"
+#include "rendezvous/records.hpp"
 #include "rendezvous/stores/address.hpp"
 #include "rendezvous/stores/store.hpp"
 
@@ -24,8 +25,8 @@ auto despite_signals(SystemCall call) {
   return result;
 }
 
-int open_path(const std::string& path, int flags) {
-  return despite_signals([&] { return ::open(path.c_str(), flags | O_CLOEXEC, 0666); });
+int open_path(const std::string& path, int flags, mode_t mode = 0) {
+  return despite_signals([&] { return ::open(path.c_str(), flags | O_CLOEXEC, mode); });
 }
 
 // NFS says ESTALE of a file that another host has replaced or removed.
@@ -41,42 +42,70 @@ bool write_all(int fd, std::string_view bytes) {
   return true;
 }
 
-class FileStore final : public PolledStore {
+class FileStore final : public Store {
  public:
-  FileStore(std::string folder, const Waiter& waiter)
-      : PolledStore(waiter), folder_(std::move(folder)) {}
+  FileStore(std::string folder, bool is_private)
+      : folder_(std::move(folder)), permissions_(is_private ? 0700 : 0777) {}
 
   ~FileStore() override {
     if (drafting_) ::unlink(draft_.c_str());
   }
 
-  void set(const std::string& key, const std::string& value) override {
+  // A file server may give this user's files another owner than the one that this host knows.
+  Async<> open() override {
+    const os::Descriptor draft(create_draft());
+    struct stat status = {};
+    if (::fstat(draft.get(), &status) != 0) fail_to("write to");
+    if (permissions_ != 0777) owner_ = status.st_uid;
+    co_return;
+  }
+
+  Async<> set(std::string key, std::string value) override {
     ++requests_;
-    drafting_ = true;
     const int fd = create_draft();
     const bool written = write_all(fd, value);
     if (::close(fd) != 0 || !written) fail_to("write to");
-    // A repeated NFS request reports ENOENT for a rename that has worked.
-    if (::rename(draft_.c_str(), path_of(key).c_str()) != 0 && errno != ENOENT) fail_to("write to");
-    drafting_ = false;
+    // A repeated NFS request reports ENOENT for a rename that has worked. The public announcement
+    // may be another user's, and the meeting can do without it.
+    const bool renamed = ::rename(draft_.c_str(), path_of(key).c_str()) == 0 || errno == ENOENT;
+    if (!renamed && (errno != EPERM || key != rendezvous::Keys::public_announcement())) {
+      fail_with_errno("replace " + path_of(key));
+    }
+    drafting_ = !renamed;
+    co_return;
   }
 
-  void remove(const std::string& key) override {
+  Async<std::optional<std::string>> get(std::string key, Time /*until*/) override {
+    co_return read(key);
+  }
+
+  Async<> remove(std::string key) override {
     ++requests_;
     if (::unlink(path_of(key).c_str()) != 0 && !vanished()) fail_to("remove a file from");
+    co_return;
   }
 
+  std::string close() override {
+    if (std::exchange(drafting_, false)) ::unlink(draft_.c_str());
+    return remark_;
+  }
+
+  std::string remark() const override { return remark_; }
+
  private:
-  std::optional<std::string> try_get(const std::string& key, Time /*until*/) override {
+  std::optional<std::string> read(const std::string& key) {
     ++requests_;
     // NFS remembers for up to a minute that a name was absent, unless the folder is opened anew.
     if (const int folder = open_path(folder_, O_RDONLY | O_DIRECTORY); folder >= 0) ::close(folder);
 
     const int fd = open_path(path_of(key), O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+    const bool is_foreign = fd < 0 && (errno == EACCES || errno == ELOOP) && owner_;
+    if (is_foreign) return ignore_foreign_file(key);
     if (fd < 0) return absent_or_fail();
     const os::Descriptor file(fd);
     struct stat status = {};
     if (::fstat(fd, &status) != 0) return absent_or_fail();
+    if (owner_ && status.st_uid != owner_) return ignore_foreign_file(key);
     if (static_cast<size_t>(status.st_size) > kLargestValue) {
       fail(CONVOKE_ERROR_SYSTEM, "{} is larger than a store's limit of {} bytes: remove it",
            path_of(key), kLargestValue);
@@ -93,12 +122,18 @@ class FileStore final : public PolledStore {
     return value;
   }
 
-  int create_draft() const {
+  std::nullopt_t ignore_foreign_file(const std::string& key) {
+    remark_ = text("{} is another user's, and a file store is private to its user", path_of(key));
+    return std::nullopt;
+  }
+
+  int create_draft() {
+    drafting_ = true;
     constexpr int kFlags = O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW;
-    int fd = open_path(draft_, kFlags);
+    int fd = open_path(draft_, kFlags, permissions_ & 0666);
     if (fd < 0 && vanished()) {
       create_folder();
-      fd = open_path(draft_, kFlags);
+      fd = open_path(draft_, kFlags, permissions_ & 0666);
     }
     if (fd < 0) fail_to("write to");
     return fd;
@@ -107,7 +142,9 @@ class FileStore final : public PolledStore {
   void create_folder() const {
     for (size_t end = 0; end != std::string::npos;) {
       end = folder_.find('/', end + 1);
-      if (::mkdir(folder_.substr(0, end).c_str(), 0777) != 0 && errno != EEXIST) fail_to("create");
+      if (::mkdir(folder_.substr(0, end).c_str(), permissions_) != 0 && errno != EEXIST) {
+        fail_to("create");
+      }
     }
   }
 
@@ -123,14 +160,18 @@ class FileStore final : public PolledStore {
   }
 
   const std::string folder_;
-  const std::string draft_ = path_of("convoke.draft." + to_hex(random_bytes(kNonceBytes)));
+  const std::string draft_ = path_of("convoke.draft." + to_hex(random_bytes(16)));
+  const mode_t permissions_;
+  std::optional<uid_t> owner_;  // of every file that it will read
   bool drafting_ = false;
+  std::string remark_;
 };
 
 }  // namespace
 
-std::unique_ptr<Store> open_file_store(const StoreAddress& address, const Waiter& waiter) {
-  return std::make_unique<FileStore>(address.path, waiter);
+std::unique_ptr<Store> make_file_store(const JoinOptions& options, network::EventLoop& /*loop*/,
+                                       const MeetingClock& /*clock*/) {
+  return std::make_unique<FileStore>(options.store->path, options.authenticates);
 }
 
 }  // namespace convoke

@@ -4,8 +4,8 @@
 #include <new>
 
 #include "base/error.hpp"
+#include "network/stream.hpp"
 #include "os/shared_library.hpp"
-#include "rendezvous/stores/channel.hpp"
 #include "rendezvous/stores/store.hpp"
 
 namespace convoke::hiredis {
@@ -66,6 +66,10 @@ struct Library {
   Reply (*convert_reply)(const void*);
 };
 
+[[noreturn]] void throw_nonsense(std::string reason) {
+  throw network::BrokenStream{network::BrokenStream::Cause::nonsense, std::move(reason)};
+}
+
 const Library& library() {
   static const Library instance;
   return instance;
@@ -101,12 +105,12 @@ std::optional<Reply> ReplyParser::feed(std::string_view bytes) {
   const bool scalar = fed_ > 0 || bytes.find_first_of("+-:$") == 0;
   fed_ += bytes.size();
   constexpr size_t kFramingBytes = 32;
-  if (fed_ > kLargestValue + kFramingBytes) throw ChannelBroken{"its reply is too large"};
+  if (fed_ > kLargestValue + kFramingBytes) throw_nonsense("its reply is too large");
 
   void* object = nullptr;
   if (!scalar || library().feed(reader_, bytes.data(), bytes.size()) != 0 ||
       library().get_reply(reader_, &object) != 0) {
-    throw ChannelBroken{"what listens there is no Redis server"};
+    throw_nonsense("what listens there is no Redis server");
   }
   if (object == nullptr) return std::nullopt;
   const std::unique_ptr<void, void (*)(void*)> owner(object, library().free_reply);

@@ -28,7 +28,7 @@ class ReplyParser {
   ReplyParser(const ReplyParser&) = delete;
   ~ReplyParser();
 
-  // Gives the reply once its last byte has come. Throws ChannelBroken on nonsense.
+  // Gives the reply once its last byte has come. Throws BrokenStream on nonsense.
   std::optional<Reply> feed(std::string_view bytes);
 
  private:

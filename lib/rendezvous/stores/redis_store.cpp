@@ -1,5 +1,7 @@
 #include "base/error.hpp"
 #include "base/parse.hpp"
+#include "network/sockets.hpp"
+#include "rendezvous/stores/address.hpp"
 #include "rendezvous/stores/dialer.hpp"
 #include "rendezvous/stores/hiredis.hpp"
 #include "rendezvous/stores/store.hpp"
@@ -8,90 +10,110 @@ namespace convoke {
 namespace {
 
 using hiredis::Reply;
+using network::BrokenStream;
+using network::Stream;
 using Command = std::vector<std::string_view>;
 
 // Ranks that wait longer than this put their keys back.
 constexpr std::string_view kKeyLifetimeInSeconds = "600";
 
-class RedisStore final : public PolledStore {
+class RedisStore final : public Store {
  public:
-  RedisStore(const StoreAddress& address, const Waiter& waiter)
-      : PolledStore(waiter), address_(address) {
+  RedisStore(const StoreAddress& address, network::EventLoop& loop, const MeetingClock& clock)
+      : address_(address), loop_(loop), clock_(clock) {
     hiredis::require();
-    channel_ = connect();
-    local_address_ = channel_->local_address();
   }
 
-  void set(const std::string& key, const std::string& value) override {
-    run({"SET", key, value, "EX", kKeyLifetimeInSeconds});
+  Async<> open() override {
+    stream_ = co_await connect();
+    local_address_ = network::own_address(stream_->fd());
   }
 
-  void remove(const std::string& key) override { run({"DEL", key}); }
+  Async<> set(std::string key, std::string value) override {
+    const Command command = {"SET", key, value, "EX", kKeyLifetimeInSeconds};
+    co_await run(command);
+  }
 
-  std::string local_address() const override { return local_address_; }
+  Async<std::optional<std::string>> get(std::string key, Time /*until*/) override {
+    const Command command = {"GET", key};
+    Reply reply = co_await run(command);
+    if (reply.kind == Reply::Kind::absent) co_return std::nullopt;
+    co_return std::move(reply.bytes);
+  }
+
+  Async<> remove(std::string key) override {
+    const Command command = {"DEL", key};
+    co_await run(command);
+  }
+
+  std::optional<network::IpAddress> local_address() const override { return local_address_; }
 
  private:
-  std::optional<std::string> try_get(const std::string& key, Time /*until*/) override {
-    Reply reply = run({"GET", key});
-    if (reply.kind == Reply::Kind::absent) return std::nullopt;
-    return std::move(reply.bytes);
-  }
-
   // Every command may be repeated, so a lost connection is simply made again. One that an exception
   // leaves in the middle of a reply is not kept.
-  Reply run(const Command& command) {
+  Async<Reply> run(const Command& command) {
     while (true) {
-      StoreChannel channel = channel_ ? std::move(*channel_) : connect();
-      channel_.reset();
+      std::optional<Stream> stream = std::exchange(stream_, std::nullopt);
+      if (!stream) stream = co_await connect();
       try {
         ++requests_;
-        Reply reply = exchange(channel, command);
-        channel_ = std::move(channel);
-        return reply;
-      } catch (const ChannelBroken& broken) {
-        if (waiter_.expired()) fail_to_reach(broken.reason);
+        Reply reply = co_await exchange(*stream, command);
+        stream_ = std::move(stream);
+        co_return reply;
+      } catch (const BrokenStream& broken) {
+        if (clock_.expired()) fail_to_reach(broken.reason);
       }
-      waiter_.pause(waiter_.deadline());
+      co_await loop_.sleep_until(from_now(clock_.retry_delay()));
     }
   }
 
-  StoreChannel connect() const {
-    StoreDialer dialer(address_, StoreDialer::Ready::connected, waiter_);
-    const Time until = waiter_.expired() ? waiter_.request_deadline() : waiter_.deadline();
-    while (std::optional<StoreChannel> channel = dialer.dial(until)) {
+  Async<Stream> connect() const {
+    StoreDialer dialer(loop_, clock_, {network::route_to({address_.host, address_.port})},
+                       std::nullopt, "");
+    const Time until = clock_.expired() ? clock_.request_deadline() : clock_.deadline();
+    while (true) {
+      network::Attempt* attempt = co_await dialer.next(until);
+      if (attempt == nullptr) fail_to_reach(dialer.describe_attempts());
       try {
-        log_in(*channel);
-        return std::move(*channel);
-      } catch (const ChannelBroken& broken) {
-        dialer.reject(broken.reason);
+        if (attempt->stream) {
+          co_await log_in(*attempt->stream);
+          co_return std::move(*attempt->stream);
+        }
+      } catch (const BrokenStream& broken) {
+        attempt->remark = broken.reason;
       }
-      if (Clock::now() >= until) break;
+      dialer.retry(*attempt);
     }
-    fail_to_reach(dialer.describe_attempts());
   }
 
-  void log_in(StoreChannel& channel) const {
-    if (!address_.user.empty()) {
-      exchange(channel, {"AUTH", address_.user, address_.password});
-    } else if (!address_.password.empty()) {
-      exchange(channel, {"AUTH", address_.password});
-    }
-    if (address_.database != 0) exchange(channel, {"SELECT", std::to_string(address_.database)});
+  Async<> log_in(Stream& stream) const {
+    Command authenticate = {"AUTH", address_.password};
+    if (!address_.user.empty()) authenticate.insert(authenticate.begin() + 1, address_.user);
+    if (!address_.user.empty() || !address_.password.empty())
+      co_await exchange(stream, authenticate);
+    const std::string database = std::to_string(address_.database);
+    const Command select = {"SELECT", database};
+    if (address_.database != 0) co_await exchange(stream, select);
   }
 
-  Reply exchange(StoreChannel& channel, const Command& command) const {
+  Async<Reply> exchange(Stream& stream, const Command& command) const {
     constexpr size_t kPiece = 16 << 10;
-    const Time limit = waiter_.request_deadline();
-    channel.send(hiredis::format_command(command), limit);
+    const Time limit = clock_.request_deadline();
+    co_await stream.write(hiredis::format_command(command), limit);
     hiredis::ReplyParser parser;
     std::optional<Reply> reply;
-    while (!reply) reply = parser.feed(channel.receive_some(kPiece, limit));
+    while (!reply) {
+      const std::string piece = co_await stream.read_some(kPiece, limit);
+      reply = parser.feed(piece);
+    }
     if (reply->kind == Reply::Kind::error) explain(command[0], reply->bytes);
-    return std::move(*reply);
+    co_return std::move(*reply);
   }
 
   [[noreturn]] void explain(std::string_view verb, const std::string& error) const {
-    if (error.starts_with("LOADING")) throw ChannelBroken{"Redis is still loading its data"};
+    if (error.starts_with("LOADING")) {
+      throw BrokenStream{BrokenStream::Cause::closed, "Redis is still loading its data"};
+    }
     const std::string store = address_.describe();
     // Redis may quote a command's arguments in its answer, so that answer is not passed on.
     if (verb == "AUTH") {
@@ -107,18 +129,21 @@ class RedisStore final : public PolledStore {
   [[noreturn]] void fail_to_reach(const std::string& reason) const {
     fail(CONVOKE_ERROR_TIMEOUT,
          "cannot reach the store {} within {} ({}): check CONVOKE_STORE, and that Redis is running",
-         address_.describe(), describe(waiter_.elapsed()), reason);
+         address_.describe(), describe(clock_.elapsed()), reason);
   }
 
   const StoreAddress& address_;
-  std::optional<StoreChannel> channel_;
-  std::string local_address_;
+  network::EventLoop& loop_;
+  const MeetingClock& clock_;
+  std::optional<Stream> stream_;
+  std::optional<network::IpAddress> local_address_;
 };
 
 }  // namespace
 
-std::unique_ptr<Store> open_redis_store(const StoreAddress& address, const Waiter& waiter) {
-  return std::make_unique<RedisStore>(address, waiter);
+std::unique_ptr<Store> make_redis_store(const JoinOptions& options, network::EventLoop& loop,
+                                        const MeetingClock& clock) {
+  return std::make_unique<RedisStore>(*options.store, loop, clock);
 }
 
 }  // namespace convoke

@@ -5,34 +5,21 @@
 
 namespace convoke {
 
-std::optional<std::string> PolledStore::get(const std::string& key, Time until) {
-  while (true) {
-    waiter_.check_stop();
-    std::optional<std::string> value = try_get(key, until);
-    if (value || Clock::now() >= until) return value;
-    waiter_.pause(until);
-  }
-}
-
-std::string name_chair(const JoinOptions& options) {
+std::string name_coordinator(const JoinOptions& options) {
   if (!options.launch.first_on_store_host.has_value()) return "rank 0";
   return text("the first rank on {}", options.store->host);
 }
 
-std::unique_ptr<Store> open_store(const JoinOptions& options, const Waiter& waiter) {
+std::unique_ptr<Store> make_store(const JoinOptions& options, network::EventLoop& loop,
+                                  const MeetingClock& clock) {
+  using Kind = StoreAddress::Kind;
   const StoreAddress& address = *options.store;
-  switch (address.kind) {
-    case StoreAddress::Kind::file:
-      return open_file_store(address, waiter);
-    case StoreAddress::Kind::redis:
-      return open_redis_store(address, waiter);
-    case StoreAddress::Kind::custom:
-      return open_custom_store(address, waiter);
-    case StoreAddress::Kind::tcp:
-    case StoreAddress::Kind::local:
-      break;
-  }
-  return options.chairs() ? serve_tcp_store(options, waiter) : dial_tcp_store(options, waiter);
+  StoreMaker* make = make_store_client;
+  if (address.kind == Kind::file) make = make_file_store;
+  if (address.kind == Kind::redis) make = make_redis_store;
+  if (address.kind == Kind::custom) make = make_custom_store;
+  if (address.is_served_by_a_rank() && options.coordinates()) make = make_served_store;
+  return make(options, loop, clock);
 }
 
 }  // namespace convoke

@@ -1,46 +1,52 @@
-// The key-value store that one rank uses for one meeting. A single thread calls it.
+// The key-value store that one rank uses for one meeting.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
 
-#include "base/time.hpp"
+#include "network/address.hpp"
+#include "network/event_loop.hpp"
 #include "network/join_options.hpp"
-#include "rendezvous/stores/waiter.hpp"
+#include "rendezvous/meeting_clock.hpp"
 
 namespace convoke {
 
 inline constexpr size_t kLongestKey = 128;
-inline constexpr size_t kLargestCard = 64 << 10;
-inline constexpr size_t kLargestGuestValue = kLargestCard + 1024;  // from any rank but rank 0
-inline constexpr size_t kLargestValue = 256 << 20;
-
+inline constexpr size_t kLargestValue = size_t{17} << 20;  // a block of the largest entries
 inline constexpr Time kAtOnce = Time();
+
+// How long a rank stays away from a crowded store, which then has a thousand visits a second.
+inline Duration time_between_visits(int size) {
+  return std::chrono::milliseconds(std::max(size, 1000));
+}
 
 class Store {
  public:
   virtual ~Store() = default;
 
+  // Waits for the store to come up.
+  virtual Async<> open() { co_return; }
+
   // Replaces the value as a whole. Others see one rank's changes in the order that it made them.
-  virtual void set(const std::string& key, const std::string& value) = 0;
+  virtual Async<> set(std::string key, std::string value) = 0;
 
-  // Looks at least once, and waits for an absent key up to `until`.
-  virtual std::optional<std::string> get(const std::string& key, Time until) = 0;
+  // It may wait for an absent key up to `until`, or give nothing at once.
+  virtual Async<std::optional<std::string>> get(std::string key, Time until) = 0;
 
-  // A store that cannot remove keys keeps them.
-  virtual void remove(const std::string& key) = 0;
+  virtual Async<> remove(std::string key) = 0;
 
-  // Whether rank 0 serves it, so that it starts empty and ends with the meeting.
-  virtual bool transient() const { return false; }
+  // This rank will make no request for a while. Gives the earliest time for its next.
+  virtual Time step_aside() { return {}; }
 
-  // On rank 0, keeps a transient store going until everyone who wrote to it has hung up.
-  virtual void linger(Time /*until*/) {}
+  // This rank has finished with it. Gives the last remark.
+  virtual std::string close() { return remark(); }
 
-  // The IP address by which this rank reached the store, if it used one.
-  virtual std::string local_address() const { return ""; }
+  // Whether the coordinator serves it, so that it starts empty and ends with the meeting.
+  virtual bool is_transient() const { return false; }
+
+  // By which this rank reached the store.
+  virtual std::optional<network::IpAddress> local_address() const { return std::nullopt; }
 
   // A clause that may explain why ranks are missing, or "".
   virtual std::string remark() const { return ""; }
@@ -52,29 +58,13 @@ class Store {
   uint64_t requests_ = 0;
 };
 
-// A store that cannot be relied on to wait for a key.
-class PolledStore : public Store {
- public:
-  std::optional<std::string> get(const std::string& key, Time until) final;
+// For a participant's messages: "rank 0", or "the first rank on node7".
+std::string name_coordinator(const JoinOptions& options);
 
- protected:
-  explicit PolledStore(const Waiter& waiter) : waiter_(waiter) {}
-
-  virtual std::optional<std::string> try_get(const std::string& key, Time until) = 0;
-
-  const Waiter& waiter_;
-};
-
-// For a guest's messages: "rank 0", or "the first rank on node7".
-std::string name_chair(const JoinOptions& options);
-
-// Waits for the store to come up. The options and the waiter must outlive it.
-std::unique_ptr<Store> open_store(const JoinOptions& options, const Waiter& waiter);
-
-std::unique_ptr<Store> serve_tcp_store(const JoinOptions& options, const Waiter& waiter);
-std::unique_ptr<Store> dial_tcp_store(const JoinOptions& options, const Waiter& waiter);
-std::unique_ptr<Store> open_file_store(const StoreAddress& address, const Waiter& waiter);
-std::unique_ptr<Store> open_redis_store(const StoreAddress& address, const Waiter& waiter);
-std::unique_ptr<Store> open_custom_store(const StoreAddress& address, const Waiter& waiter);
+// The arguments must outlive the store.
+using StoreMaker = std::unique_ptr<Store>(const JoinOptions& options, network::EventLoop& loop,
+                                          const MeetingClock& clock);
+StoreMaker make_store, make_served_store, make_store_client, make_file_store, make_redis_store,
+    make_custom_store;
 
 }  // namespace convoke

@@ -1,144 +1,167 @@
-// The TCP store as every rank but rank 0 uses it.
-#include <algorithm>
-
-#include "base/wire.hpp"
+// Convoke's own store, as the ranks that do not serve it use it.
+#include "network/sockets.hpp"
 #include "rendezvous/stores/dialer.hpp"
-#include "rendezvous/stores/store.hpp"
 #include "rendezvous/stores/tcp_protocol.hpp"
 
 namespace convoke::tcp_store {
 namespace {
 
 using namespace std::chrono_literals;
+using namespace network;
+using Result = Attempt::Result;
+using Verb = Request::Verb;
 
-// After one address leads to a store that refuses this rank, the others get this long to do better.
-constexpr Duration kPatienceAfterRefusal = 250ms;
+// After one route leads to a store that refuses this rank, the others get this long to do better.
+constexpr Duration kPatienceAfterRefusal = 500ms;
 
 class Client final : public Store {
  public:
-  Client(const JoinOptions& options, const Waiter& waiter)
-      : address_(effective_address(options)),
-        server_(name_chair(options)),
-        secret_(options.secret),
-        waiter_(waiter),
-        channel_(connect()),
-        local_address_(channel_.local_address()) {}
+  Client(const JoinOptions& options, EventLoop& loop, const MeetingClock& clock)
+      : options_(options), loop_(loop), clock_(clock), access_(options) {}
 
-  void set(const std::string& key, const std::string& value) override {
+  Async<> open() override { stream_ = co_await connect(); }
+
+  Async<> set(std::string key, std::string value) override {
+    const Request request = {Verb::set, prefix_ + key, std::move(value)};
+    co_await exchange(request, kAtOnce);
     has_written_ = true;
-    exchange({.verb = Verb::set, .key = key, .value = value}, kAtOnce);
   }
 
-  std::optional<std::string> get(const std::string& key, Time until) override {
-    waiter_.check_stop();
-    while (true) {
-      std::optional<std::string> value = exchange({.verb = Verb::get, .key = key}, until);
-      if (value || Clock::now() >= until) return value;
-    }
+  Async<std::optional<std::string>> get(std::string key, Time until) override {
+    const Request request = {Verb::get, prefix_ + key};
+    co_return co_await exchange(request, until);
   }
 
-  void remove(const std::string& key) override {
-    exchange({.verb = Verb::remove, .key = key}, kAtOnce);
+  Async<> remove(std::string key) override {
+    const Request request = {Verb::remove, prefix_ + key};
+    co_await exchange(request, kAtOnce);
   }
 
-  bool transient() const override { return true; }
-  std::string local_address() const override { return local_address_; }
+  Time step_aside() override {
+    if (may_stay_) return {};
+    stream_.reset();
+    return from_now(time_between_visits(options_.size));
+  }
+
+  std::string close() override {
+    stream_.reset();
+    return "";
+  }
+
+  bool is_transient() const override { return access_.address.is_served_by_a_rank(); }
+  std::optional<IpAddress> local_address() const override { return local_address_; }
 
  private:
-  // Until this rank has written, the server may be that of an earlier meeting, about to close.
-  std::optional<std::string> exchange(const Request& request, Time until) {
+  // Every request may be repeated, so a lost connection is made again. One that is cancelled in the
+  // middle of a request is not kept.
+  Async<std::optional<std::string>> exchange(Request request, Time until) {
     while (true) {
+      std::optional<Stream> stream = std::exchange(stream_, std::nullopt);
+      if (!stream) stream = co_await connect();
       try {
-        return exchange_once(request, until);
-      } catch (const ChannelBroken& broken) {
-        if (has_written_ || broken.timed_out) {
-          throw Error(broken.timed_out ? CONVOKE_ERROR_TIMEOUT : CONVOKE_ERROR_PEER_LOST,
-                      text("{} stopped serving the store {} before all ranks had met: {}", server_,
-                           address_.describe(), broken.reason),
-                      {0});
+        ++requests_;
+        const Duration wait = std::clamp<Duration>(until - Clock::now(), 0s, 1h);
+        request.wait_ms = std::chrono::ceil<std::chrono::milliseconds>(wait).count();
+        const Time limit = after(clock_.request_deadline(), clock_.expired() ? wait : 0s);
+        co_await stream->write(make_frame(request.encode()), limit);
+        const std::string frame = co_await stream->read_frame(kLargestFrame, limit);
+        Reply reply = Reply::decode(frame);
+        may_stay_ = reply.may_stay;
+        stream_ = std::move(stream);
+        co_return std::move(reply.value);
+      } catch (const BrokenStream& broken) {
+        if (broken.cause == BrokenStream::Cause::silence)
+          fail_as_lost(CONVOKE_ERROR_TIMEOUT, broken.reason);
+        if (clock_.expired()) fail_as_lost(CONVOKE_ERROR_PEER_LOST, broken.reason);
+      }
+      co_await loop_.sleep_until(from_now(clock_.retry_delay()));
+    }
+  }
+
+  // Until this rank has written, the server may be yet to start, or be that of an earlier meeting.
+  Async<Stream> connect() {
+    const bool is_up = has_written_ || !is_transient();
+    StoreDialer dialer(loop_, clock_, has_written_ ? std::vector{route_} : access_.routes(),
+                       access_.credentials, has_written_ ? "" : local_name_of(access_.address));
+    Time until = clock_.expired() ? clock_.request_deadline() : clock_.deadline();
+    std::optional<Greeting> refusal;
+    while (true) {
+      Attempt* attempt = co_await dialer.next(until);
+      if (attempt == nullptr) break;
+      if (attempt->result == Result::reached) {
+        route_ = attempt->route;
+        if (!attempt->is_local()) local_address_ = own_address(attempt->stream->fd());
+        co_return std::move(*attempt->stream);
+      }
+      if (attempt->result == Result::refused && !is_up && is_final(attempt->refusal)) {
+        if (!refusal && attempt->refusal.answer == Answer::other_version) {
+          co_await state_version(attempt->route);
         }
+        refusal = attempt->refusal;
+        until = std::min(until, from_now(kPatienceAfterRefusal));
       }
-      channel_ = connect();
+      const bool may_be_crowded = attempt->result == Result::hung_up || attempt->is_silent;
+      if (!is_up || may_be_crowded) dialer.retry(*attempt);
     }
-  }
 
-  std::optional<std::string> exchange_once(Request request, Time until) {
-    ++requests_;
-    const Duration wait = std::clamp<Duration>(until - Clock::now(), 0s, 1h);
-    request.wait_ms = std::chrono::ceil<std::chrono::milliseconds>(wait).count();
-    const Time limit = after(waiter_.request_deadline(), waiter_.expired() ? wait : 0s);
-    channel_.send(encode(request), limit);
-    if (request.verb != Verb::get) return std::nullopt;
-
-    const auto size = WireReader(channel_.receive(sizeof(uint32_t), limit)).get<uint32_t>();
-    if (size == kAbsent) return std::nullopt;
-    if (size > kLargestValue) {
-      fail(CONVOKE_ERROR_SYSTEM, "the store {} offers a value of {} bytes, but the limit is {}",
-           address_.describe(), size, kLargestValue);
-    }
-    return channel_.receive(size, limit);
-  }
-
-  StoreChannel connect() const {
-    StoreDialer dialer(address_, StoreDialer::Ready::greeted, waiter_);
-    Time until = waiter_.deadline();
-    std::string refusal;
-    while (std::optional<StoreChannel> channel = dialer.dial(until)) {
-      try {
-        refusal = introduce(*channel);
-        if (refusal.empty()) return std::move(*channel);
-        dialer.reject(refusal);
-        until = std::min(until, Clock::now() + kPatienceAfterRefusal);
-        channel.reset();
-        waiter_.pause(until);
-      } catch (const ChannelBroken& broken) {
-        dialer.reject(broken.reason);
-      }
-      if (Clock::now() >= until) break;
-    }
-    if (!refusal.empty()) {
-      fail(CONVOKE_ERROR_MISMATCH, "the store {} turned this rank away: {}", address_.describe(),
-           refusal);
+    if (is_up) fail_as_lost(CONVOKE_ERROR_PEER_LOST, dialer.describe_attempts());
+    if (refusal) {
+      fail(CONVOKE_ERROR_MISMATCH, "the store {} turned this rank away: {}",
+           access_.address.describe(), access_.explain(*refusal));
     }
     throw Error(
         CONVOKE_ERROR_TIMEOUT,
-        text("{} never arrived to serve the store {} within {} ({}): check that it has "
-             "started, and that CONVOKE_STORE names its host and a port open to this one",
-             server_, address_.describe(), describe(waiter_.elapsed()), dialer.describe_attempts()),
+        text("{} never arrived to serve the store {} within {}; tried {}: check that it has "
+             "started with the same CONVOKE_JOB, and that CONVOKE_STORE names its host and "
+             "a port open to this one",
+             name_coordinator(options_), access_.address.describe(), describe(clock_.elapsed()),
+             dialer.describe_attempts()),
         {0});
   }
 
-  // Returns why this rank cannot use the store, or "".
-  std::string introduce(StoreChannel& channel) const {
-    const Time limit = std::min(waiter_.request_deadline(), Clock::now() + 30s);
-    std::string theirs;
-    while (theirs.size() < kGreetingBytes) {
-      theirs += channel.receive_some(kGreetingBytes - theirs.size(), limit);
-      if (!may_be_greeting(theirs)) throw ChannelBroken{"what listens there is no Convoke store"};
-    }
-    // The greeting goes out even if it will be refused, so that rank 0 can say why.
-    const std::string ours = make_greeting(secret_);
-    channel.send(ours + make_proof(Side::client, secret_, theirs, ours), limit);
-    if (std::string problem = incompatibility(theirs, secret_); !problem.empty()) return problem;
-
-    const std::string expected = '\1' + make_proof(Side::server, secret_, theirs, ours);
-    const bool admitted = equal_in_constant_time(channel.receive(kAdmissionBytes, limit), expected);
-    return admitted ? "" : std::string(kWrongSecret);
+  // Another job or program may give the port up in time.
+  static bool is_final(const Greeting& refusal) {
+    return refusal.answer == Answer::other_version || refusal.answer == Answer::other_key ||
+           refusal.answer == Answer::other_authentication;
   }
 
-  const StoreAddress address_;
-  const std::string server_;
-  const std::string& secret_;
-  const Waiter& waiter_;
-  StoreChannel channel_;
-  std::string local_address_;
+  // The store of release 1.0.0 cannot read TLS, so it needs a plain greeting to say why it waits.
+  Async<> state_version(const Route& route) {
+    Race race(loop_, {route}, {});
+    Attempt* attempt = co_await race.next(from_now(kPatienceAfterRefusal));
+    std::string greeting = Greeting().encode();
+    if (attempt != nullptr && attempt->stream) attempt->stream->write_now(greeting);
+  }
+
+  [[noreturn]] void fail_as_lost(convoke_status status, const std::string& reason) const {
+    if (!is_transient()) {
+      fail(status, "cannot reach {}, which must run until the ranks have met: {}",
+           access_.address.describe(), reason);
+    }
+    throw Error(status,
+                text("{} stopped serving the store {} before all ranks had met: {}",
+                     name_coordinator(options_), access_.address.describe(), reason),
+                {0});
+  }
+
+  const JoinOptions& options_;
+  EventLoop& loop_;
+  const MeetingClock& clock_;
+  const Access access_;
+  const std::string prefix_ = is_transient() ? "" : access_.address.path;
+
+  std::optional<Stream> stream_;
+  Route route_;  // that last led to the store
+  std::optional<IpAddress> local_address_;
+  bool may_stay_ = true;
   bool has_written_ = false;
 };
 
 }  // namespace
 }  // namespace convoke::tcp_store
 
-std::unique_ptr<convoke::Store> convoke::dial_tcp_store(const JoinOptions& options,
-                                                        const Waiter& waiter) {
-  return std::make_unique<tcp_store::Client>(options, waiter);
+std::unique_ptr<convoke::Store> convoke::make_store_client(const JoinOptions& options,
+                                                           network::EventLoop& loop,
+                                                           const MeetingClock& clock) {
+  return std::make_unique<tcp_store::Client>(options, loop, clock);
 }

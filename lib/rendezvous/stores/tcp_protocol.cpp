@@ -1,73 +1,74 @@
 #include "rendezvous/stores/tcp_protocol.hpp"
 
-#include "base/wire.hpp"
-#include "rendezvous/stores/store.hpp"
+#include "base/hash.hpp"
 
 namespace convoke::tcp_store {
 
-StoreAddress effective_address(const JoinOptions& options) {
-  StoreAddress address = *options.store;
-  if (options.local && !address.implies_one_host()) address.host = "127.0.0.1";
-  return address;
-}
+using Kind = StoreAddress::Kind;
 
-std::string make_greeting(std::string_view secret) {
-  return std::string(kMagic) +
-         WireWriter().put(kWireVersion).put<uint8_t>(secret.empty() ? 0 : 1).bytes() +
-         random_bytes(kNonceBytes);
-}
-
-bool may_be_greeting(std::string_view bytes) {
-  return kMagic.starts_with(bytes.substr(0, kMagic.size()));
-}
-
-std::string incompatibility(std::string_view greeting, std::string_view secret) {
-  WireReader reader(greeting);
-  reader.take(kMagic.size());
-  if (const auto version = reader.get<uint32_t>(); version != kWireVersion) {
-    return text("it speaks wire version {} instead of {}, so it needs the same release of Convoke",
-                version, kWireVersion);
+Access::Access(const JoinOptions& options) : address(*options.store) {
+  if (address.kind == Kind::ticket) {
+    credentials = {.job = address.ticket.server, .key = address.ticket.key};
+    return;
   }
-  const bool has_secret = reader.get<uint8_t>() != 0;
-  if (has_secret && secret.empty()) return "it has a CONVOKE_SECRET, and this side has none";
-  if (!has_secret && !secret.empty()) return "it has no CONVOKE_SECRET, and this side has one";
-  return "";
+  if (options.local && !address.implies_one_host()) address.host = "127.0.0.1";
+
+  // On a local socket, the user's own secret file only serves to let another user in.
+  const bool is_local = address.kind == Kind::local;
+  secret = options.authenticates ? chosen_or_own_secret(options, !is_local) : Secret{"anyone"};
+  credentials = {mix(0, options.job), network::kStoreListener, options.authenticates, secret.bytes,
+                 !is_local || !chosen_secret(options).bytes.empty()};
 }
 
-std::string make_proof(Side side, std::string_view secret, std::string_view server_greeting,
-                       std::string_view client_greeting) {
-  if (secret.empty()) return std::string(kHmacBytes, '\0');
-  WireWriter transcript;
-  transcript.put_string("store").put(side).put_string(server_greeting).put_string(client_greeting);
-  return hmac_sha256(secret, transcript.bytes());
+std::string Access::explain(const network::Greeting& refusal) const {
+  if (refusal.answer == network::Answer::other_job) {
+    return refusal.explain() + ", and all ranks of a job need the same CONVOKE_JOB";
+  }
+  if (refusal.answer != network::Answer::other_key) return refusal.explain();
+  return text("{}: {}", refusal.explain(), advice_on(secret));
 }
 
-std::string encode(const Request& request) {
-  WireWriter header;
-  header.put(request.verb).put(request.wait_ms);
-  header.put<uint32_t>(request.key.size()).put<uint32_t>(request.value.size());
-  return std::string(header.bytes()).append(request.key).append(request.value);
+std::vector<network::Route> Access::routes() const {
+  if (address.kind == Kind::local) return {network::LocalRoute{local_name_of(address)}};
+  if (address.kind == Kind::tcp) return {network::route_to({address.host, address.port})};
+
+  std::vector<network::Route> routes = {network::route_to({"127.0.0.1", address.port})};
+  for (const network::IpAddress& ip : address.ticket.addresses) {
+    routes.emplace_back(network::Endpoint{ip, address.port});
+  }
+  return routes;
 }
 
-std::optional<Request> take_request(std::string_view& bytes) {
-  constexpr size_t kHeaderBytes = sizeof(Verb) + 3 * sizeof(uint32_t);
-  if (bytes.size() < kHeaderBytes) return std::nullopt;
-  WireReader reader(bytes);
-  Request request;
-  request.verb = reader.get<Verb>();
-  request.wait_ms = reader.get<uint32_t>();
-  const size_t key_size = reader.get<uint32_t>();
-  const size_t value_size = reader.get<uint32_t>();
-  if (request.verb < Verb::set || request.verb > Verb::remove) refuse("its request is unknown");
-  if (key_size > kLongestKey) refuse("its key has more than {} bytes", kLongestKey);
-  if (value_size > kLargestGuestValue)
-    refuse("its value has more than {} bytes", kLargestGuestValue);
+std::string local_name_of(const StoreAddress& address) {
+  if (address.kind == Kind::local) return "convoke-store/" + address.path;
+  return text("convoke-port/{}:{}", address.on_loopback() ? address.host : "", address.port);
+}
 
-  if (reader.remaining() < key_size + value_size) return std::nullopt;
-  request.key = reader.take(key_size);
-  request.value = reader.take(value_size);
-  bytes.remove_prefix(bytes.size() - reader.remaining());
+Request Request::decode(std::string_view frame) {
+  WireReader reader(frame);
+  Request request = {reader.get<Verb>(), std::string(reader.get_string()),
+                     std::string(reader.get_string()), reader.get<uint32_t>()};
+  if (request.verb > Verb::remove) refuse("its request is unknown");
+  if (request.key.size() > kLongestKey) refuse("its key has more than {} bytes", kLongestKey);
   return request;
+}
+
+std::string Request::encode() const {
+  return WireWriter().put(verb).put_string(key).put_string(value).put(wait_ms).bytes();
+}
+
+Reply Reply::decode(std::string_view frame) {
+  WireReader reader(frame);
+  Reply reply = {reader.get<uint8_t>() != 0};
+  if (reader.remaining() > 0) reply.value = reader.get_string();
+  return reply;
+}
+
+std::string Reply::encode() const {
+  WireWriter writer;
+  writer.put<uint8_t>(may_stay);
+  if (value) writer.put_string(*value);
+  return writer.bytes();
 }
 
 }  // namespace convoke::tcp_store

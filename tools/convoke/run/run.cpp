@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "random_token.hpp"
-#include "rendezvous/stores/meeting.hpp"
+#include "rendezvous/stores/address.hpp"
 #include "run/supervisor.hpp"
 #include "settings/environment.hpp"
 

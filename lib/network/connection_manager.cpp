@@ -1,0 +1,230 @@
+#include "network/connection_manager.hpp"
+
+#include "base/log.hpp"
+
+namespace convoke::network {
+namespace {
+
+// Enough for a member that dials in many groups at once.
+constexpr size_t kClaimsPerMember = 4;
+
+// Nothing if this rank cannot use the segment that follows a local lane's claim.
+Async<std::optional<os::Mapping>> receive_segment(Stream& stream, Time until) {
+  co_await stream.peek(until);
+  try {
+    os::ReceivedDescriptor received = os::receive_descriptor(stream.fd());
+    if (!received.descriptor || !*received.descriptor) os::fail_for_lack_of_descriptors();
+    co_return os::Mapping::of_segment(*received.descriptor);
+  } catch (const Error& error) {
+    log(CONVOKE_LOG_INFO, "cannot share memory with a peer: {}", error.message);
+  }
+  co_return std::nullopt;
+}
+
+bool reply(Stream& stream, ClaimReply reply) {
+  std::string byte(1, static_cast<char>(reply));
+  return stream.write_now(byte) && byte.empty();
+}
+
+}  // namespace
+
+ConnectionManager::ConnectionManager(EventLoop& loop, Identity identity, AddressBook book,
+                                     const Listeners& listeners, Duration peer_timeout,
+                                     size_t largest_frame)
+    : loop_(loop),
+      identity_(std::move(identity)),
+      book_(std::move(book)),
+      peer_timeout_(peer_timeout),
+      largest_frame_(largest_frame) {
+  Acceptor::Service& service = *this;
+  acceptor_.emplace(loop, listeners.sockets, identity_.credentials_of(identity_.self, book_),
+                    kMostStrangers + kClaimsPerMember * identity_.size, service);
+  if (book_.has_own_management() && !identity_.is_meeting) routes_.emplace(loop, book_);
+}
+
+void ConnectionManager::dial(MemberId member, Purpose purpose) {
+  const Target target = {member, purpose.control ? Purpose() : purpose};
+  if (purpose.control ? links_.contains(member) : lanes_.contains(target)) return;
+  start_dial(target, std::nullopt);
+}
+
+void ConnectionManager::send(MemberId member, std::string frame) {
+  if (const auto link = links_.find(member); link != links_.end()) link->second.send(frame);
+}
+
+bool ConnectionManager::host_responds(MemberId member) const {
+  const auto link = links_.find(member);
+  return link != links_.end() && link->second.host_responds();
+}
+
+void ConnectionManager::forget(GroupId group) {
+  const auto in_group = [group](const Target& target) {
+    return !target.purpose.control && target.purpose.group == group;
+  };
+  std::erase_if(lanes_, in_group);
+  std::erase_if(paths_, [&](const auto& entry) { return in_group(entry.first); });
+  std::erase_if(dials_, [&](const auto& entry) { return in_group(entry.first); });
+}
+
+bool ConnectionManager::is_beyond_hope(MemberId member) const {
+  const auto last = link_failures_.find(member);
+  if (last == link_failures_.end()) return false;
+  return last->second.has_other_key || last->second.member_gone || last->second.is_own_fault;
+}
+
+Error ConnectionManager::explain_missing_links(std::vector<MemberId> missing,
+                                               Duration waited) const {
+  constexpr size_t kMostExplained = 4;
+  std::ranges::sort(missing);
+  Error error(CONVOKE_ERROR_TIMEOUT,
+              text("{} came to the store, but had not connected with rank {} {} later",
+                   name_ranks(missing), identity_.self, convoke::describe(waited)),
+              missing);
+  size_t explained = 0;
+  for (const MemberId member : missing) {
+    DialFailure failure = {.attempts = "it has not dialled this rank"};
+    if (dials_.contains({member})) failure = dials_.at({member}).dial.failure();
+    if (link_failures_.contains(member)) failure = link_failures_.at(member);
+
+    if (failure.is_own_fault) return own_fault(failure.attempts);
+    if (failure.has_other_key) error.status = CONVOKE_ERROR_MISMATCH;
+    if (failure.member_gone && error.status == CONVOKE_ERROR_TIMEOUT) {
+      error.status = CONVOKE_ERROR_PEER_LOST;
+    }
+    if (explained++ >= kMostExplained) continue;
+    const Member& who = book_.peer(member).member;
+    error.message += text("; rank {} ({}, pid {}){}: {}", member, who.host_name, who.pid,
+                          failure.member_gone ? " has ended" : "", failure.attempts);
+  }
+  return error;
+}
+
+Error ConnectionManager::own_fault(std::string_view clause) const {
+  const Member& self = book_.peer(identity_.self).member;
+  return {CONVOKE_ERROR_SYSTEM,
+          text("rank {} ({}, pid {}) {}", identity_.self, self.host_name, self.pid, clause),
+          {identity_.self}};
+}
+
+void ConnectionManager::flush(Time deadline) {
+  std::vector<Link*> links;
+  links.reserve(links_.size());
+  for (auto& [member, link] : links_) links.push_back(&link);
+  Link::flush(std::move(links), deadline);
+}
+
+// The reply must precede any data on the socket. The observer gets the connection in the same turn
+// of the loop, and so before it can hear of anything that the dialler does next.
+Async<> ConnectionManager::serve(Stream& stream, Acceptor::Source source) {
+  const Time until = from_now(peer_timeout_);
+  const std::string bytes = co_await stream.read(Claim::kBytes, until);
+  const std::optional<Claim> claim = Claim::decode(bytes, identity_);
+  if (!claim) co_return;
+  const Purpose& purpose = claim->dialler.purpose;
+  if (purpose.flow != 0 && !os::is_spare_descriptor(stream.fd())) co_return;
+
+  std::optional<os::Mapping> segment = os::Mapping();
+  if (!source && !purpose.control) segment = co_await receive_segment(stream, until);
+  if (!segment || stream.has_closed() || !admits(*claim)) {
+    reply(stream, segment ? ClaimReply::duplicate : ClaimReply::no_segment);
+  } else if (reply(stream, ClaimReply::accepted)) {
+    if (claim->is_plain) stream.tls.reset();
+    on_accepted({claim->dialler, claim->id, !source, false, std::move(stream), std::move(*segment)},
+                source);
+  }
+}
+
+void ConnectionManager::on_out_of_descriptors(std::string message) {
+  observer_->on_out_of_descriptors(std::move(message));
+}
+
+bool ConnectionManager::admits(const Claim& claim) const {
+  const Target& target = claim.dialler;
+  // When two claims cross, the lower member's wins.
+  const auto own = dials_.find(target);
+  if (own != dials_.end() && own->second.dial.has_claim_outstanding() &&
+      identity_.self < target.member) {
+    return false;
+  }
+  if (target.purpose.is_further_path()) return admits_path(target);
+  if (!target.purpose.control) {
+    return !lanes_.contains(target) && observer_->has_room_for(target.purpose.group);
+  }
+  // A claim that names the present link comes from a member who has seen it close.
+  return !links_.contains(target.member) || claim.replaces == last_link_id(target.member);
+}
+
+void ConnectionManager::on_accepted(Established connection, Acceptor::Source source) {
+  const auto [member, purpose] = connection.target;
+  if (purpose.is_further_path() || identity_.is_meeting) return adopt(std::move(connection));
+  if (source) {
+    book_.note_dialled_from(*source);
+  } else {
+    book_.note_reached(member, LocalRoute());
+  }
+  if (purpose.control && links_.contains(member)) on_link_closed(member);
+  adopt(std::move(connection));
+
+  // Only a route that has led to a member can later show that it is dead. So when a member dials
+  // first, this rank looks for the way back.
+  if (!purpose.control || book_.has_proven_route(member) || probes_.contains(member)) return;
+  probes_.try_emplace(member, context(), Target{member}, 0, peer_timeout_, std::nullopt)
+      .first->second.task = loop_.spawn(probe(member, source));
+}
+
+void ConnectionManager::start_dial(const Target& target, std::optional<Endpoint> only_endpoint) {
+  const auto [entry, is_new] = dials_.try_emplace(
+      target, context(), target, last_link_id(target.member), peer_timeout_, only_endpoint);
+  if (is_new) entry->second.task = loop_.spawn(finish_dial(target));
+}
+
+Async<> ConnectionManager::finish_dial(Target target) {
+  Dial& dial = dials_.at(target).dial;
+  std::optional<Established> connection = co_await dial.run();
+  if (connection) co_return adopt(std::move(*connection));
+
+  DialFailure failure = dial.failure();
+  dials_.erase(target);
+  log(CONVOKE_LOG_DEBUG, "rank {} cannot dial rank {}: {}", identity_.self, target.member,
+      failure.attempts);
+  if (target.purpose.is_further_path()) co_return report_failed_path(target);
+  if (target.purpose.control) link_failures_[target.member] = failure;
+  observer_->on_dial_failed(target.member, target.purpose, std::move(failure));
+}
+
+Async<> ConnectionManager::probe(MemberId member, Acceptor::Source source) {
+  co_await probes_.at(member).dial.probe(source);
+  probes_.erase(member);
+}
+
+void ConnectionManager::adopt(Established connection) {
+  const Target target = connection.target;
+  const MemberId member = target.member;
+  dials_.erase(target);
+  if (target.purpose.is_further_path()) return adopt_path(std::move(connection));
+
+  Connection lane;
+  if (target.purpose.control) {
+    link_failures_.erase(member);
+    last_link_ids_[member] = connection.id;
+    links_.try_emplace(member, loop_, std::move(connection), largest_frame_,
+                       std::bind_front(&Observer::on_frame, observer_, member),
+                       [this, member] { on_link_closed(member); });
+  } else {
+    lanes_.insert(target);
+    lane = make_lane(std::move(connection));
+  }
+  observer_->on_connected(member, target.purpose, std::move(lane));
+}
+
+void ConnectionManager::on_link_closed(MemberId member) {
+  links_.erase(member);
+  observer_->on_link_closed(member);
+}
+
+ConnectionId ConnectionManager::last_link_id(MemberId member) const {
+  const auto id = last_link_ids_.find(member);
+  return id != last_link_ids_.end() ? id->second : 0;
+}
+
+}  // namespace convoke::network

@@ -1,0 +1,16 @@
+// Members stand in a ring, and each is linked to those at a few distances from it: 1, 2, 4, 8, 16
+// in a small job, and 1, 2, 8, 32, 128... in a large one. The meeting's tree uses the same links,
+// so it needs no pair to be reachable that the control graph does not.
+#pragma once
+
+namespace convoke::network {
+
+// Connections are most of the cost of starting a large job. Steps of four halve them, and still
+// leave any member within log2(size) hops.
+inline int next_distance(int distance, int size) {
+  return distance * (size > 32 && distance > 1 ? 4 : 2);
+}
+
+inline bool is_link_distance(int distance, int size) { return 2 * distance <= size; }
+
+}  // namespace convoke::network

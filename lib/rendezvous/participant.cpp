@@ -1,0 +1,304 @@
+// The part that every rank but the coordinator plays in a meeting.
+#include "base/log.hpp"
+#include "base/parse.hpp"
+#include "rendezvous/outsiders.hpp"
+#include "rendezvous/stores/address.hpp"
+
+namespace convoke::rendezvous {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Between two ranks' looks for the announcement, and for the result. The latter is seldom needed,
+// since the table comes unasked.
+constexpr Duration kAnnouncementSpacing = 25us;
+constexpr Duration kResultSpacing = 200us;
+
+constexpr Duration kPatienceWhenLeftOut = 2s;
+constexpr Duration kLongestPatrolInterval = 500ms;
+
+// One participant's answer to one announcement.
+class Visit {
+ public:
+  Visit(const Attendee& self, Announcement announcement)
+      : self_(self),
+        options_(self.options),
+        store_(self.store),
+        clock_(self.clock),
+        announcement_(std::move(announcement)),
+        keys_(announcement_.id),
+        tree_(self.links, clock_, options_.rank, announcement_.coordinator % options_.size,
+              options_.size) {}
+
+  const Announcement& announcement() const { return announcement_; }
+
+  // Gives nothing if the announcement turns out to be for another meeting.
+  Async<JobPtr> run() {
+    if (is_invited() && announcement_.size != options_.size) {
+      const Error mismatch(CONVOKE_ERROR_MISMATCH,
+                           describe_sizes() +
+                               ": give every rank the same "
+                               "CONVOKE_SIZE",
+                           {options_.rank});
+      co_await complain(mismatch);
+    }
+    if (is_invited()) co_await store_.set(keys_.entry(options_.rank), own_entry_);
+    const bool has_met = co_await await_result();
+    if (!has_met || !is_invited()) {
+      co_await withdraw();
+      co_return nullptr;
+    }
+
+    self_.awaited = "the ranks to connect with each other";
+    co_await await_job();
+    const JobPtr job = tree_.job();
+    if (job->addresses.size() != options_.size || job->addresses[options_.rank] != self_.entry) {
+      throw duplicate_rank(options_.rank);
+    }
+    store_.step_aside();
+    tree_.pass_down(job, self_.tree_patience());
+    co_await tree_.await_subtree(kNever);
+    if (!store_.is_transient()) co_await withdraw();
+    store_.close();
+    co_await tree_.finish();
+    co_return job;
+  }
+
+  // Taking the announcement down keeps this rank's next try out of the meeting that it has doomed.
+  Async<> leave(const Error& error) {
+    if (!is_invited()) co_return;
+    const Error failure = as_seen_by_others(error, options_.rank);
+    tree_.flood(failure);
+    if (!has_read_failure_ && !tree_.has_heard_of_failure()) {
+      co_await store_.remove(announcement_key_);
+      co_await complain(failure);
+      has_complained_ = false;  // the coordinator has yet to read it
+    }
+    co_await withdraw();
+  }
+
+ private:
+  // A rank beyond the announced size may just be early for a later meeting, so it only watches.
+  bool is_invited() const { return options_.rank < announcement_.size; }
+
+  Async<bool> await_result() {
+    Time limit = clock_.deadline();
+    Time next_patrol = clock_.now() + 20ms;
+    for (tree_.receive(); !tree_.job(); tree_.receive()) {
+      bool is_over = false;
+      if (clock_.now() >= limit) {
+        is_over = limit != clock_.deadline() || !is_invited();
+        limit = clock_.now() + 2 * clock_.longest_answer();  // to hear who is missing
+        const Error out_of_time(CONVOKE_ERROR_TIMEOUT, "");
+        if (!is_over && !has_complained_) co_await complain(out_of_time);
+      } else if (clock_.now() >= next_patrol) {
+        is_over = co_await patrol();
+        next_patrol =
+            clock_.now() + std::clamp<Duration>(clock_.elapsed(), 20ms, kLongestPatrolInterval);
+      }
+      const Time until = is_over ? kAtOnce : std::min(limit, next_patrol);
+      const bool has_met = co_await read_result(until);
+      if (has_met || is_over) co_return has_met;
+      const Duration spacing = self_.leads_block(options_.rank) ? 0us : kResultSpacing;
+      co_await self_.pause(until, spacing);
+    }
+    co_return true;
+  }
+
+  // False if there is none yet. It throws a failure.
+  Async<bool> read_result(Time until) {
+    const std::optional<std::string> bytes = co_await store_.get(keys_.result(), until);
+    if (!bytes) co_return false;
+    const Message result = decode_message(*bytes);
+    const auto* failure = std::get_if<Error>(&result);
+    if (failure != nullptr && (is_invited() || failure->status == CONVOKE_ERROR_MISMATCH)) {
+      has_read_failure_ = true;
+      throw Error(*failure);
+    }
+    co_return true;
+  }
+
+  // Gives whether another meeting has been announced.
+  Async<bool> patrol() {
+    const std::optional<std::string> bytes = co_await store_.get(announcement_key_, kAtOnce);
+    const std::optional<Announcement> posted = Announcement::decode(bytes);
+    if (posted && posted->id != announcement_.id) co_return true;
+    if (!is_invited()) {
+      warn_if_left_out();
+    } else if (posted && !has_complained_) {
+      co_await keep_entry_posted();
+      if (self_.leads_block(options_.rank)) co_await collect_block();
+      if (clock_.now() >= next_roll_call_) co_await read_who_is_missing();
+    }
+    co_return false;
+  }
+
+  // It may have expired. Only a live process can have replaced it.
+  Async<> keep_entry_posted() {
+    const std::string key = keys_.entry(options_.rank);
+    const std::optional<std::string> posted = co_await store_.get(key, kAtOnce);
+    const Error duplicate = duplicate_rank(options_.rank);
+    if (!posted) co_await store_.set(key, own_entry_);
+    if (posted && *posted != own_entry_) co_await complain(duplicate);
+  }
+
+  // A full block is collected anew at each roll call, in case one of its ranks has restarted.
+  Async<> collect_block() {
+    const int count = std::min(kBlockSize, options_.size - options_.rank);
+    if (block_.size() == count) co_return;
+    while (block_.size() < count) {
+      const network::AddressTable found =
+          co_await self_.read_addresses(keys_.entry(options_.rank + block_.size()), kAtOnce);
+      if (found.size() == 0) co_return;
+      block_.add(found[0]);
+    }
+    co_await store_.set(keys_.block(options_.rank), block_.encode());
+  }
+
+  // An announcement with no list may be a dead job's, so then the coordinator counts as missing.
+  Async<> read_who_is_missing() {
+    constexpr size_t kLongestList = 400;
+    next_roll_call_ = clock_.now() + kRollCallInterval;
+    block_ = {};
+    const std::optional<std::string> names = co_await store_.get(keys_.missing(), kAtOnce);
+    if (!names) co_return;
+    self_.awaited = text("{}, as {} last reported", parse::printable(*names, kLongestList),
+                         name_coordinator(options_));
+  }
+
+  std::string describe_sizes() const {
+    return text("rank {} has a size of {}, but rank 0 has a size of {}", options_.rank,
+                options_.size, announcement_.size);
+  }
+
+  void warn_if_left_out() {
+    if (clock_.now() - began_ < kPatienceWhenLeftOut || std::exchange(has_warned_, true)) return;
+    log(CONVOKE_LOG_WARNING,
+        "{}, which leaves it out: it waits for a later meeting. If none is meant to follow, give "
+        "every rank the same CONVOKE_SIZE",
+        describe_sizes());
+  }
+
+  // The parent usually dials first. If the meeting ends without this process, another had its rank.
+  Async<> await_job() {
+    const Duration head_start = std::min<Duration>(100ms + options_.size * 5ms, 2s);
+    store_.step_aside();
+    if (!tree_.job()) co_await self_.links.wait(clock_.now() + head_start);
+    if (tree_.receive(); tree_.job()) co_return;
+
+    std::optional<std::string> posted;
+    try {
+      posted = co_await store_.get(keys_.entry(options_.rank), kAtOnce);
+    } catch (const Error& error) {
+      if (error.status != CONVOKE_ERROR_PEER_LOST) throw;
+    }
+    if (posted != own_entry_) throw duplicate_rank(options_.rank);
+    const network::AddressTable parent =
+        co_await self_.read_addresses(keys_.entry(tree_.parent()), kAtOnce);
+    if (parent.size() > 0) self_.links.dial(tree_.parent(), parent[0]);
+
+    const Time limit = after(clock_.request_deadline(), clock_.longest_answer());
+    for (tree_.receive(); !tree_.job(); tree_.receive()) {
+      const bool is_open = co_await read_result(kAtOnce);
+      if (!is_open) throw duplicate_rank(options_.rank);
+      if (clock_.now() >= limit) {
+        const std::vector<int> parents = {tree_.parent()};
+        throw self_.links.find_unreached(parents).value_or(
+            Error(CONVOKE_ERROR_TIMEOUT,
+                  text("{} never passed the ranks' addresses on", name_ranks(parents)), parents));
+      }
+      co_await self_.pause(limit, kResultSpacing);
+    }
+  }
+
+  Async<> complain(const Error& complaint) {
+    has_complained_ = true;
+    return store_.set(keys_.complaint(), encode_complaint(complaint));
+  }
+
+  Async<> withdraw() {
+    if (!is_invited()) co_return;
+    if (has_complained_) co_await store_.remove(keys_.complaint());
+    if (self_.leads_block(options_.rank)) co_await store_.remove(keys_.block(options_.rank));
+    co_await store_.remove(keys_.entry(options_.rank));
+  }
+
+  const Attendee& self_;
+  const JoinOptions& options_;
+  Store& store_;
+  const MeetingClock& clock_;
+  const std::string announcement_key_ = Keys::announcement(self_.channel);
+  const std::string own_entry_ = encode_entry(self_.entry);
+  const Announcement announcement_;
+  const Keys keys_;
+  Tree tree_;
+
+  const Time began_ = clock_.now();
+  Time next_roll_call_ = began_ + kRollCallInterval;
+  network::AddressTable block_;
+  bool has_complained_ = false;
+  bool has_warned_ = false;
+  bool has_read_failure_ = false;
+};
+
+class Participant final : public Role {
+ public:
+  explicit Participant(const Attendee& self) : self_(self), outsider_(self) {}
+
+  Async<JobPtr> run() override {
+    const MeetingClock& clock = self_.clock;
+    std::optional<Announcement> last;
+    std::string remark;
+    Time next_look = clock.now() + 1s;
+    do {
+      self_.awaited = name_coordinator(self_.options) + (remark.empty() ? "" : " (" + remark + ")");
+      const Time until = std::min(clock.deadline(), next_look);
+      const std::optional<std::string> bytes =
+          co_await self_.store.get(Keys::announcement(self_.channel), until);
+      const std::optional<Announcement> posted = Announcement::decode(bytes);
+      if (posted && (!last || last->id != posted->id)) {
+        last = posted;
+        co_await outsider_.withdraw();
+        const JobPtr job = co_await visit_.emplace(self_, *posted).run();
+        if (job) co_return job;
+        visit_.reset();
+      } else if (clock.now() >= next_look) {
+        remark = co_await outsider_.look();
+        next_look = clock.now() + kLongestPatrolInterval;
+      } else {
+        co_await self_.pause(until, kAnnouncementSpacing);
+      }
+    } while (!clock.expired());
+
+    if (last && last->size != self_.options.size) {
+      remark = text("the last meeting there had a size of {}, but this rank's is {}", last->size,
+                    self_.options.size);
+    }
+    if (remark.empty()) remark = self_.store.remark();
+    throw Error(CONVOKE_ERROR_TIMEOUT,
+                text("{} never arrived at {} within {}, or left without this rank: check that it "
+                     "starts with the same CONVOKE_STORE and that no other process has this rank, "
+                     "or raise CONVOKE_TIMEOUT{}{}",
+                     name_coordinator(self_.options), self_.options.store->describe(),
+                     describe(clock.elapsed()), remark.empty() ? "" : "; ", remark),
+                {0});
+  }
+
+  Async<> leave(Error error) override {
+    if (visit_) co_await visit_->leave(error);
+    co_await outsider_.withdraw();
+  }
+
+ private:
+  const Attendee& self_;
+  Outsider outsider_;
+  std::optional<Visit> visit_;
+};
+
+}  // namespace
+
+std::unique_ptr<Role> make_participant(const Attendee& self) {
+  return std::make_unique<Participant>(self);
+}
+
+}  // namespace convoke::rendezvous

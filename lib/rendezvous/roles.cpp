@@ -1,0 +1,33 @@
+#include "rendezvous/roles.hpp"
+
+namespace convoke::rendezvous {
+
+Async<> Attendee::pause(Time until, Duration spacing) const {
+  const Time now = clock.now();
+  const Time next_visit = std::max(store.step_aside(), now + spacing * options.size);
+  return links.wait(
+      std::max(std::min(next_visit, clock.deadline()), std::min(until, now + clock.retry_delay())));
+}
+
+Async<network::AddressTable> Attendee::read_addresses(std::string key, Time until) const {
+  const std::optional<std::string> bytes = co_await store.get(key, until);
+  co_return bytes ? network::AddressTable::decode(*bytes) : network::AddressTable();
+}
+
+// Ranks leave the store at different moments, so a short peer timeout does not bound start-up.
+Duration Attendee::tree_patience() const {
+  const Duration between_visits = time_between_visits(options.size);
+  return std::max(options.peer_timeout, std::chrono::seconds(9) + between_visits);
+}
+
+Error as_seen_by_others(const Error& error, int rank) {
+  if (!error.ranks_at_fault.empty()) return error;
+  if (error.status == CONVOKE_ERROR_ABORTED) {
+    return {error.status, text("rank {} aborted while ranks met", rank), {rank}};
+  }
+  return {CONVOKE_ERROR_PEER_LOST,
+          text("rank {} left while ranks met: {}", rank, error.message),
+          {rank}};
+}
+
+}  // namespace convoke::rendezvous

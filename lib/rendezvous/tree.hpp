@@ -1,0 +1,79 @@
+// The tree down which the address table spreads. Its root is the coordinator. Each rank passes the
+// table to its children, and tells its parent once its whole subtree has it. The root then releases
+// everyone. A failure floods the tree, so all ranks give the same cause.
+//
+// A parent dials its children. A child that its parent cannot reach dials it instead.
+#pragma once
+
+#include "network/event_loop.hpp"
+#include "rendezvous/meeting_clock.hpp"
+#include "rendezvous/records.hpp"
+
+namespace convoke::rendezvous {
+
+// A rank's connections to its parent and children. A simulation provides them in the tests.
+class TreeLinks {
+ public:
+  virtual ~TreeLinks() = default;
+
+  // It keeps trying, unless there is a link already.
+  virtual void dial(int rank, const network::AddressEntry& entry) = 0;
+
+  // The message waits until there is a link.
+  virtual void send(int rank, const Message& message) = 0;
+
+  // A link that closes, or a rank that cannot ever be reached, gives an Error.
+  virtual std::optional<std::pair<int, Message>> receive() = 0;
+
+  // It ends early once there is something to receive.
+  virtual Async<> wait(Time until) = 0;
+
+  // Names those of the ranks that were dialled in vain, if there are any.
+  virtual std::optional<Error> find_unreached(const std::vector<int>& ranks) const = 0;
+
+  virtual void stop_accepting() = 0;
+};
+
+// Relative to the root, a rank's parent is the longest link's length below it that divides it. So
+// a subtree is a range of ranks, and most links stay within a host.
+int parent_of(int rank, int root, int size);
+std::vector<int> children_of(int rank, int root, int size);
+
+class Tree {
+ public:
+  Tree(TreeLinks& links, const MeetingClock& clock, int rank, int root, int size);
+
+  int parent() const { return parent_; }
+  const JobPtr& job() const { return job_; }
+  bool has_heard_of_failure() const { return has_heard_of_failure_; }
+
+  // Takes in what has arrived, and throws a failure that it brings.
+  void receive();
+
+  // A child may take `patience` to be reached.
+  void pass_down(JobPtr job, Duration patience);
+
+  // False if `until` came before the whole subtree had the table.
+  Async<bool> await_subtree(Time until);
+
+  // Tells the parent so, and waits to be released. Then it releases the children.
+  Async<> finish();
+
+  void flood(const Error& failure);
+
+ private:
+  TreeLinks& links_;
+  const MeetingClock& clock_;
+  const int parent_;  // -1 at the root
+  const std::vector<int> children_;
+
+  JobPtr job_;
+  Duration patience_ = {};
+  Time passed_down_;
+  Time deadline_;
+  std::vector<int> unfinished_ = children_;
+  bool is_released_ = false;
+  bool has_heard_of_failure_ = false;
+};
+
+}  // namespace convoke::rendezvous

@@ -1,0 +1,1 @@
+convoke_add_suite(meeting)
