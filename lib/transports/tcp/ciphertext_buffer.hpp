@@ -12,8 +12,8 @@
 
 namespace convoke::tcp {
 
-// Fewer would cost more system calls. More would keep the peer waiting for the first.
-inline constexpr size_t kRecordsPerCall = 8;
+// A tile of 256 KiB and its frame. A send that ends sooner costs an extra, small packet.
+inline constexpr size_t kRecordsPerCall = 17;
 
 class CiphertextBuffer {
  public:
