@@ -25,6 +25,12 @@ TEST_CASE("the cipher limits an encrypted pair whose slower end spends much of a
   CHECK(is_limited_by_cipher(survey, link(survey, 0, 2)));
   CHECK_FALSE(is_limited_by_cipher(survey, link(survey, 0, 1)));
   CHECK_FALSE(is_limited_by_cipher(survey, link(survey, 1, 2)));
+
+  survey.ranks[0].interfaces = {{.bits_per_second = 1'000'000'000},
+                                {.bits_per_second = 25'000'000'000}};
+  CHECK(is_limited_by_cipher(survey, link(survey, 0, 2)));
+  survey.ranks[2].interfaces = {{.bits_per_second = 10'000'000'000}};
+  CHECK_FALSE(is_limited_by_cipher(survey, link(survey, 0, 2)));
 }
 
 TEST_CASE("a link that is slow one way is named once for its hosts, and goes into the file") {

@@ -56,8 +56,9 @@ Rank this_rank() {
   }
   for (const network::InterfaceAddress& interface : network::list_interfaces()) {
     if (interface.address.is_loopback()) continue;
+    const os::NicState state = os::nic_state(interface.name);
     rank.interfaces.push_back({interface.name, interface.address.to_string(), subnet_of(interface),
-                               os::nic_state(interface.name).mtu});
+                               state.mtu, state.is_virtual ? 0 : state.bits_per_second});
   }
   return rank;
 }
@@ -69,8 +70,8 @@ std::string encode(const Rank& rank) {
   writer.put<uint32_t>(rank.cores.size());
   for (const int core : rank.cores) writer.put(core);
   writer.put<uint32_t>(rank.interfaces.size());
-  for (const auto& [name, address, subnet, mtu] : rank.interfaces) {
-    writer.put_string(name).put_string(address).put_string(subnet).put(mtu);
+  for (const auto& [name, address, subnet, mtu, bits_per_second] : rank.interfaces) {
+    writer.put_string(name).put_string(address).put_string(subnet).put(mtu).put(bits_per_second);
   }
   return writer.bytes();
 }
@@ -84,7 +85,8 @@ void decode(WireReader& reader, Rank& rank) {
   for (auto left = reader.get<uint32_t>(); left > 0; --left)
     rank.cores.push_back(reader.get<int>());
   for (auto left = reader.get<uint32_t>(); left > 0; --left) {
-    rank.interfaces.push_back({get_string(), get_string(), get_string(), reader.get<uint32_t>()});
+    rank.interfaces.push_back(
+        {get_string(), get_string(), get_string(), reader.get<uint32_t>(), reader.get<uint64_t>()});
   }
 }
 

@@ -14,7 +14,7 @@ using network::Tls;
 
 constexpr int kNoSocket = -1;
 constexpr int kFlightsInHandshake = 3;
-constexpr int kRecords = 200;
+constexpr size_t kStep = 16;
 
 // One end of a connection that stays in memory.
 class End final : public Tls::Buffers {
@@ -53,15 +53,17 @@ double cipher_bits_per_second() {
     (flight % 2 == 0 ? writer : reader).handshake();
   }
 
-  const std::string plaintext(Tls::kLargestPlaintext, '\0');
+  // A copy's speed depends on where its two ends lie, so both places keep changing.
+  const std::string plaintext(2 * Tls::kLargestPlaintext, '\0');
   Duration quickest = kForever;
-  for (int record = 0; record < kRecords; ++record) {
-    out.clear();
+  for (size_t offset = 0; offset < Tls::kLargestPlaintext; offset += kStep) {
+    const auto record = std::string_view(plaintext).substr(offset, Tls::kLargestPlaintext);
+    out.resize(offset);
     const Time start = Clock::now();
-    if (writer.write(plaintext) != std::ssize(plaintext)) fail_with_errno("time the cipher");
+    if (writer.write(record) != std::ssize(record)) fail_with_errno("time the cipher");
     quickest = std::min(quickest, Clock::now() - start);
   }
-  return 8 * plaintext.size() / std::chrono::duration<double>(quickest).count();
+  return 8 * Tls::kLargestPlaintext / std::chrono::duration<double>(quickest).count();
 }
 
 }  // namespace convoke::tool::probe

@@ -16,6 +16,7 @@ struct Interface {
   std::string address;
   std::string subnet;  // "10.1.0.0/24"
   uint32_t mtu = 0;
+  uint64_t bits_per_second = 0;  // 0: unknown
 };
 
 struct Rank {

@@ -135,11 +135,18 @@ double cipher_share(const Survey& survey, const Link& link) {
                                            survey.ranks[link.ranks.second].cipher_bits_per_second);
 }
 
-// One thread both encrypts and sends, and the kernel's work takes it about as long as the cipher's.
-// So at this share the core has no time left.
+// One thread both encrypts and sends, and the kernel's work can take it twice as long as the
+// cipher's. So at this share the core may have no time left, unless a NIC explains the rate.
 bool is_limited_by_cipher(const Survey& survey, const Link& link) {
-  constexpr double kShareOnFullCore = 0.4;
-  return cipher_share(survey, link) >= kShareOnFullCore;
+  constexpr double kShareOnFullCore = 0.3;
+  constexpr double kShareOfFullNic = 0.85;
+  const auto is_full = [rate = link.bits_per_second()](const Interface& interface) {
+    const auto speed = static_cast<double>(interface.bits_per_second);
+    return rate >= kShareOfFullNic * speed && rate <= speed;
+  };
+  return cipher_share(survey, link) >= kShareOnFullCore &&
+         std::ranges::none_of(survey.ranks[link.ranks.first].interfaces, is_full) &&
+         std::ranges::none_of(survey.ranks[link.ranks.second].interfaces, is_full);
 }
 
 std::optional<Typical> typical_between_hosts(const Survey& survey) {
