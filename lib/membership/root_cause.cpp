@@ -34,6 +34,12 @@ Failure explain_closed(const Snapshot& snapshot, int reporter, const FailureRepo
   if (info.is_gone() || (!info.answered() && info.presence == Presence::disconnected)) {
     message += text(" {}, but rank {} needs it for {}", describe_absence(info, false), reporter,
                     describe_if_known(report.call));
+    if (report.call.sequence != 0 && info.answered() &&
+        info.status->activity.finished >= report.call.sequence) {
+      message +=
+          ". It had finished that call, so its data was lost on the way: its host or container "
+          "went too soon, or the connection was tampered with or corrupted";
+    }
   } else {
     message += text(" {} its connection to {} broke during {}",
                     info.answered() ? "is alive, but" : "does not answer, and",

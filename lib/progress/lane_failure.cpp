@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "progress/lane.hpp"
+#include "transports/tls_failure.hpp"
 
 namespace convoke {
 namespace {
@@ -36,6 +37,15 @@ Error without_diagnosis(const FailureReport& report) {
     default:
       return {CONVOKE_ERROR_TIMEOUT, "nothing came from " + ranks, report.ranks};
   }
+}
+
+Error current_error_with_names(const LaneOwner& owner) try {
+  throw;
+} catch (const CorruptConnection& error) {
+  return {error.status, error.describe(owner.name(error.ranks.own), owner.name(error.ranks.peer)),
+          error.ranks_at_fault};
+} catch (...) {
+  return current_error();
 }
 
 }  // namespace
@@ -145,7 +155,7 @@ void Lane::halt(FailureReport report) {
 void Lane::fail_locally() noexcept try {
   halted_ = true;
   if (failure_) return apply_failure();
-  Error cause = current_error();
+  Error cause = current_error_with_names(setup_.owner);
   if (cause.ranks_at_fault.empty()) {
     cause.message = text("{} cannot go on: {}", setup_.owner.name(setup_.rank), cause.message);
     cause.ranks_at_fault = {setup_.rank};

@@ -91,7 +91,8 @@ class NoteSocket {
 
   size_t moved(ssize_t result) {
     if (result > 0) return static_cast<size_t>(result);
-    if (tls_ != nullptr && errno != EAGAIN && errno != ECONNRESET) throw tls_failure(errno, ranks_);
+    if (tls_ != nullptr && errno != EAGAIN && errno != ECONNRESET)
+      fail_with_tls_error(errno, ranks_);
     if (result == 0 || (errno != EAGAIN && errno != EINTR)) closed_ = true;
     return 0;
   }

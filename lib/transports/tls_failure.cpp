@@ -4,15 +4,22 @@
 
 namespace convoke {
 
-Error tls_failure(int error, RankPair ranks) {
-  if (error == ENOMEM) return {CONVOKE_ERROR_SYSTEM, "libssl is out of memory"};
-  const char* sign = error == ETIMEDOUT ? "the rest of a TLS record never came"
-                                        : "a TLS record failed its integrity check";
-  return {CONVOKE_ERROR_PEER_LOST,
-          text("the connection from rank {} to rank {} was tampered with or corrupted: {}. Check "
-               "the NICs, switches and proxies between their hosts",
-               ranks.peer, ranks.own, sign),
-          {ranks.peer}};
+CorruptConnection::CorruptConnection(RankPair ranks, std::string_view sign)
+    : Error(CONVOKE_ERROR_PEER_LOST, "", {ranks.peer}), ranks(ranks), sign(sign) {
+  message = describe(text("rank {}", ranks.own), text("rank {}", ranks.peer));
+}
+
+std::string CorruptConnection::describe(std::string_view own, std::string_view peer) const {
+  return text(
+      "the connection from {} to {} was tampered with or corrupted: {}. Check the NICs, switches "
+      "and proxies between their hosts",
+      peer, own, sign);
+}
+
+void fail_with_tls_error(int error, RankPair ranks) {
+  if (error == ENOMEM) fail(CONVOKE_ERROR_SYSTEM, "libssl is out of memory");
+  throw CorruptConnection(ranks, error == ETIMEDOUT ? "the rest of a TLS record never came"
+                                                    : "a TLS record failed its integrity check");
 }
 
 }  // namespace convoke

@@ -5,10 +5,18 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "base/copy.hpp"
+
 namespace convoke::tcp {
 namespace {
 
 using Plaintext = std::array<char, network::Tls::kLargestPlaintext>;
+
+size_t copy_what_fits(std::span<char> to, std::string_view from) {
+  const size_t size = std::min(to.size(), from.size());
+  copy(to.data(), from.data(), size);
+  return size;
+}
 
 // As much of the parts, from `offset` on, as one record holds. It is copied only if it is in
 // pieces.
@@ -20,7 +28,7 @@ std::string_view next_plaintext(std::span<const iovec> parts, size_t offset, Pla
     offset -= skipped;
     bytes.remove_prefix(skipped);
     if (size == 0 && bytes.size() >= joined.size()) return bytes.substr(0, joined.size());
-    size += bytes.copy(joined.data() + size, joined.size() - size);
+    size += copy_what_fits(std::span(joined).subspan(size), bytes);
     if (size == joined.size()) break;
   }
   return {joined.data(), size};
@@ -115,14 +123,14 @@ size_t TlsSocket::discard(size_t most) {
 size_t TlsSocket::take_ciphertext(std::span<char> buffer) {
   if (input_.empty() && is_discarding_) return receive_ciphertext(buffer);
   if (input_.empty() && !read_ahead()) return 0;
-  const size_t size = input_.bytes().copy(buffer.data(), buffer.size());
+  const size_t size = copy_what_fits(buffer, input_.bytes());
   input_.consume(size);
   return size;
 }
 
 size_t TlsSocket::put_ciphertext(std::string_view bytes) {
   if (!is_encrypting_) return bytes.size();  // an alert
-  return output_.append([&](std::span<char> room) { return bytes.copy(room.data(), room.size()); });
+  return output_.append([&](std::span<char> room) { return copy_what_fits(room, bytes); });
 }
 
 bool TlsSocket::read_ahead() {
@@ -136,7 +144,7 @@ size_t TlsSocket::receive_ciphertext(std::span<char> room) {
 size_t TlsSocket::checked(ssize_t result) const {
   if (result > 0) return static_cast<size_t>(result);
   if (errno == EAGAIN) return 0;
-  throw tls_failure(errno, ranks_);
+  fail_with_tls_error(errno, ranks_);
 }
 
 }  // namespace convoke::tcp
