@@ -19,6 +19,7 @@ class FabricTest(ClusterTest):
     def settings(self, provider=None, **more):
         """Allows no other transport, so nothing falls back unnoticed."""
         env = {"CONVOKE_TRANSPORTS": "fabric", "FI_PROVIDER": provider or self.tcp}
+        env["CONVOKE_ENCRYPTION"] = "off"  # which a software provider needs between hosts
         if self.library is not None:
             env["LD_LIBRARY_PATH"] = self.library
         return {**env, "TEST_TRANSPORTS": "fabric", **more}

@@ -35,6 +35,19 @@ class Setup(FabricTest):
         self.assertIn("libfabric offers only provider tcp", second.check())
         self.assertIn("over another transport", first.check())
 
+    def test_a_software_provider_sends_no_plain_text_between_hosts_by_default(self):
+        hosts = self.cluster.add_hosts(2)
+        cure = "may send plain text between hosts.* set CONVOKE_ENCRYPTION=off"
+        for provider in ("tcp", "sockets", "udp"):
+            env = self.settings(provider, CONVOKE_TRANSPORTS="fabric,tcp")
+            del env["CONVOKE_ENCRYPTION"]
+            first, second = self.play(hosts, env, env)
+            self.assertRegex(second.check(), f"{cure}.* Falling back to tcp")
+            self.assertIn("over another transport", first.check())
+        for process in self.play(hosts, *[{**env, "CONVOKE_TRANSPORTS": "fabric"}] * 2):
+            self.assertNotEqual(process.wait(), 0)
+            self.assertRegex(process.output, cure)
+
     def test_an_unknown_provider(self):
         self.assertRegex(
             self.refusal(self.settings("unheard_of")),
