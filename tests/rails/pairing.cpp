@@ -1,3 +1,4 @@
+#include "base/text.hpp"
 #include "network/interfaces.hpp"
 #include "network/path_source.hpp"
 #include "network/rails.hpp"
