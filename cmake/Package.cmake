@@ -13,7 +13,7 @@ set(CPACK_DEBIAN_PACKAGE_SECTION libs)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 
 # dpkg-shlibdeps cannot see what is loaded on demand. The -dev packages are for the static library.
-set(suggested "libhiredis1.1.0 | libhiredis0.14" libhwloc-dev libssl-dev)
+set(suggested libhwloc-dev libssl-dev)
 if(convoke_has_verbs)
   list(APPEND suggested libibverbs1 ibverbs-providers)
 endif()

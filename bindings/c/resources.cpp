@@ -1,7 +1,6 @@
 // The C ABI: stores and operators.
 #include "handles.hpp"
 #include "rendezvous/stores/address.hpp"
-#include "rendezvous/stores/ticket.hpp"
 
 using namespace convoke;
 using namespace convoke::abi;

@@ -90,8 +90,10 @@ bool Communicator::finish_agreement(Agreement& agreement, Time deadline,
   try {
     return await_answer<bool>(
         "agreement", stop,
-        [&](AgreementCallback done) { job.agree(id_, ok, deadline, std::move(done)); },
-        [&] { job.abandon_agreement(id_); });
+        [&](AgreementCallback done) {
+          job.post(&Membership::agree, id_, ok, deadline, std::move(done));
+        },
+        [&] { job.post(&Membership::abandon_agreement, id_); });
   } catch (const Error& later) {
     // The allreduce's error names the ranks that used the time up, or that aborted.
     if (error && error->status == later.status) throw Error(*error);

@@ -93,12 +93,13 @@ Communicator::Communicator(std::shared_ptr<const Family> family, GroupId id,
   collectives_ = std::make_shared<CollectiveLane>(setup, decisions_);
   messages_ = std::make_shared<MessageLane>(setup);
   observer_ = std::make_shared<Observer>(*this);
-  family_->job->open_group(id_, members_, observer_);
+  family_->job->post(&Membership::open_group, id_,
+                     membership::Roster(family_->job->members(), members_), observer_);
 }
 
 Communicator::~Communicator() {
   close();
-  family_->job->close_group(id_);
+  family_->job->post(&Membership::close_group, id_);
 }
 
 void Communicator::close() {
@@ -115,15 +116,19 @@ void Communicator::abort() {
   std::exchange(next_abort_, {}).request_stop();
 }
 
-void Communicator::connect(LaneId lane, int rank) { family_->job->connect(id_, lane, rank); }
+void Communicator::connect(LaneId lane, int rank) {
+  family_->job->post(&Membership::connect, id_, lane, rank);
+}
 
-void Communicator::report(FailureReport report) { family_->job->report(id_, std::move(report)); }
+void Communicator::report(FailureReport report) {
+  family_->job->post(&Membership::report, id_, std::move(report));
+}
 
 // The peers may finish what this rank has finished; here, everything ends at once. They are told
 // first, because a thread that learns of it may exit. The lock holds back the control plane's echo.
 void Communicator::announce(Error cause) {
   std::unique_lock lock(mutex_);
-  family_->job->announce(id_, {cause, collectives_->calls().finished() + 1});
+  family_->job->post(&Membership::announce, id_, {cause, collectives_->calls().finished() + 1});
   fail_lanes({std::move(cause)}, std::move(lock));
 }
 

@@ -9,7 +9,7 @@
 
 #include "base/aligned_buffer.hpp"
 #include "base/wire.hpp"
-#include "network/host_speed.hpp"
+#include "network/interfaces.hpp"
 #include "os/gpu_driver.hpp"
 #include "os/processors.hpp"
 #include "topology/placement.hpp"

@@ -33,7 +33,7 @@ class PromisedGroup {
   PromisedGroup(const PromisedGroup&) = delete;
   PromisedGroup& operator=(const PromisedGroup&) = delete;
   ~PromisedGroup() {
-    if (const std::shared_ptr<Job> job = job_.lock()) job->close_group(id_);
+    if (const std::shared_ptr<Job> job = job_.lock()) job->post(&Membership::close_group, id_);
   }
 
   GroupId id() const { return id_; }
@@ -140,8 +140,10 @@ Communicator::Ptr Communicator::shrink(const std::vector<int>& exclude, Time dea
   Job& job = *family_->job;
   auto [id, members] = await_answer<Survivors>(
       "shrink", stop,
-      [&](ShrinkCallback done) { job.shrink(id_, exclude, deadline, std::move(done)); },
-      [&] { job.abandon_shrink(id_); });
+      [&](ShrinkCallback done) {
+        job.post(&Membership::shrink, id_, exclude, deadline, std::move(done));
+      },
+      [&] { job.post(&Membership::abandon_shrink, id_); });
   return std::make_shared<Communicator>(family_, id, std::move(members));
 }
 

@@ -4,15 +4,147 @@
 
 #include <atomic>
 #include <climits>
+#include <condition_variable>
 #include <future>
-#include <mutex>
-#include <set>
 
-#include "membership/control_thread.hpp"
+#include "base/log.hpp"
+#include "network/connection_manager.hpp"
 #include "os/thread.hpp"
+#include "rendezvous/meeting.hpp"
 
 namespace convoke {
+
+using namespace std::chrono_literals;
+
+// Runs one rank's connections and its membership protocol.
+class Job::ControlThread : public std::enable_shared_from_this<ControlThread> {
+ public:
+  ControlThread(const JoinOptions& options, Meeting meeting,
+                std::vector<network::InterfaceAddress> interfaces, Time deadline)
+      : self(options.rank),
+        listeners_(std::move(meeting.listeners)),
+        start_up_deadline_(std::min(deadline, after(start_time_, options.connect_timeout()))) {
+    for (const network::PeerAddresses& peer : meeting.peers) members.push_back(peer.member);
+    network::AddressBook book(std::move(interfaces));
+    book.add(0, std::move(meeting.peers));
+    const network::Identity identity = {meeting.job, self, options.size, meeting.key,
+                                        options.encryption != Encryption::off};
+    connections_.emplace(loop_, identity, std::move(book), listeners_, options.peer_timeout,
+                         kLargestControlFrame);
+    membership_ = Membership::create(*connections_, self, members, options.peer_timeout);
+    connections_->deliver_to(*membership_);
+  }
+
+  // The thread shares ownership until it ends.
+  void start() {
+    thread_ = os::start_thread("convoke-control", [self = shared_from_this()] { self->run(); });
+  }
+
+  // Blocks until this rank is part of the control graph, or throws.
+  void await_neighbours(const std::stop_token& stop) {
+    std::unique_lock lock(mutex_);
+    if (!start_up_ended_.wait(lock, stop, [this] { return !is_starting_; })) {
+      fail(CONVOKE_ERROR_ABORTED, "start-up was aborted");
+    }
+    if (start_up_error_) throw Error(*start_up_error_);
+  }
+
+  // In a forked child the loop's descriptors are the parent's, and its lock may be held.
+  void post(std::function<void(Membership&)> call) {
+    if (generation_ != os::fork_generation()) return;
+    loop_.post([this, call = std::move(call)] { call(*membership_); });
+  }
+
+  // Says goodbye, closes every socket and ends the thread. Only the first call does anything.
+  void leave() {
+    std::unique_lock lock(mutex_);
+    std::thread thread = std::move(thread_);
+    lock.unlock();
+    if (!thread.joinable()) return;
+    post([this](Membership& membership) {
+      is_leaving_ = true;
+      membership.leave();
+    });
+    thread.get_id() == std::this_thread::get_id() ? thread.detach() : thread.join();
+  }
+
+  const MemberId self;
+  std::vector<Member> members;
+
+ private:
+  static constexpr Duration kLongestGoodbye = 250ms;
+
+  // A rank whose start-up cannot succeed stays this long, so that its neighbours can learn why.
+  static constexpr Duration kTimeToBeUnderstood = 500ms;
+
+  // Start-up waits this long for probes. They run on if a firewall keeps them silent.
+  static constexpr Duration kLongestWaitForProbes = 100ms;
+
+  void run() {
+    never_block_this_thread_on_the_log();
+    while (!is_leaving_) {
+      try {
+        if (membership_->next_timer() <= Clock::now()) membership_->on_timer();
+        const Time start_up_due = is_starting_ ? check_start_up() : kNever;
+        loop_.run_one(std::min(start_up_due, membership_->next_timer()));
+      } catch (...) {
+        log(CONVOKE_LOG_WARNING, "the control thread met an error: {}", current_error().message);
+      }
+    }
+    connections_->flush(Clock::now() + kLongestGoodbye);
+    membership_.reset();
+    connections_.reset();
+    listeners_ = {};
+  }
+
+  // Gives the time at which to check again.
+  Time check_start_up() {
+    const Time now = Clock::now();
+    const std::vector<MemberId> missing = membership_->missing_neighbours();
+    const bool hopeless = std::ranges::any_of(
+        missing, [this](MemberId member) { return connections_->is_beyond_hope(member); });
+    hopeless_deadline_ =
+        hopeless ? std::min(hopeless_deadline_, now + kTimeToBeUnderstood) : kNever;
+
+    Time due = std::min(start_up_deadline_, hopeless_deadline_);
+    if (missing.empty()) {
+      due = probes_deadline_ = std::min(probes_deadline_, now + kLongestWaitForProbes);
+      if (!connections_->is_probing() || now >= due) end_start_up(std::nullopt);
+    } else if (now >= due) {
+      end_start_up(connections_->explain_missing_links(missing, now - start_time_));
+    }
+    return due;
+  }
+
+  void end_start_up(std::optional<Error> error) {
+    const std::lock_guard lock(mutex_);
+    is_starting_ = false;
+    start_up_error_ = std::move(error);
+    start_up_ended_.notify_all();
+  }
+
+  const uint32_t generation_ = os::fork_generation();
+  network::EventLoop loop_;
+  network::Listeners listeners_;
+  std::optional<network::ConnectionManager> connections_;
+  std::unique_ptr<Membership> membership_;
+  bool is_leaving_ = false;
+
+  const Time start_time_ = Clock::now();
+  const Time start_up_deadline_;
+  Time hopeless_deadline_ = kNever;
+  Time probes_deadline_ = kNever;
+
+  std::mutex mutex_;
+  std::condition_variable_any start_up_ended_;
+  bool is_starting_ = true;  // the control thread, its only writer, reads it without the lock
+  std::optional<Error> start_up_error_;
+  std::thread thread_;
+};
+
 namespace {
+
+using ControlThread = Job::ControlThread;
 
 // The control threads that this process has started and not yet ended.
 class LiveThreads {
@@ -72,75 +204,15 @@ class LiveThreads {
   }
 }
 
-class ThreadedJob final : public Job {
- public:
-  explicit ThreadedJob(std::shared_ptr<ControlThread> thread) : thread_(std::move(thread)) {
-    LiveThreads::instance().add(thread_);
-  }
-  ~ThreadedJob() override { LiveThreads::instance().end(thread_); }
-
-  MemberId self() const override { return thread_->self(); }
-  std::span<const Member> members() const override { return thread_->members(); }
-
-  void open_group(GroupId group, std::vector<MemberId> members,
-                  std::shared_ptr<GroupObserver> observer) override {
-    post(&Membership::open_group, group, membership::Roster(this->members(), std::move(members)),
-         std::move(observer));
-  }
-
-  void close_group(GroupId group) override { post(&Membership::close_group, group); }
-
-  void connect(GroupId group, LaneId lane, int rank) override {
-    post(&Membership::connect, group, lane, rank);
-  }
-
-  void report(GroupId group, FailureReport report) override {
-    post(&Membership::report, group, std::move(report));
-  }
-
-  void announce(GroupId group, Failure failure) override {
-    post(&Membership::announce, group, std::move(failure));
-  }
-
-  void shrink(GroupId group, std::vector<int> exclude, Time deadline,
-              ShrinkCallback done) override {
-    post(&Membership::shrink, group, std::move(exclude), deadline, std::move(done));
-  }
-
-  void abandon_shrink(GroupId group) override { post(&Membership::abandon_shrink, group); }
-
-  void agree(GroupId group, bool ok, Time deadline, AgreementCallback done) override {
-    post(&Membership::agree, group, ok, deadline, std::move(done));
-  }
-
-  void abandon_agreement(GroupId group) override { post(&Membership::abandon_agreement, group); }
-
- private:
-  template <class... Args>
-  void post(void (Membership::*method)(Args...), Args... arguments) {
-    // In a forked child the loop's descriptors are the parent's, and its lock may be held.
-    if (generation_ != os::fork_generation()) return;
-    thread_->post([method, ... arguments = std::move(arguments)](Membership& membership) mutable {
-      (membership.*method)(std::move(arguments)...);
-    });
-  }
-
-  const uint32_t generation_ = os::fork_generation();
-  std::shared_ptr<ControlThread> thread_;
-};
-
-Member this_member(const JoinOptions& options, MemberFacts facts) {
-  char host_name[HOST_NAME_MAX + 1] = {};
-  ::gethostname(host_name, HOST_NAME_MAX);
-  return {host_name, ::getpid(), options.transports, std::move(facts)};
-}
-
 }  // namespace
 
 std::shared_ptr<Job> Job::join(const JoinOptions& options, MemberFacts facts,
                                const std::stop_token& stop) {
   const Time deadline = from_now(options.timeout);
-  const Member member = this_member(options, std::move(facts));
+  char host_name[HOST_NAME_MAX + 1] = {};
+  ::gethostname(host_name, HOST_NAME_MAX);
+  const Member member = {host_name, ::getpid(), options.transports, std::move(facts)};
+
   std::vector<network::InterfaceAddress> interfaces;
   Meeting meeting = {.peers = {{.member = member}}};
   if (options.size > 1) {
@@ -149,11 +221,23 @@ std::shared_ptr<Job> Job::join(const JoinOptions& options, MemberFacts facts,
     network::mark_management(interfaces, options.management_interfaces);
     meeting = meet(options, member, interfaces, deadline, stop);
   }
-  const auto thread =
-      ControlThread::start(options, std::move(meeting), std::move(interfaces), deadline);
-  auto job = std::make_shared<ThreadedJob>(thread);
-  thread->await_neighbours(stop);
+  const auto job = std::make_shared<Job>(std::make_shared<ControlThread>(
+      options, std::move(meeting), std::move(interfaces), deadline));
+  job->thread_->await_neighbours(stop);
   return job;
 }
+
+Job::Job(std::shared_ptr<ControlThread> thread) : thread_(std::move(thread)) {
+  thread_->start();
+  LiveThreads::instance().add(thread_);
+}
+
+Job::~Job() { LiveThreads::instance().end(thread_); }
+
+MemberId Job::self() const { return thread_->self; }
+
+std::span<const Member> Job::members() const { return thread_->members; }
+
+void Job::post(std::function<void(Membership&)> call) { thread_->post(std::move(call)); }
 
 }  // namespace convoke

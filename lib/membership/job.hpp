@@ -5,10 +5,8 @@
 #include <memory>
 #include <span>
 #include <stop_token>
-#include <string>
-#include <vector>
 
-#include "membership/group.hpp"
+#include "membership/membership.hpp"
 #include "network/join_options.hpp"
 
 namespace convoke {
@@ -19,42 +17,29 @@ class Job {
   static std::shared_ptr<Job> join(const JoinOptions& options, MemberFacts facts,
                                    const std::stop_token& stop);
 
+  class ControlThread;
+  explicit Job(std::shared_ptr<ControlThread> thread);
+  Job(const Job&) = delete;
+
   // Flushes what has been announced and says goodbye, within a short bound. It must not run on the
   // control thread.
-  virtual ~Job() = default;
+  ~Job();
 
-  virtual MemberId self() const = 0;
-  virtual std::span<const Member> members() const = 0;
+  MemberId self() const;
+  std::span<const Member> members() const;
 
-  // Connections, departures and failures that came before the group was opened are delivered now.
-  virtual void open_group(GroupId group, std::vector<MemberId> members,
-                          std::shared_ptr<GroupObserver> observer) = 0;
+  // Has the control thread call the protocol.
+  template <class... Args>
+  void post(void (Membership::*method)(Args...), std::type_identity_t<Args>... arguments) {
+    post([method, ... arguments = std::move(arguments)](Membership& membership) mutable {
+      (membership.*method)(std::move(arguments)...);
+    });
+  }
 
-  // Drops the observer and any shrink or agreement. Peers that still need this rank learn that it
-  // has left the group, even if it never opened it.
-  virtual void close_group(GroupId group) = 0;
+ private:
+  void post(std::function<void(Membership&)> call);
 
-  // Leads to on_connection, or else to on_failure. Either end may ask, or both.
-  virtual void connect(GroupId group, LaneId lane, int rank) = 0;
-
-  // Unless the report is `slow`, on_failure follows within longest_diagnosis, on every member.
-  virtual void report(GroupId group, FailureReport report) = 0;
-
-  // Tells the other members of a failure whose cause this rank knows already, such as an abort.
-  virtual void announce(GroupId group, Failure failure) = 0;
-
-  // Agrees on the survivors; `exclude` holds the group's ranks. `done` runs on the control thread,
-  // once, unless the group is closed first.
-  virtual void shrink(GroupId group, std::vector<int> exclude, Time deadline,
-                      ShrinkCallback done) = 0;
-
-  // Ends a shrink that is still in progress with CONVOKE_ERROR_ABORTED. It may be called again.
-  virtual void abandon_shrink(GroupId group) = 0;
-
-  // As those two, for the next agreement of a group that has failed. The answer is whether all the
-  // survivors brought `ok`.
-  virtual void agree(GroupId group, bool ok, Time deadline, AgreementCallback done) = 0;
-  virtual void abandon_agreement(GroupId group) = 0;
+  const std::shared_ptr<ControlThread> thread_;
 };
 
 }  // namespace convoke

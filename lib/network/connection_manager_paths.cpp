@@ -26,13 +26,13 @@ Connection ConnectionManager::make_lane(Established connection) {
   lane.transports.bits = own.member.transports.bits & peer.member.transports.bits;
   lane.transports.remove(CONVOKE_TRANSPORT_SHM);
 
-  const RailEnds ends = {own_address(lane.socket.get()), peer_address(lane.socket.get())};
+  const RailEnds ends = {own_end(lane.socket.get()).address, peer_end(lane.socket.get()).address};
   if (ends.own.is_loopback() || ends.own == ends.peer) {
     os::use_cheapest_congestion_control(lane.socket.get());
     return lane;
   }
   std::optional<Endpoint> dialled;
-  if (connection.dialled_here) dialled = {ends.peer, peer_port(lane.socket.get())};
+  if (connection.dialled_here) dialled = peer_end(lane.socket.get());
   lane.paths = offer_paths(connection.target, ends, dialled);
   if (book_.must_avoid_management(connection.target.member)) {
     lane.guard_route = make_guard(connection.target, ends);
@@ -125,7 +125,7 @@ void ConnectionManager::adopt_path(Established connection) {
   }
 
   auto socket = std::make_shared<const os::Descriptor>(connection.stream.release());
-  const RailEnds ends = {own_address(socket->get()), peer_address(socket->get())};
+  const RailEnds ends = {own_end(socket->get()).address, peer_end(socket->get()).address};
   if (route) source->set_interface(purpose.rail, route->interface);
   std::string name = text("{} to {}", source->interface(purpose.rail),
                           (route ? route->target.address : ends.peer).to_string());

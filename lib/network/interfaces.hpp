@@ -1,11 +1,13 @@
-// This host's addresses, and which of them a rank may use.
+// This host's interfaces: which of them a rank may use, and how fast they are.
 #pragma once
 
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "network/peer_addresses.hpp"
+#include "os/nic_state.hpp"
 
 namespace convoke::network {
 
@@ -32,5 +34,16 @@ void mark_management(std::span<InterfaceAddress> interfaces, std::span<const std
 // For HostAddresses::nics.
 std::map<IpAddress, Nic> nics_of(std::span<const IpAddress> addresses,
                                  std::span<const InterfaceAddress> interfaces);
+
+// Of this host's interfaces that match those patterns, for transports that choose their own
+// devices.
+std::set<IpAddress> management_addresses(std::span<const std::string> patterns);
+
+// In bits per second, over all that are up. It is 0 if any of those is virtual or states no speed,
+// since that one may be where the payload goes.
+uint64_t combined_speed(std::span<const os::NicState> nics);
+
+// Of the interfaces that may carry this rank's payload.
+uint64_t host_speed(const JoinOptions& options);
 
 }  // namespace convoke::network

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -42,6 +43,11 @@ struct Launch {
 struct JoinOptions {
   // Whether this rank leads the meeting, and so serves a TCP store.
   bool coordinates() const { return launch.first_on_store_host.value_or(rank == 0); }
+
+  // Ranks leave the store at different moments, so a short peer timeout does not bound start-up.
+  Duration connect_timeout() const {
+    return std::max<Duration>(peer_timeout, std::chrono::seconds(10));
+  }
 
   int rank = 0;
   int size = 1;

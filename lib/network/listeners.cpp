@@ -18,15 +18,6 @@ namespace {
 constexpr IpAddress kAnyV6 = {};
 constexpr IpAddress kAnyV4 = {{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff}};
 
-uint16_t port_of(const os::Descriptor& socket) {
-  sockaddr_in6 address = {};  // its port lies where sockaddr_in's does
-  socklen_t size = sizeof address;
-  if (::getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size) != 0) {
-    fail_with_errno("read a listener's port");
-  }
-  return ntohs(address.sin6_port);
-}
-
 // Returns false if the port is in use. Leaves out an address that this host cannot listen on, such
 // as an IPv6 address that is still tentative.
 bool add_listener(TcpListeners& binding, const IpAddress& address) {
@@ -41,7 +32,7 @@ bool add_listener(TcpListeners& binding, const IpAddress& address) {
     if (code == EADDRNOTAVAIL || code == EAFNOSUPPORT) return true;
     fail(CONVOKE_ERROR_SYSTEM, "cannot listen on {}: {}", endpoint.to_string(), explain(code));
   }
-  binding.port = port_of(socket);
+  binding.port = own_end(socket.get()).port;
   binding.sockets.push_back(std::move(socket));
   binding.addresses.push_back(address);
   return true;

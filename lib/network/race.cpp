@@ -146,7 +146,7 @@ Async<> Race::connect(Attempt& attempt) {
   const Time limit = from_now(rules_.connect_timeout);
   while (true) {
     const int code = pending_error(fd);
-    if (code == 0 && peer_port(fd) != 0) co_return os::keep_icmp_errors(fd, family, false);
+    if (code == 0 && peer_end(fd).port != 0) co_return os::keep_icmp_errors(fd, family, false);
     if (os::has_icmp_error(fd)) {
       const bool is_rejection = code == 0 || code == ECONNREFUSED;
       co_return end(attempt, Result::blocked,

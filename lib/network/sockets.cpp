@@ -11,12 +11,12 @@
 namespace convoke::network {
 namespace {
 
-IpAddress address_from(decltype(::getsockname) ask, int socket) {
-  sockaddr_storage storage = {};
+Endpoint end_from(decltype(::getsockname) ask, int socket) {
+  sockaddr_in6 storage = {};  // an IPv4 address has its port in the same place
   socklen_t size = sizeof storage;
   auto* address = reinterpret_cast<sockaddr*>(&storage);
   ask(socket, address, &size);
-  return IpAddress::of(address).value_or(IpAddress());
+  return {IpAddress::of(address).value_or(IpAddress()), ntohs(storage.sin6_port)};
 }
 
 }  // namespace
@@ -40,15 +40,8 @@ int pending_error(int socket) {
   return ::getsockopt(socket, SOL_SOCKET, SO_ERROR, &code, &size) == 0 ? code : errno;
 }
 
-IpAddress own_address(int socket) { return address_from(::getsockname, socket); }
-IpAddress peer_address(int socket) { return address_from(::getpeername, socket); }
-
-uint16_t peer_port(int socket) {
-  sockaddr_in6 address = {};  // an IPv4 address has its port in the same place
-  socklen_t size = sizeof address;
-  ::getpeername(socket, reinterpret_cast<sockaddr*>(&address), &size);
-  return ntohs(address.sin6_port);
-}
+Endpoint own_end(int socket) { return end_from(::getsockname, socket); }
+Endpoint peer_end(int socket) { return end_from(::getpeername, socket); }
 
 bool is_out_of_descriptors(int code) { return code == EMFILE || code == ENFILE; }
 

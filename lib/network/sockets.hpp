@@ -17,10 +17,9 @@ void set_option(int socket, int level, int option, int value);
 // Why a connect has failed, or 0.
 int pending_error(int socket);
 
-// Of a connected TCP socket. All zeros if it has been reset.
-IpAddress own_address(int socket);
-IpAddress peer_address(int socket);
-uint16_t peer_port(int socket);
+// Of a TCP socket. The peer's is all zeros if it is not connected.
+Endpoint own_end(int socket);
+Endpoint peer_end(int socket);
 
 // Whether an errno value means that the process or the system has no descriptor left.
 bool is_out_of_descriptors(int code);

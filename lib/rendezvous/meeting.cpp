@@ -8,7 +8,6 @@
 #include "rendezvous/roles.hpp"
 #include "rendezvous/secret.hpp"
 #include "rendezvous/stores/address.hpp"
-#include "rendezvous/tree_connections.hpp"
 
 namespace convoke {
 namespace {
@@ -50,20 +49,15 @@ class Session {
                                                               interfaces, store->local_address());
     network::AddressBook book(interfaces);
     book.add(options_.rank, {own});
-    TreeConnections links(loop_,
-                          {mix(0, options_.job), options_.rank, options_.size, secret, true, true},
-                          std::move(book), meeting.listeners, options_.peer_timeout);
+    const auto links = make_tree_links(
+        loop_, {mix(0, options_.job), options_.rank, options_.size, secret, true, true},
+        std::move(book), meeting.listeners, options_.peer_timeout);
 
     // A rank's own store has checked the secret already.
-    const Attendee self = {options_,
-                           clock_,
-                           *store,
-                           links,
-                           checked_entry(own),
-                           channel_of(options_.job, store->is_transient() ? "" : secret),
-                           awaited_};
+    const std::string channel = channel_of(options_.job, store->is_transient() ? "" : secret);
+    const Attendee self = {options_, clock_, *store, *links, checked_entry(own), channel, awaited_};
     const auto role = options_.coordinates() ? make_coordinator(self) : make_participant(self);
-    const JobPtr job = play(*role, links, stop);
+    const JobPtr job = play(*role, stop);
     log(CONVOKE_LOG_DEBUG, "met {} ranks in {} after {} store requests", options_.size,
         describe(clock_.elapsed()), store->requests());
 
@@ -88,7 +82,7 @@ class Session {
     return entry;
   }
 
-  JobPtr play(Role& role, TreeConnections& links, const std::stop_token& stop) {
+  JobPtr play(Role& role, const std::stop_token& stop) {
     JobPtr job;
     const auto keep_job = [&]() -> Async<> { job = co_await role.run(); };
     try {
@@ -101,10 +95,8 @@ class Session {
       } catch (const Error& later) {
         log(CONVOKE_LOG_DEBUG, "left the store untidy: {}", later.message);
       }
-      links.flush();
       throw;
     }
-    links.flush();
     return job;
   }
 

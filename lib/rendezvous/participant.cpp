@@ -113,9 +113,18 @@ class Visit {
     const auto* failure = std::get_if<Error>(&result);
     if (failure != nullptr && (is_invited() || failure->status == CONVOKE_ERROR_MISMATCH)) {
       has_read_failure_ = true;
-      throw Error(*failure);
+      throw with_own_attempts(*failure);
     }
     co_return true;
+  }
+
+  // A rank that its parent could not reach has failed to reach its parent too.
+  Error with_own_attempts(Error failure) const {
+    const std::optional<Error> own = self_.links.find_unreached({tree_.parent()});
+    if (own && std::ranges::count(failure.ranks_at_fault, options_.rank) > 0) {
+      failure.message += ". " + own->message;
+    }
+    return failure;
   }
 
   // Gives whether another meeting has been announced.

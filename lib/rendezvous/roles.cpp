@@ -14,10 +14,8 @@ Async<network::AddressTable> Attendee::read_addresses(std::string key, Time unti
   co_return bytes ? network::AddressTable::decode(*bytes) : network::AddressTable();
 }
 
-// Ranks leave the store at different moments, so a short peer timeout does not bound start-up.
 Duration Attendee::tree_patience() const {
-  const Duration between_visits = time_between_visits(options.size);
-  return std::max(options.peer_timeout, std::chrono::seconds(9) + between_visits);
+  return std::max(options.connect_timeout(), 2 * time_between_visits(options.size));
 }
 
 Error as_seen_by_others(const Error& error, int rank) {

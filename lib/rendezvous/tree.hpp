@@ -5,7 +5,8 @@
 // A parent dials its children. A child that its parent cannot reach dials it instead.
 #pragma once
 
-#include "network/event_loop.hpp"
+#include "network/dial.hpp"
+#include "network/listeners.hpp"
 #include "rendezvous/meeting_clock.hpp"
 #include "rendezvous/records.hpp"
 
@@ -25,7 +26,7 @@ class TreeLinks {
   // A link that closes, or a rank that cannot ever be reached, gives an Error.
   virtual std::optional<std::pair<int, Message>> receive() = 0;
 
-  // It ends early once there is something to receive.
+  // It ends early if something has arrived since the last wait.
   virtual Async<> wait(Time until) = 0;
 
   // Names those of the ranks that were dialled in vain, if there are any.
@@ -33,6 +34,13 @@ class TreeLinks {
 
   virtual void stop_accepting() = 0;
 };
+
+// The real ones. `book` holds this rank's own addresses.
+std::unique_ptr<TreeLinks> make_tree_links(network::EventLoop& loop,
+                                           const network::Identity& identity,
+                                           network::AddressBook book,
+                                           const network::Listeners& listeners,
+                                           Duration peer_timeout);
 
 // Relative to the root, a rank's parent is the longest link's length below it that divides it. So
 // a subtree is a range of ranks, and most links stay within a host.

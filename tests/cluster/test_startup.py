@@ -98,7 +98,7 @@ class Failing(ClusterTest):
         situations.close_inbound(a)
         env = {**situations.store_by_name(a), "CONVOKE_TIMEOUT": "2s"}
         guest = self.cluster.start_rank([program("hello")], [a, b], 1, env)
-        tried = f"{a.ipv4}: no answer", f"{a.ipv6}: no answer"
+        tried = f"{a.ipv4}:29500 (no answer)", f"[{a.ipv6}]:29500 (no answer)"
         self.assert_fails_with(guest, "rank 0 never arrived", *tried, "CONVOKE_STORE")
 
     def test_two_hosts_that_both_accept_nothing(self):

@@ -3,7 +3,6 @@
 #include "network/peer_addresses.hpp"
 #include "rendezvous/records.hpp"
 #include "rendezvous/stores/tcp_protocol.hpp"
-#include "rendezvous/stores/ticket.hpp"
 
 using namespace convoke;
 using namespace convoke::rendezvous;

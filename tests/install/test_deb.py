@@ -34,9 +34,7 @@ class Deb(unittest.TestCase):
         self.assertEqual(self.packages_in("Depends"), needed)
 
     def test_it_suggests_what_some_jobs_load(self):
-        self.assertLessEqual(
-            {"libhiredis0.14", "libibverbs1", "libfabric1"}, self.packages_in("Suggests")
-        )
+        self.assertLessEqual({"libibverbs1", "libfabric1"}, self.packages_in("Suggests"))
 
     def test_it_refreshes_the_loaders_cache(self):
         self.assertIn("ldconfig", (self.root / "DEBIAN/postinst").read_text())

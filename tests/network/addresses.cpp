@@ -1,6 +1,6 @@
 // Addresses, interfaces, ports and the order of routes. No address here is ever dialled.
 #include "base/wire.hpp"
-#include "network/host_speed.hpp"
+#include "network/interfaces.hpp"
 #include "os/local_socket.hpp"
 #include "rig.hpp"
 #include "support/catch.hpp"

@@ -78,7 +78,7 @@ struct Tally final : GroupObserver {
 
 std::shared_ptr<Tally> open_pair(Job& job) {
   auto tally = std::make_shared<Tally>();
-  job.open_group(1, {0, 1}, tally);
+  job.post(&Membership::open_group, 1, membership::Roster(job.members(), {0, 1}), tally);
   return tally;
 }
 
@@ -194,13 +194,13 @@ TEST_CASE("a forked child that destroys its jobs and exits does not disturb the 
   std::fflush(nullptr);
   const pid_t child = ::fork();
   if (child == 0) {
-    jobs[0]->close_group(1);
+    jobs[0]->post(&Membership::close_group, 1);
     jobs.pop_back();
     std::exit(0);
   }
   CHECK(exit_status_of(child) == 0);
 
-  jobs[0]->connect(1, LaneId::collectives, 1);
+  jobs[0]->post(&Membership::connect, 1, LaneId::collectives, 1);
   CHECK(eventually([&] { return first->connections == 1 && second->connections == 1; }));
   CHECK(first->goodbyes + first->deaths + first->failures == 0);
   jobs.pop_back();
@@ -223,7 +223,7 @@ TEST_CASE("a process that exits says goodbye, and one that dies does not") {
   }
   const auto job = Job::join(options, {}, {});
   const auto tally = open_pair(*job);
-  job->connect(1, LaneId::collectives, 1);
+  job->post(&Membership::connect, 1, LaneId::collectives, 1);
   CHECK(exit_status_of(child) == 0);
   CHECK(eventually([&] { return (exits ? tally->goodbyes : tally->deaths) == 1; }));
   CHECK(tally->connections == 1);
@@ -236,8 +236,9 @@ TEST_CASE("a process can exit while its control thread is stuck") {
     ::alarm(60);
     const auto job = Job::join({}, {}, {});
     std::atomic<bool> stuck = false;
-    job->open_group(1, {0}, std::make_shared<Tally>());
-    job->shrink(1, {}, kNever, [&](const auto&) {
+    job->post(&Membership::open_group, 1, membership::Roster(job->members(), {0}),
+              std::make_shared<Tally>());
+    job->post(&Membership::shrink, 1, {}, kNever, [&](const auto&) {
       stuck = true;
       std::this_thread::sleep_for(2 * kPatience);
     });

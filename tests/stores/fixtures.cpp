@@ -15,7 +15,7 @@
 #include <mutex>
 
 #include "base/log.hpp"
-#include "rendezvous/stores/ticket.hpp"
+#include "network/sockets.hpp"
 
 namespace convoke::test {
 namespace {
@@ -30,13 +30,6 @@ os::Descriptor blocking_socket() {
   const timeval patience = {.tv_sec = kPatience / 1s};
   ::setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
   return socket;
-}
-
-bool is_connected_to_itself(const os::Descriptor& socket, uint16_t port) {
-  sockaddr_in own = {};
-  socklen_t size = sizeof own;
-  ::getsockname(socket.get(), reinterpret_cast<sockaddr*>(&own), &size);
-  return ntohs(own.sin_port) == port;
 }
 
 void eventually(const std::string& what, const std::function<bool()>& holds) {
@@ -103,7 +96,7 @@ os::Descriptor connect_to_loopback(uint16_t port) {
   eventually("a listener", [&] {
     socket = blocking_socket();
     return ::connect(socket.get(), loopback(port).get(), loopback(port).size()) == 0 &&
-           !is_connected_to_itself(socket, port);
+           network::own_end(socket.get()).port != port;
   });
   return socket;
 }

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "fixtures.hpp"
-#include "rendezvous/stores/ticket.hpp"
 
 namespace convoke::test {
 namespace {

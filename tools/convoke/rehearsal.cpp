@@ -11,7 +11,6 @@
 #include "network/listeners.hpp"
 #include "rendezvous/secret.hpp"
 #include "rendezvous/stores/address.hpp"
-#include "rendezvous/stores/hiredis.hpp"
 #include "topology/cluster_file.hpp"
 #include "transports/transports.hpp"
 
@@ -28,7 +27,6 @@ void check_folder(const fs::path& folder, std::string_view purpose) {
 
 void check_store(const Settings& settings) {
   const StoreAddress& store = *settings.join.store;
-  if (store.kind == StoreAddress::Kind::redis) hiredis::require();
   if (store.kind != StoreAddress::Kind::file) return;
   fs::path folder = store.path;
   while (!is_present(folder) && folder.has_relative_path()) folder = folder.parent_path();

@@ -11,6 +11,8 @@
 
 namespace convoke {
 
+struct JoinOptions;
+
 struct StoreAddress {
   enum class Kind : uint8_t { tcp, local, file, redis, custom, ticket };
 
@@ -49,6 +51,11 @@ inline constexpr std::string_view kStoreUrlForms =
 // Neither contacts the store. Both throw on bad input.
 std::shared_ptr<const StoreAddress> parse_store_url(std::string_view url);
 std::shared_ptr<const StoreAddress> custom_store(const convoke_store_callbacks& callbacks);
+
+// A ticket leads to a store that this process serves from the first call on, within the options'
+// ports and interfaces.
+convoke_ticket issue_ticket(const JoinOptions& options);
+std::shared_ptr<const StoreAddress> store_of(const convoke_ticket& ticket);
 
 // Any text that may have been meant as a store's URL, fit for a message.
 std::string hide_credentials(std::string_view url);

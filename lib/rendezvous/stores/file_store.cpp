@@ -18,15 +18,8 @@
 namespace convoke {
 namespace {
 
-template <class SystemCall>
-auto despite_signals(SystemCall call) {
-  auto result = call();
-  while (result < 0 && errno == EINTR) result = call();
-  return result;
-}
-
 int open_path(const std::string& path, int flags, mode_t mode = 0) {
-  return despite_signals([&] { return ::open(path.c_str(), flags | O_CLOEXEC, mode); });
+  return TEMP_FAILURE_RETRY(::open(path.c_str(), flags | O_CLOEXEC, mode));
 }
 
 // NFS says ESTALE of a file that another host has replaced or removed.
@@ -35,7 +28,7 @@ bool vanished() { return errno == ENOENT || errno == ESTALE; }
 bool write_all(int fd, std::string_view bytes) {
   const WriteSignalsDiscarded guard;
   while (!bytes.empty()) {
-    const ssize_t count = despite_signals([&] { return ::write(fd, bytes.data(), bytes.size()); });
+    const ssize_t count = TEMP_FAILURE_RETRY(::write(fd, bytes.data(), bytes.size()));
     if (count < 0) return false;
     bytes.remove_prefix(count);
   }
@@ -113,8 +106,7 @@ class FileStore final : public Store {
 
     std::string value(status.st_size, '\0');
     for (size_t filled = 0; filled < value.size();) {
-      const ssize_t count =
-          despite_signals([&] { return ::read(fd, &value[filled], value.size() - filled); });
+      const ssize_t count = TEMP_FAILURE_RETRY(::read(fd, &value[filled], value.size() - filled));
       if (count < 0) return absent_or_fail();
       if (count == 0) return std::nullopt;
       filled += count;

@@ -3,16 +3,15 @@
 #include "network/sockets.hpp"
 #include "rendezvous/stores/address.hpp"
 #include "rendezvous/stores/dialer.hpp"
-#include "rendezvous/stores/hiredis.hpp"
 #include "rendezvous/stores/store.hpp"
 
 namespace convoke {
 namespace {
 
-using hiredis::Reply;
 using network::BrokenStream;
 using network::Stream;
 using Command = std::vector<std::string_view>;
+using Reply = std::optional<std::string>;
 
 // Ranks that wait longer than this put their keys back.
 constexpr std::string_view kKeyLifetimeInSeconds = "600";
@@ -20,13 +19,11 @@ constexpr std::string_view kKeyLifetimeInSeconds = "600";
 class RedisStore final : public Store {
  public:
   RedisStore(const StoreAddress& address, network::EventLoop& loop, const MeetingClock& clock)
-      : address_(address), loop_(loop), clock_(clock) {
-    hiredis::require();
-  }
+      : address_(address), loop_(loop), clock_(clock) {}
 
   Async<> open() override {
     stream_ = co_await connect();
-    local_address_ = network::own_address(stream_->fd());
+    local_address_ = network::own_end(stream_->fd()).address;
   }
 
   Async<> set(std::string key, std::string value) override {
@@ -36,9 +33,7 @@ class RedisStore final : public Store {
 
   Async<std::optional<std::string>> get(std::string key, Time /*until*/) override {
     const Command command = {"GET", key};
-    Reply reply = co_await run(command);
-    if (reply.kind == Reply::Kind::absent) co_return std::nullopt;
-    co_return std::move(reply.bytes);
+    co_return co_await run(command);
   }
 
   Async<> remove(std::string key) override {
@@ -96,18 +91,26 @@ class RedisStore final : public Store {
     if (address_.database != 0) co_await exchange(stream, select);
   }
 
+  // In Redis's protocol a reply starts with a line, and only a value ("$length") has more.
   Async<Reply> exchange(Stream& stream, const Command& command) const {
-    constexpr size_t kPiece = 16 << 10;
+    constexpr size_t kLongestLine = 1000;
     const Time limit = clock_.request_deadline();
-    co_await stream.write(hiredis::format_command(command), limit);
-    hiredis::ReplyParser parser;
-    std::optional<Reply> reply;
-    while (!reply) {
-      const std::string piece = co_await stream.read_some(kPiece, limit);
-      reply = parser.feed(piece);
+    std::string request = text("*{}\r\n", command.size());
+    for (const std::string_view word : command) request += text("${}\r\n{}\r\n", word.size(), word);
+    co_await stream.write(request, limit);
+
+    std::string line;
+    while (!line.ends_with("\r\n") && line.size() < kLongestLine)
+      line += co_await stream.read(1, limit);
+    const std::string_view rest = parse::trim(std::string_view(line).substr(1));
+    if (line[0] == '-') explain(command[0], std::string(rest));
+    if (line[0] == '+' || line[0] == ':' || line == "$-1\r\n") co_return std::nullopt;
+    const auto size = parse::number(rest, 0, kLargestValue);
+    if (line[0] != '$' || !size) {
+      throw BrokenStream{BrokenStream::Cause::nonsense, "what listens there is no Redis server"};
     }
-    if (reply->kind == Reply::Kind::error) explain(command[0], reply->bytes);
-    co_return std::move(*reply);
+    const std::string value = co_await stream.read(*size + 2, limit);
+    co_return value.substr(0, *size);
   }
 
   [[noreturn]] void explain(std::string_view verb, const std::string& error) const {

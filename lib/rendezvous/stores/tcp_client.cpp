@@ -90,7 +90,7 @@ class Client final : public Store {
       if (attempt == nullptr) break;
       if (attempt->result == Result::reached) {
         route_ = attempt->route;
-        if (!attempt->is_local()) local_address_ = own_address(attempt->stream->fd());
+        if (!attempt->is_local()) local_address_ = own_end(attempt->stream->fd()).address;
         co_return std::move(*attempt->stream);
       }
       if (attempt->result == Result::refused && !is_up && is_final(attempt->refusal)) {

@@ -1,5 +1,5 @@
-#include "rendezvous/stores/ticket.hpp"
-
+// A ticket leads to a store that some process serves for as long as it runs, and admits its bearer.
+// That process need not be rank 0, or a rank at all.
 #include <unistd.h>
 
 #include "base/random.hpp"

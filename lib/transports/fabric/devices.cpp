@@ -8,7 +8,7 @@
 #include "base/error.hpp"
 #include "base/name_filter.hpp"
 #include "base/parse.hpp"
-#include "network/management.hpp"
+#include "network/interfaces.hpp"
 
 namespace convoke::fabric {
 namespace {

@@ -109,7 +109,7 @@ class FabricTransport final : public RdmaTransport {
   // A provider that runs over the kernel's network goes the way that the pair's socket has found,
   // which obeys CONVOKE_INTERFACES.
   const Device& device_for(const os::Descriptor& socket) const {
-    const network::IpAddress own = network::own_address(socket.get());
+    const network::IpAddress own = network::own_end(socket.get()).address;
     if (!devices_[0].traits.software || own == network::IpAddress{}) return devices_[0];
     return *std::ranges::max_element(devices_, {}, [&](const Device& device) {
       const network::IpAddress address = device.address.value_or(network::IpAddress{});

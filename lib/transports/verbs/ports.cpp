@@ -11,7 +11,7 @@
 
 #include "base/error.hpp"
 #include "base/name_filter.hpp"
-#include "network/management.hpp"
+#include "network/interfaces.hpp"
 
 namespace convoke::verbs {
 namespace {
