@@ -75,6 +75,7 @@ Async<std::optional<Established>> Dial::run() {
     std::optional<Established> connection = co_await claim(std::move(stream), is_local);
     if (connection || failure_) co_return connection;
     is_claiming_ = false;
+    if (target_.purpose.flow != 0) break;  // its lane asks again, after a long pause
     log(segments_pass_ ? CONVOKE_LOG_DEBUG : CONVOKE_LOG_INFO, "rank {} dials rank {} again: {}",
         context_.identity.self, target_.member, setback_);
     co_await context_.loop.sleep_until(std::min(deadline_, from_now(backoff.next())));
