@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/log.hpp"
+#include "os/descriptor_limit.hpp"
 
 namespace convoke {
 
@@ -90,8 +91,17 @@ Communicator::Communicator(std::shared_ptr<const Family> family, GroupId id,
                         .rdma = family_->rdma,
                         .offers_rdma = family_->offers_rdma,
                         .gpu_paths = gpu_paths_};
-  collectives_ = std::make_shared<CollectiveLane>(setup, decisions_);
-  messages_ = std::make_shared<MessageLane>(setup);
+  try {
+    collectives_ = std::make_shared<CollectiveLane>(setup, decisions_);
+    messages_ = std::make_shared<MessageLane>(setup);
+    if (id_ == kRootGroup) os::hold_descriptor_reserve();
+  } catch (const Error& error) {
+    // The other ranks may have made theirs, and would wait for this one.
+    const std::string message = text("{} cannot go on: {}", name(rank_), error.message);
+    family_->job->post(&Membership::announce, id_, {{error.status, message, {rank_}}});
+    family_->job->post(&Membership::close_group, id_);
+    throw;
+  }
   observer_ = std::make_shared<Observer>(*this);
   family_->job->post(&Membership::open_group, id_,
                      membership::Roster(family_->job->members(), members_), observer_);

@@ -41,6 +41,8 @@ struct MessageArguments {
   convoke_envelope* envelope = nullptr;
 };
 
+inline constexpr GroupId kRootGroup = mix(0, "root");
+
 // What a root communicator shares with its descendants.
 struct Family {
   Settings settings;

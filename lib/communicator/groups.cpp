@@ -4,12 +4,11 @@
 
 #include "communicator/communicator.hpp"
 #include "communicator/waiting.hpp"
+#include "os/descriptor_limit.hpp"
 #include "rendezvous/stores/address.hpp"
 
 namespace convoke {
 namespace {
-
-constexpr GroupId kRootGroup = mix(0, "root");
 
 struct SplitChoice {
   int32_t color;
@@ -56,6 +55,7 @@ Communicator::Ptr Communicator::create(const Settings& settings, const std::stop
 
 Communicator::Ptr Communicator::join(const Settings& settings, Duration timeout,
                                      std::shared_ptr<Trace> trace, const std::stop_token& stop) {
+  os::free_descriptor_reserve();
   ClusterFile cluster;
   if (!settings.topology_file.empty()) cluster = read_cluster_file(settings.topology_file);
   JoinOptions options = settings.join;

@@ -43,6 +43,7 @@ void Lanes::on_connected(LaneId lane, int rank, Connection connection) {
 
 void Lanes::on_dial_failed(LaneId lane, int rank, const DialFailure& failure) {
   const auto found = attempts_.find({rank, lane});
+  if (failure.is_own_fault) return fail_for_shortage(group_.self, lane, failure.attempts);
   if (found == attempts_.end()) return;
   Attempt& attempt = found->second;
   attempt.our_failure = failure;
@@ -54,6 +55,7 @@ void Lanes::on_dial_failed(LaneId lane, int rank, const DialFailure& failure) {
 void Lanes::on_dial_back_failed(int rank, const DialFailed& failure) {
   const auto found = attempts_.find({rank, failure.lane});
   if (found == attempts_.end()) return;
+  if (failure.is_own_fault) return fail_for_shortage(rank, failure.lane, failure.attempts);
   found->second.their_failure = failure.attempts;
   fail_if_both_failed(found->first, found->second);
 }
@@ -101,6 +103,12 @@ void Lanes::fail_if_both_failed(Key key, const Attempt& attempt) {
            attempt.our_failure->attempts, *attempt.their_failure);
   attempts_.erase(key);
   group_.fail({{CONVOKE_ERROR_PEER_LOST, message, {rank}}, waiting_call(lane).sequence});
+}
+
+// The rank has no descriptor for a connection that a call needs.
+void Lanes::fail_for_shortage(int rank, LaneId lane, const std::string& cause) {
+  const std::string message = text("{} cannot go on: {}", group_.roster.name(rank), cause);
+  group_.fail({{CONVOKE_ERROR_SYSTEM, message, {rank}}, waiting_call(lane).sequence});
 }
 
 Time Lanes::departure_due(int rank, Time since) const {

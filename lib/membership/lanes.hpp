@@ -35,6 +35,7 @@ class Lanes {
   void on_timer();
   void request_dial_back(Key key, Attempt& attempt);
   void fail_if_both_failed(Key key, const Attempt& attempt);
+  void fail_for_shortage(int rank, LaneId lane, const std::string& cause);
   Time departure_due(int rank, Time since) const;
   void tell_departure(int rank);
   Call waiting_call(LaneId lane) const;

@@ -28,6 +28,7 @@ void Liveness::on_link_closed(MemberId member) {
 }
 
 void Liveness::on_dial_failed(MemberId member, const Purpose& purpose, const DialFailure& failure) {
+  if (failure.is_own_fault) return;
   if (graph_.linked(member)) return;  // the link will tell, after all that it still holds
   // A dial to a member that was no neighbour can overtake its goodbye, and all that came before it.
   const Duration goodbye_time = router_.longest_flood();

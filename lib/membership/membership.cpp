@@ -43,7 +43,8 @@ class Protocol final : public Membership, private Router::Listener {
       liveness_.on_dial_failed(member, purpose, failure);
       if (purpose.control) return graph_.on_dial_failed(member);
       if (const auto request = dial_backs_.extract({purpose.group, member, purpose.lane})) {
-        router_.send({member}, purpose.group, DialFailed{purpose.lane, failure.attempts},
+        router_.send({member}, purpose.group,
+                     DialFailed{purpose.lane, failure.attempts, failure.is_own_fault},
                      request.mapped());
       }
       GroupProtocol* group = find(purpose.group);
@@ -77,6 +78,13 @@ class Protocol final : public Membership, private Router::Listener {
       liveness_.on_link_closed(member);
       graph_.on_closed(member);
     });
+  }
+
+  // Nothing says who dialled, and it may be a stranger. A member will ask to be dialled back, and
+  // that dial fails just the group that needs it.
+  void on_out_of_descriptors(std::string message) override {
+    if (std::exchange(has_warned_of_shortage_, true)) return;
+    log(CONVOKE_LOG_WARNING, "rank {} {}", context_.self, message);
   }
 
   bool has_room_for(GroupId id) const override {
@@ -293,6 +301,7 @@ class Protocol final : public Membership, private Router::Listener {
   // The dials that peers asked for, each with the detour by which the request got through.
   std::map<std::tuple<GroupId, MemberId, LaneId>, uint32_t> dial_backs_;
   bool has_left_ = false;
+  bool has_warned_of_shortage_ = false;
 };
 
 }  // namespace

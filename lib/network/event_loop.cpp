@@ -1,4 +1,7 @@
+// clang-format off
+#include "network/asio_descriptors.hpp"
 #include "network/event_loop.hpp"
+// clang-format on
 
 #include <asio/co_spawn.hpp>
 #include <asio/detached.hpp>

@@ -8,6 +8,8 @@
 #include <cerrno>
 #include <system_error>
 
+#include "base/limits.hpp"
+
 namespace convoke::network {
 namespace {
 
@@ -50,7 +52,7 @@ bool would_block() { return errno == EAGAIN || errno == EINTR; }
 std::string explain(int code) {
   std::string clause = std::generic_category().message(code);
   clause[0] = static_cast<char>(std::tolower(static_cast<unsigned char>(clause[0])));
-  return code == EMFILE ? clause + ", raise the limit with `ulimit -n`" : clause;
+  return clause + limit_behind(code);
 }
 
 }  // namespace convoke::network

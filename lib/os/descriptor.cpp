@@ -2,11 +2,12 @@
 
 #include <fcntl.h>
 #include <pthread.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <mutex>
 #include <vector>
+
+#include "os/descriptor_limit.hpp"
 
 namespace convoke::os {
 namespace {
@@ -50,14 +51,6 @@ class HiddenDescriptors {
   std::vector<bool> hidden_;
 };
 
-// The program may have closed a standard stream since its number was reserved.
-int above_standard_streams(int fd) {
-  if (fd < 0 || fd > STDERR_FILENO) return fd;
-  const int moved = ::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-  ::close(fd);
-  return moved;
-}
-
 }  // namespace
 
 // O_PATH allows neither reading nor writing.
@@ -75,19 +68,12 @@ HiddenFromChildren::~HiddenFromChildren() {
   if (fd_ >= 0) HiddenDescriptors::instance().mark(fd_, false);
 }
 
-Descriptor::Descriptor(int fd) : hidden_(above_standard_streams(fd)) {}
+Descriptor::Descriptor(int fd) : hidden_(renumber_descriptor(fd)) {}
 
 Descriptor::~Descriptor() {
   const int fd = get();
   hidden_ = {};
   if (fd >= 0) ::close(fd);
-}
-
-// A new descriptor takes the lowest free number, so this leaves half of them for what is needed.
-bool is_spare_descriptor(int fd) {
-  rlimit limit = {};
-  ::getrlimit(RLIMIT_NOFILE, &limit);
-  return static_cast<rlim_t>(fd) < limit.rlim_cur / 2;
 }
 
 uint32_t fork_generation() { return generation; }

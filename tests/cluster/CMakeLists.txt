@@ -2,7 +2,7 @@ convoke_add_cluster_test(test_harness.py PROGRAMS delay_line)
 convoke_add_cluster_test(test_collectives.py PROGRAMS collectives)
 convoke_add_cluster_test(test_large.py PROGRAMS collectives footprint LABELS nosan)
 
-foreach(program hello cycles confined closed_streams)
+foreach(program hello cycles confined closed_streams many_groups)
   add_executable(${program} programs/${program}.c)
   target_compile_definitions(${program} PRIVATE _GNU_SOURCE)
   target_link_libraries(${program} PRIVATE Convoke::convoke)
@@ -19,3 +19,5 @@ convoke_add_cluster_test(test_scale.py PROGRAMS convoke_tool cycles hello LABELS
 convoke_add_cluster_test(test_launchers.py NEEDS_ROOT PROGRAMS convoke_tool hello LABELS all nosan)
 convoke_add_cluster_test(test_limits.py PROGRAMS closed_streams collectives convoke_tool hello
                          LABELS nosan)
+# It needs a high hard limit on descriptors, and gives up its privileges itself.
+convoke_add_cluster_test(test_many_groups.py NEEDS_ROOT PROGRAMS many_groups LABELS nosan)

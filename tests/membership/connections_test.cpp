@@ -59,6 +59,36 @@ TEST_CASE("a pair that cannot connect fails the group, with both ends' attempts"
         "direction. Dialling rank 3: address 3: rejected. Dialling back: address 0: rejected");
 }
 
+TEST_CASE("a rank that is out of descriptors is named, in just the group that needs one") {
+  Cluster cluster({.size = 16});
+  cluster.use_up_descriptors(5);
+  cluster.open(0, kPair, {0, 5});
+  Ranks told = {0, 5};
+  SECTION("when it dials") {
+    cluster.open(5, kPair, {0, 5});
+    cluster[5].connect(kPair, kLane, 0);
+  }
+  SECTION("when it is dialled") {
+    cluster.open(5, kPair, {0, 5});
+    cluster[0].connect(kPair, kLane, 1);
+  }
+  SECTION("when it is dialled before it has made the group") {
+    cluster[0].connect(kPair, kLane, 1);
+    told = {0};
+  }
+  CHECK(expect_failure(cluster, told, 60ms, CONVOKE_ERROR_SYSTEM, {1}, kPair).error.message ==
+        "rank 1 (node-1, pid 4005) cannot go on: address 0: too many open files");
+  expect_no_failure(cluster, cluster.everyone(), 70s);
+}
+
+TEST_CASE("a rank that cannot make a group fails it for the others") {
+  Cluster cluster({});
+  cluster[5].announce(kPair, abort_by(1));
+  cluster[5].close_group(kPair);
+  cluster.open(0, kPair, {0, 5});
+  expect_failure(cluster, {0}, 5ms, CONVOKE_ERROR_ABORTED, {1}, kPair);
+}
+
 TEST_CASE("a group that is opened late gets what came before") {
   Cluster cluster({.size = 16, .can_dial = downward});
   cluster.open(0, kPair, {5, 0});

@@ -46,7 +46,9 @@ class Cluster::Node final : public ControlNetwork {
     if (connected_.contains(target) || dials_.contains(target)) return;
     const uint64_t id = dials_[target] = ++cluster_.traffic.dials;
     cluster_.at(after(now(), peer_timeout), [=, this] { fail_dial(target, id, false, "silent"); });
-    if (cluster_.options_.can_dial(self_, member)) {
+    if (is_out_of_descriptors) {
+      cluster_.schedule(1us, [=, this] { fail_dial(target, id, false, "too many open files"); });
+    } else if (cluster_.options_.can_dial(self_, member)) {
       spend(costs().handshake);
       cluster_.transmit(self_, member, [=, this] { peer(member).on_connect(self_, purpose, id); });
     } else if (cluster_.options_.firewalls_reject) {
@@ -139,9 +141,10 @@ class Cluster::Node final : public ControlNetwork {
 
   const Duration peer_timeout;
   std::unique_ptr<Membership> membership;
-  std::map<GroupId, std::shared_ptr<Observer>> observers;
+  std::map<GroupId, std::shared_ptr<simulation::Observer>> observers;
   bool alive = true;
   bool stopped = false;
+  bool is_out_of_descriptors = false;
   std::vector<Action> backlog;
   Time busy_until;
   size_t bytes_sent = 0;
@@ -187,6 +190,7 @@ class Cluster::Node final : public ControlNetwork {
                                [=, &dialler] { dialler.fail_dial(back, id, gone, "refused"); });
     }
     run([=, this, &dialler] {
+      if (is_out_of_descriptors) return membership->on_out_of_descriptors("cannot accept");
       if (!dialler.alive || !dialler.dials_.contains(back) || dialler.dials_[back] != id) return;
       if (connected_.contains({from, purpose}) || dialler.connected_.contains(back)) return;
       if (!purpose.control && !membership->has_room_for(purpose.group)) {
@@ -218,7 +222,9 @@ class Cluster::Node final : public ControlNetwork {
       if (found == dials_.end() || found->second != id || id == 0) return;
       dials_.erase(found);
       membership->on_dial_failed(target.first, target.second,
-                                 {gone, text("address {}: {}", target.first, why)});
+                                 {.member_gone = gone,
+                                  .attempts = text("address {}: {}", target.first, why),
+                                  .is_own_fault = is_out_of_descriptors});
     });
   }
 
@@ -366,6 +372,8 @@ void Cluster::resume(MemberId member) {
   if (random(2) == 0) (*this)[member].on_timer();
   for (Action& action : std::exchange(node.backlog, {})) node.run(std::move(action));
 }
+
+void Cluster::use_up_descriptors(MemberId member) { nodes_[member]->is_out_of_descriptors = true; }
 
 bool Cluster::is_alive(MemberId member) const { return nodes_[member]->alive; }
 

@@ -96,6 +96,7 @@ class Cluster {
   void leave(MemberId member);
   void stop(MemberId member);
   void resume(MemberId member);
+  void use_up_descriptors(MemberId member);  // it can then neither dial nor accept
   bool is_alive(MemberId member) const;
 
   // Whether `witness` was sent the goodbye of a member that has ended, or can prove it by a redial.

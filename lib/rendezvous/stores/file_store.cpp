@@ -91,13 +91,12 @@ class FileStore final : public Store {
     // NFS remembers for up to a minute that a name was absent, unless the folder is opened anew.
     if (const int folder = open_path(folder_, O_RDONLY | O_DIRECTORY); folder >= 0) ::close(folder);
 
-    const int fd = open_path(path_of(key), O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
-    const bool is_foreign = fd < 0 && (errno == EACCES || errno == ELOOP) && owner_;
+    const os::Descriptor file(open_path(path_of(key), O_RDONLY | O_NOFOLLOW | O_NONBLOCK));
+    const bool is_foreign = !file && (errno == EACCES || errno == ELOOP) && owner_;
     if (is_foreign) return ignore_foreign_file(key);
-    if (fd < 0) return absent_or_fail();
-    const os::Descriptor file(fd);
+    if (!file) return absent_or_fail();
     struct stat status = {};
-    if (::fstat(fd, &status) != 0) return absent_or_fail();
+    if (::fstat(file.get(), &status) != 0) return absent_or_fail();
     if (owner_ && status.st_uid != owner_) return ignore_foreign_file(key);
     if (static_cast<size_t>(status.st_size) > kLargestValue) {
       fail(CONVOKE_ERROR_SYSTEM, "{} is larger than a store's limit of {} bytes: remove it",
@@ -106,7 +105,8 @@ class FileStore final : public Store {
 
     std::string value(status.st_size, '\0');
     for (size_t filled = 0; filled < value.size();) {
-      const ssize_t count = TEMP_FAILURE_RETRY(::read(fd, &value[filled], value.size() - filled));
+      const ssize_t count =
+          TEMP_FAILURE_RETRY(::read(file.get(), &value[filled], value.size() - filled));
       if (count < 0) return absent_or_fail();
       if (count == 0) return std::nullopt;
       filled += count;

@@ -1,0 +1,13 @@
+// Each event loop has three descriptors, which Asio opens itself and has no way to renumber. Those
+// of a few hundred loops would take every number that select() accepts. Include this before Asio.
+#pragma once
+
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+
+#include "os/descriptor_limit.hpp"
+
+#define epoll_create1(flags) convoke::os::renumber_descriptor(epoll_create1(flags))
+#define eventfd(count, flags) convoke::os::renumber_descriptor(eventfd(count, flags))
+#define timerfd_create(clock, flags) convoke::os::renumber_descriptor(timerfd_create(clock, flags))
