@@ -26,6 +26,8 @@ def total(columns):
 
 def initialize():
     convoke.jax.initialize()
+    store = jax._src.distributed.global_state.client
+    assert store.key_value_dir_get_bytes("convoke") == []
 
 
 def every_check():

@@ -4,6 +4,6 @@ endif()
 
 # The first to run compiles the backend, while any other waits for it.
 set(compiler "${CMAKE_CXX_COMPILER} -Wall -Wextra $<$<BOOL:${CONVOKE_WERROR}>:-Werror>")
-foreach(name operations groups order endings training first_use upstream)
+foreach(name operations groups stores order endings training first_use upstream)
   convoke_add_python_test(torch_${name} ${CONVOKE_TORCH_PYTHON} test_${name}.py "CXX=${compiler}")
 endforeach()

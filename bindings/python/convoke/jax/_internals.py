@@ -1,6 +1,7 @@
 """All that Convoke takes from JAX's private or newer modules."""
 
 from collections.abc import Callable
+from urllib.parse import quote
 
 import jax
 from jax._src import cache_key, distributed, xla_bridge
@@ -10,7 +11,7 @@ from jaxlib._jax import make_gloo_tcp_collectives
 
 
 class CoordinationStore:
-    """The store of JAX's coordinator. It has no `remove`, as JAX's also drops longer keys."""
+    """The store of JAX's coordinator."""
 
     def __init__(self) -> None:
         self._client = distributed.global_state.client
@@ -21,17 +22,25 @@ class CoordinationStore:
         self._closed = True
 
     def set(self, key: str, value: bytes) -> None:
-        self._client.key_value_set_bytes(f"convoke/{key}", value, allow_overwrite=True)
+        self._client.key_value_set_bytes(_path(key), value, allow_overwrite=True)
 
     def get(self, key: str, _patience: float) -> bytes | None:
         if self._closed:
             raise ValueError("the store is closed")
         try:
-            return bytes(self._client.key_value_try_get_bytes(f"convoke/{key}"))
+            return bytes(self._client.key_value_try_get_bytes(_path(key)))
         except jax.errors.JaxRuntimeError as error:
             if str(error).startswith("NOT_FOUND"):
                 return None
             raise
+
+    def remove(self, key: str) -> None:
+        self._client.key_value_delete(_path(key))
+
+
+def _path(key: str) -> str:
+    """JAX takes slashes as folders, and deleting a key deletes all below it."""
+    return "convoke/" + quote(key, safe="")
 
 
 def keep_gloo_on_loopback() -> None:

@@ -3,27 +3,42 @@
 #include <c10/util/Exception.h>
 
 #include <algorithm>
+#include <optional>
 
 namespace convoke::pytorch {
 namespace {
 
 constexpr Milliseconds kLongestTimeout = std::chrono::hours(24 * 365);
 
+// Store::get would wait for a key that another rank has just removed. compareSet does not: it gives
+// the key's value or, for an absent key, the expected one. No real value is this marker.
+std::optional<std::vector<uint8_t>> get_if_present(c10d::Store& store, const std::string& key) {
+  const std::vector<uint8_t> marker = {'a', 'b', 's', 'e', 'n', 't'};
+  std::vector<uint8_t> value = store.compareSet(key, marker, marker);
+  return value == marker ? std::nullopt : std::optional(std::move(value));
+}
+
+// All of PyTorch's own stores can. One written in Python may lack these two methods.
+bool can_remove_keys(c10d::Store& store) try {
+  const std::string unused_key = "convoke.unused";
+  store.deleteKey(unused_key);
+  return !get_if_present(store, unused_key);
+} catch (const std::exception&) {
+  return false;
+}
+
 // PyTorch's store, as the library's callbacks see it.
 class StoreAdapter {
  public:
-  explicit StoreAdapter(c10::intrusive_ptr<c10d::Store> store) : store_(std::move(store)) {}
+  explicit StoreAdapter(c10::intrusive_ptr<c10d::Store> store)
+      : store_(std::move(store)), removes_(can_remove_keys(*store_)) {}
 
   // The library shares the adapter until it calls `release`.
   static convoke_store_callbacks callbacks_for(std::shared_ptr<StoreAdapter> adapter) {
     const auto release = [](void* context) { delete static_cast<Share*>(context); };
-    return {sizeof(convoke_store_callbacks),
-            0,
-            new Share(std::move(adapter)),
-            set,
-            get,
-            remove,
-            release};
+    const bool removes = adapter->removes_;
+    return {sizeof(convoke_store_callbacks), 0,      new Share(std::move(adapter)), set, get,
+            removes ? remove : nullptr,      release};
   }
 
   std::string problem() const {
@@ -57,18 +72,26 @@ class StoreAdapter {
   // It never waits: PyTorch's stores log a warning for each wait that times out.
   static convoke_status get(void* context, const char* key, int64_t /*wait_ms*/, void* value,
                             size_t capacity, size_t* size) {
+    const bool may_vanish = (*static_cast<Share*>(context))->removes_;
     return with_store(context, [&](c10d::Store& store) {
       if (!store.check({key})) return CONVOKE_PENDING;
-      const std::vector<uint8_t> found = store.get(key);
-      *size = found.size();
-      if (*size <= capacity) std::copy(found.begin(), found.end(), static_cast<uint8_t*>(value));
+      const auto found = may_vanish ? get_if_present(store, key) : store.get(key);
+      if (!found) return CONVOKE_PENDING;
+      *size = found->size();
+      if (*size <= capacity) std::ranges::copy(*found, static_cast<uint8_t*>(value));
       return CONVOKE_OK;
     });
   }
 
-  static constexpr std::nullptr_t remove = nullptr;  // a key must not go between check and get
+  static convoke_status remove(void* context, const char* key) {
+    return with_store(context, [&](c10d::Store& store) {
+      store.deleteKey(key);
+      return CONVOKE_OK;
+    });
+  }
 
   const c10::intrusive_ptr<c10d::Store> store_;
+  const bool removes_;
   mutable std::mutex mutex_;
   std::string problem_;
 };
