@@ -4,7 +4,7 @@
 build_packages=(g++ make cmake ninja-build ccache pkg-config libasio-dev libhwy-dev libfmt-dev
   libssl-dev libcli11-dev nlohmann-json3-dev libhwloc-dev libibverbs-dev libfabric-dev)
 test_packages=(catch2 redis-server iproute2 nftables python3 libseccomp-dev binutils
-  util-linux)
+  util-linux uidmap)
 lint_packages=(git clang-format clang-tidy shellcheck python3 python3-venv)
 compare_packages=(git python3 util-linux libgloo-dev)
 

@@ -318,17 +318,19 @@ def after_a_killed_job(cluster: Cluster, plan: Plan, list_keys: Callable[[], str
     """Kills a job that waits for its last rank. The new rank 0 starts only when the other new
     ranks have answered the dead one."""
 
-    def await_cards(count: int) -> None:
-        if not wait_until(lambda: list_keys().count("card") == count, TIME_LIMIT):
-            raise AssertionError(f"the store should hold {count} cards, but has:\n{list_keys()}")
+    def await_entries(count: int) -> None:
+        if not wait_until(lambda: list_keys().count(".rank.") == count, TIME_LIMIT):
+            raise AssertionError(
+                f"expected {count} ranks' entries, but the store has:\n{list_keys()}"
+            )
 
     size = len(plan.placement)
     command = [program("collectives"), "quick"]
     dead = [cluster.start_rank(command, plan.placement, rank, plan.env) for rank in range(size - 1)]
-    await_cards(size - 2)
+    await_entries(size - 1)
     for rank in dead:
         rank.close()
-    plan.before_rank_0 = lambda: await_cards(size - 1)
+    plan.before_rank_0 = lambda: await_entries(size)
     return plan
 
 

@@ -60,8 +60,12 @@ class Limits(ClusterTest):
 
     def test_a_thread_that_cannot_start_names_the_limits(self):
         command = [*limited(f"as={1 << 30}", f"stack={1 << 30}"), program("hello")]
-        job = self.cluster.launch(command, [self.host] * 2)
-        self.assertEqual(job.wait(), [1, 1], job.report())
+        placement = [self.host] * 2
+        job = self.cluster.launch(
+            command, placement, {"CONVOKE_STORE": self.cluster.folder / "store"}
+        )
+        job.append(self.cluster.start_rank(command, placement, 0))  # a TCP store takes a thread too
+        self.assertEqual(job.wait(), [1, 1, 1], job.report())
         job.expect("cannot start a thread.*ulimit -v")
 
     def test_a_limit_on_files_sizes_leaves_tcp(self):

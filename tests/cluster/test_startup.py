@@ -107,8 +107,9 @@ class Failing(ClusterTest):
             situations.close_inbound(host)
         env = {**situations.file_store(self.cluster), "CONVOKE_PEER_TIMEOUT": "1s"}
         job = self.cluster.launch([program("hello")], [a, b], env)
-        self.assert_fails_with(job[0], "rank 1", b.ipv4, "CONVOKE_PORTS", "CONVOKE_ADVERTISE")
-        self.assert_fails_with(job[1], "rank 0", a.ipv4, "CONVOKE_PORTS", "CONVOKE_ADVERTISE")
+        for rank in job:
+            cures = "CONVOKE_PORTS", "CONVOKE_ADVERTISE"
+            self.assert_fails_with(rank, "rank 0", "rank 1", b.ipv4, *cures)
 
     def test_more_ranks_than_ports(self):
         a, b = self.cluster.add_hosts(2)

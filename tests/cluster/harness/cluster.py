@@ -110,7 +110,7 @@ class Cluster:
         return Sites(hosts, networks, links)
 
     def add_host(self, name: str = "alone") -> Host:
-        """Adds a host that is on no network. All hosts share a secret file, as with shared homes."""
+        """Adds a host that is on no network. All hosts share one secret file."""
         own_folder = Path(tempfile.mkdtemp(dir=self.folder))
         self._hosts.append(Host(name, own_folder, self.folder / "config"))
         return self._hosts[-1]

@@ -19,7 +19,7 @@ bool is_set(const char* variable) { return Environment::of_this_process().has(va
 void check_limits(const RunOptions& options) {
   constexpr rlim_t kOwnDescriptors = 16;
   const rlim_t ranks = options.ranks;
-  // Two pipes for each rank here, or else one connection for each at rank 0's store.
+  // Two pipes for each rank here, or else a connection from each rank to every other.
   const rlim_t descriptors = (options.relay_output ? 2 : 1) * ranks + kOwnDescriptors;
   rlimit limit{};
   if (::getrlimit(RLIMIT_NOFILE, &limit) == 0 && descriptors > limit.rlim_cur) {
