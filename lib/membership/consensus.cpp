@@ -19,9 +19,8 @@ constexpr Duration kLeaderPatience = 1s;
 
 void Consensus::start(Request request) {
   // The decision may have come before the group was opened here.
-  if (const Announcement* posted =
-          group_.router.latest(Topic::of<Decision>(group_.id, instance_))) {
-    on_decision(std::get<Decision>(posted->content));
+  if (const auto* known = group_.router.latest(Topic::of<Decision>(group_.id, instance_))) {
+    on_decision(std::get<Decision>(known->content));
   }
   request_ = std::move(request);
   own_turn_ = group_.context.now() + group_.stagger();

@@ -20,7 +20,7 @@ using namespace std::chrono_literals;
 class Job::ControlThread : public std::enable_shared_from_this<ControlThread> {
  public:
   ControlThread(const JoinOptions& options, Meeting meeting,
-                std::vector<network::InterfaceAddress> interfaces, Time deadline)
+                std::vector<network::InterfaceAddress> interfaces, Time deadline, int other_jobs)
       : self(options.rank),
         listeners_(std::move(meeting.listeners)),
         start_up_deadline_(std::min(deadline, after(start_time_, options.connect_timeout()))) {
@@ -31,7 +31,8 @@ class Job::ControlThread : public std::enable_shared_from_this<ControlThread> {
                                         options.encryption != Encryption::off};
     connections_.emplace(loop_, identity, std::move(book), listeners_, options.peer_timeout,
                          kLargestControlFrame);
-    membership_ = Membership::create(*connections_, self, members, options.peer_timeout);
+    membership_ =
+        Membership::create(*connections_, self, members, options.peer_timeout, other_jobs);
     connections_->deliver_to(*membership_);
   }
 
@@ -160,6 +161,11 @@ class LiveThreads {
     return current.compare_exchange_strong(seen, fresh.get()) ? *fresh.release() : *seen;
   }
 
+  int count() {
+    const std::lock_guard lock(mutex_);
+    return static_cast<int>(threads_.size());
+  }
+
   void add(const std::shared_ptr<ControlThread>& thread) {
     const std::lock_guard lock(mutex_);
     threads_.insert(thread);
@@ -221,8 +227,9 @@ std::shared_ptr<Job> Job::join(const JoinOptions& options, MemberFacts facts,
     network::mark_management(interfaces, options.management_interfaces);
     meeting = meet(options, member, interfaces, deadline, stop);
   }
-  const auto job = std::make_shared<Job>(std::make_shared<ControlThread>(
-      options, std::move(meeting), std::move(interfaces), deadline));
+  const auto job = std::make_shared<Job>(
+      std::make_shared<ControlThread>(options, std::move(meeting), std::move(interfaces), deadline,
+                                      LiveThreads::instance().count()));
   job->thread_->await_neighbours(stop);
   return job;
 }

@@ -13,12 +13,12 @@ constexpr Duration kSameSilence = 200ms;
 
 }  // namespace
 
-Liveness::Liveness(Context& context, Graph& graph, Router& router, Duration peer_timeout,
+Liveness::Liveness(Context& context, Graph& graph, Router& router, Heartbeat pace,
                    std::function<void()> after_heartbeat)
     : context_(context),
       graph_(graph),
       router_(router),
-      peer_timeout_(std::clamp<Duration>(peer_timeout, 1ms, kLongestSpan)),
+      pace_{std::clamp<Duration>(pace.peer_timeout, 1ms, kLongestSpan), pace.longest_interval},
       after_heartbeat_(std::move(after_heartbeat)) {
   if (context.size() > 1) heartbeat_timer_.fire_within(heartbeat_interval());
 }
@@ -41,10 +41,11 @@ void Liveness::on_dial_failed(MemberId member, const Purpose& purpose, const Dia
 
 void Liveness::on_heartbeat(const Heartbeat& heartbeat) {
   const Duration timeout = std::max<Duration>(heartbeat.peer_timeout, 1ms);
-  if (timeout >= peer_timeout_) return;
+  if (timeout >= peer_timeout() && heartbeat.longest_interval >= pace_.longest_interval) return;
   // The neighbours have sent heartbeats at the slower pace, so their silence so far does not count.
   for (const MemberId neighbour : graph_.neighbours()) graph_.on_heard(neighbour);
-  peer_timeout_ = timeout;
+  pace_ = {std::min(timeout, peer_timeout()),
+           std::min(heartbeat.longest_interval, pace_.longest_interval)};
   heartbeat_timer_.fire_within({});
 }
 
@@ -77,7 +78,7 @@ void Liveness::report_links(Topic query, const RangeSet& unresponsive) {
 }
 
 void Liveness::send_heartbeat() {
-  router_.send_heartbeat({peer_timeout_});
+  router_.send_heartbeat(pace_);
   const Duration unusual_quiet = 3 * heartbeat_interval();
   graph_.bypass_links_quiet_for(unusual_quiet);
   for (const MemberId member : graph_.neighbours()) {
@@ -94,12 +95,12 @@ void Liveness::watch_for_silence() {
   const Time now = context_.now();
   for (const MemberId member : graph_.neighbours()) {
     Time& not_before = peers_[member].next_silence_check;
-    const Time due = std::max(now + (peer_timeout_ - graph_.quiet_for(member)), not_before);
+    const Time due = std::max(now + (peer_timeout() - graph_.quiet_for(member)), not_before);
     if (due > now) {
       silence_timer_.fire_by(due);
       continue;
     }
-    not_before = now + std::max<Duration>(peer_timeout_, 1s);
+    not_before = now + std::max<Duration>(peer_timeout(), 1s);
     if (peers_[member].silence_announced + kSameSilence > now) continue;
     router_.announce(member, {router_.next_round(Topic::of<Silence>(member))}, Silence{});
   }

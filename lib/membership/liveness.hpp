@@ -11,7 +11,7 @@ namespace convoke::membership {
 
 class Liveness {
  public:
-  Liveness(Context& context, Graph& graph, Router& router, Duration peer_timeout,
+  Liveness(Context& context, Graph& graph, Router& router, Heartbeat pace,
            std::function<void()> after_heartbeat);
 
   void on_connected(MemberId member) { suspicions_.erase(member); }
@@ -38,7 +38,7 @@ class Liveness {
   const std::map<MemberId, Peer>& known_peers() const { return peers_; }
 
   // The shortest of any member's, since a member relies on others to watch most of its peers.
-  Duration peer_timeout() const { return peer_timeout_; }
+  Duration peer_timeout() const { return pace_.peer_timeout; }
 
  private:
   // Is announced when due, unless the member connects or says goodbye first.
@@ -47,7 +47,9 @@ class Liveness {
     Time due;
   };
 
-  Duration heartbeat_interval() const { return std::clamp<Duration>(peer_timeout_ / 8, 10ms, 1s); }
+  Duration heartbeat_interval() const {
+    return std::max<Duration>(std::min(peer_timeout() / 8, pace_.longest_interval), 10ms);
+  }
   void send_heartbeat();
   void watch_for_silence();
   void suspect(MemberId member, Presence presence, Duration delay);
@@ -57,7 +59,7 @@ class Liveness {
   Context& context_;
   Graph& graph_;
   Router& router_;
-  Duration peer_timeout_;
+  Heartbeat pace_;
   std::function<void()> after_heartbeat_;
   std::map<MemberId, Peer> peers_;
   std::map<MemberId, Suspicion> suspicions_;

@@ -14,10 +14,9 @@ constexpr size_t kCallsInClosedGroup = 32;
 
 class Protocol final : public Membership, private Router::Listener {
  public:
-  Protocol(ControlNetwork& network, MemberId self, std::span<const Member> members,
-           Duration peer_timeout)
+  Protocol(ControlNetwork& network, MemberId self, std::span<const Member> members, Heartbeat pace)
       : context_{network, self, members, TimerQueue(network.now())},
-        liveness_(context_, graph_, router_, peer_timeout, [this] { sample_activity(); }) {}
+        liveness_(context_, graph_, router_, pace, [this] { sample_activity(); }) {}
 
   void on_connected(MemberId member, Purpose purpose, Connection connection) override {
     if (!is_peer(member) || purpose.lane > LaneId::messages) return;
@@ -311,8 +310,10 @@ namespace convoke {
 
 std::unique_ptr<Membership> Membership::create(ControlNetwork& network, MemberId self,
                                                std::span<const Member> members,
-                                               Duration peer_timeout) {
-  return std::make_unique<membership::Protocol>(network, self, members, peer_timeout);
+                                               Duration peer_timeout, int other_jobs) {
+  // Each job has its own heartbeats. Hundreds at the usual pace would keep a core busy.
+  const membership::Heartbeat pace{peer_timeout, std::chrono::seconds(1 + other_jobs / 32)};
+  return std::make_unique<membership::Protocol>(network, self, members, pace);
 }
 
 }  // namespace convoke

@@ -19,8 +19,10 @@ inline constexpr size_t kLargestControlFrame = size_t{1} << 20;
 class Membership : public ControlNetwork::Observer {
  public:
   // `network` and `members` must outlive it. It starts by dialling its neighbours.
+  // `other_jobs` counts the root communicators that this process has already.
   static std::unique_ptr<Membership> create(ControlNetwork& network, MemberId self,
-                                            std::span<const Member> members, Duration peer_timeout);
+                                            std::span<const Member> members, Duration peer_timeout,
+                                            int other_jobs = 0);
 
   void on_rerouted(GroupId group, const Error& error) final { announce(group, {error}); }
 

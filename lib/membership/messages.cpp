@@ -38,7 +38,7 @@ void fields(auto& io, Proposal& m) { io(m.ballot, m.survivors, m.ok); }
 void fields(auto& io, Vote& m) {
   io(m.ballot, m.state, m.excluded, m.blamed, m.accepted, m.ok, m.instance);
 }
-void fields(auto& io, Heartbeat& m) { io(m.peer_timeout); }
+void fields(auto& io, Heartbeat& m) { io(m.peer_timeout, m.longest_interval); }
 void fields(auto& io, RoutedMessage& m) {
   io(m.sender, m.recipients, m.detour, m.hops, m.group, m.message);
 }

@@ -191,8 +191,10 @@ using Message =
 
 // ---- Records ----
 
+// Each span is the shortest that the sender knows of, so all members come to use the same.
 struct Heartbeat {
-  Duration peer_timeout{};  // the shortest that the sender knows of
+  Duration peer_timeout{};
+  Duration longest_interval{};
 };
 
 // Goes from neighbour to neighbour, toward each recipient.

@@ -1,5 +1,7 @@
 #include "network/dial.hpp"
 
+#include <unistd.h>
+
 #include <cerrno>
 
 #include "base/log.hpp"
@@ -223,6 +225,9 @@ bool Dial::pass_segment(int socket, os::Mapping& segment) try {
 } catch (const Error& error) {
   segments_pass_ = false;
   setback_ = error.message;
+  if (!may_use_tcp() && !os::Descriptor(::dup(socket))) {  // no descriptor is free
+    failure_ = {.attempts = setback_, .is_own_fault = true};
+  }
   return false;
 }
 

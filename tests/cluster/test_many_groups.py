@@ -14,7 +14,7 @@ TIME_LIMIT = 900
 
 
 class ManyGroups(ClusterTest):
-    def start(self, hosts, kind, count, short=None, limit=HIGH, full=False):
+    def start(self, hosts, kind, count, short=None, limit=HIGH, full=False, env=None):
         """The rank `short` gets the hard limit given."""
         machines = self.cluster.add_hosts(hosts)
         placement = [machines[rank * hosts // RANKS] for rank in range(RANKS)]
@@ -26,12 +26,12 @@ class ManyGroups(ClusterTest):
             command += ["prlimit", f"--nofile={min(hard, 1024)}:{hard}"]
             command += [program("many_groups"), kind, str(count)]
             command += ["full"] if full and rank == short else []
-            job.append(self.cluster.start_rank(command, placement, rank))
+            job.append(self.cluster.start_rank(command, placement, rank, env))
         return job
 
-    def expect_named(self, hosts, kind, short, limit, full=False):
+    def expect_named(self, hosts, kind, short, limit, **options):
         with self.subTest(hosts=hosts, kind=kind, short=short, limit=limit):
-            job = self.start(hosts, kind, 500, short, limit, full)
+            job = self.start(hosts, kind, 500, short, limit, **options)
             try:
                 job[short].expect(f"`ulimit -n` is {limit}: raise it", TIME_LIMIT)
                 for rank in job[:short] + job[short + 1 :]:
@@ -62,6 +62,7 @@ class ManyGroups(ClusterTest):
             self.expect_named(1, kind, short, limit)
         for kind in KINDS:
             self.expect_named(4, kind, 15, 514)
+        self.expect_named(1, "subgroup", 9, 520, env={"CONVOKE_TRANSPORTS": "shm"})
         self.expect_named(1, "split", 3, 4096 if SOAK else 1100)
 
     def test_a_rank_that_cannot_even_make_a_group_is_named(self):

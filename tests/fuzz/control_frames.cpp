@@ -1,4 +1,4 @@
-// Feeds frames to a member that is connecting, holding an inquiry and leading a shrink. The input
+// Feeds frames to a member that is connecting, asking for statuses and leading a shrink. The input
 // is a run of: the sender, the tenths of a second that pass first, the frame's length, the frame.
 #include <algorithm>
 #include <cstdint>

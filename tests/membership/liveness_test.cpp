@@ -76,6 +76,18 @@ TEST_CASE("the shortest peer timeout applies to all") {
   expect_failure(cluster, all_but(cluster, {5}), 1400ms, CONVOKE_ERROR_PEER_LOST, {5});
 }
 
+TEST_CASE("heartbeats slow down only if every rank has many jobs, and silence is still found") {
+  const bool all = GENERATE(true, false);
+  Cluster cluster({.size = 16, .other_jobs = [=](int rank) { return all || rank > 0 ? 499 : 0; }});
+  expect_no_failure(cluster, cluster.everyone(), 10s);
+  const size_t first_dials = std::exchange(cluster.traffic, {}).dials;
+  expect_no_failure(cluster, cluster.everyone(), 60s);
+  CHECK(cluster.traffic.frames == (all ? 8 : 60) * 2 * first_dials);
+  CHECK(cluster.traffic.dials == 0);
+  cluster.stop(5);
+  expect_failure(cluster, all_but(cluster, {5}), 61s, CONVOKE_ERROR_PEER_LOST, {5});
+}
+
 TEST_CASE("without a peer timeout, silence is no failure") {
   Cluster cluster({.size = 3, .peer_timeout = kForever});
   cluster.stop(1);

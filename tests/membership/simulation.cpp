@@ -259,7 +259,8 @@ Cluster::Cluster(Options options)
   const membership::Roster world(members_, everyone());
   for (MemberId member = 0; member < size(); ++member) {
     Node& node = *nodes_[member];
-    node.membership = Membership::create(node, member, members_, node.peer_timeout);
+    node.membership =
+        Membership::create(node, member, members_, node.peer_timeout, options_.other_jobs(member));
     open_shared(member, kWorld, world);
   }
   for (const auto& node : nodes_) {

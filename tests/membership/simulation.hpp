@@ -55,6 +55,7 @@ struct Options {
   uint64_t seed = 1;
   Duration peer_timeout = 60s;
   std::map<MemberId, Duration> peer_timeouts;  // exceptions
+  std::function<int(MemberId)> other_jobs = [](MemberId) { return 0; };
   Duration shortest_delay = 10us;
   Duration longest_delay = 500us;  // beyond the shortest
   Costs costs;
