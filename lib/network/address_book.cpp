@@ -13,8 +13,11 @@ using Sighting = os::BeaconFinder::Sighting;
 
 void AddressBook::add(MemberId first, std::vector<PeerAddresses> peers) {
   const os::BeaconFinder finder;
+  std::set<const HostAddresses*> other_hosts;
   for (PeerAddresses& peer : peers) {
-    const bool shares_host = finder.look_for(peer.local_name) == Sighting::present;
+    const bool shares_host = !other_hosts.contains(peer.host.get()) &&
+                             finder.look_for(peer.local_name) == Sighting::present;
+    if (!shares_host) other_hosts.insert(peer.host.get());
     entries_[first++] = {std::move(peer), shares_host};
   }
 }

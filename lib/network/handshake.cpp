@@ -50,13 +50,6 @@ Async<Greeting> read_refusal(Stream& stream, Time until) try {
   co_return Greeting{Answer::other_program};
 }
 
-Async<bool> stays_silent(Stream& stream) try {
-  co_await stream.peek(from_now(kLongestSilence));
-  co_return false;
-} catch (const BrokenStream& broken) {
-  co_return broken.cause == BrokenStream::Cause::silence;
-}
-
 // A rank of release 1.0.0 waits for the store to speak. This lets each learn the other's version.
 Async<Greeting> greet_first(Stream& stream, Time until) {
   const Greeting own = {Answer::try_again};
@@ -173,13 +166,14 @@ Async<Greeting> admit(Stream& stream, const Credentials& credentials, Time until
   const bool is_own_user = os::leads_to_own_user(stream.fd());
   if (is_own_user) on_known();
 
-  if (credentials.listener == kStoreListener) {
-    const bool is_silent = co_await stays_silent(stream);
-    if (is_silent) co_return co_await greet_first(stream, until);
-  }
+  // A visitor that closes without a word is common, since ranks probe each other so.
+  const bool is_store = credentials.listener == kStoreListener;
+  const Time patience = is_store ? from_now(kLongestSilence) : until;
+  const std::optional<char> first = co_await stream.try_peek(patience);
+  if (!first && is_store && !stream.has_closed()) co_return co_await greet_first(stream, until);
+  if (!first) co_return Greeting{Answer::try_again};
 
   Greeting outcome;
-  const char first = co_await stream.peek(until);
   if (first == kTlsHandshakeRecord) {
     outcome = co_await admit_by_tls(stream, credentials, until, on_known);
     if (outcome.answer == Answer::welcome) co_return outcome;

@@ -71,11 +71,17 @@ Async<std::string> Stream::read_frame(size_t limit, Time until) {
 }
 
 Async<char> Stream::peek(Time until) {
+  const std::optional<char> byte = co_await try_peek(until);
+  if (!byte) check_may_wait(has_closed() ? 0 : -1, Time());
+  co_return byte.value_or(0);
+}
+
+Async<std::optional<char>> Stream::try_peek(Time until) {
   while (true) {
     char byte = 0;
     const ssize_t count = ::recv(fd(), &byte, 1, MSG_PEEK);
     if (count > 0) co_return byte;
-    check_may_wait(count, until);
+    if (count == 0 || !would_block() || Clock::now() >= until) co_return std::nullopt;
     co_await watch_->until_readable(until);
   }
 }

@@ -37,6 +37,9 @@ class Stream {
   Async<std::string> read_frame(size_t limit, Time until);
   Async<char> peek(Time until);  // beneath any TLS
 
+  // As that, but it gives nothing in place of throwing.
+  Async<std::optional<char>> try_peek(Time until);
+
   // Writes what the socket has room for, and drops that from `bytes`. False if it has closed.
   bool write_now(std::string& bytes);
 

@@ -2,7 +2,8 @@
  *
  *   rank 1 of 4: created at 81.250, reduced at 81.253, 12 descriptors, 0 outside listeners
  *
- * The descriptors are those that the library opened. */
+ * The descriptors are those that the library opened. With an argument, an allgather and a broadcast
+ * follow. */
 #include <netinet/in.h>
 #include <sys/socket.h>
 
@@ -30,7 +31,21 @@ static void add_up_ranks(convoke_comm* comm) {
   require(sum == size * (size + 1) / 2, "allreduce got a wrong sum");
 }
 
-int main(void) {
+static void gather_and_broadcast(convoke_comm* comm) {
+  const int size = convoke_comm_size(comm);
+  int value = convoke_comm_rank(comm);
+  int* ranks = calloc((size_t)size, sizeof *ranks);
+  require(ranks != NULL, "out of memory");
+  succeed(convoke_allgather(comm, &value, ranks, 1, CONVOKE_INT32, NULL));
+  for (int rank = 0; rank < size; ++rank)
+    require(ranks[rank] == rank, "allgather got a wrong rank");
+  free(ranks);
+  succeed(convoke_broadcast(comm, &value, 1, CONVOKE_INT32, size - 1, NULL));
+  require(value == size - 1, "broadcast got a wrong value");
+}
+
+int main(int argc, char** argv) {
+  (void)argv;
   const int inherited_descriptors = count_descriptors();
   const int inherited_listeners = count_entries("/proc/self/fd", listens_outside);
 
@@ -42,6 +57,7 @@ int main(void) {
 
   const int descriptors = count_descriptors() - inherited_descriptors;
   const int listeners = count_entries("/proc/self/fd", listens_outside) - inherited_listeners;
+  if (argc > 1) gather_and_broadcast(comm);
   add_up_ranks(comm); /* so that no rank closes its connections while another counts them */
   printf("rank %d of %d: created at %.6f, reduced at %.6f, %d descriptors, %d outside listeners\n",
          convoke_comm_rank(comm), convoke_comm_size(comm), created, reduced, descriptors,
