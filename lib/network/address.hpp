@@ -26,6 +26,7 @@ struct IpAddress {
   std::span<const uint8_t> significant_bytes() const;             // 4 or 16
   int family() const { return is_v4() ? AF_INET : AF_INET6; }
   std::string to_string() const;
+  void fields(auto& io) { io(bytes); }
 
   std::array<uint8_t, 16> bytes = {};
 };

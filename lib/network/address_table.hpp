@@ -1,10 +1,9 @@
 // Every rank's addresses. What the ranks of a host have in common is stored once.
 #pragma once
 
-#include <map>
-#include <string>
-#include <string_view>
-#include <vector>
+#include <algorithm>
+
+#include "base/serialize.hpp"
 
 namespace convoke::network {
 
@@ -22,10 +21,23 @@ struct AddressEntry {
 class AddressTable {
  public:
   // Throws if the bytes are damaged.
-  static AddressTable decode(std::string_view bytes);
-  std::string encode() const;
+  static AddressTable decode(std::string_view bytes) {
+    auto table = deserialize<AddressTable>(bytes);
+    const auto lacks_host = [&](const Rank& rank) { return rank.host >= table.hosts_.size(); };
+    if (std::ranges::any_of(table.ranks_, lacks_host)) {
+      fail(CONVOKE_ERROR_SYSTEM, "the ranks' addresses are damaged");
+    }
+    return table;
+  }
 
-  void add(const AddressEntry& entry);
+  void fields(auto& io) { io(hosts_, ranks_); }
+
+  void add(const AddressEntry& entry) {
+    const auto [number, is_new] = host_numbers_.try_emplace(entry.host, hosts_.size());
+    if (is_new) hosts_.push_back(entry.host);
+    ranks_.push_back({number->second, entry.rank});
+  }
+
   int size() const { return static_cast<int>(ranks_.size()); }
   AddressEntry operator[](int rank) const {
     return {hosts_[ranks_[rank].host], ranks_[rank].bytes};
@@ -33,7 +45,9 @@ class AddressTable {
 
  private:
   struct Rank {
-    uint32_t host;
+    void fields(auto& io) { io(host, bytes); }
+
+    uint32_t host = 0;
     std::string bytes;
   };
 

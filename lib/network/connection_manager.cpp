@@ -107,10 +107,15 @@ Error ConnectionManager::own_fault(std::string_view clause) const {
 }
 
 void ConnectionManager::flush(Time deadline) {
-  std::vector<Link*> links;
-  links.reserve(links_.size());
-  for (auto& [member, link] : links_) links.push_back(&link);
-  Link::flush(std::move(links), deadline);
+  constexpr int kTickMilliseconds = 1;  // an acknowledgement wakes no poll
+  while (Clock::now() < deadline) {
+    std::vector<pollfd> busy;
+    for (auto& [member, link] : links_) {
+      if (const std::optional<pollfd> socket = link.continue_flush()) busy.push_back(*socket);
+    }
+    if (busy.empty()) return;
+    ::poll(busy.data(), busy.size(), kTickMilliseconds);
+  }
 }
 
 // The reply must precede any data on the socket. The observer gets the connection in the same turn

@@ -34,27 +34,13 @@ Credentials Identity::credentials_of(MemberId member, const AddressBook& book) c
 }
 
 std::optional<Claim> Claim::decode(std::string_view bytes, const Identity& acceptor) {
-  WireReader reader(bytes);
-  const Claim claim = {{reader.get<int32_t>(),
-                        {reader.get<uint8_t>() != 0, reader.get<GroupId>(), reader.get<LaneId>(),
-                         reader.get<uint8_t>(), reader.get<uint8_t>()}},
-                       reader.get<ConnectionId>(),
-                       reader.get<ConnectionId>(),
-                       reader.get<uint8_t>() != 0};
+  const auto claim = deserialize<Claim>(bytes);
   const auto [member, purpose] = claim.dialler;
   const bool is_member = member >= 0 && member < acceptor.size && member != acceptor.self;
   const bool is_lane = !purpose.control && !acceptor.is_meeting &&
                        purpose.lane <= LaneId::messages && purpose.rail < kMostRails;
   if (is_member && (is_lane || purpose == Purpose())) return claim;
   return std::nullopt;
-}
-
-std::string Claim::encode() const {
-  const Purpose& purpose = dialler.purpose;
-  WireWriter writer;
-  writer.put<int32_t>(dialler.member).put<uint8_t>(purpose.control).put(purpose.group);
-  writer.put(purpose.lane).put(purpose.rail).put(purpose.flow);
-  return writer.put(id).put(replaces).put<uint8_t>(is_plain).bytes();
 }
 
 Dial::Dial(DialContext context, Target target, ConnectionId replaces, Duration timeout,
@@ -167,7 +153,7 @@ Async<std::optional<Established>> Dial::claim(Stream stream, bool is_local) {
   const Identity& identity = context_.identity;
   const Purpose& purpose = target_.purpose;
   const Claim claim = {{identity.self, purpose},
-                       WireReader(random_bytes(sizeof(ConnectionId))).get<ConnectionId>(),
+                       deserialize<ConnectionId>(random_bytes(8)),
                        replaces_,
                        is_local || context_.book.shares_host(target_.member) ||
                            (!purpose.control && !identity.encrypts_lanes)};
@@ -178,7 +164,7 @@ Async<std::optional<Established>> Dial::claim(Stream stream, bool is_local) {
   is_claiming_ = true;
   const Time earlier_deadline = std::exchange(deadline_, std::max(deadline_, from_now(timeout_)));
   try {
-    co_await stream.write(claim.encode(), deadline_);
+    co_await stream.write(serialize(claim), deadline_);
     if (is_local && !purpose.control && !pass_segment(stream.fd(), segment)) co_return std::nullopt;
     do {
       co_await stream.watch().until_readable(deadline_);

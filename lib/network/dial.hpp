@@ -37,7 +37,11 @@ struct Claim {
 
   // Nothing, unless it comes from another member and names a connection that can exist.
   static std::optional<Claim> decode(std::string_view bytes, const Identity& acceptor);
-  std::string encode() const;
+
+  void fields(auto& io) {
+    auto& [control, group, lane, rail, flow] = dialler.purpose;
+    io(dialler.member, control, group, lane, rail, flow, id, replaces, is_plain);
+  }
 
   Target dialler;
   ConnectionId id = 0;

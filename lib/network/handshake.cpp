@@ -94,24 +94,15 @@ Async<Greeting> admit_by_tls(Stream& stream, const Credentials& credentials, Tim
 
 Greeting Greeting::decode(std::string_view bytes) {
   if (!bytes.starts_with(kMagic) || bytes.size() < kPrefixBytes) return {Answer::other_program};
-  WireReader reader(bytes.substr(kMagic.size()));
-  Greeting greeting = {Answer::other_version, reader.get<uint32_t>()};
-  if (greeting.version != kWireVersion) return greeting;
+  const auto version = deserialize<uint32_t>(bytes.substr(kMagic.size()));
+  if (version != kWireVersion) return {Answer::other_version, version};
   if (bytes.size() != kBytes) return {Answer::other_program};
-
-  greeting.answer = reader.get<Answer>();
-  greeting.job = reader.get<uint64_t>();
-  greeting.listener = reader.get<int32_t>();
-  greeting.authenticates = reader.get<uint8_t>() != 0;
-  greeting.key_hash = reader.get<uint64_t>();
+  const auto greeting = deserialize<Greeting>(bytes.substr(kMagic.size()));
   return greeting.answer <= Answer::other_key ? greeting : Greeting{Answer::other_program};
 }
 
 std::string Greeting::encode() const {
-  WireWriter writer;
-  writer.put(kWireVersion).put(answer).put(job).put(listener);
-  writer.put<uint8_t>(authenticates).put(key_hash);
-  std::string bytes = std::string(kMagic) + writer.bytes();
+  std::string bytes = std::string(kMagic) + serialize(*this);
   bytes.resize(kBytes);
   return bytes;
 }

@@ -8,7 +8,7 @@
 // end an attempt.
 #pragma once
 
-#include "base/wire.hpp"
+#include "base/serialize.hpp"
 #include "network/stream.hpp"
 
 namespace convoke::network {
@@ -41,6 +41,7 @@ struct Greeting {
 
   static Greeting decode(std::string_view bytes);
   std::string encode() const;
+  void fields(auto& io) { io(version, answer, job, listener, authenticates, key_hash); }
 
   // Why there is no connection, as a clause about the other end.
   std::string explain() const;

@@ -35,12 +35,10 @@ std::vector<std::string> names_of(std::span<const InterfaceAddress> interfaces) 
 
 }  // namespace
 
-bool InterfaceAddress::subnet_holds(const IpAddress& other) const {
-  if (address.is_v4() != other.is_v4()) return false;
-  for (size_t i = 0; i < address.bytes.size(); ++i) {
-    if (((address.bytes[i] ^ other.bytes[i]) & netmask.bytes[i]) != 0) return false;
-  }
-  return true;
+uint8_t InterfaceAddress::prefix_bits() const {
+  uint8_t bits = 128;
+  for (const uint8_t byte : netmask.significant_bytes()) bits -= 8 - std::popcount(byte);
+  return bits;
 }
 
 std::vector<InterfaceAddress> list_interfaces() {
@@ -87,12 +85,8 @@ std::map<IpAddress, Nic> nics_of(std::span<const IpAddress> addresses,
   std::map<std::string, uint8_t> numbers;
   for (const InterfaceAddress& entry : interfaces) {
     if (std::ranges::count(addresses, entry.address) == 0) continue;
-    uint8_t prefix_bits = 128;
-    for (const uint8_t byte : entry.netmask.significant_bytes()) {
-      prefix_bits -= 8 - std::popcount(byte);
-    }
     const uint8_t number = numbers.try_emplace(entry.device(), numbers.size()).first->second;
-    nics.try_emplace(entry.address, Nic{number, prefix_bits, entry.management});
+    nics.try_emplace(entry.address, Nic{number, entry.prefix_bits(), entry.management});
   }
   return nics;
 }

@@ -12,7 +12,10 @@
 namespace convoke::network {
 
 struct InterfaceAddress {
-  bool subnet_holds(const IpAddress& other) const;
+  uint8_t prefix_bits() const;  // of its subnet, out of 128
+  bool subnet_holds(const IpAddress& other) const {
+    return address.shares_prefix(other, prefix_bits());
+  }
   std::string device() const { return name.substr(0, name.find(':')); }  // eth0, for eth0:1
 
   std::string name;

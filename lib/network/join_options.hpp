@@ -24,6 +24,7 @@ struct PortRange {
 // Where peers should dial this rank, when that is none of its own addresses.
 struct AdvertisedAddress {
   bool operator==(const AdvertisedAddress&) const = default;
+  void fields(auto& io) { io(host, port); }
 
   std::string host;   // a name or a literal address
   uint16_t port = 0;  // 0: the port that the rank listens on

@@ -1,6 +1,5 @@
 #include "network/link.hpp"
 
-#include <poll.h>
 #include <sys/socket.h>
 
 #include "base/log.hpp"
@@ -77,33 +76,19 @@ void Link::stop_writing() {
 
 bool Link::host_responds() const { return is_local_ || !os::is_retransmitting(stream_.fd()); }
 
-void Link::flush(std::vector<Link*> links, Time deadline) {
-  constexpr int kTickMilliseconds = 1;  // an acknowledgement wakes no poll
-  while (true) {
-    std::erase_if(links, [](Link* link) { return !link->continue_flush(); });
-    if (links.empty() || Clock::now() >= deadline) return;
-    std::vector<pollfd> sockets;
-    sockets.reserve(links.size());
-    for (const Link* link : links) {
-      const short events = link->queue_.empty() ? POLLIN : POLLIN | POLLOUT;
-      sockets.push_back({.fd = link->stream_.fd(), .events = events});
-    }
-    ::poll(sockets.data(), sockets.size(), kTickMilliseconds);
-  }
-}
-
-// Returns whether there is more to wait for. Bytes that reach a closed TCP socket reset it, which
+// Bytes that reach a closed TCP socket reset it, which
 // discards whatever it has not yet delivered.
-bool Link::continue_flush() {
+std::optional<pollfd> Link::continue_flush() {
   write_queue();
   if (queue_.empty()) {
-    if (is_local_ || os::is_acknowledged(stream_.fd())) return false;
+    if (is_local_ || os::is_acknowledged(stream_.fd())) return std::nullopt;
     // The peer answers this by closing, which comes sooner than a delayed acknowledgement.
     if (std::exchange(is_writable_, false)) ::shutdown(stream_.fd(), SHUT_WR);
   }
   char ignored[4096];
   const ssize_t got = ::recv(stream_.fd(), ignored, sizeof ignored, 0);
-  return got > 0 || (got < 0 && would_block());
+  if (got == 0 || (got < 0 && !would_block())) return std::nullopt;
+  return pollfd{stream_.fd(), static_cast<short>(queue_.empty() ? POLLIN : POLLIN | POLLOUT)};
 }
 
 }  // namespace convoke::network

@@ -1,6 +1,8 @@
 // A control link: frames in both directions over an established connection.
 #pragma once
 
+#include <poll.h>
+
 #include "network/dial.hpp"
 
 namespace convoke::network {
@@ -19,8 +21,8 @@ class Link {
 
   bool host_responds() const;
 
-  // Blocks until closing the links would lose nothing that was sent, or until the deadline.
-  static void flush(std::vector<Link*> links, Time deadline);
+  // Works toward a close that loses nothing. Gives what to wait for, or nothing once it is safe.
+  std::optional<pollfd> continue_flush();
 
  private:
   Async<> keep_reading(EventLoop& loop, std::function<void(std::string_view)> on_frame,
@@ -28,7 +30,6 @@ class Link {
   Async<> keep_writing();
   void write_queue();
   void stop_writing();
-  bool continue_flush();
 
   const MemberId member_;
   const bool is_local_;

@@ -19,6 +19,8 @@ inline constexpr size_t kMostAddresses = 64;
 
 // The interface that holds an address.
 struct Nic {
+  void fields(auto& io) { io(number, prefix_bits, management); }
+
   uint8_t number = 0;
   uint8_t prefix_bits = 0;  // of the address's subnet, out of 128
   bool management = false;
@@ -26,6 +28,7 @@ struct Nic {
 
 // What the ranks of one host usually have in common.
 struct HostAddresses {
+  void fields(auto& io) { io(addresses, toward_store, advertised, nics); }
   bool is_management(const IpAddress& address) const {
     return nics.contains(address) && nics.at(address).management;
   }

@@ -34,7 +34,7 @@ class Coordinator final : public Role {
     self_.awaited = "the other ranks";
     const std::optional<Announcement> earlier = co_await read_announcement();
     co_await store_.set(keys_.entry(options_.rank), encode_entry(self_.entry));
-    co_await store_.set(announcement_key_, announcement_.encode());
+    co_await store_.set(announcement_key_, serialize(announcement_));
     if (!store_.is_transient()) co_await public_announcement_.post();
 
     co_await collect_entries();
@@ -188,7 +188,7 @@ class Coordinator final : public Role {
     const std::optional<Announcement> posted = co_await read_announcement();
     if (!posted) {
       co_await store_.set(keys_.entry(options_.rank), encode_entry(self_.entry));
-      co_await store_.set(announcement_key_, announcement_.encode());
+      co_await store_.set(announcement_key_, serialize(announcement_));
     } else if (posted->id != announcement_.id) {
       const Error duplicate = duplicate_rank(options_.rank);
       co_await store_.set(Keys(posted->id).complaint(), encode_complaint(duplicate));
@@ -198,7 +198,7 @@ class Coordinator final : public Role {
 
   JobPtr describe_job() const {
     const auto job = std::make_shared<JobDescription>();
-    job->id = WireReader(random_bytes(sizeof job->id)).get<uint64_t>();
+    job->id = deserialize<uint64_t>(random_bytes(8));
     job->key = random_bytes(32);
     for (const auto& entry : entries_) job->addresses.add(entry.value_or(self_.entry));
     if (const size_t bytes = encode_message(job).size(); bytes > network::kLargestTable) {

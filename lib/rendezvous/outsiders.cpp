@@ -19,7 +19,7 @@ Async<std::optional<Announcement>> read_public_announcement(Store& store) {
 Async<> PublicAnnouncement::post() {
   const Announcement announcement = {ids_.emplace_back(random_bytes(kMeetingIdBytes)), kWireVersion,
                                      self_.options.size, self_.channel};
-  co_await self_.store.set(Keys::public_announcement(), announcement.encode());
+  co_await self_.store.set(Keys::public_announcement(), serialize(announcement));
 }
 
 // An answer that is there already may be a dead job's, so each one is followed by a new id.

@@ -161,7 +161,7 @@ class Visit {
       if (found.size() == 0) co_return;
       block_.add(found[0]);
     }
-    co_await store_.set(keys_.block(options_.rank), block_.encode());
+    co_await store_.set(keys_.block(options_.rank), serialize(block_));
   }
 
   // An announcement with no list may be a dead job's, so then the coordinator counts as missing.

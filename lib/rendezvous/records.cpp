@@ -9,18 +9,13 @@
 namespace convoke::rendezvous {
 namespace {
 
-constexpr std::string_view kMagic = "convoke notice";
 constexpr size_t kLongestMessage = 4000;
 
 void expect(bool sound) {
   if (!sound) fail(CONVOKE_ERROR_SYSTEM, "the store holds a damaged record of this meeting");
 }
 
-int get_up_to(WireReader& reader, int most) {
-  const auto value = reader.get<uint32_t>();
-  expect(value <= static_cast<uint32_t>(most));
-  return static_cast<int>(value);
-}
+bool is_rank(int rank) { return rank >= 0 && rank < kLargestJob; }
 
 }  // namespace
 
@@ -28,40 +23,25 @@ Keys::Keys(std::string_view meeting_id) : prefix(text("convoke.{}.", to_hex(meet
 
 std::optional<Announcement> Announcement::decode(const std::optional<std::string>& bytes) try {
   if (!bytes) return std::nullopt;
-  WireReader reader(*bytes);
-  expect(reader.get_string() == kMagic);
-  Announcement announcement = {std::string(reader.get_string()), reader.get<uint32_t>(),
-                               get_up_to(reader, kLargestJob), std::string(reader.get_string())};
-  expect(announcement.id.size() == kMeetingIdBytes);
-  if (announcement.wire_version == kWireVersion) {
-    announcement.coordinator = get_up_to(reader, kLargestJob - 1);
-  }
-  return announcement;
+  const auto found = deserialize<Announcement>(*bytes);
+  expect(found.magic == Announcement().magic && found.id.size() == kMeetingIdBytes &&
+         found.size > 0 && found.size <= kLargestJob && is_rank(found.coordinator));
+  return found;
 } catch (const Error&) {
   return std::nullopt;
 }
 
-std::string Announcement::encode() const {
-  WireWriter writer;
-  writer.put_string(kMagic).put_string(id).put(wire_version).put(size).put_string(channel);
-  return writer.put(coordinator).bytes();
-}
-
 std::string encode_message(const Message& message) {
-  WireWriter writer;
-  writer.put<uint8_t>(message.index());
-  if (const auto* error = std::get_if<Error>(&message)) {
-    return writer.bytes() + encode_complaint(*error);
-  }
+  const std::string kind = serialize(static_cast<uint8_t>(message.index()));
+  if (const auto* error = std::get_if<Error>(&message)) return kind + encode_complaint(*error);
   const auto* job = std::get_if<JobPtr>(&message);
-  if (job == nullptr) return writer.bytes();
-  return writer.put((*job)->id).put_string((*job)->key).bytes() + (*job)->addresses.encode();
+  return job == nullptr ? kind : kind + serialize((*job)->id, (*job)->key, (*job)->addresses);
 }
 
 Message decode_message(std::string_view bytes) {
   WireReader reader(bytes);
   const auto kind = reader.get<uint8_t>();
-  if (kind == 0) return decode_complaint(reader.take(reader.remaining()));
+  if (kind == 0) return decode_complaint(bytes.substr(1));
   if (kind == 1) return Done();
   expect(kind == 2);
   return std::make_shared<const JobDescription>(
@@ -73,28 +53,22 @@ Message decode_message(std::string_view bytes) {
 std::string encode_entry(const network::AddressEntry& entry) {
   network::AddressTable table;
   table.add(entry);
-  return table.encode();
+  return serialize(table);
 }
 
 std::string encode_complaint(const Error& complaint) {
-  WireWriter writer;
-  writer.put<uint32_t>(complaint.status).put_string(complaint.message);
-  writer.put<uint32_t>(complaint.ranks_at_fault.size());
-  for (const int rank : complaint.ranks_at_fault) writer.put(rank);
-  return writer.bytes();
+  return serialize(static_cast<uint32_t>(complaint.status), complaint.message,
+                   complaint.ranks_at_fault);
 }
 
 Error decode_complaint(std::string_view bytes) {
-  WireReader reader(bytes);
-  const int status = get_up_to(reader, CONVOKE_ERROR_SYSTEM);
-  expect(status != CONVOKE_OK);
-  Error complaint(static_cast<convoke_status>(status),
-                  parse::printable(reader.get_string(), kLongestMessage));
-  for (int left = get_up_to(reader, kLargestJob); left > 0; --left) {
-    complaint.ranks_at_fault.push_back(get_up_to(reader, kLargestJob - 1));
-  }
-  expect(std::ranges::is_sorted(complaint.ranks_at_fault));
-  return complaint;
+  uint32_t status = 0;
+  std::string message;
+  std::vector<int> ranks;
+  deserialize_into(bytes, status, message, ranks);
+  expect(status != CONVOKE_OK && status <= CONVOKE_ERROR_SYSTEM && std::ranges::is_sorted(ranks) &&
+         std::ranges::all_of(ranks, is_rank));
+  return {static_cast<convoke_status>(status), parse::printable(message, kLongestMessage), ranks};
 }
 
 Error duplicate_rank(int rank) {

@@ -8,7 +8,6 @@
 #include <optional>
 #include <variant>
 
-#include "base/wire.hpp"
 #include "network/address_table.hpp"
 
 namespace convoke::rendezvous {
@@ -36,13 +35,18 @@ struct Keys {
 struct Announcement {
   // Anything else gives nothing, since anything may lie under a fixed key.
   static std::optional<Announcement> decode(const std::optional<std::string>& bytes);
-  std::string encode() const;
+
+  void fields(auto& io) {
+    io(magic, id, wire_version, size, channel);
+    if (wire_version == kWireVersion) io(coordinator);
+  }
 
   std::string id;
   uint32_t wire_version = kWireVersion;
   int size = 0;
   std::string channel;
   int coordinator = 0;
+  std::string magic = "convoke notice";
 };
 
 // What the coordinator gives every rank.

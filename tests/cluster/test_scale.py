@@ -34,7 +34,7 @@ class Scale(ClusterTest):
         self.assertLess(bytes_sent(128), 8 * bytes_sent(32))
 
     def test_rank_0_needs_no_descriptor_for_each_rank(self):
-        placement = self.cluster.add_hosts(2) * 64
+        placement = self.cluster.add_hosts(4) * 32
         command = ["prlimit", "--nofile=96:96", program("hello")]
         read_hellos(self.cluster.launch(command, placement, {"CONVOKE_STORE": STORE}).check(), 128)
 
@@ -47,8 +47,7 @@ class Scale(ClusterTest):
             first = self.cluster.start_rank(command, placement, 0, env)
             second = self.cluster.start_rank([program("hello")], placement, 1, env)
             status = first.wait()
-            second.kill()
-            second.wait()
+            second.close()
             if status == 0:
                 return
             self.assertIn("ulimit -n", first.output)

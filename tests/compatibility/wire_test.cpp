@@ -28,8 +28,8 @@ std::string describe_start_up() {
   const rendezvous::Announcement announcement = {"id", kWireVersion, 4, "channel", 1};
   return text("greeting {}\nclaim {}\nannouncement {}\njob {}\n",
               to_hex(network::Greeting{.job = 7, .listener = 1}.encode()),
-              to_hex(network::Claim{{1, {false, 7}}, 2, 3}.encode()), to_hex(announcement.encode()),
-              to_hex(rendezvous::encode_message(job)));
+              to_hex(serialize(network::Claim{{1, {false, 7}}, 2, 3})),
+              to_hex(serialize(announcement)), to_hex(rendezvous::encode_message(job)));
 }
 
 std::string describe_signature() {

@@ -12,19 +12,19 @@ namespace {
 void read_as_request(std::string_view bytes) {
   const auto request = tcp_store::Request::decode(bytes);
   fuzz::require(request.key.size() <= kLongestKey, "a request keeps to the limits");
-  fuzz::require(bytes.starts_with(request.encode()), "a request is read exactly");
+  fuzz::require(bytes.starts_with(serialize(request)), "a request is read exactly");
 }
 
 void read_as_reply(std::string_view bytes) {
-  const std::string encoded = tcp_store::Reply::decode(bytes).encode();
-  fuzz::require(bytes.substr(1).starts_with(encoded.substr(1)), "a reply is read exactly");
+  const auto reply = deserialize<tcp_store::Reply>(bytes);
+  fuzz::require(bytes.substr(2).starts_with(serialize(reply).substr(2)), "a reply is read exactly");
 }
 
 void read_as_announcement(std::string_view bytes) {
   const auto announcement = Announcement::decode(std::string(bytes));
   if (!announcement) return;
   fuzz::require(
-      announcement->wire_version != kWireVersion || bytes.starts_with(announcement->encode()),
+      announcement->wire_version != kWireVersion || bytes.starts_with(serialize(*announcement)),
       "an announcement is read exactly");
   fuzz::require(Keys(announcement->id).block(announcement->size).size() <= kLongestKey,
                 "an announcement leads to keys that fit");
@@ -33,7 +33,7 @@ void read_as_announcement(std::string_view bytes) {
 void read_as_ticket(std::string_view bytes) {
   convoke_ticket ticket = {};
   bytes.copy(ticket.bytes, sizeof ticket.bytes);
-  const std::string prefix = store_of(ticket)->path;
+  const std::string prefix = store_of(ticket)->ticket.prefix;
   fuzz::require(prefix.size() + Keys(std::string(kMeetingIdBytes, 0)).block(kLargestJob).size() <=
                     kLongestKey,
                 "a ticket leads to keys that fit");

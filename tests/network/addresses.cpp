@@ -118,9 +118,9 @@ TEST_CASE("the address table stores a host once") {
   const AddressEntry second = {std::string(1000, 'b'), "1"};
   AddressTable table;
   for (int rank = 0; rank < 20; ++rank) table.add(rank % 2 == 0 ? first : second);
-  CHECK(table.encode().size() < 2300);
-  CHECK(AddressTable::decode(table.encode())[18] == first);
-  CHECK(AddressTable::decode(table.encode())[19] == second);
+  CHECK(serialize(table).size() < 2300);
+  CHECK(AddressTable::decode(serialize(table))[18] == first);
+  CHECK(AddressTable::decode(serialize(table))[19] == second);
 }
 
 TEST_CASE("a local job, and one restricted to lo, listen only on loopback") {

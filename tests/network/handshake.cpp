@@ -171,7 +171,7 @@ TEST_CASE("release 1.0.0 and this one learn each other's version at a store") {
 TEST_CASE("a claim from outside the job's ranks or lanes gets nothing") {
   const auto is_taken = [](MemberId from, Purpose purpose, bool is_meeting = false) {
     const Identity acceptor = {.self = 1, .size = 4, .is_meeting = is_meeting};
-    return Claim::decode(Claim{{from, purpose}}.encode(), acceptor).has_value();
+    return Claim::decode(serialize(Claim{{from, purpose}}), acceptor).has_value();
   };
   CHECK(is_taken(3, kLane));
   CHECK(is_taken(3, kControl, true));

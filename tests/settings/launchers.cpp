@@ -138,11 +138,11 @@ TEST_CASE("a matrix's rank and an allocation's slots are no hint of more ranks")
 }
 
 TEST_CASE("the first task on a Slurm step's first node serves the store, whatever its rank") {
-  CHECK(load(kStep + "SLURMD_NODENAME=n03 SLURM_LOCALID=0").join.chairs());
-  CHECK(!load(kStep + "SLURMD_NODENAME=n03 SLURM_LOCALID=1").join.chairs());
+  CHECK(load(kStep + "SLURMD_NODENAME=n03 SLURM_LOCALID=0").join.coordinates());
+  CHECK(!load(kStep + "SLURMD_NODENAME=n03 SLURM_LOCALID=1").join.coordinates());
   const std::string task_0_elsewhere = kStep + "SLURM_PROCID=0 SLURMD_NODENAME=n07 SLURM_LOCALID=0";
-  CHECK(!load(task_0_elsewhere).join.chairs());
-  CHECK(load(task_0_elsewhere + kStore).join.chairs());
+  CHECK(!load(task_0_elsewhere).join.coordinates());
+  CHECK(load(task_0_elsewhere + kStore).join.coordinates());
 }
 
 TEST_CASE("a Slurm script or shell is a group of one") {

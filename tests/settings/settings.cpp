@@ -5,7 +5,6 @@
 #include "base/log.hpp"
 #include "base/name_filter.hpp"
 #include "loading.hpp"
-#include "rendezvous/stores/meeting.hpp"
 
 namespace convoke::test {
 namespace {

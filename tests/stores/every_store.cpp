@@ -346,7 +346,7 @@ TEST_CASE("ranks of different wire versions refuse each other") {
   SECTION("as a participant") {
     const Announcement announcement = {std::string(16, 'j'), 999, 2};
     const Keys keys(announcement.id);
-    store.set(Keys::public_announcement(), announcement.encode());
+    store.set(Keys::public_announcement(), serialize(announcement));
     Rank one(venue.options(1, 2));
     store.set(keys.result(),
               encode_message(decode_complaint(store.get(keys.complaint()).value_or(""))));

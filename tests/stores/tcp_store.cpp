@@ -89,8 +89,8 @@ TEST_CASE("strangers cost only their own connections") {
 TEST_CASE("a request past a limit ends its connection at once") {
   const Venue venue("tcp");
   Rank zero(venue.options(0, 2));
-  const std::string long_key = Request{.key = std::string(kLongestKey + 1, 'k')}.encode();
-  const std::string unknown = Request{.verb = Request::Verb{9}}.encode();
+  const std::string long_key = serialize(Request{.key = std::string(kLongestKey + 1, 'k')});
+  const std::string unknown = serialize(Request{.verb = Request::Verb{9}});
   for (const std::string& bytes :
        {network::make_frame(long_key), network::make_frame(unknown), network::make_frame("x"),
         WireWriter().put<uint32_t>(kLargestFrame + 1).bytes()}) {
@@ -140,8 +140,8 @@ TEST_CASE("the store holds few connections, and those that it sends away still l
   int staying = 0;
   while (clients.size() < kSize) {
     const os::Descriptor& socket = clients.emplace_back(admitted_client(venue.port()));
-    send_all(socket, network::make_frame(Request().encode()));
-    staying += Reply::decode(receive(socket, 5).substr(4)).may_stay ? 1 : 0;
+    send_all(socket, network::make_frame(serialize(Request())));
+    staying += deserialize<Reply>(receive(socket, 6).substr(4)).may_stay ? 1 : 0;
   }
   CHECK(staying == 32);
 }
@@ -167,7 +167,7 @@ TEST_CASE("a rank that has posted its addresses learns at once that rank 0 has g
   const Venue venue("tcp");
   std::optional<BlockingStore> store(venue.options(0, 3));
   const rendezvous::Announcement announcement = {.id = std::string(16, 'j'), .size = 3};
-  store->set(rendezvous::Keys::announcement(text("{:016x}", mix(0, ""))), announcement.encode());
+  store->set(rendezvous::Keys::announcement(text("{:016x}", mix(0, ""))), serialize(announcement));
 
   Rank one(venue.options(1, 3));
   REQUIRE(store->get(rendezvous::Keys(announcement.id).entry(1)));

@@ -19,13 +19,14 @@ struct StoreAddress {
   struct Ticket {
     uint64_t server = 0;
     std::string key;
+    std::string prefix;  // of its meeting's keys
     std::vector<network::IpAddress> addresses;
   };
 
   Kind kind = Kind::tcp;
   std::string host;  // tcp, redis
   uint16_t port = 0;
-  std::string path;  // file: the folder; local: the socket's name; ticket: its keys' prefix
+  std::string path;  // file: the folder; local: the socket's name
   std::string user;  // redis
   std::string password;
   int database = 0;

@@ -9,15 +9,13 @@ namespace {
 
 using namespace std::chrono_literals;
 using namespace network;
-using Verb = Request::Verb;
 
 // A process that is on its way out, or a passing connection, may hold the port for a moment.
 constexpr Duration kPatienceWithBusyPort = 1s;
 
-class ServedStore final : public Store {
+class ServedStore final : public OwnStore {
  public:
-  ServedStore(const JoinOptions& options, EventLoop& loop, const MeetingClock& clock)
-      : size_(options.size), loop_(loop), clock_(clock), access_(options) {}
+  using OwnStore::OwnStore;
 
   // Another job's store ends with its meeting, so this one waits its turn.
   Async<> open() override {
@@ -33,23 +31,11 @@ class ServedStore final : public Store {
     }
   }
 
-  Async<> set(std::string key, std::string value) override {
-    co_await ask(Verb::set, key, value, kAtOnce);
-  }
-
-  Async<std::optional<std::string>> get(std::string key, Time until) override {
-    return ask(Verb::get, std::move(key), "", until);
-  }
-
-  Async<> remove(std::string key) override { co_await ask(Verb::remove, key, "", kAtOnce); }
-
   std::string close() override {
     std::string last = remark();
     server_.reset();
     return last;
   }
-
-  bool is_transient() const override { return true; }
 
   std::string remark() const override {
     const Server::Trouble trouble = server_ ? server_->trouble() : Server::Trouble();
@@ -60,16 +46,11 @@ class ServedStore final : public Store {
   }
 
  private:
-  Async<std::optional<std::string>> ask(Verb verb, std::string key, std::string value, Time until) {
+  Async<std::optional<std::string>> exchange(Request request) override {
     if (!server_) co_return std::nullopt;
-    ++requests_;
-    if (const std::string shortage = server_->trouble().shortage;
-        until != kAtOnce && !shortage.empty()) {
+    const std::string shortage = request.wait > 0s ? server_->trouble().shortage : "";
+    if (!shortage.empty())
       fail(CONVOKE_ERROR_SYSTEM, "the store {} {}", access_.address.describe(), shortage);
-    }
-    const Duration wait = std::clamp<Duration>(until - Clock::now(), 0s, 1h);
-    Request request = {verb, std::move(key), std::move(value)};
-    request.wait_ms = std::chrono::ceil<std::chrono::milliseconds>(wait).count();
     co_return co_await server_->answer(std::move(request), loop_);
   }
 
@@ -93,7 +74,7 @@ class ServedStore final : public Store {
       sockets.push_back(std::move(local));
     }
     if (sockets.empty()) return false;
-    server_.emplace(std::move(sockets), access_.credentials, size_);
+    server_.emplace(std::move(sockets), access_.credentials, options_.size);
     return true;
   }
 
@@ -122,10 +103,6 @@ class ServedStore final : public Store {
         store, holder == Answer::other_program ? "" : " by another job");
   }
 
-  const int size_;
-  EventLoop& loop_;
-  const MeetingClock& clock_;
-  const Access access_;
   std::optional<Server> server_;
 };
 

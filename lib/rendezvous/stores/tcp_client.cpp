@@ -9,33 +9,15 @@ namespace {
 using namespace std::chrono_literals;
 using namespace network;
 using Result = Attempt::Result;
-using Verb = Request::Verb;
 
 // After one route leads to a store that refuses this rank, the others get this long to do better.
 constexpr Duration kPatienceAfterRefusal = 500ms;
 
-class Client final : public Store {
+class Client final : public OwnStore {
  public:
-  Client(const JoinOptions& options, EventLoop& loop, const MeetingClock& clock)
-      : options_(options), loop_(loop), clock_(clock), access_(options) {}
+  using OwnStore::OwnStore;
 
   Async<> open() override { stream_ = co_await connect(); }
-
-  Async<> set(std::string key, std::string value) override {
-    const Request request = {Verb::set, prefix_ + key, std::move(value)};
-    co_await exchange(request, kAtOnce);
-    has_written_ = true;
-  }
-
-  Async<std::optional<std::string>> get(std::string key, Time until) override {
-    const Request request = {Verb::get, prefix_ + key};
-    co_return co_await exchange(request, until);
-  }
-
-  Async<> remove(std::string key) override {
-    const Request request = {Verb::remove, prefix_ + key};
-    co_await exchange(request, kAtOnce);
-  }
 
   Time step_aside() override {
     if (may_stay_) return {};
@@ -48,25 +30,22 @@ class Client final : public Store {
     return "";
   }
 
-  bool is_transient() const override { return access_.address.is_served_by_a_rank(); }
   std::optional<IpAddress> local_address() const override { return local_address_; }
 
  private:
   // Every request may be repeated, so a lost connection is made again. One that is cancelled in the
   // middle of a request is not kept.
-  Async<std::optional<std::string>> exchange(Request request, Time until) {
+  Async<std::optional<std::string>> exchange(Request request) override {
     while (true) {
       std::optional<Stream> stream = std::exchange(stream_, std::nullopt);
       if (!stream) stream = co_await connect();
       try {
-        ++requests_;
-        const Duration wait = std::clamp<Duration>(until - Clock::now(), 0s, 1h);
-        request.wait_ms = std::chrono::ceil<std::chrono::milliseconds>(wait).count();
-        const Time limit = after(clock_.request_deadline(), clock_.expired() ? wait : 0s);
-        co_await stream->write(make_frame(request.encode()), limit);
+        const Time limit = after(clock_.request_deadline(), request.wait);
+        co_await stream->write(make_frame(serialize(request)), limit);
         const std::string frame = co_await stream->read_frame(kLargestFrame, limit);
-        Reply reply = Reply::decode(frame);
+        Reply reply = deserialize<Reply>(frame);
         may_stay_ = reply.may_stay;
+        has_written_ |= request.verb == Request::Verb::set;
         stream_ = std::move(stream);
         co_return std::move(reply.value);
       } catch (const BrokenStream& broken) {
@@ -143,12 +122,6 @@ class Client final : public Store {
                      name_coordinator(options_), access_.address.describe(), reason),
                 {0});
   }
-
-  const JoinOptions& options_;
-  EventLoop& loop_;
-  const MeetingClock& clock_;
-  const Access access_;
-  const std::string prefix_ = is_transient() ? "" : access_.address.path;
 
   std::optional<Stream> stream_;
   Route route_;  // that last led to the store

@@ -45,30 +45,10 @@ std::string local_name_of(const StoreAddress& address) {
 }
 
 Request Request::decode(std::string_view frame) {
-  WireReader reader(frame);
-  Request request = {reader.get<Verb>(), std::string(reader.get_string()),
-                     std::string(reader.get_string()), reader.get<uint32_t>()};
+  auto request = deserialize<Request>(frame);
   if (request.verb > Verb::remove) refuse("its request is unknown");
   if (request.key.size() > kLongestKey) refuse("its key has more than {} bytes", kLongestKey);
   return request;
-}
-
-std::string Request::encode() const {
-  return WireWriter().put(verb).put_string(key).put_string(value).put(wait_ms).bytes();
-}
-
-Reply Reply::decode(std::string_view frame) {
-  WireReader reader(frame);
-  Reply reply = {reader.get<uint8_t>() != 0};
-  if (reader.remaining() > 0) reply.value = reader.get_string();
-  return reply;
-}
-
-std::string Reply::encode() const {
-  WireWriter writer;
-  writer.put<uint8_t>(may_stay);
-  if (value) writer.put_string(*value);
-  return writer.bytes();
 }
 
 }  // namespace convoke::tcp_store

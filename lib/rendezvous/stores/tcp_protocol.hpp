@@ -11,6 +11,9 @@ namespace convoke::tcp_store {
 
 inline constexpr size_t kLargestFrame = kLongestKey + kLargestValue + 64;
 
+// The server notices that a client has gone only once its wait is over.
+inline constexpr Duration kLongestWait = std::chrono::seconds(1);
+
 // Where the store is, and what it demands.
 struct Access {
   explicit Access(const JoinOptions& options);
@@ -34,22 +37,54 @@ struct Request {
 
   // Throws if it breaks a limit.
   static Request decode(std::string_view frame);
-  std::string encode() const;
+  void fields(auto& io) { io(verb, key, value, wait); }
 
   Verb verb = Verb::get;
   std::string key;
-  std::string value;     // set
-  uint32_t wait_ms = 0;  // get
+  std::string value;   // set
+  Duration wait = {};  // get
 };
 
 struct Reply {
-  static Reply decode(std::string_view frame);
-  std::string encode() const;
+  void fields(auto& io) { io(may_stay, value); }
 
   // The server keeps only a few connections open. The other clients cannot wait for a key, and
   // hang up whenever they pause.
   bool may_stay = false;
   std::optional<std::string> value;
+};
+
+// The store as its server and its clients both use it.
+class OwnStore : public Store {
+ public:
+  OwnStore(const JoinOptions& options, network::EventLoop& loop, const MeetingClock& clock)
+      : options_(options), loop_(loop), clock_(clock), access_(options) {}
+
+  Async<> set(std::string key, std::string value) final {
+    co_await ask(Request::Verb::set, key, value, kAtOnce);
+  }
+  Async<> remove(std::string key) final { co_await ask(Request::Verb::remove, key, "", kAtOnce); }
+  Async<std::optional<std::string>> get(std::string key, Time until) final {
+    return ask(Request::Verb::get, key, "", until);
+  }
+
+  bool is_transient() const final { return access_.address.is_served_by_a_rank(); }
+
+ protected:
+  virtual Async<std::optional<std::string>> exchange(Request request) = 0;
+
+  const JoinOptions& options_;
+  network::EventLoop& loop_;
+  const MeetingClock& clock_;
+  const Access access_;
+
+ private:
+  Async<std::optional<std::string>> ask(Request::Verb verb, const std::string& key,
+                                        const std::string& value, Time until) {
+    ++requests_;
+    const Duration wait = std::clamp<Duration>(until - Clock::now(), {}, kLongestWait);
+    return exchange({verb, access_.address.ticket.prefix + key, value, wait});
+  }
 };
 
 }  // namespace convoke::tcp_store

@@ -15,9 +15,6 @@ constexpr size_t kMostConnections = 128;
 constexpr size_t kMostThatStay = 32;
 constexpr Duration kLongestIdleVisit = 10s;
 
-// A client that has gone is noticed only once its wait is over.
-constexpr Duration kLongestWait = 1s;
-
 // A handshake takes about 0.25 ms, so each thread spends two seconds on its share.
 constexpr int kRanksPerThread = 8192;
 
@@ -55,10 +52,10 @@ class Server::Worker final : private Acceptor::Service {
       const Time limit = place ? kNever : from_now(kLongestIdleVisit);
       const std::string frame = co_await stream.read_frame(kLargestFrame, limit);
       Request request = Request::decode(frame);
-      if (!place) request.wait_ms = 0;
+      if (!place) request.wait = {};
       Reply reply = {place != nullptr};
       reply.value = co_await server_.answer(std::move(request), loop_);
-      co_await stream.write(make_frame(reply.encode()), limit);
+      co_await stream.write(make_frame(serialize(reply)), limit);
     }
   }
 
@@ -98,7 +95,7 @@ Async<std::optional<std::string>> Server::answer(Request request, EventLoop& loo
   if (request.verb == Verb::remove) remove(request.key);
   if (request.verb != Verb::get) co_return std::nullopt;
 
-  const Time until = from_now(std::min<Duration>(request.wait_ms * 1ms, kLongestWait));
+  const Time until = from_now(std::clamp(request.wait, {}, kLongestWait));
   const auto event = std::make_shared<Event>(loop);
   while (true) {
     {

@@ -31,7 +31,7 @@ struct TicketServer {
       listeners.sockets.push_back(std::move(local));
     }
     server.emplace(std::move(listeners.sockets),
-                   network::Credentials{.job = WireReader(id).get<uint64_t>(), .key = key}, 1);
+                   network::Credentials{.job = deserialize<uint64_t>(id), .key = key}, 1);
   }
 
   const pid_t owner = ::getpid();
@@ -57,8 +57,7 @@ const TicketServer& ticket_server(const JoinOptions& options) {
 
 convoke_ticket issue_ticket(const JoinOptions& options) {
   const TicketServer& server = ticket_server(options);
-  std::string bytes = std::string(kMagic) +
-                      WireWriter().put(kWireVersion).put(server.port).bytes() + server.id +
+  std::string bytes = std::string(kMagic) + serialize(kWireVersion, server.port) + server.id +
                       server.key + random_bytes(kIdBytes);
   convoke_ticket ticket = {};
   for (const IpAddress& address : server.addresses) {
@@ -79,7 +78,7 @@ std::shared_ptr<const StoreAddress> store_of(const convoke_ticket& ticket) {
   }
   StoreAddress address = {.kind = StoreAddress::Kind::ticket, .port = reader.get<uint16_t>()};
   address.ticket = {reader.get<uint64_t>(), std::string(reader.take(kKeyBytes))};
-  address.path = to_hex(reader.take(kIdBytes));
+  address.ticket.prefix = to_hex(reader.take(kIdBytes));
   while (reader.remaining() > 0) {
     const size_t size = reader.get<uint8_t>();
     if (size != 4 && size != 16) break;
