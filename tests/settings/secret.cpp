@@ -73,6 +73,7 @@ TEST_CASE_METHOD(Home,
   std::vector<std::string> secrets(16);
   std::barrier together(std::ssize(secrets));
   std::vector<std::jthread> ranks;
+  ranks.reserve(secrets.size());
   for (std::string& secret : secrets) {
     ranks.emplace_back([&] {
       together.arrive_and_wait();
