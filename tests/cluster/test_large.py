@@ -9,7 +9,9 @@ MIB = 1024  # in KiB
 class Large(ClusterTest):
     def launch(self, command, size, transport):
         host = self.cluster.add_host()
-        return self.cluster.launch(command, [host] * size, {"CONVOKE_TRANSPORTS": transport})
+        # At a TCP store, timing decides whether a rank starts libssl, which takes 3 MiB.
+        env = {"CONVOKE_TRANSPORTS": transport, "CONVOKE_STORE": "local://large"}
+        return self.cluster.launch(command, [host] * size, env)
 
     def test_more_than_2_to_the_31_elements(self):
         operations = ["allreduce", "any_source"]
