@@ -107,7 +107,11 @@ Task::~Task() {
   if (state_->continuation) state_->resume();
 }
 
-EventLoop::EventLoop() : state_(std::make_shared<State>()) {}
+// Asio opens its descriptors for the first timer. If there are none left, the caller must hear of
+// it.
+EventLoop::EventLoop() : state_(std::make_shared<State>()) {
+  const asio::steady_timer first(state_->context);
+}
 
 Task EventLoop::spawn(Async<> body) {
   const auto task = std::make_shared<Task::State>();

@@ -36,8 +36,9 @@ class Session {
   Meeting meet(const Member& member, const std::vector<network::InterfaceAddress>& interfaces,
                const std::stop_token& stop) {
     const std::stop_callback wake(stop, [this] { loop_.post([] {}); });
-    const std::string secret = chosen_secret(options_).bytes;
     const std::unique_ptr<Store> store = make_store(options_, loop_, clock_);
+    // A store that a rank serves checks the secret itself.
+    const std::string secret = store->is_transient() ? "" : chosen_secret(options_).bytes;
     awaited_ = options_.store->is_served_by_a_rank()
                    ? name_coordinator(options_) + ", which serves that store"
                    : "the store to answer";
@@ -53,8 +54,7 @@ class Session {
         loop_, {mix(0, options_.job), options_.rank, options_.size, secret, true, true},
         std::move(book), meeting.listeners, options_.peer_timeout);
 
-    // A rank's own store has checked the secret already.
-    const std::string channel = channel_of(options_.job, store->is_transient() ? "" : secret);
+    const std::string channel = channel_of(options_.job, secret);
     const Attendee self = {options_, clock_, *store, *links, checked_entry(own), channel, awaited_};
     const auto role = options_.coordinates() ? make_coordinator(self) : make_participant(self);
     const JobPtr job = play(*role, stop);

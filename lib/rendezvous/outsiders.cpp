@@ -69,8 +69,8 @@ Async<std::string> Outsider::look() {
         rank, kWireVersion, posted->wire_version);
   } else if (job_of(posted->channel) == job_of(self_.channel)) {
     complaint.message = text(
-        "rank {} has a different CONVOKE_SECRET from rank 0: give every rank the same one, and "
-        "each job its own CONVOKE_JOB",
+        "rank {} has a different secret from rank 0: give every rank the same CONVOKE_SECRET or "
+        "CONVOKE_SECRET_FILE, and each job its own CONVOKE_JOB",
         rank);
   } else {
     co_return "a job with another name has used the store, and all ranks need the same CONVOKE_JOB";

@@ -35,11 +35,8 @@ class Visit {
   // Gives nothing if the announcement turns out to be for another meeting.
   Async<JobPtr> run() {
     if (is_invited() && announcement_.size != options_.size) {
-      const Error mismatch(CONVOKE_ERROR_MISMATCH,
-                           describe_sizes() +
-                               ": give every rank the same "
-                               "CONVOKE_SIZE",
-                           {options_.rank});
+      const std::string message = describe_sizes() + ": give every rank the same CONVOKE_SIZE";
+      const Error mismatch(CONVOKE_ERROR_MISMATCH, message, {options_.rank});
       co_await complain(mismatch);
     }
     if (is_invited()) co_await store_.set(keys_.entry(options_.rank), own_entry_);
@@ -206,7 +203,9 @@ class Visit {
         co_await self_.read_addresses(keys_.entry(tree_.parent()), kAtOnce);
     if (parent.size() > 0) self_.links.dial(tree_.parent(), parent[0]);
 
-    const Time limit = after(clock_.request_deadline(), clock_.longest_answer());
+    // The ranks above this one get the time to say what is wrong.
+    const Time limit = std::min(after(clock_.request_deadline(), clock_.longest_answer()),
+                                clock_.now() + 3 * self_.tree_patience());
     for (tree_.receive(); !tree_.job(); tree_.receive()) {
       const bool is_open = co_await read_result(kAtOnce);
       if (!is_open) throw duplicate_rank(options_.rank);

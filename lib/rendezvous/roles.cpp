@@ -15,7 +15,8 @@ Async<network::AddressTable> Attendee::read_addresses(std::string key, Time unti
 }
 
 Duration Attendee::tree_patience() const {
-  return std::max(options.connect_timeout(), 2 * time_between_visits(options.size));
+  return std::clamp<Duration>(options.connect_timeout(), 2 * time_between_visits(options.size),
+                              std::chrono::hours(24));
 }
 
 Error as_seen_by_others(const Error& error, int rank) {

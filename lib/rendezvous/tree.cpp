@@ -62,7 +62,7 @@ void Tree::receive() {
 
 void Tree::pass_down(JobPtr job, Duration patience) {
   job_ = std::move(job);
-  patience_ = std::min<Duration>(patience, std::chrono::hours(24));
+  patience_ = patience;
   passed_down_ = clock_.now();
   deadline_ = clock_.request_deadline();
   for (const int child : children_) {

@@ -103,6 +103,16 @@ TEST_CASE("a request past a limit ends its connection at once") {
   require_one_meeting({zero.outcome(), one});
 }
 
+TEST_CASE("one secret admits ranks that have it from different places") {
+  const Venue venue("tcp");
+  const Folder home;
+  std::vector<JoinOptions> ranks = venue.everyone(2);
+  ranks[0].secret_file = home.path + "/secret";
+  ranks[1].secret = chosen_or_own_secret(ranks[0], true).bytes;
+  REQUIRE(ranks[1].secret.size() == 64);
+  require_one_meeting(meet_on_threads(ranks));
+}
+
 TEST_CASE("ranks that must agree on authentication are told so") {
   const Venue venue(GENERATE("tcp", "local"));
   std::vector<JoinOptions> ranks = venue.everyone(2);

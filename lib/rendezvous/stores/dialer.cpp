@@ -1,6 +1,8 @@
 #include "rendezvous/stores/dialer.hpp"
 
 #include "network/interfaces.hpp"
+#include "os/local_socket.hpp"
+#include "os/unix_socket_facts.hpp"
 
 namespace convoke {
 namespace {
@@ -19,6 +21,14 @@ bool leads_to_this_host(const Route& route) {
           std::ranges::count(list_interfaces(), endpoint->address, &InterfaceAddress::address) > 0);
 }
 
+// When the store comes up, whichever route is tried next would win. This one would need a secret.
+std::string defer_to_unix_socket(const std::string& name, const Endpoint& endpoint,
+                                 int /*socket*/) {
+  const bool is_needless = !name.empty() && leads_to_this_host(endpoint) &&
+                           os::leads_to_own_user(os::connect_locally(name).get());
+  return is_needless ? "its Unix socket is used instead" : "";
+}
+
 }  // namespace
 
 StoreDialer::StoreDialer(EventLoop& loop, const MeetingClock& clock,
@@ -26,7 +36,9 @@ StoreDialer::StoreDialer(EventLoop& loop, const MeetingClock& clock,
                          std::string local_name)
     : clock_(clock),
       local_name_(std::move(local_name)),
-      race_(loop, {}, {std::move(credentials), kConnectTimeout, kHandshakeTimeout}) {
+      race_(loop, {},
+            {std::move(credentials), kConnectTimeout, kHandshakeTimeout,
+             std::bind_front(defer_to_unix_socket, local_name_)}) {
   add(routes);
 }
 

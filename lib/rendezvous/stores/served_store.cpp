@@ -48,9 +48,13 @@ class ServedStore final : public OwnStore {
  private:
   Async<std::optional<std::string>> exchange(Request request) override {
     if (!server_) co_return std::nullopt;
-    const std::string shortage = request.wait > 0s ? server_->trouble().shortage : "";
-    if (!shortage.empty())
-      fail(CONVOKE_ERROR_SYSTEM, "the store {} {}", access_.address.describe(), shortage);
+    // The coordinator first waits once it has announced the meeting, so every client finds that.
+    if (request.wait > 0s) {
+      server_->start(access_.credentials, options_.size);
+      const std::string shortage = server_->trouble().shortage;
+      if (!shortage.empty())
+        fail(CONVOKE_ERROR_SYSTEM, "the store {} {}", access_.address.describe(), shortage);
+    }
     co_return co_await server_->answer(std::move(request), loop_);
   }
 
@@ -74,7 +78,7 @@ class ServedStore final : public OwnStore {
       sockets.push_back(std::move(local));
     }
     if (sockets.empty()) return false;
-    server_.emplace(std::move(sockets), access_.credentials, options_.size);
+    server_.emplace(std::move(sockets));
     return true;
   }
 

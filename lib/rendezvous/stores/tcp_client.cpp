@@ -20,9 +20,9 @@ class Client final : public OwnStore {
   Async<> open() override { stream_ = co_await connect(); }
 
   Time step_aside() override {
-    if (may_stay_) return {};
+    if (may_stay_ || options_.coordinates()) return {};
     stream_.reset();
-    return from_now(time_between_visits(options_.size));
+    return from_now(has_written_ ? time_between_visits(options_.size) : options_.size * 1ms);
   }
 
   std::string close() override {

@@ -80,15 +80,16 @@ class Server::Worker final : private Acceptor::Service {
   std::thread thread_;
 };
 
-Server::Server(std::vector<os::Descriptor> listeners, Credentials credentials, int ranks)
-    : listeners_(std::move(listeners)) {
+Server::Server(std::vector<os::Descriptor> listeners) : listeners_(std::move(listeners)) {}
+
+Server::~Server() = default;
+
+void Server::start(const Credentials& credentials, int ranks) {
   const size_t count = 1 + (ranks - 1) / kRanksPerThread;
   while (workers_.size() < count) {
     workers_.push_back(std::make_unique<Worker>(*this, credentials, count));
   }
 }
-
-Server::~Server() = default;
 
 Async<std::optional<std::string>> Server::answer(Request request, EventLoop& loop) {
   if (request.verb == Verb::set) set(request.key, std::move(request.value));

@@ -13,9 +13,11 @@ namespace convoke::tcp_store {
 // Any thread may call it.
 class Server {
  public:
-  // `ranks` is how many are expected.
-  Server(std::vector<os::Descriptor> listeners, network::Credentials credentials, int ranks);
+  explicit Server(std::vector<os::Descriptor> listeners);
   ~Server();
+
+  // Until the first call, clients wait in the listeners' backlog. `ranks` is how many are expected.
+  void start(const network::Credentials& credentials, int ranks);
 
   // A `get` waits on `loop`, which is the caller's.
   Async<std::optional<std::string>> answer(Request request, network::EventLoop& loop);

@@ -30,8 +30,8 @@ struct TicketServer {
     if (os::Descriptor local = os::listen_locally(local_name)) {
       listeners.sockets.push_back(std::move(local));
     }
-    server.emplace(std::move(listeners.sockets),
-                   network::Credentials{.job = deserialize<uint64_t>(id), .key = key}, 1);
+    server.emplace(std::move(listeners.sockets))
+        .start({.job = deserialize<uint64_t>(id), .key = key}, 1);
   }
 
   const pid_t owner = ::getpid();
