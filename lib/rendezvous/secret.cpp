@@ -1,7 +1,7 @@
 #include "rendezvous/secret.hpp"
 
 #include "base/error.hpp"
-#include "rendezvous/secret_file.hpp"
+#include "os/secret_file.hpp"
 
 namespace convoke {
 
@@ -12,7 +12,7 @@ Secret chosen_secret(const JoinOptions& options) {
     return {"", "neither CONVOKE_SECRET nor CONVOKE_SECRET_FILE is set"};
   }
   try {
-    return {read_named_secret_file(options.secret_file), "the file " + options.secret_file};
+    return {os::read_named_secret_file(options.secret_file), "the file " + options.secret_file};
   } catch (const Error& error) {
     fail(error.status, "CONVOKE_SECRET_FILE: {}", error.message);
   }
@@ -24,7 +24,7 @@ Secret chosen_or_own_secret(const JoinOptions& options, bool may_create) {
   if (!chosen.bytes.empty() || !options.authenticates) return chosen;
   if (options.secret_file.empty()) return {"", "this user has no home to keep a secret file in"};
   try {
-    return {read_own_secret_file(options.secret_file, may_create),
+    return {os::read_own_secret_file(options.secret_file, may_create),
             "the file " + options.secret_file};
   } catch (const Error& error) {
     return {"", error.message};

@@ -4,7 +4,7 @@
 
 #include <string>
 
-namespace convoke {
+namespace convoke::os {
 
 // A file that the user chose. It may be another user's, or be shared with a group.
 std::string read_named_secret_file(const std::string& path);
@@ -13,4 +13,4 @@ std::string read_named_secret_file(const std::string& path);
 // made if `may_create`. Processes that race to make it all get the same secret, also over NFS.
 std::string read_own_secret_file(const std::string& path, bool may_create);
 
-}  // namespace convoke
+}  // namespace convoke::os

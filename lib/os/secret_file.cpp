@@ -1,4 +1,4 @@
-#include "rendezvous/secret_file.hpp"
+#include "os/secret_file.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -14,7 +14,7 @@
 #include "base/write_signals.hpp"
 #include "os/descriptor.hpp"
 
-namespace convoke {
+namespace convoke::os {
 namespace {
 
 namespace fs = std::filesystem;
@@ -132,4 +132,4 @@ std::string read_own_secret_file(const std::string& path, bool may_create) {
   return read_secret(path, kGroupAccess | kOthersAccess);
 }
 
-}  // namespace convoke
+}  // namespace convoke::os
