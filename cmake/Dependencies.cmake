@@ -1,5 +1,11 @@
 find_package(Threads REQUIRED)
+
+# CMake's search for OpenSSL would add a setting of pkg-config's to a parent project's cache.
+get_property(had_pkg_config CACHE PKG_CONFIG_ARGN PROPERTY TYPE SET)
 find_package(OpenSSL 1.1.1 REQUIRED)
+if(NOT had_pkg_config)
+  unset(PKG_CONFIG_ARGN CACHE)
+endif()
 
 # Only their headers are used: lib/base/text.cpp compiles fmt, and loading libhwy would add
 # milliseconds to every process's start.

@@ -34,6 +34,11 @@ class Visit {
 
   // Gives nothing if the announcement turns out to be for another meeting.
   Async<JobPtr> run() {
+    // The caller's `remove` may have left the announcement of a finished meeting in place.
+    if (options_.store->kind == StoreAddress::Kind::custom) {
+      const std::optional<std::string> result = co_await store_.get(keys_.result(), kAtOnce);
+      if (result) co_return nullptr;
+    }
     if (is_invited() && announcement_.size != options_.size) {
       const std::string message = describe_sizes() + ": give every rank the same CONVOKE_SIZE";
       const Error mismatch(CONVOKE_ERROR_MISMATCH, message, {options_.rank});

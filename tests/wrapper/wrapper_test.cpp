@@ -2,6 +2,7 @@
 #include <atomic>
 #include <future>
 #include <map>
+#include <thread>
 
 #include "convoke.hpp"
 #include "support/catch.hpp"
@@ -268,6 +269,35 @@ TEST_CASE("a topology starts at the machine") {
   CHECK(topology[0].kind == CONVOKE_PART_MACHINE);
   CHECK(topology.distance(0, 0) == CONVOKE_DISTANCE_SELF);
   CHECK(error_from([&] { topology[topology.size()]; }).status() == CONVOKE_ERROR_INVALID_ARGUMENT);
+}
+
+TEST_CASE("ranks meet by a ticket") {
+  const Store store(issue_ticket());
+  std::array<Request, 2> requests;
+  std::array<Communicator, 2> comms;
+  for (const int rank : {0, 1}) {
+    comms[rank] = Communicator::create({rank, 2, &store, {{"interfaces", "lo"}}, &requests[rank]});
+  }
+  for (Request& request : requests) request.wait();
+  CHECK(comms[1].size() == 2);
+}
+
+TEST_CASE("a store whose remove does nothing can be used again") {
+  struct KeepingStore : MapStore {
+    void remove(const std::string&) override {}
+  };
+  const Store store(std::make_shared<KeepingStore>());
+  for (int round = 0; round < 3; ++round) {
+    std::array<Request, 2> requests;
+    std::array<Communicator, 2> comms;
+    for (const int rank : {1, 0}) {
+      comms[rank] = Communicator::create(
+          {rank, 2, &store, {{"interfaces", "lo"}, {"timeout", "20s"}}, &requests[rank]});
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    }
+    for (Request& request : requests) request.wait();
+    CHECK(comms[0].size() == 2);
+  }
 }
 
 TEST_CASE("a bad store is an error") {

@@ -27,8 +27,22 @@ class KeyValueStore {
   virtual void remove(const std::string& /*key*/) {}
 };
 
+// See convoke_ticket_issue.
+using Ticket = convoke_ticket;
+inline Ticket issue_ticket() {
+  Ticket ticket;
+  detail::check(convoke_ticket_issue(&ticket));
+  return ticket;
+}
+
 class Store {
  public:
+  explicit Store(const Ticket& ticket) {
+    convoke_store* store = nullptr;
+    detail::check(convoke_store_create_from_ticket(&ticket, &store));
+    handle_.reset(store);
+  }
+
   explicit Store(const std::string& url) {
     convoke_store* store = nullptr;
     detail::check(convoke_store_create(url.c_str(), &store));
