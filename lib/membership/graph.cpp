@@ -18,8 +18,6 @@ constexpr Duration kBackoffAfterClose = 5ms;
 constexpr Duration kFirstBackoff = 250ms;
 constexpr Duration kLongestBackoff = 30s;
 
-constexpr Duration kHeadStart = 100ms;
-
 }  // namespace
 
 Graph::Graph(Context& context) : context_(context) {
@@ -30,8 +28,9 @@ Graph::Graph(Context& context) : context_(context) {
   }
   std::sort(missing_.begin(), missing_.end());
   // The lower member of a pair dials first. Unless that way is closed, the other never has to.
+  const Duration head_start = network::head_start(context.size());
   for (const MemberId member : missing_) {
-    links_[member].redial_at = context.now() + (member < context.self ? kHeadStart : Duration{});
+    links_[member].redial_at = context.now() + (member < context.self ? head_start : Duration{});
     redial_if_due(member);
   }
 }

@@ -3,6 +3,10 @@
 // so it needs no pair to be reachable that the control graph does not.
 #pragma once
 
+#include <algorithm>
+
+#include "base/time.hpp"
+
 namespace convoke::network {
 
 // Connections are most of the cost of starting a large job. Steps of four halve them, and still
@@ -12,5 +16,11 @@ inline int next_distance(int distance, int size) {
 }
 
 inline bool is_link_distance(int distance, int size) { return 2 * distance <= size; }
+
+// How long one end of a link waits to be dialled before it dials too, which wastes a handshake. The
+// ranks of a large job may share a few cores.
+inline Duration head_start(int size) {
+  return std::chrono::milliseconds(std::clamp(5 * size, 100, 2000));
+}
 
 }  // namespace convoke::network

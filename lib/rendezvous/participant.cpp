@@ -1,6 +1,7 @@
 // The part that every rank but the coordinator plays in a meeting.
 #include "base/log.hpp"
 #include "base/parse.hpp"
+#include "network/neighbours.hpp"
 #include "rendezvous/outsiders.hpp"
 #include "rendezvous/stores/address.hpp"
 
@@ -192,9 +193,8 @@ class Visit {
 
   // The parent usually dials first. If the meeting ends without this process, another had its rank.
   Async<> await_job() {
-    const Duration head_start = std::min<Duration>(100ms + options_.size * 5ms, 2s);
     store_.step_aside();
-    if (!tree_.job()) co_await self_.links.wait(clock_.now() + head_start);
+    if (!tree_.job()) co_await self_.links.wait(clock_.now() + network::head_start(options_.size));
     if (tree_.receive(); tree_.job()) co_return;
 
     std::optional<std::string> posted;
