@@ -127,8 +127,6 @@ struct Tls::Library {
   std::atomic<bool> is_closed = false;
 };
 
-void Tls::start_library() { Library::instance(); }
-
 Tls::Tls(int socket, std::string identity, std::string key)
     : socket_(socket),
       identity_(std::move(identity)),

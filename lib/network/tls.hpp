@@ -41,9 +41,6 @@ class Tls {
   // AES-GCM is safe for 2^24.5 records (RFC 8446, 5.5). An update costs as much as a few of them.
   static constexpr uint32_t kRecordsPerKey = 1 << 16;
 
-  // A process's first use of libssl takes milliseconds. This spends them before anyone waits.
-  static void start_library();
-
   // The identity is text, and travels in the clear. A key is any bytes.
   Tls(int socket, std::string identity, std::string key);
   Tls(int socket, KeyFinder find_key);
