@@ -100,7 +100,8 @@ Resolution resolve(const std::string& name, uint16_t port) {
     const auto address = IpAddress::of(entry->ai_addr);
     if (!address) continue;
     const auto* v6 = reinterpret_cast<const sockaddr_in6*>(entry->ai_addr);
-    resolution.endpoints.push_back({*address, port, address->needs_scope() ? v6->sin6_scope_id : 0});
+    resolution.endpoints.push_back(
+        {*address, port, address->needs_scope() ? v6->sin6_scope_id : 0});
   }
   return resolution;
 }

@@ -65,11 +65,18 @@ class Coordinator final : public Role {
     co_await post_result(result);
     co_await store_.remove(keys_.entry(options_.rank));
 
-    const Time limit = clock_.now() + time_between_visits(options_.size) + 500ms;
+    const Time limit = clock_.now() + time_between_visits(options_.size);
+    // Two processes with one rank share an entry, so only the first to leave shows.
+    const bool has_twins = failure.ranks_at_fault.size() == 1 &&
+                           failure.message == duplicate_rank(failure.ranks_at_fault[0]).message;
+    while (has_twins && clock_.now() < limit) {
+      co_await self_.pause(limit);
+    }
     int rank = 0;
-    while (rank < options_.size && clock_.now() < limit) {
+    while (rank < options_.size) {
       const std::optional<std::string> entry = co_await store_.get(keys_.entry(rank), kAtOnce);
-      if (entry) co_await self_.pause(limit);
+      if (clock_.now() >= limit + 500ms) break;
+      if (entry) co_await self_.pause(limit + 500ms);
       if (!entry) ++rank;
     }
     co_await public_announcement_.withdraw();

@@ -13,9 +13,11 @@ using rendezvous::parent_of;
 
 // Instrumented builds would take minutes over the largest job.
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-constexpr int kLargest = 1024;
+constexpr int kLargest = 600;
+constexpr int kSeeds = 5;
 #else
 constexpr int kLargest = 65536;
+constexpr int kSeeds = 60;
 #endif
 
 template <class Field>
@@ -42,7 +44,7 @@ void require_named_by_all(const Outcome& outcome, int culprit) {
 }
 
 TEST_CASE("the tree reaches every rank once, over links of the control graph") {
-  const int size = GENERATE(range(2, 70), 127, 128, 129, 255, 256, 1000, 65536);
+  const int size = GENERATE(range(2, 70), 127, 128, 129, 255, 256, 1000, kLargest);
   const int root = GENERATE_COPY(0, size / 3);
   CAPTURE(size, root);
   std::set<int> distances;
@@ -90,12 +92,12 @@ TEST_CASE("a rank that never arrives, or dies as the ranks meet, is named by all
   const bool arrives = GENERATE(false, true);
   CAPTURE(scenario.own_store, culprit, arrives);
   (arrives ? scenario.dying : scenario.absent) = {culprit};
-  if (!arrives) scenario.timeout = 30s;
+  if (!arrives) scenario.timeout = 10s;
   require_named_by_all(simulate(scenario), culprit);
 }
 
 TEST_CASE("ranks meet whatever their number, coordinator and delays, though some accept nobody") {
-  const uint64_t seed = GENERATE(range(0, soaking() ? 2000 : 60));
+  const uint64_t seed = GENERATE(range(0, soaking() ? 2000 : kSeeds));
   CAPTURE(seed);
   std::mt19937 random(seed);
   const auto below = [&](int limit) { return static_cast<int>(random() % limit); };
