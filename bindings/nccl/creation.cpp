@@ -15,7 +15,13 @@ using Store = std::shared_ptr<convoke_store>;
 
 Store store_of(const convoke_ticket& ticket) {
   convoke_store* store = nullptr;
-  check(convoke_store_create_from_ticket(&ticket, &store));
+  const convoke_status status = convoke_store_create_from_ticket(&ticket, &store);
+  if (status == CONVOKE_ERROR_INVALID_ARGUMENT) {
+    refuse(
+        "the unique id does not come from ncclGetUniqueId in this release of Convoke's libnccl, "
+        "which every rank must load");
+  }
+  check(status);
   return {store, convoke_store_destroy};
 }
 

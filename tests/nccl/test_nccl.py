@@ -50,7 +50,7 @@ class HostMemory(Runs, ClusterTest):
         host, ids = self.cluster.add_host(), self.cluster.folder / "ids"
         self.start(host, "leave", ids, 2).check()
         late = self.start(host, "process", ids, 0, NCCL_DEBUG="warn")
-        late.expect("convoke: .*process that made the unique id.*127.0.0.1: Connection refused")
+        late.expect(r"convoke: .*process that made .*id.*127.0.0.1:\d+ \(connection refused\)")
 
     def test_every_function_of_the_header_is_exported(self):
         header = Path(os.environ["NCCL_HEADER"]).read_text()

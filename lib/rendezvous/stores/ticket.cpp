@@ -73,7 +73,7 @@ std::shared_ptr<const StoreAddress> store_of(const convoke_ticket& ticket) {
   WireReader reader({ticket.bytes, sizeof ticket.bytes});
   if (reader.take(kMagic.size()) != kMagic || reader.get<uint32_t>() != kWireVersion) {
     refuse(
-        "the ticket or unique id does not come from this release of Convoke, which every rank must "
+        "the ticket does not come from this release of Convoke, which every rank must "
         "load");
   }
   StoreAddress address = {.kind = StoreAddress::Kind::ticket, .port = reader.get<uint16_t>()};
