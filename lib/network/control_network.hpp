@@ -53,7 +53,7 @@ class ControlNetwork {
     virtual bool has_room_for(GroupId group) const = 0;
 
     // Someone has dialled, and this rank has no descriptor to answer with.
-    virtual void on_out_of_descriptors(std::string /*message*/) {}
+    virtual void on_out_of_descriptors(std::string message) = 0;
 
     // Payload for the group would cross the management network. The failure is this rank's.
     virtual void on_rerouted(GroupId /*group*/, const Error& /*error*/) {}

@@ -24,7 +24,7 @@ struct TicketServer {
     port = listeners.port;
     addresses = std::move(listeners.addresses);
     std::erase_if(addresses, [](const IpAddress& address) { return address.is_loopback(); });
-    std::ranges::stable_partition(addresses, &IpAddress::is_v4);
+    std::stable_partition(addresses.begin(), addresses.end(), std::mem_fn(&IpAddress::is_v4));
 
     const std::string local_name = tcp_store::local_name_of({.port = port});
     if (os::Descriptor local = os::listen_locally(local_name)) {
