@@ -9,4 +9,7 @@ namespace convoke::os {
 // "NAME=value" strings that end in a null. The list stops at the first that may not be read.
 std::vector<std::string> ancestors_variables();
 
+// Their command lines likewise, each as words that end in a null.
+std::vector<std::string> ancestors_commands();
+
 }  // namespace convoke::os

@@ -39,6 +39,7 @@ std::string home_of_this_account() {
 
 Environment Environment::of_this_process() {
   Environment environment{.ancestry = ancestry_of_this_process,
+                          .commands = os::ancestors_commands,
                           .account_home = home_of_this_account};
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
     add_variable(environment, *entry);

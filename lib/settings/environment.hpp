@@ -30,6 +30,9 @@ struct Environment {
   // The variables that this process started with, then those of its parent, and so on.
   std::function<std::vector<Environment>()> ancestry = [] { return std::vector<Environment>(); };
 
+  // The command lines of the same processes, as words that end in a null.
+  std::function<std::vector<std::string>()> commands = [] { return std::vector<std::string>(); };
+
   // The user's home according to the system's accounts. Empty if there is no such account.
   std::function<std::string()> account_home = [] { return std::string(); };
 };

@@ -70,13 +70,25 @@ Launcher open_mpi(const Environment& environment) {
           .job = pmix_job(environment)};
 }
 
+// Hydra has no id for a job. But each host's proxy is told the host and port where its mpiexec
+// listens, and no two running jobs share those.
+std::string hydra_job(const Environment& environment) {
+  for (const std::string& command : environment.commands()) {
+    const auto words = parse::split(command, '\0');
+    if (words.empty() || !words[0].ends_with("hydra_pmi_proxy")) continue;
+    const auto option = std::ranges::find(words, "--control-port");
+    return words.end() - option >= 2 ? text("mpich-{}", option[1]) : "";
+  }
+  return "";
+}
+
 // MPICH's launcher, Hydra, which Intel MPI and MVAPICH use too, or anything else that speaks PMI.
 // With -pmi-port the size is only to be had from PMI_PORT. Asking there would make Hydra drop the
 // connection of an MPI library in the same process.
 Launcher pmi(const Environment& environment) {
   const bool hydra = environment.has("MPI_LOCALNRANKS");
   const bool by_port = !environment.has("PMI_RANK");
-  // Hydra gives no job id, but one of its processes made every local rank's socket.
+  // One process made every local rank's socket.
   const auto fd = parse::number(environment.get("PMI_FD"), 0, INT_MAX);
   const auto proxy = fd ? os::peer_process(static_cast<int>(*fd)) : std::nullopt;
   return {.name = !hydra    ? "PMI"
@@ -87,7 +99,8 @@ Launcher pmi(const Environment& environment) {
           .size_variable = by_port ? "" : "PMI_SIZE",
           .local_size =
               environment.number(first_set(environment, {"MPI_LOCALNRANKS", "PMI_LOCAL_SIZE"})),
-          .identity = proxy ? std::to_string(*proxy) : values_of(environment, {"PMI_PORT"})};
+          .identity = proxy ? std::to_string(*proxy) : values_of(environment, {"PMI_PORT"}),
+          .job = hydra ? hydra_job(environment) : ""};
 }
 
 Launcher mvapich(const Environment& environment) {

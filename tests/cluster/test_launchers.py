@@ -58,6 +58,15 @@ class MpiTests:
             [self.mpirun(*self.two_hosts(), *self.export("CONVOKE_STORE", STORE)).check()], 4
         )
 
+    def test_two_jobs_in_one_store_stay_apart(self):
+        """One job lacks its first two ranks, and the other its last two."""
+        script = '[ $((${PMI_RANK:-$OMPI_COMM_WORLD_RANK} / 2)) != "$0" ] || "$1" || true'
+        settings = *self.export("CONVOKE_STORE", STORE), *self.export("CONVOKE_TIMEOUT", "3s")
+        halves = [self.mpirun(*self.two_hosts(), *settings, "sh", "-c", script, n) for n in "01"]
+        for half in halves:
+            half.wait()
+            self.assertIn("never arrived", half.output)
+
     def test_two_hosts_without_a_store(self):
         launcher = self.mpirun(*self.two_hosts())
         self.assertNotEqual(launcher.wait(), 0)

@@ -228,6 +228,20 @@ TEST_CASE("the launcher that numbers the ranks names the job") {
   CHECK(load(variables + kStore).join.job == name);
 }
 
+TEST_CASE("the nearest proxy of MPICH's launcher names the job") {
+  const auto name_under = [](std::vector<std::string> commands) {
+    for (std::string& command : commands) std::ranges::replace(command, ' ', '\0');
+    Environment environment = environment_of(kMpich + kStore);
+    environment.commands = [commands] { return commands; };
+    return load_settings({}, environment).join.job;
+  };
+  const std::string proxy = "/usr/bin/hydra_pmi_proxy --control-port a:41 --proxy-id 1 ";
+  CHECK(name_under({"train --control-port 9 ", "", proxy}) == "mpich-a:41");
+  CHECK(name_under({"hydra_pmi_proxy --control-port b:7 ", proxy}) == "mpich-b:7");
+  CHECK(name_under({"hydra_pmi_proxy --upstream-host b ", proxy}).empty());
+  CHECK(name_under({"hydra_pmi_proxy --control-port"}).empty());
+}
+
 TEST_CASE("ranks that a program or a script numbers get no name from a launcher") {
   CHECK(load(kTorchrun, {.rank = 3, .size = 4}).join.job.empty());
   CHECK(load(kTorchrun + "CONVOKE_JOB=mine", {.rank = 3, .size = 4}).join.job == "mine");
