@@ -171,6 +171,18 @@ struct Venue::Memory {
   std::string history;
 };
 
+TicketIssuer::TicketIssuer() {
+  std::array<int, 2> ends = {};
+  REQUIRE(::pipe(ends.data()) == 0);
+  const os::Descriptor reader(ends[0]);
+  child_.emplace([&] {
+    const convoke_ticket ticket = issue_ticket({.local = true});
+    return ::write(ends[1], &ticket, sizeof ticket) > 0 ? ::pause() : 1;
+  });
+  ::close(ends[1]);
+  REQUIRE(::read(reader.get(), &ticket_, sizeof ticket_) == sizeof ticket_);
+}
+
 Venue::Venue(const std::string& kind) {
   if (kind == "tcp") {
     address_ = parse_store_url(text("tcp://127.0.0.1:{}", port_));
@@ -179,7 +191,7 @@ Venue::Venue(const std::string& kind) {
   } else if (kind == "file") {
     address_ = parse_store_url("file://" + folder_.emplace().path);
   } else if (kind == "ticket") {
-    address_ = store_of(issue_ticket({.local = true}));
+    address_ = store_of(issuer_.emplace().ticket());
   } else if (kind == "redis") {
     redis_.emplace(port_);
     address_ = parse_store_url(text("redis://127.0.0.1:{}", port_));

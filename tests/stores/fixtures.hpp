@@ -69,6 +69,19 @@ class RedisServer {
   Child child_;
 };
 
+// A process that has issued a ticket. Its threads never end, and ThreadSanitizer lets only a
+// process without threads fork ranks.
+class TicketIssuer {
+ public:
+  TicketIssuer();
+
+  const convoke_ticket& ticket() const { return ticket_; }
+
+ private:
+  std::optional<Child> child_;
+  convoke_ticket ticket_ = {};
+};
+
 // A store of one kind: "tcp", "local", "file", "redis", "ticket", "custom" or "minimal". The last
 // has no `remove` callback and never waits.
 class Venue {
@@ -93,6 +106,7 @@ class Venue {
   uint16_t port_ = free_port();
   std::optional<Folder> folder_;
   std::optional<RedisServer> redis_;
+  std::optional<TicketIssuer> issuer_;
   std::shared_ptr<Memory> memory_;
   std::shared_ptr<const StoreAddress> address_;
 };

@@ -84,7 +84,8 @@ TEST_CASE("the file store is private, unless authentication is off") {
 TEST_CASE("a ticket is refused if it is none, and soon if its process has gone") {
   CHECK_THROWS_WITH(store_of({"CNVK and more"}), contains("this release of Convoke"));
 
-  StoreAddress address = *store_of(issue_ticket({.local = true}));
+  const TicketIssuer issuer;
+  StoreAddress address = *store_of(issuer.ticket());
   SECTION("gone") { address.port = free_port(); }
   SECTION("forged") { address.ticket.key[0] ^= 1; }
   const JoinOptions options = {.size = 2, .store = std::make_shared<StoreAddress>(address)};
