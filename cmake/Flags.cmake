@@ -21,5 +21,9 @@ if(CONVOKE_SANITIZE)
                       -fno-omit-frame-pointer)
   # g++ raises false alarms of this kind in instrumented code. The other builds keep the warning.
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  # Clang 14 cannot compile a coroutine with this check.
+  add_compile_options($<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
   add_link_options(-fsanitize=${CONVOKE_SANITIZE})
+  # Clang puts the runtime in the program, and a C program needs its C++ part for the library.
+  add_link_options($<$<LINK_LANG_AND_ID:C,Clang>:--driver-mode=g++>)
 endif()

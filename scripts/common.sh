@@ -7,6 +7,8 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/convoke
 
 # With paths taken as relative to the root, a clone elsewhere hits the same compiler cache.
 export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
+# Otherwise a file that misses the cache is preprocessed twice.
+export CCACHE_DEPEND=1
 export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 export PATH=$PATH:/usr/sbin:/sbin
 

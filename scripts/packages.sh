@@ -5,6 +5,8 @@ build_packages=(g++ make cmake ninja-build ccache pkg-config libasio-dev libhwy-
   libssl-dev libcli11-dev nlohmann-json3-dev libhwloc-dev libibverbs-dev libfabric-dev)
 test_packages=(catch2 redis-server iproute2 nftables python3 libseccomp-dev binutils
   util-linux uidmap)
+# Clang builds instrumented code in two thirds of the time that g++ takes.
+sanitizer_packages=(clang libclang-rt-dev)
 lint_packages=(git clang-format clang-tidy shellcheck python3 python3-venv)
 compare_packages=(git python3 util-linux libgloo-dev)
 

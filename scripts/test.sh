@@ -41,6 +41,7 @@ for needs in scripts/needs/*.sh; do
   source "$needs"
 done
 if $all; then
+  install_packages "${sanitizer_packages[@]}"
   test_preset release none
   test_preset asan nosan
   test_preset tsan nosan

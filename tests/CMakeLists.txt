@@ -20,14 +20,21 @@ set(as_plain_user ${CMAKE_CURRENT_SOURCE_DIR}/as-plain-user)
 
 add_library(convoke_catch STATIC support/catch_main.cpp)
 target_include_directories(convoke_catch PUBLIC .)
+if(CONVOKE_SANITIZE)
+  target_compile_definitions(convoke_catch PUBLIC CONVOKE_SANITIZED)
+endif()
 target_link_libraries(convoke_catch PUBLIC Catch2::Catch2)
 
-# Makes this folder's *.cpp one Catch2 program, test_NAME, and one CTest test, NAME.
+# Makes this folder's *.cpp one Catch2 program, test_NAME, and one CTest test, NAME. The sanitizers'
+# runs leave out the cases that are tagged [nosan].
 function(convoke_add_suite name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(test_${name} ${sources})
   target_link_libraries(test_${name} PRIVATE convoke_catch convoke_internals)
-  add_test(NAME ${name} COMMAND ${as_plain_user} $<TARGET_FILE:test_${name}>)
+  if(CONVOKE_SANITIZE)
+    set(filter "~[nosan]~[.]")
+  endif()
+  add_test(NAME ${name} COMMAND ${as_plain_user} $<TARGET_FILE:test_${name}> ${filter})
   set_tests_properties(${name} PROPERTIES TIMEOUT ${suite_seconds})
 endfunction()
 
@@ -57,7 +64,8 @@ endfunction()
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 if(CONVOKE_SANITIZE STREQUAL "thread")
   # These run on one thread, where ThreadSanitizer has nothing to find.
-  list(FILTER suites EXCLUDE REGEX "/(algorithms|executor|fuzz|membership|reduce|settings)/[^/]*$")
+  list(FILTER suites EXCLUDE REGEX
+       "/(algorithms|executor|fuzz|membership|reduce|settings|tools|topology)/[^/]*$")
 elseif(CMAKE_CROSSCOMPILING)
   list(FILTER suites INCLUDE REGEX "/(abi|arm|reduce)/[^/]*$")
 endif()

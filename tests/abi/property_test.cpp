@@ -155,7 +155,7 @@ class Program {
 };
 
 TEST_CASE("random programs get the reference's results") {
-  for (int seed = 1; seed <= (soaking() ? 2000 : 40); ++seed) {
+  for (int seed = 1; seed <= sample_size({.sanitized = 10, .usual = 40, .soak = 2000}); ++seed) {
     DYNAMIC_SECTION("seed " << seed) { CHECK_NOTHROW(Program(seed).run()); }
   }
 }

@@ -56,7 +56,7 @@ CountedWork count_work(const Schedule& schedule) {
 }
 
 TEST_CASE("every algorithm passes the checker") {
-  const int most_ranks = soaking() ? 130 : 64;
+  const int most_ranks = sample_size({.sanitized = 20, .usual = 64, .soak = 130});
   std::mt19937 random(1);
   for (const Algorithm& algorithm : all_algorithms()) {
     for (int size = 1; size <= most_ranks; ++size) {

@@ -5,7 +5,7 @@ import re
 import signal
 import unittest
 
-from harness import SOAK, Job, main, program
+from harness import SANITIZED, SOAK, Job, main, program
 from stage import SMALL, check, settle, side_by_side, staged
 
 
@@ -121,8 +121,8 @@ def kill_ranks(cluster, across, seeds):
 
 
 class Recipe(unittest.TestCase):
-    def test_300_kills_on_each_transport_give_no_wrong_sum(self):
-        seeds = range((3000 if SOAK else 300) // KILLS_IN_A_JOB)
+    def test_kills_on_each_transport_give_no_wrong_sum(self):
+        seeds = range((3000 if SOAK else 30 if SANITIZED else 300) // KILLS_IN_A_JOB)
         variants = [{"across": across, "seeds": seeds} for across in (False, True)]
         side_by_side(self, kill_ranks, variants)
 

@@ -12,13 +12,7 @@ using rendezvous::children_of;
 using rendezvous::parent_of;
 
 // Instrumented builds would take minutes over the largest job.
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-constexpr int kLargest = 600;
-constexpr int kSeeds = 5;
-#else
-constexpr int kLargest = 65536;
-constexpr int kSeeds = 60;
-#endif
+constexpr int kLargest = kSanitized ? 600 : 65536;
 
 template <class Field>
 Field most(const Outcome& outcome, Field RankOutcome::*field) {
@@ -97,7 +91,8 @@ TEST_CASE("a rank that never arrives, or dies as the ranks meet, is named by all
 }
 
 TEST_CASE("ranks meet whatever their number, coordinator and delays, though some accept nobody") {
-  const uint64_t seed = GENERATE(range(0, soaking() ? 2000 : kSeeds));
+  const uint64_t seed =
+      GENERATE(range(0, sample_size({.sanitized = 5, .usual = 60, .soak = 2000})));
   CAPTURE(seed);
   std::mt19937 random(seed);
   const auto below = [&](int limit) { return static_cast<int>(random() % limit); };

@@ -126,7 +126,7 @@ class Run {
 };
 
 TEST_CASE("every rank gets the same answer, which is ok only if all of them said so", "[chaos]") {
-  const uint64_t seeds = soaking() ? 50000 : 3000;
+  const uint64_t seeds = sample_size({.sanitized = 300, .usual = 3000, .soak = 50000});
   for (uint64_t seed = 0; seed < seeds; ++seed) {
     INFO("seed " << seed);
     Run(seed).check();

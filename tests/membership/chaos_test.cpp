@@ -191,7 +191,7 @@ class Run {
 };
 
 TEST_CASE("no two groups disagree, and the survivors settle", "[chaos]") {
-  const uint64_t seeds = soaking() ? 100000 : 10000;
+  const uint64_t seeds = sample_size({.sanitized = 1000, .usual = 10000, .soak = 100000});
   for (uint64_t seed = 0; seed < seeds; ++seed) {
     const std::string violation = Run(seed).check();
     INFO("seed " << seed << ": " << violation);

@@ -8,7 +8,7 @@ namespace {
 
 using enum FailureReport::Kind;
 
-int large_size() { return soaking() ? 65536 : 4096; }
+int large_size() { return sample_size({.sanitized = 1024, .usual = 4096, .soak = 65536}); }
 
 // A data centre: 0.1 to 0.6 ms between any two ranks, and 2.5 Gbit/s for each. A byte takes 3 ns on
 // the wire and 10 ns to encode or decode, which is about 3 microseconds for a rank's status.
@@ -114,7 +114,7 @@ TEST_CASE("in a large job, other faults name the right ranks too", "[scale]") {
 
 // Each survivor ends with a list of all the others, so this one does not grow with a soak.
 TEST_CASE("a large job shrinks", "[scale]") {
-  LargeJob job(data_centre(2048));
+  LargeJob job(data_centre(kSanitized ? 512 : 2048));
   const Ranks others = all_but(job, {77});
   job.kill(77);
   for (const int rank : others) job.shrink(rank);

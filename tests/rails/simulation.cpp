@@ -65,7 +65,7 @@ std::vector<Link> links_of(const std::vector<double>& speeds) {
   return links;
 }
 
-TEST_CASE("rails add up, whichever comes first, and for messages of any size") {
+TEST_CASE("rails add up, whichever comes first, and for messages of any size", "[nosan]") {
   const auto speeds = GENERATE(values<std::vector<double>>(
       {{400, 400}, {400, 100}, {100, 400}, {2000, 500, 500, 200}, {10, 10, 10}}));
   const size_t message_size = GENERATE(values<size_t>({kLargest, 8192, 1000}));
@@ -91,7 +91,7 @@ TEST_CASE("a very slow rail costs little, even as the first or when its trial is
   CHECK(pair.call_for(3s) > 0.9 * std::max(speeds[0], speeds[1]));
 }
 
-TEST_CASE("the shares follow a rail that slows down and recovers") {
+TEST_CASE("the shares follow a rail that slows down and recovers", "[nosan]") {
   Pair pair(links_of({400, 400}));
   const size_t rail = GENERATE(0, 1);
   for (const double mbits : {400, 100, 5, 400}) {
@@ -102,7 +102,7 @@ TEST_CASE("the shares follow a rail that slows down and recovers") {
   }
 }
 
-TEST_CASE("small messages leave a slow first rail, with no large one to show the way") {
+TEST_CASE("small messages leave a slow first rail, with no large one to show the way", "[nosan]") {
   const auto [slow, quick] = GENERATE(
       values<std::pair<Link, Link>>({{{1000, 40ms}, {1000}}, {{1000, 40ms}, {20}}, {{1}, {1000}}}));
   const bool slow_is_first = GENERATE(true, false);
@@ -117,7 +117,7 @@ TEST_CASE("small messages leave a slow first rail, with no large one to show the
   CHECK(pair.connections(1) == 1);
 }
 
-TEST_CASE("a long link is full after one call") {
+TEST_CASE("a long link is full after one call", "[nosan]") {
   const Duration round_trip = GENERATE(20ms, 80ms);
   const bool both_ways = GENERATE(false, true);
   CAPTURE(round_trip.count(), both_ways);
@@ -126,7 +126,7 @@ TEST_CASE("a long link is full after one call") {
   for (int i = 0; i < 3; ++i) CHECK(pair.call(128 * kMiB, kLargest, both_ways) > 920);
 }
 
-TEST_CASE("a link that caps each flow is full after one call") {
+TEST_CASE("a link that caps each flow is full after one call", "[nosan]") {
   const Duration round_trip = GENERATE(0ms, 20ms);
   Pair pair({{.mbits = 800, .round_trip = round_trip, .flow_mbits = 100}});
   pair.call(128 * kMiB);
@@ -141,7 +141,8 @@ TEST_CASE("a link that caps each flow is full after one call") {
   }
 }
 
-TEST_CASE("so is one whose two directions wait for each other, though one has a head start") {
+TEST_CASE("so is one whose two directions wait for each other, though one has a head start",
+          "[nosan]") {
   const size_t head_start = GENERATE(range(0, 12)) * kMiB;
   CAPTURE(head_start);
   Pair pair({{.mbits = 800, .flow_mbits = 100}});

@@ -13,7 +13,7 @@ endforeach()
 
 set(environment PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=${PROJECT_SOURCE_DIR}/tools
     TOOL=$<TARGET_FILE:convoke_tool> FAULTY_TOOL=$<TARGET_FILE:faulty_convoke_tool_objects>
-    FAULTY_LOOP=$<TARGET_FILE:faulty_compare_loop>)
+    FAULTY_LOOP=$<TARGET_FILE:faulty_compare_loop> SANITIZERS=${CONVOKE_SANITIZE})
 foreach(name run bench info compare)
   add_test(NAME tool_${name}
            COMMAND ${as_plain_user} ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)

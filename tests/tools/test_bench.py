@@ -10,6 +10,7 @@ from tool import TOOL, convoke, finish, report, start
 
 COLLECTIVES = """allreduce reduce scan broadcast reduce_scatter reduce_scatterv allgather allgatherv
     gather gatherv scatter scatterv alltoall alltoallv barrier""".split()  # noqa: SIM905
+SANITIZED = bool(os.environ.get("SANITIZERS"))
 ORDERED = ["sum", "prod", "min", "max"]
 BITWISE = ["band", "bor", "bxor"]
 OPERATORS = {
@@ -35,8 +36,9 @@ class Results(unittest.TestCase):
 
     def test_every_type_and_operator_is_right(self):
         # At 7 ranks the narrow types cannot hold every rank's share, and averages are rounded.
-        for dtype, operators in OPERATORS.items():
-            for op in operators:
+        for index, (dtype, operators) in enumerate(OPERATORS.items()):
+            # A sanitizer makes each start slow, so there a type gets one operator.
+            for op in [operators[index % len(operators)]] if SANITIZED else operators:
                 ranks = 7 if op == "avg" else 3
                 with self.subTest(dtype=dtype, op=op):
                     result = report(bench(f"-n {ranks} -d {dtype} -o {op} -b 20K -e 20K --json"))
