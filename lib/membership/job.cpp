@@ -227,7 +227,7 @@ std::shared_ptr<Job> Job::join(const JoinOptions& options, MemberFacts facts,
     network::mark_management(interfaces, options.management_interfaces);
     meeting = meet(options, member, interfaces, deadline, stop);
   }
-  const auto job = std::make_shared<Job>(
+  auto job = std::make_shared<Job>(
       std::make_shared<ControlThread>(options, std::move(meeting), std::move(interfaces), deadline,
                                       LiveThreads::instance().count()));
   job->thread_->await_neighbours(stop);
