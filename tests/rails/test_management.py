@@ -3,6 +3,7 @@
 import json
 
 from harness import ClusterTest, main
+from harness.process import wait_until
 from stage import LARGE, PATIENCE, SMALL, Group, Puppet, settle, store_of
 
 MIB = 1 << 20
@@ -144,6 +145,13 @@ class WhenItGoesDown(ManagementTest):
         self.start()
         self.group.do("allreduce", count=SMALL)
 
+    def await_acknowledgements(self):
+        def are_idle():
+            sockets = "".join(host.shell("ss -Htn state established") for host in self.hosts)
+            return all(line.split()[1] == "0" for line in sockets.splitlines())
+
+        self.assertTrue(wait_until(are_idle, PATIENCE))
+
     def test_an_open_connection_does_not_follow_the_default_route(self):
         self.start_busy()
         self.take_down()
@@ -175,6 +183,7 @@ class WhenItGoesDown(ManagementTest):
             if host.traffic(rail).sent > 4 * MIB:
                 break
         self.group.do("allreduce", count=SMALL, repeat=3)
+        self.await_acknowledgements()
         self.take_down(rail)
         self.group[0].process.expect("closes a rail", PATIENCE)
         self.group.do("allreduce", count=LARGE, repeat=3)
