@@ -302,9 +302,10 @@ CONVOKE_API convoke_status convoke_comm_agree(convoke_comm* comm, int* ok,
                                               const convoke_options* options);
 
 /* Drops the ranks that failed, and those in `exclude` (which may be null). Every survivor calls it,
- * and they keep their order. It needs no store, but a majority of the ranks not known to be dead;
- * the rest get CONVOKE_ERROR_EXCLUDED. A rank that dies meanwhile may remain: shrink again. `comm`
- * is unusable afterwards, and must still be destroyed. */
+ * and they keep their order. It needs no store, but a majority of the ranks not known to be dead:
+ * those that left, that a rank on their host saw end, or that `exclude` names. The rest get
+ * CONVOKE_ERROR_EXCLUDED, and may call again with more in `exclude`. A rank that dies meanwhile may
+ * remain: shrink again. `comm` is unusable afterwards, and must still be destroyed. */
 CONVOKE_API convoke_status convoke_comm_shrink(convoke_comm* comm, const int* exclude,
                                                size_t exclude_count, const convoke_options* options,
                                                convoke_comm** survivors);
@@ -319,7 +320,8 @@ CONVOKE_API convoke_status convoke_comm_grow(convoke_comm* comm, int size, convo
 CONVOKE_API convoke_status convoke_comm_abort(convoke_comm* comm);
 
 /* Frees the handle, which may be null, and its operators. It works after a failure, and waits only
- * for callbacks that are running and, up to a second, for finished sends to leave this host.
+ * for callbacks that are running. The last handle of a job also waits while finished sends are
+ * delivered, and up to 10 s for a peer that takes nothing. A normal exit does the same.
  * Requests still pending end as CONVOKE_ERROR_ABORTED. No other thread may be in a call that was
  * given `comm`. A parent may be destroyed before its children. */
 CONVOKE_API convoke_status convoke_comm_destroy(convoke_comm* comm);

@@ -22,6 +22,9 @@ void Consensus::start(Request request) {
   if (const auto* known = group_.router.latest(Topic::of<Decision>(group_.id, instance_))) {
     on_decision(std::get<Decision>(known->content));
   }
+  // From here on it is on the protocol's clock, which stands still while this process is suspended.
+  const Time now = group_.context.network.now();
+  if (request.deadline != kNever) request.deadline += group_.context.now() - now;
   request_ = std::move(request);
   own_turn_ = group_.context.now() + group_.stagger();
   if (withdrawal_) return finish(*withdrawal_);
@@ -58,7 +61,7 @@ void Consensus::on_ballot(const Announcement& announcement, const Ballot& ballot
     return progress();
   }
   if (ballot.stage == Ballot::Stage::proposing) {
-    accepted_ = {promised_, ballot.ranks, ballot.ok};
+    accepted_ = promised_;
   } else if (!ballot.ranks.ranges.empty()) {
     awaited_ = ballot.ranks;
   }
@@ -87,7 +90,7 @@ void Consensus::resign(RangeSet outvoted) {
 
 void Consensus::progress() {
   if (!request_) return;
-  if (group_.context.network.now() >= request_->deadline) return time_out();
+  if (group_.context.now() >= request_->deadline) return time_out();
   timer_.fire_within(kTick);
   if (!campaign_) {
     if (group_.context.now() < own_turn_) return timer_.fire_by(own_turn_);
@@ -119,11 +122,14 @@ void Consensus::gather() {
   if (!votes.awaited().empty()) return repeat_ballot();
   const std::vector<int> callers = votes.callers();
   if (!votes.is_quorum(callers)) return concede(RangeSet::of(votes.calling()));
-  campaign_->proposal = votes.latest_accepted().value_or(
-      Proposal{.survivors = RangeSet::of(callers), .ok = votes.all_ok(callers)});
+  const Announcement* earlier = group_.router.latest(Topic::of<Proposal>(group_.id, instance_));
+  campaign_->proposal = earlier != nullptr
+                            ? std::get<Proposal>(earlier->content)
+                            : Proposal{RangeSet::of(callers), votes.all_ok(callers), instance_};
+  group_.router.announce(group_.id, campaign_->version, *campaign_->proposal);
   campaign_->proposed = group_.context.now();
   campaign_->repeat_interval = kFirstRepeat;
-  announce_ballot(Ballot::Stage::proposing, campaign_->proposal->survivors);
+  announce_ballot(Ballot::Stage::proposing, {});
 }
 
 void Consensus::seek_acceptance() {
@@ -149,18 +155,15 @@ void Consensus::seek_acceptance() {
 void Consensus::announce_ballot(Ballot::Stage stage, RangeSet ranks) {
   ++campaign_->version.step;
   campaign_->next_repeat = group_.context.now() + campaign_->repeat_interval + group_.gather_time();
-  const bool ok = campaign_->proposal && campaign_->proposal->ok;
-  group_.router.announce(
-      group_.id, campaign_->version,
-      Ballot{group_.roster.member_set(), stage, std::move(ranks), ok, instance_});
+  group_.router.announce(group_.id, campaign_->version,
+                         Ballot{group_.roster.member_set(), stage, std::move(ranks), instance_});
 }
 
 void Consensus::repeat_ballot() {
   if (group_.context.now() < campaign_->next_repeat) return;
   campaign_->repeat_interval = std::min(
       {2 * campaign_->repeat_interval, kLongestRepeat, campaign_->votes.longest_silence() / 4});
-  if (campaign_->proposal)
-    return announce_ballot(Ballot::Stage::proposing, campaign_->proposal->survivors);
+  if (campaign_->proposal) return announce_ballot(Ballot::Stage::proposing, {});
   announce_ballot(Ballot::Stage::gathering, RangeSet::of(campaign_->votes.to_blame()));
 }
 
@@ -176,6 +179,8 @@ void Consensus::vote() {
     vote.excluded = request_->exclude;
     vote.ok = request_->ok;
   }
+  // Whoever hears of this member's death must first have heard of what it voted on.
+  group_.router.flush();
   group_.router.reply(ballots(), std::move(vote));
 }
 
@@ -196,15 +201,23 @@ void Consensus::withdraw(Error error) {
   finish(std::move(error));
 }
 
-// This member's side has no majority.
+// This member's side has no majority. Its caller may know better, and call again.
 void Consensus::concede(const RangeSet& side) {
   resign(side);
-  const std::vector<int> others = group_.roster.ranks_where(
-      [&](int rank) { return !side.contains(rank) && group_.may_be_alive(rank); });
+  const std::vector<int> others = group_.roster.ranks_where([&](int rank) {
+    return !side.contains(rank) && group_.may_be_alive(rank) && !holds(request_->exclude, rank);
+  });
   std::string message = text("{} is not among a majority of the ranks that may be alive",
                              group_.roster.name(group_.self));
-  if (!others.empty()) message += text(": {} did not take part", name_ranks(others));
-  withdraw({CONVOKE_ERROR_EXCLUDED, message, {group_.self}});
+  if (!others.empty()) {
+    const bool is_one = others.size() == 1;
+    message += text(
+        ": {} did not take part, and no rank on {} saw {} end. If you know that {} ended, have "
+        "the survivors pass {} in `exclude` to convoke_comm_shrink",
+        name_ranks(others), is_one ? "its host" : "their hosts", is_one ? "it" : "them",
+        is_one ? "it has" : "they have", name_ranks(others));
+  }
+  give_up({CONVOKE_ERROR_EXCLUDED, message, {group_.self}});
 }
 
 void Consensus::time_out() {

@@ -3,20 +3,18 @@
 // first answer, and an agreement the second.
 //
 // A member that calls leads a ballot, unless another leads one. The leader gathers votes, each a
-// promise to ignore lower ballots. It proposes what was accepted under the highest earlier ballot
+// promise to ignore lower ballots. It repeats the proposal of the highest earlier ballot
 // or, if there is nothing, the members that called. The proposal is decided once a quorum has
 // accepted it.
 //
-// That is safe as long as any two quorums share a member, who tells the later leader what the
-// earlier one may have decided. A quorum is a majority of the members not known to be gone, or half
-// of them with the lowest. Leaders may know of different deaths, but a quorum stays one when others
-// die, so two quorums of living members are quorums of the same set, and overlap. Silence never
-// makes a member gone, so a partition leaves at most one side with a quorum.
+// That is safe as long as a later leader hears of whatever an earlier one may have decided. A
+// quorum is a majority of the members that may be alive, or half of them with the lowest. Only a
+// goodbye, a witness on the member's own host, or a caller's word takes a member out of that count.
+// Neither silence nor a refusal does, so a partition leaves at most one side with a quorum.
 //
-// A member that dies takes its vote with it. So the leader waits for all the survivors to accept,
-// not just a quorum, and any one of them can then carry the decision. It is lost only to a side
-// that hears from none of them, yet learns of so many of their deaths that it has a majority of the
-// rest. That side cannot tell this from their having died before the call.
+// Leaders may know of different deaths, and two quorums may then share only members that have died.
+// But a member passes on each ballot and proposal before it votes on it. Its goodbye follows them
+// on every link, and its witness reads them first. So news of a death never outruns them.
 #pragma once
 
 #include <functional>
@@ -43,7 +41,7 @@ class Consensus {
 
   Consensus(OpenGroup& group, Instance instance) : group_(group), instance_(instance) {}
 
-  // It may be called again after a request has timed out or been abandoned.
+  // It may be called again after a request has timed out, been abandoned or found no quorum.
   void start(Request request);
   void abandon();
 
@@ -103,7 +101,7 @@ class Consensus {
   bool timed_out_ = false;
 
   Version promised_;
-  std::optional<Proposal> accepted_;
+  std::optional<Version> accepted_;
 
   std::optional<int> leader_;
   Time leader_heard_;

@@ -34,6 +34,7 @@ struct Context {
   std::span<const Member> members;
   TimerQueue timers;
   std::deque<std::function<void()>> deferred;
+  std::vector<MemberId> on_host = network.members_on_host();
 };
 
 }  // namespace convoke::membership

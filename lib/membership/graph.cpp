@@ -33,12 +33,13 @@ Graph::Graph(Context& context) : context_(context) {
     links_[member].redial_at = context.now() + (member < context.self ? head_start : Duration{});
     redial_if_due(member);
   }
+  link_to_next_on_host();
 }
 
 void Graph::on_connected(MemberId member) {
   Link& link = links_[member];
   if (link.state == State::up || link.state == State::retired) return;
-  link = {.state = State::up, .was_up = true, .heard = context_.now()};
+  link = {.state = State::up, .is_open = true, .was_up = true, .heard = context_.now()};
   neighbours_.push_back(member);
   std::erase(missing_, member);
 }
@@ -54,6 +55,7 @@ void Graph::on_dial_failed(MemberId member) {
 }
 
 void Graph::on_closed(MemberId member) {
+  links_[member].is_open = false;
   if (!linked(member)) return;
   std::erase(neighbours_, member);
   links_[member].backoff = kBackoffAfterClose;
@@ -123,8 +125,19 @@ void Graph::repair() {
     if (link.was_up) redial_if_due(member);
   }
   if (!missing_.empty()) return;
+  link_to_next_on_host();
   close_ring(+1);
   close_ring(-1);
+}
+
+// A member may vouch for the death of another on its host, and must then know all that the other
+// knew. So each host's members are chained together, whatever becomes of the network.
+void Graph::link_to_next_on_host() {
+  for (const MemberId member : context_.on_host) {
+    if (member > context_.self && link_to(member).state != State::retired) {
+      return redial_if_due(member);
+    }
+  }
 }
 
 // Walks round the ring to the first member that answers. Each dial that leads nowhere earns one

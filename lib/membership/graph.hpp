@@ -29,6 +29,8 @@ class Graph {
   const std::vector<MemberId>& neighbours() const { return neighbours_; }
   const std::vector<MemberId>& missing() const { return missing_; }
   bool linked(MemberId member) const { return link_to(member).state == State::up; }
+  // Even one to a member that has been retired.
+  bool has_open_link(MemberId member) const { return link_to(member).is_open; }
   bool was_linked(MemberId member) const { return link_to(member).was_up; }
   Duration quiet_for(MemberId member) const { return context_.now() - link_to(member).heard; }
 
@@ -43,6 +45,7 @@ class Graph {
 
   struct Link {
     State state = State::down;
+    bool is_open = false;
     bool was_up = false;
     bool next_in_line = false;
     Time heard;
@@ -59,6 +62,7 @@ class Graph {
   void redial_if_due(MemberId member);
   void repair();
   void close_ring(int direction);
+  void link_to_next_on_host();
 
   Context& context_;
   std::map<MemberId, Link> links_;

@@ -56,18 +56,22 @@ class Job::ControlThread : public std::enable_shared_from_this<ControlThread> {
     loop_.post([this, call = std::move(call)] { call(*membership_); });
   }
 
-  // Says goodbye, closes every socket and ends the thread. Only the first call does anything.
+  // Delivers what the lanes have sent, says goodbye, closes every socket and ends the thread. Only
+  // the first call does anything.
   void leave() {
     std::unique_lock lock(mutex_);
     std::thread thread = std::move(thread_);
     lock.unlock();
     if (!thread.joinable()) return;
-    post([this](Membership& membership) {
+    post([this](Membership& /*membership*/) {
       is_leaving_ = true;
-      membership.leave();
+      connections_->begin_delivery();
     });
     thread.get_id() == std::this_thread::get_id() ? thread.detach() : thread.join();
   }
+
+  // Whether it has been busy delivering what the lanes sent, since this was last asked.
+  bool has_been_delivering() { return has_been_delivering_.exchange(false); }
 
   const MemberId self;
   std::vector<Member> members;
@@ -83,15 +87,18 @@ class Job::ControlThread : public std::enable_shared_from_this<ControlThread> {
 
   void run() {
     never_block_this_thread_on_the_log();
-    while (!is_leaving_) {
+    while (!is_leaving_ || connections_->is_delivering()) {
+      if (is_leaving_) has_been_delivering_ = true;
       try {
         if (membership_->next_timer() <= Clock::now()) membership_->on_timer();
         const Time start_up_due = is_starting_ ? check_start_up() : kNever;
-        loop_.run_one(std::min(start_up_due, membership_->next_timer()));
+        const Time sign_of_life_due = is_leaving_ ? from_now(100ms) : kNever;
+        loop_.run_one(std::min({start_up_due, sign_of_life_due, membership_->next_timer()}));
       } catch (...) {
         log(CONVOKE_LOG_WARNING, "the control thread met an error: {}", current_error().message);
       }
     }
+    membership_->leave();
     connections_->flush(Clock::now() + kLongestGoodbye);
     membership_.reset();
     connections_.reset();
@@ -130,6 +137,7 @@ class Job::ControlThread : public std::enable_shared_from_this<ControlThread> {
   std::optional<network::ConnectionManager> connections_;
   std::unique_ptr<Membership> membership_;
   bool is_leaving_ = false;
+  std::atomic<bool> has_been_delivering_ = false;
 
   const Time start_time_ = Clock::now();
   const Time start_up_deadline_;
@@ -180,7 +188,7 @@ class LiveThreads {
   }
 
   // The exiting thread may hold a lock that a control thread needs, if it is in a signal handler or
-  // a callback. So another thread does the work, and this one waits only so long.
+  // a callback. So another thread does the work, and this one waits only while that shows life.
   void end_all_at_exit() {
     constexpr Duration kLongestWait = std::chrono::seconds(1);
     const std::unique_lock lock(mutex_, std::try_to_lock);
@@ -191,7 +199,9 @@ class LiveThreads {
       for (const auto& thread : threads) thread->leave();
       ended->set_value();
     }).detach();
-    end.wait_for(kLongestWait);
+    while (end.wait_for(kLongestWait) == std::future_status::timeout &&
+           std::ranges::any_of(threads_, &ControlThread::has_been_delivering)) {
+    }
   }
 
  private:

@@ -21,8 +21,8 @@ class Job {
   explicit Job(std::shared_ptr<ControlThread> thread);
   Job(const Job&) = delete;
 
-  // Flushes what has been announced and says goodbye, within a short bound. It must not run on the
-  // control thread.
+  // Delivers what has been sent and announced, and says goodbye. A peer that takes nothing is given
+  // some seconds. It must not run on the control thread.
   ~Job();
 
   MemberId self() const;

@@ -60,6 +60,12 @@ void Lanes::on_dial_back_failed(int rank, const DialFailed& failure) {
   fail_if_both_failed(found->first, found->second);
 }
 
+void Lanes::on_unreachable(int rank, const std::string& reason) {
+  const std::string message = text("{} cannot be reached from {}: {}", group_.roster.name(rank),
+                                   group_.roster.name(group_.self), reason);
+  group_.fail({{CONVOKE_ERROR_PEER_LOST, message, {rank}}});
+}
+
 void Lanes::on_presence(int rank, Time since) {
   if (group_.presence(rank) == Presence::present) {
     departing_.erase(rank);

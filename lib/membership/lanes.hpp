@@ -18,6 +18,7 @@ class Lanes {
   void on_connected(LaneId lane, int rank, Connection connection);
   void on_dial_failed(LaneId lane, int rank, const DialFailure& failure);
   void on_dial_back_failed(int rank, const DialFailed& failure);
+  void on_unreachable(int rank, const std::string& reason);
 
   // The rank's presence changed at the time given.
   void on_presence(int rank, Time since);

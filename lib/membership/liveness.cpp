@@ -11,6 +11,10 @@ constexpr Duration kReconnectTime = 30ms;
 // A member's neighbours all notice its silence at about the same time. One report is enough.
 constexpr Duration kSameSilence = 200ms;
 
+// A dying process may close its port some time before it has ended.
+constexpr Duration kFirstLookPause = 2ms;
+constexpr Duration kLongestLookPause = 500ms;
+
 }  // namespace
 
 Liveness::Liveness(Context& context, Graph& graph, Router& router, Heartbeat pace,
@@ -33,7 +37,9 @@ void Liveness::on_dial_failed(MemberId member, const Purpose& purpose, const Dia
   // A dial to a member that was no neighbour can overtake its goodbye, and all that came before it.
   const Duration goodbye_time = router_.longest_flood();
   if (failure.member_gone) {
-    suspect(member, Presence::died, graph_.was_linked(member) ? Duration{} : goodbye_time);
+    const bool is_witness = context_.network.has_witnessed_end_of(member);
+    suspect(member, is_witness ? Presence::died : Presence::refused,
+            graph_.was_linked(member) ? Duration{} : goodbye_time);
   } else if (purpose.control && graph_.is_next_in_line(member)) {
     suspect(member, Presence::disconnected, goodbye_time);
   }
@@ -56,13 +62,16 @@ void Liveness::on_state(MemberId member, const MemberState& state) {
   }
   peers_[member].state = state;
   peers_[member].state_since = context_.now();
-  if (state.presence >= Presence::died) graph_.retire(member);
+  context_.network.set_present(member, state.presence == Presence::present);
+  if (state.presence >= Presence::refused) graph_.retire(member);
+  if (state.presence != Presence::present && holds(context_.on_host, member)) {
+    absent_here_.insert(member);
+    look_pause_ = kFirstLookPause;
+    look_timer_.fire_within(look_pause_);
+  }
 }
 
-void Liveness::on_silence(MemberId member) {
-  peers_[member].silence_announced = context_.now();
-  if (!graph_.linked(member)) peers_[member].cut_off = true;
-}
+void Liveness::on_silence(MemberId member) { peers_[member].silence_announced = context_.now(); }
 
 void Liveness::say_goodbye(std::vector<ClosedGroup> closed_groups) {
   announce(context_.self, {Presence::left, std::move(closed_groups)});
@@ -79,12 +88,7 @@ void Liveness::report_links(Topic query, const RangeSet& unresponsive) {
 
 void Liveness::send_heartbeat() {
   router_.send_heartbeat(pace_);
-  const Duration unusual_quiet = 3 * heartbeat_interval();
-  graph_.bypass_links_quiet_for(unusual_quiet);
-  for (const MemberId member : graph_.neighbours()) {
-    peers_[member].cut_off =
-        graph_.quiet_for(member) >= unusual_quiet && !context_.network.host_responds(member);
-  }
+  graph_.bypass_links_quiet_for(3 * heartbeat_interval());
   watch_for_silence();
   after_heartbeat_();
   heartbeat_timer_.fire_within(heartbeat_interval());
@@ -126,9 +130,24 @@ void Liveness::announce_due_suspicions() {
   }
 }
 
-// Suspicions and denials take turns. A death beats them all, and a goodbye beats a death.
+// Others can only suspect a death, so this member proves those on its own host. It first reads all
+// that the dead member sent it, and so passes on what that member knew.
+void Liveness::look_for_deaths() {
+  std::erase_if(absent_here_, [this](MemberId member) {
+    const Presence presence = peer(member).state.presence;
+    if (presence == Presence::present || presence >= Presence::died) return true;
+    if (graph_.has_open_link(member) || !context_.network.has_witnessed_end_of(member))
+      return false;
+    announce(member, {Presence::died});
+    return true;
+  });
+  look_pause_ = std::min(2 * look_pause_, kLongestLookPause);
+  if (!absent_here_.empty()) look_timer_.fire_within(look_pause_);
+}
+
+// Suspicions and denials take turns. A refusal beats them all, then a death, and then a goodbye.
 void Liveness::announce(MemberId member, MemberState state) {
-  const bool final = state.presence >= Presence::died;
+  const bool final = state.presence >= Presence::refused;
   const Version version{final ? UINT32_MAX : router_.next_round(Topic::of<MemberState>(member)),
                         static_cast<uint32_t>(state.presence)};
   router_.announce(member, version, std::move(state));

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <vector>
 
 #include "membership/router.hpp"
@@ -29,7 +30,6 @@ class Liveness {
   struct Peer {
     MemberState state;
     Time state_since;
-    bool cut_off = false;  // its host had stopped answering, when last looked at
     Time silence_announced = Time::min();
     Time next_silence_check;
   };
@@ -54,6 +54,7 @@ class Liveness {
   void watch_for_silence();
   void suspect(MemberId member, Presence presence, Duration delay);
   void announce_due_suspicions();
+  void look_for_deaths();
   void announce(MemberId member, MemberState state);
 
   Context& context_;
@@ -63,6 +64,9 @@ class Liveness {
   std::function<void()> after_heartbeat_;
   std::map<MemberId, Peer> peers_;
   std::map<MemberId, Suspicion> suspicions_;
+  std::set<MemberId> absent_here_;  // those on this host that may have died
+  Duration look_pause_{};
+  Timer look_timer_{context_.timers, [this] { look_for_deaths(); }};
   Timer heartbeat_timer_{context_.timers, [this] { send_heartbeat(); }};
   Timer silence_timer_{context_.timers, [this] { watch_for_silence(); }};
   Timer suspicion_timer_{context_.timers, [this] { announce_due_suspicions(); }};

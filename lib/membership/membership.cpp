@@ -86,6 +86,21 @@ class Protocol final : public Membership, private Router::Listener {
     log(CONVOKE_LOG_WARNING, "rank {} {}", context_.self, message);
   }
 
+  void on_unreachable(MemberId member, GroupId id, std::string reason) override {
+    handle([&] {
+      GroupProtocol* group = find(id);
+      if (const auto rank = group != nullptr ? group->roster.rank_of(member) : std::nullopt) {
+        return group->lanes.on_unreachable(*rank, reason);
+      }
+      log(CONVOKE_LOG_WARNING, "rank {} could not deliver its last messages to rank {}: {}",
+          context_.self, member, reason);
+    });
+  }
+
+  void relay(MemberId member, const SocketRequest& request) override {
+    handle([&] { router_.send({member}, {}, request, request.attempt); });
+  }
+
   bool has_room_for(GroupId id) const override {
     return !inactive_.is_full() || groups_.contains(id) || inactive_.closed(id) != nullptr;
   }
@@ -273,6 +288,8 @@ class Protocol final : public Membership, private Router::Listener {
   void on_message(MemberId sender, GroupId id, const Message& message) override {
     if (const auto* request = std::get_if<DialRequest>(&message)) {
       dial_back(sender, id, *request);
+    } else if (const auto* for_socket = std::get_if<SocketRequest>(&message)) {
+      context_.network.on_request(sender, *for_socket);
     } else if (GroupProtocol* group = find(id)) {
       group->on_message(sender, message);
     } else if (const auto* closed = std::get_if<Closed>(&message)) {

@@ -24,8 +24,6 @@ class Membership : public ControlNetwork::Observer {
                                             std::span<const Member> members, Duration peer_timeout,
                                             int other_jobs = 0);
 
-  void on_rerouted(GroupId group, const Error& error) final { announce(group, {error}); }
-
   // Any other call may change when on_timer is next due.
   virtual Time next_timer() const = 0;
   virtual void on_timer() = 0;

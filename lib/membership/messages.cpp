@@ -33,7 +33,7 @@ struct Schema {
   static void fields(auto& io, GroupFailure& m) {
     io(m.status, m.message, m.ranks_at_fault, m.first_sequence);
   }
-  static void fields(auto& io, Ballot& m) { io(m.members, m.stage, m.ranks, m.ok, m.instance); }
+  static void fields(auto& io, Ballot& m) { io(m.members, m.stage, m.ranks, m.instance); }
   static void fields(auto& io, Decision& m) { io(m.survivors, m.ok, m.instance); }
   static void fields(auto& io, Topic& m) { io(m.kind, m.subject, m.instance); }
   static void fields(auto& io, Announcement& m) { io(m.subject, m.version, m.author, m.content); }
@@ -44,7 +44,8 @@ struct Schema {
     io(m.opened, m.activity, m.since_last_call, m.report);
   }
   static void fields(auto& io, LinkStatus& m) { io(m.member, m.quiet_for, m.host_responds); }
-  static void fields(auto& io, Proposal& m) { io(m.ballot, m.survivors, m.ok); }
+  static void fields(auto& io, Proposal& m) { io(m.survivors, m.ok, m.instance); }
+  static void fields(auto& io, SocketRequest& m) { io(m.socket, m.is_closing, m.attempt); }
   static void fields(auto& io, Vote& m) {
     io(m.ballot, m.state, m.excluded, m.blamed, m.accepted, m.ok, m.instance);
   }
@@ -94,6 +95,7 @@ Topic Announcement::topic() const {
   Topic topic{static_cast<uint8_t>(content.index()), subject};
   if (const auto* ballot = std::get_if<Ballot>(&content)) topic.instance = ballot->instance;
   if (const auto* decision = std::get_if<Decision>(&content)) topic.instance = decision->instance;
+  if (const auto* proposal = std::get_if<Proposal>(&content)) topic.instance = proposal->instance;
   return topic;
 }
 

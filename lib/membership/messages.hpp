@@ -9,6 +9,7 @@
 
 #include "base/wire.hpp"
 #include "membership/roster.hpp"
+#include "network/control_network.hpp"
 
 namespace convoke::membership {
 
@@ -33,7 +34,8 @@ struct Version {
 enum class Presence : uint8_t {
   present,
   disconnected,  // a link to it closed and stays closed; it denies this if it is alive
-  died,          // and the redial was refused
+  refused,       // and so was the redial. A firewall can do that too, so it is no proof of death
+  died,          // a member on its host has seen it end
   left,          // it said goodbye
 };
 
@@ -88,13 +90,20 @@ inline constexpr Instance kShrink = 0;
 struct Ballot {
   enum class Stage : uint8_t {
     gathering,  // `ranks` are awaited
-    proposing,  // `ranks` are to survive, with the answer `ok`
+    proposing,  // the latest Proposal is this ballot's
     resigned,   // the leader has stopped, and `ranks` have no majority
   };
 
   RangeSet members;
   Stage stage = Stage::gathering;
   RangeSet ranks;
+  Instance instance = kShrink;
+};
+
+// What a leader asks the others to accept. It has a topic of its own, so that a higher ballot
+// cannot keep it from those who hear of an acceptor's death.
+struct Proposal {
+  RangeSet survivors;
   bool ok = false;
   Instance instance = kShrink;
 };
@@ -105,8 +114,8 @@ struct Decision {
   Instance instance = kShrink;
 };
 
-using Content =
-    std::variant<MemberState, Silence, StatusQuery, QueryResult, GroupFailure, Ballot, Decision>;
+using Content = std::variant<MemberState, Silence, StatusQuery, QueryResult, GroupFailure, Ballot,
+                             Decision, Proposal>;
 
 // A later announcement replaces an earlier one with the same topic.
 struct Topic {
@@ -168,12 +177,6 @@ struct LinkStatus {
   bool host_responds = false;
 };
 
-struct Proposal {
-  Version ballot;
-  RangeSet survivors;
-  bool ok = false;
-};
-
 struct Vote {
   enum class State : uint8_t { absent, calling, timed_out, withdrawn };
 
@@ -181,13 +184,13 @@ struct Vote {
   State state = State::absent;
   std::vector<int> excluded;
   std::vector<int> blamed;
-  std::optional<Proposal> accepted;
+  std::optional<Version> accepted;  // the last ballot whose proposal it accepted
   bool ok = false;
   Instance instance = kShrink;
 };
 
-using Message =
-    std::variant<DialRequest, DialFailed, Closed, RankStatus, LinkStatus, Vote, Announcement>;
+using Message = std::variant<DialRequest, DialFailed, Closed, RankStatus, LinkStatus, Vote,
+                             Announcement, SocketRequest>;
 
 // ---- Records ----
 

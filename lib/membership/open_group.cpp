@@ -16,6 +16,7 @@ OpenGroup::OpenGroup(Context& context, Router& router, const Liveness& liveness,
 void OpenGroup::fail(Failure failure) {
   if (failure_) return;
   failure_ = failure;
+  context.network.on_group_failed(id);
   announce_failure(router, id, failure);
   context.defer([to = observer, failure = std::move(failure)] { to->on_failure(failure); });
 }
@@ -44,11 +45,6 @@ std::vector<int> OpenGroup::absent_ranks() const {
     if (const std::optional<int> rank = roster.rank_of(member)) ranks.push_back(*rank);
   }
   return ranks;
-}
-
-bool OpenGroup::may_be_alive(int rank) const {
-  return !is_gone(rank) ||
-         (presence(rank) == Presence::died && liveness.peer(roster.member(rank)).cut_off);
 }
 
 const Activity* OpenGroup::last_activity(int rank) const {

@@ -27,11 +27,11 @@ class OpenGroup {
 
   // In this group. Closing it counts as leaving.
   Presence presence(int rank) const;
-  bool is_gone(int rank) const { return presence(rank) >= Presence::died; }
+  bool is_gone(int rank) const { return presence(rank) >= Presence::refused; }
   std::vector<int> absent_ranks() const;  // those that are not `present`, with repeats
 
-  // A rank that was cut off may have gone on in another group, and closed its old port since.
-  bool may_be_alive(int rank) const;
+  // One that only refuses connections may be behind a firewall, and going on in another group.
+  bool may_be_alive(int rank) const { return presence(rank) < Presence::died; }
 
   // What a rank did before it left, if it said.
   const Activity* last_activity(int rank) const;

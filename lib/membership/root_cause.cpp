@@ -118,6 +118,10 @@ std::string describe_absence(const RankInfo& info, bool plural) {
     return say("has left the communicator", "have left the communicator");
   }
   if (info.presence == Presence::died) return say("has died", "have died");
+  if (info.presence == Presence::refused) {
+    return say("has died (or a firewall rejects its connections)",
+               "have died (or a firewall rejects their connections)");
+  }
   if (std::ranges::any_of(info.links, &LinkStatus::host_responds)) {
     return say("is stopped: its host answers, but the process does not",
                "are stopped: their hosts answer, but the processes do not");

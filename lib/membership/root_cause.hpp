@@ -15,7 +15,7 @@ namespace convoke::membership {
 // What is known of one rank.
 struct RankInfo {
   bool answered() const { return status.has_value(); }
-  bool is_gone() const { return presence >= Presence::died; }
+  bool is_gone() const { return presence >= Presence::refused; }
   bool is_unresponsive() const { return !answered() && !is_gone(); }
 
   Presence presence = Presence::present;

@@ -125,7 +125,7 @@ void Router::forward(RoutedMessage routed, MemberId came_from) {
     if (recipient == context_.self) {
       deliver(routed.sender, routed.group, routed.message);
     } else if (state != nullptr &&
-               std::get<MemberState>(state->content).presence >= Presence::died) {
+               std::get<MemberState>(state->content).presence >= Presence::refused) {
       if (is_request) send({routed.sender}, routed.group, *state);
     } else {
       recipients_by_hop[graph_.next_hop(recipient, routed.detour, came_from)].push_back(recipient);

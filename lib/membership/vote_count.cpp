@@ -29,6 +29,7 @@ void VoteCount::add(int rank, Vote vote) {
 std::vector<int> VoteCount::awaited() const {
   const bool has_quorum = is_quorum(callers());
   return group_.roster.ranks_where([&](int rank) {
+    if (!has_quorum && may_yet_be_witnessed(rank)) return true;
     return counts(rank) && !has_state(rank, Vote::State::calling) && !is_dropped(rank, has_quorum);
   });
 }
@@ -51,18 +52,8 @@ std::vector<int> VoteCount::callers() const {
 std::vector<int> VoteCount::acceptors(const Version& ballot) const {
   return group_.roster.ranks_where([&](int rank) {
     const std::optional<Vote>& vote = ranks_[rank].vote;
-    return vote && vote->accepted && vote->accepted->ballot.same_attempt(ballot);
+    return vote && vote->accepted && vote->accepted->same_attempt(ballot);
   });
-}
-
-std::optional<Proposal> VoteCount::latest_accepted() const {
-  std::optional<Proposal> latest;
-  for (const Entry& entry : ranks_) {
-    if (!entry.vote || !entry.vote->accepted) continue;
-    const Proposal& accepted = *entry.vote->accepted;
-    if (!latest || latest->ballot < accepted.ballot) latest = accepted;
-  }
-  return latest;
 }
 
 bool VoteCount::all_ok(const std::vector<int>& callers) const {
@@ -92,13 +83,20 @@ bool VoteCount::has_stood_down(int rank) const {
 
 bool VoteCount::counts(int rank) const { return !group_.is_gone(rank) && !has_stood_down(rank); }
 
+// The proof of its death would make the majority smaller.
+bool VoteCount::may_yet_be_witnessed(int rank) const {
+  if (group_.presence(rank) != Presence::refused || has_stood_down(rank)) return false;
+  const Time since = group_.liveness.peer(group_.roster.member(rank)).state_since;
+  return group_.context.now() - since < kGrace + group_.gather_time();
+}
+
 bool VoteCount::is_dropped(int rank, bool has_quorum) const {
   const Time now = group_.context.now();
   const Entry& entry = ranks_[rank];
   if (group_.presence(rank) == Presence::disconnected) {
     const Time since = group_.liveness.peer(group_.roster.member(rank)).state_since;
     const Duration waited = now - std::max(entry.heard, since);
-    // Giving up is for good, and a denial or proof of the death may yet make a quorum.
+    // A denial, or proof of the death, may yet make a quorum.
     if (!has_quorum) return waited >= group_.router.longest_flood() + kGrace;
     if (waited >= kGraceWhenDisconnected) return true;
   }

@@ -22,7 +22,6 @@ class VoteCount {
   std::vector<int> calling() const;
   std::vector<int> callers() const;  // those calling that are neither gone nor excluded
   std::vector<int> acceptors(const Version& ballot) const;
-  std::optional<Proposal> latest_accepted() const;
   bool all_ok(const std::vector<int>& callers) const;
 
   // `ranks` ascend.
@@ -42,6 +41,7 @@ class VoteCount {
   bool has_state(int rank, Vote::State state) const;
   bool has_stood_down(int rank) const;
   bool counts(int rank) const;
+  bool may_yet_be_witnessed(int rank) const;
   bool is_dropped(int rank, bool has_quorum) const;
   void count_blame(const Vote& vote, int weight);
 

@@ -4,12 +4,19 @@
 #include <tuple>
 
 #include "base/text.hpp"
+#include "network/sockets.hpp"
 #include "os/local_socket.hpp"
 #include "os/routes.hpp"
 
 namespace convoke::network {
 
 using Sighting = os::BeaconFinder::Sighting;
+
+bool tie_to_route(int socket, const RailRoute& route) {
+  const SocketAddress source({route.source, 0, route.target.scope});
+  return ::bind(socket, source.get(), source.size()) == 0 &&
+         (!route.needs_binding || os::bind_to_interface(socket, route.interface));
+}
 
 void AddressBook::add(MemberId first, std::vector<PeerAddresses> peers) {
   const os::BeaconFinder finder;
@@ -51,13 +58,20 @@ std::vector<IpAddress> AddressBook::ranked_addresses(const Entry& entry) const {
   if (!entry.shares_host && !std::ranges::all_of(addresses, own)) std::erase_if(addresses, own);
 
   const auto merit = [&](const IpAddress& address) {
-    const bool same_subnet = std::ranges::any_of(
-        own_interfaces_, [&](const InterfaceAddress& own) { return own.subnet_holds(address); });
-    return std::tuple(entry.shares_host && address.is_loopback(), same_subnet,
+    return std::tuple(entry.shares_host && address.is_loopback(), shares_subnet(address),
                       address == entry.peer.host->toward_store);
   };
   std::ranges::stable_sort(addresses, std::greater(), merit);
   return addresses;
+}
+
+bool AddressBook::shares_subnet(const IpAddress& address) const {
+  return std::ranges::any_of(
+      own_interfaces_, [&](const InterfaceAddress& own) { return own.subnet_holds(address); });
+}
+
+bool AddressBook::ought_to_work(const IpAddress& address) const {
+  return working_addresses_.contains(address) || shares_subnet(address);
 }
 
 bool AddressBook::has_own_management() const {
@@ -116,6 +130,20 @@ std::optional<RailRoute> AddressBook::rail_route(MemberId self, MemberId member,
   const bool may_bind =
       own->subnet_holds(target) && (!source.is_v4() || os::has_strict_arp(route.interface));
   return may_bind ? std::optional(route) : std::nullopt;
+}
+
+RailRoute AddressBook::route_of(MemberId member, int socket, bool dialled_here) const {
+  RailRoute route = {own_end(socket).address, peer_end(socket)};
+  if (!dialled_here) route.target.port = peer(member).port;
+  const auto own = std::ranges::find(own_interfaces_, route.source, &InterfaceAddress::address);
+  route.interface = own != own_interfaces_.end() ? own->device() : route.source.to_string();
+  return route;
+}
+
+bool AddressBook::keeps_to_its_network(const RailRoute& route) const {
+  return route.needs_binding || is_own_management(route.interface) ||
+         !is_own_management(os::outgoing_interface(route.source.significant_bytes(),
+                                                   route.target.address.significant_bytes()));
 }
 
 bool AddressBook::is_own(const IpAddress& address) const {

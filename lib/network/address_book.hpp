@@ -16,11 +16,16 @@ namespace convoke::network {
 
 // How this host uses a rail.
 struct RailRoute {
+  RailEnds ends() const { return {source, target.address}; }
+
   IpAddress source;
   Endpoint target;
   std::string interface;
   bool needs_binding = false;  // the routing table prefers another interface on the same subnet
 };
+
+// Makes a socket that is about to connect take the route.
+bool tie_to_route(int socket, const RailRoute& route);
 
 // What a route's packets would travel over.
 enum class Medium : uint8_t { payload, management, nothing };
@@ -49,6 +54,9 @@ class AddressBook {
   bool is_own(const IpAddress& address) const;
   bool has_own_management() const;
 
+  // Whether it has led to some member, or is on one of this host's subnets.
+  bool ought_to_work(const IpAddress& address) const;
+
   // Whether the member is on another host, and either host has a management interface. If not, all
   // routes count as payload routes.
   bool must_avoid_management(MemberId member) const;
@@ -64,10 +72,16 @@ class AddressBook {
   // Nothing, unless this host can send the rail's packets through the rail's own interface.
   std::optional<RailRoute> rail_route(MemberId self, MemberId member, size_t rail) const;
 
+  // How to dial the member again by the way that this connection takes.
+  RailRoute route_of(MemberId member, int socket, bool dialled_here) const;
+
+  // False while the kernel would send the route's packets through a management interface instead.
+  bool keeps_to_its_network(const RailRoute& route) const;
+
   void note_reached(MemberId member, const Route& route);
   void note_dialled_from(const IpAddress& source) { working_addresses_.insert(source); }
 
-  // Whether the route is known to have led to the member, so that its refusal means death.
+  // Whether the route is known to have led to the member, so that its refusal suggests death.
   bool is_proven(MemberId member, const Route& route) const;
   bool has_proven_route(MemberId member) const;
 
@@ -81,6 +95,7 @@ class AddressBook {
     std::vector<Endpoint> proven;  // the latest first
   };
 
+  bool shares_subnet(const IpAddress& address) const;
   bool is_own_management(const std::string& device) const;
   std::vector<IpAddress> ranked_addresses(const Entry& entry) const;
 

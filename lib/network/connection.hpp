@@ -1,9 +1,9 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 
 #include "base/types.hpp"
+#include "network/failover/lane_socket.hpp"
 #include "network/tls.hpp"
 #include "os/descriptor.hpp"
 #include "os/shared_memory.hpp"
@@ -17,19 +17,15 @@ class PathSource;
 inline constexpr size_t kLargestSharedMessage = size_t{256} * 1024;
 inline constexpr size_t kPairSegmentBytes = 15 * kLargestSharedMessage;
 
-// Call it, with the caller's own rank, before payload takes a socket's route. It throws if that
-// route crosses the management network. If it later does, the group fails and the socket is reset.
-using RouteGuard = std::function<void(int rank, std::weak_ptr<const os::Descriptor> socket)>;
-
 // An authenticated stream socket with nothing of the handshake left in it.
 struct Connection {
   // Those that both ends allow: shm alone over a Unix socket, and any of the others over TCP.
   TransportSet transports;
-  os::Descriptor socket;
-  std::shared_ptr<PathSource> paths;  // null within one host
-  os::Mapping segment;                // with a Unix socket
-  RouteGuard guard_route;             // null unless one of the two hosts has a management interface
-  std::unique_ptr<network::Tls> tls;  // null if the socket carries plain text
+  os::Descriptor local_socket;
+  os::Mapping segment;                          // with that
+  std::shared_ptr<network::LaneSocket> socket;  // or else this one, for TCP
+  std::shared_ptr<PathSource> paths;            // null within one host
+  std::unique_ptr<network::Tls> tls;            // null if the socket carries plain text
 };
 
 }  // namespace convoke

@@ -39,7 +39,6 @@ ConnectionManager::ConnectionManager(EventLoop& loop, Identity identity, Address
   Acceptor::Service& service = *this;
   acceptor_.emplace(loop, listeners.sockets, identity_.credentials_of(identity_.self, book_),
                     kMostStrangers + kClaimsPerMember * identity_.size, service);
-  if (book_.has_own_management() && !identity_.is_meeting) routes_.emplace(loop, book_);
 }
 
 void ConnectionManager::dial(MemberId member, Purpose purpose) {
@@ -48,13 +47,12 @@ void ConnectionManager::dial(MemberId member, Purpose purpose) {
   start_dial(target, std::nullopt);
 }
 
-void ConnectionManager::send(MemberId member, std::string frame) {
-  if (const auto link = links_.find(member); link != links_.end()) link->second.send(frame);
-}
-
-bool ConnectionManager::host_responds(MemberId member) const {
-  const auto link = links_.find(member);
-  return link != links_.end() && link->second.host_responds();
+std::vector<MemberId> ConnectionManager::members_on_host() const {
+  std::vector<MemberId> members;
+  for (MemberId member = 0; member < identity_.size; ++member) {
+    if (book_.shares_host(member)) members.push_back(member);
+  }
+  return members;
 }
 
 void ConnectionManager::forget(GroupId group) {
@@ -64,6 +62,24 @@ void ConnectionManager::forget(GroupId group) {
   std::erase_if(lanes_, in_group);
   std::erase_if(paths_, [&](const auto& entry) { return in_group(entry.first); });
   std::erase_if(dials_, [&](const auto& entry) { return in_group(entry.first); });
+}
+
+void ConnectionManager::set_present(MemberId member, bool is_present) {
+  failover_.for_each_to(member, [&](SocketKeeper& keeper) { keeper.set_peer_present(is_present); });
+}
+
+void ConnectionManager::on_group_failed(GroupId group) {
+  failover_.for_each([group](SocketKeeper& keeper) {
+    if (keeper.lane().purpose.group == group) keeper.abandon();
+  });
+}
+
+void ConnectionManager::on_request(MemberId member, const SocketRequest& request) {
+  if (SocketKeeper* keeper = failover_.find(member, request.socket)) keeper->on_request(request);
+}
+
+void ConnectionManager::begin_delivery() {
+  failover_.for_each([](SocketKeeper& keeper) { keeper.begin_delivery(); });
 }
 
 bool ConnectionManager::is_beyond_hope(MemberId member) const {
@@ -110,8 +126,8 @@ void ConnectionManager::flush(Time deadline) {
   constexpr int kTickMilliseconds = 1;  // an acknowledgement wakes no poll
   while (Clock::now() < deadline) {
     std::vector<pollfd> busy;
-    for (auto& [member, link] : links_) {
-      if (const std::optional<pollfd> socket = link.continue_flush()) busy.push_back(*socket);
+    for (auto& [member, entry] : links_) {
+      if (const auto socket = entry.link.continue_flush()) busy.push_back(*socket);
     }
     if (busy.empty()) return;
     ::poll(busy.data(), busy.size(), kTickMilliseconds);
@@ -127,6 +143,7 @@ Async<> ConnectionManager::serve(Stream& stream, Acceptor::Source source) {
   if (!claim) co_return;
   const Purpose& purpose = claim->dialler.purpose;
   if (purpose.flow != 0 && !os::is_spare_descriptor(stream.fd())) co_return;
+  if (!purpose.control && claim->replaces != 0) co_return serve_move(stream, *claim);
 
   std::optional<os::Mapping> segment = os::Mapping();
   if (!source && !purpose.control) segment = co_await receive_segment(stream, until);
@@ -137,6 +154,16 @@ Async<> ConnectionManager::serve(Stream& stream, Acceptor::Source source) {
     on_accepted({claim->dialler, claim->id, !source, false, std::move(stream), std::move(*segment)},
                 source);
   }
+}
+
+void ConnectionManager::serve_move(Stream& stream, const Claim& claim) {
+  if (stream.has_closed()) return;
+  SocketKeeper* keeper = failover_.find(claim.dialler.member, claim.replaces);
+  const ClaimReply answer = keeper != nullptr ? keeper->consider(stream) : ClaimReply::unknown;
+  reply(stream, answer);
+  if (answer != ClaimReply::accepted) return;
+  if (claim.is_plain) stream.tls.reset();
+  keeper->take(std::move(stream));
 }
 
 void ConnectionManager::on_out_of_descriptors(std::string message) {
@@ -155,8 +182,9 @@ bool ConnectionManager::admits(const Claim& claim) const {
   if (!target.purpose.control) {
     return !lanes_.contains(target) && observer_->has_room_for(target.purpose.group);
   }
-  // A claim that names the present link comes from a member who has seen it close.
-  return !links_.contains(target.member) || claim.replaces == last_link_id(target.member);
+  // A claim that names the present link comes from a member who has seen it fail. One that names
+  // an earlier link is stale, unless the member never heard that the present one was accepted.
+  return !host_responds(target.member) || claim.replaces == last_link_id(target.member);
 }
 
 void ConnectionManager::on_accepted(Established connection, Acceptor::Source source) {
@@ -167,19 +195,21 @@ void ConnectionManager::on_accepted(Established connection, Acceptor::Source sou
   } else {
     book_.note_reached(member, LocalRoute());
   }
-  if (purpose.control && links_.contains(member)) on_link_closed(member);
   adopt(std::move(connection));
 
   // Only a route that has led to a member can later show that it is dead. So when a member dials
   // first, this rank looks for the way back.
   if (!purpose.control || book_.has_proven_route(member) || probes_.contains(member)) return;
-  probes_.try_emplace(member, context(), Target{member}, 0, peer_timeout_, std::nullopt)
+  probes_.try_emplace(member, context(), Target{member}, DialOptions{peer_timeout_})
       .first->second.task = loop_.spawn(probe(member, source));
 }
 
-void ConnectionManager::start_dial(const Target& target, std::optional<Endpoint> only_endpoint) {
-  const auto [entry, is_new] = dials_.try_emplace(
-      target, context(), target, last_link_id(target.member), peer_timeout_, only_endpoint);
+void ConnectionManager::start_dial(const Target& target, std::optional<RailRoute> only_route) {
+  DialOptions options = {.timeout = peer_timeout_,
+                         .replaces = target.purpose.control ? last_link_id(target.member) : 0,
+                         .only_route = std::move(only_route),
+                         .has_seen_fin = closed_by_peer_.contains(target.member)};
+  const auto [entry, is_new] = dials_.try_emplace(target, context(), target, std::move(options));
   if (is_new) entry->second.task = loop_.spawn(finish_dial(target));
 }
 
@@ -204,32 +234,11 @@ Async<> ConnectionManager::probe(MemberId member, Acceptor::Source source) {
 
 void ConnectionManager::adopt(Established connection) {
   const Target target = connection.target;
-  const MemberId member = target.member;
+  if (target.purpose.control) return adopt_link(std::move(connection));
   dials_.erase(target);
   if (target.purpose.is_further_path()) return adopt_path(std::move(connection));
-
-  Connection lane;
-  if (target.purpose.control) {
-    link_failures_.erase(member);
-    last_link_ids_[member] = connection.id;
-    links_.try_emplace(member, loop_, std::move(connection), largest_frame_,
-                       std::bind_front(&Observer::on_frame, observer_, member),
-                       [this, member] { on_link_closed(member); });
-  } else {
-    lanes_.insert(target);
-    lane = make_lane(std::move(connection));
-  }
-  observer_->on_connected(member, target.purpose, std::move(lane));
-}
-
-void ConnectionManager::on_link_closed(MemberId member) {
-  links_.erase(member);
-  observer_->on_link_closed(member);
-}
-
-ConnectionId ConnectionManager::last_link_id(MemberId member) const {
-  const auto id = last_link_ids_.find(member);
-  return id != last_link_ids_.end() ? id->second : 0;
+  lanes_.insert(target);
+  observer_->on_connected(target.member, target.purpose, make_lane(std::move(connection)));
 }
 
 }  // namespace convoke::network

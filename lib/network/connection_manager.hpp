@@ -5,21 +5,26 @@
 #include <set>
 
 #include "network/acceptor.hpp"
+#include "network/failover/failover.hpp"
 #include "network/link.hpp"
 #include "network/listeners.hpp"
 #include "network/path_source.hpp"
-#include "network/route_monitor.hpp"
 
 namespace convoke::network {
 
-class ConnectionManager final : public ControlNetwork, private Acceptor::Service {
+class ConnectionManager final : public ControlNetwork,
+                                private Acceptor::Service,
+                                private Outages::Observer {
  public:
   // It borrows the listeners.
   ConnectionManager(EventLoop& loop, Identity identity, AddressBook book,
                     const Listeners& listeners, Duration peer_timeout, size_t largest_frame);
 
   // Call it before the loop runs.
-  void deliver_to(Observer& observer) { observer_ = &observer; }
+  void deliver_to(ControlNetwork::Observer& observer) {
+    observer_ = &observer;
+    failover_.deliver_to(observer);
+  }
 
   AddressBook& book() { return book_; }
 
@@ -30,7 +35,14 @@ class ConnectionManager final : public ControlNetwork, private Acceptor::Service
   void dial(MemberId member, Purpose purpose) override;
   void send(MemberId member, std::string frame) override;
   bool host_responds(MemberId member) const override;
+  bool has_witnessed_end_of(MemberId member) const override {
+    return book_.has_left_this_host(member);
+  }
+  std::vector<MemberId> members_on_host() const override;
   void forget(GroupId group) override;
+  void set_present(MemberId member, bool is_present) override;
+  void on_group_failed(GroupId group) override;
+  void on_request(MemberId member, const SocketRequest& request) override;
 
   bool is_linked(MemberId member) const { return links_.contains(member); }
   bool is_beyond_hope(MemberId member) const;
@@ -44,6 +56,10 @@ class ConnectionManager final : public ControlNetwork, private Acceptor::Service
   // Whether this rank is still looking for the way back to a member that has dialled it.
   bool is_probing() const { return !probes_.empty(); }
 
+  // Before the process ends, the loop must run until what the lanes have sent is delivered.
+  void begin_delivery();
+  bool is_delivering() const { return failover_.is_delivering(); }
+
   // Blocks until the links can be closed without loss, or until the deadline.
   void flush(Time deadline);
 
@@ -56,34 +72,55 @@ class ConnectionManager final : public ControlNetwork, private Acceptor::Service
     Task task;
   };
 
+  struct ControlLink {
+    template <class... Args>
+    explicit ControlLink(Args&&... arguments) : link(std::forward<Args>(arguments)...) {}
+
+    Link link;
+    std::optional<RailRoute> route;  // between hosts
+    Time next_check;
+    Task replacer;
+    bool is_being_replaced = false;
+  };
+
   // What a lane's further connections need to know of its first.
   struct LanePaths {
     std::weak_ptr<PathSource> source;
-    RailEnds ends;
-    std::optional<Endpoint> dialled;  // if this rank dialled it
+    RailRoute route;
+    bool wants_rails = false;
     uint8_t last_flow = 0;
   };
 
   Async<> serve(Stream& stream, Acceptor::Source source) override;
+  void serve_move(Stream& stream, const Claim& claim);
   void on_out_of_descriptors(std::string message) override;
   bool admits(const Claim& claim) const;
   void on_accepted(Established connection, Acceptor::Source source);
 
-  void start_dial(const Target& target, std::optional<Endpoint> only_endpoint);
+  void start_dial(const Target& target, std::optional<RailRoute> only_route);
   Async<> finish_dial(Target target);
   Async<> probe(MemberId member, Acceptor::Source source);
 
   void adopt(Established connection);
-  void on_link_closed(MemberId member);
-  Connection make_lane(Established connection);
-  RouteGuard make_guard(const Target& lane, const RailEnds& ends);
-  ConnectionId last_link_id(MemberId member) const;
   DialContext context() { return {loop_, identity_, book_}; }
 
+  // connection_manager_links.cpp
+  void adopt_link(Established connection);
+  void check_link(MemberId member, ControlLink& entry);
+  void on_link_ended(MemberId member);
+  void close_link(MemberId member);
+  void start_replacing(MemberId member, ControlLink& entry);
+  Async<> replace_link(MemberId member);
+  ConnectionId last_link_id(MemberId member) const;
+
   // connection_manager_paths.cpp
-  std::shared_ptr<PathSource> offer_paths(const Target& lane, const RailEnds& ends,
-                                          std::optional<Endpoint> dialled);
-  void dial_rails(Target lane, const LanePaths& paths);
+  void on_path_lost(const RailEnds& path) override;
+  void on_path_back(const RailEnds& path) override;
+  bool has_dealings_with(MemberId member) const override;
+  Connection make_lane(Established connection);
+  std::shared_ptr<PathSource> offer_paths(const Target& lane, const RailRoute& route,
+                                          bool dialled_here);
+  void dial_rails(Target lane, LanePaths& paths);
   void dial_flow(Target lane, LanePaths& paths, size_t rail);
   std::shared_ptr<PathSource> source_for(const Target& path) const;
   bool admits_path(const Target& path) const;
@@ -95,14 +132,16 @@ class ConnectionManager final : public ControlNetwork, private Acceptor::Service
   AddressBook book_;
   Duration peer_timeout_;
   size_t largest_frame_;
-  Observer* observer_ = nullptr;
+  ControlNetwork::Observer* observer_ = nullptr;
 
-  std::map<MemberId, Link> links_;
+  Outages outages_{loop_, identity_.self, book_, *this};
+  Failover failover_{context(), outages_, peer_timeout_};
+  std::map<MemberId, ControlLink> links_;
   std::map<MemberId, ConnectionId> last_link_ids_;
+  std::set<MemberId> closed_by_peer_;  // those whose last link ended with a FIN
   std::map<MemberId, DialFailure> link_failures_;
   std::set<Target> lanes_;                              // those that have been handed over
   std::map<Target, std::shared_ptr<LanePaths>> paths_;  // by lane
-  std::optional<RouteMonitor> routes_;                  // if this host has a management interface
   std::map<Target, RunningDial> dials_;
   std::map<MemberId, RunningDial> probes_;
   std::optional<Acceptor> acceptor_;

@@ -1,7 +1,6 @@
 // A lane's connection, and its further rails and flows. It does without any that cannot be made.
 #include "base/log.hpp"
 #include "network/connection_manager.hpp"
-#include "network/sockets.hpp"
 #include "os/routes.hpp"
 #include "os/tcp_flow.hpp"
 
@@ -16,54 +15,34 @@ Target lane_of(Target path) {
 }  // namespace
 
 Connection ConnectionManager::make_lane(Established connection) {
-  Connection lane = {TransportSet::only(CONVOKE_TRANSPORT_SHM), connection.stream.release()};
-  lane.segment = std::move(connection.segment);
-  if (connection.is_local) return lane;
-  lane.tls = std::move(connection.stream.tls);
-
-  const PeerAddresses& own = book_.peer(identity_.self);
-  const PeerAddresses& peer = book_.peer(connection.target.member);
-  lane.transports.bits = own.member.transports.bits & peer.member.transports.bits;
+  const auto [member, purpose] = connection.target;
+  os::Descriptor socket = connection.stream.release();
+  if (connection.is_local) {
+    return {TransportSet::only(CONVOKE_TRANSPORT_SHM), std::move(socket),
+            std::move(connection.segment)};
+  }
+  Connection lane = {.tls = std::move(connection.stream.tls)};
+  lane.transports.bits =
+      book_.peer(identity_.self).member.transports.bits & book_.peer(member).member.transports.bits;
   lane.transports.remove(CONVOKE_TRANSPORT_SHM);
 
-  const RailEnds ends = {own_end(lane.socket.get()).address, peer_end(lane.socket.get()).address};
-  if (ends.own.is_loopback() || ends.own == ends.peer) {
-    os::use_cheapest_congestion_control(lane.socket.get());
-    return lane;
+  std::optional<RailRoute> route = book_.route_of(member, socket.get(), connection.dialled_here);
+  if (route->source.is_loopback() || route->source == route->target.address) {
+    os::use_cheapest_congestion_control(socket.get());
+    route.reset();
+  } else {
+    lane.paths = offer_paths(connection.target, *route, connection.dialled_here);
   }
-  std::optional<Endpoint> dialled;
-  if (connection.dialled_here) dialled = peer_end(lane.socket.get());
-  lane.paths = offer_paths(connection.target, ends, dialled);
-  if (book_.must_avoid_management(connection.target.member)) {
-    lane.guard_route = make_guard(connection.target, ends);
-  }
+  lane.socket = failover_.keep(connection.target, connection.id, route, std::move(socket));
   return lane;
-}
-
-// The lane's thread calls the guard, so it leaves all work on this object to the loop.
-RouteGuard ConnectionManager::make_guard(const Target& lane, const RailEnds& ends) {
-  return [this, lane, ends, loop = loop_, crossing = book_.management_crossing(lane.member, ends)](
-             int rank, std::weak_ptr<const os::Descriptor> socket) mutable {
-    if (!crossing.empty()) fail(CONVOKE_ERROR_PEER_LOST, "{}; {}", crossing, kManagementAdvice);
-    loop.post([this, lane, ends, rank, socket = std::move(socket)] {
-      if (!routes_) return;
-      routes_->add(
-          lane.member, ends, socket, [this, lane, rank](const std::string& later_crossing) {
-            const Member& self = book_.peer(identity_.self).member;
-            const std::string message =
-                text("rank {} ({}, pid {}) cannot go on: {}; {}", rank, self.host_name, self.pid,
-                     later_crossing, kManagementAdvice);
-            observer_->on_rerouted(lane.purpose.group, {CONVOKE_ERROR_PEER_LOST, message, {rank}});
-          });
-    });
-  };
 }
 
 // The lane's thread calls the source's functions, so they leave all work on this object to the
 // loop.
-std::shared_ptr<PathSource> ConnectionManager::offer_paths(const Target& lane, const RailEnds& ends,
-                                                           std::optional<Endpoint> dialled) {
-  const auto paths = std::make_shared<LanePaths>(LanePaths{.ends = ends, .dialled = dialled});
+std::shared_ptr<PathSource> ConnectionManager::offer_paths(const Target& lane,
+                                                           const RailRoute& route,
+                                                           bool dialled_here) {
+  const auto paths = std::make_shared<LanePaths>(LanePaths{.route = route});
   const std::weak_ptr<LanePaths> weak = paths;
   const auto rails = [this, lane, weak, loop = loop_]() mutable {
     loop.post([this, lane, weak] {
@@ -75,21 +54,26 @@ std::shared_ptr<PathSource> ConnectionManager::offer_paths(const Target& lane, c
       if (const auto wanted = weak.lock()) dial_flow(lane, *wanted, rail);
     });
   };
-  auto source = std::make_shared<PathSource>(rails, flow, dialled.has_value(), peer_timeout_);
-  source->set_interface(
-      0, os::outgoing_interface(ends.own.significant_bytes(), ends.peer.significant_bytes()));
+  auto source = std::make_shared<PathSource>(rails, flow, dialled_here, peer_timeout_);
+  source->set_interface(0, os::outgoing_interface(route.source.significant_bytes(),
+                                                  route.target.address.significant_bytes()));
   paths->source = source;
   paths_[lane] = paths;
   return source;
 }
 
-void ConnectionManager::dial_rails(Target lane, const LanePaths& paths) {
+void ConnectionManager::dial_rails(Target lane, LanePaths& paths) {
+  paths.wants_rails = true;
   const std::vector<RailEnds> all = book_.rails(identity_.self, lane.member);
   for (size_t i = 0; i < all.size(); ++i) {
     lane.purpose.rail = i + 1;
-    if (!covers(paths.ends, all[i], book_.host(identity_.self), book_.host(lane.member)) &&
-        book_.rail_route(identity_.self, lane.member, lane.purpose.rail)) {
-      dial(lane.member, lane.purpose);
+    if (lanes_.contains(lane) ||
+        share_interfaces(paths.route.ends(), all[i], book_.host(identity_.self),
+                         book_.host(lane.member))) {
+      continue;
+    }
+    if (auto route = book_.rail_route(identity_.self, lane.member, lane.purpose.rail)) {
+      start_dial(lane, std::move(route));
     }
   }
 }
@@ -99,7 +83,35 @@ void ConnectionManager::dial_flow(Target lane, LanePaths& paths, size_t rail) {
   do {
     lane.purpose.flow = ++paths.last_flow;
   } while (lane.purpose.flow == 0 || dials_.contains(lane));
-  start_dial(lane, rail == 0 ? paths.dialled : std::nullopt);
+  const auto route = rail == 0 ? paths.route : book_.rail_route(identity_.self, lane.member, rail);
+  route ? start_dial(lane, route) : report_failed_path(lane);
+}
+
+void ConnectionManager::on_path_lost(const RailEnds& path) {
+  failover_.for_each([](SocketKeeper& keeper) { keeper.on_path_lost(); });
+  for (auto& [member, entry] : links_) {
+    if (entry.route && entry.route->ends() == path) start_replacing(member, entry);
+  }
+}
+
+// A lane that was made during the outage lacks the rail, and its dial may have backed off for long.
+void ConnectionManager::on_path_back(const RailEnds& path) {
+  failover_.for_each([](SocketKeeper& keeper) { keeper.wake(); });
+  const auto leads_there = [&](const Target& target) {
+    return book_.host(target.member).nics.contains(path.peer);
+  };
+  std::erase_if(dials_, [&](const auto& entry) {
+    const auto& [target, running] = entry;
+    return target.purpose.rail != 0 && target.purpose.flow == 0 && leads_there(target) &&
+           running.dial.failure().is_unreachable;
+  });
+  for (const auto& [lane, paths] : paths_) {
+    if (paths->wants_rails && leads_there(lane)) dial_rails(lane, *paths);
+  }
+}
+
+bool ConnectionManager::has_dealings_with(MemberId member) const {
+  return links_.contains(member) || failover_.has_socket_to(member);
 }
 
 std::shared_ptr<PathSource> ConnectionManager::source_for(const Target& path) const {
@@ -124,23 +136,17 @@ void ConnectionManager::adopt_path(Established connection) {
     return;
   }
 
-  auto socket = std::make_shared<const os::Descriptor>(connection.stream.release());
-  const RailEnds ends = {own_end(socket->get()).address, peer_end(socket->get()).address};
+  os::Descriptor descriptor = connection.stream.release();
   if (route) source->set_interface(purpose.rail, route->interface);
-  std::string name = text("{} to {}", source->interface(purpose.rail),
-                          (route ? route->target.address : ends.peer).to_string());
-  const char* kind = purpose.flow == 0 ? "rail" : "further flow";
-  if (route && route->needs_binding) {
-    os::bind_to_interface(socket->get(), route->interface);
-  } else if (routes_) {
-    routes_->add(
-        member, ends, socket, [self = identity_.self, kind, name](const std::string& crossing) {
-          log(CONVOKE_LOG_WARNING, "rank {} closes a {} ({}): {}", self, kind, name, crossing);
-        });
-  }
-  log(CONVOKE_LOG_DEBUG, "rank {} has a {} to rank {}: {}", identity_.self, kind, member, name);
-  source->add({purpose.rail, purpose.flow != 0, connection.dialled_here, std::move(name),
-               std::move(socket), std::move(connection.stream.tls)});
+  if (route && route->needs_binding) os::bind_to_interface(descriptor.get(), route->interface);
+  const RailRoute home =
+      route.value_or(book_.route_of(member, descriptor.get(), connection.dialled_here));
+  log(CONVOKE_LOG_DEBUG, "rank {} has a {} to rank {}: {} to {}", identity_.self,
+      purpose.flow == 0 ? "rail" : "further flow", member, source->interface(purpose.rail),
+      home.target.address.to_string());
+  source->add({purpose.rail, purpose.flow != 0, connection.dialled_here,
+               failover_.keep(connection.target, connection.id, home, std::move(descriptor)),
+               std::move(connection.stream.tls)});
 }
 
 // The member may yet dial a rail that this rank cannot, but not a further flow.

@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/error.hpp"
 #include "base/time.hpp"
@@ -26,14 +27,27 @@ struct Purpose {
   uint8_t flow = 0;  // 0 for a rail's first. The dialler numbers the others as it likes
 };
 
+// Both ends know a connection by the same random number.
+using ConnectionId = uint64_t;
+
+// From one end of a lane's socket to the other end's control thread.
+struct SocketRequest {
+  ConnectionId socket = 0;
+  bool is_closing = false;  // so read all that it sends; otherwise, have the lane read it now
+  uint32_t attempt = 0;
+};
+
 // Why a dial gave no connection.
 struct DialFailure {
   // An address that has led to this member before (its local socket, if it shares this host) now
-  // refuses, or leads to another process. Silence never counts, nor does an untried address.
+  // refuses, or leads to another process, and no other answers. Silence never counts, nor does an
+  // untried address. A firewall can make a living member look the same.
   bool member_gone = false;
   std::string attempts;  // each address with its error, and the setting that might help
   bool has_other_key = false;
-  bool is_own_fault = false;  // this rank is out of descriptors
+  bool is_own_fault = false;    // this rank is out of descriptors
+  bool is_unreachable = false;  // no address accepted or refused a connection
+  bool was_slow = false;        // more time might have brought an answer
 };
 
 // No method calls back before it returns.
@@ -55,8 +69,11 @@ class ControlNetwork {
     // Someone has dialled, and this rank has no descriptor to answer with.
     virtual void on_out_of_descriptors(std::string message) = 0;
 
-    // Payload for the group would cross the management network. The failure is this rank's.
-    virtual void on_rerouted(GroupId /*group*/, const Error& /*error*/) {}
+    // A lane's socket could not be moved to a new connection. `reason` is a clause.
+    virtual void on_unreachable(MemberId /*member*/, GroupId /*group*/, std::string /*reason*/) {}
+
+    // Takes the request to the member's ControlNetwork, unless it is lost on the way.
+    virtual void relay(MemberId /*member*/, const SocketRequest& /*request*/) {}
   };
 
   virtual ~ControlNetwork() = default;
@@ -68,15 +85,30 @@ class ControlNetwork {
   // both ends dial, they get the same single connection.
   virtual void dial(MemberId member, Purpose purpose) = 0;
 
-  // Frames on a control link arrive whole and in order. Without a link, they are dropped.
+  // Frames on a control link arrive whole and in order. Without a link, they are dropped. A link
+  // that stalls or is reset only falls silent, until the member refuses a new one or takes it. In
+  // both cases on_link_closed follows.
   virtual void send(MemberId member, std::string frame) = 0;
 
   // Whether the member's kernel has acknowledged what was sent on the control link, which tells a
   // stopped process from an unreachable host.
   virtual bool host_responds(MemberId member) const = 0;
 
-  // Forgets the group's connections and dials.
+  // Whether the member ran on this host, and this host's kernel says that it has ended.
+  virtual bool has_witnessed_end_of(MemberId member) const = 0;
+
+  // The members that run on this host, in ascending order.
+  virtual std::vector<MemberId> members_on_host() const = 0;
+
+  // Forgets the group's connections and dials. What its lanes have sent is still delivered.
   virtual void forget(GroupId group) = 0;
+
+  // A lane's socket fails over, and is delivered when it closes, only while its peer is present and
+  // its group has not failed.
+  virtual void set_present(MemberId /*member*/, bool /*is_present*/) {}
+  virtual void on_group_failed(GroupId /*group*/) {}
+
+  virtual void on_request(MemberId /*member*/, const SocketRequest& /*request*/) {}
 };
 
 }  // namespace convoke

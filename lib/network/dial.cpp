@@ -8,6 +8,7 @@
 #include "base/random.hpp"
 #include "network/path_source.hpp"
 #include "network/sockets.hpp"
+#include "os/tcp_flow.hpp"
 
 namespace convoke::network {
 namespace {
@@ -21,6 +22,12 @@ constexpr Duration kTimeToCatchUp = 1s;
 // Linux lets a user have only `ulimit -n` descriptors in flight. The job's own soon arrive, but
 // another program may hold its own for ever.
 constexpr Duration kLongestCongestion = 10s;
+
+// A firewall may reject on one route alone. Once a proven route has refused, the others get this
+// long to connect, and twice the time that the refusal took. Those that ought to work get longer,
+// unless the member has closed its link.
+constexpr Duration kTimeForOtherRoutes = 15ms;
+constexpr Duration kTimeForLikelyRoutes = 3s;
 
 constexpr int kMostTriesOnAnUnprovenRoute = 10;
 
@@ -43,14 +50,8 @@ std::optional<Claim> Claim::decode(std::string_view bytes, const Identity& accep
   return std::nullopt;
 }
 
-Dial::Dial(DialContext context, Target target, ConnectionId replaces, Duration timeout,
-           std::optional<Endpoint> only_endpoint)
-    : context_(context),
-      target_(target),
-      replaces_(replaces),
-      timeout_(timeout),
-      only_endpoint_(only_endpoint),
-      deadline_(from_now(timeout)) {}
+Dial::Dial(DialContext context, Target target, DialOptions options)
+    : context_(context), target_(target), options_(std::move(options)) {}
 
 Async<std::optional<Established>> Dial::run() {
   for (Backoff backoff; !failure_ && !has_expired();) {
@@ -59,11 +60,12 @@ Async<std::optional<Established>> Dial::run() {
     const bool is_local = winner->is_local();
     Stream stream = std::move(*winner->stream);
     race_.reset();
+    if (options_.before_claim && !options_.before_claim()) break;
 
     std::optional<Established> connection = co_await claim(std::move(stream), is_local);
     if (connection || failure_) co_return connection;
     is_claiming_ = false;
-    if (target_.purpose.flow != 0) break;  // its lane asks again, after a long pause
+    if (target_.purpose.flow != 0 || moves_a_socket()) break;  // whoever wants it asks again
     log(segments_pass_ ? CONVOKE_LOG_DEBUG : CONVOKE_LOG_INFO, "rank {} dials rank {} again: {}",
         context_.identity.self, target_.member, setback_);
     co_await context_.loop.sleep_until(std::min(deadline_, from_now(backoff.next())));
@@ -91,7 +93,10 @@ Async<Attempt*> Dial::race() {
   const auto start = [this] {
     const Race::Rules rules = {
         .credentials = context_.identity.credentials_of(target_.member, context_.book),
+        .connect_timeout = options_.connect_timeout,
         .prepare = std::bind_front(&Dial::prepare, this)};
+    race_began_ = Clock::now();
+    gone_at_ = kNever;
     race_.emplace(context_.loop, routes(), rules);
   };
   start();
@@ -99,10 +104,14 @@ Async<Attempt*> Dial::race() {
     return management_allowed_from_ != kNever && management_allowed_from_ != Time();
   };
   while (!failure_ && !has_expired()) {
-    const Time until = std::min(deadline_, awaits_management() ? management_allowed_from_ : kNever);
+    const Time until =
+        std::min({deadline_, gone_at_, awaits_management() ? management_allowed_from_ : kNever});
     Attempt* attempt = co_await race_->next(until);
     if (attempt != nullptr) {
       if (Attempt* winner = judge(*attempt)) co_return winner;
+    } else if (gone_at_ != kNever) {
+      gone_at_ = from_now(kTimeForOtherRoutes);
+      if (!may_yet_be_reached()) give_up({.member_gone = true}, "");
     } else if (!awaits_management()) {
       if (race_->is_over()) break;
     } else if (Clock::now() < management_allowed_from_) {
@@ -120,10 +129,6 @@ Async<Attempt*> Dial::race() {
 Attempt* Dial::judge(Attempt& attempt) {
   AddressBook& book = context_.book;
   const bool is_proven = book.is_proven(target_.member, attempt.route);
-  const auto give_up = [&](DialFailure failure, std::string_view cure) {
-    failure.attempts = text("tried {}{}", race_->describe_attempts(), cure);
-    failure_ = std::move(failure);
-  };
 
   if (attempt.result == Result::reached) {
     if (!target_.purpose.is_further_path()) book.note_reached(target_.member, attempt.route);
@@ -133,10 +138,12 @@ Attempt* Dial::judge(Attempt& attempt) {
     failure_ = {.attempts = "cannot open a connection: " + attempt.remark, .is_own_fault = true};
   } else if (attempt.result == Result::refused && attempt.refusal.answer == Answer::other_key) {
     give_up({.has_other_key = true}, "; give every rank the same CONVOKE_SECRET");
-  } else if (book.has_left_this_host(target_.member) ||
-             (is_proven &&
-              (attempt.result == Result::closed_port || attempt.result == Result::refused))) {
+  } else if (book.has_left_this_host(target_.member)) {
     give_up({.member_gone = true}, "");
+  } else if (is_proven &&
+             (attempt.result == Result::closed_port || attempt.result == Result::refused)) {
+    gone_at_ = std::min(gone_at_, from_now(kTimeForOtherRoutes + 2 * (Clock::now() - race_began_)));
+    race_->start_all();
   } else if (attempt.result == Result::resolved) {
     race_->add({attempt.endpoints.begin(), attempt.endpoints.end()});
   } else if (attempt.result == Result::closed_port && attempt.is_local()) {
@@ -148,20 +155,42 @@ Attempt* Dial::judge(Attempt& attempt) {
   return nullptr;
 }
 
+// Whatever accepts at the member's own address and port is the member.
+bool Dial::may_yet_be_reached() const {
+  const PeerAddresses& peer = context_.book.peer(target_.member);
+  const bool is_patient =
+      !options_.has_seen_fin && Clock::now() - race_began_ < kTimeForLikelyRoutes;
+  return race_->has_pending([&](const Attempt& attempt) {
+    const auto* endpoint = std::get_if<Endpoint>(&attempt.route);
+    if (endpoint == nullptr || endpoint->port != peer.port ||
+        !peer.host->nics.contains(endpoint->address)) {
+      return false;
+    }
+    return attempt.is_connected || (is_patient && context_.book.ought_to_work(endpoint->address));
+  });
+}
+
+void Dial::give_up(DialFailure failure, std::string_view cure) {
+  failure.attempts = text("tried {}{}", race_->describe_attempts(), cure);
+  failure_ = std::move(failure);
+}
+
 // Sets `setback_` if it gives nothing.
 Async<std::optional<Established>> Dial::claim(Stream stream, bool is_local) {
   const Identity& identity = context_.identity;
   const Purpose& purpose = target_.purpose;
   const Claim claim = {{identity.self, purpose},
                        deserialize<ConnectionId>(random_bytes(8)),
-                       replaces_,
+                       options_.replaces,
                        is_local || context_.book.shares_host(target_.member) ||
                            (!purpose.control && !identity.encrypts_lanes)};
   os::Mapping segment;
   std::string reply;
 
   // The member may adopt the connection at any moment now, so the claim gets a timeout of its own.
+  // If this end then drops it, a FIN would say that this process has closed it for good.
   is_claiming_ = true;
+  os::reset_on_close(stream.fd(), true);
   const Time earlier_deadline = std::exchange(deadline_, std::max(deadline_, from_now(timeout_)));
   try {
     co_await stream.write(serialize(claim), deadline_);
@@ -179,10 +208,13 @@ Async<std::optional<Established>> Dial::claim(Stream stream, bool is_local) {
     setback_ = "it closed the connection during the handshake";
   } else if (static_cast<ClaimReply>(reply[0]) == ClaimReply::accepted) {
     if (claim.is_plain) stream.tls.reset();
+    os::reset_on_close(stream.fd(), false);
     co_return Established{target_, claim.id, is_local, true, std::move(stream), std::move(segment)};
   } else if (static_cast<ClaimReply>(reply[0]) == ClaimReply::no_segment) {
     segments_pass_ = false;
     setback_ = "it cannot use a shared segment";
+  } else if (static_cast<ClaimReply>(reply[0]) == ClaimReply::unknown) {
+    failure_ = {.member_gone = true, .attempts = "it has closed that connection"};
   } else if (purpose.is_further_path() && ++refusals_ == kMostRefusalsOfARail) {
     failure_ = {.attempts = "its host cannot use the rail"};
   } else {
@@ -228,11 +260,15 @@ bool Dial::has_expired() {
 
 DialFailure Dial::failure() const {
   if (failure_) return *failure_;
-  if (is_claiming_) return {.attempts = "it answered, but did not finish the handshake"};
+  if (is_claiming_) {
+    return {.attempts = "it answered, but did not finish the handshake", .was_slow = true};
+  }
   std::string attempts = setback_.empty() ? "" : setback_ + "; ";
   const std::string tried = race_ ? race_->describe_attempts() : "";
   if (!tried.empty()) attempts += text("tried {}; ", tried);
-  return {.attempts = attempts + advice()};
+  return {.attempts = attempts + advice(),
+          .is_unreachable = race_ && race_->is_unanswered(),
+          .was_slow = race_ && (race_->awaits_a_process() || gone_at_ != kNever)};
 }
 
 }  // namespace convoke::network

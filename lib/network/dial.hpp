@@ -10,9 +10,6 @@
 
 namespace convoke::network {
 
-// Both ends know a connection by the same random number.
-using ConnectionId = uint64_t;
-
 struct Identity {
   // What a member's listener demands.
   Credentials credentials_of(MemberId member, const AddressBook& book) const;
@@ -45,11 +42,11 @@ struct Claim {
 
   Target dialler;
   ConnectionId id = 0;
-  ConnectionId replaces = 0;  // the last control link that the dialler had with the acceptor
+  ConnectionId replaces = 0;  // the pair's last control link, or the lane's socket that moves here
   bool is_plain = false;      // TLS ends with the reply
 };
 
-enum class ClaimReply : uint8_t { accepted, duplicate, no_segment };
+enum class ClaimReply : uint8_t { accepted, duplicate, no_segment, unknown };
 
 // A socket whose claim was accepted.
 struct Established {
@@ -67,11 +64,20 @@ struct DialContext {
   AddressBook& book;
 };
 
+struct DialOptions {
+  Duration timeout{};
+  ConnectionId replaces = 0;  // as in Claim
+  std::optional<RailRoute> only_route;
+  Duration connect_timeout = kForever;
+  std::optional<IpAddress> last_resort;  // tried after the others
+  bool carries_payload = false;          // though the pair might have used RDMA
+  bool has_seen_fin = false;             // the member closed its last control link
+  std::function<bool()> before_claim;    // false calls the dial off
+};
+
 class Dial {
  public:
-  // A further flow of rail 0 goes to `only_endpoint`, where the first one went.
-  Dial(DialContext context, Target target, ConnectionId replaces, Duration timeout,
-       std::optional<Endpoint> only_endpoint);
+  Dial(DialContext context, Target target, DialOptions options);
 
   // If it gives nothing, see `failure`.
   Async<std::optional<Established>> run();
@@ -90,6 +96,9 @@ class Dial {
   Async<std::optional<Established>> claim(Stream stream, bool is_local);
   bool pass_segment(int socket, os::Mapping& segment);
   bool has_expired();
+  bool may_yet_be_reached() const;
+  void give_up(DialFailure failure, std::string_view cure);
+  bool moves_a_socket() const { return !target_.purpose.control && options_.replaces != 0; }
 
   std::vector<Route> routes();
   std::vector<Route> tcp_routes();
@@ -102,10 +111,11 @@ class Dial {
 
   DialContext context_;
   const Target target_;
-  const ConnectionId replaces_;
-  const Duration timeout_;
-  const std::optional<Endpoint> only_endpoint_;
-  Time deadline_;
+  const DialOptions options_;
+  const Duration timeout_ = options_.timeout;
+  Time deadline_ = from_now(timeout_);
+  Time race_began_;
+  Time gone_at_ = kNever;  // a proven route has refused, and the others have until then to connect
 
   std::optional<Race> race_;
   std::optional<DialFailure> failure_;  // set once trying on is pointless

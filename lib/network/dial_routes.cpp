@@ -1,7 +1,5 @@
 // Which routes a dial may take.
 #include "network/dial.hpp"
-#include "network/sockets.hpp"
-#include "os/routes.hpp"
 
 namespace convoke::network {
 namespace {
@@ -9,18 +7,15 @@ namespace {
 // Long enough for a lost SYN to be sent again, and for the member to dial back.
 constexpr Duration kTimeForPayloadRoutes = std::chrono::seconds(3);
 
-bool tie_to_rail(int socket, const std::optional<RailRoute>& rail) {
-  if (!rail) return false;
-  const SocketAddress source({rail->source, 0});
-  return ::bind(socket, source.get(), source.size()) == 0 &&
-         (!rail->needs_binding || os::bind_to_interface(socket, rail->interface));
-}
-
 }  // namespace
 
 std::vector<Route> Dial::routes() {
   std::vector<Route> routes;
   if (may_use_tcp()) routes = tcp_routes();
+  std::ranges::stable_partition(routes, [this](const Route& route) {
+    const auto* endpoint = std::get_if<Endpoint>(&route);
+    return endpoint == nullptr || endpoint->address != options_.last_resort;
+  });
   if (may_use_local_socket()) {
     routes.insert(routes.begin(), LocalRoute{context_.book.peer(target_.member).local_name});
   }
@@ -29,10 +24,9 @@ std::vector<Route> Dial::routes() {
 
 std::vector<Route> Dial::tcp_routes() {
   const AddressBook& book = context_.book;
-  if (only_endpoint_) return {*only_endpoint_};
-  if (target_.purpose.rail != 0) {
-    const auto rail = book.rail_route(context_.identity.self, target_.member, target_.purpose.rail);
-    return rail ? std::vector<Route>{rail->target} : std::vector<Route>();
+  if (options_.only_route) {
+    if (moves_a_socket() && !options_.carries_payload) management_allowed_from_ = Time();
+    return {options_.only_route->target};
   }
 
   std::vector<Route> routes;
@@ -47,7 +41,8 @@ std::vector<Route> Dial::tcp_routes() {
   routes.insert(is_control ? routes.begin() : routes.end(), managed.begin(), managed.end());
 
   // RDMA needs no IP network of its own, so a pair may set it up over the management network.
-  const bool may_resort = may_use_rdma() && book.must_avoid_management(target_.member);
+  const bool may_resort =
+      may_use_rdma() && !options_.carries_payload && book.must_avoid_management(target_.member);
   if (is_control || (may_resort && !has_payload_route)) {
     management_allowed_from_ = Time();
   } else if (may_resort && management_allowed_from_ == kNever) {
@@ -65,8 +60,7 @@ std::string Dial::prepare(const Endpoint& endpoint, int socket) const {
   if (purpose.flow != 0 && !os::is_spare_descriptor(socket)) {
     return "this rank has no descriptor to spare";
   }
-  if (purpose.rail != 0 &&
-      !tie_to_rail(socket, book.rail_route(context_.identity.self, member, purpose.rail))) {
+  if (options_.only_route && !tie_to_route(socket, *options_.only_route)) {
     return "cannot send through the rail's interface";
   }
   return "";
@@ -78,7 +72,7 @@ bool Dial::both_allow(convoke_transport transport) const {
 }
 
 bool Dial::may_use_local_socket() const {
-  if (target_.purpose.is_further_path()) return false;
+  if (target_.purpose.is_further_path() || moves_a_socket()) return false;
   return target_.purpose.control || (both_allow(CONVOKE_TRANSPORT_SHM) && segments_pass_);
 }
 

@@ -8,23 +8,21 @@
 
 namespace convoke::network {
 
-Link::Link(EventLoop& loop, Established connection, size_t largest_frame,
-           std::function<void(std::string_view)> on_frame, std::function<void()> on_closed)
+Link::Link(EventLoop& loop, Established connection, size_t largest_frame, Callbacks callbacks)
     : member_(connection.target.member),
       is_local_(connection.is_local),
       largest_frame_(largest_frame),
       stream_(std::move(connection.stream)),
       has_backlog_(loop),
-      reader_(loop.spawn(keep_reading(loop, std::move(on_frame), std::move(on_closed)))),
+      reader_(loop.spawn(keep_reading(loop, std::move(callbacks)))),
       writer_(loop.spawn(keep_writing())) {}
 
-Async<> Link::keep_reading(EventLoop& loop, std::function<void(std::string_view)> on_frame,
-                           std::function<void()> on_closed) {
+Async<> Link::keep_reading(EventLoop& loop, Callbacks callbacks) {
   std::string fault;
   try {
     while (true) {
       const std::string frame = co_await stream_.read_frame(largest_frame_, kNever);
-      on_frame(frame);
+      callbacks.on_frame(frame);
       co_await loop.sleep_until(Time());
     }
   } catch (const BrokenStream& broken) {
@@ -36,7 +34,7 @@ Async<> Link::keep_reading(EventLoop& loop, std::function<void(std::string_view)
     log(CONVOKE_LOG_WARNING, "rank {} sent a bad control frame, so its link is closed: {}", member_,
         fault);
   }
-  on_closed();
+  callbacks.on_ended();
 }
 
 void Link::send(std::string_view frame) {
@@ -74,11 +72,22 @@ void Link::stop_writing() {
   is_writable_ = false;
 }
 
-bool Link::host_responds() const { return is_local_ || !os::is_retransmitting(stream_.fd()); }
+bool Link::host_responds() const {
+  return is_local_ || (!was_reset() && !os::is_retransmitting(stream_.fd()));
+}
+
+bool Link::is_stalled() {
+  return !is_local_ && stall_.is_stalled(os::read_flow(stream_.fd()), Clock::now());
+}
+
+void Link::reset() {
+  if (!is_local_) os::reset_connection(stream_.fd());
+}
 
 // Bytes that reach a closed TCP socket reset it, which
 // discards whatever it has not yet delivered.
 std::optional<pollfd> Link::continue_flush() {
+  if (was_reset()) return std::nullopt;
   write_queue();
   if (queue_.empty()) {
     if (is_local_ || os::is_acknowledged(stream_.fd())) return std::nullopt;

@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include "network/dial.hpp"
+#include "network/failover/stall_detector.hpp"
 
 namespace convoke::network {
 
@@ -12,21 +13,32 @@ inline constexpr size_t kMostQueuedFrames = 8;
 
 class Link {
  public:
-  // An exception from `on_frame` closes the link. `on_closed` must destroy it.
-  Link(EventLoop& loop, Established connection, size_t largest_frame,
-       std::function<void(std::string_view)> on_frame, std::function<void()> on_closed);
+  struct Callbacks {
+    std::function<void(std::string_view)> on_frame;  // an exception from it closes the link
+    std::function<void()> on_ended;                  // it may destroy the link
+  };
+
+  Link(EventLoop& loop, Established connection, size_t largest_frame, Callbacks callbacks);
 
   // Never calls back.
   void send(std::string_view frame);
 
   bool host_responds() const;
 
+  // A link that ends in this way has been ended by the network, for all that this rank knows.
+  bool was_reset() const { return !is_local_ && stream_.was_reset(); }
+
+  // Whether it has stopped carrying packets. Only repeated calls can tell.
+  bool is_stalled();
+
+  // Another link takes its place, so the peer must see no FIN.
+  void reset();
+
   // Works toward a close that loses nothing. Gives what to wait for, or nothing once it is safe.
   std::optional<pollfd> continue_flush();
 
  private:
-  Async<> keep_reading(EventLoop& loop, std::function<void(std::string_view)> on_frame,
-                       std::function<void()> on_closed);
+  Async<> keep_reading(EventLoop& loop, Callbacks callbacks);
   Async<> keep_writing();
   void write_queue();
   void stop_writing();
@@ -37,6 +49,7 @@ class Link {
   Stream stream_;
   std::string queue_;
   bool is_writable_ = true;
+  StallDetector stall_;
   Event has_backlog_;
   Task reader_;
   Task writer_;

@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "base/time.hpp"
+#include "network/failover/lane_socket.hpp"
 #include "network/tls.hpp"
-#include "os/descriptor.hpp"
 
 namespace convoke {
 
@@ -27,10 +27,8 @@ class PathSource {
     size_t rail = 0;  // the same number at both ends
     bool is_further_flow = false;
     bool dialled_here = false;
-    std::string name;  // the rail's
-    // Null if this end's dial of a further flow has failed. The control thread may watch its route.
-    std::shared_ptr<const os::Descriptor> socket;
-    std::unique_ptr<network::Tls> tls;  // null if the socket carries plain text
+    std::shared_ptr<network::LaneSocket> socket;  // null if this end's dial of a flow has failed
+    std::unique_ptr<network::Tls> tls;            // null if the socket carries plain text
   };
 
   // `dial_rails` gets each other rail its first flow. Only the end that dialled a rail's first flow

@@ -77,6 +77,13 @@ void Race::retry(Attempt& attempt, Duration pause) {
   attempt.task = loop_.spawn(follow(attempt, from_now(pause)));
 }
 
+void Race::start_all() {
+  while (!untried_.empty()) {
+    next_start_ = Time();
+    start_due_routes();
+  }
+}
+
 void Race::start_due_routes() {
   if (untried_.empty() || Clock::now() < next_start_) return;
   Attempt& attempt = attempts_.emplace_back();
@@ -172,9 +179,16 @@ Async<> Race::greet(Attempt& attempt) {
   end(attempt, result, attempt.refusal.explain());
 }
 
-bool Race::awaits_a_process() const {
-  return std::ranges::any_of(attempts_, [](const Attempt& attempt) {
-    return attempt.is_connected && attempt.result == Result::pending;
+bool Race::is_unanswered() const {
+  return std::ranges::all_of(attempts_, [](const Attempt& attempt) {
+    return !attempt.is_connected &&
+           (attempt.result == Result::pending || attempt.result == Result::blocked);
+  });
+}
+
+bool Race::has_pending(const std::function<bool(const Attempt&)>& condition) const {
+  return std::ranges::any_of(attempts_, [&](const Attempt& attempt) {
+    return attempt.result == Result::pending && condition(attempt);
   });
 }
 

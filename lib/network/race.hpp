@@ -74,8 +74,15 @@ class Race {
   void add(const std::vector<Route>& routes);
   void retry(Attempt& attempt, Duration pause);
 
+  // Starts the routes that are waiting for their turn.
+  void start_all();
+
+  // Whether no route has been accepted or refused.
+  bool is_unanswered() const;
+
   // Whether a route has connected, and only the process at its end has yet to answer.
-  bool awaits_a_process() const;
+  bool awaits_a_process() const { return has_pending(&Attempt::is_connected); }
+  bool has_pending(const std::function<bool(const Attempt&)>& condition) const;
 
   // Each route so far, with what became of it.
   std::string describe_attempts() const;

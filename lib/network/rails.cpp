@@ -4,6 +4,7 @@
 #include <set>
 
 #include "network/path_source.hpp"
+#include "network/sockets.hpp"
 
 namespace convoke::network {
 namespace {
@@ -31,6 +32,8 @@ bool share_subnet(const End& a, const End& b) {
 bool share_family(const End& a, const End& b) { return a.address.is_v4() == b.address.is_v4(); }
 
 }  // namespace
+
+RailEnds ends_of(int socket) { return {own_end(socket).address, peer_end(socket).address}; }
 
 std::vector<RailEnds> pair_interfaces(const HostAddresses& own, const HostAddresses& peer,
                                       bool own_is_lower) {
@@ -61,15 +64,14 @@ std::vector<RailEnds> pair_interfaces(const HostAddresses& own, const HostAddres
   return rails;
 }
 
-bool covers(const RailEnds& connection, const RailEnds& rail, const HostAddresses& own,
-            const HostAddresses& peer) {
+bool share_interfaces(const RailEnds& a, const RailEnds& b, const HostAddresses& own,
+                      const HostAddresses& peer) {
   // An address that is not published has been translated, and could stand for any interface.
-  const auto may_share_nic = [](const HostAddresses& host, const IpAddress& used,
-                                const IpAddress& wanted) {
-    return !host.nics.contains(used) || host.nics.at(used).number == host.nics.at(wanted).number;
+  const auto may_share_nic = [](const HostAddresses& host, const IpAddress& x, const IpAddress& y) {
+    return !host.nics.contains(x) || !host.nics.contains(y) ||
+           host.nics.at(x).number == host.nics.at(y).number;
   };
-  return may_share_nic(own, connection.own, rail.own) &&
-         may_share_nic(peer, connection.peer, rail.peer);
+  return may_share_nic(own, a.own, b.own) && may_share_nic(peer, a.peer, b.peer);
 }
 
 }  // namespace convoke::network

@@ -8,18 +8,20 @@
 namespace convoke::network {
 
 struct RailEnds {
-  bool operator==(const RailEnds&) const = default;
+  auto operator<=>(const RailEnds&) const = default;
 
   IpAddress own;
   IpAddress peer;
 };
 
+RailEnds ends_of(int socket);
+
 // Rail N is at index N - 1. Swapping the hosts and `own_is_lower` only swaps each rail's ends.
 std::vector<RailEnds> pair_interfaces(const HostAddresses& own, const HostAddresses& peer,
                                       bool own_is_lower);
 
-// Whether a connection between these addresses already uses the rail's interfaces.
-bool covers(const RailEnds& connection, const RailEnds& rail, const HostAddresses& own,
-            const HostAddresses& peer);
+// Whether both pairs of addresses may lie on the same two interfaces.
+bool share_interfaces(const RailEnds& a, const RailEnds& b, const HostAddresses& own,
+                      const HostAddresses& peer);
 
 }  // namespace convoke::network

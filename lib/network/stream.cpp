@@ -55,6 +55,7 @@ Async<std::string> Stream::read_some(size_t most, Time until) {
       bytes.resize(count);
       co_return bytes;
     }
+    note_failure(count);
     check_may_wait(count, until);
     co_await watch_->until_readable(until);
   }
@@ -94,7 +95,15 @@ bool Stream::write_now(std::string& bytes) {
     if (count > 0) rest.remove_prefix(count);
   }
   bytes.erase(0, bytes.size() - rest.size());
+  note_failure(count);
   return count > 0 || would_block();
+}
+
+// Linux gives EPIPE, and not the reset's own error, if a FIN came first.
+void Stream::note_failure(ssize_t result) {
+  if (result >= 0 || would_block() || errno == EBADMSG) return;
+  const int code = tls ? tls->socket_error() : errno;
+  was_reset_ |= code != 0 && code != EPIPE && code != EAGAIN;
 }
 
 bool Stream::has_closed() const {

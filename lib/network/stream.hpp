@@ -45,11 +45,17 @@ class Stream {
 
   bool has_closed() const;
 
+  // Whether a read or write has found it ended by a reset or a timeout, with no FIN before that.
+  bool was_reset() const { return was_reset_; }
+
   os::Descriptor release();
 
   std::unique_ptr<Tls> tls;
 
  private:
+  void note_failure(ssize_t result);
+
+  bool was_reset_ = false;
   os::Descriptor socket_;
   std::optional<Watch> watch_;
 };

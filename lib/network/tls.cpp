@@ -219,6 +219,7 @@ ssize_t Tls::receive_ciphertext(std::span<char> buffer) {
   const ssize_t size = buffers_ != nullptr
                            ? as_system_call(buffers_->take_ciphertext(buffer))
                            : ::recv(socket_, buffer.data(), buffer.size(), MSG_DONTWAIT);
+  if (size <= 0) socket_error_ = size < 0 ? errno : 0;
   if (size > 0) {
     is_mid_record_ = true;
     waits_begun_ = 0;
@@ -228,9 +229,11 @@ ssize_t Tls::receive_ciphertext(std::span<char> buffer) {
 
 // libssl's own socket BIO would raise SIGPIPE.
 ssize_t Tls::send_ciphertext(std::string_view bytes) {
-  return buffers_ != nullptr
-             ? as_system_call(buffers_->put_ciphertext(bytes))
-             : ::send(socket_, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+  const ssize_t size = buffers_ != nullptr ? as_system_call(buffers_->put_ciphertext(bytes))
+                                           : ::send(socket_, bytes.data(), bytes.size(),
+                                                    MSG_DONTWAIT | MSG_NOSIGNAL);
+  if (size < 0) socket_error_ = errno;
+  return size;
 }
 
 ssize_t Tls::outcome_of(int result) {

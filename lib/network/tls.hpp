@@ -55,6 +55,9 @@ class Tls {
   ssize_t read(std::span<char> buffer);
   ssize_t write(std::string_view bytes);
 
+  // The errno of the socket's last failure, which those two give as ECONNRESET. 0 after a FIN.
+  int socket_error() const { return socket_error_; }
+
   // From now on the socket is not touched.
   void use_buffers(Buffers& buffers) { buffers_ = &buffers; }
 
@@ -84,6 +87,7 @@ class Tls {
   ssl_st* ssl_ = nullptr;
   Buffers* buffers_ = nullptr;
   bool is_corrupt_ = false;
+  int socket_error_ = 0;
 
   uint32_t records_read_ = 0;  // with the current key
   uint32_t records_written_ = 0;

@@ -2,6 +2,8 @@
 
 #include <sys/epoll.h>
 
+#include <cerrno>
+
 #include "base/error.hpp"
 
 namespace convoke::os {
@@ -12,7 +14,7 @@ ChangeWatch::ChangeWatch() : epoll_(::epoll_create1(EPOLL_CLOEXEC)) {
 
 void ChangeWatch::add(int descriptor) {
   epoll_event event = {.events = EPOLLIN | EPOLLOUT | EPOLLET};
-  if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor, &event) != 0) {
+  if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor, &event) != 0 && errno != EEXIST) {
     fail_with_errno("watch a descriptor");
   }
 }

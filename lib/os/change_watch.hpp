@@ -12,6 +12,7 @@ class ChangeWatch {
  public:
   ChangeWatch();
 
+  // A descriptor may be added again, which is needed once its number stands for another file.
   void add(int descriptor);
   void remove(int descriptor);
 

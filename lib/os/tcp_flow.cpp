@@ -46,7 +46,8 @@ TcpFlow read_flow(int socket) {
   socklen_t size = sizeof info;
   ::getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size);
   const uint8_t state = info.tcpi_state;
-  const bool overdue = is_overdue(info);
+  // Linux answers only two probes a second, and those of a shut window may come faster.
+  const bool is_window_shut = info.tcpi_notsent_bytes > 0 && info.tcpi_snd_wnd < info.tcpi_snd_mss;
   return {
       .delivered = info.tcpi_bytes_acked,
       .backlog = queue_length(socket, SIOCOUTQ).value_or(0),
@@ -54,26 +55,21 @@ TcpFlow read_flow(int socket) {
       .busy = microseconds(info.tcpi_busy_time),
       .network_busy = microseconds(info.tcpi_busy_time - info.tcpi_rwnd_limited),
       .round_trip = info.tcpi_min_rtt != kNoRoundTrip ? microseconds(info.tcpi_min_rtt) : kForever,
-      .answers = state == kEstablished && !overdue,
-      .silence = std::chrono::milliseconds(overdue ? info.tcpi_last_ack_recv : 0),
+      .usual_round_trip = microseconds(info.tcpi_rtt),
+      .answers = state == kEstablished && !is_overdue(info),
+      .is_retrying = info.tcpi_retransmits > 0 || (info.tcpi_probes > 0 && !is_window_shut),
       .peer_has_closed = state != kEstablished && state != kFinWait1 && state != kFinWait2,
       .is_over = state == kClosed};
 }
 
-bool is_established(int socket) {
-  tcp_info info = {};
-  socklen_t size = sizeof info;
-  return ::getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&
-         info.tcpi_state == kEstablished;
-}
-
-// A reset wipes the counters, which show the socket's owner that nothing was lost. So an idle
-// connection is only shut down. Its backlog is then the FIN.
-void abandon_connection(int socket) {
-  ::shutdown(socket, SHUT_RDWR);
-  if (queue_length(socket, SIOCOUTQ) <= 1U) return;
+void reset_connection(int socket) {
   const sockaddr nowhere = {.sa_family = AF_UNSPEC};
   std::ignore = ::connect(socket, &nowhere, sizeof nowhere);
+}
+
+void reset_on_close(int socket, bool resets) {
+  const linger setting = {.l_onoff = resets ? 1 : 0, .l_linger = 0};
+  ::setsockopt(socket, SOL_SOCKET, SO_LINGER, &setting, sizeof setting);
 }
 
 bool is_retransmitting(int socket) {

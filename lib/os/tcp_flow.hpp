@@ -16,20 +16,22 @@ struct TcpFlow {
   Duration busy{};                 // time with a backlog
   Duration network_busy{};         // the part of it in which the receiver had room
   Duration round_trip = kForever;  // the shortest of the last few minutes
+  Duration usual_round_trip{};     // smoothed, so it counts the queues on the way
   bool answers = true;             // the connection is open, and nothing is overdue
-  Duration silence{};            // if something is overdue, the time since the last acknowledgement
+  bool is_retrying = false;        // a retransmission or a probe is unanswered so far
+  bool is_detoured = false;  // failover has moved it off its own route; the kernel never says so
   bool peer_has_closed = false;  // nothing more will come
   bool is_over = false;          // nor leave
 };
 
-// What the kernel does not say keeps its default. Linux says it all from 4.10 on.
+// What the kernel does not say keeps its default. Linux says it all from 5.4 on.
 TcpFlow read_flow(int socket);
 
-// Whether neither end has closed the connection.
-bool is_established(int socket);
+// Resets the connection, and drops what it holds in both directions. The descriptor stays open.
+void reset_connection(int socket);
 
-// Ends the connection and drops what it has still to send. The descriptor stays open.
-void abandon_connection(int socket);
+// Whether closing the descriptor does that too.
+void reset_on_close(int socket, bool resets);
 
 // Whether something that was sent has gone unanswered for so long that it was sent again.
 bool is_retransmitting(int socket);
@@ -47,7 +49,7 @@ void limit_unsent_bytes(int socket, size_t bytes);
 // Grows the receive buffer now, as far as net.ipv4.tcp_rmem allows. It needs Linux 4.18.
 void reserve_receive_buffer(int socket, size_t bytes);
 
-// Has an idle socket probe its peer after this long, so that `answers` and `silence` stay true.
+// Has an idle socket probe its peer after this long, so that `is_retrying` shows a dead path.
 void probe_when_idle(int socket, Duration idle);
 
 // For a connection within one host, which has no congestion to control.

@@ -2,6 +2,8 @@
 
 #include <sys/epoll.h>
 
+#include <cerrno>
+
 #include "base/error.hpp"
 
 namespace convoke::os {
@@ -13,6 +15,13 @@ WatchList::WatchList() : descriptor_(::epoll_create1(EPOLL_CLOEXEC)) {
 void WatchList::add(int fd) {
   epoll_event event = {.events = EPOLLIN, .data = {.fd = fd}};
   if (::epoll_ctl(descriptor_.get(), EPOLL_CTL_ADD, fd, &event) != 0) {
+    fail_with_errno("add to an epoll set");
+  }
+}
+
+void WatchList::add_changes_of(int fd) {
+  epoll_event event = {.events = EPOLLIN | EPOLLET, .data = {.fd = fd}};
+  if (::epoll_ctl(descriptor_.get(), EPOLL_CTL_ADD, fd, &event) != 0 && errno != EEXIST) {
     fail_with_errno("add to an epoll set");
   }
 }

@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "os/processors.hpp"
-#include "os/tcp_flow.hpp"
 
 namespace convoke {
 namespace {
@@ -20,14 +19,6 @@ constexpr Duration kLongestFarewell = std::chrono::milliseconds(500);
 
 // Below this, waking the progress thread would cost more than the call.
 constexpr size_t kWorthAThread = size_t{32} * 1024;
-
-// A call that never stalls must still notice its deadline.
-constexpr uint32_t kStepsBetweenClockReads = 256;
-
-Duration round_trip_of(const Connection& connection) {
-  const Duration shortest = os::read_flow(connection.socket.get()).round_trip;
-  return shortest == kForever ? Duration::zero() : shortest;
-}
 
 }  // namespace
 
@@ -115,7 +106,7 @@ void Lane::close(const Error& cause) {
   news_.clear();
 }
 
-// The kernel would go on sending without this process, but perhaps not without its container.
+// A libfabric provider sends only while it is polled.
 void Lane::let_sends_leave() {
   const Time limit = from_now(kLongestFarewell);
   for (const int peer : links_.attached()) {
@@ -123,17 +114,6 @@ void Lane::let_sends_leave() {
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
   }
-}
-
-void Lane::post(News news) {
-  const bool connected = std::holds_alternative<Connected>(news);
-  {
-    const std::lock_guard lock(news_mutex_);
-    news_.push_back(std::move(news));
-    has_news_ = true;
-  }
-  doorbell_.ring();
-  if (connected && listens_) progress_thread_.run_soon();
 }
 
 void Lane::enqueue(Task& task) {
@@ -203,6 +183,7 @@ void Lane::drive_in_background() {
 
 bool Lane::has_work() const {
   if (!tasks_.empty() || !notifications_.empty()) return true;
+  if (is_woken_.load(std::memory_order_relaxed)) return !failure_;
   return listens_ && !failure_ && (has_news_ || !links_.attached().empty());
 }
 
@@ -222,7 +203,7 @@ bool Lane::step() {
   try {
     if (moved) read_news();
     if (!halted_ && advance()) moved = true;
-    if (moved && ++steps_ % kStepsBetweenClockReads == 0) check_deadlines(Clock::now());
+    if (moved && (++steps_ & unchecked_steps_) == 0) look_up_from_work();
   } catch (...) {
     fail_locally();
     moved = true;
@@ -233,40 +214,14 @@ bool Lane::step() {
   return true;
 }
 
-[[gnu::noinline]] void Lane::read_news() {
-  std::vector<News> news;
-  {
-    const std::lock_guard lock(news_mutex_);
-    news.swap(news_);
-    has_news_ = false;
-  }
-  if (closed_) return;
-  for (News& item : news) {
-    if (auto* connected = std::get_if<Connected>(&item)) {
-      attach(std::move(*connected));
-    } else if (const auto* departed = std::get_if<Departed>(&item)) {
-      on_departure(*departed);
-    } else {
-      failure_ = std::get<Failure>(std::move(item));
-      apply_failure();
-    }
-  }
-}
-
-void Lane::attach(Connected connected) try {
-  auto& [peer, connection] = connected;
-  longest_round_trip_ = std::max(longest_round_trip_, round_trip_of(connection));
-  links_.traffic(peer).has_tls = connection.tls != nullptr;
-  links_.attach(peer,
-                transports_.open(peer, std::move(connection), links_.traffic(peer).transport));
-  if (device_) wrap_channel(peer);
-  shown_cpu_ = -1;
-} catch (...) {
-  fail_locally();
+[[gnu::noinline]] void Lane::look_up_from_work() {
+  attend_to_woken();
+  check_deadlines(Clock::now());
 }
 
 // Follows a step that moved nothing. True if something has moved since.
 [[gnu::noinline]] bool Lane::pause(Lock& lock, Time until) try {
+  if (attend_to_woken()) return true;
   const Time now = Clock::now();
   if (!stalled_) begin_stall(now);
   if (!tasks_.empty() && now - stall_.since < kLongestYield) {
@@ -310,10 +265,12 @@ bool Lane::sleep(Lock& lock, Time until) {
   std::vector<pollfd> handles;
   if (!halted_) {
     list_senders(senders);
+    senders.insert(senders.end(), woken_.begin(), woken_.end());
     std::sort(senders.begin(), senders.end());
     for (const int peer : links_.attached()) {
       const Interest interest{.reading = std::binary_search(senders.begin(), senders.end(), peer),
-                              .writing = !links_.has_sent(peer, links_.last_serial())};
+                              .writing = !links_.has_sent(peer, links_.last_serial()),
+                              .for_call = !tasks_.empty()};
       Channel* channel = links_.channel(peer);
       if ((!interest.reading && !interest.writing) || channel->closed(Check::cheap)) continue;
       armed.push_back(channel);

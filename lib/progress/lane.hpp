@@ -66,7 +66,10 @@ class Lane : public std::enable_shared_from_this<Lane> {
     int rank;
     bool orderly;
   };
-  using News = std::variant<Connected, Departed, Failure>;
+  struct Woken {  // by its socket to that rank
+    int rank;
+  };
+  using News = std::variant<Connected, Departed, Woken, Failure>;
 
   virtual ~Lane() = default;
 
@@ -131,6 +134,9 @@ class Lane : public std::enable_shared_from_this<Lane> {
   using Lock = std::unique_lock<PoliteMutex>;
   class Caller;
 
+  // A call that never stalls must still notice its deadline.
+  static constexpr uint32_t kUsualUncheckedSteps = 255;
+
   // A time without progress that has outlasted the spin.
   struct Stall {
     Time since;
@@ -151,18 +157,23 @@ class Lane : public std::enable_shared_from_this<Lane> {
   enum class Urgency : uint8_t { eventually, soon, now };
   void hand_over(Urgency urgency);
   bool step();
-  void read_news();
-  void attach(Connected connected);
+  void look_up_from_work();
   bool pause(Lock& lock, Time until);
   bool has_nobody_to_yield_to();
   bool sleep(Lock& lock, Time until);
   void wake_sleeper();
   void notify(Lock& lock);
 
+  // lane_news.cpp.
+  void read_news();
+  void attach(Connected connected);
+  bool attend_to_woken();
+
   // Watching for trouble: lane_failure.cpp.
   void begin_stall(Time now);
   void end_stall();
   Time inspect(Time now);
+  void discount_suspension(Time now);
   Time check_deadlines(Time now);
   Time check_stall(Time now);
   FailureReport make_report(FailureReport::Kind kind, const Task& task) const;
@@ -196,6 +207,7 @@ class Lane : public std::enable_shared_from_this<Lane> {
   std::condition_variable_any sleeper_left_;
   os::Doorbell doorbell_;
 
+  std::vector<int> woken_;  // the peers whose channels need `attend`
   int shown_cpu_ = -1;
   bool stalled_ = false;
   Stall stall_;
@@ -203,6 +215,9 @@ class Lane : public std::enable_shared_from_this<Lane> {
   std::optional<FailureReport> report_;  // why it halted, while it waits for the diagnosis
   Time diagnosis_due_;
   Time next_deadline_;  // no noted task's is earlier
+  Time last_check_;     // of the deadlines
+  Duration check_interval_{};
+  uint32_t unchecked_steps_ = kUsualUncheckedSteps;  // a mask for `steps_`
   std::optional<Failure> failure_;
 
   int gpu_tasks_ = 0;
@@ -211,6 +226,7 @@ class Lane : public std::enable_shared_from_this<Lane> {
 
   mutable std::mutex news_mutex_;
   std::atomic<bool> has_news_ = false;
+  std::atomic<bool> is_woken_ = false;  // by some of the news, or for `woken_`
   std::vector<News> news_;
   std::vector<int> waiting_for_;
 

@@ -18,6 +18,14 @@ constexpr Duration kGrace = 50ms;
 // How late the control thread may be with its diagnosis.
 constexpr Duration kLongestLateness = 2s;
 
+// A lane with calls checks their deadlines several times in what is left of the next. If twice its
+// interval passes, its process was suspended.
+constexpr int kChecksBeforeDeadline = 8;
+constexpr Duration kShortestCheckInterval = 250ms;
+constexpr Duration kLongestCheckInterval = 1s;
+
+constexpr Duration kSlowSteps = kShortestCheckInterval / 8;
+
 // Looking at the oldest few keeps a stall cheap when thousands of requests are pending.
 constexpr int kTasksInStall = 256;
 
@@ -79,14 +87,16 @@ void Lane::end_stall() {
 
 // Looks a stalled lane over before a thread sleeps. Returns when to look again.
 Time Lane::inspect(Time now) {
+  discount_suspension(now);
   if (!halted_) {
     const Time next_stall_check = check_stall(now);
     const Time next_deadline = check_deadlines(now);
-    if (!halted_) return std::min(next_stall_check, next_deadline);
+    if (!halted_ && tasks_.empty()) return kNever;
+    if (!halted_) return std::min({next_stall_check, next_deadline, now + check_interval_});
   }
   if (!report_ || failure_) return kNever;
   if (now >= diagnosis_due_) setup_.owner.announce(without_diagnosis(*report_));
-  return diagnosis_due_;
+  return std::min(diagnosis_due_, now + kShortestCheckInterval);
 }
 
 Time Lane::check_stall(Time now) {
@@ -105,19 +115,44 @@ Time Lane::check_stall(Time now) {
     if (oldest.may_begin()) setup_.owner.report(make_report(FailureReport::Kind::slow, oldest));
     stall_.next_report = now + (now - stall_.since);
   }
-  // Nothing wakes a sleeper whose channel waits in vain for the rest of a TLS record.
-  return std::min(stall_.next_report, links_.has_remote_peers() ? now + kSlow : kNever);
+  return stall_.next_report;
+}
+
+// A scheduler may suspend a whole job, and no rank is late for that. Steps that are slow in
+// themselves are each followed by a check, so that they do not look the same.
+void Lane::discount_suspension(Time now) {
+  const Time last = std::exchange(last_check_, now);
+  const Task* oldest = tasks_.front();
+  const bool had_call = oldest != nullptr && oldest->started != Time{};
+  const Duration gap = had_call ? now - std::max(last, oldest->started) : Duration{};
+  const bool has_slow_steps = !stalled_ && had_call && (unchecked_steps_ == 0 || gap > kSlowSteps);
+  unchecked_steps_ = has_slow_steps ? 0 : kUsualUncheckedSteps;
+  const Duration interval = std::max(check_interval_, kShortestCheckInterval);
+  if (gap < 2 * interval) return;
+
+  const Time began = now - gap + interval;
+  const auto postpone = [&](Time& time) { time += now - std::clamp(time, began, now); };
+  for (Task* task = tasks_.front(); task != nullptr; task = task->next) {
+    if (task->started != Time{}) postpone(task->started);
+  }
+  postpone(stall_.since);
+  stall_.next_report += now - began;
+  diagnosis_due_ += now - began;
 }
 
 // Returns the next deadline. Until that has come, it looks only at the tasks made since it last
 // ran.
 Time Lane::check_deadlines(Time now) {
+  discount_suspension(now);
   for (Task* task = tasks_.back(); task != nullptr && !task->deadline_noted;
        task = task->previous) {
     if (task->started == Time{}) task->started = now;
     next_deadline_ = std::min(next_deadline_, after(task->started, task->timeout));
     task->deadline_noted = true;
   }
+  check_interval_ =
+      std::clamp<Duration>((std::max(next_deadline_, now) - now) / kChecksBeforeDeadline,
+                           kShortestCheckInterval, kLongestCheckInterval);
   if (now < next_deadline_) return next_deadline_;
   next_deadline_ = kNever;
   for (Task* task = tasks_.front(); task != nullptr && !halted_; task = task->next) {

@@ -1,13 +1,10 @@
 // For each transport the two ends trade three notes: their addresses, that they have connected, and
 // that a test message got through. A note may give a failure instead. Both ends read both notes of
 // a round, so they always come to the same end.
+//
+// If the channel fails later, they trade one note for the handover, and then negotiate again.
 #include "transports/negotiation.hpp"
 
-#include <fcntl.h>
-#include <sys/socket.h>
-
-#include <cerrno>
-#include <cstring>
 #include <deque>
 #include <mutex>
 #include <optional>
@@ -16,7 +13,9 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/parse.hpp"
-#include "transports/tls_failure.hpp"
+#include "base/serialize.hpp"
+#include "transports/handover.hpp"
+#include "transports/note_socket.hpp"
 
 namespace convoke {
 namespace {
@@ -25,85 +24,8 @@ constexpr Duration kLongestProof = std::chrono::seconds(10);
 constexpr Duration kPollInterval = std::chrono::milliseconds(1);
 constexpr size_t kLongestReason = 1000;
 
-struct Note {
-  bool failed = false;
-  std::string body;
-};
-
-// Trades notes without reading past them, since the socket may go on to carry data.
-class NoteSocket {
- public:
-  NoteSocket(const Connection& connection, RankPair ranks)
-      : socket_(connection.socket.get()), tls_(connection.tls.get()), ranks_(ranks) {
-    if (tls_ != nullptr) tls_->set_patience(kLongestProof);
-  }
-
-  void write(const Note& note) {
-    const Prefix prefix{note.failed, static_cast<uint32_t>(note.body.size())};
-    unsent_.append(reinterpret_cast<const char*>(&prefix), sizeof prefix).append(note.body);
-  }
-
-  // True once all that was written has left.
-  bool flush() {
-    if (unsent_.empty()) return true;
-    unsent_.erase(0, moved(send(unsent_)));
-    return unsent_.empty();
-  }
-
-  std::optional<Note> read() {
-    Prefix prefix;
-    if (!fill(sizeof prefix)) return std::nullopt;
-    std::memcpy(&prefix, received_.data(), sizeof prefix);
-    if (prefix.size > kLongestNote) {
-      fail(CONVOKE_ERROR_SYSTEM, "a peer offered a transport in {} bytes", prefix.size);
-    }
-    if (!fill(sizeof prefix + prefix.size)) return std::nullopt;
-    return Note{prefix.failed != 0, std::exchange(received_, {}).substr(sizeof prefix)};
-  }
-
-  bool closed() const { return closed_; }
-  bool has_unsent() const { return !unsent_.empty(); }
-
- private:
-  struct Prefix {
-    uint32_t failed = 0;
-    uint32_t size = 0;
-  };
-  static constexpr uint32_t kLongestNote = 65536;
-
-  // A note has records of its own, so libssl keeps nothing back that a sleeper could miss.
-  bool fill(size_t size) {
-    if (received_.size() >= size) return true;
-    std::string more(size - received_.size(), '\0');
-    received_.append(more, 0, moved(receive(more)));
-    return received_.size() == size;
-  }
-
-  ssize_t send(std::string_view bytes) {
-    if (tls_ != nullptr) return tls_->write(bytes);
-    return ::send(socket_, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
-  }
-
-  ssize_t receive(std::span<char> buffer) {
-    if (tls_ != nullptr) return tls_->read(buffer);
-    return ::recv(socket_, buffer.data(), buffer.size(), MSG_DONTWAIT);
-  }
-
-  size_t moved(ssize_t result) {
-    if (result > 0) return static_cast<size_t>(result);
-    if (tls_ != nullptr && errno != EAGAIN && errno != ECONNRESET)
-      fail_with_tls_error(errno, ranks_);
-    if (result == 0 || (errno != EAGAIN && errno != EINTR)) closed_ = true;
-    return 0;
-  }
-
-  int socket_;
-  network::Tls* tls_;  // null if the socket carries plain text
-  RankPair ranks_;
-  std::string unsent_;
-  std::string received_;
-  bool closed_ = false;
-};
+// A link that fails this often in a row, with no message across, passes its test and nothing else.
+constexpr int kMostFruitlessFailures = 3;
 
 // A job has many pairs and lanes, which tend to fail for one reason.
 bool is_news(const std::string& reason) {
@@ -121,50 +43,101 @@ class NegotiatingChannel final : public Channel {
         peer_(peer),
         connection_(std::move(connection)),
         chosen_(chosen),
+        socket_(connection_.socket),
         notes_(connection_, {transports.rank(), peer}) {
+    start_afresh();
+  }
+
+  size_t send(std::span<const Message> queue) override {
+    const size_t finished = handover_.send(agreed(), queue);
+    recover_if_failed();
+    return finished;
+  }
+
+  size_t receive(std::span<const Receive> queue) override {
+    const size_t complete = handover_.receive(agreed(), queue);
+    recover_if_failed();
+    return complete;
+  }
+
+  const Header* peek() override {
+    const Header* header = handover_.peek(agreed());
+    if (header == nullptr) recover_if_failed();
+    return header;
+  }
+
+  bool closed(Check check) override { return channel_ ? channel_->closed(check) : notes_.closed(); }
+  bool wind_down() override { return !channel_ || channel_->wind_down(); }
+
+  // A note that comes to a working channel says that it has failed at the other end.
+  bool attend() override {
+    if (recoverable_ != nullptr && (theirs_ = notes_.read())) recover();
+    return agreed() != nullptr ? channel_->attend() : !notes_.closed();
+  }
+
+  void quiesce() override {
+    if (channel_) channel_->quiesce();
+    recoverable_ = nullptr;
+    handover_.quiesce();
+  }
+
+  std::optional<std::string> register_device_memory(Region& region) override {
+    if (agreed() == nullptr) return std::nullopt;
+    std::optional<std::string> obstacle = channel_->register_device_memory(region);
+    reads_gpu_memory_ |= obstacle && obstacle->empty();
+    return obstacle;
+  }
+
+  pollfd arm(Interest interest) override {
+    const bool polls = round_ == Round::proof || notes_.has_unsent();
+    armed_ = channel_ ? Armed::channel : polls ? Armed::timer : Armed::socket;
+    if (channel_) return channel_->arm(interest);
+    socket_->lock()->is_awaited = true;
+    return polls ? transports_.timer().ring_in(kPollInterval) : socket_->handle(POLLIN);
+  }
+
+  void disarm(short ready_events) override {
+    if (std::exchange(armed_, Armed::nothing) == Armed::channel) {
+      return channel_->disarm(ready_events);
+    }
+    socket_->lock()->is_awaited = false;
+  }
+
+ private:
+  enum class Round : uint8_t { handover, address, connection, proof };
+  enum class Armed : uint8_t { nothing, socket, timer, channel };
+
+  // Null until the two ends have a channel.
+  Channel* agreed() {
+    if (failure_) throw Error(*failure_);
+    while (!channel_ && play_round()) continue;
+    return channel_.get();
+  }
+
+  void start_afresh() {
+    round_ = Round::address;
+    untried_.clear();
     for (const convoke_transport kind : kRdmaTransports) {
       if (connection_.transports.has(kind)) untried_.push_back(kind);
     }
   }
 
-  size_t send(std::span<const Message> queue) override {
-    return agreed() ? channel_->send(queue) : 0;
-  }
-  size_t receive(std::span<const Receive> queue) override {
-    return agreed() ? channel_->receive(queue) : 0;
-  }
-  const Header* peek() override { return agreed() ? channel_->peek() : nullptr; }
-  bool closed(Check check) override { return channel_ ? channel_->closed(check) : notes_.closed(); }
-  bool wind_down() override { return !channel_ || channel_->wind_down(); }
-
-  void quiesce() override {
-    if (channel_) channel_->quiesce();
+  void recover_if_failed() {
+    if (recoverable_ != nullptr && recoverable_->has_failed()) recover();
   }
 
-  std::optional<std::string> register_device_memory(Region& region) override {
-    return agreed() ? channel_->register_device_memory(region) : std::nullopt;
-  }
-
-  pollfd arm(Interest interest) override {
-    if (channel_) return channel_->arm(interest);
-    const bool polls = round_ == Round::proof || notes_.has_unsent();
-    armed_ = polls ? Armed::timer : Armed::socket;
-    return polls ? transports_.timer().ring_in(kPollInterval)
-                 : pollfd{connection_.socket.get(), POLLIN, 0};
-  }
-
-  void disarm(short ready_events) override {
-    if (std::exchange(armed_, Armed::nothing) == Armed::nothing) channel_->disarm(ready_events);
-  }
-
- private:
-  enum class Round : uint8_t { address, connection, proof };
-  enum class Armed : uint8_t { nothing, socket, timer };  // of the negotiation's own
-
-  bool agreed() {
-    if (failure_) throw Error(*failure_);
-    while (!channel_ && play_round()) continue;
-    return channel_ != nullptr;
+  // The lane is woken, since it may be about to sleep on the channel that has failed.
+  void recover() {
+    if (armed_ == Armed::channel) disarm(0);
+    std::ignore = channel_.release();
+    ours_ = Note{.body = serialize(handover_.retire(
+                     std::unique_ptr<RecoverableChannel>(std::exchange(recoverable_, nullptr))))};
+    notes_.write(*ours_);
+    round_ = Round::handover;
+    const bool was_of_use = std::exchange(progress_, handover_.progress()) != progress_;
+    failures_ = was_of_use ? 1 : failures_ + 1;
+    socket_->lock()->needs_peer_lane = !theirs_;
+    socket_->wake_lane();
   }
 
   // True if the round has ended.
@@ -180,6 +153,10 @@ class NegotiatingChannel final : public Channel {
       give_up(transports_.rank(), ours.body);
     } else if (theirs.failed) {
       give_up(peer_, parse::printable(theirs.body, kLongestReason));
+    } else if (round_ == Round::handover) {
+      socket_->lock()->needs_peer_lane = false;
+      handover_.note_peer_has(deserialize<uint64_t>(theirs.body));
+      start_afresh();
     } else if (round_ == Round::address) {
       peer_address_ = theirs.body;
       round_ = Round::connection;
@@ -187,7 +164,7 @@ class NegotiatingChannel final : public Channel {
       proof_due_ = from_now(kLongestProof);
       round_ = Round::proof;
     } else {
-      settle(untried_.front(), attempt_->finish(std::move(connection_)));
+      settle(untried_.front(), attempt_->finish(socket_));
     }
     return true;
   }
@@ -207,8 +184,11 @@ class NegotiatingChannel final : public Channel {
 
   std::optional<Note> take_step() {
     if (round_ == Round::address) {
+      if (failures_ >= kMostFruitlessFailures && untried_.front() == chosen_) {
+        return Note{true, "its link passes a test message, and then fails"};
+      }
       attempt_ = transports_.rdma(untried_.front()).attempt(peer_, connection_);
-      if (connection_.guard_route && attempt_->takes_socket_route()) guard_route();
+      if (attempt_->takes_socket_route()) socket_->check_route();
       return Note{.body = attempt_->address()};
     }
     if (round_ == Round::connection) {
@@ -222,26 +202,23 @@ class NegotiatingChannel final : public Channel {
                            describe(kLongestProof))};
   }
 
-  // The channel will own the socket, so the guard gets a second descriptor for it.
-  void guard_route() {
-    guarded_socket_ =
-        std::make_shared<os::Descriptor>(::fcntl(connection_.socket.get(), F_DUPFD_CLOEXEC, 0));
-    if (!*guarded_socket_) fail_with_errno("duplicate a socket");
-    connection_.guard_route(transports_.rank(), guarded_socket_);
-  }
-
   void give_up(int rank_at_fault, const std::string& reason) {
-    const std::string_view kind = kTransportNames[untried_.front()];
-    const std::string problem = text("rank {} cannot use {} with rank {}: {}", rank_at_fault, kind,
-                                     rank_at_fault == peer_ ? transports_.rank() : peer_, reason);
+    const std::string problem =
+        text("rank {} {} use {} with rank {}: {}", rank_at_fault,
+             failures_ > 0 ? "can no longer" : "cannot", kTransportNames[untried_.front()],
+             rank_at_fault == peer_ ? transports_.rank() : peer_, reason);
+    const auto fail_for_good = [&](convoke_status status, std::string_view why) {
+      throw Error(failure_.emplace(failures_ > 0 ? CONVOKE_ERROR_PEER_LOST : status,
+                                   text("{}. {}", problem, why), std::vector{rank_at_fault}));
+    };
     attempt_.reset();
-    guarded_socket_.reset();
     untried_.pop_front();
     round_ = Round::address;
+    if (reads_gpu_memory_) {
+      fail_for_good(CONVOKE_ERROR_SYSTEM, "The pair uses GPUDirect, and cannot change transports");
+    }
     if (untried_.empty() && !connection_.transports.has(CONVOKE_TRANSPORT_TCP)) {
-      throw Error(failure_.emplace(
-          CONVOKE_ERROR_SYSTEM, problem + ". CONVOKE_TRANSPORTS allows the pair no other transport",
-          std::vector{rank_at_fault}));
+      fail_for_good(CONVOKE_ERROR_SYSTEM, "CONVOKE_TRANSPORTS allows the pair no other transport");
     }
     const convoke_transport next = untried_.empty() ? CONVOKE_TRANSPORT_TCP : untried_.front();
     log(is_news(reason) ? CONVOKE_LOG_WARNING : CONVOKE_LOG_DEBUG, "{}. Falling back to {}",
@@ -250,15 +227,17 @@ class NegotiatingChannel final : public Channel {
     try {
       settle(next, transports_.plain(next).open(peer_, std::move(connection_)));
     } catch (const Error& error) {
-      throw Error(failure_.emplace(
-          error.status,
-          text("{}. Nor can rank {} use tcp: {}", problem, transports_.rank(), error.message),
-          std::vector{rank_at_fault}));
+      fail_for_good(error.status,
+                    text("Nor can rank {} use tcp: {}", transports_.rank(), error.message));
     }
   }
 
   void settle(convoke_transport kind, std::unique_ptr<Channel> channel) {
+    if (attempt_ && attempt_->takes_socket_route()) {
+      socket_->set_use(network::LaneSocket::Use::shared_route);
+    }
     channel_ = std::move(channel);
+    recoverable_ = dynamic_cast<RecoverableChannel*>(channel_.get());
     attempt_.reset();
     chosen_ = kind;
     log(CONVOKE_LOG_DEBUG, "rank {} reaches rank {} over {}", transports_.rank(), peer_,
@@ -269,9 +248,15 @@ class NegotiatingChannel final : public Channel {
   int peer_;
   Connection connection_;
   std::atomic<convoke_transport>& chosen_;
+  std::shared_ptr<network::LaneSocket> socket_;
   std::unique_ptr<Channel> channel_;
   std::optional<Error> failure_;
-  std::shared_ptr<os::Descriptor> guarded_socket_;
+
+  RecoverableChannel* recoverable_ = nullptr;  // the channel, if it is one
+  Handover handover_;
+  uint64_t progress_ = 0;  // at the last failure
+  int failures_ = 0;       // since the last message
+  bool reads_gpu_memory_ = false;
 
   NoteSocket notes_;
   std::deque<convoke_transport> untried_;

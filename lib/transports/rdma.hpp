@@ -12,6 +12,17 @@
 
 namespace convoke {
 
+// A channel that can hand its pair over to another when its device or link fails.
+class RecoverableChannel : public Channel {
+ public:
+  // Whether it has stopped for that reason.
+  virtual bool has_failed() const = 0;
+
+  // Stops it, and drops all that it was to send. Returns how many messages have come whole and can
+  // still be received. They include every one that the peer's `send` has finished with.
+  virtual size_t retire() = 0;
+};
+
 // One end's attempt to reach one peer. Nothing blocks. An Error from any step ends the attempt at
 // both ends; its message is a clause with the cause and the cure.
 class PairAttempt {
@@ -31,8 +42,8 @@ class PairAttempt {
   // a test message has gone each way.
   virtual bool prove() = 0;
 
-  // Nothing more of the negotiation will come on the socket, which closes when the peer dies.
-  virtual std::unique_ptr<Channel> finish(Connection connection) = 0;
+  // The channel must not read the socket, which only tells it when the peer has gone.
+  virtual std::unique_ptr<Channel> finish(std::shared_ptr<network::LaneSocket> socket) = 0;
 };
 
 // What one rank's channels of one kind share, in one lane. It must outlive them and its attempts.

@@ -62,6 +62,7 @@ inline void check_header(const Header& came, const Header& expected) {
 struct Interest {
   bool reading = false;
   bool writing = false;
+  bool for_call = true;  // rather than in case a message comes
 };
 
 // A sender checks for a sleeping peer without a memory fence, so each may miss the other's last
@@ -105,6 +106,10 @@ class Channel {
   // make the handle ready, so look again before sleeping, and once more after that delay.
   virtual pollfd arm(Interest interest) = 0;
   virtual void disarm(short ready_events) = 0;
+
+  // The lane's socket has woken it, perhaps between calls. The lane calls this, and sleeps on the
+  // channel, for as long as it returns true.
+  virtual bool attend() { return false; }
 
   // Prepares for this end to be dropped. False while sent messages have not left this host.
   virtual bool wind_down() { return true; }

@@ -15,6 +15,8 @@ target_compile_definitions(delay_line PRIVATE _GNU_SOURCE)
 convoke_add_cluster_test(test_startup.py PROGRAMS collectives convoke_tool cycles hello)
 convoke_add_cluster_test(test_situations.py PROGRAMS collectives confined LABELS nosan)
 convoke_add_cluster_test(test_scale.py PROGRAMS convoke_tool cycles hello LABELS nosan)
+# Its 1,024 ranks would starve any test beside it.
+set_tests_properties(cluster_scale PROPERTIES PROCESSORS 2)
 # Slurm's daemons must be able to change their groups.
 convoke_add_cluster_test(test_launchers.py NEEDS_ROOT PROGRAMS convoke_tool hello LABELS all nosan)
 convoke_add_cluster_test(test_limits.py PROGRAMS closed_streams collectives convoke_tool hello

@@ -23,10 +23,10 @@ struct Wire {
     for (const int end : {0, 1}) {
       int pair[2];
       REQUIRE(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair) == 0);
-      sockets[end] = std::make_shared<os::Descriptor>(pair[0]);
+      sockets[end] = std::make_shared<network::LaneSocket>(os::Descriptor(pair[0]));
       taps[end] = os::Descriptor(pair[1]);
     }
-    auto tls = test::shake_hands(sockets[0]->get(), sockets[1]->get(), [this] {
+    auto tls = test::shake_hands(sockets[0]->fd(), sockets[1]->fd(), [this] {
       for (const int end : {0, 1}) deliver(take(end), 1 - end);
     });
     tls[1]->set_patience(patience);
@@ -67,7 +67,7 @@ struct Wire {
   }
 
   CiphertextBuffer::Pool pool;
-  std::shared_ptr<const os::Descriptor> sockets[2];
+  std::shared_ptr<network::LaneSocket> sockets[2];
   os::Descriptor taps[2];
   std::optional<TlsSocket> ends[2];
 };
@@ -98,7 +98,7 @@ TEST_CASE("idle connections share one block of memory") {
 TEST_CASE("what counts as written is exactly what a dead writer's peer can read") {
   Wire wire;
   const int room = GENERATE(5000, 20'000, 60'000);
-  ::setsockopt(wire.sockets[0]->get(), SOL_SOCKET, SO_SNDBUF, &room, sizeof room);
+  ::setsockopt(wire.sockets[0]->fd(), SOL_SOCKET, SO_SNDBUF, &room, sizeof room);
   const std::string bytes = pattern(size_t{4} << 20);
   size_t written = 0;
   std::string received;
@@ -129,7 +129,7 @@ TEST_CASE("discarding leaves what follows in the kernel, where it wakes a sleepe
   wire.deliver(wire.encrypt(pattern(40'000)));
   wire.deliver(wire.encrypt("frame"));
   CHECK(wire.ends[1]->discard(40'000) == 40'000);
-  CHECK(os::unread_bytes(wire.sockets[1]->get()) == 5 + kRecordOverhead);
+  CHECK(os::unread_bytes(wire.sockets[1]->fd()) == 5 + kRecordOverhead);
   CHECK(wire.read(100) == "frame");
 }
 

@@ -93,17 +93,21 @@ STEPS = 12
 
 
 def kill_ranks(cluster, across, seeds):
-    hosts = cluster.add_hosts(RANKS) if across else [cluster.add_host()] * RANKS
+    hosts = cluster.add_hosts(RANKS - KILLS_IN_A_JOB) if across else [cluster.add_host()]
+    env = {"CONVOKE_TRANSPORTS": "tcp"} if across else {}
     for seed in seeds:
         chance = random.Random(seed)
         command = [program("steps"), str(STEPS), str(chance.choice([2, 2, 512, 100_000]))]
         # Rank 0 matters most: it leads ballots, and is the root of most schedules.
         doomed = {0, *chance.sample(range(1, RANKS), KILLS_IN_A_JOB - 1)}
+        # Most ranks die, so every host has a survivor to vouch for its dead.
+        turns = sorted(range(RANKS), key=doomed.__contains__)
+        placement = [hosts[turns.index(rank) % len(hosts)] for rank in range(RANKS)]
         job = Job()
         for rank in range(RANKS):
             fate = [chance.randint(2, STEPS), int(chance.expovariate(1 / 150))]
             arguments = map(str, fate if rank in doomed else [])
-            job.append(cluster.start_rank([*command, *arguments], hosts, rank))
+            job.append(cluster.start_rank([*command, *arguments], placement, rank, env))
         statuses = job.wait()
         report = f"seed {seed}\n{job.report()}"
         expected = [-signal.SIGKILL if rank in doomed else 0 for rank in range(RANKS)]

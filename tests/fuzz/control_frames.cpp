@@ -33,6 +33,8 @@ struct Network : ControlNetwork {
     require(member > 0 && member < kMembers && frame.size() <= kLargestControlFrame);
   }
   bool host_responds(MemberId member) const override { return member % 2 == 0; }
+  bool has_witnessed_end_of(MemberId member) const override { return member == 1; }
+  std::vector<MemberId> members_on_host() const override { return {0, 1, 2}; }
   void forget(GroupId /*group*/) override {}
 
   Time time = Time(1h);

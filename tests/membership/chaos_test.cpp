@@ -6,12 +6,13 @@
 namespace convoke::simulation {
 namespace {
 
-enum class Faults { crashes, crashes_and_stops, partitions, all };
+enum class Faults { crashes, crashes_and_stops, partitions, all, firewalls };
 
 class Run {
  public:
-  explicit Run(uint64_t seed)
-      : faults_(static_cast<Faults>(seed % 4)),
+  Run(uint64_t seed, Faults faults)
+      : faults_(faults),
+        hosts_((faults == Faults::firewalls ? 2 : 1) + static_cast<int>(seed / 16 % 8)),
         cluster_(options(seed)),
         ranks_(cluster_.size(), {{kWorld, cluster_.everyone()}}) {
     for (const MemberId member : cluster_.everyone()) watch(member);
@@ -20,6 +21,7 @@ class Run {
   // Returns the first property that does not hold, or nothing.
   std::string check() {
     shrink_soon(anyone());
+    if (faults_ == Faults::firewalls) cluster_.reject(some_hosts());
     for (uint64_t left = 1 + cluster_.random(8); left > 0; --left) {
       wait_at_random();
       strike();
@@ -43,14 +45,17 @@ class Run {
     bool out = false;
   };
 
-  static Options options(uint64_t seed) {
+  int host_of(MemberId member) const { return member % hosts_; }
+
+  Options options(uint64_t seed) const {
     std::mt19937_64 random(seed);
     const bool one_way = seed / 4 % 4 == 0;
     return {.size = 2 + static_cast<int>(random() % (random() % 8 == 0 ? 15 : 6)),
             .seed = seed,
             .peer_timeout = 2s,
             .longest_delay = random() % 4 == 0 ? 10ms : 300us,
-            .can_dial = [=](int from, int to) { return !one_way || from > to; }};
+            .can_dial = [=](int from, int to) { return !one_way || from > to; },
+            .host_of = [this](MemberId member) { return host_of(member); }};
   }
 
   void violate(const std::string& what) {
@@ -72,6 +77,7 @@ class Run {
     const uint64_t first = faults_ == Faults::partitions ? 2 : 0;
     const uint64_t end = faults_ == Faults::crashes             ? 2
                          : faults_ == Faults::crashes_and_stops ? 4
+                         : faults_ == Faults::firewalls         ? 11
                                                                 : 8;
     switch (first + cluster_.random(end - first)) {
       case 0:
@@ -86,11 +92,21 @@ class Run {
         return cluster_.heal();
       case 5:
         return cluster_.reset_link(victim, anyone());
+      case 6:
+      case 7:
+        return cluster_.partition(some_hosts());
       default:
-        Ranks side = cluster_.everyone();
-        std::erase_if(side, [&](int) { return cluster_.random(2) == 0; });
-        return cluster_.partition(side);
+        return cluster_.reject(some_hosts());
     }
+  }
+
+  // The members of some hosts, and not of all if there are several.
+  Ranks some_hosts() {
+    const uint64_t chosen =
+        1 + cluster_.random(std::max((1U << std::min(hosts_, cluster_.size())) - 2, 1U));
+    Ranks side = cluster_.everyone();
+    std::erase_if(side, [&](int member) { return (chosen >> host_of(member) & 1) == 0; });
+    return side;
   }
 
   // As a communicator that always needs every peer would.
@@ -184,6 +200,7 @@ class Run {
   }
 
   Faults faults_;
+  int hosts_;
   Cluster cluster_;
   std::vector<Rank> ranks_;
   std::map<GroupId, std::vector<Survivors>> successors_;
@@ -193,7 +210,16 @@ class Run {
 TEST_CASE("no two groups disagree, and the survivors settle", "[chaos]") {
   const uint64_t seeds = sample_size({.sanitized = 1000, .usual = 10000, .soak = 100000});
   for (uint64_t seed = 0; seed < seeds; ++seed) {
-    const std::string violation = Run(seed).check();
+    const std::string violation = Run(seed, static_cast<Faults>(seed % 4)).check();
+    INFO("seed " << seed << ": " << violation);
+    CHECK(violation.empty());
+  }
+}
+
+TEST_CASE("a firewall that answers with resets never leaves two groups", "[chaos]") {
+  const uint64_t seeds = sample_size({.sanitized = 500, .usual = 10000, .soak = 100000});
+  for (uint64_t seed = 0; seed < seeds; ++seed) {
+    const std::string violation = Run(seed, Faults::firewalls).check();
     INFO("seed " << seed << ": " << violation);
     CHECK(violation.empty());
   }

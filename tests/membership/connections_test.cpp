@@ -205,7 +205,9 @@ TEST_CASE("the last rank learns of every departure, and none is a failure") {
 
 TEST_CASE("a repair that overtakes a goodbye does not make it a death") {
   const int leavers = GENERATE(16, 40);
-  Cluster cluster({.size = GENERATE(64, 128), .one_host = GENERATE(true, false)});
+  const int ranks_per_host = GENERATE(1, 128);
+  Cluster cluster(
+      {.size = GENERATE(64, 128), .host_of = [=](int m) { return m / ranks_per_host; }});
   for (int rank = 1; rank <= leavers; ++rank) cluster.leave(rank);
   cluster.run_for(3s);
   std::map<int, bool> all_orderly;

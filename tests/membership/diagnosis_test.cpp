@@ -23,7 +23,8 @@ TEST_CASE("a killed rank is named at once") {
   const Failure failure =
       expect_failure(cluster, all_but(cluster, {1}), 10ms, CONVOKE_ERROR_PEER_LOST, {1});
   CHECK(failure.error.message ==
-        "rank 1 (node-0, pid 4001) has died, but rank 0 needs it for allreduce #1 (float32 sum, "
+        "rank 1 (node-0, pid 4001) has died (or a firewall rejects its connections), but rank 0 "
+        "needs it for allreduce #1 (float32 sum, "
         "1024 elements)");
   CHECK(failure.first_sequence == 1);
 }

@@ -42,7 +42,7 @@ void shrink_all(Cluster& cluster, const Ranks& members, const Ranks& exclude = {
 }
 
 TEST_CASE("a group shrinks within milliseconds of each kill, down to one") {
-  Cluster cluster({});
+  Cluster cluster({.host_of = [](int member) { return member == 7 ? 0 : member / 2 % 3; }});
   Ranks members = cluster.everyone();
   GroupId group = kWorld;
   while (members.size() > 1) {
@@ -62,19 +62,45 @@ TEST_CASE("a rank that nobody can dial is dropped soon after its death") {
   expect_survivors(cluster, all_but(cluster, {1}), 200ms);
 }
 
-TEST_CASE("a leader without a quorum waits for proof of a death") {
-  Cluster cluster({.size = 2});
-  cluster.traffic = {};
+TEST_CASE("a refusal is no proof of death, so a survivor without a majority must give its word") {
+  Cluster cluster({.size = 4});
+  GENERATE(false, true) ? cluster.reject({0, 1}) : (cluster.kill(0), cluster.kill(1));
+  shrink_all(cluster, {2, 3});
+  const Error error = expect_error(cluster, {2, 3}, 700ms, CONVOKE_ERROR_EXCLUDED);
+  CHECK_THAT(error.message, contains("pass rank 0, rank 1 in `exclude`"));
+
+  cluster.shrink(2, kWorld, {0, 1});
+  cluster.run_for(100ms);
+  cluster.shrink(3, kWorld, {0, 1});
+  expect_survivors(cluster, {2, 3}, 10ms);
+}
+
+TEST_CASE("a witness on the host is proof, though it is neither a neighbour nor in the group") {
+  Cluster cluster({.size = 16, .host_of = [](int member) { return member == 11 ? 0 : member; }});
+  for (const int member : {0, 1}) cluster.open(member, 2, {0, 1});
   cluster.kill(0);
-  cluster.run_until([&] { return cluster.traffic.dials > 0; }, 10ms);
-  cluster.cut(0, 1);  // holds the redial back
-  cluster.shrink(1);
-  cluster.run_for(700ms);
-  SECTION("which comes") {
-    cluster.heal();
-    expect_survivors(cluster, {1}, 100ms);
-  }
-  SECTION("but not for ever") { expect_error(cluster, {1}, 500ms, CONVOKE_ERROR_EXCLUDED); }
+  cluster.shrink(1, 2);
+  expect_survivors(cluster, {1}, 70ms, 2);
+}
+
+TEST_CASE("a side that was cut off learns of a decision before the deaths of those who made it") {
+  Cluster cluster({.size = 5, .peer_timeout = 2s});
+  cluster.partition({3, 4});
+  cluster.run_for(3s);
+  shrink_all(cluster, {3, 4});
+  expect_error(cluster, {3, 4}, 2s, CONVOKE_ERROR_EXCLUDED);
+  shrink_all(cluster, {3, 4});  // their ballot is now the higher
+  shrink_all(cluster, {0, 1, 2});
+  REQUIRE(cluster.run_until([&] { return cluster.observer(0).shrunk.has_value(); }, 1s));
+
+  // Rank 0 has gone on. Its acceptors never hear so, and leave.
+  cluster.heal();
+  cluster.run_for(0ms);
+  cluster.stop(0);
+  for (const int member : {1, 2}) cluster.leave(member);
+  cluster.run_for(1s);
+  shrink_all(cluster, {3, 4});
+  expect_error(cluster, {3, 4}, 10s, CONVOKE_ERROR_EXCLUDED);
 }
 
 TEST_CASE("a healthy group shrinks, and its members are told to join in") {

@@ -48,7 +48,10 @@ class Cluster::Node final : public ControlNetwork {
     cluster_.at(after(now(), peer_timeout), [=, this] { fail_dial(target, id, false, "silent"); });
     if (is_out_of_descriptors) {
       cluster_.schedule(1us, [=, this] { fail_dial(target, id, false, "too many open files"); });
-    } else if (cluster_.options_.can_dial(self_, member)) {
+    } else if (cluster_.wire(self_, member).rejects) {
+      const bool gone = reached_.contains(member);
+      cluster_.schedule(100us, [=, this] { fail_dial(target, id, gone, "refused"); });
+    } else if (cluster_.options_.can_dial(self_, member) || shares_host(member)) {
       spend(costs().handshake);
       cluster_.transmit(self_, member, [=, this] { peer(member).on_connect(self_, purpose, id); });
     } else if (cluster_.options_.firewalls_reject) {
@@ -71,6 +74,14 @@ class Cluster::Node final : public ControlNetwork {
 
   bool host_responds(MemberId member) const override {
     return !cluster_.wire(self_, member).is_cut;
+  }
+
+  bool has_witnessed_end_of(MemberId member) const override {
+    return shares_host(member) && !peer(member).alive;
+  }
+
+  std::vector<MemberId> members_on_host() const override {
+    return cluster_.hosts_.at(cluster_.options_.host_of(self_));
   }
 
   void forget(GroupId group) override {
@@ -135,8 +146,7 @@ class Cluster::Node final : public ControlNetwork {
   }
 
   bool can_confirm_end(MemberId member) const {
-    return cluster_.options_.one_host || reached_.contains(member) ||
-           peer(member).bade_farewell_.contains(self_);
+    return shares_host(member) || peer(member).bade_farewell_.contains(self_);
   }
 
   const Duration peer_timeout;
@@ -151,6 +161,10 @@ class Cluster::Node final : public ControlNetwork {
 
  private:
   Node& peer(MemberId member) const { return *cluster_.nodes_[member]; }
+
+  bool shares_host(MemberId member) const {
+    return cluster_.options_.host_of(member) == cluster_.options_.host_of(self_);
+  }
 
   const Costs& costs() const { return cluster_.options_.costs; }
   void spend(Duration cost) { busy_until = std::max(busy_until, now()) + cost; }
@@ -185,7 +199,7 @@ class Cluster::Node final : public ControlNetwork {
     const Target back{self_, purpose};
     if (!alive) {
       // As on a real network, only a member that was reached before is known to be gone.
-      const bool gone = cluster_.options_.one_host || dialler.reached_.contains(self_);
+      const bool gone = shares_host(from) || dialler.reached_.contains(self_);
       return cluster_.transmit(self_, from,
                                [=, &dialler] { dialler.fail_dial(back, id, gone, "refused"); });
     }
@@ -253,6 +267,7 @@ Cluster::Cluster(Options options)
     : options_(std::move(options)), random_(options_.seed), wires_(size()) {
   for (MemberId member = 0; member < size(); ++member) {
     members_.push_back({text("node-{}", member / 4), 4000 + member});
+    hosts_[options_.host_of(member)].push_back(member);
     options_.peer_timeouts.try_emplace(member, options_.peer_timeout);
     nodes_.push_back(std::make_unique<Node>(*this, member, options_.peer_timeouts[member]));
   }
@@ -391,10 +406,21 @@ void Cluster::partition(const std::vector<MemberId>& side) {
   }
 }
 
+void Cluster::reject(const std::vector<MemberId>& side) {
+  for (MemberId other = 0; other < size(); ++other) {
+    if (std::find(side.begin(), side.end(), other) != side.end()) continue;
+    for (const MemberId member : side) {
+      wire(member, other).rejects = wire(other, member).rejects = true;
+      reset_link(member, other);
+    }
+  }
+}
+
 // Each path recovers in its own time.
 void Cluster::heal() {
   for (auto& wires : wires_) {
     for (auto& [to, path] : wires) {
+      path.rejects = false;
       if (!path.is_cut) continue;
       schedule(random(20ms), [&healing = path] {
         healing.is_cut = false;

@@ -61,7 +61,7 @@ struct Options {
   Costs costs;
   std::function<bool(MemberId, MemberId)> can_dial = [](MemberId, MemberId) { return true; };
   bool firewalls_reject = false;  // rather than drop
-  bool one_host = false;          // any refusal shows that a member is gone
+  std::function<int(MemberId)> host_of = std::identity();
 };
 
 class Cluster {
@@ -100,12 +100,15 @@ class Cluster {
   void use_up_descriptors(MemberId member);  // it can then neither dial nor accept
   bool is_alive(MemberId member) const;
 
-  // Whether `witness` was sent the goodbye of a member that has ended, or can prove it by a redial.
+  // Whether `witness` was sent the goodbye of a member that has ended, or shares its host.
   bool can_confirm_end(MemberId witness, MemberId ended) const;
 
   // Cuts hold packets back, as TCP does until a path heals.
   void cut(MemberId a, MemberId b);
   void partition(const std::vector<MemberId>& side);
+  // A firewall between the side and the others resets their links and refuses their dials.
+  void reject(const std::vector<MemberId>& side);
+
   void heal();
   void reset_link(MemberId a, MemberId b);
 
@@ -132,6 +135,7 @@ class Cluster {
   // One direction between two hosts.
   struct Wire {
     bool is_cut = false;
+    bool rejects = false;
     Time last_arrival;
     std::vector<Action> held;
   };
@@ -149,6 +153,7 @@ class Cluster {
   uint64_t next_order_ = 0;
   std::vector<Event> events_;  // a heap
   std::vector<Member> members_;
+  std::map<int, std::vector<MemberId>> hosts_;
   std::vector<std::map<MemberId, Wire>> wires_;  // those that have been used or cut
   std::vector<std::unique_ptr<Node>> nodes_;
   std::vector<MemberId> touched_;

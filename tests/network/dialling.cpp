@@ -28,10 +28,10 @@ TransportSet only(convoke_transport transport) {
   return set;
 }
 
-int nodelay_of(const os::Descriptor& socket) {
+int nodelay_of(int socket) {
   int value = 0;
   socklen_t size = sizeof value;
-  ::getsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &value, &size);
+  ::getsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &value, &size);
   return value;
 }
 
@@ -66,7 +66,7 @@ TEST_CASE("a lane is handed over ready for data") {
   send_bytes(rig[0].seen.connected[0].connection, "first");
   rig.run_until([&] { return !rig[1].seen.connected.empty(); });
   CHECK(rig.receive(rig[1].seen.connected[0].connection, 5) == "first");
-  CHECK(peek(rig[0].seen.connected[0].connection.socket).empty());
+  CHECK(peek(descriptor_of(rig[0].seen.connected[0].connection)).empty());
 
   for (const int rank : {0, 1}) {
     const auto& [member, purpose, connection] = rig[rank].seen.connected[0];
@@ -75,9 +75,9 @@ TEST_CASE("a lane is handed over ready for data") {
     CHECK((connection.tls != nullptr) == (encrypts && placement == Placement::apart));
     CHECK(connection.transports.has(CONVOKE_TRANSPORT_SHM) == (placement == Placement::together));
     CHECK(connection.transports.has(CONVOKE_TRANSPORT_TCP) == (placement != Placement::together));
-    CHECK((::fcntl(connection.socket.get(), F_GETFL) & O_NONBLOCK) != 0);
-    CHECK((::fcntl(connection.socket.get(), F_GETFD) & FD_CLOEXEC) != 0);
-    CHECK(nodelay_of(connection.socket) == (placement == Placement::apart ? 1 : 0));
+    CHECK((::fcntl(descriptor_of(connection), F_GETFL) & O_NONBLOCK) != 0);
+    CHECK((::fcntl(descriptor_of(connection), F_GETFD) & FD_CLOEXEC) != 0);
+    CHECK(nodelay_of(descriptor_of(connection)) == (placement == Placement::apart ? 1 : 0));
   }
 }
 

@@ -171,7 +171,7 @@ TEST_CASE("strangers cost only their own connections") {
                                        std::string(5000, '\xff'));
     connect_to_loopback(port);  // a scan
     const os::Descriptor stranger = connect_to_loopback(port);
-    send_bytes(stranger, noise);
+    send_bytes(stranger.get(), noise);
     rig.run_until([&] { return has_closed(stranger); });
     rig.connect(1, 0, kLane);
   }

@@ -46,7 +46,7 @@ std::string Rig::receive(const Connection& lane, size_t size) {
   std::span<char> rest = bytes;
   run_until([&] {
     const ssize_t count =
-        lane.tls ? lane.tls->read(rest) : ::recv(lane.socket.get(), rest.data(), rest.size(), 0);
+        lane.tls ? lane.tls->read(rest) : ::recv(descriptor_of(lane), rest.data(), rest.size(), 0);
     if (count > 0) rest = rest.subspan(count);
     return rest.empty();
   });
@@ -101,20 +101,20 @@ os::Descriptor connect_to_loopback(uint16_t port) {
   return socket;
 }
 
-void send_bytes(const os::Descriptor& socket, std::string_view bytes) {
-  if (::send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) != std::ssize(bytes)) {
+void send_bytes(int socket, std::string_view bytes) {
+  if (::send(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL) != std::ssize(bytes)) {
     fail_with_errno("send");
   }
 }
 
 void send_bytes(const Connection& lane, std::string_view bytes) {
-  if (!lane.tls) return send_bytes(lane.socket, bytes);
+  if (!lane.tls) return send_bytes(descriptor_of(lane), bytes);
   if (lane.tls->write(bytes) != std::ssize(bytes)) fail_with_errno("send");
 }
 
-std::string peek(const os::Descriptor& socket) {
+std::string peek(int socket) {
   char bytes[256];
-  const ssize_t got = ::recv(socket.get(), bytes, sizeof bytes, MSG_DONTWAIT | MSG_PEEK);
+  const ssize_t got = ::recv(socket, bytes, sizeof bytes, MSG_DONTWAIT | MSG_PEEK);
   return {bytes, got > 0 ? static_cast<size_t>(got) : 0};
 }
 

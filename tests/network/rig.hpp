@@ -112,11 +112,15 @@ struct HeldPort {
 
 // A blocking socket.
 os::Descriptor connect_to_loopback(uint16_t port);
-void send_bytes(const os::Descriptor& socket, std::string_view bytes);
+void send_bytes(int socket, std::string_view bytes);
+
+inline int descriptor_of(const Connection& lane) {
+  return lane.socket ? lane.socket->fd() : lane.local_socket.get();
+}
 void send_bytes(const Connection& lane, std::string_view bytes);
 
 // What is waiting, without blocking or consuming it.
-std::string peek(const os::Descriptor& socket);
+std::string peek(int socket);
 
 // Drops what is waiting.
 bool has_closed(const os::Descriptor& socket);

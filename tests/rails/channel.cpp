@@ -21,7 +21,7 @@ constexpr Duration kPatience = std::chrono::seconds(60);
 struct Pair {
   explicit Pair(size_t rails, bool has_tls) : kind(CONVOKE_TRANSPORT_TCP, has_tls) {
     auto first = test::connections(kind);
-    sender_sockets.push_back(first[0].socket.get());
+    sender_sockets.push_back(first[0].socket->fd());
     for (const int rank : {0, 1}) {
       sources[rank] =
           std::make_shared<PathSource>([this] { ++requests; }, [](size_t) {}, false, kPatience);
@@ -34,10 +34,10 @@ struct Pair {
 
   void add_rail() {
     auto rail = test::connections(kind);
-    sender_sockets.push_back(rail[0].socket.get());
+    sender_sockets.push_back(rail[0].socket->fd());
     for (const int rank : {0, 1}) {
       sources[rank]->add({.rail = sender_sockets.size() - 1,
-                          .socket = std::make_shared<os::Descriptor>(std::move(rail[rank].socket)),
+                          .socket = std::move(rail[rank].socket),
                           .tls = std::move(rail[rank].tls)});
     }
   }
@@ -111,7 +111,7 @@ TEST_CASE("a rail that closes between messages is done without") {
   pair.pass_until_every_rail_has_carried_payload();
   const int socket = pair.sender_sockets[1];
   test::repeat_until([&] { return os::is_acknowledged(socket); }, [] {});
-  os::abandon_connection(socket);
+  ::shutdown(socket, SHUT_RDWR);
   for (int i = 0; i < 20; ++i) REQUIRE(pair.pass(kLargestMessage));
   CHECK_FALSE(pair.ends[0]->closed(Check::cheap));
 }

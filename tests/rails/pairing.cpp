@@ -86,8 +86,8 @@ TEST_CASE("a connection covers the rail of its interfaces, by any address") {
   REQUIRE(rails.size() == 2);
   for (const RailEnds& connection :
        {RailEnds{ip("fd00::1"), ip("fd00::2")}, RailEnds{ip("10.1.0.1"), ip("192.0.2.1")}}) {
-    CHECK(covers(connection, rails[0], own, peer));
-    CHECK_FALSE(covers(connection, rails[1], own, peer));
+    CHECK(share_interfaces(connection, rails[0], own, peer));
+    CHECK_FALSE(share_interfaces(connection, rails[1], own, peer));
   }
 }
 

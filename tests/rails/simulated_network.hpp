@@ -1,5 +1,6 @@
 // Two hosts' kernels and the rails between them, on a simulated clock. A connection has a send
-// buffer, a receive buffer and slow start, and shares its link evenly. Nothing is ever lost.
+// buffer, a receive buffer and slow start, and shares its link evenly. Nothing is lost, unless
+// a test stalls or resets a connection.
 #pragma once
 
 #include <algorithm>
@@ -67,6 +68,7 @@ struct Wire {
 
   Link& link;
   std::array<Pipe, 2> pipes;  // by the end that writes
+  bool is_stalled = false;
 };
 
 class SimulatedSocket final : public Socket {
@@ -116,6 +118,9 @@ class SimulatedSocket final : public Socket {
   }
 
   void expect_padding() { has_padding_ = true; }
+  size_t unread() const { return in().arrived - in().read; }
+  void reset() { in().reset = out().reset = true; }
+  void stall() { wire_.is_stalled = true; }
 
  private:
   Pipe& out() const { return wire_.pipes[end_]; }
@@ -180,14 +185,23 @@ class World {
   };
 
   World(std::vector<Link> rails, bool keeps_payload)
-      : links(std::move(rails)), keeps_payload_(keeps_payload) {
-    wires_.push_back({links[0]});
+      : links(std::move(rails)), keeps_payload_(keeps_payload) {}
+
+  Wire& add_wire(size_t rail) { return wires_.emplace_back(Wire{links[rail]}); }
+
+  std::array<std::unique_ptr<Socket>, 2> connect(size_t rail, bool has_padding) {
+    Wire& wire = add_wire(rail);
+    std::array<std::unique_ptr<Socket>, 2> sockets;
+    for (const int end : {0, 1}) {
+      auto socket = std::make_unique<SimulatedSocket>(wire, end, keeps_payload_);
+      if (has_padding) socket->expect_padding();
+      sockets[end] = std::move(socket);
+    }
+    if (wrap) wrap(sockets);
+    return sockets;
   }
 
-  Arrival first_connection(int end) {
-    return {.dialled_here = end == 0,
-            .socket = std::make_unique<SimulatedSocket>(wires_.front(), end, keeps_payload_)};
-  }
+  void at(Time time, std::function<void()> action) { events_.emplace(time, std::move(action)); }
 
   size_t connections(size_t rail) const {
     return std::ranges::count_if(wires_,
@@ -196,8 +210,8 @@ class World {
 
   void step() {
     now += kStep;
-    while (!dials_.empty() && dials_.begin()->first <= now)
-      dials_.extract(dials_.begin()).mapped()();
+    while (!events_.empty() && events_.begin()->first <= now)
+      events_.extract(events_.begin()).mapped()();
     std::erase_if(wires_, [](const Wire& wire) { return !wire.is_open(); });
     for (const int end : {0, 1}) {
       for (Link& link : links) transmit(link, end);
@@ -208,21 +222,19 @@ class World {
   std::vector<Link> links;
   Time now;
   size_t flows_dialled = 0;
+  std::function<void(std::array<std::unique_ptr<Socket>, 2>&)> wrap;  // each new connection
 
  private:
   void dial(size_t rail, bool is_further_flow) {
     flows_dialled += is_further_flow ? 1 : 0;
-    dials_.emplace(now + 3 * links[rail].round_trip, [=, this] {
+    events_.emplace(now + 3 * links[rail].round_trip, [=, this] {
       const bool fails = is_further_flow && links[rail].refuses_flows;
-      if (!fails) wires_.push_back({links[rail]});
+      std::array<std::unique_ptr<Socket>, 2> sockets;
+      if (!fails) sockets = connect(rail, true);
       for (Host& host : hosts) {
-        std::unique_ptr<SimulatedSocket> socket;
-        if (!fails) {
-          socket = std::make_unique<SimulatedSocket>(wires_.back(), host.end, keeps_payload_);
-          socket->expect_padding();
-        }
         if (fails && !host.dials(rail)) continue;
-        host.arrivals.push_back({rail, is_further_flow, host.dials(rail), "", std::move(socket)});
+        host.arrivals.push_back(
+            {rail, is_further_flow, host.dials(rail), std::move(sockets[host.end])});
       }
     });
   }
@@ -249,6 +261,7 @@ class World {
   }
 
   void deliver(Wire& wire, Pipe& pipe) const {
+    if (wire.is_stalled) return;
     if (now.time_since_epoch() % kKernelTick == 0ms && pipe.written > pipe.acknowledged) {
       pipe.busy += kKernelTick;
       if (pipe.room_in_receiver() > 0) pipe.network_busy += kKernelTick;
@@ -270,7 +283,7 @@ class World {
 
   bool keeps_payload_;
   std::list<Wire> wires_;
-  std::multimap<Time, std::function<void()>> dials_;
+  std::multimap<Time, std::function<void()>> events_;
 
  public:
   std::array<Host, 2> hosts = {Host(*this, 0), Host(*this, 1)};  // last, since they hold sockets

@@ -1,25 +1,15 @@
 // The whole stream against simulated links, on a simulated clock.
 #include <numeric>
-#include <random>
 
-#include "rails/simulated_network.hpp"
-#include "support/catch.hpp"
-#include "transports/tcp/stream.hpp"
+#include "rails/exchange.hpp"
 
 namespace convoke::tcp::simulation {
 namespace {
 
-constexpr size_t kLargest = size_t{256} * 1024;
 constexpr size_t kMiB = size_t{1} << 20;
 
 struct Pair : World {
-  explicit Pair(std::vector<Link> rails, bool keeps_payload = false)
-      : World(std::move(rails), keeps_payload) {
-    for (const int end : {0, 1}) {
-      ends[end].emplace(hosts[end], first_connection(end),
-                        StreamOptions{1 - end, kLargest, true, 60s});
-    }
-  }
+  explicit Pair(std::vector<Link> rails) : World(std::move(rails), false) {}
 
   // Sends so many bytes from end 0, or from both, with one receive posted at a time. Returns the
   // Mbit/s in each direction. As in a reduction, neither gets more than `window` messages ahead.
@@ -55,7 +45,7 @@ struct Pair : World {
 
   size_t window = 1'000'000;
   std::vector<std::byte> buffer = std::vector<std::byte>(kLargest);
-  std::array<std::optional<Stream>, 2> ends;
+  std::array<std::optional<Stream>, 2> ends = open_streams(*this);
 };
 
 std::vector<Link> links_of(const std::vector<double>& speeds) {
@@ -100,6 +90,16 @@ TEST_CASE("the shares follow a rail that slows down and recovers", "[nosan]") {
     pair.call_for(mbits == 400 ? 25s : 3s);
     CHECK(pair.call_for(2s) > 0.9 * (400 + mbits));
   }
+}
+
+TEST_CASE("a rail that was silent for long is at full speed as soon as it is back") {
+  Pair pair(links_of({400, 400}));
+  pair.call_for(2s);
+  pair.links[1].mbits = 1e-9;
+  pair.at(pair.now + 20s, [&] { pair.links[1].mbits = 400; });
+  pair.call(32 * kMiB);
+  pair.call_for(1s);
+  CHECK(pair.call_for(1s) > 720);
 }
 
 TEST_CASE("small messages leave a slow first rail, with no large one to show the way", "[nosan]") {
@@ -176,82 +176,12 @@ TEST_CASE("flows that cannot be opened are done without, and seldom tried again"
   CHECK(pair.flows_dialled <= 2 * kMostFlows);
 }
 
-// One end of a random exchange. It exits as soon as it has sent and received everything.
-struct Player {
-  bool has_finished() const { return sent == messages.size() && received == receives.size(); }
-
-  void play(Stream& stream, std::mt19937& random) {
-    offered = std::min<size_t>(offered + random() % 4, messages.size());
-    if (sent < offered) sent += stream.send(std::span(messages).subspan(sent, offered - sent));
-    posted = std::max(posted, std::min(received + 1 + random() % depth, receives.size()));
-    if (received == posted) return;
-    if (const Header* header = random() % 2 == 0 ? stream.peek() : nullptr) {
-      REQUIRE(*header == receives[received].header);
-    }
-    const size_t complete =
-        stream.receive(std::span(receives).subspan(received, posted - received));
-    if (complete == 0 && stream.closed()) FAIL("a message was lost");
-    received += complete;
-  }
-
-  std::vector<Message> messages;
-  std::vector<Receive> receives;
-  std::vector<std::byte> inbox;
-  size_t depth = 1;
-  size_t offered = 0, sent = 0, posted = 0, received = 0;
-  Time away_until;
-};
-
 TEST_CASE("random messages cross random rails whole and in order, and outlive their sender") {
   const uint32_t seed = GENERATE(range(0U, 60U));
   CAPTURE(seed);
   std::mt19937 random(seed);
-  const auto one_of = [&](auto... values) {
-    return std::array{values...}[random() % sizeof...(values)];
-  };
-  std::vector<Link> links(1 + random() % 4);
-  for (Link& link : links) {
-    link = {one_of(5.0, 50.0, 200.0), one_of(0ms, 0ms, 2ms, 30ms), one_of(1e9, 20.0)};
-  }
-  std::vector<std::byte> paper(2 * kLargest);
-  for (std::byte& byte : paper) byte = static_cast<std::byte>(random());
-
-  std::array<Player, 2> players;
-  for (const int from : {0, 1}) {
-    Player& receiver = players[1 - from];
-    receiver.depth = one_of(1, 3, 100);
-    size_t total = 0;
-    for (int count = one_of(0, 30, 300); count > 0; --count) {
-      const Header header = {random() % kLargest, random() % one_of(1UL, 100UL, 9000UL, kLargest)};
-      players[from].messages.push_back({header, &paper[header.tag]});
-      total += header.size;
-    }
-    receiver.inbox.resize(total);
-    std::byte* place = receiver.inbox.data();
-    for (const Message& message : players[from].messages) {
-      receiver.receives.push_back(
-          {message.header, std::exchange(place, place + message.header.size)});
-    }
-  }
-
-  Pair pair(links, true);
-  while (pair.ends[0] || pair.ends[1]) {
-    for (const int end : {0, 1}) {
-      Player& player = players[end];
-      if (!pair.ends[end] || pair.now < player.away_until) continue;
-      player.play(*pair.ends[end], random);
-      if (random() % 2000 == 0) player.away_until = pair.now + 200ms;
-      if (player.has_finished()) pair.ends[end].reset();
-    }
-    pair.step();
-    if (pair.now > Time(200s)) FAIL("the exchange never ends");
-  }
-  for (const Player& player : players) {
-    CHECK(std::ranges::all_of(player.receives, [&](const Receive& receive) {
-      return std::equal(receive.data, receive.data + receive.header.size,
-                        &paper[receive.header.tag]);
-    }));
-  }
+  World world(random_links(random), true);
+  exchange_at_random(world, random, [] {});
 }
 
 }  // namespace

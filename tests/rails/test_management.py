@@ -3,7 +3,6 @@
 import json
 
 from harness import ClusterTest, main
-from harness.process import wait_until
 from stage import LARGE, PATIENCE, SMALL, Group, Puppet, settle, store_of
 
 MIB = 1 << 20
@@ -139,27 +138,20 @@ class WithoutOne(ManagementTest):
 
 
 class WhenItGoesDown(ManagementTest):
-    def start_busy(self, data_links=1):
+    def start_busy(self, data_links=1, **env):
         self.two_hosts(data_links)
         self.add_default_routes()
-        self.start()
+        self.start(**env)
         self.group.do("allreduce", count=SMALL)
 
-    def await_acknowledgements(self):
-        def are_idle():
-            sockets = "".join(host.shell("ss -Htn state established") for host in self.hosts)
-            return all(line.split()[1] == "0" for line in sockets.splitlines())
-
-        self.assertTrue(wait_until(are_idle, PATIENCE))
-
     def test_an_open_connection_does_not_follow_the_default_route(self):
-        self.start_busy()
+        self.start_busy(CONVOKE_PEER_TIMEOUT="2s")
         self.take_down()
         self.expect_refusal(cause="leaves through the management interface eth0")
         self.group.finish()
 
     def test_nor_does_one_that_has_payload_waiting(self):
-        self.start_busy()
+        self.start_busy(CONVOKE_PEER_TIMEOUT="2s")
         self.links[0].shape(1)
         calls = self.group.begin("allreduce", count=LARGE)
         settle()
@@ -167,26 +159,34 @@ class WhenItGoesDown(ManagementTest):
         self.expect_refusal(calls, cause="leaves through the management interface eth0")
 
     def test_nor_does_a_later_communicator(self):
-        self.start_busy()
+        self.start_busy(CONVOKE_PEER_TIMEOUT="2s")
         self.take_down()
         self.expect_refusal(cause="eth0")
         self.group.shrink()
         self.expect_refusal()
 
-    def test_a_further_rail_is_done_without(self):
-        self.start_busy(data_links=2)
-        host = self.hosts[0]
-        first = host.shell("ss -Htn state established src 10.200.0.0/16")
-        rail = "eth2" if "10.200.1.1" in first else "eth1"
-        for _ in range(300):
-            self.group.do("allreduce", count=LARGE)
-            if host.traffic(rail).sent > 4 * MIB:
-                break
-        self.group.do("allreduce", count=SMALL, repeat=3)
-        self.await_acknowledgements()
-        self.take_down(rail)
-        self.group[0].process.expect("closes a rail", PATIENCE)
-        self.group.do("allreduce", count=LARGE, repeat=3)
+    def test_another_rail_takes_over(self):
+        for rail in ("eth1", "eth2"):
+            self.start_busy(data_links=2)
+            for _ in range(300):
+                self.group.do("allreduce", count=LARGE)
+                if self.hosts[0].traffic(rail).sent > 4 * MIB:
+                    break
+            self.group.do("allreduce", count=SMALL, repeat=3)
+            self.take_down(rail)
+            self.group.do("allreduce", count=LARGE, repeat=3)
+            self.expect_no_payload()
+            self.group.finish()
+
+    def test_it_is_waited_for(self):
+        self.start_busy()
+        self.take_down()
+        calls = self.group.begin("allreduce", count=LARGE)
+        self.group[0].process.expect("lost its path from eth1", PATIENCE)
+        for host in self.hosts:
+            host.shell("ip link set eth1 up")
+        for call in calls:
+            call.succeed()
         self.expect_no_payload()
 
 

@@ -5,6 +5,7 @@ import resource
 import time
 from functools import partial
 
+from faults import drop
 from harness import ClusterTest, main, program
 from stage import LARGE, SMALL, Group, Puppet, store_of
 
@@ -12,12 +13,6 @@ MIB = 1 << 20
 CALL_BYTES = 4 * LARGE  # what each of two ranks sends in one allreduce
 CONTROL_BYTES = 200_000  # more than all that is not payload or padding
 MOST_CALLS = 300
-
-
-def drop(host, condition):
-    host.nft(f"""table inet firewall {{
-        chain input {{ type filter hook input priority 0; {condition} drop; }}
-    }}""")
 
 
 class RailTest(ClusterTest):
@@ -228,28 +223,9 @@ class Restraint(RailTest):
 
 
 class Failures(RailTest):
-    def test_a_rail_that_stops_answering_fails_the_call_by_name(self):
-        self.lose("iifname eth1")
-
-    def test_so_does_one_that_starts_to_lose_large_packets(self):
-        self.lose("iifname eth1 meta length > 1000")
-
-    def lose(self, packets):
-        self.two_hosts(200, 200)
-        self.start_on_first_link(CONVOKE_PEER_TIMEOUT="5s")
-        self.expect_shares(0.5, 0.5)
-        calls = self.group.begin("allreduce", count=LARGE, repeat=0)
-        drop(self.hosts[1], packets)
-        for pending in calls:
-            reply = pending.wait()
-            self.assertEqual(reply.status, "PEER_LOST", reply.message)
-            self.assertRegex(reply.message, r"rank \d \(node-\d, pid \d+\) .* connection .* broke")
-        logs = "".join(puppet.process.output for puppet in self.group)
-        self.assertRegex(logs, r"a rail to rank \d \(eth1 to 10.200.2.\d\) has carried nothing")
-
     def test_a_peer_that_is_slow_to_read_is_waited_for_asleep(self):
         self.two_hosts(200, 200)
-        self.start(CONVOKE_PEER_TIMEOUT="5s")
+        self.start(CONVOKE_PEER_TIMEOUT="5s", CONVOKE_LOG="debug")
         self.expect_shares(0.5, 0.5)
         call = self.group[0].begin("broadcast", count=8 * LARGE, thread=1)
         time.sleep(1)
@@ -259,6 +235,8 @@ class Failures(RailTest):
         self.group[1].do("broadcast", count=8 * LARGE)
         call.succeed()
         self.assertLess(after - before, 1e9)
+        for puppet in self.group:
+            self.assertNotRegex(puppet.process.output, "goes on with|warning")
 
     def test_a_killed_peer_is_named(self):
         self.two_hosts(200, 200)

@@ -35,7 +35,7 @@ struct Ends {
                    Transports({1, 2, kLargestMessage, {{device}}})} {
     auto ends = connections({CONVOKE_TRANSPORT_VERBS, has_tls}, allowed);
     for (const int rank : {0, 1}) {
-      sockets[rank] = ends[rank].socket.get();
+      sockets[rank] = ends[rank].socket->fd();
       channels[rank] = transports[rank].open(1 - rank, std::move(ends[rank]), chosen[rank]);
     }
   }

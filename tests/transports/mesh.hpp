@@ -77,8 +77,12 @@ inline std::array<Connection, 2> connections(PairKind kind, TransportSet fallbac
   if (kind.has_tls) tls = shake_hands(sockets[0].get(), sockets[1].get());
   std::array<Connection, 2> ends;
   for (const int end : {0, 1}) {
-    ends[end] = {
-        .transports = fallbacks, .socket = std::move(sockets[end]), .tls = std::move(tls[end])};
+    ends[end] = {.transports = fallbacks, .tls = std::move(tls[end])};
+    if (kind.transport == CONVOKE_TRANSPORT_SHM) {
+      ends[end].local_socket = std::move(sockets[end]);
+    } else {
+      ends[end].socket = std::make_shared<network::LaneSocket>(std::move(sockets[end]));
+    }
   }
   if (kind.transport == CONVOKE_TRANSPORT_SHM) {
     const os::Descriptor segment = os::create_segment(kPairSegmentBytes);

@@ -42,6 +42,7 @@ class DeviceChannel final : public Channel, public Lender {
   size_t receive(std::span<const Receive> queue) override;
   const Header* peek() override;
   bool closed(Check check) override { return inner_->closed(check) && !lacks_room_; }
+  bool attend() override { return inner_->attend(); }
   bool wind_down() override { return inner_->wind_down(); }
   void quiesce() override;
   pollfd arm(Interest interest) override;

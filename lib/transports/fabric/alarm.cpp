@@ -21,7 +21,7 @@ Duration nap_after(Duration quiet) { return std::min(kShortestNap + quiet / 3, k
 Alarm::Alarm() { watched_.add(timer_.ring_in(kLongestSleep).fd); }
 
 void Alarm::watch_socket(int fd, std::function<void()> on_readable) {
-  watched_.add(fd);
+  watched_.add_changes_of(fd);
   sockets_[fd] = std::move(on_readable);
 }
 

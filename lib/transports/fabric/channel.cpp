@@ -1,9 +1,6 @@
 #include "transports/fabric/channel.hpp"
 
-#include <sys/socket.h>
-
 #include <algorithm>
-#include <cerrno>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
@@ -50,7 +47,7 @@ FabricChannel::FabricChannel(Endpoint& endpoint, const LaneShape& shape, int pee
 FabricChannel::~FabricChannel() {
   quiesce();
   endpoint_.stop_listening(key_);
-  endpoint_.alarm().ignore_socket(socket_.get());
+  if (socket_) endpoint_.alarm().ignore_socket(socket_->fd());
 }
 
 bool FabricChannel::prove() {
@@ -60,9 +57,15 @@ bool FabricChannel::prove() {
   return has_greeted_ && was_greeted_ && !signal_;
 }
 
-void FabricChannel::watch(os::Descriptor socket) {
+void FabricChannel::watch(std::shared_ptr<network::LaneSocket> socket) {
   socket_ = std::move(socket);
-  endpoint_.alarm().watch_socket(socket_.get(), [this] { look_for_close(); });
+  attend();
+}
+
+bool FabricChannel::attend() {
+  if (!peer_has_gone_) endpoint_.alarm().watch_socket(socket_->fd(), [this] { look_for_close(); });
+  look_for_close();
+  return false;
 }
 
 size_t FabricChannel::send(std::span<const Message> queue) {
@@ -254,15 +257,10 @@ bool FabricChannel::closed(Check check) {
   return closed_ && finished_ == 0;
 }
 
-// Nothing is ever written to the socket.
 void FabricChannel::look_for_close() {
-  if (peer_has_gone_ || !socket_) return;
-  char byte = 0;
-  if (::recv(socket_.get(), &byte, 1, MSG_DONTWAIT) < 0 && (errno == EAGAIN || errno == EINTR)) {
-    return;
-  }
+  if (peer_has_gone_ || !socket_ || !socket_->lock()->stream.status().peer_has_closed) return;
   peer_has_gone_ = true;
-  endpoint_.alarm().ignore_socket(socket_.get());
+  endpoint_.alarm().ignore_socket(socket_->fd());
   if (!closed_) linger();
 }
 

@@ -27,12 +27,13 @@ class FabricChannel final : public Channel, private Endpoint::Listener {
   uint32_t key() const { return key_; }
   void connect(Route route) { route_ = route; }
   bool prove();
-  void watch(os::Descriptor socket);
+  void watch(std::shared_ptr<network::LaneSocket> socket);
 
   size_t send(std::span<const Message> queue) override;
   size_t receive(std::span<const Receive> queue) override;
   const Header* peek() override;
   bool closed(Check check) override;
+  bool attend() override;
   bool wind_down() override;
   void quiesce() override;
   std::optional<std::string> register_device_memory(Region& region) override;
@@ -105,7 +106,7 @@ class FabricChannel final : public Channel, private Endpoint::Listener {
   size_t asked_ = 0;       // of the receives that are not complete, those that the provider has
   size_t body_asked_ = 0;  // the bytes of the next one
 
-  os::Descriptor socket_;
+  std::shared_ptr<network::LaneSocket> socket_;
   bool peer_has_gone_ = false;
   std::string fault_;
   Time closes_at_ = kNever;

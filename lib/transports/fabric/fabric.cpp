@@ -53,8 +53,8 @@ class Attempt final : public PairAttempt {
 
   bool prove() override { return channel_->prove(); }
 
-  std::unique_ptr<Channel> finish(Connection connection) override {
-    channel_->watch(std::move(connection.socket));
+  std::unique_ptr<Channel> finish(std::shared_ptr<network::LaneSocket> socket) override {
+    channel_->watch(std::move(socket));
     return std::move(channel_);
   }
 
@@ -81,7 +81,7 @@ class FabricTransport final : public RdmaTransport {
   }
 
   std::unique_ptr<PairAttempt> attempt(int peer, const Connection& connection) override {
-    const Device& device = device_for(connection.socket);
+    const Device& device = device_for(connection.socket->fd());
     if (connection.tls && !device.traits.is_always_rdma()) {
       fail(CONVOKE_ERROR_UNSUPPORTED,
            "libfabric's provider {} may send plain text between hosts without RDMA; set "
@@ -108,8 +108,8 @@ class FabricTransport final : public RdmaTransport {
 
   // A provider that runs over the kernel's network goes the way that the pair's socket has found,
   // which obeys CONVOKE_INTERFACES.
-  const Device& device_for(const os::Descriptor& socket) const {
-    const network::IpAddress own = network::own_end(socket.get()).address;
+  const Device& device_for(int socket) const {
+    const network::IpAddress own = network::own_end(socket).address;
     if (!devices_[0].traits.software || own == network::IpAddress{}) return devices_[0];
     return *std::ranges::max_element(devices_, {}, [&](const Device& device) {
       const network::IpAddress address = device.address.value_or(network::IpAddress{});

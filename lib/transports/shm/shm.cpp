@@ -53,7 +53,7 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
         peer_(peer),
         shared_(shared),
         slots_(side),
-        socket_(std::move(connection.socket)),
+        socket_(std::move(connection.local_socket)),
         segment_(std::move(connection.segment)) {
     const SegmentLayout& layout = shared.layout;
     segment_.truncate(layout.bytes());

@@ -1,4 +1,4 @@
-// Ciphertext between libssl and the kernel. A buffer borrows its memory for as long as it holds
+// Ciphertext on its way to libssl. A buffer borrows its memory for as long as it holds
 // bytes, so an idle connection has none, and a busy lane keeps using the same warm block.
 #pragma once
 

@@ -5,7 +5,7 @@
 namespace convoke::tcp {
 namespace {
 
-// Counters start again when a connection is reset from this end.
+// Some counters start again when the socket moves to a new connection.
 template <class T>
 T growth(T before, T now) {
   return now - std::min(before, now);
@@ -26,10 +26,13 @@ Flow::Flow(std::unique_ptr<Socket> socket, size_t rail, bool is_further)
       opened_(false),
       status_(socket_->status()) {}
 
-void Flow::look(RailReport& report, Time now) {
+void Flow::look(RailReport& report) {
   skip_padding();
   if (!is_closing()) write_padding();
-  if (is_closing() && !batch_ && !std::exchange(shut_down_, true)) socket_->shut_down();
+  if (is_closing() && !batch_ && !std::exchange(shut_down_, true)) {
+    is_closing_in_order_ = !socket_->status().is_over;
+    socket_->shut_down();
+  }
 
   const os::TcpFlow before = std::exchange(status_, socket_->status());
   given_since_look_ = 0;
@@ -44,7 +47,7 @@ void Flow::look(RailReport& report, Time now) {
     opened_ = padding_to_write_ == 0 && status_.backlog == 0;
     if (opened_) report.padding_time = padding_time_;
     report.is_padding |= !opened_ && !is_closing();
-  } else if (carries_bulk_) {
+  } else if (carries_bulk_ && !status_.is_detoured) {
     // The connections are busy at the same times, so the longest stands for all.
     report.delivered += delivered;
     report.busy = std::max(report.busy, growth(before.busy, status_.busy));
@@ -56,10 +59,6 @@ void Flow::look(RailReport& report, Time now) {
     report.answers |= status_.answers;
     report.backlog += status_.backlog;
   }
-
-  // A path may lose large packets alone, and go on carrying acknowledgements.
-  const bool stuck = delivered == 0 && !status_.answers && holds_payload();
-  stuck_since_ = stuck ? std::min(stuck_since_, now) : kNever;
 }
 
 void Flow::write_padding() {
@@ -96,6 +95,7 @@ void Flow::write(const Outbox& outbox, std::span<const Message> queue) {
 }
 
 bool Flow::read_frame() {
+  skip_padding();
   if (padding_to_read_ > 0) return false;
   frame_read_ += socket_->read(std::as_writable_bytes(std::span(&frame_, 1)).subspan(frame_read_));
   return frame_read_ == sizeof frame_;
@@ -107,8 +107,10 @@ bool Flow::read_payload(std::byte* message) {
   return payload_read_ == frame_.length;
 }
 
-// The kernel counts a FIN as one byte.
-bool Flow::holds_payload() const { return opened_ && (status_.backlog > 1 || batch_); }
+// Once both ends have shut down, the peer may go before its last acknowledgement gets through.
+bool Flow::holds_payload() const {
+  return opened_ && (batch_ || (status_.backlog > 0 && !(is_closing_in_order_ && status_.is_over)));
+}
 
 bool Flow::is_finished() const {
   return shut_down_ && socket_->is_drained() && frame_read_ == 0 && !holds_payload() &&
@@ -120,14 +122,6 @@ bool Flow::has_lost_sent_payload() const { return status_.is_over && holds_paylo
 bool Flow::has_lost_arriving_payload() const {
   if (frame_read_ == 0) return padding_to_read_ == 0 && socket_->is_cut_short();
   return socket_->is_drained() && (frame() == nullptr || payload_read_ < frame_.length);
-}
-
-// Closing a socket that has unread bytes resets it, which drops what it has still to send.
-bool Flow::wind_down() {
-  constexpr size_t kAll = size_t{1} << 30;
-  socket_->discard(kAll);
-  const os::TcpFlow status = socket_->status();
-  return !opened_ || status.unsent == 0 || status.is_over;
 }
 
 }  // namespace convoke::tcp

@@ -21,7 +21,7 @@ class Flow {
   bool is_further() const { return is_further_; }  // rather than the rail's first
 
   // Moves the padding and the close along, and adds what has happened since the last look.
-  void look(RailReport& report, Time now);
+  void look(RailReport& report);
 
   // Sending. A connection is ready once its padding has crossed in both directions. The peer's
   // stream then has it, and will send nothing more on it that this end does not wait for.
@@ -50,11 +50,6 @@ class Flow {
   // Trouble, as of the last look.
   bool has_lost_sent_payload() const;
   bool has_lost_arriving_payload() const;
-  Duration stuck_for(Time now) const { return now - std::min(stuck_since_, now); }
-  Duration silence() const { return status_.silence; }
-
-  // As in Channel.
-  bool wind_down();
 
  private:
   void write_padding();
@@ -70,9 +65,9 @@ class Flow {
   Duration padding_time_ = {};  // so far
   bool closing_ = false;
   bool shut_down_ = false;
+  bool is_closing_in_order_ = false;  // the connection was open when this end shut it down
 
   os::TcpFlow status_;
-  Time stuck_since_ = kNever;
   uint64_t given_since_look_ = 0;
   bool carries_bulk_ = false;
   size_t unsent_limit_ = 0;

@@ -35,9 +35,6 @@ class Inbox {
   uint32_t next() const { return next_; }
   const Header* next_header() const;
 
-  // Whether some chunk has begun to come, and its message or an earlier one is incomplete.
-  bool is_part_way() const { return !begun_.empty(); }
-
  private:
   struct Begun {
     Header header;

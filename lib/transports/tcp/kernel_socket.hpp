@@ -3,39 +3,34 @@
 
 #include <memory>
 
-#include "os/descriptor.hpp"
+#include "network/failover/lane_socket.hpp"
 #include "transports/tcp/network.hpp"
 
 namespace convoke::tcp {
 
 class KernelSocket : public Socket {
  public:
-  bool has_room() final;
-  bool has_hung_up() const final { return hung_up_; }
-  bool is_drained() const final { return at_end_ && !has_read_ahead(); }
-  os::TcpFlow status() final;
-  void limit_unsent(size_t bytes) final;
-  void acknowledge() final;
-  void shut_down() final;
+  bool has_room() final { return socket_->has_room(); }
+  bool has_hung_up() const final { return lock()->stream.has_hung_up(); }
+  bool is_drained() const final { return !has_read_ahead() && lock()->stream.is_drained(); }
+  os::TcpFlow status() final { return lock()->stream.status(); }
+  void limit_unsent(size_t bytes) final { socket_->limit_unsent(bytes); }
+  void shut_down() final { lock()->stream.shut_down(); }
+
+  void acknowledge() final {
+    if (!has_read_ahead()) os::acknowledge_now(socket_->fd());
+  }
 
  protected:
-  explicit KernelSocket(std::shared_ptr<const os::Descriptor> socket)
-      : socket_(std::move(socket)) {}
+  explicit KernelSocket(std::shared_ptr<network::LaneSocket> socket) : socket_(std::move(socket)) {}
 
-  // Whether `read` has taken bytes from the kernel that it has not given out.
+  // Whether `read` has taken bytes from the socket that it has not given out.
   virtual bool has_read_ahead() const = 0;
 
-  int fd() const { return socket_->get(); }
-  bool is_at_end() const { return at_end_; }
-
-  // These take a system call's result, and note what it says of the connection.
-  size_t bytes_read(ssize_t result);
-  size_t bytes_moved(ssize_t result);
+  network::LaneSocket::Lock lock() const { return socket_->lock(); }
 
  private:
-  std::shared_ptr<const os::Descriptor> socket_;
-  bool hung_up_ = false;
-  bool at_end_ = false;
+  std::shared_ptr<network::LaneSocket> socket_;
 };
 
 }  // namespace convoke::tcp

@@ -6,7 +6,6 @@
 
 #include <memory>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "os/tcp_flow.hpp"
@@ -55,7 +54,6 @@ struct Arrival {
   size_t rail = 0;
   bool is_further_flow = false;
   bool dialled_here = false;
-  std::string name;                // the rail's
   std::unique_ptr<Socket> socket;  // null if the flow could not be opened
 };
 

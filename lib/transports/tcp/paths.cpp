@@ -20,7 +20,7 @@ constexpr uint64_t kUnsentStep = uint64_t{16} * 1024;
 }  // namespace
 
 Paths::Rail::Rail(const Arrival& first)
-    : name(first.name), exists(true), dialled_here(first.dialled_here), tuner(dialled_here) {}
+    : exists(true), dialled_here(first.dialled_here), tuner(dialled_here) {}
 
 Paths::Paths(Network& network, Arrival first) : network_(network) {
   rails_.emplace_back(first);
@@ -37,7 +37,7 @@ void Paths::look(Time now) {
   for (Flow& flow : flows_) {
     // The stream ends with its first connection.
     if (flows_[0].is_closing()) flow.close();
-    flow.look(reports[flow.rail()], now);
+    flow.look(reports[flow.rail()]);
   }
   const auto finished = std::remove_if(flows_.begin() + 1, flows_.end(),
                                        [](const Flow& flow) { return flow.is_finished(); });

@@ -5,7 +5,6 @@
 // number. So it does not matter which end can dial.
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "transports/tcp/flow.hpp"
@@ -27,9 +26,6 @@ class Paths {
   std::span<Flow> flows() { return flows_; }
   std::span<const Flow> flows() const { return flows_; }
 
-  const std::string& name_of(const Flow& flow) const { return rails_[flow.rail()].name; }
-  bool has_several_rails() const { return rails_.size() > 1; }
-
   // Whether `look` has work to do, even for a stream of one connection that sends nothing.
   bool has_news() const { return has_new_request_ || network_.has_arrivals(); }
 
@@ -49,7 +45,6 @@ class Paths {
     Rail() = default;
     explicit Rail(const Arrival& first);
 
-    std::string name;
     bool exists = false;
     bool dialled_here = false;
     FlowTuner tuner;

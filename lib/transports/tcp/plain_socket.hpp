@@ -1,4 +1,4 @@
-// A connection that carries plain text, straight between the kernel and the callers' buffers.
+// A connection that carries plain text, which is read straight into the callers' buffers.
 #pragma once
 
 #include <array>
@@ -10,7 +10,7 @@ namespace convoke::tcp {
 
 class PlainSocket final : public KernelSocket {
  public:
-  explicit PlainSocket(std::shared_ptr<const os::Descriptor> socket)
+  explicit PlainSocket(std::shared_ptr<network::LaneSocket> socket)
       : KernelSocket(std::move(socket)) {}
 
   size_t write(std::span<iovec> parts) override;

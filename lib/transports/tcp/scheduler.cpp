@@ -13,6 +13,10 @@ constexpr double kTick = 0.004;
 constexpr double kBusyTimePerSample = 5 * kTick;
 constexpr double kMemory = 0.8;  // what a sample keeps of the record
 
+// An outage, however long, is one sample of at most this many times the usual weight. So the rail
+// is used again as soon as it is back.
+constexpr double kHeaviestSample = 5;
+
 constexpr double kRoundTripsOfPadding = 6;  // in slow start
 
 // A rail with less of the best one's rate could delay a message far more than hasten it.
@@ -54,10 +58,12 @@ void Scheduler::learn(size_t index, const RailReport& report, size_t flows, Time
 
   rail.recent.bytes += static_cast<double>(report.delivered);
   rail.recent.seconds += seconds(report.network_busy);
-  if (rail.recent.seconds >= std::max(kBusyTimePerSample, 2 * rail.round_trip)) {
+  const double sample_time = std::max(kBusyTimePerSample, 2 * rail.round_trip);
+  if (rail.recent.seconds >= sample_time && rail.recent.bytes > 0) {
     const Work recent = std::exchange(rail.recent, {});
-    rail.record = {kMemory * rail.record.bytes + recent.bytes,
-                   kMemory * rail.record.seconds + recent.seconds};
+    const double weight = std::min(1.0, kHeaviestSample * sample_time / recent.seconds);
+    rail.record = {kMemory * rail.record.bytes + weight * recent.bytes,
+                   kMemory * rail.record.seconds + weight * recent.seconds};
   }
   if (report.padding_time && (!rail.is_measured() || is_set_aside(rail))) {
     learn_from_padding(rail, *report.padding_time);

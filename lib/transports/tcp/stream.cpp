@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/log.hpp"
-
 namespace convoke::tcp {
 namespace {
 
@@ -133,12 +131,6 @@ bool Stream::may_bring_next_message(const Flow& flow) const {
   return flow.frame()->number == inbox_.next() && !flow.has_lost_arriving_payload();
 }
 
-bool Stream::wind_down() {
-  bool done = true;
-  for (Flow& flow : paths_.flows()) done &= flow.wind_down();
-  return done;
-}
-
 void Stream::maintain() {
   if (!options_.may_branch) return;
   if (paths_.has_news()) next_look_ = {};
@@ -148,42 +140,16 @@ void Stream::maintain() {
 void Stream::look(Time now) {
   if (now < next_look_) return;
   paths_.look(now);
-  if (connections() > 1) look_for_losses(now);
+  if (connections() > 1) look_for_losses();
   bytes_since_look_ = 0;
   next_look_ = now + kLookIntervalPerFlow * std::max<int>(static_cast<int>(connections()), 2);
 }
 
-// Whether a part of the stream has come, and something before it has not.
-bool Stream::misses_a_chunk() const {
-  const std::span<const Flow> flows = paths_.flows();
-  const auto has_chunk = [](const Flow& flow) { return flow.frame() != nullptr; };
-  const auto has_next = [&](const Flow& flow) {
-    return has_chunk(flow) && flow.frame()->number == inbox_.next();
-  };
-  return inbox_.is_part_way() ||
-         (std::ranges::any_of(flows, has_chunk) && std::ranges::none_of(flows, has_next));
-}
-
-void Stream::look_for_losses(Time now) {
-  const bool peer_has_gone = paths_.flows()[0].is_closing();
-  const bool misses = peer_has_gone || misses_a_chunk();
-  const bool has_moved = std::exchange(missing_message_, inbox_.next()) != inbox_.next();
-  missing_since_ = misses && !has_moved ? std::min(missing_since_, now) : kNever;
-  const Duration waited = now - std::min(missing_since_, now);
-
+// If the peer has gone, what it sent on the other connections is still wanted.
+void Stream::look_for_losses() {
+  if (paths_.flows()[0].is_closing()) return;
   for (const Flow& flow : paths_.flows()) {
-    // If the peer has gone, what it sent on the other connections is still wanted.
-    broken_ |= !peer_has_gone && (flow.has_lost_sent_payload() || flow.has_lost_arriving_payload());
-
-    // Heartbeats take one way between two hosts, and so say nothing of the others.
-    const Duration silence = std::max(flow.stuck_for(now), std::min(flow.silence(), waited));
-    if (broken_ || !has_several_rails() ||
-        silence < std::max(options_.peer_timeout, kLeastPatience)) {
-      continue;
-    }
-    log(CONVOKE_LOG_WARNING, "a rail to rank {} ({}) has carried nothing for {}", options_.peer,
-        paths_.name_of(flow), describe(silence));
-    broken_ = true;
+    broken_ |= flow.has_lost_sent_payload() || flow.has_lost_arriving_payload();
   }
 }
 

@@ -1,5 +1,6 @@
 // A pair's multipath stream: messages go as numbered chunks over a changing set of connections, and
-// come out in order. It does no I/O and reads no clock, but through its Network and Sockets.
+// come out in order. Each connection fails over by itself, beneath this (see network/failover).
+// It does no I/O and reads no clock, but through its Network and Sockets.
 #pragma once
 
 #include "transports/tcp/inbox.hpp"
@@ -8,14 +9,10 @@
 
 namespace convoke::tcp {
 
-// With a silent connection, whatever the peer timeout. Idle ones are probed only once a second.
-inline constexpr Duration kLeastPatience = std::chrono::seconds(3);
-
 struct StreamOptions {
   int peer = 0;
   size_t largest_message = 0;
   bool may_branch = false;  // false if the first connection is sure to be the only one
-  Duration peer_timeout{};
 };
 
 class Stream {
@@ -27,14 +24,11 @@ class Stream {
   size_t receive(std::span<const Receive> queue);
   const Header* peek();
   bool closed();
-  bool wind_down();
 
-  // Looks after the connections, if that is due. A sleeper must call it first, and with several
-  // rails it must wake now and then to call it again, since silence wakes nobody.
+  // Looks after the connections, if that is due. A sleeper must call it first.
   void maintain();
 
   size_t connections() const { return paths_.flows().size(); }
-  bool has_several_rails() const { return paths_.has_several_rails(); }
 
  private:
   void send_on_only_flow(std::span<const Message> queue);
@@ -43,9 +37,8 @@ class Stream {
   const Frame* next_chunk(Flow& flow);
   void place_chunks(Flow& flow, std::span<const Receive> queue);
   bool may_bring_next_message(const Flow& flow) const;
-  bool misses_a_chunk() const;
   void look(Time now);
-  void look_for_losses(Time now);
+  void look_for_losses();
 
   Network& network_;
   StreamOptions options_;
@@ -57,8 +50,6 @@ class Stream {
   size_t last_source_ = 0;  // the index of the flow that brought the last chunk
   size_t bytes_since_look_ = kSmallestBulk;
   Time next_look_;
-  uint32_t missing_message_ = 0;
-  Time missing_since_ = kNever;
   bool broken_ = false;
 };
 

@@ -5,7 +5,6 @@
 #include "base/log.hpp"
 #include "os/change_watch.hpp"
 #include "os/nic_state.hpp"
-#include "os/timer.hpp"
 #include "transports/tcp/plain_socket.hpp"
 #include "transports/tcp/stream.hpp"
 #include "transports/tcp/tls_socket.hpp"
@@ -14,35 +13,29 @@ namespace convoke {
 namespace tcp {
 namespace {
 
-constexpr Duration kSilenceCheckInterval = std::chrono::milliseconds(500);
+using network::LaneSocket;
+
+// With the rest of a TLS record, whatever the peer timeout.
+constexpr Duration kLeastPatience = std::chrono::seconds(3);
 
 // Chunks that come early wait in their socket. Linux would grow its buffer only after they had
 // stalled the connection.
 constexpr size_t kReceiveBufferBytes = size_t{8} << 20;
 
-// What a lane sleeps on, for all its channels that have several connections.
-struct Watch {
-  Watch() { changes.add(timer.ring_in(kSilenceCheckInterval).fd); }
-
-  os::ChangeWatch changes;
-  os::Timer timer;
-};
-
 class TcpChannel final : public Channel, private Network {
  public:
-  TcpChannel(const LaneShape& shape, int peer, Connection connection, std::optional<Watch>& watch,
-             CiphertextBuffer::Pool& pool)
+  TcpChannel(const LaneShape& shape, int peer, Connection connection,
+             std::optional<os::ChangeWatch>& watch, CiphertextBuffer::Pool& pool)
       : ranks_{shape.rank, peer},
-        first_(std::make_shared<os::Descriptor>(std::move(connection.socket))),
+        first_(std::move(connection.socket)),
         source_(std::move(connection.paths)),
         watch_(watch),
         pool_(pool),
         stream_(*this,
                 {.dialled_here = source_ && source_->dialled_first_here,
-                 .name = "the first",
                  .socket = make_socket(first_, std::move(connection.tls))},
-                {peer, shape.largest_message, source_ != nullptr, peer_timeout()}) {
-    if (connection.guard_route) connection.guard_route(shape.rank, first_);
+                {peer, shape.largest_message, source_ != nullptr}) {
+    first_->set_use(LaneSocket::Use::payload);
   }
 
   size_t send(std::span<const Message> queue) override { return stream_.send(queue); }
@@ -50,25 +43,27 @@ class TcpChannel final : public Channel, private Network {
   const Header* peek() override { return stream_.peek(); }
   bool closed(Check /*check*/) override { return stream_.closed(); }
 
-  // A corrupted connection is not worth waiting for.
-  bool wind_down() override try { return stream_.wind_down(); } catch (const Error&) {
-    return true;
+  // A socket has moved to a new connection.
+  bool attend() override {
+    if (watches_first_) for_each_socket([this](LaneSocket& socket) { watch(socket); });
+    return false;
   }
 
   pollfd arm(Interest interest) override {
     armed_on_first_ = false;
     stream_.maintain();
-    if (stream_.connections() > 1) {
-      if (stream_.has_several_rails()) watch_->timer.ring_in(kSilenceCheckInterval);
-      return watch_->changes.arm();
-    }
-    if (std::exchange(watches_first_, false)) watch_->changes.remove(first_->get());
+    if (interest.for_call) set_awaited(true);
+    if (stream_.connections() > 1) return watch_->arm();
+    if (std::exchange(watches_first_, false)) watch_->remove(first_->fd());
     armed_on_first_ = true;
-    const int events = (interest.reading ? POLLIN : 0) | (interest.writing ? POLLOUT : 0);
-    return {first_->get(), static_cast<short>(events), 0};
+    return first_->handle(
+        static_cast<short>((interest.reading ? POLLIN : 0) | (interest.writing ? POLLOUT : 0)));
   }
 
-  void disarm(short /*ready_events*/) override { armed_on_first_ = false; }
+  void disarm(short /*ready_events*/) override {
+    armed_on_first_ = false;
+    set_awaited(false);
+  }
 
  private:
   Time now() override { return Clock::now(); }
@@ -82,7 +77,7 @@ class TcpChannel final : public Channel, private Network {
     std::vector<Arrival> arrivals;
     for (PathSource::Path& path : source_->take()) {
       const bool usable = path.socket && prepare(path);
-      arrivals.push_back({path.rail, path.is_further_flow, path.dialled_here, std::move(path.name),
+      arrivals.push_back({path.rail, path.is_further_flow, path.dialled_here,
                           usable ? make_socket(path.socket, std::move(path.tls)) : nullptr});
     }
     return arrivals;
@@ -94,23 +89,39 @@ class TcpChannel final : public Channel, private Network {
 
   Duration peer_timeout() const { return source_ ? source_->peer_timeout : kForever; }
 
-  std::unique_ptr<Socket> make_socket(std::shared_ptr<const os::Descriptor> socket,
+  std::unique_ptr<Socket> make_socket(std::shared_ptr<LaneSocket> socket,
                                       std::unique_ptr<network::Tls> tls) const {
     if (!tls) return std::make_unique<PlainSocket>(std::move(socket));
     tls->set_patience(std::max(peer_timeout(), kLeastPatience));
     return std::make_unique<TlsSocket>(std::move(socket), std::move(tls), pool_, ranks_);
   }
 
+  void for_each_socket(auto visit) {
+    visit(*first_);
+    std::erase_if(further_, [](const auto& socket) { return socket.expired(); });
+    for (const auto& socket : further_) visit(*socket.lock());
+  }
+
+  void set_awaited(bool is_awaited) {
+    if (!source_ || std::exchange(is_awaited_, is_awaited) == is_awaited) return;
+    for_each_socket([&](LaneSocket& socket) { socket.lock()->is_awaited = is_awaited; });
+  }
+
+  void watch(const LaneSocket& socket) {
+    watch_->add(socket.fd());
+    os::reserve_receive_buffer(socket.fd(), kReceiveBufferBytes);
+  }
+
   // A rank that is short of descriptors does without the connection.
   bool prepare(const PathSource::Path& path) try {
+    const auto wake_lane = first_->lock()->wake_lane;
+    path.socket->lock()->wake_lane = wake_lane;
+    path.socket->set_use(LaneSocket::Use::payload);
     if (!watch_) watch_.emplace();
-    if (!watches_first_) watch_->changes.add(first_->get());
+    watch(*first_);
     watches_first_ = true;
-    watch_->changes.add(path.socket->get());
-    for (const int socket : {first_->get(), path.socket->get()}) {
-      os::reserve_receive_buffer(socket, kReceiveBufferBytes);
-      if (path.rail != 0) os::probe_when_idle(socket, source_->peer_timeout / 2);
-    }
+    watch(*path.socket);
+    further_.push_back(path.socket);
     return true;
   } catch (const Error& error) {
     log(CONVOKE_LOG_INFO, "cannot use a further connection to rank {}: {}", ranks_.peer,
@@ -119,12 +130,14 @@ class TcpChannel final : public Channel, private Network {
   }
 
   RankPair ranks_;
-  std::shared_ptr<const os::Descriptor> first_;
+  std::shared_ptr<LaneSocket> first_;
+  std::vector<std::weak_ptr<LaneSocket>> further_;
   std::shared_ptr<PathSource> source_;  // null within one host
-  std::optional<Watch>& watch_;
+  std::optional<os::ChangeWatch>& watch_;
   CiphertextBuffer::Pool& pool_;
   bool watches_first_ = false;
   bool armed_on_first_ = false;
+  bool is_awaited_ = false;
   Stream stream_;
 };
 
@@ -138,7 +151,7 @@ class TcpTransport final : public Transport {
 
  private:
   LaneShape shape_;
-  std::optional<Watch> watch_;
+  std::optional<os::ChangeWatch> watch_;  // to sleep on, for all channels of several connections
   CiphertextBuffer::Pool pool_;
 };
 

@@ -1,7 +1,5 @@
 #include "transports/tcp/tls_socket.hpp"
 
-#include <sys/socket.h>
-
 #include <algorithm>
 #include <cerrno>
 
@@ -36,14 +34,9 @@ std::string_view next_plaintext(std::span<const iovec> parts, size_t offset, Pla
 
 }  // namespace
 
-TlsSocket::TlsSocket(std::shared_ptr<const os::Descriptor> socket,
-                     std::unique_ptr<network::Tls> tls, CiphertextBuffer::Pool& pool,
-                     RankPair ranks)
-    : KernelSocket(std::move(socket)),
-      tls_(std::move(tls)),
-      ranks_(ranks),
-      input_(pool),
-      output_(pool) {
+TlsSocket::TlsSocket(std::shared_ptr<network::LaneSocket> socket, std::unique_ptr<network::Tls> tls,
+                     CiphertextBuffer::Pool& pool, RankPair ranks)
+    : KernelSocket(std::move(socket)), tls_(std::move(tls)), ranks_(ranks), input_(pool) {
   tls_->use_buffers(*this);
 }
 
@@ -64,13 +57,12 @@ size_t TlsSocket::write(std::span<iovec> parts) {
 void TlsSocket::encrypt(std::span<const iovec> parts, size_t begin, size_t end) {
   Plaintext joined;
   while (begin < end && unsent_.size() < kRecordsPerCall) {
-    const size_t before = output_.size();
     is_encrypting_ = true;
     const ssize_t result = tls_->write(next_plaintext(parts, begin, joined));
     is_encrypting_ = false;
     const size_t taken = checked(result);
     if (taken == 0) return;
-    unsent_.push({taken, output_.size() - before});
+    unsent_.push({taken, queued_});
     begin += taken;
   }
 }
@@ -78,16 +70,12 @@ void TlsSocket::encrypt(std::span<const iovec> parts, size_t begin, size_t end) 
 // Returns the plaintext of the records that it finishes.
 size_t TlsSocket::send_records(size_t plaintext_left) {
   for (const Record& record : unsent_.items()) plaintext_left -= record.plaintext;
-  const int flags = MSG_DONTWAIT | MSG_NOSIGNAL | (plaintext_left > 0 ? MSG_MORE : 0);
-  size_t sent = bytes_moved(::send(fd(), output_.bytes().data(), output_.size(), flags));
-  output_.consume(sent);
+  const uint64_t sent = lock()->stream.flush(plaintext_left > 0);
 
   size_t finished = 0;
-  for (; !unsent_.empty() && sent >= unsent_.front().ciphertext; unsent_.pop(1)) {
-    sent -= unsent_.front().ciphertext;
+  for (; !unsent_.empty() && sent >= unsent_.front().end; unsent_.pop(1)) {
     finished += unsent_.front().plaintext;
   }
-  if (sent > 0) unsent_.front().ciphertext -= sent;
   return finished;
 }
 
@@ -95,7 +83,7 @@ size_t TlsSocket::send_records(size_t plaintext_left) {
 size_t TlsSocket::read(std::span<std::byte> wanted) {
   const std::span<char> room(reinterpret_cast<char*>(wanted.data()), wanted.size());
   size_t size = 0;
-  while (size < room.size() && !is_drained()) {
+  while (size < room.size()) {
     // Polling an idle connection need not involve libssl.
     if (!has_read_ahead() && !tls_->is_mid_record() && !read_ahead()) break;
     const size_t more = checked(tls_->read(room.subspan(size)));
@@ -130,7 +118,8 @@ size_t TlsSocket::take_ciphertext(std::span<char> buffer) {
 
 size_t TlsSocket::put_ciphertext(std::string_view bytes) {
   if (!is_encrypting_) return bytes.size();  // an alert
-  return output_.append([&](std::span<char> room) { return copy_what_fits(room, bytes); });
+  queued_ = lock()->stream.queue(bytes);
+  return bytes.size();
 }
 
 bool TlsSocket::read_ahead() {
@@ -138,7 +127,8 @@ bool TlsSocket::read_ahead() {
 }
 
 size_t TlsSocket::receive_ciphertext(std::span<char> room) {
-  return bytes_read(::recv(fd(), room.data(), room.size(), MSG_DONTWAIT));
+  iovec part = {room.data(), room.size()};
+  return lock()->stream.receive({&part, 1});
 }
 
 size_t TlsSocket::checked(ssize_t result) const {

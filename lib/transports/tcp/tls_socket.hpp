@@ -13,7 +13,7 @@ namespace convoke::tcp {
 
 class TlsSocket final : public KernelSocket, private network::Tls::Buffers {
  public:
-  TlsSocket(std::shared_ptr<const os::Descriptor> socket, std::unique_ptr<network::Tls> tls,
+  TlsSocket(std::shared_ptr<network::LaneSocket> socket, std::unique_ptr<network::Tls> tls,
             CiphertextBuffer::Pool& pool, RankPair ranks);
 
   // A byte counts as written only when the kernel has all of its record.
@@ -26,7 +26,7 @@ class TlsSocket final : public KernelSocket, private network::Tls::Buffers {
   // One that the kernel has not taken whole.
   struct Record {
     size_t plaintext = 0;
-    size_t ciphertext = 0;  // that is left
+    uint64_t end = 0;  // its position in the stream
   };
 
   bool has_read_ahead() const override { return !input_.empty() || tls_->has_plaintext(); }
@@ -42,8 +42,8 @@ class TlsSocket final : public KernelSocket, private network::Tls::Buffers {
   std::unique_ptr<network::Tls> tls_;
   RankPair ranks_;
   CiphertextBuffer input_;
-  CiphertextBuffer output_;
   Fifo<Record> unsent_;
+  uint64_t queued_ = 0;
   bool is_encrypting_ = false;
   bool is_discarding_ = false;
 };

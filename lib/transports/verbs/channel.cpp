@@ -1,11 +1,10 @@
 // Joins an inbox and an outbox: hands them their frames, and ends them when the pair does.
 #include "transports/verbs/channel.hpp"
 
-#include <sys/socket.h>
-
 #include <cstring>
 
 #include "base/log.hpp"
+#include "transports/rdma.hpp"
 #include "transports/verbs/inbox.hpp"
 #include "transports/verbs/outbox.hpp"
 
@@ -20,14 +19,11 @@ Part read(std::span<const std::byte> bytes, size_t offset) {
   return part;
 }
 
-class VerbsChannel final : public Channel {
+class VerbsChannel final : public RecoverableChannel {
  public:
-  VerbsChannel(Hub& hub, int peer, QueuePairs rails, Connection connection)
-      : peer_(peer),
-        socket_(std::move(connection.socket)),
-        tls_(std::move(connection.tls)),
-        pair_(hub, std::move(rails)) {
-    hub.watch(socket_.get(), *this);
+  VerbsChannel(Hub& hub, int peer, QueuePairs rails, std::shared_ptr<network::LaneSocket> socket)
+      : peer_(peer), socket_(std::move(socket)), pair_(hub, std::move(rails)) {
+    hub.watch(socket_->fd(), *this);
   }
 
   ~VerbsChannel() override { stop(); }
@@ -54,7 +50,22 @@ class VerbsChannel final : public Channel {
 
   bool closed(Check check) override {
     if (check == Check::thorough) look_for_close();
-    return stopped_;
+    return stopped_ && !has_failed_;
+  }
+
+  bool attend() override {
+    if (!stopped_) pair_.hub().watch(socket_->fd(), *this);
+    look_for_close();
+    return false;
+  }
+
+  bool has_failed() const override { return has_failed_; }
+
+  size_t retire() override {
+    stop();
+    take_arrivals();
+    outbox_.clear();
+    return inbox_.drop_incomplete();
   }
 
   void quiesce() override {
@@ -81,21 +92,7 @@ class VerbsChannel final : public Channel {
 
  private:
   void poll() {
-    if (!stopped_) poll_rails();
-    if (!own_fault_.empty()) throw Error(CONVOKE_ERROR_PEER_LOST, own_fault_);
-  }
-
-  void look_for_close() {
-    pollfd socket = {socket_.get(), POLLIN, 0};
-    if (stopped_ || ::poll(&socket, 1, 0) <= 0) return;
-    end();
-    // Nothing else is ever sent, so any byte will do, and none needs decrypting.
-    char notice = 0;
-    const bool gave_up = ::recv(socket_.get(), &notice, 1, MSG_DONTWAIT) == 1;
-    if (!gave_up) outbox_.presume_delivered();
-  }
-
-  void poll_rails() {
+    if (stopped_) return;
     for (const auto& queue_pair : pair_.rails()) {
       queue_pair->poll();
       // A rail that failed its probe is merely left unused.
@@ -106,33 +103,26 @@ class VerbsChannel final : public Channel {
     take_arrivals();
   }
 
+  void look_for_close() {
+    if (stopped_ || !socket_->lock()->stream.status().peer_has_closed) return;
+    stop();
+    take_arrivals();
+    outbox_.presume_delivered();
+  }
+
   void give_up(const QueuePair& broken) {
     look_for_close();
     if (stopped_) return;
     log(CONVOKE_LOG_WARNING, "the link from {} on rank {} to rank {} has failed: {}",
         broken.rail().port().report.name, pair_.hub().rank(), peer_, broken.fault());
-    end();
-    if (!own_fault_.empty()) return;
-    tls_ ? tls_->write("!") : ::send(socket_.get(), "!", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
-    ::shutdown(socket_.get(), SHUT_RDWR);
-  }
-
-  // Where this rank's own port has gone down, the peer must not be blamed.
-  void end() {
     stop();
-    take_arrivals();
-    for (const auto& queue_pair : pair_.rails()) {
-      const Port& port = queue_pair->rail().port();
-      if (queue_pair->has_carried_data() && !port.is_still_active()) {
-        own_fault_ = text("its port {} has gone down", port.report.name);
-      }
-    }
+    has_failed_ = true;
   }
 
   void stop() {
     if (std::exchange(stopped_, true)) return;
     for (const auto& queue_pair : pair_.rails()) queue_pair->stop();
-    pair_.hub().forget(socket_.get());
+    pair_.hub().forget(socket_->fd());
   }
 
   void take_arrivals() {
@@ -165,19 +155,19 @@ class VerbsChannel final : public Channel {
   }
 
   int peer_;
-  os::Descriptor socket_;
-  std::unique_ptr<network::Tls> tls_;  // null if the socket carries plain text
+  std::shared_ptr<network::LaneSocket> socket_;
   Pair pair_;
   Inbox inbox_{pair_};
   Outbox outbox_{pair_};
   bool stopped_ = false;
-  std::string own_fault_;
+  bool has_failed_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<Channel> make_channel(Hub& hub, int peer, QueuePairs rails, Connection connection) {
-  return std::make_unique<VerbsChannel>(hub, peer, std::move(rails), std::move(connection));
+std::unique_ptr<Channel> make_channel(Hub& hub, int peer, QueuePairs rails,
+                                      std::shared_ptr<network::LaneSocket> socket) {
+  return std::make_unique<VerbsChannel>(hub, peer, std::move(rails), std::move(socket));
 }
 
 }  // namespace convoke::verbs

@@ -57,7 +57,7 @@ void Hub::add_rails(const RdmaOptions& options) {
 }
 
 void Hub::watch(int socket, Channel& channel) {
-  watched_.add(socket);
+  watched_.add_changes_of(socket);
   channels_by_socket_[socket] = &channel;
 }
 

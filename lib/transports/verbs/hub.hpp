@@ -26,7 +26,7 @@ class Hub {
 
   std::list<Rail>& rails() { return rails_; }  // nearest first
 
-  // The channel looks for its close when a sleep ends with the socket readable.
+  // The channel looks for its close when a sleep ends with news on the socket.
   void watch(int socket, Channel& channel);
   void forget(int socket);
 

@@ -54,6 +54,11 @@ size_t Inbox::receive(std::span<const Receive> queue) {
   return complete;
 }
 
+size_t Inbox::drop_incomplete() {
+  letters_.erase(std::ranges::find_if_not(letters_, &Letter::has_come), letters_.end());
+  return letters_.size();
+}
+
 RailSet Inbox::rails_for(const Letter& letter, const Region* destination) {
   if (const RailSet ours = pair_.rail_near(destination)) return ours;
   const RailSet theirs = letter.senders_rail & pair_.rails_for(SIZE_MAX);

@@ -22,6 +22,9 @@ class Inbox {
   // The queue pairs must have been stopped.
   void clear() { letters_.clear(); }
 
+  // Likewise. It keeps the leading messages that have come whole, and returns their number.
+  size_t drop_incomplete();
+
  private:
   struct Letter {
     bool has_come() const { return place != nullptr && writes_missing == 0; }

@@ -16,9 +16,10 @@ constexpr Ticket kMostUnsignalled = kCredits / 2;
 // Devices refuse a size that they cannot give. The least holds a grant.
 constexpr uint32_t kInlineSizes[] = {220, 96, sizeof(Frame) + sizeof(Target)};
 
-// A dead link is given up after 7 tries of 4.096 µs × 2¹⁸ each, which is about 8 s. Soft-RoCE would
-// take a count of 7 to mean for ever, as every device does for a receiver that is not ready.
-constexpr uint8_t kAckTimeout = 18;
+// A link is given up after 7 tries of 4.096 µs × 2¹⁵ each, which is about 1 s. If it was only slow,
+// the pair connects over it again. Soft-RoCE would take a count of 7 to mean for ever, as every
+// device does for a receiver that is not ready.
+constexpr uint8_t kAckTimeout = 15;
 constexpr uint8_t kRetries = 6;
 constexpr uint8_t kRetryForEver = 7;
 constexpr uint8_t kNotReadyDelay = 12;  // 0.64 ms

@@ -15,8 +15,13 @@ class Attempt final : public PairAttempt {
  public:
   Attempt(Hub& hub, int peer) : hub_(hub), peer_(peer), address_{hub.largest_message()} {
     for (Rail& rail : hub.rails()) {
+      if (!rail.port().is_still_active()) continue;
       rails_.push_back(std::make_unique<QueuePair>(rail));
       address_.endpoints.push_back(rails_.back()->endpoint());
+    }
+    if (rails_.empty()) {
+      fail(CONVOKE_ERROR_SYSTEM, "its port {} has gone down",
+           hub.rails().front().port().report.name);
     }
   }
 
@@ -59,13 +64,13 @@ class Attempt final : public PairAttempt {
     return std::ranges::all_of(rails_, is_settled) || Clock::now() >= patience_ends_;
   }
 
-  std::unique_ptr<Channel> finish(Connection connection) override {
+  std::unique_ptr<Channel> finish(std::shared_ptr<network::LaneSocket> socket) override {
     for (const auto& rail : rails_) {
       log(rail->is_proven() ? CONVOKE_LOG_DEBUG : CONVOKE_LOG_INFO, "rank {} {} rank {} from {}",
           hub_.rank(), rail->is_proven() ? "reaches" : "does not yet reach", peer_,
           rail->rail().port().report.name);
     }
-    return make_channel(hub_, peer_, std::move(rails_), std::move(connection));
+    return make_channel(hub_, peer_, std::move(rails_), std::move(socket));
   }
 
  private:

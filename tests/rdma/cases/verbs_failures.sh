@@ -40,5 +40,51 @@ test_verbs_names_a_link_that_drops_everything() {
   await running rank1
   shape loss 100%
   finish
-  expect "PEER_LOST by rank [01]: .* is alive, but its connection to rank [01]" rank0 rank1
+  expect "PEER_LOST by rank [01]: .* can no longer use verbs with rank [01]" rank0 rank1
+}
+
+# through_failure COMMAND...: two ranks go on checking their calls while the command strikes.
+through_failure() {
+  start 2 "$rank" through_failure
+  await running rank1
+  "$@"
+  touch struck
+  finish
+}
+
+test_verbs_goes_on_over_its_other_rail() {
+  add_switched_devices
+  address_switched_devices
+  settings=("CONVOKE_RDMA_DEVICES=left,rxe0" "CONVOKE_RDMA_DEVICES=right,rxe1")
+  CONVOKE_TRANSPORTS=verbs through_failure ip link set right down
+  expect "peers: verbs" rank0 rank1
+  cat rank0 rank1 >both
+  expect "the link from (left|right):1 on rank [01] to rank [01] has failed" both
+}
+
+test_verbs_goes_on_over_tcp_when_its_port_goes_down() {
+  add_switched_devices
+  address_switched_devices
+  CONVOKE_TRANSPORTS=verbs,tcp through_failure ip link set right down
+  expect "peers: tcp" rank0 rank1
+}
+
+test_verbs_goes_on_over_tcp_when_its_link_drops_everything() {
+  settings=("${two_devices[@]}")
+  CONVOKE_TRANSPORTS=verbs,tcp through_failure shape loss 100%
+  expect "peers: tcp" rank0 rank1
+}
+
+test_verbs_fails_over_though_the_receiver_is_between_calls() {
+  settings=("${two_devices[@]}")
+  CONVOKE_TRANSPORTS=verbs,tcp start 2 "$rank" idle_receiver
+  await running rank0
+  await running rank1
+  shape delay 0ms
+  tc qdisc replace dev rail1 root netem loss 100%
+  touch struck
+  await returned rank0
+  touch go-on
+  finish
+  expect "peers: tcp" rank0 rank1
 }

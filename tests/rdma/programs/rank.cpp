@@ -5,6 +5,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <map>
 #include <numeric>
 #include <thread>
@@ -100,6 +101,43 @@ void until_failure(Communicator& comm) {
     check_sum(comm, numbers, round);
     if (++round == 2) std::printf("running\n");
   });
+}
+
+// The case strikes once it reads "running", and then makes the file `struck`.
+void through_failure(Communicator& comm) {
+  constexpr uint32_t kRoundsAfterwards = 3;
+  Numbers numbers(kCount);
+  for (uint32_t round = 0, afterwards = 0; afterwards < kRoundsAfterwards; ++round) {
+    check_sum(comm, numbers, round);
+    for (uint32_t message = 0; message < 20; ++message) {
+      const std::span<uint32_t> few = std::span(numbers).first(message * 150);
+      if (comm.rank() == 0) fill(few, round + message);
+      if (comm.rank() < 2) comm.rank() == 0 ? comm.send(few, 1, 0) : comm.recv(few, 0, 0);
+      require(comm.rank() >= 2 || counts(few, round + message), "a message comes once, in order");
+    }
+    if (round == 1) std::printf("running\n");
+    afterwards += std::filesystem::exists("struck") ? 1 : 0;
+    comm.broadcast(std::span(&afterwards, 1), 0);
+  }
+  print_peers(comm);
+}
+
+// Rank 1 gets a message whose acknowledgement is lost, and makes no call until rank 0 has returned.
+void idle_receiver(Communicator& comm) {
+  const auto await_file = [](const char* name) {
+    while (!std::filesystem::exists(name)) std::this_thread::sleep_for(50ms);
+  };
+  Numbers numbers(100);
+  check_sum(comm, numbers, 0);
+  std::printf("running\n");
+  await_file("struck");
+  if (comm.rank() == 0) fill(numbers, 5);
+  comm.broadcast(numbers, 0);
+  require(counts(numbers, 5), "the message comes");
+  std::printf("returned\n");
+  await_file("go-on");
+  check_sum(comm, numbers, 1);
+  print_peers(comm);
 }
 
 void shrink(Communicator& comm) { comm = comm.shrink(); }
@@ -234,6 +272,8 @@ int main(int argc, char** argv) try {
       {"sum", sum},
       {"exact", exact},
       {"until_failure", until_failure},
+      {"through_failure", through_failure},
+      {"idle_receiver", idle_receiver},
       {"shrink", shrink},
       {"abort", abort_in_mid_call},
       {"deadline", deadline},

@@ -1,0 +1,53 @@
+#include "network/failover/failover.hpp"
+
+namespace convoke::network {
+
+Failover::Failover(DialContext dialling, Outages& outages, Duration peer_timeout)
+    : context_{.dialling = dialling,
+               .outages = outages,
+               .peer_timeout = peer_timeout,
+               .on_finished = [this](MemberId member, ConnectionId id) {
+                 keepers_.erase({member, id});
+               }} {
+  if (!dialling.book.has_own_management() || dialling.identity.is_meeting) return;
+  routes_.emplace(dialling.loop,
+                  [this] { for_each([](SocketKeeper& keeper) { keeper.on_routes_changed(); }); });
+}
+
+std::shared_ptr<LaneSocket> Failover::keep(Target lane, ConnectionId id,
+                                           std::optional<RailRoute> home,
+                                           os::Descriptor descriptor) {
+  lane.purpose.rail = lane.purpose.flow = 0;
+  const auto socket = std::make_shared<LaneSocket>(std::move(descriptor), home.has_value());
+  {
+    const LaneSocket::Lock shared = socket->lock();
+    if (home && !home->needs_binding) {
+      shared->crossing = context_.dialling.book.management_crossing(lane.member, home->ends());
+    }
+    // The lane's thread calls it. What it posts never runs once the control thread has ended.
+    shared->wake_keeper = [this, member = lane.member, id,
+                           loop = context_.dialling.loop]() mutable {
+      loop.post([this, member, id] {
+        if (SocketKeeper* keeper = find(member, id)) keeper->wake();
+      });
+    };
+  }
+  keepers_.try_emplace({lane.member, id}, context_, lane, id, std::move(home), socket);
+  return {socket.get(), [socket](LaneSocket*) { socket->close(); }};
+}
+
+SocketKeeper* Failover::find(MemberId member, ConnectionId id) {
+  const auto found = keepers_.find({member, id});
+  return found != keepers_.end() ? &found->second : nullptr;
+}
+
+bool Failover::has_socket_to(MemberId member) const {
+  return keepers_.lower_bound({member, 0}) != keepers_.lower_bound({member + 1, 0});
+}
+
+bool Failover::is_delivering() const {
+  return std::ranges::any_of(keepers_,
+                             [](const auto& entry) { return entry.second.is_delivering(); });
+}
+
+}  // namespace convoke::network

@@ -1,0 +1,47 @@
+// Keeps all of a rank's lane sockets.
+#pragma once
+
+#include <map>
+#include <ranges>
+
+#include "network/failover/route_monitor.hpp"
+#include "network/failover/socket_keeper.hpp"
+
+namespace convoke::network {
+
+class Failover {
+ public:
+  Failover(DialContext dialling, Outages& outages, Duration peer_timeout);
+
+  void deliver_to(ControlNetwork::Observer& observer) { context_.observer = &observer; }
+
+  // Gives the lane's own pointer to the socket. Dropping that closes it.
+  std::shared_ptr<LaneSocket> keep(Target lane, ConnectionId id, std::optional<RailRoute> home,
+                                   os::Descriptor descriptor);
+
+  // Null unless that socket leads to the member.
+  SocketKeeper* find(MemberId member, ConnectionId id);
+
+  void for_each(auto visit) {
+    for (auto& [key, keeper] : keepers_) visit(keeper);
+  }
+
+  void for_each_to(MemberId member, auto visit) {
+    for (auto& [key, keeper] : std::ranges::subrange(keepers_.lower_bound({member, 0}),
+                                                     keepers_.lower_bound({member + 1, 0}))) {
+      visit(keeper);
+    }
+  }
+
+  bool has_socket_to(MemberId member) const;
+  bool is_delivering() const;
+
+ private:
+  using Key = std::pair<MemberId, ConnectionId>;
+
+  SocketKeeper::Context context_;
+  std::map<Key, SocketKeeper> keepers_;
+  std::optional<RouteMonitor> routes_;  // if this host has a management interface
+};
+
+}  // namespace convoke::network

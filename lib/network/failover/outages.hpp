@@ -1,0 +1,60 @@
+// The paths between this host and others that have stopped working. It warns of each loss and
+// return, and probes a lost path once for all the connections that have left it.
+#pragma once
+
+#include <map>
+
+#include "network/address_book.hpp"
+
+namespace convoke::network {
+
+class Outages {
+ public:
+  class Observer {
+   public:
+    virtual void on_path_lost(const RailEnds& path) = 0;
+    virtual void on_path_back(const RailEnds& path) = 0;
+
+    // Whether this rank still has a connection of any kind with the member.
+    virtual bool has_dealings_with(MemberId member) const = 0;
+
+   protected:
+    ~Observer() = default;
+  };
+
+  Outages(EventLoop& loop, MemberId self, const AddressBook& book, Observer& observer)
+      : loop_(loop), self_(self), book_(book), observer_(observer) {}
+
+  bool is_lost(const RailRoute& route) const;
+
+  // The route leads to the member. `sign` is a clause that says how the loss showed.
+  void note_lost(MemberId member, const RailRoute& route, std::string_view sign);
+  void note_working(MemberId member, const RailRoute& route);
+
+  // A connection was reset, and its path works.
+  void note_reset(MemberId member, const RailRoute& route);
+
+ private:
+  struct Path {
+    std::map<MemberId, RailRoute> routes;  // to probe by. Empty while the path works
+    Time changed;
+    Duration hold_down{};  // for which it stays unused, unless it fails a probe
+    Task prober;
+  };
+
+  enum class Change : uint8_t { loss, recovery, reset };
+
+  Async<> probe(Path& path);
+  Async<bool> answers(const RailRoute& route);
+  std::string name(MemberId member, const RailRoute& route) const;
+  convoke_log_level level_of(Change change, const std::string& interface);
+
+  EventLoop& loop_;
+  const MemberId self_;
+  const AddressBook& book_;
+  Observer& observer_;
+  std::map<RailEnds, Path> paths_;
+  std::map<std::string, std::pair<Change, Time>> last_warnings_;  // by interface
+};
+
+}  // namespace convoke::network

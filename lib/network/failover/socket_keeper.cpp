@@ -1,0 +1,245 @@
+#include "network/failover/socket_keeper.hpp"
+
+#include "base/log.hpp"
+
+namespace convoke::network {
+namespace {
+
+using namespace std::chrono_literals;
+using State = ResumableStream::State;
+using Care = LaneSocket::Care;
+
+// While something is on its way or was just now, and otherwise.
+constexpr Duration kLookInterval = 100ms;
+constexpr Duration kOccasionalLookInterval = 500ms;
+constexpr Duration kShortestLookInterval = 1ms;
+
+// A socket that has sent nothing for this long gives back its memory, and is left alone.
+constexpr Duration kIdleTime = 2s;
+
+// Only the sender of a packet can miss its answer, so an end that waits has the kernel send
+// keepalives. So do all ends for a while, when another connection is lost.
+constexpr Duration kKeepaliveWhileAwaited = 1s;
+constexpr Duration kProbingTime = 3s;
+
+// A process that is ending waits no longer for a peer that takes nothing. The kernel then tries on.
+constexpr Duration kLongestWaitAtExit = 8s;
+
+// If the peer's whole host has gone, the heartbeats should be the ones to say so.
+constexpr Duration kTimeForHeartbeats = 2s;
+
+// All sockets are looked at in the same turn of the loop.
+Time next_multiple(Duration interval, Time now) {
+  return now - now.time_since_epoch() % interval + interval;
+}
+
+}  // namespace
+
+SocketKeeper::SocketKeeper(Context& context, Target lane, ConnectionId id,
+                           std::optional<RailRoute> home, std::shared_ptr<LaneSocket> socket)
+    : context_(context),
+      lane_(lane),
+      id_(id),
+      home_(std::move(home)),
+      socket_(std::move(socket)),
+      route_(home_.value_or(RailRoute())),
+      news_(context.dialling.loop),
+      task_(context.dialling.loop.spawn(run(std::nullopt))) {
+  if (home_) os::probe_when_idle(socket_->fd(), kKeepaliveWhileIdle);
+}
+
+SocketKeeper::~SocketKeeper() {
+  task_ = {};
+  const LaneSocket::Lock socket = socket_->lock();
+  socket->wake_keeper = nullptr;
+}
+
+// An error of this rank's own, such as a lack of memory, ends the stream and not its keeper.
+Async<> SocketKeeper::run(std::optional<Stream> claimed) {
+  while (!status_.is_over || !socket_->lock()->is_closed) {
+    try {
+      if (claimed) co_await resume_on(*std::exchange(claimed, std::nullopt), false);
+      co_await take_turn();
+    } catch (const std::exception& error) {
+      give_up(error.what());
+    }
+  }
+  context_.on_finished(lane_.member, id_);
+}
+
+Async<> SocketKeeper::take_turn() {
+  const Time next_look = look();
+  if (request_) context_.observer->relay(lane_.member, *std::exchange(request_, std::nullopt));
+  if (trouble_ != Trouble::none && !is_wanted()) {
+    socket_->end();
+  } else if (trouble_ != Trouble::none) {
+    co_await reconnect();
+  } else if (should_go_home()) {
+    co_await go_home();
+  } else {
+    co_await news_.wait_until(is_detoured_ ? std::min(next_look, from_now(1s)) : next_look);
+  }
+}
+
+// Sets `trouble_`, and returns when to look again.
+Time SocketKeeper::look() {
+  const Time now = Clock::now();
+  const LaneSocket::Lock socket = socket_->lock();
+  ResumableStream& stream = socket->stream;
+  const uint64_t delivered = status_.delivered;
+  const bool had_hung_up = stream.has_hung_up();
+  if (stream.is_replaying()) stream.flush();
+  status_ = stream.status();
+  if (status_.delivered != delivered || (status_.backlog == 0 && !stream.needs_connection())) {
+    last_progress_ = counted_until_ = now;
+    waited_ = {};
+  }
+  if (stream.has_hung_up() != had_hung_up && socket->wake_lane) socket->wake_lane();
+
+  if (socket->is_closed || is_leaving_) follow_delivery(status_, now);
+  if (socket->is_closed) stream.discard(INT32_MAX);
+  if (socket->is_closed && !is_leaving_) stream.end();
+
+  socket->care = Care::urgent;
+  if (stream.needs_connection()) {
+    if (trouble_ == Trouble::none) trouble_ = Trouble::reset;
+    return now;
+  }
+  trouble_ = Trouble::none;
+  status_.is_over = stream.state() == State::over;
+  if (!status_.is_over) return look_while_open(*socket, now);
+  if (socket->is_closed) return now;
+  socket->care = Care::none;
+  return kNever;
+}
+
+Time SocketKeeper::look_while_open(LaneSocket::Shared& socket, Time now) {
+  ResumableStream& stream = socket.stream;
+  if (home_ && stall_.is_stalled(status_, now)) trouble_ = Trouble::stall;
+  if (home_ && is_wanted() && context_.outages.is_lost(route_)) trouble_ = Trouble::lost_path;
+  if (socket.needs_peer_lane) ask_peer(false, now);
+  if (reads_ahead_ && stream.read_ahead() > 0) {
+    last_progress_ = last_use_ = now;
+    if (socket.wake_lane) socket.wake_lane();
+  }
+  reads_ahead_ &= !stream.has_hung_up();
+
+  if (socket.is_awaited && home_) probe_until_ = std::max(probe_until_, now + kLookInterval);
+  if (is_probing_ != (now < probe_until_)) {
+    is_probing_ = !is_probing_;
+    os::probe_when_idle(socket_->fd(), is_probing_ ? kKeepaliveWhileAwaited : kKeepaliveWhileIdle);
+  }
+  if (std::exchange(last_sent_, stream.sent()) != stream.sent()) last_use_ = now;
+  if (now - last_use_ >= kIdleTime) stream.shrink_to_fit();
+
+  if (!socket.is_closed) socket.care = Care::close;
+  if (is_leaving_ || stream.is_replaying() || reads_ahead_) {
+    const Duration quiet = now - (reads_ahead_ ? last_use_ : last_progress_);
+    return now + std::clamp(quiet / 4, kShortestLookInterval, kLookInterval);
+  }
+  const bool is_busy =
+      status_.backlog > 0 || status_.is_retrying || now - last_use_ < kOccasionalLookInterval;
+  if (socket.needs_peer_lane || (home_ && is_busy)) return next_multiple(kLookInterval, now);
+  const bool is_in_use = stream.keeps_bytes() || is_probing_;
+  socket.care = is_in_use ? Care::occasional : Care::none;
+  return is_in_use ? next_multiple(kOccasionalLookInterval, now) : kNever;
+}
+
+// Bytes are safe once the peer's kernel has them. If it has no room, the peer is asked to make
+// some, so that this end need not wait for the peer's next call.
+void SocketKeeper::follow_delivery(const os::TcpFlow& flow, Time now) {
+  if (!std::exchange(is_leaving_, true)) last_progress_ = counted_until_ = now;
+  if (flow.backlog == 0 || flow.is_over || !is_peer_present_ || is_abandoned_) {
+    is_leaving_ = false;
+  } else if (has_run_out_of_patience()) {
+    log(CONVOKE_LOG_WARNING, "rank {} leaves with {} bytes that rank {} has not taken in {}",
+        context_.dialling.identity.self, flow.backlog, lane_.member, convoke::describe(waited_));
+    is_leaving_ = false;
+  } else if (flow.unsent > 0) {
+    ask_peer(true, now);
+  }
+}
+
+// A request may be lost, so it is repeated.
+void SocketKeeper::ask_peer(bool is_closing, Time now) {
+  if (now < next_request_) return;
+  next_request_ = now + kLookInterval;
+  request_ = {id_, is_closing, requests_++};
+}
+
+void SocketKeeper::on_request(const SocketRequest& request) {
+  if (request.is_closing) last_use_ = Clock::now();
+  reads_ahead_ |= request.is_closing;
+  if (!request.is_closing) socket_->wake_lane();
+  on_path_lost();
+}
+
+// What has struck one connection may have struck this one too.
+void SocketKeeper::on_path_lost() {
+  if (home_) probe_until_ = from_now(kProbingTime);
+  wake();
+}
+
+// When a data interface goes down, the kernel moves its connections to the next best route, which
+// is often a default route through the management interface.
+void SocketKeeper::on_routes_changed() {
+  if (!home_ || route_.needs_binding || status_.is_over) return;
+  LaneSocket::Use use = LaneSocket::Use::signalling;
+  std::string crossing;
+  {
+    const LaneSocket::Lock socket = socket_->lock();
+    use = socket->use;
+    const RailRoute& route = use == LaneSocket::Use::shared_route ? *home_ : route_;
+    crossing = context_.dialling.book.management_crossing(lane_.member, route.ends());
+    if (!crossing.empty() || !socket->stream.needs_connection()) socket->crossing = crossing;
+    if (crossing.empty() || socket->stream.status().peer_has_closed) return;
+  }
+  if (use == LaneSocket::Use::signalling) return;
+  if (use == LaneSocket::Use::shared_route) return give_up("");
+  socket_->detach();
+  trouble_ = Trouble::lost_path;
+  context_.outages.note_lost(lane_.member, route_, crossing);
+  wake();
+}
+
+void SocketKeeper::set_peer_present(bool is_present) {
+  is_peer_present_ = is_present;
+  if (!is_present && socket_->lock()->stream.needs_connection()) socket_->end();
+  wake();
+}
+
+void SocketKeeper::abandon() {
+  is_abandoned_ = true;
+  if (socket_->lock()->stream.needs_connection()) socket_->end();
+  wake();
+}
+
+void SocketKeeper::begin_delivery() {
+  patience_ = std::min(patience_, kLongestWaitAtExit);
+  const LaneSocket::Lock socket = socket_->lock();
+  follow_delivery(socket->stream.status(), Clock::now());
+  if (is_leaving_) wake();
+}
+
+bool SocketKeeper::should_go_home() const {
+  return is_detoured_ && is_wanted() && !status_.peer_has_closed && !is_leaving_ &&
+         Clock::now() >= next_try_home_ && !context_.outages.is_lost(*home_);
+}
+
+// A longer wait than was planned means that this process was suspended.
+bool SocketKeeper::has_run_out_of_patience() {
+  const Time now = Clock::now();
+  waited_ += std::min(now - std::exchange(counted_until_, now), 2 * attempt_time());
+  return waited_ - kTimeForHeartbeats >= patience_;
+}
+
+void SocketKeeper::give_up(const std::string& reason) {
+  const std::string crossing = socket_->lock()->crossing;
+  is_leaving_ = false;
+  context_.observer->on_unreachable(
+      lane_.member, lane_.purpose.group,
+      crossing.empty() ? reason : text("{}; {}", crossing, kManagementAdvice));
+  socket_->end();
+}
+
+}  // namespace convoke::network

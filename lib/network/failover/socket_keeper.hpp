@@ -1,0 +1,118 @@
+// The control thread's care of one LaneSocket. It notices when the connection stalls or is reset,
+// and moves the stream to a new one: by the same route if that works, and otherwise by a detour,
+// until the route is back. Either end may dial.
+#pragma once
+
+#include "network/dial.hpp"
+#include "network/failover/lane_socket.hpp"
+#include "network/failover/outages.hpp"
+#include "network/failover/stall_detector.hpp"
+
+namespace convoke::network {
+
+class SocketKeeper {
+ public:
+  struct Context {
+    DialContext dialling;
+    Outages& outages;
+    Duration peer_timeout;
+    ControlNetwork::Observer* observer = nullptr;
+    std::function<void(MemberId, ConnectionId)> on_finished;  // it must destroy the keeper
+  };
+
+  // A socket within one host has no `home` route, and is only delivered.
+  SocketKeeper(Context& context, Target lane, ConnectionId id, std::optional<RailRoute> home,
+               std::shared_ptr<LaneSocket> socket);
+  SocketKeeper(const SocketKeeper&) = delete;
+  ~SocketKeeper();
+
+  const Target& lane() const { return lane_; }
+
+  // Something has changed that it should look at.
+  void wake() { news_.notify(); }
+  void on_path_lost();
+  void on_routes_changed();
+  void on_request(const SocketRequest& request);
+
+  // While its peer has gone, or once its group has failed, it is not worth a new connection.
+  void set_peer_present(bool is_present);
+  void abandon();
+
+  // The peer has claimed a new connection for it. If `consider` accepts, `take` follows the reply.
+  ClaimReply consider(const Stream& stream);
+  void take(Stream stream);
+
+  // The process is about to end, and waits while this is true.
+  void begin_delivery();
+  bool is_delivering() const { return is_leaving_; }
+
+ private:
+  // Clouds' firewalls forget a flow that is idle for 4 min or more.
+  static constexpr Duration kKeepaliveWhileIdle = std::chrono::seconds(60);
+
+  enum class Trouble : uint8_t { none, reset, stall, lost_path, unfinished_move };
+  enum class Outcome : uint8_t { settled, answers, unreachable, failed };
+
+  // Watching: socket_keeper.cpp.
+  Async<> run(std::optional<Stream> claimed);
+  Async<> take_turn();
+  Time look();
+  Time look_while_open(LaneSocket::Shared& socket, Time now);
+  void follow_delivery(const os::TcpFlow& flow, Time now);
+  void ask_peer(bool is_closing, Time now);
+  bool is_wanted() const { return home_ && is_peer_present_ && !is_abandoned_; }
+  bool should_go_home() const;
+  bool has_run_out_of_patience();
+  void give_up(const std::string& reason);
+
+  // Moving: socket_keeper_moves.cpp.
+  Async<> reconnect();
+  bool still_needs_connection();
+  bool has_recovered(const LaneSocket::Shared& socket, const os::TcpFlow& flow) const;
+  Async<> go_home();
+  Async<Outcome> dial(std::optional<RailRoute> only_route, bool is_test = false);
+  bool suspend_if_needed();
+  Async<bool> resume_on(Stream stream, bool dialled_here);
+  void note_arrival(const RailRoute& route);
+  bool is_same_path(const RailRoute& a, const RailRoute& b) const;
+  Duration attempt_time() const;
+
+  Context& context_;
+  const Target lane_;
+  const ConnectionId id_;
+  const std::optional<RailRoute> home_;
+  const std::shared_ptr<LaneSocket> socket_;
+  RailRoute route_;  // the present connection's
+  bool is_detoured_ = false;
+  bool is_peer_present_ = true;
+  bool is_abandoned_ = false;
+
+  os::TcpFlow status_;  // at the last look
+  StallDetector stall_;
+  Trouble trouble_ = Trouble::none;
+  Time last_use_;
+  uint64_t last_sent_ = 0;
+  Time last_progress_;
+  Time probe_until_;
+  bool is_probing_ = false;
+  Duration patience_ = context_.peer_timeout;
+  Duration waited_{};   // in vain, for a connection or for delivery
+  Time counted_until_;  // in `waited_`
+
+  bool is_leaving_ = false;
+  bool reads_ahead_ = false;              // the peer is closing
+  std::optional<SocketRequest> request_;  // to be sent once the socket is unlocked
+  Time next_request_;
+  uint32_t requests_ = 0;
+
+  std::weak_ptr<const Dial> dial_;  // the one under way
+  std::string attempts_;            // of the last that failed
+  int slow_attempts_ = 0;
+  Time last_move_;
+  Time next_try_home_;
+
+  Event news_;
+  Task task_;
+};
+
+}  // namespace convoke::network

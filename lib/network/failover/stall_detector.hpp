@@ -1,0 +1,31 @@
+// Tells when a connection has stopped carrying packets. TCP itself would go on trying for minutes.
+#pragma once
+
+#include <algorithm>
+#include <utility>
+
+#include "os/tcp_flow.hpp"
+
+namespace convoke::network {
+
+// How long a packet may go unanswered before its path is in doubt.
+inline Duration patience_for(const os::TcpFlow& flow) {
+  return std::chrono::milliseconds(250) + 2 * flow.usual_round_trip;
+}
+
+class StallDetector {
+ public:
+  // The wait starts at TCP's first retransmission or probe, so one lost packet is never a stall.
+  // Nor is a peer that does not read, or is stopped, since its kernel answers.
+  bool is_stalled(const os::TcpFlow& flow, Time now) {
+    const bool has_moved = std::exchange(delivered_, flow.delivered) != flow.delivered;
+    since_ = flow.is_retrying && !has_moved ? std::min(since_, now) : kNever;
+    return since_ != kNever && now - since_ >= patience_for(flow);
+  }
+
+ private:
+  uint64_t delivered_ = 0;
+  Time since_ = kNever;
+};
+
+}  // namespace convoke::network

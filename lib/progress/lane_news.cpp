@@ -1,0 +1,80 @@
+// What the control thread tells a lane: connections, departures, failover and the failure.
+#include <algorithm>
+
+#include "os/tcp_flow.hpp"
+#include "progress/lane.hpp"
+
+namespace convoke {
+namespace {
+
+Duration round_trip_of(const Connection& connection) {
+  if (!connection.socket) return Duration::zero();
+  const Duration shortest = os::read_flow(connection.socket->fd()).round_trip;
+  return shortest == kForever ? Duration::zero() : shortest;
+}
+
+}  // namespace
+
+void Lane::post(News news) {
+  const bool connected = std::holds_alternative<Connected>(news);
+  const bool woken = std::holds_alternative<Woken>(news);
+  {
+    const std::lock_guard lock(news_mutex_);
+    news_.push_back(std::move(news));
+    if (woken) is_woken_ = true;
+    has_news_ = true;
+  }
+  doorbell_.ring();
+  if (woken || (connected && listens_)) progress_thread_.run_soon();
+}
+
+void Lane::read_news() {
+  std::vector<News> news;
+  {
+    const std::lock_guard lock(news_mutex_);
+    news.swap(news_);
+    has_news_ = false;
+  }
+  if (closed_) return;
+  for (News& item : news) {
+    if (auto* connected = std::get_if<Connected>(&item)) {
+      attach(std::move(*connected));
+    } else if (const auto* departed = std::get_if<Departed>(&item)) {
+      on_departure(*departed);
+    } else if (const auto* woken = std::get_if<Woken>(&item)) {
+      if (std::ranges::count(woken_, woken->rank) == 0) woken_.push_back(woken->rank);
+    } else {
+      failure_ = std::get<Failure>(std::move(item));
+      apply_failure();
+    }
+  }
+}
+
+void Lane::attach(Connected connected) try {
+  auto& [peer, connection] = connected;
+  longest_round_trip_ = std::max(longest_round_trip_, round_trip_of(connection));
+  if (connection.socket) {
+    connection.socket->lock()->wake_lane = [this, rank = peer] { post(Woken{rank}); };
+  }
+  links_.traffic(peer).has_tls = connection.tls != nullptr;
+  links_.attach(peer,
+                transports_.open(peer, std::move(connection), links_.traffic(peer).transport));
+  if (device_) wrap_channel(peer);
+  shown_cpu_ = -1;
+} catch (...) {
+  fail_locally();
+}
+
+// True if that has ended some of the work.
+bool Lane::attend_to_woken() {
+  if (!is_woken_) return false;
+  const size_t finished = std::erase_if(woken_, [this](int peer) {
+    Channel* channel = links_.channel(peer);
+    return halted_ || channel == nullptr || !channel->attend();
+  });
+  const std::lock_guard lock(news_mutex_);
+  is_woken_ = !woken_.empty() || has_news_;
+  return finished > 0 || !is_woken_;
+}
+
+}  // namespace convoke
