@@ -1,5 +1,7 @@
 #include "network/connection_manager.hpp"
 
+#include <sys/socket.h>
+
 #include "base/log.hpp"
 
 namespace convoke::network {
@@ -21,9 +23,11 @@ Async<std::optional<os::Mapping>> receive_segment(Stream& stream, Time until) {
   co_return std::nullopt;
 }
 
-bool reply(Stream& stream, ClaimReply reply) {
-  std::string byte(1, static_cast<char>(reply));
-  return stream.write_now(byte) && byte.empty();
+// Gives the bytes that the socket has taken, if it has taken them all.
+std::optional<std::string> reply(Stream& stream, ClaimReply reply) {
+  const std::string bytes = stream.tls ? stream.tls->seal(serialize(reply)) : serialize(reply);
+  const ssize_t sent = ::send(stream.fd(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  return sent > 0 && sent == std::ssize(bytes) ? std::optional(bytes) : std::nullopt;
 }
 
 }  // namespace
@@ -62,6 +66,7 @@ void ConnectionManager::forget(GroupId group) {
   std::erase_if(lanes_, in_group);
   std::erase_if(paths_, [&](const auto& entry) { return in_group(entry.first); });
   std::erase_if(dials_, [&](const auto& entry) { return in_group(entry.first); });
+  std::erase_if(unanswered_, [&](const auto& entry) { return in_group(entry.second.target); });
 }
 
 void ConnectionManager::set_present(MemberId member, bool is_present) {
@@ -138,32 +143,59 @@ void ConnectionManager::flush(Time deadline) {
 // of the loop, and so before it can hear of anything that the dialler does next.
 Async<> ConnectionManager::serve(Stream& stream, Acceptor::Source source) {
   const Time until = from_now(peer_timeout_);
-  const std::string bytes = co_await stream.read(Claim::kBytes, until);
+  const std::string bytes = co_await stream.read_frame(Claim::kMostBytes, until);
   const std::optional<Claim> claim = Claim::decode(bytes, identity_);
   if (!claim) co_return;
   const Purpose& purpose = claim->dialler.purpose;
   if (purpose.flow != 0 && !os::is_spare_descriptor(stream.fd())) co_return;
   if (!purpose.control && claim->replaces != 0) co_return serve_move(stream, *claim);
 
+  RailRoute route;
+  if (source && !identity_.is_meeting)
+    route = book_.route_of(claim->dialler.member, stream.fd(), false);
   std::optional<os::Mapping> segment = os::Mapping();
   if (!source && !purpose.control) segment = co_await receive_segment(stream, until);
   if (!segment || stream.has_closed() || !admits(*claim)) {
     reply(stream, segment ? ClaimReply::duplicate : ClaimReply::no_segment);
-  } else if (reply(stream, ClaimReply::accepted)) {
+  } else if (const auto acceptance = reply(stream, ClaimReply::accepted)) {
     if (claim->is_plain) stream.tls.reset();
-    on_accepted({claim->dialler, claim->id, !source, false, std::move(stream), std::move(*segment)},
+    on_accepted({claim->dialler, claim->id, !source, false, std::move(stream), route,
+                 std::move(*segment), *acceptance},
                 source);
   }
 }
 
 void ConnectionManager::serve_move(Stream& stream, const Claim& claim) {
   if (stream.has_closed()) return;
-  SocketKeeper* keeper = failover_.find(claim.dialler.member, claim.replaces);
-  const ClaimReply answer = keeper != nullptr ? keeper->consider(stream) : ClaimReply::unknown;
+  const MemberId member = claim.dialler.member;
+  adopt_if_accepted(member, claim.replaces, claim.acceptance);
+  SocketKeeper* keeper = failover_.find(member, claim.replaces);
+  ClaimReply answer = awaits_reply_from(member) ? ClaimReply::duplicate : ClaimReply::unknown;
+  if (keeper != nullptr) answer = keeper->consider(stream);
   reply(stream, answer);
   if (answer != ClaimReply::accepted) return;
   if (claim.is_plain) stream.tls.reset();
   keeper->take(std::move(stream));
+}
+
+bool ConnectionManager::awaits_reply_from(MemberId member) const {
+  return std::ranges::any_of(dials_, [member](const auto& entry) {
+    return entry.first.member == member && entry.second.dial.has_claim_outstanding();
+  });
+}
+
+// The lost reply is the next record of the connection's TLS session, so it must be read first.
+void ConnectionManager::adopt_if_accepted(MemberId member, ConnectionId id,
+                                          std::string_view acceptance) {
+  auto unanswered = unanswered_.extract({member, id});
+  if (!unanswered) return;
+  Established& connection = unanswered.mapped();
+  std::unique_ptr<Tls>& tls = connection.stream.tls;
+  if ((tls ? tls->unseal(acceptance) : acceptance) != serialize(ClaimReply::accepted)) return;
+  if (identity_.is_plain(member, connection.target.purpose, book_)) tls.reset();
+  log(CONVOKE_LOG_DEBUG, "rank {} takes up a connection whose acceptance by rank {} was lost",
+      identity_.self, member);
+  adopt(std::move(connection));
 }
 
 void ConnectionManager::on_out_of_descriptors(std::string message) {
@@ -209,6 +241,13 @@ void ConnectionManager::start_dial(const Target& target, std::optional<RailRoute
                          .replaces = target.purpose.control ? last_link_id(target.member) : 0,
                          .only_route = std::move(only_route),
                          .has_seen_fin = closed_by_peer_.contains(target.member)};
+  // A further flow carries no payload until the dialler has spoken on it.
+  if (!target.purpose.control && target.purpose.flow == 0) {
+    options.on_reply_lost = [this](Established connection) {
+      unanswered_.emplace(std::pair(connection.target.member, connection.id),
+                          std::move(connection));
+    };
+  }
   const auto [entry, is_new] = dials_.try_emplace(target, context(), target, std::move(options));
   if (is_new) entry->second.task = loop_.spawn(finish_dial(target));
 }
@@ -236,6 +275,7 @@ void ConnectionManager::adopt(Established connection) {
   const Target target = connection.target;
   if (target.purpose.control) return adopt_link(std::move(connection));
   dials_.erase(target);
+  std::erase_if(unanswered_, [&](const auto& entry) { return entry.second.target == target; });
   if (target.purpose.is_further_path()) return adopt_path(std::move(connection));
   lanes_.insert(target);
   observer_->on_connected(target.member, target.purpose, make_lane(std::move(connection)));

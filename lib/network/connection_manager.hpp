@@ -93,6 +93,8 @@ class ConnectionManager final : public ControlNetwork,
 
   Async<> serve(Stream& stream, Acceptor::Source source) override;
   void serve_move(Stream& stream, const Claim& claim);
+  bool awaits_reply_from(MemberId member) const;
+  void adopt_if_accepted(MemberId member, ConnectionId id, std::string_view acceptance);
   void on_out_of_descriptors(std::string message) override;
   bool admits(const Claim& claim) const;
   void on_accepted(Established connection, Acceptor::Source source);
@@ -144,6 +146,7 @@ class ConnectionManager final : public ControlNetwork,
   std::map<Target, std::shared_ptr<LanePaths>> paths_;  // by lane
   std::map<Target, RunningDial> dials_;
   std::map<MemberId, RunningDial> probes_;
+  std::map<std::pair<MemberId, ConnectionId>, Established> unanswered_;  // claims of lanes
   std::optional<Acceptor> acceptor_;
 };
 

@@ -19,7 +19,7 @@ void ConnectionManager::adopt_link(Established connection) {
   const MemberId member = connection.target.member;
   std::optional<RailRoute> route;
   if (!identity_.is_meeting && !connection.is_local && !book_.shares_host(member)) {
-    route = book_.route_of(member, connection.stream.fd(), connection.dialled_here);
+    route = connection.route;
   }
   if (const auto old = links_.find(member); old != links_.end()) {
     const std::optional<RailRoute> old_route = old->second.route;

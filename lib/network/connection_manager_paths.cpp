@@ -16,9 +16,8 @@ Target lane_of(Target path) {
 
 Connection ConnectionManager::make_lane(Established connection) {
   const auto [member, purpose] = connection.target;
-  os::Descriptor socket = connection.stream.release();
   if (connection.is_local) {
-    return {TransportSet::only(CONVOKE_TRANSPORT_SHM), std::move(socket),
+    return {TransportSet::only(CONVOKE_TRANSPORT_SHM), connection.stream.release(),
             std::move(connection.segment)};
   }
   Connection lane = {.tls = std::move(connection.stream.tls)};
@@ -26,14 +25,14 @@ Connection ConnectionManager::make_lane(Established connection) {
       book_.peer(identity_.self).member.transports.bits & book_.peer(member).member.transports.bits;
   lane.transports.remove(CONVOKE_TRANSPORT_SHM);
 
-  std::optional<RailRoute> route = book_.route_of(member, socket.get(), connection.dialled_here);
+  std::optional<RailRoute> route = connection.route;
   if (route->source.is_loopback() || route->source == route->target.address) {
-    os::use_cheapest_congestion_control(socket.get());
+    os::use_cheapest_congestion_control(connection.stream.fd());
     route.reset();
   } else {
     lane.paths = offer_paths(connection.target, *route, connection.dialled_here);
   }
-  lane.socket = failover_.keep(connection.target, connection.id, route, std::move(socket));
+  lane.socket = failover_.keep(connection, route);
   return lane;
 }
 
@@ -136,17 +135,15 @@ void ConnectionManager::adopt_path(Established connection) {
     return;
   }
 
-  os::Descriptor descriptor = connection.stream.release();
   if (route) source->set_interface(purpose.rail, route->interface);
-  if (route && route->needs_binding) os::bind_to_interface(descriptor.get(), route->interface);
-  const RailRoute home =
-      route.value_or(book_.route_of(member, descriptor.get(), connection.dialled_here));
+  if (route && route->needs_binding)
+    os::bind_to_interface(connection.stream.fd(), route->interface);
+  const RailRoute home = route.value_or(connection.route);
   log(CONVOKE_LOG_DEBUG, "rank {} has a {} to rank {}: {} to {}", identity_.self,
       purpose.flow == 0 ? "rail" : "further flow", member, source->interface(purpose.rail),
       home.target.address.to_string());
   source->add({purpose.rail, purpose.flow != 0, connection.dialled_here,
-               failover_.keep(connection.target, connection.id, home, std::move(descriptor)),
-               std::move(connection.stream.tls)});
+               failover_.keep(connection, home), std::move(connection.stream.tls)});
 }
 
 // The member may yet dial a rail that this rank cannot, but not a further flow.

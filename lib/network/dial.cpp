@@ -6,6 +6,7 @@
 
 #include "base/log.hpp"
 #include "base/random.hpp"
+#include "network/failover/stall_detector.hpp"
 #include "network/path_source.hpp"
 #include "network/sockets.hpp"
 #include "os/tcp_flow.hpp"
@@ -18,6 +19,7 @@ using Result = Attempt::Result;
 
 constexpr Duration kUsualLateness = 50ms;
 constexpr Duration kTimeToCatchUp = 1s;
+constexpr Duration kStallCheckInterval = 200ms;
 
 // Linux lets a user have only `ulimit -n` descriptors in flight. The job's own soon arrive, but
 // another program may hold its own for ever.
@@ -40,13 +42,15 @@ Credentials Identity::credentials_of(MemberId member, const AddressBook& book) c
   return {job, member, true, is_meeting ? key + book.peer(member).meeting_key : key};
 }
 
-std::optional<Claim> Claim::decode(std::string_view bytes, const Identity& acceptor) {
+std::optional<Claim> Claim::decode(std::string_view bytes, const Identity& acceptor) try {
   const auto claim = deserialize<Claim>(bytes);
   const auto [member, purpose] = claim.dialler;
   const bool is_member = member >= 0 && member < acceptor.size && member != acceptor.self;
   const bool is_lane = !purpose.control && !acceptor.is_meeting &&
                        purpose.lane <= LaneId::messages && purpose.rail < kMostRails;
   if (is_member && (is_lane || purpose == Purpose())) return claim;
+  return std::nullopt;
+} catch (const Error&) {
   return std::nullopt;
 }
 
@@ -176,40 +180,48 @@ void Dial::give_up(DialFailure failure, std::string_view cure) {
 }
 
 // Sets `setback_` if it gives nothing.
-Async<std::optional<Established>> Dial::claim(Stream stream, bool is_local) {
+Async<std::optional<Established>> Dial::claim(Stream socket, bool is_local) {
   const Identity& identity = context_.identity;
   const Purpose& purpose = target_.purpose;
+  const AddressBook& book = context_.book;
   const Claim claim = {{identity.self, purpose},
                        deserialize<ConnectionId>(random_bytes(8)),
                        options_.replaces,
-                       is_local || context_.book.shares_host(target_.member) ||
-                           (!purpose.control && !identity.encrypts_lanes)};
-  os::Mapping segment;
+                       is_local || identity.is_plain(target_.member, purpose, book),
+                       options_.acceptance};
+  const int fd = socket.fd();
+  Established connection = {target_, claim.id, is_local, true, std::move(socket)};
+  const bool has_route = !is_local && !identity.is_meeting;
+  if (has_route) connection.route = book.route_of(target_.member, fd, true);
+  Stream& stream = connection.stream;
   std::string reply;
 
   // The member may adopt the connection at any moment now, so the claim gets a timeout of its own.
   // If this end then drops it, a FIN would say that this process has closed it for good.
   is_claiming_ = true;
-  os::reset_on_close(stream.fd(), true);
+  os::reset_on_close(fd, true);
   const Time earlier_deadline = std::exchange(deadline_, std::max(deadline_, from_now(timeout_)));
   try {
-    co_await stream.write(serialize(claim), deadline_);
-    if (is_local && !purpose.control && !pass_segment(stream.fd(), segment)) co_return std::nullopt;
-    do {
-      co_await stream.watch().until_readable(deadline_);
-    } while (Clock::now() >= deadline_ && !has_expired());
-    reply = co_await stream.read(sizeof(ClaimReply), deadline_);
+    co_await stream.write(make_frame(serialize(claim)), deadline_);
+    if (is_local && !purpose.control && !pass_segment(fd, connection.segment))
+      co_return std::nullopt;
+    const bool has_reply = co_await await_reply(stream, has_route);
+    if (has_reply) reply = co_await stream.read(sizeof(ClaimReply), deadline_);
+    connection.is_broken = !has_reply;
   } catch (const BrokenStream& broken) {
     if (broken.cause == BrokenStream::Cause::silence) failure_ = failure();
   }
   deadline_ = std::max(earlier_deadline, std::min(deadline_, Clock::now()));
 
   if (reply.empty()) {
-    setback_ = "it closed the connection during the handshake";
+    setback_ = "the connection ended during the handshake";
+    if (connection.is_broken && has_route && options_.on_reply_lost) {
+      options_.on_reply_lost(std::move(connection));
+    }
   } else if (static_cast<ClaimReply>(reply[0]) == ClaimReply::accepted) {
     if (claim.is_plain) stream.tls.reset();
-    os::reset_on_close(stream.fd(), false);
-    co_return Established{target_, claim.id, is_local, true, std::move(stream), std::move(segment)};
+    os::reset_on_close(fd, false);
+    co_return std::move(connection);
   } else if (static_cast<ClaimReply>(reply[0]) == ClaimReply::no_segment) {
     segments_pass_ = false;
     setback_ = "it cannot use a shared segment";
@@ -224,6 +236,24 @@ Async<std::optional<Established>> Dial::claim(Stream stream, bool is_local) {
     setback_ = "it has this connection already, or no room for it yet";
   }
   co_return std::nullopt;
+}
+
+// It leaves the reply unread, so a failure does no harm to the TLS session.
+Async<bool> Dial::await_reply(Stream& stream, bool may_stall) {
+  StallDetector detector;
+  for (bool is_probing = false;;) {
+    const std::optional<char> first = co_await stream.try_peek(
+        may_stall ? std::min(deadline_, from_now(kStallCheckInterval)) : deadline_);
+    if (first && is_probing) os::probe_when_idle(stream.fd(), kKeepaliveWhileIdle);
+    if (first || stream.has_closed()) co_return first.has_value();
+    if (has_expired()) throw BrokenStream{BrokenStream::Cause::silence, ""};
+    if (!may_stall) continue;
+    if (!std::exchange(is_probing, true)) os::probe_when_idle(stream.fd(), kKeepaliveWhileAwaited);
+    if (detector.is_stalled(os::read_flow(stream.fd()), Clock::now())) {
+      os::reset_connection(stream.fd());
+      co_return false;
+    }
+  }
 }
 
 bool Dial::pass_segment(int socket, os::Mapping& segment) try {

@@ -3,6 +3,9 @@
 // Both members may dial at once, and several routes may lead to the member. So after the handshake
 // the dialler claims one socket at a time, and the acceptor says whether that is the pair's one
 // connection for the purpose.
+//
+// If that reply is lost, the acceptor may be using a lane's connection that the dialler has not
+// adopted. The dialler keeps its end, and the acceptor repeats the reply when it asks to move it.
 #pragma once
 
 #include "network/address_book.hpp"
@@ -13,6 +16,11 @@ namespace convoke::network {
 struct Identity {
   // What a member's listener demands.
   Credentials credentials_of(MemberId member, const AddressBook& book) const;
+
+  // Whether a connection with the member goes on without TLS once it is claimed.
+  bool is_plain(MemberId member, Purpose purpose, const AddressBook& book) const {
+    return book.shares_host(member) || (!purpose.control && !encrypts_lanes);
+  }
 
   uint64_t job = 0;
   MemberId self = 0;
@@ -30,20 +38,21 @@ struct Target {
 };
 
 struct Claim {
-  static constexpr size_t kBytes = 33;
+  static constexpr size_t kMostBytes = 64 + Tls::kLargestRecord;
 
-  // Nothing, unless it comes from another member and names a connection that can exist.
+  // Nothing, unless it is whole, comes from another member and names a connection that can exist.
   static std::optional<Claim> decode(std::string_view bytes, const Identity& acceptor);
 
   void fields(auto& io) {
     auto& [control, group, lane, rail, flow] = dialler.purpose;
-    io(dialler.member, control, group, lane, rail, flow, id, replaces, is_plain);
+    io(dialler.member, control, group, lane, rail, flow, id, replaces, is_plain, acceptance);
   }
 
   Target dialler;
   ConnectionId id = 0;
   ConnectionId replaces = 0;  // the pair's last control link, or the lane's socket that moves here
   bool is_plain = false;      // TLS ends with the reply
+  std::string acceptance;     // of the socket that moves here, if this member accepted it
 };
 
 enum class ClaimReply : uint8_t { accepted, duplicate, no_segment, unknown };
@@ -55,7 +64,10 @@ struct Established {
   bool is_local = false;
   bool dialled_here = false;
   Stream stream;
-  os::Mapping segment;  // of a local lane
+  RailRoute route;         // of TCP, after the meeting. A socket that is reset forgets its own.
+  os::Mapping segment;     // of a local lane
+  std::string acceptance;  // the TLS record that held this member's reply
+  bool is_broken = false;  // it failed before that reply came
 };
 
 struct DialContext {
@@ -72,7 +84,9 @@ struct DialOptions {
   std::optional<IpAddress> last_resort;  // tried after the others
   bool carries_payload = false;          // though the pair might have used RDMA
   bool has_seen_fin = false;             // the member closed its last control link
+  std::string acceptance;                // as in Claim
   std::function<bool()> before_claim;    // false calls the dial off
+  std::function<void(Established)> on_reply_lost;
 };
 
 class Dial {
@@ -93,7 +107,8 @@ class Dial {
  private:
   Async<Attempt*> race();
   Attempt* judge(Attempt& attempt);
-  Async<std::optional<Established>> claim(Stream stream, bool is_local);
+  Async<std::optional<Established>> claim(Stream socket, bool is_local);
+  Async<bool> await_reply(Stream& stream, bool may_stall);
   bool pass_segment(int socket, os::Mapping& segment);
   bool has_expired();
   bool may_yet_be_reached() const;

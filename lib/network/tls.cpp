@@ -11,6 +11,7 @@
 #include <chrono>
 #include <mutex>
 #include <shared_mutex>
+#include <utility>
 
 #include "base/error.hpp"
 
@@ -45,6 +46,21 @@ int size_for_libssl(size_t size) {
 long control_socket(BIO* /*bio*/, int command, long /*number*/, void* /*pointer*/) {
   return command == BIO_CTRL_FLUSH ? 1 : 0;
 }
+
+struct RecordInMemory final : Tls::Buffers {
+  size_t take_ciphertext(std::span<char> buffer) override {
+    const size_t size = record.copy(buffer.data(), buffer.size());
+    record.erase(0, size);
+    return size;
+  }
+
+  size_t put_ciphertext(std::string_view bytes) override {
+    record += bytes;
+    return bytes.size();
+  }
+
+  std::string record;
+};
 
 }  // namespace
 
@@ -211,6 +227,24 @@ ssize_t Tls::write(std::string_view bytes) {
   const ssize_t size = outcome_of(SSL_write(ssl_, bytes.data(), size_for_libssl(bytes.size())));
   if (size > 0) ++records_written_;
   return size;
+}
+
+std::string Tls::seal(std::string_view bytes) {
+  RecordInMemory memory;
+  Buffers* const usual = std::exchange(buffers_, &memory);
+  write(bytes);
+  buffers_ = usual;
+  return std::move(memory.record);
+}
+
+std::string Tls::unseal(std::string_view record) {
+  RecordInMemory memory;
+  memory.record = record;
+  std::string bytes(record.size(), '\0');
+  Buffers* const usual = std::exchange(buffers_, &memory);
+  bytes.resize(std::max<ssize_t>(read(bytes), 0));
+  buffers_ = usual;
+  return bytes;
 }
 
 bool Tls::has_plaintext() const { return SSL_pending(ssl_) > 0; }

@@ -55,6 +55,11 @@ class Tls {
   ssize_t read(std::span<char> buffer);
   ssize_t write(std::string_view bytes);
 
+  // As `write` and `read`, for a short record that does not go through the socket. `unseal` gives
+  // nothing unless it is this session's next.
+  std::string seal(std::string_view bytes);
+  std::string unseal(std::string_view record);
+
   // The errno of the socket's last failure, which those two give as ECONNRESET. 0 after a FIN.
   int socket_error() const { return socket_error_; }
 

@@ -7,7 +7,7 @@ import re
 import time
 import unittest
 
-from faults import drop, forget_idle_flows, heal, reject, reset, silence
+from faults import cut_next_connection, drop, forget_idle_flows, heal, reject, reset, silence
 from harness import main
 from harness.process import wait_until
 from rail_job import RailJob
@@ -15,6 +15,7 @@ from stage import DIED, LARGE, PATIENCE, SMALL, Group, Puppet, check, settle, si
 
 LOST = r"rank \d has lost its path from {} to node-\d \(10\.200\.\d\.\d\): "
 BACK = r"rank \d has its path from {} to node-\d \(10\.200\.\d\.\d\) back, after "
+HOLDS_A_CLAIMS_REPLY = "meta length 75"  # headers of 52 bytes, and a TLS record of one byte
 
 
 def succeed(calls):
@@ -169,6 +170,24 @@ class Middleboxes(unittest.TestCase):
             job.group.finish()
 
         side_by_side(self, case, [{}])
+
+    def test_a_pair_gets_its_first_connection_wherever_the_handshake_is_cut(self):
+        def case(cluster, verdict, env):
+            job = RailJob(cluster, mbits=None, CONVOKE_LOG="debug", **env)
+            for condition in [HOLDS_A_CLAIMS_REPLY] + [f"ct packets > {n}" for n in range(3, 14)]:
+                job.group.shrink()
+                cut_next_connection(job.hosts[1], condition, verdict)
+                send = job.group[0].begin("send", peer=1, count=SMALL)
+                if condition == HOLDS_A_CLAIMS_REPLY:
+                    settle()  # so that only the sender dials
+                succeed([send, job.group[1].begin("recv", peer=0, count=SMALL)])
+                heal(job.hosts)
+            self.assertIn("whose acceptance by rank 1 was lost", job.log())
+            job.group.finish()
+
+        verdicts = ["drop", "reject with tcp reset"]
+        plain = {"CONVOKE_ENCRYPTION": "off"}
+        side_by_side(self, case, variants(verdict=verdicts, env=[{}, plain]))
 
     def test_a_connection_that_a_firewall_has_forgotten_is_made_again(self):
         def case(cluster, count):

@@ -23,6 +23,19 @@ def reject(hosts: Iterable[Host], condition: str = "iifname != lo") -> None:
         drop(host, f"{condition} tcp flags & rst == 0", "reject with tcp reset")
 
 
+def cut_next_connection(host: Host, condition: str, verdict: str) -> None:
+    """The next connection on eth0, whoever dials it, is cut at its first packet that matches."""
+    host.nft(f"""table inet fault {{
+        chain cut {{
+          tcp flags == syn limit rate 1/day burst 1 packets ct mark set 1;
+          ct mark 1 {condition} ct mark set 2;
+          ct mark 2 tcp flags & rst == 0 {verdict};
+        }}
+        chain input {{ type filter hook input priority 0; iifname eth0 jump cut; }}
+        chain output {{ type filter hook output priority 0; oifname eth0 jump cut; }}
+    }}""")
+
+
 def heal(hosts: Iterable[Host]) -> None:
     for host in hosts:
         host.nft("flush ruleset")

@@ -45,7 +45,6 @@ Async<> until_broken(Async<> reader) try {
 }
 
 void read_claim(std::string_view input) {
-  if (input.size() < Claim::kBytes) return;
   const std::optional<Claim> claim = Claim::decode(input, {.self = 1, .size = 4});
   if (!claim) return;
   const auto [member, purpose] = claim->dialler;

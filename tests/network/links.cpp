@@ -27,7 +27,7 @@ struct HandDialler {
 
   // The link then goes on without TLS.
   ClaimReply claim(ConnectionId replaces = 0) {
-    send(serialize(Claim{{1, kControl}, id, replaces, true}));
+    send(make_frame(serialize(Claim{{1, kControl}, id, replaces, true})));
     const std::string reply = rig.await(stream.read(1, kNever));
     stream.tls.reset();
     return static_cast<ClaimReply>(reply[0]);

@@ -14,11 +14,12 @@ Failover::Failover(DialContext dialling, Outages& outages, Duration peer_timeout
                   [this] { for_each([](SocketKeeper& keeper) { keeper.on_routes_changed(); }); });
 }
 
-std::shared_ptr<LaneSocket> Failover::keep(Target lane, ConnectionId id,
-                                           std::optional<RailRoute> home,
-                                           os::Descriptor descriptor) {
+std::shared_ptr<LaneSocket> Failover::keep(Established& connection, std::optional<RailRoute> home) {
+  const ConnectionId id = connection.id;
+  Target lane = connection.target;
   lane.purpose.rail = lane.purpose.flow = 0;
-  const auto socket = std::make_shared<LaneSocket>(std::move(descriptor), home.has_value());
+  const auto socket = std::make_shared<LaneSocket>(connection.stream.release(), home.has_value());
+  if (connection.is_broken) socket->detach();
   {
     const LaneSocket::Lock shared = socket->lock();
     if (home && !home->needs_binding) {
@@ -32,7 +33,8 @@ std::shared_ptr<LaneSocket> Failover::keep(Target lane, ConnectionId id,
       });
     };
   }
-  keepers_.try_emplace({lane.member, id}, context_, lane, id, std::move(home), socket);
+  keepers_.try_emplace({lane.member, id}, context_, lane, id, connection.acceptance,
+                       std::move(home), socket);
   return {socket.get(), [socket](LaneSocket*) { socket->close(); }};
 }
 

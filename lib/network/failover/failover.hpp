@@ -2,7 +2,6 @@
 #pragma once
 
 #include <map>
-#include <ranges>
 
 #include "network/failover/route_monitor.hpp"
 #include "network/failover/socket_keeper.hpp"
@@ -15,9 +14,8 @@ class Failover {
 
   void deliver_to(ControlNetwork::Observer& observer) { context_.observer = &observer; }
 
-  // Gives the lane's own pointer to the socket. Dropping that closes it.
-  std::shared_ptr<LaneSocket> keep(Target lane, ConnectionId id, std::optional<RailRoute> home,
-                                   os::Descriptor descriptor);
+  // Takes the connection's socket, and gives the lane's own pointer to it. Dropping that closes it.
+  std::shared_ptr<LaneSocket> keep(Established& connection, std::optional<RailRoute> home);
 
   // Null unless that socket leads to the member.
   SocketKeeper* find(MemberId member, ConnectionId id);
@@ -27,10 +25,8 @@ class Failover {
   }
 
   void for_each_to(MemberId member, auto visit) {
-    for (auto& [key, keeper] : std::ranges::subrange(keepers_.lower_bound({member, 0}),
-                                                     keepers_.lower_bound({member + 1, 0}))) {
-      visit(keeper);
-    }
+    const auto end = keepers_.lower_bound({member + 1, 0});
+    for (auto kept = keepers_.lower_bound({member, 0}); kept != end; ++kept) visit(kept->second);
   }
 
   bool has_socket_to(MemberId member) const;

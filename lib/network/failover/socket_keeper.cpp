@@ -17,9 +17,7 @@ constexpr Duration kShortestLookInterval = 1ms;
 // A socket that has sent nothing for this long gives back its memory, and is left alone.
 constexpr Duration kIdleTime = 2s;
 
-// Only the sender of a packet can miss its answer, so an end that waits has the kernel send
-// keepalives. So do all ends for a while, when another connection is lost.
-constexpr Duration kKeepaliveWhileAwaited = 1s;
+// When a connection is lost, the others send keepalives for this long.
 constexpr Duration kProbingTime = 3s;
 
 // A process that is ending waits no longer for a peer that takes nothing. The kernel then tries on.
@@ -35,11 +33,12 @@ Time next_multiple(Duration interval, Time now) {
 
 }  // namespace
 
-SocketKeeper::SocketKeeper(Context& context, Target lane, ConnectionId id,
+SocketKeeper::SocketKeeper(Context& context, Target lane, ConnectionId id, std::string acceptance,
                            std::optional<RailRoute> home, std::shared_ptr<LaneSocket> socket)
     : context_(context),
       lane_(lane),
       id_(id),
+      acceptance_(std::move(acceptance)),
       home_(std::move(home)),
       socket_(std::move(socket)),
       route_(home_.value_or(RailRoute())),

@@ -21,8 +21,8 @@ class SocketKeeper {
   };
 
   // A socket within one host has no `home` route, and is only delivered.
-  SocketKeeper(Context& context, Target lane, ConnectionId id, std::optional<RailRoute> home,
-               std::shared_ptr<LaneSocket> socket);
+  SocketKeeper(Context& context, Target lane, ConnectionId id, std::string acceptance,
+               std::optional<RailRoute> home, std::shared_ptr<LaneSocket> socket);
   SocketKeeper(const SocketKeeper&) = delete;
   ~SocketKeeper();
 
@@ -47,9 +47,6 @@ class SocketKeeper {
   bool is_delivering() const { return is_leaving_; }
 
  private:
-  // Clouds' firewalls forget a flow that is idle for 4 min or more.
-  static constexpr Duration kKeepaliveWhileIdle = std::chrono::seconds(60);
-
   enum class Trouble : uint8_t { none, reset, stall, lost_path, unfinished_move };
   enum class Outcome : uint8_t { settled, answers, unreachable, failed };
 
@@ -80,6 +77,7 @@ class SocketKeeper {
   Context& context_;
   const Target lane_;
   const ConnectionId id_;
+  const std::string acceptance_;  // as in Established
   const std::optional<RailRoute> home_;
   const std::shared_ptr<LaneSocket> socket_;
   RailRoute route_;  // the present connection's
@@ -90,7 +88,7 @@ class SocketKeeper {
   os::TcpFlow status_;  // at the last look
   StallDetector stall_;
   Trouble trouble_ = Trouble::none;
-  Time last_use_;
+  Time last_use_ = Clock::now();
   uint64_t last_sent_ = 0;
   Time last_progress_;
   Time probe_until_;

@@ -76,7 +76,7 @@ Async<> SocketKeeper::go_home() {
 Async<SocketKeeper::Outcome> SocketKeeper::dial(std::optional<RailRoute> only_route, bool is_test) {
   const bool tries_all = !only_route;
   std::optional<Outcome> called_off;
-  DialOptions options = {.timeout = attempt_time(), .replaces = id_};
+  DialOptions options = {.timeout = attempt_time(), .replaces = id_, .acceptance = acceptance_};
   options.only_route = std::move(only_route);
   options.connect_timeout = tries_all ? kForever : patience_for(status_);
   options.last_resort = route_.target.address;

@@ -8,6 +8,12 @@
 
 namespace convoke::network {
 
+// Clouds' firewalls forget a flow that is idle for 4 min or more.
+inline constexpr Duration kKeepaliveWhileIdle = std::chrono::seconds(60);
+
+// Only the sender of a packet can miss its answer, so an end that waits has the kernel send some.
+inline constexpr Duration kKeepaliveWhileAwaited = std::chrono::seconds(1);
+
 // How long a packet may go unanswered before its path is in doubt.
 inline Duration patience_for(const os::TcpFlow& flow) {
   return std::chrono::milliseconds(250) + 2 * flow.usual_round_trip;
