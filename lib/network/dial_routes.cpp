@@ -12,7 +12,7 @@ constexpr Duration kTimeForPayloadRoutes = std::chrono::seconds(3);
 std::vector<Route> Dial::routes() {
   std::vector<Route> routes;
   if (may_use_tcp()) routes = tcp_routes();
-  std::ranges::stable_partition(routes, [this](const Route& route) {
+  std::stable_partition(routes.begin(), routes.end(), [this](const Route& route) {
     const auto* endpoint = std::get_if<Endpoint>(&route);
     return endpoint == nullptr || endpoint->address != options_.last_resort;
   });
