@@ -71,9 +71,8 @@ void ConnectionManager::dial_rails(Target lane, LanePaths& paths) {
                          book_.host(lane.member))) {
       continue;
     }
-    if (auto route = book_.rail_route(identity_.self, lane.member, lane.purpose.rail)) {
-      start_dial(lane, std::move(route));
-    }
+    const auto route = book_.rail_route(identity_.self, lane.member, lane.purpose.rail);
+    if (route && !outages_.is_lost(*route)) start_dial(lane, route);
   }
 }
 
@@ -83,7 +82,7 @@ void ConnectionManager::dial_flow(Target lane, LanePaths& paths, size_t rail) {
     lane.purpose.flow = ++paths.last_flow;
   } while (lane.purpose.flow == 0 || dials_.contains(lane));
   const auto route = rail == 0 ? paths.route : book_.rail_route(identity_.self, lane.member, rail);
-  route ? start_dial(lane, route) : report_failed_path(lane);
+  route && !outages_.is_lost(*route) ? start_dial(lane, route) : report_failed_path(lane);
 }
 
 void ConnectionManager::on_path_lost(const RailEnds& path) {
@@ -142,6 +141,8 @@ void ConnectionManager::adopt_path(Established connection) {
   log(CONVOKE_LOG_DEBUG, "rank {} has a {} to rank {}: {} to {}", identity_.self,
       purpose.flow == 0 ? "rail" : "further flow", member, source->interface(purpose.rail),
       home.target.address.to_string());
+  // The member may have found the path working before this rank's own probe has.
+  outages_.note_working(member, home);
   source->add({purpose.rail, purpose.flow != 0, connection.dialled_here,
                failover_.keep(connection, home), std::move(connection.stream.tls)});
 }
