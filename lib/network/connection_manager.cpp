@@ -186,7 +186,7 @@ bool ConnectionManager::awaits_reply_from(MemberId member) const {
 
 // The lost reply is the next record of the connection's TLS session, so it must be read first.
 void ConnectionManager::adopt_if_accepted(MemberId member, ConnectionId id,
-                                          std::string_view acceptance) {
+                                          const std::string& acceptance) {
   auto unanswered = unanswered_.extract({member, id});
   if (!unanswered) return;
   Established& connection = unanswered.mapped();

@@ -94,7 +94,7 @@ class ConnectionManager final : public ControlNetwork,
   Async<> serve(Stream& stream, Acceptor::Source source) override;
   void serve_move(Stream& stream, const Claim& claim);
   bool awaits_reply_from(MemberId member) const;
-  void adopt_if_accepted(MemberId member, ConnectionId id, std::string_view acceptance);
+  void adopt_if_accepted(MemberId member, ConnectionId id, const std::string& acceptance);
   void on_out_of_descriptors(std::string message) override;
   bool admits(const Claim& claim) const;
   void on_accepted(Established connection, Acceptor::Source source);

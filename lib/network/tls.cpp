@@ -47,21 +47,6 @@ long control_socket(BIO* /*bio*/, int command, long /*number*/, void* /*pointer*
   return command == BIO_CTRL_FLUSH ? 1 : 0;
 }
 
-struct RecordInMemory final : Tls::Buffers {
-  size_t take_ciphertext(std::span<char> buffer) override {
-    const size_t size = record.copy(buffer.data(), buffer.size());
-    record.erase(0, size);
-    return size;
-  }
-
-  size_t put_ciphertext(std::string_view bytes) override {
-    record += bytes;
-    return bytes.size();
-  }
-
-  std::string record;
-};
-
 }  // namespace
 
 // Never destroyed, since the library's threads run until the process ends.
@@ -230,16 +215,16 @@ ssize_t Tls::write(std::string_view bytes) {
 }
 
 std::string Tls::seal(std::string_view bytes) {
-  RecordInMemory memory;
+  std::string record;
+  BuffersInMemory memory(record, record);
   Buffers* const usual = std::exchange(buffers_, &memory);
   write(bytes);
   buffers_ = usual;
-  return std::move(memory.record);
+  return record;
 }
 
-std::string Tls::unseal(std::string_view record) {
-  RecordInMemory memory;
-  memory.record = record;
+std::string Tls::unseal(std::string record) {
+  BuffersInMemory memory(record, record);
   std::string bytes(record.size(), '\0');
   Buffers* const usual = std::exchange(buffers_, &memory);
   bytes.resize(std::max<ssize_t>(read(bytes), 0));

@@ -58,7 +58,7 @@ class Tls {
   // As `write` and `read`, for a short record that does not go through the socket. `unseal` gives
   // nothing unless it is this session's next.
   std::string seal(std::string_view bytes);
-  std::string unseal(std::string_view record);
+  std::string unseal(std::string record);
 
   // The errno of the socket's last failure, which those two give as ECONNRESET. 0 after a FIN.
   int socket_error() const { return socket_error_; }
@@ -101,6 +101,27 @@ class Tls {
   Duration patience_ = kForever;
   int waits_begun_ = 0;  // since the last byte came
   Time wait_ends_;
+};
+
+// One end of a connection that stays in memory.
+class BuffersInMemory final : public Tls::Buffers {
+ public:
+  BuffersInMemory(std::string& input, std::string& output) : input_(input), output_(output) {}
+
+  size_t take_ciphertext(std::span<char> buffer) override {
+    const size_t size = input_.copy(buffer.data(), buffer.size());
+    input_.erase(0, size);
+    return size;
+  }
+
+  size_t put_ciphertext(std::string_view bytes) override {
+    output_ += bytes;
+    return bytes.size();
+  }
+
+ private:
+  std::string& input_;
+  std::string& output_;
 };
 
 }  // namespace convoke::network

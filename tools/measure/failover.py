@@ -2,19 +2,18 @@
 
 # programs: puppet
 
-import argparse
 import statistics
 import sys
 import time
 from collections.abc import Callable
-from contextlib import closing
 from functools import partial
 from typing import NamedTuple
 
 from faults import forget_idle_flows, reset
-from harness import Cluster, sandbox
+from harness import Cluster
 from rail_job import RailJob
 from stage import LARGE, SMALL
+from target_table import Case, run
 
 MBITS = 400  # of each rail
 FULL_SPEED = 0.9  # of the speed before the fault
@@ -90,35 +89,11 @@ ROWS = [
 ]
 
 
-def milliseconds(row: Row, count: int) -> float:
-    with closing(Cluster()) as cluster:
-        return 1000 * row.measure(cluster, count)
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(prog="./dev measure failover", description=__doc__)
-    parser.add_argument("--repeat", type=int, default=3, help="runs of each case (default: 3)")
-    repeat = parser.parse_args().repeat
-    if repeat < 1:
-        parser.error("--repeat must be 1 or more")
-    sandbox.enter()
-
-    print("The pause, in ms: the median and the worst of", repeat, "runs.\n")
-    print(f"{'event':<36}{'message':>9}{'median':>8}{'worst':>7}{'target':>8}")
-    missed = False
-    for row in ROWS:
-        for count in row.counts:
-            times = [milliseconds(row, count) for _ in range(repeat)]
-            over = max(times) > row.target_ms
-            missed = missed or over
-            print(
-                f"{row.name:<36}{'16 B' if count == SMALL else '16 MiB':>9}"
-                f"{statistics.median(times):>8.0f}{max(times):>7.0f}{row.target_ms:>8}"
-                + ("  missed" if over else ""),
-                flush=True,
-            )
-    return 1 if missed else 0
+def case(row: Row, count: int) -> Case:
+    label = f"{row.name:<36}{'16 B' if count == SMALL else '16 MiB':>9}"
+    return Case(label, lambda cluster: row.measure(cluster, count), row.target_ms)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    cases = [case(row, count) for row in ROWS for count in row.counts]
+    sys.exit(run("failover", __doc__, "The pause", f"{'event':<36}{'message':>9}", cases))

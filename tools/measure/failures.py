@@ -2,16 +2,14 @@
 
 # programs: puppet
 
-import argparse
-import statistics
 import sys
 import time
 from collections.abc import Callable
-from contextlib import closing
 from typing import NamedTuple
 
-from harness import Cluster, sandbox
+from harness import Cluster
 from stage import DIED, LARGE, SMALL, Group, Pending, Reply, Scene
+from target_table import Case, run
 
 SPREAD = (2, 2, 2, 2)
 VICTIM = 5
@@ -106,36 +104,18 @@ ROWS = [
 ]
 
 
-def milliseconds(row: Row, across: bool, count: int) -> float:
-    with closing(Cluster()) as cluster:
-        return 1000 * row.measure(Scene(cluster, across, count))
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(prog="./dev measure failures", description=__doc__)
-    parser.add_argument("--repeat", type=int, default=3, help="runs of each case (default: 3)")
-    repeat = parser.parse_args().repeat
-    if repeat < 1:
-        parser.error("--repeat must be 1 or more")
-    sandbox.enter()
-
-    print("The slowest survivor's time, in ms: the median and the worst of", repeat, "runs.\n")
-    print(f"{'event':<38}{'hosts':>6}{'message':>9}{'median':>8}{'worst':>7}{'target':>8}")
-    missed = False
-    for row in ROWS:
-        for across in (True,) if row.needs_hosts else (False, True):
-            for count, size in ((SMALL, "16 B"), (LARGE, "4 MiB")):
-                times = [milliseconds(row, across, count) for _ in range(repeat)]
-                over = max(times) > row.target_ms
-                missed = missed or over
-                print(
-                    f"{row.name:<38}{len(SPREAD) if across else 1:>6}{size:>9}"
-                    f"{statistics.median(times):>8.0f}{max(times):>7.0f}{row.target_ms:>8}"
-                    + ("  missed" if over else ""),
-                    flush=True,
-                )
-    return 1 if missed else 0
+def case(row: Row, across: bool, count: int) -> Case:
+    size = "16 B" if count == SMALL else "4 MiB"
+    label = f"{row.name:<38}{len(SPREAD) if across else 1:>6}{size:>9}"
+    return Case(label, lambda cluster: row.measure(Scene(cluster, across, count)), row.target_ms)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    cases = [
+        case(row, across, count)
+        for row in ROWS
+        for across in ((True,) if row.needs_hosts else (False, True))
+        for count in (SMALL, LARGE)
+    ]
+    heading = f"{'event':<38}{'hosts':>6}{'message':>9}"
+    sys.exit(run("failures", __doc__, "The slowest survivor's time", heading, cases))

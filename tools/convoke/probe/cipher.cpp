@@ -16,35 +16,14 @@ constexpr int kNoSocket = -1;
 constexpr int kFlightsInHandshake = 3;
 constexpr size_t kStep = 16;
 
-// One end of a connection that stays in memory.
-class End final : public Tls::Buffers {
- public:
-  End(std::string& input, std::string& output) : input_(input), output_(output) {}
-
-  size_t take_ciphertext(std::span<char> buffer) override {
-    const size_t size = input_.copy(buffer.data(), buffer.size());
-    input_.erase(0, size);
-    return size;
-  }
-
-  size_t put_ciphertext(std::string_view bytes) override {
-    output_ += bytes;
-    return bytes.size();
-  }
-
- private:
-  std::string& input_;
-  std::string& output_;
-};
-
 }  // namespace
 
 // Whatever else the machine is doing can only slow a record down, so the quickest counts.
 double cipher_bits_per_second() {
   std::string out;
   std::string back;
-  End near(back, out);
-  End far(out, back);
+  network::BuffersInMemory near(back, out);
+  network::BuffersInMemory far(out, back);
   Tls writer(kNoSocket, "probe", "no secret");
   Tls reader(kNoSocket, [](std::string_view) { return "no secret"; });
   writer.use_buffers(near);
