@@ -7,11 +7,11 @@ extern "C" {
 }
 
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 #include <memory>
 
 #include "base/error.hpp"
+#include "os/environment.hpp"
 #include "os/nic_state.hpp"
 #include "topology/hwloc/export.hpp"
 #include "topology/hwloc/tree.hpp"
@@ -23,17 +23,9 @@ namespace {
 using Hwloc = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)>;
 
 // hwloc complains on stderr about bad firmware, unless a variable that it reads once forbids it.
-// setenv could free the environment under another thread, so we show it a copy that lasts.
 void silence_hwloc() {
-  if (std::getenv("HWLOC_HIDE_ERRORS") != nullptr) return;
-  static char setting[] = "HWLOC_HIDE_ERRORS=2";
-  static auto* const copy = new std::vector<char*>{setting};
   char** const original = environ;
-  for (char** entry = original; entry != nullptr && *entry != nullptr; ++entry) {
-    copy->push_back(*entry);
-  }
-  copy->push_back(nullptr);
-  environ = copy->data();
+  os::set_environment_default("HWLOC_HIDE_ERRORS", "2");
   hwloc_hide_errors();
   environ = original;
 }

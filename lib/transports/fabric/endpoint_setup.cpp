@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "os/environment.hpp"
 #include "transports/fabric/endpoint.hpp"
 #include "transports/fabric/window.hpp"
 
@@ -115,6 +116,11 @@ Owned<fid_cq> Endpoint::open_queue() {
 }
 
 Owned<fid_ep> Endpoint::open_endpoint() {
+  // RxM cuts a message of 16 to 128 KiB into segments, and loops for ever if the connection closes
+  // between two of them (rxm_close_conn in libfabric 1.17 and 2.0). A rendezvous is safe.
+  if (std::string_view(info_->fabric_attr->prov_name).ends_with("ofi_rxm")) {
+    os::set_environment_default("FI_OFI_RXM_SAR_LIMIT", "0");
+  }
   const Shield shield;
   Owned<fid_ep> endpoint = open<fid_ep>("open an endpoint", [&](fid_ep** made) {
     return fi_endpoint(domain_.get(), info_.get(), made, nullptr);

@@ -46,6 +46,18 @@ test_fabric_names_a_killed_rank() {
   expect "PEER_LOST by rank 1: " rank0
 }
 
+test_fabric_names_a_rank_that_is_killed_in_mid_message() {
+  use_libfabric 1
+  settings=("${two_devices[@]}")
+  shape rate 1mbit
+  start 2 "$rank" messages_until_failure
+  await running rank0
+  sleep 0.4
+  kill -KILL "${pids[1]}"
+  finish 0 137
+  expect "PEER_LOST by rank 1: " rank0
+}
+
 test_mixed_transports_give_the_bits_of_tcp_alone() {
   CONVOKE_TRANSPORTS=tcp job 4 "$rank" exact
   expect "bits: [0-9a-f]{16}" rank0

@@ -103,6 +103,16 @@ void until_failure(Communicator& comm) {
   });
 }
 
+// RxM would send each message as several segments.
+void messages_until_failure(Communicator& comm) {
+  uint32_t round = 0;
+  expect_failure([&](Numbers& numbers) {
+    const std::span<uint32_t> message = std::span(numbers).first(30'000);
+    comm.rank() == 1 ? comm.send(message, 0, 0) : comm.recv(message, 1, 0);
+    if (++round == 2) std::printf("running\n");
+  });
+}
+
 // The case strikes once it reads "running", and then makes the file `struck`.
 void through_failure(Communicator& comm) {
   constexpr uint32_t kRoundsAfterwards = 3;
@@ -272,6 +282,7 @@ int main(int argc, char** argv) try {
       {"sum", sum},
       {"exact", exact},
       {"until_failure", until_failure},
+      {"messages_until_failure", messages_until_failure},
       {"through_failure", through_failure},
       {"idle_receiver", idle_receiver},
       {"shrink", shrink},
