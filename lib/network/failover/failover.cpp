@@ -25,11 +25,13 @@ std::shared_ptr<LaneSocket> Failover::keep(Established& connection, std::optiona
     if (home && !home->needs_binding) {
       shared->crossing = context_.dialling.book.management_crossing(lane.member, home->ends());
     }
-    // The lane's thread calls it. What it posts never runs once the control thread has ended.
-    shared->wake_keeper = [this, member = lane.member, id,
+    // The lane's thread calls it. The keeper clears it when it ends, perhaps before the loop's
+    // turn.
+    shared->wake_keeper = [this, member = lane.member, id, weak = std::weak_ptr(socket),
                            loop = context_.dialling.loop]() mutable {
-      loop.post([this, member, id] {
-        if (SocketKeeper* keeper = find(member, id)) keeper->wake();
+      loop.post([this, member, id, weak] {
+        const std::shared_ptr<LaneSocket> kept = weak.lock();
+        if (kept && kept->lock()->wake_keeper) find(member, id)->wake();
       });
     };
   }
