@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from harness import Cluster
 from stage import DIED, LARGE, SMALL, Group, Pending, Reply, Scene
 from target_table import Case, run
 
