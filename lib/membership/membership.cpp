@@ -86,7 +86,7 @@ class Protocol final : public Membership, private Router::Listener {
     log(CONVOKE_LOG_WARNING, "rank {} {}", context_.self, message);
   }
 
-  void on_unreachable(MemberId member, GroupId id, std::string reason) override {
+  void on_unreachable(MemberId member, GroupId id, const std::string& reason) override {
     handle([&] {
       GroupProtocol* group = find(id);
       if (const auto rank = group != nullptr ? group->roster.rank_of(member) : std::nullopt) {

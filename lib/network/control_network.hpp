@@ -70,7 +70,8 @@ class ControlNetwork {
     virtual void on_out_of_descriptors(std::string message) = 0;
 
     // A lane's socket could not be moved to a new connection. `reason` is a clause.
-    virtual void on_unreachable(MemberId /*member*/, GroupId /*group*/, std::string /*reason*/) {}
+    virtual void on_unreachable(MemberId /*member*/, GroupId /*group*/,
+                                const std::string& /*reason*/) {}
 
     // Takes the request to the member's ControlNetwork, unless it is lost on the way.
     virtual void relay(MemberId /*member*/, const SocketRequest& /*request*/) {}

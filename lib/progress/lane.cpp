@@ -102,8 +102,11 @@ void Lane::close(const Error& cause) {
   lock.unlock();
   progress_thread_.stop();
 
+  // Unread connections close after the unlock, since a socket posts news while it holds its own
+  // lock.
+  std::vector<News> unread;
   const std::lock_guard news_lock(news_mutex_);
-  news_.clear();
+  unread.swap(news_);
 }
 
 // A libfabric provider sends only while it is polled.

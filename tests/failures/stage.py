@@ -69,6 +69,9 @@ class Puppet:
         """Counts what it has in a folder of /proc, such as fd or task."""
         return len(os.listdir(f"/proc/{self.pid}/{folder}"))
 
+    def open_files(self) -> list[str]:
+        return [os.readlink(link) for link in Path(f"/proc/{self.pid}/fd").iterdir()]
+
     def proc(self, file: str) -> str:
         return Path(f"/proc/{self.pid}/{file}").read_text()
 

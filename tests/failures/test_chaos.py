@@ -156,7 +156,9 @@ class Chaos:
         for puppet in self.group:
             wait_until(lambda puppet=puppet: puppet.entries("task") <= threads, PATIENCE)
             check.assertLessEqual(puppet.entries("task"), threads)
-            check.assertEqual(puppet.entries("fd"), descriptors)
+            # A sanitizer's report opens pipes, so it must show first.
+            check.assertNotIn("Sanitizer", puppet.process.output)
+            check.assertEqual(puppet.entries("fd"), descriptors, puppet.open_files())
             check.assertNotIn("memfd:", puppet.proc("maps"))
 
 
