@@ -260,7 +260,7 @@ TEST_CASE("every waiting rank learns which ranks never arrived, and the store ca
 
 TEST_CASE("a missing rank 0 is named") {
   const Venue venue(EVERY_STORE);
-  const Outcome outcome = try_to_meet(with_timeout(venue.options(1, 2), 30ms));
+  const Outcome outcome = try_to_meet(with_timeout(venue.options(1, 2), 500ms));
   require_error(outcome, CONVOKE_ERROR_TIMEOUT, "rank 0 never arrived");
   CHECK(outcome.error.ranks_at_fault == std::vector{0});
 }
