@@ -54,7 +54,10 @@ class TcpChannel final : public Channel, private Network {
     stream_.maintain();
     if (interest.for_call) set_awaited(true);
     if (stream_.connections() > 1) return watch_->arm();
-    if (std::exchange(watches_first_, false)) watch_->remove(first_->fd());
+    if (std::exchange(watches_first_, false)) {
+      const LaneSocket::Lock lock = first_->lock();
+      watch_->remove(first_->fd());
+    }
     armed_on_first_ = true;
     return first_->handle(
         static_cast<short>((interest.reading ? POLLIN : 0) | (interest.writing ? POLLOUT : 0)));
@@ -107,7 +110,9 @@ class TcpChannel final : public Channel, private Network {
     for_each_socket([&](LaneSocket& socket) { socket.lock()->is_awaited = is_awaited; });
   }
 
-  void watch(const LaneSocket& socket) {
+  // The lock keeps the control thread from putting a new connection behind the descriptor.
+  void watch(LaneSocket& socket) {
+    const LaneSocket::Lock lock = socket.lock();
     watch_->add(socket.fd());
     os::reserve_receive_buffer(socket.fd(), kReceiveBufferBytes);
   }
