@@ -52,8 +52,12 @@ void Outages::note_working(MemberId member, const RailRoute& route) {
   observer_.on_path_back(route.ends());
 }
 
+// Resets that follow a path's return are part of that outage, which has had its warnings.
 void Outages::note_reset(MemberId member, const RailRoute& route) {
-  log(level_of(Change::reset, route.interface),
+  const auto path = paths_.find(route.ends());
+  const bool has_returned =
+      path != paths_.end() && Clock::now() - path->second.changed < kSameChange;
+  log(has_returned ? CONVOKE_LOG_INFO : level_of(Change::reset, route.interface),
       "rank {} had a connection {} reset, and has made it again", self_, name(member, route));
 }
 
