@@ -161,6 +161,12 @@ constexpr Setting kSettings[] = {
      .accepts = "a path",
      .default_value = "none",
      .apply = [](Text v, Draft& d) { return assign_text(d.topology_file, values::read_path(v)); }},
+    {.name = "CONVOKE_REPLACE_GLOO",
+     .meaning = "Serves programs that ask PyTorch or JAX for Gloo",
+     .accepts = kSwitchForms,
+     .default_value = "0",
+     // The Python package acts on it, before the library is loaded.
+     .apply = [](Text v, Draft& /*draft*/) { return values::read_switch(v).has_value(); }},
     {.name = "CONVOKE_LOG",
      .meaning = "How much is written to stderr",
      .accepts = "off, error, warning, info or debug",

@@ -53,6 +53,7 @@ rank to fail (128 + the signal's number if it was killed).
 
 Examples:
   convoke run -n 4 -- ./train --epochs 3
+  convoke run -n 2 --replace-gloo -- python train.py
 
   One job of 8 ranks, 4 on machine a and 4 on machine b:
   a$ convoke run -n 4 --hosts 2 --host-index 0 --store tcp://a:29500 -- ./train
@@ -76,6 +77,8 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
                   "Where ranks meet: FIRST_HOST:PORT, file:///DIR or redis://HOST:PORT")
       ->type_name("URL");
   run->add_flag("--keep-going", options.keep_going, "Let the job outlive a failed rank");
+  run->add_flag("--replace-gloo", options.replace_gloo,
+                "Serve PyTorch and JAX programs that ask for Gloo");
   run->add_flag_callback(
       "--no-bind", [&options] { options.bind = false; }, "Do not bind ranks to cores");
   run->add_option("program", options.command, "The program and its arguments")->type_name("");

@@ -53,6 +53,7 @@ Variables job_variables(const RunOptions& options) {
   Variables variables{{"CONVOKE_SIZE", std::to_string(options.ranks * options.hosts)},
                       {"CONVOKE_LOCAL_SIZE", std::to_string(options.ranks)}};
   if (!options.store.empty()) variables.emplace_back("CONVOKE_STORE", options.store);
+  if (options.replace_gloo) variables.emplace_back("CONVOKE_REPLACE_GLOO", "1");
   if (options.hosts > 1) return variables;
 
   if (options.store.empty()) variables.emplace_back("CONVOKE_STORE", "local://" + random_token());

@@ -13,6 +13,7 @@ struct RunOptions {
   std::string store;
   bool bind = true;
   bool keep_going = false;
+  bool replace_gloo = false;
   bool relay_output = true;  // otherwise the ranks write straight to our stdout and stderr
   std::vector<std::string> command;
 };
