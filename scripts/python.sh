@@ -1,6 +1,17 @@
 # shellcheck shell=bash disable=SC2154
 # The environments in which the Python package is built and tested.
 
+# The wheel holds a backend for each of these releases. The tests run on the last PyTorch, and on
+# the newest JAX that Python 3.11 can run.
+torch_releases=(2.9.0 2.9.1 2.10.0 2.11.0 2.12.0 2.12.1 2.13.0 2.14.0 2.14.1 2.15.0 2.16.0)
+jax_releases=(0.10.2 0.11.0 0.11.1 0.11.2 0.12.0 0.12.0.1 0.12.1 0.12.2)
+tested_torch=${torch_releases[-1]}
+tested_jax=${jax_releases[0]}
+
+# PyTorch's own tests need expecttest, and torchft fails with a newer OpenTelemetry.
+torch_test_packages=(numpy expecttest transformers==5.27.1 accelerate==1.16.0 torchft==0.2.0
+  opentelemetry-sdk==1.39.0)
+
 # Makes the release build lay the package out in build/release/python: target convoke_python.
 configure_python_package() {
   local environment
@@ -9,22 +20,10 @@ configure_python_package() {
   configure release -DCONVOKE_PYTHON="$environment/bin/python"
 }
 
-# Prints the path of a Python that has PyTorch. conda-forge's needs none of NVIDIA's libraries,
-# which make PyPI's 5 GB.
+# Prints the path of a Python that has PyTorch.
 torch_python() {
-  local folder=$cache/torch
-  if ! command -v micromamba >/dev/null; then
-    install_packages python3-venv
-    folder=$(python_environment torch torch==2.16.0 numpy expecttest) || return
-    [[ -e $cache/torch ]] || ln -s "$folder" "$cache/torch"
-  elif ! "$folder/bin/python" -c 'import expecttest' 2>/dev/null; then
-    say "Installing PyTorch into $folder"
-    if [[ ! -x $folder/bin/torchrun ]]; then
-      micromamba create -q -y -p "$folder" -c conda-forge pytorch-cpu=2.13 pip \
-        'libblas=*=*openblas' >&2 || return
-    fi
-    # PyTorch's own tests need it.
-    "$folder/bin/python" -m pip install --quiet --root-user-action=ignore expecttest >&2 || return
-  fi
-  echo "$folder/bin/python"
+  install_packages python3-venv
+  local environment
+  environment=$(python_environment torch "torch==$tested_torch" "${torch_test_packages[@]}") || return
+  echo "$environment/bin/python"
 }

@@ -12,8 +12,9 @@ foreach(entry ${entries})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/convoke/${entry} ${package}/${entry} SYMBOLIC)
 endforeach()
 
-file(STRINGS pyproject.toml entry_point REGEX "^convoke = ")
-string(REPLACE "\"" "" entry_point ${entry_point})
-file(WRITE ${site}/convoke.dist-info/entry_points.txt "[torch.backends]\n${entry_point}\n")
+file(STRINGS pyproject.toml entry_points REGEX "^(convoke = |\\[project.entry-points)")
+list(JOIN entry_points "\n" entry_points)
+string(REGEX REPLACE "\"|project.entry-points." "" entry_points "${entry_points}")
+file(WRITE ${site}/convoke.dist-info/entry_points.txt "${entry_points}\n")
 file(WRITE ${site}/convoke.dist-info/METADATA
      "Metadata-Version: 2.1\nName: convoke\nVersion: ${PROJECT_VERSION}\n")

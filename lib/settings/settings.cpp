@@ -135,6 +135,10 @@ Settings load_settings(const Overrides& overrides, const Environment& environmen
   // The warnings come before the launcher's errors, which a misspelt name may well explain.
   if (draft.log_level) set_stderr_log_level(*draft.log_level);
   warn_of_unknown_variables(environment);
+  // Only the Python package's stand-in for Gloo puts this setting in a config.
+  if (configured.contains("CONVOKE_REPLACE_GLOO") && first_mention_of("CONVOKE_REPLACE_GLOO")) {
+    log(CONVOKE_LOG_INFO, "Convoke is serving in Gloo's place, as CONVOKE_REPLACE_GLOO asks");
+  }
   // The environment's local size counts its own job's ranks, not those of a group of another size.
   if (!configured.contains("CONVOKE_LOCAL_SIZE") && environment.has("CONVOKE_SIZE") &&
       environment.number("CONVOKE_SIZE") != draft.size) {

@@ -14,7 +14,7 @@ import convoke.torch
 convoke.torch.build()
 
 
-def on_ranks(*sizes, killed=(), backend="convoke"):
+def on_ranks(*sizes, killed=(), backend="convoke", **options):
     """The method runs at each size, and finds `rank`, `size` and a shared `folder` in `self`."""
 
     def decorate(method):
@@ -25,12 +25,14 @@ def on_ranks(*sizes, killed=(), backend="convoke"):
 
         def body(self, size, rank, folder):
             self.rank, self.size, self.folder = rank, size, folder
+            self.prepare()
             dist.init_process_group(
                 backend,
                 init_method=f"file://{folder}/store",
                 rank=rank,
                 world_size=size,
                 timeout=timedelta(seconds=forking.LIMIT),
+                **options,
             )
             self.meet("start")
             method(self)
@@ -44,6 +46,9 @@ def on_ranks(*sizes, killed=(), backend="convoke"):
 
 
 class GroupTest(unittest.TestCase):
+    def prepare(self):
+        """Runs in each rank before the group is made."""
+
     def meet(self, name, count=None):
         forking.meet(self.folder, name, self.rank, count or self.size)
 

@@ -4,13 +4,12 @@ import socket
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
-from types import SimpleNamespace
 
 import forking
 import torch
 import torch.distributed as dist
 
-from convoke.torch import _backend, build
+from convoke.torch import ProcessGroupConvoke, _shim, build
 
 SIZE = 3
 PATIENCE = timedelta(seconds=forking.LIMIT)
@@ -34,10 +33,7 @@ class PlainStore(dist.Store):
 
 
 def sum_of_ranks(store, rank):
-    group = SimpleNamespace(
-        store=store, group_rank=rank, group_size=SIZE, global_ranks_in_group=[], timeout=PATIENCE
-    )
-    backend = _backend.create(group)
+    backend = ProcessGroupConvoke(store, rank, SIZE, PATIENCE)
     backend.allreduce([total := torch.tensor([rank])]).wait()
     backend.shutdown()
     return total.item()
@@ -50,7 +46,7 @@ class Stores(unittest.TestCase):
 
     def assert_no_key_stays(self, make_stores):
         def body(_rank, folder):
-            _backend._shim()
+            _shim.library()
             stores = make_stores(folder)
             before = stores[0].list_keys()
             for _ in range(2):
@@ -81,7 +77,7 @@ class Stores(unittest.TestCase):
 
     def test_a_store_that_cannot_remove_keys_keeps_only_blanks(self):
         def body(_rank, _folder):
-            _backend._shim()
+            _shim.library()
             self.meet([store := PlainStore()] * SIZE)
             self.assertEqual({len(value) for value in store.values.values()}, {1})
 

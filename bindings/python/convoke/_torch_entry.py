@@ -1,7 +1,12 @@
-"""What every `import torch` runs, through an entry point. It must be instant and never raise."""
+"""What every `import torch` runs, through an entry point. It must be instant."""
 
 import contextlib
+import importlib
+from collections import UserList
+from collections.abc import Iterable
 from typing import Any
+
+from ._replacing import replaces_gloo
 
 
 def register() -> None:
@@ -10,12 +15,42 @@ def register() -> None:
         import torch.distributed as dist
 
         if "convoke" not in dist.Backend.backend_list:
-            dist.Backend.register_backend(
-                "convoke", _create, extended_api=True, devices=["cpu", "cuda"]
-            )
+            dist.Backend.register_backend("convoke", _create, extended_api=True, devices=["cpu"])
+            dist.Backend.backend_capability["convoke"] = WithAccelerator(["cpu"])
+    if replaces_gloo():
+        importlib.import_module("convoke.torch")  # which replaces it
+
+
+def accelerator() -> str | None:
+    """The type of this machine's accelerator, if it has one. CUDA is not started to find out."""
+    import torch
+
+    device = torch.accelerator.current_accelerator()
+    return str(device.type) if device and torch.get_device_module(device).device_count() else None
+
+
+class WithAccelerator(UserList[str]):
+    """A backend's device types. A private accelerator may be registered long after this is made."""
+
+    def __init__(self, devices: Iterable[str]) -> None:
+        self._devices = list(devices)
+
+    @property
+    def data(self) -> list[str]:  # type: ignore[override]
+        if (device := accelerator()) and device not in self._devices:
+            self._devices.append(device)
+        return self._devices
 
 
 def _create(group: Any, _options: object) -> Any:
     from .torch import _backend
 
-    return _backend.create(group)
+    return _backend.create(
+        group.store,
+        group.group_rank,
+        group.group_size,
+        group.timeout,
+        global_ranks=group.global_ranks_in_group,
+        is_from_init=True,
+        meets_now=not getattr(group, "enable_reconfigure", False),
+    )

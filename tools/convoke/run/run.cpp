@@ -8,6 +8,7 @@
 #include "random_token.hpp"
 #include "rendezvous/stores/address.hpp"
 #include "run/supervisor.hpp"
+#include "run/torchrun.hpp"
 #include "settings/environment.hpp"
 
 namespace convoke::tool {
@@ -50,8 +51,9 @@ void check(const RunOptions& options) {
 }
 
 Variables job_variables(const RunOptions& options) {
-  Variables variables{{"CONVOKE_SIZE", std::to_string(options.ranks * options.hosts)},
-                      {"CONVOKE_LOCAL_SIZE", std::to_string(options.ranks)}};
+  Variables variables = torchrun_job_variables(options);
+  variables.emplace_back("CONVOKE_SIZE", std::to_string(options.ranks * options.hosts));
+  variables.emplace_back("CONVOKE_LOCAL_SIZE", std::to_string(options.ranks));
   if (!options.store.empty()) variables.emplace_back("CONVOKE_STORE", options.store);
   if (options.replace_gloo) variables.emplace_back("CONVOKE_REPLACE_GLOO", "1");
   if (options.hosts > 1) return variables;
@@ -78,7 +80,8 @@ void start_ranks(const RunOptions& options, Supervisor& supervisor) {
   for (int local = 0; local < options.ranks; ++local) {
     if (supervisor.abandon_start_if_signalled()) return;
     const int rank = options.host_index * options.ranks + local;
-    ProcessSpec spec{.command = options.command, .variables = variables};
+    ProcessSpec spec{.command = options.command, .variables = torchrun_rank_variables(rank, local)};
+    spec.variables.insert(spec.variables.end(), variables.begin(), variables.end());
     spec.variables.emplace_back("CONVOKE_RANK", std::to_string(rank));
     if (!shares.empty()) spec.cpus = shares[local];
     // The ranks are not the terminal's foreground group, so reading it would stop them.

@@ -10,18 +10,18 @@ from pathlib import Path
 import jax
 import jaxlib.version
 
-from .. import _interrupts, _shims
+from .. import _interrupts
 from .._communicator import Communicator
 from .._errors import SystemFailureError
+from .._frameworks import jaxlib_shim
 from .._inspection import Counters
 from ._rewrite import HANDLERS
 
 
 class Handlers:
     def __init__(self) -> None:
-        flags = ["-isystem", jax.ffi.include_dir(), "-pthread"]
-        path = _shims.build("jaxlib", jaxlib.version.__version__, Path(__file__).parent, flags)
-        self._library = ctypes.CDLL(str(path))
+        root = Path(jaxlib.version.__file__).parent
+        self._library = jaxlib_shim(root, jaxlib.version.__version__).load()
         self._library.attach_world.restype = ctypes.c_char_p
         self._library.read_counter.restype = ctypes.c_uint64
 

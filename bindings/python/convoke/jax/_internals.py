@@ -43,18 +43,27 @@ def _path(key: str) -> str:
     return "convoke/" + quote(key, safe="")
 
 
-def keep_gloo_on_loopback() -> None:
+def would_use_gloo() -> bool:
+    is_chosen: bool = jax.config.jax_cpu_collectives_implementation == "gloo"
+    return is_chosen and distributed.global_state.client is not None
+
+
+def make_usual_client() -> object:
+    return xla_bridge.make_cpu_client()
+
+
+def make_client_with_idle_gloo() -> object:
     """XLA compiles across processes only if it holds a Gloo, which then carries nothing.
 
     Left to itself, that Gloo fails on a host whose own name does not resolve.
     """
+    gloo = make_gloo_tcp_collectives(distributed.global_state.client, hostname="127.0.0.1")
+    return xla_bridge.make_cpu_client(gloo)
 
-    def make_client() -> object:
-        gloo = make_gloo_tcp_collectives(distributed.global_state.client, hostname="127.0.0.1")
-        return xla_bridge.make_cpu_client(gloo)
 
+def keep_gloo_on_loopback() -> None:
     if not xla_bridge.backends_are_initialized():
-        register_backend_factory("cpu", make_client, priority=0, fail_quietly=False)
+        register_backend_factory("cpu", make_client_with_idle_gloo, priority=0, fail_quietly=False)
 
 
 def transform_programs(transform: Callable[[bytes], bytes | None], name: str) -> None:

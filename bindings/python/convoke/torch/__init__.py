@@ -3,10 +3,15 @@
 Importing this is needed only where TORCH_DEVICE_BACKEND_AUTOLOAD=0 turns entry points off.
 """
 
+from .._frameworks import TESTED_TORCH as SUPPORTED_VERSIONS
+from .._replacing import replaces_gloo
 from .._torch_entry import register
-from ._backend import agree, ranks_at_fault
-from ._build import SUPPORTED_VERSIONS, build
+from . import _gloo
+from ._backend import ProcessGroupConvoke, agree, ranks_at_fault
+from ._shim import build
 
-__all__ = ["SUPPORTED_VERSIONS", "agree", "build", "ranks_at_fault"]
+__all__ = ["SUPPORTED_VERSIONS", "ProcessGroupConvoke", "agree", "build", "ranks_at_fault"]
 
 register()
+if replaces_gloo():
+    _gloo.replace()

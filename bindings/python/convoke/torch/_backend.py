@@ -1,41 +1,104 @@
-"""Loads the C++ backend, and makes instances of it.
+"""Makes instances of the C++ backend, and offers what PyTorch has no words for."""
 
-A ProcessGroup carries stores to C++ and backends back, found by name in PyTorch's registry. The
-shim thus needs neither Python's headers nor PyTorch's exact pybind11.
-"""
-
-import atexit
 import ctypes
-import functools
-import sys
-import uuid
+import os
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
 import torch
 import torch.distributed as dist
 
-from . import _signals
-from ._build import build
+from .._torch_entry import accelerator
+from . import _bindings, _compiling, _shim
 
-_handlers = _signals.Handlers()
+DEFAULT_TIMEOUT = timedelta(minutes=30)  # Gloo's
+LOOPBACK = {"localhost", "127.0.0.1", "::1"}
 
 
-def create(group: Any) -> Any:
-    """The backend for a group that PyTorch describes."""
-    # PyTorch puts tensors of its own on any accelerator that a backend claims.
-    if torch.cuda.device_count() == 0:
-        dist.Backend.backend_capability["convoke"] = ["cpu"]
-    carrier = dist.ProcessGroup(group.store, group.group_rank, group.group_size)
-    ranks = group.global_ranks_in_group
-    _call(
-        _shim().convoke_torch_attach,
-        carrier,
-        ctypes.c_int64(group.timeout // timedelta(milliseconds=1)),
-        (ctypes.c_uint64 * len(ranks))(*ranks),
-        ctypes.c_size_t(len(ranks)),
+class _Description(ctypes.Structure):
+    """As exports.cpp's Description. The settings are names and values in turn."""
+
+    _fields_ = (
+        ("backend_name", ctypes.c_char_p),
+        ("timeout_ms", ctypes.c_int64),
+        ("settings", ctypes.POINTER(ctypes.c_char_p)),
+        ("setting_count", ctypes.c_size_t),
+        ("has_staged_device", ctypes.c_bool),
+        ("meets_now", ctypes.c_bool),
+        ("timed_out", ctypes.c_bool),
     )
-    return carrier._get_backend(torch.device("cpu"))
+
+
+class BackendClass(type):
+    """A class whose instances are the C++ backends that have its `backend_name`."""
+
+    backend_name: str
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return _shim.is_ours(instance) and bool(instance.name() == cls.backend_name)
+
+    def __call__(cls, *arguments: Any, **options: Any) -> Any:
+        if "backend_name" not in vars(cls):
+            raise TypeError(f"{cls.__name__} derives from a backend that Convoke serves: wrap it")
+        return super().__call__(*arguments, **options)
+
+
+class ProcessGroupConvoke(metaclass=BackendClass):
+    """A backend made directly, as ProcessGroupGloo is. All `size` ranks call it together."""
+
+    backend_name = "convoke"
+
+    def __new__(
+        cls,
+        store: Any,
+        rank: int,
+        size: int,
+        timeout: timedelta = DEFAULT_TIMEOUT,
+        enable_reconfigure: bool = False,
+    ) -> Any:
+        return create(store, rank, size, timeout, meets_now=not enable_reconfigure)
+
+
+def create(
+    store: Any,
+    rank: int,
+    size: int,
+    timeout: timedelta,
+    *,
+    name: str = "convoke",
+    settings: Mapping[str, str] | None = None,
+    global_ranks: Sequence[int] = (),
+    is_from_init: bool = False,
+    meets_now: bool = True,
+) -> Any:
+    """A backend. `is_from_init` says that init_process_group or new_group asks for it."""
+    if _shim.needs_compiling():
+        with _compiling.announced(store, rank):
+            _shim.build()
+    _bindings.add_missing_methods()
+
+    settings = {**_reach(store, is_from_init), **(settings or {})}
+    words = [os.fsencode(word) for setting in settings.items() for word in setting]
+    description = _Description(
+        name.encode(),
+        timeout // timedelta(milliseconds=1),
+        (ctypes.c_char_p * len(words))(*words),
+        len(settings),
+        _has_staged_device(),
+        meets_now,
+    )
+    watch = _compiling.Watch(store)
+    while True:
+        carrier = dist.ProcessGroup(store, rank, size)
+        try:
+            with watch.looking():
+                ranks = _shim.rank_array(global_ranks)
+                _shim.call("attach", carrier, ctypes.byref(description), *ranks)
+            return carrier._get_backend(torch.device("cpu"))
+        except dist.DistBackendError:
+            if not (description.timed_out and watch.take_news()):
+                raise
 
 
 def agree(ok: bool, group: Any = None) -> bool:
@@ -43,53 +106,43 @@ def agree(ok: bool, group: Any = None) -> bool:
 
     It works on a failed group, so the survivors all repeat a step or all move on.
     """
-    carrier, answer = _carrier_for(group), ctypes.c_bool(ok)
-    _call(_shim().convoke_torch_agree, carrier, ctypes.byref(answer))
+    answer = ctypes.c_bool(ok)
+    _shim.call("agree", _shim.carrier_of(_backend_of(group)), ctypes.byref(answer))
     return answer.value
 
 
 def ranks_at_fault(group: Any = None) -> list[int]:
     """Those that made the group fail, in its own numbers, as shrink_group takes them."""
-    carrier = _carrier_for(group)
-    is_at_fault = (ctypes.c_bool * carrier.size())()
-    _call(_shim().convoke_torch_find_faults, carrier, is_at_fault)
+    backend = _backend_of(group)
+    is_at_fault = (ctypes.c_bool * backend.size())()
+    _shim.call("find_faults", _shim.carrier_of(backend), is_at_fault)
     return [rank for rank, at_fault in enumerate(is_at_fault) if at_fault]
 
 
-def _carrier_for(group: Any) -> Any:
-    """A carrier whose CPU backend is the group's Convoke."""
+def _backend_of(group: Any) -> Any:
     group = group or dist.distributed_c10d._get_default_group()
+    if _shim.is_ours(group):
+        return group
     for device in group._device_types:
         backend = group._get_backend(device)
         backend = getattr(backend, "wrapped_pg", backend)  # TORCH_DISTRIBUTED_DEBUG=DETAIL
-        if backend.name() == "convoke":
-            carrier = dist.ProcessGroup(group.rank(), group.size())
-            carrier._register_backend(torch.device("cpu"), carrier.BackendType.CUSTOM, backend)
-            return carrier
+        if _shim.is_ours(backend):
+            return backend
     raise ValueError(f"this process group uses {dist.get_backend(group)}, not Convoke")
 
 
-@functools.cache
-def _shim() -> ctypes.CDLL:
-    shim = ctypes.CDLL(str(build()))
-    _call(shim.convoke_torch_handle_signals, dist.ProcessGroup(_handlers, 0, 1))
-    _signals.interrupt_futures_by(shim.convoke_torch_release_futures)
-    atexit.register(_prepare_exit)
-    return shim
+def _reach(store: Any, is_from_init: bool) -> dict[str, str]:
+    """A group as large as a one-host launch would listen only on loopback. That is wrong for one
+    that joins several launches, as torchft's do, which shows in its store or in how it is made.
+    """
+    store = getattr(store, "_underlying_non_prefix_store", store)
+    if isinstance(store, dist.TCPStore):
+        if store.host in LOOPBACK:
+            return {}
+        is_from_init &= str(store.port) == os.environ.get("MASTER_PORT", "").strip()
+    return {} if is_from_init else {"local_size": "1"}
 
 
-def _prepare_exit() -> None:
-    has_failed = hasattr(sys, "last_value")  # the exception that has ended the program
-    _call(_shim().convoke_torch_prepare_exit, dist.ProcessGroup(0, 1), has_failed)
-
-
-def _call(function: Any, carrier: Any, *arguments: object) -> None:
-    c10d = torch._C._distributed_c10d
-    name = f"convoke-{uuid.uuid4()}"
-    function.restype = ctypes.c_bool
-    c10d._register_process_group(name, carrier)
-    try:
-        if not function(name.encode(), *arguments):
-            carrier._get_backend(torch.device("meta")).shutdown()  # raises what went wrong
-    finally:
-        c10d._unregister_process_group(name)
+def _has_staged_device() -> bool:
+    device = accelerator()
+    return device is not None and (device != "cuda" or torch.version.hip is not None)

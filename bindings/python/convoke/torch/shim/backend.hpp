@@ -2,8 +2,10 @@
 // to which the newer one forwards.
 #pragma once
 
-#include <torch/csrc/distributed/c10d/Backend.hpp>
+#include <set>
 
+#include "gloo_decoy.hpp"
+#include "versions.hpp"
 #include "work.hpp"
 
 namespace convoke::pytorch {
@@ -13,28 +15,44 @@ using BackendPtr = c10::intrusive_ptr<c10d::Backend>;
 using TensorLists = std::vector<Tensors>;
 using Splits = std::vector<int64_t>;
 
-class Backend final : public c10d::Backend {
+class Backend final : public GlooDecoy {
  public:
-  Backend(std::shared_ptr<Group> group, Milliseconds timeout);
+  // A group that has not met can only be reconfigured.
+  Backend(Setup setup, StorePtr store, std::shared_ptr<Group> group, int rank, int size,
+          Milliseconds timeout);
   ~Backend() override { group_->close(); }
 
   // The group: backend.cpp.
-  const std::string getBackendName() const override { return "convoke"; }
-  c10::intrusive_ptr<Options> getBackendOptions() override;
+  const std::string getBackendName() const override { return setup_.backend_name; }
+  OptionsPtr getBackendOptions() override;
   void setTimeout(Milliseconds timeout) override { timeout_ = timeout; }
   void setSequenceNumberForGroup() override {}
   uint64_t getSequenceNumberForGroup() override { return collectives_; }
   c10d::ErrorType getError() override;
-  void abort() override { group_->abort(); }
+  void abort() override { group()->abort(); }
   void shutdown() override;
 
+  // Other groups: regroup.cpp.
   // With a bound device, PyTorch would expect methods that only its NCCL backend has.
   bool supportsSplitting() const override { return !bound_device_id_; }
-  BackendPtr split(const c10::intrusive_ptr<c10d::Store>& store, const std::vector<int>& ranks,
-                   const c10::intrusive_ptr<Options>& options) override;
+  BackendPtr split(const StorePtr& store, const std::vector<int>& ranks,
+                   const OptionsPtr& options) override;
+  BackendPtr merge(const StorePtr& store, const OptionsPtr& options, const int& rank,
+                   const int& size) override;
+#if CONVOKE_TORCH_SINCE(2, 10)
   bool supportsShrinking() const override { return true; }
   BackendPtr shrink(const std::vector<int64_t>& excluded, int flags,
-                    const c10::intrusive_ptr<Options>& options) override;
+                    const OptionsPtr& options) override;
+#endif
+#ifdef C10D_BACKEND_HAS_RECONFIGURE
+  bool supportsReconfigure() const override { return true; }
+  c10d::ReconfigureHandle get_reconfigure_handle() const override;
+  WorkPtr reconfigure(const c10d::ReconfigureOptions& options) override;
+#endif
+
+  // Tensors on the CPU that the host's other ranks read and write in place.
+  bool supportsTensorAlloc(c10::DeviceIndex device) override { return device < 0; }
+  at::Tensor allocateTensor(long size, at::TensorOptions options) override;
 
   // PyTorch has no words for these two, so convoke.torch offers them.
   bool agree(bool ok);
@@ -89,14 +107,22 @@ class Backend final : public c10d::Backend {
  private:
   friend class Call;
 
+  std::shared_ptr<Group> group() const;
+  bool stands_in_for_gloo() const { return setup_.backend_name == "gloo"; }
+  Milliseconds timeout_in(const OptionsPtr& options) const;
+  BackendPtr backend_for(std::shared_ptr<Group> group, StorePtr store, Milliseconds timeout) const;
   WorkPtr receive(Tensors& tensors, std::optional<int> source, int tag);
   void note(const std::shared_ptr<Operation>& operation);
 
-  const std::shared_ptr<Group> group_;
+  const Setup setup_;
   std::atomic<Milliseconds> timeout_;
   std::atomic<uint64_t> collectives_ = 0;
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
+  std::shared_ptr<Group> group_;  // reconfigure replaces it
+  StorePtr store_;                // where reconfigure meets; null after shutdown
+  std::set<int64_t> used_uuids_;
+  mutable std::string handle_;  // made when it is first asked for
   std::optional<Operations> coalesced_;
 };
 

@@ -15,10 +15,10 @@ Call::Call(Backend& backend, Kind kind, Milliseconds timeout, bool asynchronous,
       kind_(kind),
       timeout_(timeout == c10d::kUnsetTimeout ? backend.timeout_.load() : timeout),
       asynchronous_(asynchronous),
-      comm_(backend.group_->share()),
-      operation_(
-          std::make_shared<Operation>(backend.group_, kind.name, kind.purpose, is_collective())) {
-  if (is_collective() && !asynchronous) backend.group_->sequence().await_my_turn();
+      group_(backend.group()),
+      comm_(group_->share()),
+      operation_(std::make_shared<Operation>(group_, kind.name, kind.purpose, is_collective())) {
+  if (is_collective() && !asynchronous) group_->sequence().await_my_turn();
   if (is_collective()) ++backend.collectives_;
   if (at::hasCallbacks()) begin_profile(shown);
 }
@@ -28,10 +28,10 @@ Call::~Call() {
   operation_->staging_.cancel_deliveries();
   if (is_collective() && !reached_library_) {
     // A call with no type is refused, but takes its turn. No peer's call then meets our next one.
-    const auto skip = [group = backend_.group_] {
+    const auto skip = [group = group_] {
       convoke_broadcast(group->share_if_open().get(), nullptr, 0, {}, 0, {});
     };
-    Sequence& sequence = backend_.group_->sequence();
+    Sequence& sequence = group_->sequence();
     sequence.is_my_turn() ? skip() : sequence.defer(skip);
   }
   operation_->abandon();
@@ -61,8 +61,9 @@ void Call::address(std::optional<int> peer, int tag) {
   operation_->turn_ = turns++;
 }
 
-convoke_envelope* Call::expect(const Buffer& buffer) {
-  operation_->expected_count_ = buffer.count;
+convoke_envelope* Call::expect(std::optional<size_t> count) {
+  operation_->is_receive_ = true;
+  operation_->expected_count_ = count;
   return &operation_->envelope_;
 }
 
@@ -71,8 +72,10 @@ WorkPtr Call::finish(Tensors outputs) {
   operation.outputs_ = std::move(outputs);
   if (operation.calls_.empty()) {
     operation.wait(std::nullopt);
-  } else if (is_collective() && !operation.device().is_cuda() &&
-             !backend_.group_->sequence().is_my_turn()) {
+  } else if (is_collective() && staging().goes_through_host()) {
+    operation.options_ = options_with(timeout_);
+    operation.start_after_downloads();
+  } else if (is_collective() && !operation.is_on_stream() && !group_->sequence().is_my_turn()) {
     operation.options_ = options_with(timeout_);
     operation.start_in_its_turn();
   } else {
@@ -80,6 +83,10 @@ WorkPtr Call::finish(Tensors outputs) {
     track();
   }
   finished_ = true;
+  if (!asynchronous_ && staging().goes_through_host()) {
+    operation.await_or_abort();
+    operation.wait(std::nullopt);
+  }
   backend_.note(operation_);
   return c10::make_intrusive<Work>(backend_.getRank(), kind_.type, backend_.collectives_.load(),
                                    Operations{operation_});
@@ -88,17 +95,17 @@ WorkPtr Call::finish(Tensors outputs) {
 void Call::run() {
   start();
   operation_->await_or_abort();
-  backend_.group_->check(convoke_request_test(operation_->requests_.back()));
+  group_->check(convoke_request_test(operation_->requests_.back()));
 }
 
 void Call::start() {
   Operation& operation = *operation_;
   operation.options_ = options_with(timeout_);
-  if (operation.device().is_cuda()) {
+  if (operation.is_on_stream()) {
     // It cannot be deferred, since it follows what is on the stream now.
-    if (is_collective()) backend_.group_->sequence().await_my_turn();
+    if (is_collective()) group_->sequence().await_my_turn();
     operation.options_.flags |= CONVOKE_OPTION_AFTER_STREAM;
-    operation.options_.stream = operation.current_stream().native_handle();
+    operation.options_.stream = native_handle(operation.current_stream());
   } else if (!is_collective()) {
     operation.patience_ =
         Milliseconds(std::exchange(operation.options_.timeout_ms, CONVOKE_NO_TIMEOUT));
@@ -112,7 +119,7 @@ void Call::start() {
 // Sees to it that the outputs are filled, and a profiler's event ends, even if nobody waits.
 void Call::track() {
   Operation& operation = *operation_;
-  if (operation.device().is_cuda() && (!asynchronous_ || staging().must_deliver())) {
+  if (operation.is_on_stream() && (!asynchronous_ || staging().must_deliver())) {
     operation.hold_current_stream();
     staging().deliver();
     operation.delivered_.emplace(at::kCUDA).record(operation.current_stream());
@@ -127,9 +134,15 @@ void Call::begin_profile(at::TensorList shown) {
   if (!event->isActive()) return;
   const std::vector<c10::IValue> inputs(shown.begin(), shown.end());
   event->_setAsync();
-  event->before(std::string("convoke:") + kind_.name,
+  event->before(c10::str(backend_.getBackendName(), ":", kind_.name),
                 c10::ArrayRef<const c10::IValue>(inputs.data(), inputs.size()));
   operation_->end_profile_ = at::wrapPropagateTLSState([event] { event->end(); });
+}
+
+Pieces Call::pieces(const at::Tensor& tensor, Access access) {
+  const bool is_pipelined = group_->pipelines(tensor.numel() * tensor.element_size());
+  return is_pipelined ? staging().add_in_pieces(tensor, access)
+                      : Pieces{staging().add(tensor, access)};
 }
 
 Buffer Call::blocks(const Tensors& tensors, Access access) {
@@ -146,16 +159,17 @@ convoke_op Call::prescaled_sum(const c10d::ReduceOp& op, const Buffer& operand) 
               "the factor of PREMUL_SUM is not a value of the tensor's type, ",
               factor.scalar_type());
   // The library reads a device's factor when the call starts, which only a stream can order.
-  const at::Tensor placed = factor.device() == staging().device() ? factor : factor.cpu();
+  const at::Tensor placed =
+      staging().is_on_stream() && factor.device() == staging().device() ? factor : factor.cpu();
   staging().keep(placed);
   convoke_op sum = 0;
-  backend_.group_->check(
+  group_->check(
       convoke_op_create_prescaled_sum(comm_.get(), placed.data_ptr(), operand.dtype, &sum));
   return operation_->own_ops_.emplace_back(sum);
 }
 
 at::Tensor premul_factor(const c10d::ReduceOp& op) {
-  const auto* factor = static_cast<const c10d::PreMulSumSupplement*>(op.supplement_.get());
+  const auto* factor = static_cast<const PreMulSumFactor*>(op.supplement_.get());
   TORCH_CHECK(factor != nullptr, "PREMUL_SUM needs a factor");
   if (factor->tensor_factor.defined()) return factor->tensor_factor.detach().reshape({});
   return at::scalar_tensor(factor->double_factor, at::kDouble);

@@ -5,7 +5,7 @@
 
 namespace convoke::pytorch {
 
-// What kind of operation it is. Profilers show "convoke:" and its name.
+// What kind of operation it is. Profilers show its name after the backend's.
 struct Kind {
   const char* name;
   c10d::OpType type;
@@ -31,15 +31,19 @@ class Call {
   Buffer writes(const at::Tensor& tensor) { return staging().add(tensor, Access::write); }
   Buffer updates(const at::Tensor& tensor) { return staging().add(tensor, Access::update); }
 
+  // For an operation that treats each element alike: the whole tensor, or its pieces if it is large
+  // and a rank of the group stages its tensors. Make one call for each, in order.
+  Pieces pieces(const at::Tensor& tensor, Access access);
+
   // These two take one tensor a rank.
   Buffer reads_blocks(const Tensors& tensors) { return blocks(tensors, Access::read); }
   Buffer writes_blocks(const Tensors& tensors) { return blocks(tensors, Access::write); }
 
   convoke_op op(const c10d::ReduceOp& op, const Buffer& operand);
 
-  // Notes a message's other end. For a receive, gives the envelope that checks its length.
+  // Notes a message's other end. For a receive, gives the envelope that checks its length, if any.
   void address(std::optional<int> peer, int tag);
-  convoke_envelope* expect(const Buffer& buffer);
+  convoke_envelope* expect(std::optional<size_t> count);
 
   // A blocking call on the CPU runs here, on the caller's thread. Any other starts in `finish`, or
   // later, so counts are passed as vectors.
@@ -48,7 +52,7 @@ class Call {
     operation_->calls_.push_back([=](convoke_comm* comm, const convoke_options* options) {
       return function(comm, lower(arguments)..., options);
     });
-    if (!asynchronous_ && !operation_->device().is_cuda()) run();
+    if (!asynchronous_ && operation_->device().is_cpu()) run();
   }
 
   WorkPtr finish(Tensors outputs);
@@ -71,6 +75,7 @@ class Call {
   const Kind kind_;
   const Milliseconds timeout_;
   const bool asynchronous_;
+  const std::shared_ptr<Group> group_;
   const Comm comm_;
   const std::shared_ptr<Operation> operation_;
   bool reached_library_ = false;

@@ -1,5 +1,6 @@
-// What _backend.py calls, through ctypes. Most take the name of their carrier: a ProcessGroup in
-// PyTorch's registry, which holds a store or a backend.
+// What the Python package calls, through ctypes. Most take the name of their carrier: a
+// ProcessGroup in PyTorch's registry, which holds a store or a backend.
+#include <span>
 #include <torch/csrc/distributed/c10d/GroupRegistry.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 
@@ -46,15 +47,52 @@ CONVOKE_API bool convoke_torch_handle_signals(const char* name) {
   return with_carrier(name, [](auto& carrier) { handle_signals_through(carrier.getStore()); });
 }
 
-// Meets the other ranks through the carrier's store, and makes the result its CPU backend.
-CONVOKE_API bool convoke_torch_attach(const char* name, int64_t timeout_ms,
+// As _backend.py's _Description.
+struct Description {
+  const char* backend_name;
+  int64_t timeout_ms;
+  const convoke_setting* settings;
+  size_t setting_count;
+  bool has_staged_device;
+  bool meets_now;  // or else at its first reconfigure
+  bool timed_out;  // is set if that is why the meeting failed
+};
+
+// Makes a backend whose ranks meet through the carrier's store, as the carrier's CPU backend.
+CONVOKE_API bool convoke_torch_attach(const char* name, Description* description,
                                       const uint64_t* global_ranks, size_t count) {
+  const bool succeeded = with_carrier(name, [&](auto& carrier) {
+    Setup setup{description->backend_name, {}, description->has_staged_device};
+    for (const auto& [key, value] : std::span(description->settings, description->setting_count)) {
+      setup.settings[key] = value;
+    }
+    const Milliseconds timeout(description->timeout_ms);
+    const int rank = carrier.getRank();
+    const int size = carrier.getSize();
+    auto group = std::make_shared<Group>(setup.backend_name,
+                                         std::vector(global_ranks, global_ranks + count));
+    if (description->meets_now) group->meet(setup, carrier.getStore(), rank, size, timeout);
+    const BackendPtr backend = c10::make_intrusive<Backend>(std::move(setup), carrier.getStore(),
+                                                            std::move(group), rank, size, timeout);
+    carrier.setBackend(at::kCPU, c10d::ProcessGroup::CUSTOM, backend);
+  });
+  convoke_outcome outcome = CONVOKE_OUTCOME_INIT;
+  convoke_last_outcome(&outcome);
+  description->timed_out = !succeeded && outcome.status == CONVOKE_ERROR_TIMEOUT;
+  return succeeded;
+}
+
+// These two stand in for Backend.options, where PyTorch does not show that to Python.
+CONVOKE_API bool convoke_torch_read_timeout(const char* name, int64_t* timeout_ms) {
   return with_carrier(name, [&](auto& carrier) {
-    const Milliseconds timeout(timeout_ms);
-    auto group = std::make_shared<Group>(std::vector(global_ranks, global_ranks + count));
-    group->meet(carrier.getStore(), carrier.getRank(), carrier.getSize(), timeout);
-    carrier.setBackend(at::kCPU, c10d::ProcessGroup::CUSTOM,
-                       BackendPtr(c10::make_intrusive<Backend>(std::move(group), timeout)));
+    *timeout_ms = backend_of(carrier).getBackendOptions()->timeout.count();
+  });
+}
+
+CONVOKE_API bool convoke_torch_set_global_ranks(const char* name, const uint64_t* ranks,
+                                                size_t count) {
+  return with_carrier(name, [&](auto& carrier) {
+    backend_of(carrier).getBackendOptions()->global_ranks_in_group.assign(ranks, ranks + count);
   });
 }
 

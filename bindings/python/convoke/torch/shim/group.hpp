@@ -1,19 +1,22 @@
 // One process group's communicator, and its failures in PyTorch's terms.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
-#include <torch/csrc/distributed/c10d/Store.hpp>
+#include <torch/csrc/distributed/c10d/Backend.hpp>
 #include <vector>
 
 #include "convoke.h"
 #include "interpreter.hpp"
 #include "sequence.hpp"
+#include "store_adapter.hpp"
 
 namespace convoke::pytorch {
 
 using Comm = std::shared_ptr<convoke_comm>;
+using OptionsPtr = c10::intrusive_ptr<c10d::Backend::Options>;
 
 inline constexpr const char* kTimeoutHint =
     ". A longer timeout can be given to init_process_group or new_group";
@@ -23,16 +26,22 @@ inline constexpr const char* kTimeoutHint =
 // Options for a blocking call. PyTorch's timeout of zero is one that has passed already.
 convoke_options options_with(Milliseconds timeout);
 
+// What a rank brings to every meeting of one backend.
+struct Setup {
+  std::string backend_name;  // "gloo" where Convoke stands in for it
+  std::map<std::string, std::string> settings;
+  bool has_staged_device = false;
+};
+
 class Group {
  public:
   // `global_ranks` is empty for the default group.
-  explicit Group(std::vector<uint64_t> global_ranks) : global_ranks_(std::move(global_ranks)) {}
+  Group(const std::string& backend_name, std::vector<uint64_t> global_ranks);
 
-  void meet(c10::intrusive_ptr<c10d::Store> store, int rank, int size, Milliseconds timeout);
-  void adopt(Comm comm);
+  void meet(const Setup& setup, StorePtr store, int rank, int size, Milliseconds timeout);
 
-  // Waits for a communicator that is being made asynchronously. Ctrl-C gives it up.
-  Comm await_creation(convoke_comm* comm, convoke_request* request) const;
+  // Takes a communicator that was made from `parent`'s. With a request, it is still being made.
+  void adopt(const Group& parent, convoke_comm* comm, convoke_request* request = nullptr);
 
   // A call holds its share, so that another thread's `close` cannot destroy the handle under it.
   Comm share() const;
@@ -41,16 +50,28 @@ class Group {
   void close();
 
   Sequence& sequence() { return sequence_; }
+
+  // PyTorch may write the global ranks into these after it has made the backend.
+  const OptionsPtr& options() const { return options_; }
   uint64_t global_rank(int rank) const;
-  bool is_default() const { return global_ranks_.empty(); }
+  bool is_default() const { return options_->global_ranks_in_group.empty(); }
+
+  // Whether all ranks make a call of this size in pieces, so that a rank whose tensors are staged
+  // can copy one piece while another is transferred.
+  bool pipelines(size_t bytes) const { return bytes >= smallest_pipelined_bytes_; }
 
   // Throws this thread's last failure, unless the status is CONVOKE_OK.
   void check(convoke_status status) const;
 
  private:
-  const std::vector<uint64_t> global_ranks_;
+  void open(convoke_comm* comm, convoke_request* creation);
+  void agree_on_pipelining(bool has_staged_device, Milliseconds timeout);
+
+  const OptionsPtr options_;
+  size_t smallest_pipelined_bytes_ = SIZE_MAX;
   mutable std::mutex mutex_;
   Comm comm_;
+  bool is_closed_ = false;
   Sequence sequence_;
 };
 

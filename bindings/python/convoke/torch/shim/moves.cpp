@@ -55,9 +55,17 @@ void Backend::monitoredBarrier(const c10d::BarrierOptions& options, bool /*wait_
   } catch (const c10::DistBackendError&) {
     convoke_outcome outcome = CONVOKE_OUTCOME_INIT;
     convoke_last_outcome(&outcome);
-    if (outcome.status != CONVOKE_ERROR_TIMEOUT) throw;
+    const bool timed_out = outcome.status == CONVOKE_ERROR_TIMEOUT;
+    if (!timed_out && outcome.status != CONVOKE_ERROR_PEER_LOST) throw;
     const c10::ArrayRef<int> missing(outcome.ranks_at_fault, outcome.fault_count);
-    std::string summary = c10::str("Rank ", rank_, " timed out in monitoredBarrier. ");
+    std::string summary;
+    if (stands_in_for_gloo() && rank_ != 0) {
+      // Gloo's ranks hear only from rank 0, and programs look for these words.
+      summary = c10::str("Rank ", rank_, " successfully reached monitoredBarrier, but received ",
+                         "errors while waiting for send/recv from rank 0. ");
+    } else if (timed_out) {
+      summary = c10::str("Rank ", rank_, " timed out in monitoredBarrier. ");
+    }
     if (!missing.empty()) {
       summary += c10::str(missing.size() == 1 ? "Rank " : "Ranks ", c10::Join(", ", missing),
                           " failed to pass monitoredBarrier: ");
@@ -70,8 +78,10 @@ void Backend::monitoredBarrier(const c10d::BarrierOptions& options, bool /*wait_
 WorkPtr Backend::broadcast(Tensors& tensors, const c10d::BroadcastOptions& options) {
   Call call(*this, {"broadcast", OpType::BROADCAST}, options, tensors);
   const int root = static_cast<int>(options.rootRank);
-  const Buffer data = rank_ == root ? call.reads(only(tensors)) : call.writes(only(tensors));
-  call.make(convoke_broadcast, data.data, data.count, data.dtype, root);
+  const Access access = rank_ == root ? Access::read : Access::write;
+  for (const Buffer& piece : call.pieces(only(tensors), access)) {
+    call.make(convoke_broadcast, piece.data, piece.count, piece.dtype, root);
+  }
   return call.finish(tensors);
 }
 

@@ -6,13 +6,14 @@
 
 #include "backlog.hpp"
 #include "jobs.hpp"
+#include "versions.hpp"
 
 namespace convoke::pytorch {
 
 Future make_future(at::Device device) {
-  std::vector<at::Device> gpus;
-  if (device.is_cuda()) gpus.push_back(device);
-  return c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors(), std::move(gpus));
+  std::vector<at::Device> devices;
+  if (!device.is_cpu()) devices.push_back(device);
+  return c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors(), std::move(devices));
 }
 
 Operation::~Operation() {
@@ -23,6 +24,7 @@ Operation::~Operation() {
 void Operation::start() {
   const Comm comm = group_->share();
   for (const LibraryCall& call : std::exchange(calls_, {})) {
+    staging_.await_inputs(requests_.size());
     convoke_request* request = nullptr;
     convoke_options options = options_;
     options.request = &request;
@@ -31,11 +33,24 @@ void Operation::start() {
   }
 }
 
-void Operation::start_in_its_turn() {
+void Operation::start_in_its_turn() { group_->sequence().defer(deferred_start()); }
+
+// Waiting for the device here would keep the caller from giving it more work.
+void Operation::start_after_downloads() {
+  const auto job = [this, start = deferred_start()] {
+    start();
+    group_->sequence().pass_turn();
+    if (staging_.delivers_pieces()) deliver_pieces();
+  };
+  group_->sequence().defer_and_hold([job] { run_later(job); });
+}
+
+// Gives a function that starts the operation. It shares the operation, and does not throw.
+std::function<void()> Operation::deferred_start() {
   const auto started = std::make_shared<std::promise<void>>();
   deferred_start_ = started->get_future();
-  watched_ = true;
-  group_->sequence().defer([this, self = shared_from_this(), started] {
+  watch();
+  return [this, self = shared_from_this(), started] {
     try {
       start();
       started->set_value();
@@ -43,12 +58,21 @@ void Operation::start_in_its_turn() {
       started->set_exception(std::current_exception());
     }
     Backlog::instance().add(self);
-    watch_requests();
-  });
+    complete_ending();
+  };
+}
+
+// The last piece is left to `settle`.
+void Operation::deliver_pieces() {
+  for (size_t call = 0; call + 1 < requests_.size(); ++call) {
+    if (convoke_request_wait(requests_[call], CONVOKE_NO_TIMEOUT) != CONVOKE_OK) return;
+    const std::lock_guard lock(mutex_);
+    if (!settled_) staging_.deliver_piece(call);
+  }
 }
 
 void Operation::wait(std::optional<Milliseconds> limit) {
-  if (device().is_cuda()) {
+  if (is_on_stream()) {
     hold_current_stream();
     if (!limit && !ends_within({})) return;
   }
@@ -127,22 +151,41 @@ void Operation::conclude() {
 }
 
 void Operation::watch() {
-  if (!watched_.exchange(true)) watch_requests();
-}
-
-void Operation::watch_requests() {
-  using Share = std::shared_ptr<Operation>;
-  const auto on_end = [](void* context, convoke_status /*status*/) {
-    const std::unique_ptr<Share> share(static_cast<Share*>(context));
-    if (!(*share)->is_collective()) Backlog::instance().note_end(*share);
-    run_later([operation = std::move(*share)] {
+  if (watched_.exchange(true)) return;
+  // The share moves into the job, since freeing the tensors may take the GIL.
+  ending()->addCallback([self = shared_from_this()](c10::ivalue::Future& /*ending*/) mutable {
+    if (!self->is_collective()) Backlog::instance().note_end(self);
+    run_later([operation = std::move(self)] {
       operation->ends_within(Milliseconds(CONVOKE_NO_TIMEOUT));
       operation->conclude();
     });
+  });
+}
+
+const Future& Operation::ending() {
+  std::call_once(makes_ending_, [this] {
+    ending_ = c10::make_intrusive<c10::ivalue::Future>(c10::IntType::get());
+    if (!deferred_start_.valid()) complete_ending();
+  });
+  return ending_;
+}
+
+// Has `ending_` completed when the last request ends.
+void Operation::complete_ending() {
+  const auto on_end = [](void* context, convoke_status status) {
+    using enum c10d::WorkResult;
+    const c10d::WorkResult result = status == CONVOKE_OK              ? SUCCESS
+                                    : status == CONVOKE_ERROR_TIMEOUT ? TIMEOUT
+                                                                      : COMM_ERROR;
+    Future::reclaim(static_cast<c10::ivalue::Future*>(context))
+        ->markCompleted(static_cast<int64_t>(result));
   };
-  auto* share = new Share(shared_from_this());
-  if (requests_.empty()) return on_end(share, CONVOKE_OK);
-  if (convoke_request_on_completion(requests_.back(), on_end, share) != CONVOKE_OK) delete share;
+  void* share = Future(ending_).release();
+  if (!requests_.empty()) {
+    convoke_request_on_completion(requests_.back(), on_end, share);
+  } else {
+    on_end(share, deferred_start_.valid() ? CONVOKE_ERROR_INVALID_ARGUMENT : CONVOKE_OK);
+  }
 }
 
 void Operation::abandon() {
@@ -188,7 +231,7 @@ void Operation::hold_current_stream() const {
   const c10::Stream stream = current_stream();
   if (delivered_) return delivered_->block(stream);
   if (requests_.empty()) return;
-  group_->check(convoke_request_hold_stream(requests_.back(), stream.native_handle()));
+  group_->check(convoke_request_hold_stream(requests_.back(), native_handle(stream)));
 }
 
 }  // namespace convoke::pytorch

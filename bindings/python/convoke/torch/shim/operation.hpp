@@ -21,11 +21,15 @@ class Operation : public std::enable_shared_from_this<Operation> {
       : group_(std::move(group)), name_(name), is_collective_(is_collective), staging_(purpose) {}
   ~Operation();
 
-  // On a GPU, and with no limit, only the current stream waits. Throws if the operation failed,
+  // On a stream, and with no limit, only the current stream waits. Throws if the operation failed,
   // or is still pending at the limit or at Ctrl-C.
   void wait(std::optional<Milliseconds> limit);
   bool test();
   Future future();
+
+  // Gets a c10d::WorkResult as soon as the requests end, perhaps on one of the library's threads.
+  // So its callbacks must be short, and must not take the GIL.
+  const Future& ending();
 
   // Only `ends_within` makes the library's calls progress.
   bool ends_within(Milliseconds limit) const;
@@ -48,11 +52,12 @@ class Operation : public std::enable_shared_from_this<Operation> {
   bool timed_out() const { return has_started() && has_request_with(CONVOKE_ERROR_TIMEOUT); }
   bool has_future() const { return has_future_; }
   bool is_collective() const { return is_collective_; }
-  bool is_receive() const { return expected_count_.has_value(); }
+  bool is_receive() const { return is_receive_; }
   std::optional<int> peer() const { return peer_; }
   int tag() const { return tag_; }
   uint64_t turn() const { return turn_; }
   const Tensors& outputs() const { return outputs_; }
+  bool is_on_stream() const { return staging_.is_on_stream(); }
   at::Device device() const { return staging_.device(); }
   int source() const { return envelope_.source; }
   Group& group() const { return *group_; }
@@ -65,7 +70,10 @@ class Operation : public std::enable_shared_from_this<Operation> {
   // Makes the library's calls that have been added, and throws if one is refused.
   void start();
   void start_in_its_turn();
-  void watch_requests();
+  void start_after_downloads();
+  std::function<void()> deferred_start();
+  void deliver_pieces();
+  void complete_ending();
 
   bool has_started(Milliseconds limit = {}) const;
   bool has_request_with(convoke_status status) const;
@@ -84,7 +92,7 @@ class Operation : public std::enable_shared_from_this<Operation> {
   std::vector<convoke_op> own_ops_;
   std::shared_future<void> deferred_start_;  // valid if it had to wait for its turn
   std::vector<convoke_request*> requests_;   // they end in this order
-  std::optional<c10::Event> delivered_;      // on a GPU, after the copies to the caller's tensors
+  std::optional<c10::Event> delivered_;  // on a stream, after the copies to the caller's tensors
   std::function<void()> end_profile_;
 
   // A message may be posted long before it is due, so its timeout counts from the wait.
@@ -92,7 +100,8 @@ class Operation : public std::enable_shared_from_this<Operation> {
   std::optional<int> peer_;
   int tag_ = 0;
   uint64_t turn_ = 0;  // rises from one message to the next
-  std::optional<size_t> expected_count_;
+  bool is_receive_ = false;
+  std::optional<size_t> expected_count_;  // none if a shorter message will do
   convoke_envelope envelope_ = CONVOKE_ENVELOPE_INIT;
 
   mutable std::mutex mutex_;
@@ -101,6 +110,8 @@ class Operation : public std::enable_shared_from_this<Operation> {
   std::atomic<bool> has_future_ = false;
   std::atomic<bool> published_ = false;
   std::exception_ptr error_;
+  std::once_flag makes_ending_;
+  Future ending_;
   Future future_;
   Sequence::FutureId future_id_ = 0;
 };

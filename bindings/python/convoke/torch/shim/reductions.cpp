@@ -27,7 +27,9 @@ void allreduce_in_place(Call& call, const Buffer& data, const c10d::ReduceOp& op
 WorkPtr Backend::allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) {
   if (!tensors.empty() && tensors[0].is_sparse()) return allreduce_sparse(tensors, options);
   Call call(*this, {"all_reduce", OpType::ALLREDUCE, Purpose::reduce}, options, tensors);
-  allreduce_in_place(call, call.updates(only(tensors)), options.reduceOp);
+  for (const Buffer& piece : call.pieces(only(tensors), Access::update)) {
+    allreduce_in_place(call, piece, options.reduceOp);
+  }
   return call.finish(tensors);
 }
 
@@ -47,9 +49,10 @@ WorkPtr Backend::allreduce_coalesced(Tensors& tensors,
 WorkPtr Backend::reduce(Tensors& tensors, const c10d::ReduceOptions& options) {
   Call call(*this, {"reduce", OpType::REDUCE, Purpose::reduce}, options, tensors);
   const bool is_root = rank_ == options.rootRank;
-  const Buffer data = is_root ? call.updates(only(tensors)) : call.reads(only(tensors));
-  call.make(convoke_reduce, data.data, is_root ? data.data : nullptr, data.count, data.dtype,
-            call.op(options.reduceOp, data), static_cast<int>(options.rootRank));
+  for (const Buffer& piece : call.pieces(only(tensors), is_root ? Access::update : Access::read)) {
+    call.make(convoke_reduce, piece.data, is_root ? piece.data : nullptr, piece.count, piece.dtype,
+              call.op(options.reduceOp, piece), static_cast<int>(options.rootRank));
+  }
   return call.finish(tensors);
 }
 

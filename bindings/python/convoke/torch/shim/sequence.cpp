@@ -72,8 +72,23 @@ void Sequence::defer(std::function<void()> start) {
   start_what_is_due(done);
 }
 
+void Sequence::defer_and_hold(std::function<void()> start) {
+  defer([this, start = std::move(start)] {
+    is_held_ = true;
+    start();
+  });
+}
+
+void Sequence::pass_turn() {
+  Entries done;
+  const std::lock_guard lock(mutex_);
+  is_held_ = false;
+  start_what_is_due(done);
+}
+
 bool Sequence::is_my_turn_locked() {
   place_futures_with_callbacks();
+  if (is_held_) return false;
   if (const auto place = place_of(running_future); place != queue_.end()) {
     return place == queue_.begin();
   }
@@ -102,7 +117,7 @@ Sequence::Entries::iterator Sequence::place_of(FutureId id) {
 }
 
 void Sequence::start_what_is_due(Entries& started) {
-  while (!queue_.empty() && queue_.front().start) {
+  while (!is_held_ && !queue_.empty() && queue_.front().start) {
     queue_.front().start();
     started.splice(started.end(), queue_, queue_.begin());
   }

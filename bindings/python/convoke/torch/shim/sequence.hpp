@@ -39,6 +39,10 @@ class Sequence {
   // Has `start` called when its turn comes, on any thread. It must not throw or take the GIL.
   void defer(std::function<void()> start);
 
+  // As `defer`, for a start that goes on in the background. No other follows until `pass_turn`.
+  void defer_and_hold(std::function<void()> start);
+  void pass_turn();
+
  private:
   // A future's place, or a collective that has not started.
   struct Entry {
@@ -57,6 +61,7 @@ class Sequence {
 
   std::mutex mutex_;
   std::condition_variable advanced_;
+  bool is_held_ = false;
   Entries queue_;
   Entries unplaced_;  // futures that had no callback at the last look, oldest first
 };

@@ -54,7 +54,7 @@ WorkPtr Backend::allreduce_sparse(Tensors& tensors, const c10d::AllreduceOptions
     values = values.clone().mul_(premul_factor(options.reduceOp).cpu());
   }
 
-  const std::vector<int64_t> counts = count_entries(call, own, *group_, size_);
+  const std::vector<int64_t> counts = count_entries(call, own, *group(), size_);
   const at::Tensor indices = gather_rows(call, own._indices().t(), counts).t().contiguous();
   values = gather_rows(call, values, counts);
   const at::Tensor sum =

@@ -1,5 +1,6 @@
 #include "staging.hpp"
 
+#include <ATen/DeviceAccelerator.h>
 #include <ATen/MemoryOverlap.h>
 
 #include <cstring>
@@ -40,12 +41,37 @@ bool is_flat(const at::Tensor& tensor, at::ScalarType type) {
 }  // namespace
 
 Buffer Staging::add(const at::Tensor& tensor, Access access) {
-  check(tensor, access);
-  if (is_flat(tensor, working_type(tensor))) return buffer_of(tensor);
-  return add_joined({tensor}, access);
+  return buffer_of(flatten(tensor, access), access);
 }
 
 Buffer Staging::add_joined(const Tensors& tensors, Access access) {
+  Buffer buffer = buffer_of(join(tensors, access), access);
+  const size_t count_per_element = buffer.count > 0 ? buffer.count / buffer.tensor.numel() : 0;
+  for (const at::Tensor& tensor : tensors) {
+    buffer.counts.push_back(tensor.numel() * count_per_element);
+  }
+  return buffer;
+}
+
+Pieces Staging::add_in_pieces(const at::Tensor& tensor, Access access) {
+  constexpr int64_t kPieces = 4;
+  is_in_pieces_ = true;
+  const at::Tensor flat = flatten(tensor, access);
+  keep(flat);
+  const at::AutoDispatchBelowADInplaceOrView unseen;
+  Pieces pieces;
+  for (const at::Tensor& piece : flat.view(-1).chunk(kPieces)) {
+    pieces.push_back(buffer_of(piece, access));
+  }
+  return pieces;
+}
+
+at::Tensor Staging::flatten(const at::Tensor& tensor, Access access) {
+  check(tensor, access);
+  return is_flat(tensor, working_type(tensor)) ? tensor : join({tensor}, access);
+}
+
+at::Tensor Staging::join(const Tensors& tensors, Access access) {
   int64_t total = 0;
   for (const at::Tensor& tensor : tensors) {
     check(tensor, access);
@@ -53,19 +79,16 @@ Buffer Staging::add_joined(const Tensors& tensors, Access access) {
                 tensors[0].scalar_type(), " and ", tensor.scalar_type());
     total += tensor.numel();
   }
-  Buffer buffer =
-      buffer_of(at::empty({total}, at::device(device()).dtype(working_type(tensors[0]))));
-  const size_t count_per_element = total > 0 ? buffer.count / total : 0;
+  const at::Tensor flat = at::empty({total}, at::device(device()).dtype(working_type(tensors[0])));
   int64_t offset = 0;
   for (const at::Tensor& tensor : tensors) {
-    const Part part{tensor, buffer.tensor, offset};
+    const Part part{tensor, flat, offset};
     if (access != Access::write) part.copy(/*into_flat=*/true);
     if (access != Access::read) deliveries_.push_back(part);
     keep(tensor);
-    buffer.counts.push_back(tensor.numel() * count_per_element);
     offset += tensor.numel();
   }
-  return buffer;
+  return flat;
 }
 
 void Staging::separate(Buffer& input, const Buffer& output, std::optional<int> block) {
@@ -78,9 +101,26 @@ void Staging::separate(Buffer& input, const Buffer& output, std::optional<int> b
   input = add_joined({input.tensor}, Access::read);
 }
 
+void Staging::await_inputs(size_t call) const {
+  if (host_copies_) host_copies_->await_downloads(is_in_pieces_ ? call + 1 : host_copies_->size());
+}
+
 void Staging::deliver() {
-  for (const Part& part : deliveries_) part.copy(/*into_flat=*/false);
+  const auto unflatten = [this] {
+    for (const Part& part : deliveries_) part.copy(/*into_flat=*/false);
+  };
+  host_copies_ ? host_copies_->finish(unflatten) : unflatten();
   deliveries_.clear();
+}
+
+void Staging::cancel_deliveries() {
+  deliveries_.clear();
+  if (host_copies_) host_copies_->cancel_uploads();
+}
+
+Tensors Staging::release() {
+  host_copies_.reset();
+  return std::move(kept_);
 }
 
 void Staging::Part::copy(bool into_flat) const {
@@ -100,9 +140,13 @@ void Staging::Part::copy(bool into_flat) const {
 void Staging::check(const at::Tensor& tensor, Access access) {
   TORCH_CHECK(tensor.layout() == at::kStrided && !tensor.is_nested() && !tensor.is_quantized(),
               "this operation takes only dense tensors that are not nested or quantized");
-  TORCH_CHECK(tensor.is_cpu() || tensor.is_cuda(), "a tensor is on ", tensor.device(),
-              ", which is neither the CPU nor a CUDA device");
-  if (!device_) device_ = tensor.device();
+  if (!device_) {
+    TORCH_CHECK(tensor.is_cpu() || at::isAccelerator(tensor.device().type()), "a tensor is on ",
+                tensor.device(), ", which is neither the CPU nor an accelerator");
+    device_ = tensor.device();
+    goes_through_host_ = needs_host_copies(device());
+    if (goes_through_host_) host_copies_.emplace(device());
+  }
   TORCH_CHECK(tensor.device() == device(), "one call has tensors on ", device(), " and on ",
               tensor.device());
   if (access != Access::read) at::assert_no_internal_overlap(tensor);
@@ -116,11 +160,13 @@ at::ScalarType Staging::working_type(const at::Tensor& tensor) const {
   return at::kFloat;
 }
 
-Buffer Staging::buffer_of(const at::Tensor& flat) {
+Buffer Staging::buffer_of(const at::Tensor& flat, Access access) {
   keep(flat);
-  const std::optional<convoke_dtype> dtype = dtype_of(flat.scalar_type());
-  const size_t count = dtype ? flat.numel() : flat.nbytes();
-  return {flat, flat.data_ptr(), count, dtype.value_or(CONVOKE_UINT8), {}};
+  const at::Tensor shown =
+      host_copies_ ? kept_.emplace_back(host_copies_->add(flat, access)) : flat;
+  const std::optional<convoke_dtype> dtype = dtype_of(shown.scalar_type());
+  const size_t count = dtype ? shown.numel() : shown.nbytes();
+  return {shown, shown.data_ptr(), count, dtype.value_or(CONVOKE_UINT8), {}};
 }
 
 }  // namespace convoke::pytorch

@@ -31,7 +31,7 @@ std::exception_ptr Work::exception() const {
 int Work::sourceRank() const {
   TORCH_CHECK(opType_ == c10d::OpType::RECV || opType_ == c10d::OpType::RECVANYSOURCE,
               "only a receive has a source");
-  operations_[0]->await_or_abort();  // on a GPU, the wait has not blocked
+  operations_[0]->await_or_abort();  // on a stream, the wait has not blocked
   return operations_[0]->source();
 }
 
@@ -54,8 +54,12 @@ Future Work::getFuture() {
   return whole;
 }
 
-// hasFutureResult stays false: the flight recorder would otherwise put a callback on every call.
+// A program's callbacks may make collectives, so they run as those of getFuture do. The flight
+// recorder puts one on every call, which must neither wake a thread nor hold up later calls.
 Future Work::getFutureResult() {
+  if (std::exchange(is_asked_by_recorder_, false) && operations_.size() == 1) {
+    return operations_[0]->ending();
+  }
   Future result = c10::make_intrusive<c10::ivalue::Future>(c10::IntType::get());
   getFuture()->addCallback([result, operations = operations_](c10::ivalue::Future& outputs) {
     using enum c10d::WorkResult;

@@ -4,6 +4,7 @@
 #include <torch/csrc/distributed/c10d/Work.hpp>
 
 #include "operation.hpp"
+#include "versions.hpp"
 
 namespace convoke::pytorch {
 
@@ -25,12 +26,18 @@ class Work final : public c10d::Work {
   Tensors result() override;
   Future getFuture() override;
   Future getFutureResult() override;
+#if CONVOKE_TORCH_SINCE(2, 16)
+  bool hasFutureResult() const override { return is_asked_by_recorder_ = true; }
+#endif
   void abort() override;
   uint64_t getSequencenumber() const override { return sequence_; }
 
  private:
   const uint64_t sequence_;
   const Operations operations_;
+
+  // Only the flight recorder asks hasFutureResult, which it does just before getFutureResult.
+  mutable bool is_asked_by_recorder_ = false;
 };
 
 }  // namespace convoke::pytorch
