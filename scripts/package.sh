@@ -22,7 +22,7 @@ make_sdist() {
 }
 
 make_wheel() {
-  install_packages cmake ninja-build ccache
+  install_packages cmake ninja-build ccache unzip
   make_sdist
   rm -f "$packages"/*.whl
   scripts/package_wheel.sh "$packages"/*.tar.gz "$packages"

@@ -30,6 +30,8 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME python)
 install(DIRECTORY convoke DESTINATION . PATTERN __pycache__ EXCLUDE)
 install(TARGETS convoke_python DESTINATION convoke)
 install(FILES ${header} DESTINATION convoke/include)
+set_target_properties(convoke_nccl PROPERTIES INSTALL_RPATH $ORIGIN/.. BUILD_WITH_INSTALL_RPATH ON)
 # A wheel cannot hold symbolic links.
 install(PROGRAMS $<TARGET_FILE:convoke> DESTINATION convoke/lib RENAME libconvoke.so.1)
+install(PROGRAMS $<TARGET_FILE:convoke_nccl> DESTINATION convoke/lib/nccl RENAME libnccl.so.2)
 install(PROGRAMS $<TARGET_FILE:convoke_tool> DESTINATION ${SKBUILD_SCRIPTS_DIR})

@@ -1,7 +1,8 @@
 # shellcheck shell=bash disable=SC2154
-# JAX, in the newest version that Python 3.11 can run.
+# JAX.
 if $all; then
   install_packages python3-venv
-  jax_environment=$(python_environment jax jax==0.10.2)
+  source scripts/python.sh
+  jax_environment=$(python_environment jax "jax==$tested_jax")
   configure release -DCONVOKE_JAX_PYTHON:FILEPATH="$jax_environment/bin/python"
 fi

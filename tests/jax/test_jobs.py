@@ -1,6 +1,7 @@
 """JAX jobs of four devices, in real processes."""
 
 import os
+import re
 import signal
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from harness import ClusterTest, Job, main
 
 HERE = Path(__file__).parent
+EXAMPLES = HERE.parents[1] / "examples"
 INHERITED = "PYTHONPATH", "PYTHONDONTWRITEBYTECODE", "XDG_CACHE_HOME"
 
 
@@ -54,8 +56,31 @@ class Jobs(ClusterTest):
         for scenarios in ["interrupt_initialize"], ["initialize", "interrupt_a_result"]:
             self.assertIn("interrupted", self.run_scenarios(scenarios, placement).check()[1])
 
+    def test_an_unchanged_program_gives_gloo_s_numbers(self):
+        hosts = self.cluster.add_hosts(3)
+        program = [sys.executable, str(EXAMPLES / "frameworks" / "jax_shard_map.py")]
+        trace = self.cluster.folder / "trace.json"
+        shared = {name: os.environ[name] for name in INHERITED if name in os.environ}
+        shared |= {"MASTER_ADDR": hosts[0].name, "MASTER_PORT": 29400, "WORLD_SIZE": 3}
+        shared |= {"CONVOKE_LOG": "info", "CONVOKE_TRACE": trace}
+        results = []
+        for replaces in 0, 1:
+            env = shared | {"CONVOKE_REPLACE_GLOO": replaces}
+            job = Job(host.start(program, env | {"RANK": n}) for n, host in enumerate(hosts))
+            for output in job.check():
+                self.assertEqual(output.count("Convoke is serving"), replaces)
+                results.append(float(re.search(r"result: (\S+)", output)[1]))
+            self.assertEqual(trace.exists(), bool(replaces))
+        self.assertAlmostEqual(min(results), max(results), places=4)
+        self.assertGreaterEqual(trace.read_text().count('"name":"allreduce"'), 3 * 10)
+
+    def test_the_variable_and_the_call_go_together(self):
+        placement = [self.cluster.add_host()] * 2
+        for scenarios in ["initialize", "on_convoke"], ["on_gloo", "initialize", "on_convoke"]:
+            self.run_scenarios(scenarios, placement, CONVOKE_REPLACE_GLOO=1).check()
+
     def test_the_example(self):
-        example = HERE.parents[1] / "examples" / "jax_regression.py"
+        example = EXAMPLES / "jax_regression.py"
         outputs = self.launch([example], [self.cluster.add_host()] * 2).check()
         self.assertRegex(outputs[0], r"weights \[ ?1\. +-2\. +3\. ?\]; sent [1-9]")
 

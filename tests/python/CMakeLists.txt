@@ -2,11 +2,11 @@ if(NOT CONVOKE_PYTHON)
   return()
 endif()
 
-# A test of the package in BUILD/python. It may import this folder's forking.py.
+# A test of the package in BUILD/python. It may import this folder's forking.py, and the harness.
 function(convoke_add_python_test name python file)
   add_test(NAME ${name} COMMAND ${as_plain_user} ${python} ${CMAKE_CURRENT_SOURCE_DIR}/${file})
-  set(environment PYTHONPATH=${PROJECT_BINARY_DIR}/python:${CMAKE_CURRENT_FUNCTION_LIST_DIR}
-      PYTHONDONTWRITEBYTECODE= ${ARGN})
+  set(helpers ${CMAKE_CURRENT_FUNCTION_LIST_DIR}:${PROJECT_SOURCE_DIR}/tests/cluster)
+  set(environment PYTHONPATH=${PROJECT_BINARY_DIR}/python:${helpers} PYTHONDONTWRITEBYTECODE= ${ARGN})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" LABELS "all;nosan"
                        TIMEOUT 1200)
 endfunction()

@@ -4,6 +4,11 @@ endif()
 
 # The first to run compiles the backend, while any other waits for it.
 set(compiler "${CMAKE_CXX_COMPILER} -Wall -Wextra $<$<BOOL:${CONVOKE_WERROR}>:-Werror>")
-foreach(name operations groups stores order endings training first_use upstream)
+foreach(name operations groups stores order endings training first_use upstream gloo reconfigure
+        devices)
   convoke_add_python_test(torch_${name} ${CONVOKE_TORCH_PYTHON} test_${name}.py "CXX=${compiler}")
 endforeach()
+
+convoke_add_python_test(torch_frameworks ${CONVOKE_TORCH_PYTHON} test_frameworks.py "CXX=${compiler}"
+                        PROGRAM_convoke_tool=$<TARGET_FILE:convoke_tool>)
+set_tests_properties(torch_frameworks PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 3600)

@@ -45,6 +45,11 @@ def on_ranks(*sizes, killed=(), backend="convoke", **options):
     return decorate
 
 
+def since(*version):
+    """Skips a test of what an older PyTorch lacks. CI runs the newest, and so skips none."""
+    return unittest.skipIf(torch.__version__ < version, f"it needs PyTorch {version}")
+
+
 class GroupTest(unittest.TestCase):
     def prepare(self):
         """Runs in each rank before the group is made."""

@@ -1,10 +1,13 @@
 """The entry point, the build on first use, and torchrun."""
 
+import contextlib
+import io
 import os
 import subprocess
 import sys
 import tempfile
 import unittest
+from datetime import timedelta
 from pathlib import Path
 from unittest import mock
 
@@ -25,32 +28,48 @@ runpy.run_path({str(EXAMPLE)!r})
 """
 
 
-def join_alone():
-    dist.init_process_group("convoke", store=dist.HashStore(), rank=0, world_size=1)
+def join_alone_as(version):
+    from convoke.torch import _shim
+
+    with mock.patch.object(torch, "__version__", version), mock.patch.object(_shim, "_shim", _shim._shim.__wrapped__):
+        dist.init_process_group("convoke", store=dist.HashStore(), rank=0, world_size=1)
 
 
 class FirstUse(unittest.TestCase):
     def test_importing_torch_registers_the_backend_and_loads_no_more(self):
         self.assertTrue(REGISTERED_BY_TORCH)
-        expected = {"convoke", "convoke._errors", "convoke._files", "convoke._torch_entry"}
-        self.assertEqual(MODULES_BEFORE_USE, expected)
+        light = "", "._errors", "._files", "._replacing", "._torch_entry"
+        self.assertEqual(MODULES_BEFORE_USE, {f"convoke{name}" for name in light})
 
-    def test_an_unsupported_version_is_told_those_supported(self):
-        with (
-            mock.patch.object(torch, "__version__", "2.1.0"),
-            self.assertRaisesRegex(
-                Exception, r"supports PyTorch 2\.13.*2\.16, but this is 2\.1\.0"
-            ),
-        ):
-            join_alone()
+    def test_an_old_version_is_refused(self):
+        with self.assertRaisesRegex(Exception, r"PyTorch 2\.9 and later, but this is 2\.8\.0"):
+            join_alone_as("2.8.0")
 
-    def test_a_missing_compiler_is_explained(self):
+    def test_a_newer_version_is_compiled_for(self):
         with (
             tempfile.TemporaryDirectory() as empty,
             mock.patch.dict(os.environ, XDG_CACHE_HOME=empty, PATH=empty, CXX=""),
-            self.assertRaisesRegex(Exception, r"takes a C\+\+20 compiler.*apt install g\+\+"),
+            self.assertRaisesRegex(Exception, r"PyTorch 3\.1\.0 .* C\+\+20 compiler.*convoke.build"),
         ):
-            join_alone()
+            join_alone_as("3.1.0+cpu")
+
+    def test_peers_wait_for_a_rank_that_compiles(self):
+        def body(rank, folder):
+            if rank == slow_rank:
+                slow_compiler = f"""sh -c 'sleep 5; until [ $1 = -o ]; do shift; done; cp {built} $2' sh"""
+                os.environ.update(XDG_CACHE_HOME=str(folder), CXX=slow_compiler)
+            forking.meet(folder, "start", rank, 3)
+            with contextlib.redirect_stderr(io.StringIO()) as said:
+                store = f"file://{folder}/store"
+                dist.init_process_group("convoke", store, timedelta(seconds=3), 3, rank)
+            expected = "Compiling" if rank == slow_rank else f"Waiting for rank {slow_rank} on"
+            self.assertEqual(said.getvalue().count(expected), 1)
+
+        from convoke.torch import build
+
+        built = build()
+        for slow_rank in 0, 2:  # noqa: B007 (the body reads it)
+            forking.run_ranks(3, body)
 
     def test_the_example_survives_a_restart_by_torchrun(self):
         meeting = "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"

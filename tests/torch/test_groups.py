@@ -1,6 +1,7 @@
 """Works, futures, subgroups and failures."""
 
 import gc
+import json
 import os
 import threading
 import unittest
@@ -10,7 +11,7 @@ import forking
 import recipes
 import torch
 import torch.distributed as dist
-from groups import GroupTest, on_ranks
+from groups import GroupTest, on_ranks, since
 from torch._C._distributed_c10d import WorkResult
 
 import convoke.torch
@@ -81,6 +82,18 @@ class Works(GroupTest):
             dist.group.WORLD.set_timeout(BRIEFLY)
             self.assertEqual(result(tensor), WorkResult.TIMEOUT)
 
+    @since(2, 16)
+    @on_ranks(2)
+    def test_the_flight_recorder_tells_finished_calls_from_failed_ones(self):
+        def states():
+            dump = torch._C._distributed_c10d._dump_fr_trace_json(backend="convoke")
+            return [entry["state"] for entry in json.loads(dump)["entries"]]
+
+        dist.all_reduce(torch.ones(1))
+        dist.all_reduce(torch.ones(1), async_op=True).wait()
+        self.assertRaises(RuntimeError, dist.all_reduce, torch.ones(1 + self.rank))
+        forking.wait_until(lambda: states() == ["completed", "completed", "scheduled"])
+
     @on_ranks(2)
     def test_profiler_events(self):
         with torch.autograd.profiler.profile(record_shapes=True) as profile:
@@ -114,6 +127,14 @@ class Groups(GroupTest):
         self.assertEqual(tensor, sum(ranks))
 
     @on_ranks(2)
+    def test_merge(self):
+        alone = dist.new_group([self.rank], use_local_synchronization=True)
+        store = dist.FileStore(str(self.folder / "merged"))
+        merged = alone.merge_remote_group(store, 2, timedelta(seconds=forking.LIMIT), "merged")
+        merged.allreduce([tensor := torch.tensor([self.rank + 1])]).wait()
+        self.assertEqual(tensor, 3)
+
+    @on_ranks(2)
     def test_a_store_serves_again(self):
         store = dist.FileStore(str(self.folder / "lasting"))
         for _ in range(3):
@@ -137,6 +158,7 @@ class Groups(GroupTest):
         self.assertEqual(self.sum_of_ranks(group := dist.new_group()), 1)
         self.assertTrue(convoke.torch.agree(True, group))
 
+    @since(2, 10)
     @on_ranks(3, killed=[1])
     def test_shrinking_after_a_death(self):
         if self.rank == 1:
@@ -146,6 +168,10 @@ class Groups(GroupTest):
         dist.shrink_group([1])
         self.assertEqual((dist.get_rank(), dist.get_world_size()), (self.rank // 2, 2))
         self.assertEqual(self.sum_of_ranks(), 2)
+        # PyTorch has registered the new backend as Gloo's, which DDP's logger believes.
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1))
+        model(torch.full((1, 1), float(self.rank))).sum().backward()
+        self.assertEqual(model.module.weight.grad, 1)
 
     @on_ranks(3, killed=[1])
     def test_agreeing_before_and_after_a_death(self):
@@ -164,6 +190,7 @@ class Groups(GroupTest):
             self.assertRaises(dist.DistBackendError, dist.barrier, pair)
             self.assertEqual(convoke.torch.ranks_at_fault(pair), [0])
 
+    @since(2, 10)
     def test_the_manual_s_recipe_mixes_no_steps(self):
         def join(rank, folder):
             store = f"file://{folder}/store"
