@@ -19,14 +19,13 @@ configure_python_package() {
 # Prints the path of a Python that has PyTorch.
 torch_python() {
   # PyTorch's own tests need expecttest, and torchft fails with a newer OpenTelemetry.
-  local environment name=torch packages=("torch==$tested_torch" numpy expecttest
+  local environment packages=("torch==$tested_torch" numpy expecttest
     transformers==5.27.1 accelerate==1.16.0 torchft==0.2.0 opentelemetry-sdk==1.39.0)
   if [[ ${SOAK:-} == 1 ]]; then
-    name=torch-soak
     packages+=(lightning==2.6.6 deepspeed==0.20.4 'ray[train]==2.61.0')
   fi
   install_packages python3-venv
-  environment=$(python_environment $name "${packages[@]}") || return
+  environment=$(python_environment torch "${packages[@]}") || return
   echo "$environment/bin/python"
 }
 

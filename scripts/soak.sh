@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# scripts/soak.sh [clang] [wheel] [deb] [bare]: the slow checks of portability and packaging.
+# scripts/soak.sh [clang] [wheel] [torch] [deb] [bare]: the slow checks of portability and packaging.
 #
 # With SOAK_CCACHE set to a ccache folder, `bare` builds through that cache.
 source "$(dirname "$0")/common.sh"
+source scripts/python.sh
 
 # Everything builds with clang, with no warnings, and the result works.
 check_clang() {
@@ -13,16 +14,45 @@ check_clang() {
   CONVOKE_INTERFACES=lo build/clang/bin/convoke bench -n 2 -e 64K -f 8
 }
 
-# Outside the checkout and in a clean environment, the wheel runs a job of three ranks.
+# In a minimal Debian, the wheel runs jobs with no compiler, for a user that has no home and no name.
 check_wheel() {
   scripts/package.sh wheel
-  python3 -m venv "$scratch/environment"
-  "$scratch/environment/bin/pip" install --quiet build/packages/*-manylinux_2_28_*.whl
-  cp examples/allreduce.py "$scratch"
-  cd "$scratch"
-  env -i PATH="$scratch/environment/bin" CONVOKE_INTERFACES=lo \
-    convoke run -n 3 -- python allreduce.py | grep -o 'rank . has .*' | sort >answers
-  printf 'rank %d has 6\n' 0 1 2 | diff - answers
+  "$(python_environment packaging build)/bin/pip" download --quiet --dest "$scratch/wheels" \
+    build/packages/*-manylinux_2_28_*.whl "torch==$tested_torch" "jax==$tested_jax"
+  cp examples/{allreduce.py,ddp.py,frameworks/jax_shard_map.py} "$scratch"
+  chmod -R a+rX "$scratch"
+  # shellcheck disable=SC2016 # it is expanded in there
+  in_minimal_debian '
+    apt-get install -qq -y --no-install-recommends python3-venv iproute2
+    python3 -m venv /opt/jobs
+    /opt/jobs/bin/pip install --quiet --no-index --no-compile wheels/*
+    [[ -z $(type -P c++ g++ clang++ cc) ]]
+    job() {
+      unshare --net sh -c "ip link set lo up && exec \"\$@\"" job \
+        setpriv --reuid=54321 --regid=0 --clear-groups env -i PATH=/opt/jobs/bin CONVOKE_LOG=info \
+        convoke run -n 3 --replace-gloo -- python "$1" 2>&1 | tee /dev/stderr
+    }
+    [[ $(job allreduce.py | grep -c "has 6") == 3 ]]
+    [[ $(job ddp.py) == *"loss on 3 ranks: 0.000000"* ]]
+    [[ $(job jax_shard_map.py | grep -c "Convoke is serving\|result: ") == 6 ]]'
+}
+
+# The wheel's ready backends pass the tests on the last release of each version of PyTorch.
+check_torch() {
+  local release name wheels=(build/packages/*-manylinux_2_28_*.whl)
+  [[ $(unzip -l "${wheels[0]}" | grep -c backends/PyTorch) == "${#torch_releases[@]}" ]] ||
+    scripts/package.sh wheel
+  python3 -m venv "$scratch/python"
+  for release in $(printf '%s\n' "${torch_releases[@]}" | tac | sort -t. -k2,2n -u); do
+    say "PyTorch $release"
+    "$scratch/python/bin/pip" install --quiet --no-compile "torch==$release" expecttest \
+      build/packages/*-manylinux_2_28_*.whl
+    for name in operations groups order training gloo reconfigure devices; do
+      PYTHONPATH=tests/python XDG_CACHE_HOME=$scratch "$scratch/python/bin/python" -B \
+        "tests/torch/test_$name.py"
+    done
+  done
+  [[ -z $(find "$scratch/convoke" -name 'PyTorch-*.so') ]]
 }
 
 # In a minimal Debian, apt installs the package with all that it needs.
@@ -52,9 +82,9 @@ in_minimal_debian() {
     scripts/soak_debian.sh "$scratch" "$1"
 }
 
-[[ $# -gt 0 ]] || set -- clang wheel deb bare
+[[ $# -gt 0 ]] || set -- clang wheel torch deb bare
 for part in "$@"; do
-  declare -F "check_$part" >/dev/null || die "soak takes clang, wheel, deb or bare, not '$part'"
+  declare -F "check_$part" >/dev/null || die "soak takes clang, wheel, torch, deb or bare, not '$part'"
 done
 
 # Each part runs in a shell of its own, which its first failure ends.

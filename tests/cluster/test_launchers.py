@@ -106,7 +106,7 @@ class Mpich(MpiTests, LauncherTest):
 
 class Torchrun(LauncherTest):
     def torchrun(self, host, *arguments):
-        torchrun = shutil.which(CACHE / "torch" / "bin" / "torchrun") or "torchrun"
+        torchrun = shutil.which(CACHE / "python/torch/bin/torchrun") or "torchrun"
         options = "--nproc_per_node=2", "--monitor_interval=0.1"
         streams = "--redirects=1", "--tee=1"  # Debian 12's fails to parse its own defaults
         command = [str(torchrun), *options, *streams, *arguments]
@@ -131,7 +131,7 @@ class Torchrun(LauncherTest):
         self.assertIn("failing\n", launcher.output)
 
     def test_inside_mpiexec_and_around_it(self):
-        torchrun = shutil.which(CACHE / "torch" / "bin" / "torchrun") or "torchrun"
+        torchrun = shutil.which(CACHE / "python/torch/bin/torchrun") or "torchrun"
         one_worker = str(torchrun), "--standalone", "--redirects=1", "--tee=1", "--no_python"
         mpiexec = "mpiexec.mpich", "-n", "2"
         env = {"TMPDIR": self.cluster.folder}

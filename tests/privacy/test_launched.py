@@ -55,7 +55,7 @@ class Mpirun(UsersTest):
 
 class Torchrun(UsersTest):
     def test_two_on_adjacent_ports(self):
-        torchrun = shutil.which(CACHE / "torch" / "bin" / "torchrun") or "torchrun"
+        torchrun = shutil.which(CACHE / "python/torch/bin/torchrun") or "torchrun"
         streams = "--redirects=1", "--tee=1"  # Debian 12's fails to parse its own defaults
 
         def start(port, node):

@@ -15,6 +15,17 @@ foreach(name operations arrays lifetimes shims)
   convoke_add_python_test(python_${name} ${CONVOKE_PYTHON} test_${name}.py)
 endforeach()
 
+if(CONVOKE_TORCH_PYTHON AND CONVOKE_JAX_PYTHON)
+  # The soak gives the wheel every supported release's backend.
+  add_test(NAME python_wheel_builds COMMAND ${PROJECT_SOURCE_DIR}/scripts/package.sh wheel)
+  set_tests_properties(python_wheel_builds PROPERTIES FIXTURES_SETUP wheel LABELS "all;nosan"
+      ENVIRONMENT "WHEEL_TORCH=${CONVOKE_TESTED_TORCH};WHEEL_JAX=${CONVOKE_TESTED_JAX}"
+      PROCESSORS 2 TIMEOUT 2400)
+  convoke_add_python_test(python_wheel ${CONVOKE_PYTHON} test_wheel.py
+                          TORCH_PYTHON=${CONVOKE_TORCH_PYTHON} JAX_PYTHON=${CONVOKE_JAX_PYTHON})
+  set_tests_properties(python_wheel PROPERTIES FIXTURES_REQUIRED wheel SKIP_RETURN_CODE 77)
+endif()
+
 # This one builds and installs the package, which needs the developer's own caches.
 unset(as_plain_user)
 convoke_add_python_test(python_pip ${CONVOKE_PYTHON} test_pip.py CXX=${CMAKE_CXX_COMPILER}

@@ -11,7 +11,8 @@ ROOT = Path(__file__).parents[2]
 PROGRAM = """
 import convoke, importlib.metadata as metadata, numpy
 package = convoke.library_path().parents[1]
-for file in ("include/convoke.h", "py.typed", "_native.pyi", "torch/shim/backend.cpp"):
+for file in ("include/convoke.h", "py.typed", "_native.pyi", "torch/shim/backend.cpp",
+             "lib/nccl/libnccl.so.2"):
     assert (package / file).is_file(), file
 (entry,) = metadata.entry_points(group="torch.backends")
 entry.load()()  # which must not mind that there is no torch

@@ -84,6 +84,29 @@ class Environment(unittest.TestCase):
         job = job_of(2, SHOW_JOB, "--hosts", 3, "--host-index", 2, "--store", "file:///meet")
         self.assertEqual(job, [["4", "5"], ["6"] * 2, ["file:///meet"] * 2, [""] * 2])
 
+    def test_ranks_get_torchrun_s_variables(self):
+        show = 'echo "$RANK,$WORLD_SIZE,$LOCAL_RANK,$LOCAL_WORLD_SIZE,$GROUP_RANK"'
+        job = job_of(2, show, "--hosts", 3, "--host-index", 2, "--store", "a:1")
+        self.assertEqual(job, [["4", "5"], ["6"] * 2, ["0", "1"], ["2"] * 2, ["2"] * 2])
+
+    def test_pytorch_s_store_is_on_the_first_host(self):
+        def master(*flags, **env):
+            addresses, ports = job_of(2, 'echo "$MASTER_ADDR,$MASTER_PORT"', *flags, env=env)
+            (only,) = set(zip(addresses, ports, strict=True))
+            return only
+
+        outer, across = {"MASTER_ADDR": "b", "MASTER_PORT": "7"}, ("--hosts=2", "--host-index=1")
+        address, port = master(**outer)
+        self.assertEqual((address, int(port) > 1024), ("127.0.0.1", True))
+        self.assertEqual(master(*across, "--store=a:29500"), ("a", "29501"))
+        self.assertEqual(master(*across, CONVOKE_STORE='"[::1]:9"'), ("::1", "10"))
+        self.assertEqual(master(*across, "--store=a:29500", **outer), ("b", "7"))
+        self.assertEqual(master(*across, "--store=/meet"), ("", ""))
+
+    def test_gloo_is_replaced_only_when_asked(self):
+        show = 'echo "$CONVOKE_REPLACE_GLOO"'
+        self.assertEqual((job_of(1, show), job_of(1, show, "--replace-gloo")), ([[""]], [["1"]]))
+
     def test_a_padded_number_is_decimal_and_a_store_needs_no_scheme(self):
         job = job_of("01", SHOW_JOB, "--hosts", "020", "--host-index", "010", "--store", "a:1")
         self.assertEqual(job[:3], [["10"], ["20"], ["a:1"]])

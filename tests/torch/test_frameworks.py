@@ -43,7 +43,7 @@ class FrameworkTest(ClusterTest):
         return usual | ({"CONVOKE_REPLACE_GLOO": 1} | witnesses if replaces else {})
 
     def result_in(self, output):
-        return float(re.search(r"result: (\S+)", output)[1])
+        return float(re.search(r"result: ([\d.]+)", output)[1])
 
     def assert_convoke_carried(self, output, elements):
         self.assertIn(SERVING, output)

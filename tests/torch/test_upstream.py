@@ -1,6 +1,6 @@
-"""Runs the tests that PyTorch ships for its own backends: a seeded sample, or all with SOAK=1.
+"""Runs the tests that PyTorch ships for Gloo, with Convoke in its place.
 
-Arguments name the tests to run instead.
+It runs a seeded sample, or all with SOAK=1. Arguments name the tests to run instead.
 """
 
 import functools
@@ -16,8 +16,9 @@ RANKS = 3
 SAMPLE = 25
 SEED = 7
 
-# Decorators choose the tests by this name as the module loads. Gloo's are the ones for CPUs.
+# Gloo's tests are the ones for CPUs. The real Gloo could not start with this transport.
 os.environ.update(BACKEND="gloo", WORLD_SIZE=str(RANKS))
+os.environ.update(CONVOKE_REPLACE_GLOO="1", GLOO_DEVICE_TRANSPORT="none")
 
 import torch.distributed as dist  # noqa: E402
 from torch.testing._internal import common_distributed, common_utils  # noqa: E402
@@ -25,11 +26,7 @@ from torch.testing._internal.distributed import distributed_test as upstream  # 
 
 import convoke.torch  # noqa: E402
 
-ONLY_FOR_GLOO = {
-    "test_ddp_logging_data_cpu": "expects Gloo's name in the log",
-    "test_monitored_barrier_gloo": "expects Gloo's words on ranks other than 0",
-    "test_monitored_barrier_gloo_subgroup": "some versions refuse any other backend",
-}
+ONLY_FOR_GLOO = {"test_ddp_logging_data_cpu": "counts Gloo's threads"}
 EXITS_THAT_SKIP = {skip.exit_code for skip in common_distributed.TEST_SKIPS.values()}
 
 
@@ -41,13 +38,11 @@ def run_rank(name, rank, folder):
     for subfolder in ("barrier", "test_dir"):
         (folder / subfolder).mkdir(exist_ok=True)
     os.chdir(folder)
-    os.environ.update(TEMP_DIR=str(folder), INIT_METHOD=f"file://{folder}/init", BACKEND="convoke")
-    if "no_sync" not in name:  # these build their model only under a name that they know
-        upstream.BACKEND = "convoke"
+    os.environ.update(TEMP_DIR=str(folder), INIT_METHOD=f"file://{folder}/init")
     case = Upstream(name)
     case.rank, case.file_name = rank, str(folder / "store")
     timeout = timedelta(seconds=forking.LIMIT)
-    dist.init_process_group("convoke", case.init_method, timeout, RANKS, rank)
+    dist.init_process_group("gloo", case.init_method, timeout, RANKS, rank)
     forking.meet(folder, "joined", rank, RANKS)
     common_utils.set_rng_seed()
     try:
@@ -69,8 +64,6 @@ def candidates():
 
 def main():
     convoke.torch.build()
-    upstream.PROFILING_SUPPORTED_BACKENDS.append("convoke")
-    upstream.SEND_RECV_PROFILING_SUPPORTED_BACKENDS.append("convoke")
     passed, failed = 0, []
     for name in sys.argv[1:] or candidates():
         if passed == SAMPLE and not forking.SOAK:

@@ -1,52 +1,7 @@
 """Convoke beside Gloo under PyTorch, from Python, with two ranks on this host."""
 # programs: convoke_tool
 
-import argparse
-import multiprocessing
-import os
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
-
-RANKS = 2
-SET_UP = """
-source scripts/common.sh && source scripts/python.sh
-configure_python_package
-cmake --build build/release --target convoke_python >&2
-echo "${1:-$(torch_python)}"
-"""
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--python", help="one that has PyTorch; default: the tests' own")
-    parser.add_argument("--rounds", type=int, default=5, help="of which the median is shown")
-    parser.add_argument("--set-up", action="store_true", help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
-
-    if not arguments.set_up:
-        root = Path(__file__).resolve().parents[2]
-        command = ["bash", "-c", SET_UP, "set-up", arguments.python or ""]
-        python = subprocess.check_output(command, cwd=root, text=True).strip()
-        os.environ["PYTHONPATH"] = f"{root}/build/release/python"
-        os.execvp(python, [python, __file__, "--set-up", f"--rounds={arguments.rounds}"])
-
-    os.environ.update(CONVOKE_INTERFACES="lo", GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1")
-    import torch_race
-
-    with tempfile.TemporaryDirectory() as folder:
-        fork = multiprocessing.get_context("fork")
-        ranks = [
-            fork.Process(target=torch_race.race, args=(rank, RANKS, folder, arguments.rounds))
-            for rank in range(RANKS)
-        ]
-        for process in ranks:
-            process.start()
-        for process in ranks:
-            process.join()
-    sys.exit(any(process.exitcode for process in ranks))
-
+import torch_race
 
 if __name__ == "__main__":
-    main()
+    torch_race.main(__doc__, "training", size=2)

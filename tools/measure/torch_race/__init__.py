@@ -1,99 +1,48 @@
-"""One rank of `./dev measure torch_backend`."""
+"""Starts the ranks of a benchmark that sets Convoke beside Gloo under PyTorch."""
 
-import functools
-import time
-from collections.abc import Callable
-from datetime import timedelta
-from statistics import median
-from typing import Any
+import argparse
+import importlib
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
 
-import torch
-import torch._dynamo  # slow, and an optimizer would import it in every rank
-import torch.distributed as dist
-from torch.distributed.device_mesh import DeviceMesh
-from torch.distributed.fsdp import fully_shard
-from torch.nn.parallel import DistributedDataParallel
-
-KIB, MIB = 1 << 10, 1 << 20
-GOALS = {8: 5, KIB: 5, 64 * KIB: 5, MIB: 5, 16 * MIB: 2.5, 128 * MIB: 2.5}
-TRAINING_GOAL = 1.3
-SECONDS_A_TURN = 0.1
-LAYERS, WIDTH = 24, 256
-
-Step = Callable[[], object]
+SET_UP = """
+source scripts/common.sh && source scripts/python.sh
+configure_python_package
+cmake --build build/release --target convoke_python >&2
+echo "${1:-$(torch_python)}"
+"""
 
 
-def seconds_of(step: Step, repeats: int) -> float:
-    """The slowest rank's time for one step."""
-    dist.barrier()
-    start = time.perf_counter()
-    for _ in range(repeats):
-        step()
-    seconds = torch.tensor((time.perf_counter() - start) / repeats)
-    dist.all_reduce(seconds, dist.ReduceOp.MAX)
-    return float(seconds)
+def main(description: str, module: str, size: int) -> None:
+    """Each rank runs `race` of this package's `module`, in a Python that has PyTorch."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--python", help="one that has PyTorch; default: the tests' own")
+    parser.add_argument("--rounds", type=int, default=5, help="of which the median is shown")
+    parser.add_argument("--set-up", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
 
+    if not arguments.set_up:
+        root = Path(__file__).resolve().parents[3]
+        command = ["bash", "-c", SET_UP, "set-up", arguments.python or ""]
+        python = subprocess.check_output(command, cwd=root, text=True).strip()
+        os.environ["PYTHONPATH"] = f"{root}/build/release/python"
+        os.execvp(python, [python, sys.argv[0], "--set-up", f"--rounds={arguments.rounds}"])
 
-def medians(steps: list[Step], rounds: int) -> list[float]:
-    """The steps take turns, after two that warm them up."""
-    once = [min(seconds_of(step, 1) for _ in range(2)) for step in steps]
-    repeats = [max(1, min(int(SECONDS_A_TURN / seconds), 2000)) for seconds in once]
-    turns = [list(map(seconds_of, steps, repeats)) for _ in range(rounds)]
-    return [median(times) for times in zip(*turns, strict=True)]
-
-
-def training_step(parallelize: Callable[[Any], Any]) -> Step:
-    """A batch of one row, so that little time goes into arithmetic."""
-    torch.manual_seed(0)
-    layers = (torch.nn.Linear(WIDTH, WIDTH, bias=False) for _ in range(LAYERS))
-    model = parallelize(torch.nn.Sequential(*layers))
-    optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
-    row = torch.ones(1, WIDTH)
-
-    def step() -> None:
-        optimizer.zero_grad()
-        model(row).sum().backward()
-        optimizer.step()
-
-    return step
-
-
-def ddp(model: Any, group: Any) -> Any:
-    return DistributedDataParallel(model, process_group=group)
-
-
-def fsdp2(model: Any, group: Any) -> Any:
-    mesh = DeviceMesh.from_group(group, "cpu")
-    for module in (*model, model):
-        fully_shard(module, mesh=mesh)
-    return model
-
-
-def say(line: str) -> None:
-    if dist.get_rank() == 0:
-        print(line, flush=True)
-
-
-def report(case: str, goal: float, gloo: float, convoke: float) -> None:
-    verdict = f"goal: {goal}, {'met' if gloo >= goal * convoke else 'MISSED'}"
-    say(f"{case:32}{gloo * 1e6:12.1f}{convoke * 1e6:14.1f}{gloo / convoke:10.2f}  ({verdict})")
-
-
-def race(rank: int, size: int, folder: str, rounds: int) -> None:
-    dist.init_process_group("convoke", f"file://{folder}/store", timedelta(minutes=5), size, rank)
-    groups = [dist.new_group(backend=backend) for backend in ("gloo", "convoke")]
-    say(f"PyTorch {torch.__version__}, {size} ranks, medians of {rounds} rounds")
-    say(f"{'':32}{'Gloo, us':>12}{'Convoke, us':>14}{'speed-up':>10}")
-    for name in ("float32", "bfloat16"):
-        for length, goal in GOALS.items():
-            tensor = torch.zeros(length, dtype=torch.uint8).view(getattr(torch, name))
-            steps: list[Step] = [
-                functools.partial(dist.all_reduce, tensor, group=group) for group in groups
-            ]
-            report(f"all_reduce {name} {length} B", goal, *medians(steps, rounds))
-    for name, wrap in (("DDP", ddp), ("FSDP2", fsdp2)):
-        steps = [training_step(functools.partial(wrap, group=group)) for group in groups]
-        gloo, convoke, alone = medians([*steps, training_step(lambda model: model)], rounds)
-        report(f"{name} step", TRAINING_GOAL, gloo, convoke)
-    say(f"A step of that model without communication takes {alone * 1e6:.1f} us")
-    dist.destroy_process_group()
+    os.environ.update(CONVOKE_INTERFACES="lo", GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1")
+    os.environ["CONVOKE_REPLACE_GLOO"] = "0"
+    race = importlib.import_module(f".{module}", __name__).race
+    with tempfile.TemporaryDirectory() as folder:
+        fork = multiprocessing.get_context("fork")
+        ranks = [
+            fork.Process(target=race, args=(rank, size, folder, arguments.rounds))
+            for rank in range(size)
+        ]
+        for process in ranks:
+            process.start()
+        for process in ranks:
+            process.join()
+    sys.exit(any(process.exitcode for process in ranks))
