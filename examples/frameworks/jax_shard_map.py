@@ -11,7 +11,9 @@ coordinator = f"{os.environ['MASTER_ADDR']}:{os.environ['MASTER_PORT']}"
 jax.distributed.initialize(coordinator, int(os.environ["WORLD_SIZE"]), int(os.environ["RANK"]))
 mesh = jax.make_mesh((jax.device_count(),), ("rows",))
 table = numpy.random.default_rng(0).normal(size=(96, 8)).astype("float32")
-inputs = jax.make_array_from_callback(table.shape, NamedSharding(mesh, P("rows")), table.__getitem__)
+inputs = jax.make_array_from_callback(
+    table.shape, NamedSharding(mesh, P("rows")), table.__getitem__
+)
 
 
 def loss_of_shard(weights: jax.Array, rows: jax.Array) -> jax.Array:

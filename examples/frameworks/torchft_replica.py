@@ -1,4 +1,4 @@
-"""One replica of a torchft job: torchft_replica.py NUMBER STEPS. Any may be killed and restarted."""
+"""One replica of a torchft job: torchft_replica.py NUMBER STEPS. It may be restarted."""
 
 import sys
 from datetime import timedelta

@@ -34,7 +34,9 @@ class Shims(unittest.TestCase):
 
     def shim(self, version="1", factor=1, headers=None):
         flags = [f"-DFACTOR={factor}"]
-        return _shims.Shim("Toy", version, self.folder, headers or self.folder, flags, (), ["toy.h"])
+        return _shims.Shim(
+            "Toy", version, self.folder, headers or self.folder, flags, (), ["toy.h"]
+        )
 
     def builds(self):
         return len(self.log.read_text())
@@ -65,7 +67,9 @@ class Shims(unittest.TestCase):
             library = self.shim().install()
             os.environ["CXX"] = "absent"
             self.assertEqual((self.answer(), self.shim().find()), (4, library))
-        self.assertEqual([path.stat().st_mode & 0o777 for path in (library, library.parent)], [0o755] * 2)
+        self.assertEqual(
+            [path.stat().st_mode & 0o777 for path in (library, library.parent)], [0o755] * 2
+        )
 
     def test_without_a_home_it_builds_in_a_private_folder(self):
         private = self.folder / f"convoke-shims-{os.getuid()}"
@@ -73,7 +77,9 @@ class Shims(unittest.TestCase):
         with mock.patch.object(tempfile, "tempdir", str(self.folder)):
             self.assertEqual((self.answer(), self.shim().find().parent), (4, private))
             private.chmod(0o777)
-            self.assertRaisesRegex(convoke.BuildError, "not this user's alone.*XDG_CACHE_HOME", self.answer)
+            self.assertRaisesRegex(
+                convoke.BuildError, "not this user's alone.*XDG_CACHE_HOME", self.answer
+            )
 
     def test_problems_are_explained(self):
         with self.assertRaisesRegex(convoke.BuildError, "(?s)Toy 1 did not compile.*nonsense"):

@@ -23,7 +23,10 @@ class Wheel(ClusterTest):
         cls.addClassCleanup(folder.cleanup)
         (wheel,) = (ROOT / "build" / "packages").glob("*.whl")
         install = sys.executable, "-m", "pip", "install", "--quiet", "--no-index", "--no-deps"
-        subprocess.run([*install, "--no-cache-dir", f"--prefix={folder.name}", "--ignore-installed", wheel], check=True)
+        subprocess.run(
+            [*install, "--no-cache-dir", f"--prefix={folder.name}", "--ignore-installed", wheel],
+            check=True,
+        )
         (cls.site,) = Path(folder.name).glob("lib/*/site-packages")
         cls.tool = f"{folder.name}/bin/convoke"
 
@@ -46,7 +49,12 @@ class Wheel(ClusterTest):
     def test_it_holds_the_kernels_and_the_nccl_drop_in(self):
         libraries = self.site / "convoke" / "lib"
         self.assertIn(FAT_BINARY_MAGIC, (libraries / "libconvoke.so.1").read_bytes())
-        self.assertEqual(ctypes.CDLL(libraries / "nccl" / "libnccl.so.2").ncclGetVersion(ctypes.byref(ctypes.c_int())), 0)
+        self.assertEqual(
+            ctypes.CDLL(libraries / "nccl" / "libnccl.so.2").ncclGetVersion(
+                ctypes.byref(ctypes.c_int())
+            ),
+            0,
+        )
         self.assertIn(str(libraries / "libconvoke.so.1"), Path("/proc/self/maps").read_text())
 
     def test_the_backends_need_only_what_manylinux_has(self):

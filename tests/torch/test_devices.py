@@ -146,7 +146,9 @@ class Mixed(GroupTest):
         if self.rank == 1:
             forking.die()
         tensor, output = self.own(), self.own(5)
-        self.assertRaisesRegex(RuntimeError, "must have", dist.all_gather_into_tensor, output, tensor)
+        self.assertRaisesRegex(
+            RuntimeError, "must have", dist.all_gather_into_tensor, output, tensor
+        )
         self.assertRaisesRegex(dist.DistBackendError, r"rank 1\b", dist.broadcast, tensor, 1)
         self.check(tensor, self.values(0))
         self.check(output, self.values(0, 5))

@@ -31,7 +31,10 @@ runpy.run_path({str(EXAMPLE)!r})
 def join_alone_as(version):
     from convoke.torch import _shim
 
-    with mock.patch.object(torch, "__version__", version), mock.patch.object(_shim, "_shim", _shim._shim.__wrapped__):
+    with (
+        mock.patch.object(torch, "__version__", version),
+        mock.patch.object(_shim, "_shim", _shim._shim.__wrapped__),
+    ):
         dist.init_process_group("convoke", store=dist.HashStore(), rank=0, world_size=1)
 
 
@@ -49,14 +52,18 @@ class FirstUse(unittest.TestCase):
         with (
             tempfile.TemporaryDirectory() as empty,
             mock.patch.dict(os.environ, XDG_CACHE_HOME=empty, PATH=empty, CXX=""),
-            self.assertRaisesRegex(Exception, r"PyTorch 3\.1\.0 .* C\+\+20 compiler.*convoke.build"),
+            self.assertRaisesRegex(
+                Exception, r"PyTorch 3\.1\.0 .* C\+\+20 compiler.*convoke.build"
+            ),
         ):
             join_alone_as("3.1.0+cpu")
 
     def test_peers_wait_for_a_rank_that_compiles(self):
         def body(rank, folder):
             if rank == slow_rank:
-                slow_compiler = f"""sh -c 'sleep 5; until [ $1 = -o ]; do shift; done; cp {built} $2' sh"""
+                slow_compiler = (
+                    f"""sh -c 'sleep 5; until [ $1 = -o ]; do shift; done; cp {built} $2' sh"""
+                )
                 os.environ.update(XDG_CACHE_HOME=str(folder), CXX=slow_compiler)
             forking.meet(folder, "start", rank, 3)
             with contextlib.redirect_stderr(io.StringIO()) as said:

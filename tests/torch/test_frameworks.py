@@ -14,7 +14,11 @@ import convoke.torch
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples" / "frameworks"
 RECIPES = dict(
-    re.findall(r"^\| \[(.*)\]\(.*frameworks/.*\) \| `(.*)` \|", (ROOT / "docs/pytorch.md").read_text(), re.M)
+    re.findall(
+        r"^\| \[(.*)\]\(.*frameworks/.*\) \| `(.*)` \|",
+        (ROOT / "docs/pytorch.md").read_text(),
+        re.M,
+    )
 )
 SERVING = "convoke info: Convoke is serving in Gloo's place"
 LIGHTHOUSE_PORT = 29510
@@ -70,8 +74,14 @@ class EveryRun(Recipes):
 
     def test_convoke_run_starts_a_pytorch_program(self):
         a, b = self.cluster.add_hosts(2)
-        env, example = self.environment(replaces=False), ["--", "python", EXAMPLES.parent / "ddp.py"]
-        self.assertIn("loss on 2 ranks: 0.0", a.start(["convoke", "run", "-n2", *map(str, example)], env).check())
+        env, example = (
+            self.environment(replaces=False),
+            ["--", "python", EXAMPLES.parent / "ddp.py"],
+        )
+        self.assertIn(
+            "loss on 2 ranks: 0.0",
+            a.start(["convoke", "run", "-n2", *map(str, example)], env).check(),
+        )
         options = ["convoke", "run", "-n1", "--hosts=2", f"--store={a.endpoint(29500)}"]
         job = Job(
             host.start([*options, f"--host-index={index}", *map(str, example)], env)
@@ -109,7 +119,9 @@ class Torchft(FrameworkTest):
         def start(number):
             env = self.environment(replaces=number == 2) | {"TORCHFT_LIGHTHOUSE": self.lighthouse}
             script = Path(__file__).with_name("torchft_worker.py")
-            return hosts[number].start([sys.executable, *map(str, (script, number, last_step))], env)
+            return hosts[number].start(
+                [sys.executable, *map(str, (script, number, last_step))], env
+            )
 
         workers = Job(map(start, range(3)))
         workers.expect("with 3 replicas")

@@ -15,6 +15,7 @@ import forking  # noqa: E402
 import torch  # noqa: E402
 import torch.distributed as dist  # noqa: E402
 from groups import GroupTest, on_ranks, since  # noqa: E402
+from torch.distributed import rpc  # noqa: E402
 from torch.nn.parallel import DistributedDataParallel  # noqa: E402
 
 import convoke.torch  # noqa: E402
@@ -44,7 +45,9 @@ class Asking(GroupTest):
         self.assertEqual((dist.get_backend(), dist.group.WORLD.name()), ("gloo", "gloo"))
         self.assertIsInstance(cpu_backend(), dist.ProcessGroupGloo)
         self.assertNotIsInstance(cpu_backend(), convoke.torch.ProcessGroupConvoke)
-        self.assertNotIsInstance(cpu_backend(dist.new_group(backend="convoke")), dist.ProcessGroupGloo)
+        self.assertNotIsInstance(
+            cpu_backend(dist.new_group(backend="convoke")), dist.ProcessGroupGloo
+        )
 
     @on_ranks(2, backend=None)
     def test_by_default(self):
@@ -65,6 +68,19 @@ class Asking(GroupTest):
             backend.allreduce([tensor := torch.ones(1)]).wait()
             self.assertEqual((tensor, backend.options._timeout), (2, options._timeout))
             self.assertTrue(convoke.torch.agree(True, backend))
+
+    def test_by_rpc(self):
+        def body(rank, folder):
+            os.environ["TP_SOCKET_IFNAME"] = "lo"
+            store = f"file://{folder}/store"
+            options = rpc.TensorPipeRpcBackendOptions(
+                init_method=store, _transports=["uv"], _channels=["basic"]
+            )
+            rpc.init_rpc(f"worker-{rank}", rank=rank, world_size=2, rpc_backend_options=options)
+            self.assertEqual(rpc.rpc_sync(f"worker-{1 - rank}", max, (1, 2)), 2)
+            rpc.shutdown()
+
+        forking.run_ranks(2, body)
 
     def test_a_subclass_is_refused(self):
         subclass = type("Logged", (dist.ProcessGroupGloo,), {})
@@ -102,7 +118,9 @@ class TheVariable(unittest.TestCase):
         self.assertNotIn("convoke", result.stderr)
 
     def test_a_misspelt_value_is_an_error(self):
-        self.assertIn('CONVOKE_REPLACE_GLOO is "ture", but it accepts', self.run_alone("ture").stderr)
+        self.assertIn(
+            'CONVOKE_REPLACE_GLOO is "ture", but it accepts', self.run_alone("ture").stderr
+        )
 
 
 class Habits(GroupTest):
@@ -138,6 +156,20 @@ class Habits(GroupTest):
         if self.rank == 1:
             cpu_backend(group)._set_default_timeout(BRIEFLY)
             self.assertRaisesRegex(RuntimeError, "global rank 2", dist.barrier, group)
+
+    @on_ranks(2, backend="gloo", killed=[1])
+    def test_errors_hold_the_words_that_programs_look_for(self):
+        silent = dist.new_group()
+        if self.rank == 1:
+            self.meet("timed out")
+            forking.die()
+        silent.set_timeout(BRIEFLY)
+        self.assertRaisesRegex(RuntimeError, "rank 1.*Timed out waiting", dist.barrier, silent)
+        self.assertRaisesRegex(
+            RuntimeError, "rank 1.*Socket Timeout", dist.new_group, timeout=BRIEFLY
+        )
+        self.meet("timed out")
+        self.assertRaisesRegex(RuntimeError, "rank 1.*Connection closed by peer", dist.barrier)
 
     @on_ranks(2, backend="gloo")
     def test_its_interfaces(self):

@@ -47,7 +47,9 @@ while not last_step.exists() or manager.current_step() < int(last_step.read_text
         work.wait()
     if manager.should_commit():
         optimizer.step()
-        print(f"step {manager.current_step()} with {manager.num_participants()} replicas", flush=True)
+        print(
+            f"step {manager.current_step()} with {manager.num_participants()} replicas", flush=True
+        )
 weights = torch.nn.utils.parameters_to_vector(model.parameters()).detach()
 assert weights.isfinite().all()
 print(f"weights: {hashlib.sha256(weights.numpy().tobytes()).hexdigest()}")

@@ -1,4 +1,4 @@
-"""Tensor-parallel generation with SmolLM2-135M on Convoke and on Gloo, with three ranks on this host."""
+"""Tensor-parallel generation with SmolLM2-135M beside Gloo, with three ranks on this host."""
 # programs: convoke_tool
 
 import torch_race

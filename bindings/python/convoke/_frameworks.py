@@ -18,10 +18,7 @@ _C10D_HEADERS = "Backend", "ProcessGroup", "Store", "Types", "Work"
 
 def torch_shim(root: Path, version: str) -> Shim:
     """For the PyTorch in the folder `root`, which may be newer than any tested."""
-    if _numbers(version) < _numbers(TESTED_TORCH[0]):
-        raise UnsupportedError(
-            f"Convoke supports PyTorch {TESTED_TORCH[0]} and later, but this is {version}"
-        )
+    check_torch_version(version)
     # conda keeps the headers in its environment's own folder.
     is_whole = (root / "include" / "ATen").is_dir()
     return Shim(
@@ -38,6 +35,13 @@ def torch_shim(root: Path, version: str) -> Shim:
 def jaxlib_shim(root: Path, version: str) -> Shim:
     check_jax_version("jaxlib", version)
     return Shim("jaxlib", version, _PACKAGE / "jax", headers=root / "include", flags=["-pthread"])
+
+
+def check_torch_version(version: str) -> None:
+    if _numbers(version) < _numbers(TESTED_TORCH[0]):
+        raise UnsupportedError(
+            f"Convoke supports PyTorch {TESTED_TORCH[0]} and later, but this is {version}"
+        )
 
 
 def check_jax_version(package: str, version: str) -> None:

@@ -119,7 +119,9 @@ class Shim:
             result = subprocess.run(command, capture_output=True, text=True, errors="replace")
             if result.returncode != 0:
                 lines = result.stderr.splitlines()[:LINES_OF_OUTPUT]
-                raise BuildError("\n".join([f"{self} did not compile:", shlex.join(command), *lines]))
+                raise BuildError(
+                    "\n".join([f"{self} did not compile:", shlex.join(command), *lines])
+                )
             output.chmod(0o755)
             output.replace(library)  # no rank ever sees half a file
 
@@ -147,9 +149,9 @@ def _private_temporary_folder() -> Path:
         folder = Path(tempfile.gettempdir(), f"convoke-shims-{os.getuid()}")
         folder.mkdir(mode=0o700, exist_ok=True)
         status = folder.lstat()
-        if stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid():
-            if not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
-                return folder
+        is_open = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+        if stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid() and not is_open:
+            return folder
         problem = f"{folder} is not this user's alone"
     except OSError as error:
         problem = str(error)

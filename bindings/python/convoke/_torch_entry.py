@@ -3,7 +3,6 @@
 import contextlib
 import importlib
 from collections import UserList
-from collections.abc import Iterable
 from typing import Any
 
 from ._replacing import replaces_gloo
@@ -18,6 +17,9 @@ def register() -> None:
             dist.Backend.register_backend("convoke", _create, extended_api=True, devices=["cpu"])
             dist.Backend.backend_capability["convoke"] = WithAccelerator(["cpu"])
     if replaces_gloo():
+        from ._frameworks import check_torch_version
+
+        check_torch_version(importlib.import_module("torch").__version__)
         importlib.import_module("convoke.torch")  # which replaces it
 
 
@@ -26,20 +28,24 @@ def accelerator() -> str | None:
     import torch
 
     device = torch.accelerator.current_accelerator()
-    return str(device.type) if device and torch.get_device_module(device).device_count() else None
+    module = getattr(torch, device.type, None) if device else None
+    return str(device.type) if module and module.device_count() > 0 else None
 
 
 class WithAccelerator(UserList[str]):
     """A backend's device types. A private accelerator may be registered long after this is made."""
 
-    def __init__(self, devices: Iterable[str]) -> None:
-        self._devices = list(devices)
+    _devices: list[str]
 
     @property
-    def data(self) -> list[str]:  # type: ignore[override]
+    def data(self) -> list[str]:
         if (device := accelerator()) and device not in self._devices:
             self._devices.append(device)
         return self._devices
+
+    @data.setter
+    def data(self, devices: list[str]) -> None:
+        self._devices = devices
 
 
 def _create(group: Any, _options: object) -> Any:

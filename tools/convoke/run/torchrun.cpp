@@ -29,8 +29,8 @@ Variables master_variables(const RunOptions& options, const Environment& environ
   if (options.hosts == 1) {
     return {{"MASTER_ADDR", "127.0.0.1"}, {"MASTER_PORT", std::to_string(free_port())}};
   }
-  const auto store =
-      parse_store_url(options.store.empty() ? parse::unquote(environment.get("CONVOKE_STORE")) : options.store);
+  const auto store = parse_store_url(
+      options.store.empty() ? parse::unquote(environment.get("CONVOKE_STORE")) : options.store);
   Variables variables;
   if (store->kind != StoreAddress::Kind::tcp) return variables;
   const int port = store->port < UINT16_MAX ? store->port + 1 : store->port - 1;

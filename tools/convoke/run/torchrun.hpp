@@ -1,4 +1,5 @@
-// The variables that torchrun gives its ranks, so that PyTorch programs run under `convoke run` too.
+// The variables that torchrun gives its ranks, so that PyTorch programs run under `convoke run`
+// too.
 #pragma once
 
 #include "run/process_group.hpp"

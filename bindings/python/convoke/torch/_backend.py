@@ -107,27 +107,27 @@ def agree(ok: bool, group: Any = None) -> bool:
     It works on a failed group, so the survivors all repeat a step or all move on.
     """
     answer = ctypes.c_bool(ok)
-    _shim.call("agree", _shim.carrier_of(_backend_of(group)), ctypes.byref(answer))
+    _shim.call("agree", _carrier_for(group), ctypes.byref(answer))
     return answer.value
 
 
 def ranks_at_fault(group: Any = None) -> list[int]:
     """Those that made the group fail, in its own numbers, as shrink_group takes them."""
-    backend = _backend_of(group)
-    is_at_fault = (ctypes.c_bool * backend.size())()
-    _shim.call("find_faults", _shim.carrier_of(backend), is_at_fault)
+    carrier = _carrier_for(group)
+    is_at_fault = (ctypes.c_bool * carrier.size())()
+    _shim.call("find_faults", carrier, is_at_fault)
     return [rank for rank, at_fault in enumerate(is_at_fault) if at_fault]
 
 
-def _backend_of(group: Any) -> Any:
+def _carrier_for(group: Any) -> Any:
     group = group or dist.distributed_c10d._get_default_group()
     if _shim.is_ours(group):
-        return group
+        return _shim.carrier_of(group)
     for device in group._device_types:
         backend = group._get_backend(device)
         backend = getattr(backend, "wrapped_pg", backend)  # TORCH_DISTRIBUTED_DEBUG=DETAIL
         if _shim.is_ours(backend):
-            return backend
+            return _shim.carrier_of(backend, group.bound_device_id)
     raise ValueError(f"this process group uses {dist.get_backend(group)}, not Convoke")
 
 

@@ -100,7 +100,10 @@ def _network_settings(devices: list[ProcessGroupGloo.Device], size: int) -> dict
     hosts = [device.hostname for device in devices if device.hostname]
     if hosts and set(hosts) <= _backend.LOOPBACK:
         return {"local_size": str(size)}
-    wanted = {"interfaces": ",".join(f"={name}" for name in interfaces), "advertise": ",".join(hosts)}
+    wanted = {
+        "interfaces": ",".join(f"={name}" for name in interfaces),
+        "advertise": ",".join(hosts),
+    }
     return {
         name: value
         for name, value in wanted.items()

@@ -42,8 +42,10 @@ def is_ours(backend: Any) -> bool:
     return is_plain and backend.name() in ("convoke", "gloo")
 
 
-def carrier_of(backend: Any) -> Any:
+def carrier_of(backend: Any, bound_device: Any = None) -> Any:
+    """Registering a backend gives it the carrier's bound device, so pass that of its own group."""
     carrier = dist.ProcessGroup(backend.rank(), backend.size())
+    carrier.bound_device_id = bound_device
     carrier._register_backend(torch.device("cpu"), carrier.BackendType.CUSTOM, backend)
     return carrier
 

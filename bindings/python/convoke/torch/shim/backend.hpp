@@ -108,7 +108,7 @@ class Backend final : public GlooDecoy {
   friend class Call;
 
   std::shared_ptr<Group> group() const;
-  bool stands_in_for_gloo() const { return setup_.backend_name == "gloo"; }
+  bool stands_in_for_gloo() const { return group()->stands_in_for_gloo(); }
   Milliseconds timeout_in(const OptionsPtr& options) const;
   BackendPtr backend_for(std::shared_ptr<Group> group, StorePtr store, Milliseconds timeout) const;
   WorkPtr receive(Tensors& tensors, std::optional<int> source, int tag);

@@ -69,12 +69,14 @@ void Group::open(convoke_comm* comm, convoke_request* creation) try {
   std::unique_lock lock(mutex_);
   comm_ = Comm(comm, convoke_comm_destroy);
   lock.unlock();
-  if (creation == nullptr) return;
-  const std::shared_ptr<convoke_request> owned(creation, convoke_request_free);
-  wait_interruptibly([&](Milliseconds slice) {
-    return convoke_request_wait(creation, slice.count()) != CONVOKE_PENDING;
-  });
-  check(convoke_request_test(creation));
+  if (creation != nullptr) {
+    const std::shared_ptr<convoke_request> owned(creation, convoke_request_free);
+    wait_interruptibly([&](Milliseconds slice) {
+      return convoke_request_wait(creation, slice.count()) != CONVOKE_PENDING;
+    });
+    check(convoke_request_test(creation));
+  }
+  has_met_ = true;
 } catch (const std::exception&) {
   Comm failed;  // destroyed once the lock is free
   const std::lock_guard lock(mutex_);
@@ -133,7 +135,17 @@ void Group::check(convoke_status status) const {
   }
   const std::string preface =
       renumbered ? c10::str("at fault: ", culprits, ". In the subgroup's own numbers: ") : "";
-  fail(preface + outcome.message + (outcome.status == CONVOKE_ERROR_TIMEOUT ? kTimeoutHint : ""));
+  fail(c10::str(preface, outcome.message,
+                outcome.status == CONVOKE_ERROR_TIMEOUT ? kTimeoutHint : "",
+                in_words_of_gloo(outcome.status)));
+}
+
+// Programs that were written for Gloo tell its failures apart by these words.
+std::string Group::in_words_of_gloo(convoke_status status) const {
+  if (!stands_in_for_gloo()) return "";
+  if (status == CONVOKE_ERROR_PEER_LOST) return " (Gloo would say: Connection closed by peer)";
+  if (status != CONVOKE_ERROR_TIMEOUT) return "";
+  return c10::str(" (Gloo would say: ", has_met_ ? "Timed out waiting" : "Socket Timeout", ")");
 }
 
 Comm Group::share_if_open() const {

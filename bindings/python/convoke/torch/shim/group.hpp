@@ -1,6 +1,7 @@
 // One process group's communicator, and its failures in PyTorch's terms.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -63,12 +64,16 @@ class Group {
   // Throws this thread's last failure, unless the status is CONVOKE_OK.
   void check(convoke_status status) const;
 
+  bool stands_in_for_gloo() const { return options_->backend == "gloo"; }
+  std::string in_words_of_gloo(convoke_status status) const;
+
  private:
   void open(convoke_comm* comm, convoke_request* creation);
   void agree_on_pipelining(bool has_staged_device, Milliseconds timeout);
 
   const OptionsPtr options_;
   size_t smallest_pipelined_bytes_ = SIZE_MAX;
+  std::atomic<bool> has_met_ = false;
   mutable std::mutex mutex_;
   Comm comm_;
   bool is_closed_ = false;

@@ -83,7 +83,7 @@ void Operation::wait(std::optional<Milliseconds> limit) {
     if (!limit) group_->abort();
     const std::string peer = peer_ ? c10::str(" for rank ", group_->global_rank(*peer_)) : "";
     fail(c10::str(name_, " timed out after waiting ", longest->count(), " ms", peer,
-                  limit ? "" : kTimeoutHint));
+                  limit ? "" : kTimeoutHint, group_->in_words_of_gloo(CONVOKE_ERROR_TIMEOUT)));
   }
   conclude();
   if (error_) std::rethrow_exception(error_);
