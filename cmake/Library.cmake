@@ -29,12 +29,37 @@ target_compile_definitions(convoke_headers INTERFACE ASIO_STANDALONE ASIO_NO_DEP
                            ASIO_DISABLE_FENCED_BLOCK ASIO_HAS_CO_AWAIT=1 ASIO_HAS_STD_COROUTINE=1)
 target_link_libraries(convoke_headers INTERFACE ${convoke_libraries})
 
+# Reading the headers takes most of a file's time, so compiling a folder as one file is two to three
+# times as quick. Left out are the algorithms' families, which reuse names, the reduction kernels,
+# which include themselves, and the GPU's kernels, which have flags of their own.
+option(CONVOKE_UNITY_BUILD "Compile each of the library's folders as one file" OFF)
+if(CONVOKE_UNITY_BUILD)
+  set(joined_sources ${convoke_sources})
+  list(FILTER joined_sources EXCLUDE REGEX "/lib/(algorithms/families|reduce)/[^/]*$|/kernel_image.cpp$")
+  list(REMOVE_ITEM convoke_sources ${joined_sources})
+  set(folders "")
+  foreach(source ${joined_sources})
+    cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    cmake_path(GET source PARENT_PATH folder)
+    list(APPEND folders ${folder})
+    string(APPEND includes_of_${folder} "#include \"${source}\"\n")
+  endforeach()
+  list(REMOVE_DUPLICATES folders)
+  foreach(folder ${folders})
+    set(whole ${PROJECT_BINARY_DIR}/unity/${folder}/whole.cpp)
+    file(CONFIGURE OUTPUT ${whole} CONTENT "${includes_of_${folder}}")
+    set_source_files_properties(${whole} PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR})
+    list(APPEND convoke_sources ${whole})
+  endforeach()
+endif()
+
 add_library(convoke_objects OBJECT ${convoke_sources})
 target_link_libraries(convoke_objects PRIVATE convoke_headers)
 
 # Most of the code is off the data path, where -O3 would only slow the build and swell the library.
-file(GLOB_RECURSE convoke_cold_sources lib/network/*.cpp lib/rendezvous/*.cpp lib/membership/*.cpp
-     lib/settings/*.cpp lib/algorithms/*.cpp lib/topology/*.cpp)
+set(convoke_cold_sources ${convoke_sources})
+list(FILTER convoke_cold_sources INCLUDE REGEX
+     "/lib/(network|rendezvous|membership|settings|algorithms|topology)/")
 set_source_files_properties(${convoke_cold_sources} PROPERTIES
                             COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 

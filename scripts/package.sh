@@ -2,7 +2,7 @@
 # ./dev package [deb] [sdist] [wheel]
 source "$(dirname "$0")/common.sh"
 
-packages=$PWD/build/packages
+packages=${PACKAGES_FOLDER:-$PWD/build/packages}
 
 make_deb() {
   install_packages "${build_packages[@]}" dpkg-dev file

@@ -1,4 +1,4 @@
-"""The wheel in build/packages runs DDP and JAX with no compiler, for a user with no home."""
+"""The wheel in PACKAGES_FOLDER runs DDP and JAX with no compiler, for a user with no home."""
 
 import ctypes
 import os
@@ -21,7 +21,7 @@ class Wheel(ClusterTest):
     def setUpClass(cls):
         folder = tempfile.TemporaryDirectory()
         cls.addClassCleanup(folder.cleanup)
-        (wheel,) = (ROOT / "build" / "packages").glob("*.whl")
+        (wheel,) = Path(os.environ["PACKAGES_FOLDER"]).glob("*.whl")
         install = sys.executable, "-m", "pip", "install", "--quiet", "--no-index", "--no-deps"
         subprocess.run(
             [*install, "--no-cache-dir", f"--prefix={folder.name}", "--ignore-installed", wheel],

@@ -13,7 +13,7 @@ constexpr Duration kProbeInterval = 2s;
 // for twice as long each time.
 constexpr Duration kFirstHoldDown = 1s;
 constexpr Duration kLongestHoldDown = 64s;
-constexpr Duration kTimeToProveItself = 10s;
+constexpr Duration kShortestHealthySpell = 10s;
 
 // An interface takes its paths to all hosts with it, and they are missed one by one.
 constexpr Duration kSameChange = 10s;
@@ -31,7 +31,7 @@ void Outages::note_lost(MemberId member, const RailRoute& route, std::string_vie
   path.routes.insert_or_assign(member, route);
   if (was_known) return;
 
-  const bool has_relapsed = Clock::now() - path.changed < kTimeToProveItself;
+  const bool has_relapsed = Clock::now() - path.changed < kShortestHealthySpell;
   path.hold_down =
       std::clamp(has_relapsed ? 2 * path.hold_down : Duration{}, kFirstHoldDown, kLongestHoldDown);
   path.changed = Clock::now();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 
 namespace convoke::tcp {
 namespace {
@@ -124,14 +125,16 @@ Flow* Paths::flow_with_room(size_t rail) {
     if (end == used.begin() + rails_[rail].tuner.in_use()) break;
     if (flow.rail() == rail && flow.is_ready()) *end++ = &flow;
   }
-  std::sort(used.begin(), end, [](const Flow* a, const Flow* b) {
-    return std::tuple(!a->answers(), a->unsent() / kUnsentStep, a) <
-           std::tuple(!b->answers(), b->unsent() / kUnsentStep, b);
-  });
-  auto* found = std::find_if(used.begin(), end, [&](const Flow* flow) {
-    return flow->answers() == used[0]->answers() && flow->has_room();
-  });
-  return found != end ? *found : nullptr;
+  const bool any_answers = std::any_of(used.begin(), end, std::mem_fn(&Flow::answers));
+  const auto backlog = [](const Flow* flow) {
+    return std::pair(flow->unsent() / kUnsentStep, flow);
+  };
+  Flow* best = nullptr;
+  for (Flow* flow : std::span(used.begin(), end)) {
+    const bool is_better = best == nullptr || backlog(flow) < backlog(best);
+    if (is_better && flow->answers() == any_answers && flow->has_room()) best = flow;
+  }
+  return best;
 }
 
 void Paths::give(Flow& flow, Batch batch, Time now) {
