@@ -31,11 +31,11 @@ target_link_libraries(convoke_headers INTERFACE ${convoke_libraries})
 
 # Reading the headers takes most of a file's time, so compiling a folder as one file is two to three
 # times as quick. Left out are the algorithms' families, which reuse names, the reduction kernels,
-# which include themselves, and the GPU's kernels, which have flags of their own.
+# which include themselves, and two files that define macros of their own.
 option(CONVOKE_UNITY_BUILD "Compile each of the library's folders as one file" OFF)
 if(CONVOKE_UNITY_BUILD)
   set(joined_sources ${convoke_sources})
-  list(FILTER joined_sources EXCLUDE REGEX "/lib/(algorithms/families|reduce)/[^/]*$|/kernel_image.cpp$")
+  list(FILTER joined_sources EXCLUDE REGEX "/lib/(algorithms/families|reduce)/[^/]*$|/(kernel_image|text).cpp$")
   list(REMOVE_ITEM convoke_sources ${joined_sources})
   set(folders "")
   foreach(source ${joined_sources})
@@ -55,6 +55,10 @@ endif()
 
 add_library(convoke_objects OBJECT ${convoke_sources})
 target_link_libraries(convoke_objects PRIVATE convoke_headers)
+if(CONVOKE_UNITY_BUILD)
+  # g++ takes an included source for a header, in which a coroutine's lambdas would be a mistake.
+  target_compile_options(convoke_objects PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+endif()
 
 # Most of the code is off the data path, where -O3 would only slow the build and swell the library.
 set(convoke_cold_sources ${convoke_sources})

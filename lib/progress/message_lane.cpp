@@ -60,7 +60,7 @@ void MessageLane::begin_send(MessageTask& task) {
                                                     .dtype = dtype,
                                                     .bytes = task.bytes,
                                                     .local_send = &task}),
-                  nullptr);
+                  task.data);
   }
 
   Peer& peer = peers_[task.peer];

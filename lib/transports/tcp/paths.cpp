@@ -126,15 +126,16 @@ Flow* Paths::flow_with_room(size_t rail) {
     if (flow.rail() == rail && flow.is_ready()) *end++ = &flow;
   }
   const bool any_answers = std::any_of(used.begin(), end, std::mem_fn(&Flow::answers));
-  const auto backlog = [](const Flow* flow) {
-    return std::pair(flow->unsent() / kUnsentStep, flow);
-  };
-  Flow* best = nullptr;
-  for (Flow* flow : std::span(used.begin(), end)) {
-    const bool is_better = best == nullptr || backlog(flow) < backlog(best);
-    if (is_better && flow->answers() == any_answers && flow->has_room()) best = flow;
+  end = std::remove_if(used.begin(), end,
+                       [&](const Flow* flow) { return flow->answers() != any_answers; });
+  const auto backlog = [](Flow* flow) { return std::pair(flow->unsent() / kUnsentStep, flow); };
+  // Asking a flow for room is a system call, so the best is asked first.
+  while (end != used.begin()) {
+    auto* best = std::ranges::min_element(used.begin(), end, {}, backlog);
+    if ((*best)->has_room()) return *best;
+    *best = *--end;
   }
-  return best;
+  return nullptr;
 }
 
 void Paths::give(Flow& flow, Batch batch, Time now) {
