@@ -60,7 +60,7 @@ void MessageLane::begin_send(MessageTask& task) {
                                                     .dtype = dtype,
                                                     .bytes = task.bytes,
                                                     .local_send = &task}),
-                  task.data);
+                  std::nullopt);
   }
 
   Peer& peer = peers_[task.peer];

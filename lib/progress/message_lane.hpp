@@ -102,7 +102,7 @@ class MessageLane final : public Lane {
   void read_message(int rank, MessageFrame frame, std::span<const std::byte> payload);
   void begin_data(int rank, Header header);
   bool read_data(int rank, Channel& channel);
-  void arrive(const ArrivalPtr& arrival, const std::byte* data);
+  void arrive(const ArrivalPtr& arrival, std::optional<const std::byte*> payload);
   void match(const ArrivalPtr& arrival, MessageTask& receive);
   void accept(const ArrivalPtr& arrival);
   void send_accept(Arrival& arrival);

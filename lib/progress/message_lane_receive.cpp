@@ -80,7 +80,7 @@ void MessageLane::read_message(int rank, Frame frame, std::span<const std::byte>
     if (payload.size() != sizeof arrival->bytes) fail_on_bad_frame(rank);
     std::memcpy(&arrival->bytes, payload.data(), payload.size());
     arrival->from_gpu = frame.on_gpu;
-    return arrive(arrival, nullptr);
+    return arrive(arrival, std::nullopt);
   }
 
   arrival->on_credit = frame.kind == Frame::eager;
@@ -137,18 +137,17 @@ bool MessageLane::read_data(int rank, Channel& channel) try {
   fail_on_bad_frame(rank);
 }
 
-// `data` is the payload of a message that came whole, and lasts only for this call.
-void MessageLane::arrive(const ArrivalPtr& arrival, const std::byte* data) {
-  const bool is_whole = arrival->state == Arrival::State::held;
+// `payload` is that of a message that came whole, and lasts only for this call.
+void MessageLane::arrive(const ArrivalPtr& arrival, std::optional<const std::byte*> payload) {
   const matching::Envelope envelope{arrival->source, arrival->tag};
   if (MessageTask* receive = posted_.take(envelope)) {
     match(arrival, *receive);
-    if (is_whole) deliver(*arrival, data);
+    if (payload) deliver(*arrival, *payload);
     return;
   }
 
   unexpected_.add(envelope, arrival);
-  if (is_whole) arrival->buffer.assign(data, data + arrival->bytes);
+  if (payload) arrival->buffer.assign(*payload, *payload + arrival->bytes);
   // A small offer means that the sender has run out of credit, of which it may not have heard.
   uint64_t& buffered_cost = peers_[arrival->source].buffered_cost;
   const bool has_room = arrival->bytes <= Frame::kLargestEager &&
@@ -157,7 +156,7 @@ void MessageLane::arrive(const ArrivalPtr& arrival, const std::byte* data) {
   buffered_cost += Frame::cost_of(arrival->bytes);
   arrival->buffered = true;
   if (arrival->came_in_offer) send_accept(*arrival);
-  if (is_whole) return;
+  if (payload) return;
   arrival->buffer.resize(arrival->bytes);
   accept(arrival);
 }
