@@ -12,12 +12,14 @@ python=${WHEEL_PYTHON:-$(python3 -c 'import sys; print("%d.%d" % sys.version_inf
 toolchain=$cache/manylinux-$python
 compilers=$toolchain/bin/$(uname -m)-conda-linux-gnu
 platform=manylinux_2_28_$(uname -m)
+old_compiler=$cache/g++-11
 old_runtime=$cache/libstdc++-8
 work=$PWD/build/wheel
 
+subdir=linux-64
+[[ $(uname -m) == x86_64 ]] || subdir=linux-$(uname -m)
+
 install_toolchain() {
-  local subdir=linux-64
-  [[ $(uname -m) == x86_64 ]] || subdir=linux-$(uname -m)
   # libfabric comes from the user's system, so its headers are of the common version. The wheel
   # carries OpenSSL, since the systems that manylinux covers have no version in common.
   local wanted=("python=$python" python-build pip auditwheel patchelf wheel "gxx_$subdir"
@@ -53,6 +55,7 @@ with_toolchain() { PATH=$toolchain/bin:$PATH "$@" >&2; }
 #
 # A backend passes C++ objects to its framework, so it must share the system's libstdc++. It is linked
 # to the oldest that manylinux allows, and only what that lacks comes from the compiler's archive.
+# With g++ 11, none of that has any state.
 add_backend() {
   local framework=$work/$2-$3
   "$toolchain/bin/python" -m pip download --quiet --no-deps --only-binary :all: \
@@ -61,17 +64,20 @@ add_backend() {
   if [[ $2 == torch ]]; then
     unzip -q "$framework"/*.whl -d "$framework" torch/lib/lib{torch_cpu,c10}.so
   fi
-  PYTHONPATH=$1:$framework CXX="$compilers-g++ -Wall -Wextra -Werror -Wl,--exclude-libs,ALL" \
-    LDLIBS="$old_runtime/lib/libstdc++.so.6 -static-libstdc++" \
+  PYTHONPATH=$1:$framework \
+    CXX="$old_compiler/bin/${compilers##*/}-g++ -Wall -Wextra -Werror -Wl,--exclude-libs,ALL" \
+    LDLIBS="scripts/wheel_exception_ptr.cpp $old_runtime/lib/libstdc++.so.6 -static-libstdc++" \
     "$toolchain/bin/python" -B -S -m convoke.build
   rm -r "$framework"
 }
 
 add_backends() {
   if [[ ! -e $old_runtime/lib/libstdc++.so.6 ]]; then
+    micromamba create -q -y -p "$old_compiler" -c conda-forge "gxx_impl_$subdir=11" \
+      "sysroot_$subdir=2.28" >&2
     micromamba create -q -y --no-deps -p "$old_runtime" -c conda-forge libstdcxx-ng=8 >&2
   fi
-  export work toolchain compilers old_runtime
+  export work toolchain compilers old_compiler old_runtime
   export -f add_backend
   # shellcheck disable=SC2086 # each is a list of words
   {

@@ -47,7 +47,7 @@ check_torch() {
     say "PyTorch $release"
     "$scratch/python/bin/pip" install --quiet --no-compile "torch==$release" expecttest \
       build/packages/*-manylinux_2_28_*.whl
-    for name in operations groups order training gloo reconfigure devices; do
+    for name in operations groups order endings training gloo reconfigure devices; do
       PYTHONPATH=tests/python XDG_CACHE_HOME=$scratch "$scratch/python/bin/python" -B \
         "tests/torch/test_$name.py"
     done

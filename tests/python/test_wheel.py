@@ -60,6 +60,7 @@ class Wheel(ClusterTest):
     def test_the_backends_need_only_what_manylinux_has(self):
         backends = list((self.site / "convoke" / "backends").glob("*.so"))
         symbols = subprocess.check_output(["objdump", "--dynamic-syms", *backends], text=True)
+        self.assertIn("set_terminate", symbols, "a backend must use the process's own")
         for library, newest in MANYLINUX_2_28.items():
             versions = re.findall(rf"\b{library}_([\d.]+)", symbols)
             self.assertLessEqual(max(tuple(map(int, v.split("."))) for v in versions), newest)

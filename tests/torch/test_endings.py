@@ -10,7 +10,7 @@ import unittest
 import forking
 import torch
 import torch.distributed as dist
-from groups import GroupTest, on_ranks
+from groups import GroupTest, on_ranks, since
 from torch.nn.parallel import DistributedDataParallel
 
 import convoke.torch
@@ -61,6 +61,7 @@ class CtrlC(GroupTest):
         self.interrupt(lambda: dist.barrier(async_op=True).get_future().then(id).wait())
         self.aborted(dist.group.WORLD)
 
+    @since(2, 10)  # before, the abort's error is raised first, and KeyboardInterrupt in its handler
     @on_ranks(2)
     def test_a_backward_pass(self):
         model = DistributedDataParallel(torch.nn.Linear(2, 1))
@@ -79,6 +80,7 @@ class CtrlC(GroupTest):
     def test_meeting(self):
         self.interrupt(dist.new_group)
 
+    @since(2, 10)
     @on_ranks(3)
     def test_shrinking(self):
         self.interrupt(lambda: dist.shrink_group([2]))

@@ -17,6 +17,7 @@ import torch.distributed as dist  # noqa: E402
 from groups import GroupTest, on_ranks, since  # noqa: E402
 from torch.distributed import rpc  # noqa: E402
 from torch.nn.parallel import DistributedDataParallel  # noqa: E402
+from torch.testing._internal.distributed import fake_pg  # noqa: E402, F401 (registers "fake")
 
 import convoke.torch  # noqa: E402
 

@@ -8,7 +8,7 @@ import torch
 import torch._dynamo  # slow, and an optimizer would import it in every rank
 import torch.distributed as dist
 import torch.distributed.checkpoint as checkpoint
-from groups import GroupTest, on_ranks
+from groups import GroupTest, on_ranks, since
 from torch import nn
 from torch.distributed._shard import sharded_tensor, sharding_spec
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks, powerSGD_hook
@@ -126,6 +126,7 @@ class Training(GroupTest):
         mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("replicate", "shard"))
         self.trains_alike(sharded(transformer(), mesh))
 
+    @since(2, 10)  # before, its first message is longer than its receive
     @on_ranks(2)
     def test_pipeline(self):
         half = transformer()[2 * self.rank : 2 * self.rank + 2]

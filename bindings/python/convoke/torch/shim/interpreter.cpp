@@ -1,5 +1,6 @@
 #include "interpreter.hpp"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,7 +15,7 @@ constexpr Milliseconds kTimeBetweenSignalChecks(50);
 
 c10d::Store* signal_handlers = nullptr;  // never released, since that would take the GIL
 
-bool is_main_thread() { return gettid() == getpid(); }
+bool is_main_thread() { return syscall(SYS_gettid) == getpid(); }  // glibc 2.28 has no gettid
 
 [[noreturn]] void park() {
   for (;;) pause();
