@@ -48,8 +48,8 @@ check_torch() {
     "$scratch/python/bin/pip" install --quiet --no-compile "torch==$release" expecttest \
       build/packages/*-manylinux_2_28_*.whl
     for name in operations groups order endings training gloo reconfigure devices; do
-      PYTHONPATH=tests/python XDG_CACHE_HOME=$scratch "$scratch/python/bin/python" -B \
-        "tests/torch/test_$name.py"
+      PYTHONPATH=tests/python XDG_CACHE_HOME=$scratch PYTHONDONTWRITEBYTECODE='' \
+        "$scratch/python/bin/python" "tests/torch/test_$name.py"
     done
   done
   [[ -z $(find "$scratch/convoke" -name 'PyTorch-*.so') ]]

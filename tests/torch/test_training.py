@@ -2,6 +2,7 @@
 
 import os
 import unittest
+from pathlib import Path
 
 import forking
 import torch
@@ -107,6 +108,21 @@ class Training(GroupTest):
         expected = trained(one_bucket_at_a_time)
         self.assertTrue(all(weights.isfinite().all() for weights in expected))
         self.same(trained(powerSGD_hook.powerSGD_hook), expected)
+
+    @on_ranks(2)
+    def test_ddp_s_buckets_are_shared_unless_the_user_objects(self):
+        def has_shared_bucket():
+            model = DistributedDataParallel(torch.nn.Linear(256, 256), gradient_as_bucket_view=True)
+            model(torch.full((1, 256), float(self.rank))).sum().backward()
+            self.same(gradient := model.module.weight.grad, torch.full((256, 256), 0.5))
+            for line in Path("/proc/self/maps").read_text().splitlines():
+                span, access, *_ = line.split()
+                if gradient.data_ptr() in range(*(int(end, 16) for end in span.split("-"))):
+                    return access == "rw-s"
+
+        self.assertIs(has_shared_bucket(), True)
+        os.environ["DDP_DISABLE_COMM_MEM"] = "1"
+        self.assertIs(has_shared_bucket(), False)
 
     @on_ranks(2)
     def test_ddp_with_forked_loaders(self):

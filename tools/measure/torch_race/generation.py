@@ -1,17 +1,16 @@
 """One rank of `./dev measure torch_generation`."""
 
-import functools
-from datetime import timedelta
+import time
+from statistics import median
 from typing import Any
 
 import torch
 import torch.distributed as dist
 import transformers
 import transformers.distributed
-from torch.distributed.device_mesh import DeviceMesh
 from torch.testing._internal.distributed import fake_pg  # noqa: F401 (registers "fake")
 
-from .timing import medians, say
+import convoke.torch
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPT = "A collective communication library is"
@@ -21,28 +20,44 @@ TOKENS = 16
 BACKENDS = "gloo", "convoke", "fake"
 
 
-def sharded_model(backend: str) -> Any:
-    mesh = DeviceMesh.from_group(dist.new_group(backend=backend), "cpu", mesh_dim_names=("tp",))
-    sharding = transformers.distributed.DistributedConfig(tp_size=mesh.size())
-    return transformers.AutoModelForCausalLM.from_pretrained(
-        MODEL, dtype=torch.float32, distributed_config=sharding, device_mesh=mesh
+def generate(backend: str, store: Any, judge: Any) -> tuple[float, Any]:
+    """The slowest rank's seconds a token, and the tokens. transformers uses the default group."""
+    dist.init_process_group(backend, store=store, rank=judge.rank(), world_size=judge.size())
+    sharding = transformers.distributed.DistributedConfig(tp_size=judge.size())
+    model = transformers.AutoModelForCausalLM.from_pretrained(
+        MODEL, dtype=torch.float32, distributed_config=sharding
     )
+    prompt = transformers.AutoTokenizer.from_pretrained(MODEL)(PROMPT, return_tensors="pt")
+    for count in 2, TOKENS:  # the first warms it up
+        judge.barrier().wait()
+        start = time.perf_counter()
+        tokens = model.generate(**prompt, min_new_tokens=count, max_new_tokens=count)
+    seconds = torch.tensor((time.perf_counter() - start) / TOKENS)
+    judge.allreduce([seconds], dist.ReduceOp.MAX).wait()
+    dist.destroy_process_group()
+    return float(seconds), tokens
 
 
 def race(rank: int, size: int, folder: str, rounds: int) -> None:
-    dist.init_process_group("convoke", f"file://{folder}/store", timedelta(minutes=5), size, rank)
     transformers.logging.disable_progress_bar()
-    prompt = transformers.AutoTokenizer.from_pretrained(MODEL)(PROMPT, return_tensors="pt")
-    length = {"min_new_tokens": TOKENS, "max_new_tokens": TOKENS}
-    steps = [
-        functools.partial(sharded_model(backend).generate, **prompt, **length, do_sample=False)
-        for backend in BACKENDS
-    ]
-    if not steps[0]().equal(steps[1]()):
-        raise RuntimeError("Convoke's tokens differ from Gloo's")
-
-    gloo, convoke, alone = (1e3 * seconds / TOKENS for seconds in medians([*steps], rounds))
-    say(f"PyTorch {torch.__version__}, {size} ranks, medians of {rounds} rounds, in ms a token")
-    say(f"Gloo {gloo:.1f}, Convoke {convoke:.1f}: a speed-up of {gloo / convoke:.2f}")
-    say(f"With no communication {alone:.1f}, so Convoke costs {1 - alone / convoke:.0%} of a token")
-    dist.destroy_process_group()
+    store = dist.FileStore(f"{folder}/store")
+    judge = convoke.torch.ProcessGroupConvoke(store, rank, size)
+    times = []
+    for number in range(rounds):
+        seconds, tokens = zip(
+            *(
+                generate(name, dist.PrefixStore(f"{name} {number}", store), judge)
+                for name in BACKENDS
+            ),
+            strict=True,
+        )
+        if not tokens[0].equal(tokens[1]):
+            raise RuntimeError("Convoke's tokens differ from Gloo's")
+        times.append(seconds)
+    gloo, ours, alone = (1e3 * median(column) for column in zip(*times, strict=True))
+    if rank == 0:
+        print(
+            f"PyTorch {torch.__version__}, {size} ranks, medians of {rounds} rounds, in ms a token"
+        )
+        print(f"Gloo {gloo:.1f}, Convoke {ours:.1f}: a speed-up of {gloo / ours:.2f}")
+        print(f"With no communication {alone:.1f}, which is {1 - alone / ours:.0%} less")

@@ -77,6 +77,9 @@ def create(
         with _compiling.announced(store, rank):
             _shim.build()
     _bindings.add_missing_methods()
+    # DDP then takes its buckets from the backend. With an accelerator, that would change NCCL too.
+    if accelerator() is None:
+        os.environ.setdefault("DDP_DISABLE_COMM_MEM", "0")
 
     settings = {**_reach(store, is_from_init), **(settings or {})}
     words = [os.fsencode(word) for setting in settings.items() for word in setting]

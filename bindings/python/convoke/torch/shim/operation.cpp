@@ -163,10 +163,11 @@ void Operation::watch() {
 }
 
 const Future& Operation::ending() {
-  std::call_once(makes_ending_, [this] {
+  const std::lock_guard lock(ending_mutex_);  // std::call_once would make a system call
+  if (!ending_) {
     ending_ = c10::make_intrusive<c10::ivalue::Future>(c10::IntType::get());
     if (!deferred_start_.valid()) complete_ending();
-  });
+  }
   return ending_;
 }
 

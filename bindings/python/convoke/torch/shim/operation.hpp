@@ -110,7 +110,7 @@ class Operation : public std::enable_shared_from_this<Operation> {
   std::atomic<bool> has_future_ = false;
   std::atomic<bool> published_ = false;
   std::exception_ptr error_;
-  std::once_flag makes_ending_;
+  std::mutex ending_mutex_;
   Future ending_;
   Future future_;
   Sequence::FutureId future_id_ = 0;
