@@ -34,7 +34,7 @@ target_link_libraries(convoke_objects PRIVATE convoke_headers)
 
 # Most of the code is off the data path, where -O3 would only slow the build and swell the library.
 file(GLOB_RECURSE convoke_cold_sources lib/network/*.cpp lib/rendezvous/*.cpp lib/membership/*.cpp
-     lib/settings/*.cpp lib/algorithms/*.cpp lib/topology/*.cpp)
+     lib/settings/*.cpp lib/algorithms/*.cpp lib/topology/*.cpp lib/status/*.cpp)
 set_source_files_properties(${convoke_cold_sources} PROPERTIES
                             COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 

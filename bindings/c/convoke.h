@@ -649,6 +649,103 @@ CONVOKE_API convoke_status convoke_comm_counter(const convoke_comm* comm, convok
                                                 int peer, convoke_transport transport,
                                                 uint64_t* value);
 
+/* What `convoke status` shows: a verdict, and each rank's figures over the last ten seconds. A job
+ * is a communicator from convoke_comm_create or _grow with all that derive from it, and its ranks
+ * are numbered as in that one. Pointers from a job status live as long as it does. */
+typedef struct convoke_job_status convoke_job_status;
+
+/* Asks every rank's control thread, so the other ranks need make no call. It takes under 2 s, even
+ * if some are stopped or dead, and works on a failed communicator. */
+CONVOKE_API convoke_status convoke_job_status_create(const convoke_comm* comm,
+                                                     convoke_job_status** status);
+
+/* Frees a job status, which may be null. */
+CONVOKE_API convoke_status convoke_job_status_destroy(convoke_job_status* status);
+
+typedef enum convoke_health {
+  CONVOKE_HEALTH_GOOD = 0,
+  CONVOKE_HEALTH_STRAGGLER = 1, /* ranks wait for one that spends longer outside its calls */
+  CONVOKE_HEALTH_SLOW_LINK = 2,
+  CONVOKE_HEALTH_LOSSY_LINK = 3,
+  CONVOKE_HEALTH_DEAD_LINK = 4,
+  CONVOKE_HEALTH_STUCK = 5,  /* a call does not move, or a rank does not answer */
+  CONVOKE_HEALTH_FAILED = 6, /* a communicator has failed */
+  CONVOKE_HEALTH_32_BITS = 0x7fffffff
+} convoke_health;
+
+typedef struct convoke_verdict {
+  uint32_t struct_size;
+  convoke_health health;
+  const char* message;   /* one sentence */
+  const char* job_name;  /* empty if it has none */
+  double lost_share;     /* of the ranks' time, that a straggler or a link costs: from 0 to 1 */
+  const int* stragglers; /* the worst first */
+  size_t straggler_count;
+  const int* waiting_for; /* the ranks that a stalled call needs, ascending */
+  size_t waiting_for_count;
+  const char* host_name; /* of a link's interface; these four are otherwise empty */
+  const char* interface_name;
+  const char* peer_host_name; /* empty unless the fault may be at this other end */
+  const char* peer_interface_name;
+  size_t rank_count;
+} convoke_verdict;
+#define CONVOKE_VERDICT_INIT                                                                   \
+  {                                                                                            \
+    sizeof(convoke_verdict), CONVOKE_HEALTH_GOOD, NULL, NULL, 0, NULL, 0, NULL, 0, NULL, NULL, \
+        NULL, NULL, 0                                                                          \
+  }
+
+/* Says who or what slows the job. */
+CONVOKE_API convoke_status convoke_job_status_verdict(const convoke_job_status* status,
+                                                      convoke_verdict* verdict);
+
+typedef enum convoke_rank_state {
+  CONVOKE_RANK_RUNNING = 0,
+  CONVOKE_RANK_STOPPED = 1,     /* its host answers, but the process does not */
+  CONVOKE_RANK_UNREACHABLE = 2, /* neither does */
+  CONVOKE_RANK_DEAD = 3,
+  CONVOKE_RANK_LEFT = 4,
+  CONVOKE_RANK_32_BITS = 0x7fffffff
+} convoke_rank_state;
+
+enum { CONVOKE_RANK_IN_CALL = 1 /* `call` is under way, rather than its last */ };
+
+typedef struct convoke_rank_status {
+  uint32_t struct_size;
+  convoke_rank_state state; /* the fields from `flags` on are zero or empty unless it is running */
+  const char* host_name;
+  int pid;
+  uint32_t flags; /* CONVOKE_RANK_IN_CALL */
+  const char* call;
+  double stalled_seconds; /* for which that call has not moved */
+  double calls_per_second;
+  double waiting_share;   /* of its time, in calls that could not move */
+  double computing_share; /* outside calls */
+  size_t rail_count;
+} convoke_rank_status;
+#define CONVOKE_RANK_STATUS_INIT \
+  { sizeof(convoke_rank_status), CONVOKE_RANK_RUNNING, NULL, 0, 0, NULL, 0, 0, 0, 0, 0 }
+
+/* Gives one rank's figures. */
+CONVOKE_API convoke_status convoke_job_status_rank(const convoke_job_status* status, int rank,
+                                                   convoke_rank_status* figures);
+
+/* What a rank sends through one interface over TCP, or else over one transport. */
+typedef struct convoke_rail_status {
+  uint32_t struct_size;
+  convoke_transport transport;
+  const char* interface_name; /* empty, and the last two zero, except for TCP between hosts */
+  double bits_per_second;
+  double round_trip_seconds;  /* with the queues on the way; the longest to any host */
+  double retransmitted_share; /* of its packets */
+} convoke_rail_status;
+#define CONVOKE_RAIL_STATUS_INIT \
+  { sizeof(convoke_rail_status), CONVOKE_TRANSPORT_NONE, NULL, 0, 0, 0 }
+
+/* Gives the figures of one of a rank's rails, which are numbered from 0. */
+CONVOKE_API convoke_status convoke_job_status_rail(const convoke_job_status* status, int rank,
+                                                   int rail, convoke_rail_status* figures);
+
 typedef enum convoke_log_level {
   CONVOKE_LOG_OFF = 1,
   CONVOKE_LOG_ERROR = 2,

@@ -21,6 +21,8 @@ inline Time from_now(Duration span) {
   return span == kForever ? kNever : after(Clock::now(), span);
 }
 
+inline double seconds_in(Duration span) { return std::chrono::duration<double>(span).count(); }
+
 // "250 ms", "1.5 s", "600 s".
 std::string describe(Duration span);
 

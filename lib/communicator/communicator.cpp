@@ -30,7 +30,8 @@ class Communicator::Observer final : public GroupObserver {
     Activity activity{.finished = calls.finished()};
     activity.recent_calls = calls.recent();
     for (const Lane* lane : communicator_->lanes()) {
-      for (const int rank : lane->waiting_for()) activity.waiting_for.push_back(rank);
+      if (const auto stall = lane->stall())
+        std::ranges::copy(stall->peers, std::back_inserter(activity.waiting_for));
     }
     return activity;
   }
@@ -38,6 +39,11 @@ class Communicator::Observer final : public GroupObserver {
   AgreementStatus agreement_status() const override {
     const std::lock_guard lock(mutex_);
     return communicator_ != nullptr ? communicator_->agreement_status() : last_status_;
+  }
+
+  std::optional<status::Progress> progress() const override {
+    const std::lock_guard lock(mutex_);
+    return communicator_ != nullptr ? std::optional(communicator_->progress()) : std::nullopt;
   }
 
   void on_connection(LaneId lane, int rank, Connection connection) override {
@@ -88,6 +94,7 @@ Communicator::Communicator(std::shared_ptr<const Family> family, GroupId id,
                         .size = size(),
                         .may_spin = !family_->facts.is_crowded(family_->job->self()),
                         .trace = family_->trace,
+                        .clock = family_->job->call_clock(),
                         .rdma = family_->rdma,
                         .offers_rdma = family_->offers_rdma,
                         .gpu_paths = gpu_paths_};
@@ -174,6 +181,29 @@ void Communicator::check_usable() const {
 std::string Communicator::name(int rank) const {
   const Member& member = family_->job->members()[members_[rank]];
   return text("rank {} ({}, pid {})", rank, member.host_name, member.pid);
+}
+
+status::Progress Communicator::progress() const {
+  status::Progress progress{.collectives = collectives_->calls_made(),
+                            .messages = messages_->sends_made() + messages_->receives_made()};
+  const uint64_t finished = collectives_->calls().finished();
+  if (const std::vector<Call> calls = collectives_->calls().recent(); !calls.empty()) {
+    progress.last_collective = calls.back();
+    progress.is_in_collective = calls.back().sequence > finished;
+  }
+  for (size_t index = 0; index < lanes().size(); ++index) {
+    const Lane& lane = *lanes()[index];
+    for (const int rank : lane.connected_peers()) {
+      const Traffic& traffic = lane.traffic(rank);
+      progress.bytes_sent[traffic.transport] += traffic.bytes_sent.value();
+      progress.waited_for[members_[rank]] +=
+          std::chrono::nanoseconds(traffic.wait_nanoseconds.value());
+    }
+    std::optional<status::Stall>& stall = progress.stalls[index] = lane.stall();
+    if (!stall) continue;
+    for (int& peer : stall->peers) peer = members_[peer];
+  }
+  return progress;
 }
 
 convoke_peer_info Communicator::peer_info(int rank) const {

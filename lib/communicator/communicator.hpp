@@ -100,6 +100,7 @@ class Communicator final : private LaneOwner {
   Operators& operators() { return operators_; }
   convoke_peer_info peer_info(int rank) const;
   uint64_t counter(convoke_counter counter, int peer, convoke_transport transport) const;
+  Job& job() const { return *family_->job; }
 
  private:
   class Observer;
@@ -113,6 +114,7 @@ class Communicator final : private LaneOwner {
   void fail_lanes(const Failure& failure, std::unique_lock<std::mutex> lock);
   void log_failure(const Error& cause) const;
   void check_usable() const;
+  status::Progress progress() const;
   std::array<Lane*, 2> lanes() const { return {collectives_.get(), messages_.get()}; }
 
   bool is_repeatable(const CollectiveArguments& arguments, const CallOptions& options) const;

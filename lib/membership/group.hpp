@@ -13,6 +13,7 @@
 #include "base/types.hpp"
 #include "network/connection.hpp"
 #include "network/member.hpp"
+#include "status/progress.hpp"
 
 namespace convoke {
 
@@ -66,6 +67,9 @@ class GroupObserver {
 
   virtual Activity activity() const = 0;
   virtual AgreementStatus agreement_status() const = 0;
+
+  // Nothing once it has closed.
+  virtual std::optional<status::Progress> progress() const { return std::nullopt; }
 
   // At most once for each lane and rank, whichever side asked for it.
   virtual void on_connection(LaneId lane, int rank, Connection connection) = 0;

@@ -8,7 +8,9 @@
 #include <future>
 
 #include "base/log.hpp"
+#include "membership/monitor.hpp"
 #include "network/connection_manager.hpp"
+#include "os/per_process.hpp"
 #include "os/thread.hpp"
 #include "rendezvous/meeting.hpp"
 
@@ -23,7 +25,10 @@ class Job::ControlThread : public std::enable_shared_from_this<ControlThread> {
                 std::vector<network::InterfaceAddress> interfaces, Time deadline, int other_jobs)
       : self(options.rank),
         listeners_(std::move(meeting.listeners)),
-        start_up_deadline_(std::min(deadline, after(start_time_, options.connect_timeout()))) {
+        needs_every_link_(options.needs_every_link),
+        start_up_deadline_(
+            std::min(deadline, after(start_time_, needs_every_link_ ? options.connect_timeout()
+                                                                    : kWaitForOptionalLinks))) {
     for (const network::PeerAddresses& peer : meeting.peers) members.push_back(peer.member);
     network::AddressBook book(std::move(interfaces));
     book.add(0, std::move(meeting.peers));
@@ -34,6 +39,8 @@ class Job::ControlThread : public std::enable_shared_from_this<ControlThread> {
     membership_ =
         Membership::create(*connections_, self, members, options.peer_timeout, other_jobs);
     connections_->deliver_to(*membership_);
+    monitor_.emplace(Monitor::Setup{loop_, *membership_, *connections_, call_clock, members, self,
+                                    meeting.job, options.job, Membership::pace(other_jobs)});
   }
 
   // The thread shares ownership until it ends.
@@ -56,6 +63,16 @@ class Job::ControlThread : public std::enable_shared_from_this<ControlThread> {
     loop_.post([this, call = std::move(call)] { call(*membership_); });
   }
 
+  status::Report survey() {
+    return ask<status::Report>([this](auto answer) {
+      monitor_->survey(status::kStatusWindow, status::kLongestSurvey, answer);
+    });
+  }
+
+  network::PathReadings read_paths() {
+    return ask<network::PathReadings>([this](auto answer) { answer(connections_->read_paths()); });
+  }
+
   // Delivers what the lanes have sent, says goodbye, closes every socket and ends the thread. Only
   // the first call does anything.
   void leave() {
@@ -75,8 +92,10 @@ class Job::ControlThread : public std::enable_shared_from_this<ControlThread> {
 
   const MemberId self;
   std::vector<Member> members;
+  const std::shared_ptr<status::CallClock> call_clock = std::make_shared<status::CallClock>();
 
  private:
+  static constexpr Duration kWaitForOptionalLinks = 2s;
   static constexpr Duration kLongestGoodbye = 250ms;
 
   // A rank whose start-up cannot succeed stays this long, so that its neighbours can learn why.
@@ -84,6 +103,21 @@ class Job::ControlThread : public std::enable_shared_from_this<ControlThread> {
 
   // Start-up waits this long for probes. They run on if a firewall keeps them silent.
   static constexpr Duration kLongestWaitForProbes = 100ms;
+
+  // Has the thread call `question` with a callback, and waits for the value that this gets.
+  template <class Value>
+  Value ask(auto question) {
+    constexpr Duration kLongestWait = 30s;  // no answer comes once the process is exiting
+    const auto promise = std::make_shared<std::promise<Value>>();
+    std::future<Value> answer = promise->get_future();
+    loop_.post([question, promise] {
+      question([promise](const Value& value) { promise->set_value(value); });
+    });
+    if (answer.wait_for(kLongestWait) == std::future_status::timeout) {
+      fail(CONVOKE_ERROR_TIMEOUT, "this rank's control thread does not answer");
+    }
+    return answer.get();
+  }
 
   void run() {
     never_block_this_thread_on_the_log();
@@ -100,6 +134,7 @@ class Job::ControlThread : public std::enable_shared_from_this<ControlThread> {
     }
     membership_->leave();
     connections_->flush(Clock::now() + kLongestGoodbye);
+    monitor_.reset();
     membership_.reset();
     connections_.reset();
     listeners_ = {};
@@ -118,6 +153,8 @@ class Job::ControlThread : public std::enable_shared_from_this<ControlThread> {
     if (missing.empty()) {
       due = probes_deadline_ = std::min(probes_deadline_, now + kLongestWaitForProbes);
       if (!connections_->is_probing() || now >= due) end_start_up(std::nullopt);
+    } else if (now >= due && !needs_every_link_) {
+      end_start_up(std::nullopt);
     } else if (now >= due) {
       end_start_up(connections_->explain_missing_links(missing, now - start_time_));
     }
@@ -136,10 +173,12 @@ class Job::ControlThread : public std::enable_shared_from_this<ControlThread> {
   network::Listeners listeners_;
   std::optional<network::ConnectionManager> connections_;
   std::unique_ptr<Membership> membership_;
+  std::optional<Monitor> monitor_;
   bool is_leaving_ = false;
   std::atomic<bool> has_been_delivering_ = false;
 
   const Time start_time_ = Clock::now();
+  const bool needs_every_link_;
   const Time start_up_deadline_;
   Time hopeless_deadline_ = kNever;
   Time probes_deadline_ = kNever;
@@ -158,16 +197,7 @@ using ControlThread = Job::ControlThread;
 // The control threads that this process has started and not yet ended.
 class LiveThreads {
  public:
-  // Never destroyed. A forked child starts afresh: it has none of the threads, and may have
-  // inherited a locked mutex.
-  static LiveThreads& instance() {
-    static std::atomic<LiveThreads*> current = nullptr;
-    LiveThreads* seen = current.load();
-    if (seen != nullptr && seen->generation_ == os::fork_generation()) return *seen;
-    auto fresh = std::make_unique<LiveThreads>();
-    fresh->inherited_ = seen;
-    return current.compare_exchange_strong(seen, fresh.get()) ? *fresh.release() : *seen;
-  }
+  static LiveThreads& instance() { return os::per_process<LiveThreads>(); }
 
   int count() {
     const std::lock_guard lock(mutex_);
@@ -205,8 +235,6 @@ class LiveThreads {
   }
 
  private:
-  const uint32_t generation_ = os::fork_generation();
-  LiveThreads* inherited_ = nullptr;  // kept reachable, for leak checkers
   std::mutex mutex_;
   std::set<std::shared_ptr<ControlThread>> threads_;
 };
@@ -254,6 +282,12 @@ Job::~Job() { LiveThreads::instance().end(thread_); }
 MemberId Job::self() const { return thread_->self; }
 
 std::span<const Member> Job::members() const { return thread_->members; }
+
+std::shared_ptr<status::CallClock> Job::call_clock() const { return thread_->call_clock; }
+
+status::Report Job::survey() { return thread_->survey(); }
+
+network::PathReadings Job::read_paths() { return thread_->read_paths(); }
 
 void Job::post(std::function<void(Membership&)> call) { thread_->post(std::move(call)); }
 

@@ -1,5 +1,6 @@
 // One rank's control plane: the identity, listener and control thread that a root communicator and
-// all its descendants share. Any thread may call; only join and the destructor block.
+// all its descendants share. Any thread may call; only join, the destructor and the two
+// that give figures block.
 #pragma once
 
 #include <memory>
@@ -8,6 +9,9 @@
 
 #include "membership/membership.hpp"
 #include "network/join_options.hpp"
+#include "network/path_meters.hpp"
+#include "status/call_clock.hpp"
+#include "status/report.hpp"
 
 namespace convoke {
 
@@ -27,6 +31,13 @@ class Job {
 
   MemberId self() const;
   std::span<const Member> members() const;
+
+  // The lanes of all its communicators keep it.
+  std::shared_ptr<status::CallClock> call_clock() const;
+
+  // Every rank's figures, and this rank's paths.
+  status::Report survey();
+  network::PathReadings read_paths();
 
   // Has the control thread call the protocol.
   template <class... Args>

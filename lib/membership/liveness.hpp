@@ -39,6 +39,9 @@ class Liveness {
 
   // The shortest of any member's, since a member relies on others to watch most of its peers.
   Duration peer_timeout() const { return pace_.peer_timeout; }
+  Duration heartbeat_interval() const {
+    return std::max<Duration>(std::min(peer_timeout() / 8, pace_.longest_interval), 10ms);
+  }
 
  private:
   // Is announced when due, unless the member connects or says goodbye first.
@@ -47,9 +50,6 @@ class Liveness {
     Time due;
   };
 
-  Duration heartbeat_interval() const {
-    return std::max<Duration>(std::min(peer_timeout() / 8, pace_.longest_interval), 10ms);
-  }
   void send_heartbeat();
   void watch_for_silence();
   void suspect(MemberId member, Presence presence, Duration delay);

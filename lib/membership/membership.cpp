@@ -6,6 +6,7 @@
 #include "base/log.hpp"
 #include "membership/group_protocol.hpp"
 #include "membership/inactive_groups.hpp"
+#include "membership/surveys.hpp"
 
 namespace convoke::membership {
 namespace {
@@ -163,6 +164,12 @@ class Protocol final : public Membership, private Router::Listener {
     with_group(id, [&](GroupProtocol& group) { group.recovery.abandon_agreement(); });
   }
 
+  void survey(std::chrono::seconds window, Duration patience, SurveyCallback done) override {
+    handle([&] { surveys_.start(window, patience, std::move(done)); });
+  }
+
+  Surveys& surveys() override { return surveys_; }
+
   void leave() override {
     handle([&] {
       while (!groups_.empty()) close(groups_.begin()->second);
@@ -257,6 +264,9 @@ class Protocol final : public Membership, private Router::Listener {
     if (announcement.about_member()) {
       return on_member_update(static_cast<MemberId>(announcement.subject), announcement.content);
     }
+    if (const auto* query = std::get_if<SurveyQuery>(&announcement.content)) {
+      return surveys_.on_query(announcement, *query);
+    }
     if (const auto* query = std::get_if<StatusQuery>(&announcement.content)) {
       liveness_.report_links(announcement.topic(), query->unresponsive);
     }
@@ -290,6 +300,8 @@ class Protocol final : public Membership, private Router::Listener {
       dial_back(sender, id, *request);
     } else if (const auto* for_socket = std::get_if<SocketRequest>(&message)) {
       context_.network.on_request(sender, *for_socket);
+    } else if (const auto* reply = std::get_if<SurveyReply>(&message)) {
+      surveys_.on_reply(sender, *reply);
     } else if (GroupProtocol* group = find(id)) {
       group->on_message(sender, message);
     } else if (const auto* closed = std::get_if<Closed>(&message)) {
@@ -314,6 +326,7 @@ class Protocol final : public Membership, private Router::Listener {
   Liveness liveness_;
   InactiveGroups inactive_{context_, router_};
   std::map<GroupId, GroupProtocol> groups_;
+  Surveys surveys_{context_, graph_, router_, liveness_, groups_};
   // The dials that peers asked for, each with the detour by which the request got through.
   std::map<std::tuple<GroupId, MemberId, LaneId>, uint32_t> dial_backs_;
   bool has_left_ = false;
@@ -328,9 +341,8 @@ namespace convoke {
 std::unique_ptr<Membership> Membership::create(ControlNetwork& network, MemberId self,
                                                std::span<const Member> members,
                                                Duration peer_timeout, int other_jobs) {
-  // Each job has its own heartbeats. Hundreds at the usual pace would keep a core busy.
-  const membership::Heartbeat pace{peer_timeout, std::chrono::seconds(1 + other_jobs / 32)};
-  return std::make_unique<membership::Protocol>(network, self, members, pace);
+  const membership::Heartbeat heartbeat{peer_timeout, pace(other_jobs)};
+  return std::make_unique<membership::Protocol>(network, self, members, heartbeat);
 }
 
 }  // namespace convoke

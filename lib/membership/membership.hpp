@@ -3,6 +3,7 @@
 // thread.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -16,6 +17,12 @@ namespace convoke {
 
 inline constexpr size_t kLargestControlFrame = size_t{1} << 20;
 
+namespace membership {
+class Surveys;
+}
+
+using SurveyCallback = std::function<void(const std::map<MemberId, std::string>& samples)>;
+
 class Membership : public ControlNetwork::Observer {
  public:
   // `network` and `members` must outlive it. It starts by dialling its neighbours.
@@ -23,6 +30,10 @@ class Membership : public ControlNetwork::Observer {
   static std::unique_ptr<Membership> create(ControlNetwork& network, MemberId self,
                                             std::span<const Member> members, Duration peer_timeout,
                                             int other_jobs = 0);
+
+  // The longest time between heartbeats. Each job has its own, and hundreds at the usual pace would
+  // keep a core busy.
+  static Duration pace(int other_jobs) { return std::chrono::seconds(1 + other_jobs / 32); }
 
   // Any other call may change when on_timer is next due.
   virtual Time next_timer() const = 0;
@@ -60,6 +71,10 @@ class Membership : public ControlNetwork::Observer {
   // survivors brought `ok`.
   virtual void agree(GroupId group, bool ok, Time deadline, AgreementCallback done) = 0;
   virtual void abandon_agreement(GroupId group) = 0;
+
+  // As Surveys::start. `done` runs on the control thread.
+  virtual void survey(std::chrono::seconds window, Duration patience, SurveyCallback done) = 0;
+  virtual membership::Surveys& surveys() = 0;
 
   // Sends the goodbye. The network then flushes its links and closes them.
   virtual void leave() = 0;

@@ -49,6 +49,8 @@ struct Schema {
   static void fields(auto& io, Vote& m) {
     io(m.ballot, m.state, m.excluded, m.blamed, m.accepted, m.ok, m.instance);
   }
+  static void fields(auto& io, SurveyQuery& m) { io(m.seconds); }
+  static void fields(auto& io, SurveyReply& m) { io(m.seconds, m.sample); }
   static void fields(auto& io, Heartbeat& m) { io(m.peer_timeout, m.longest_interval); }
   static void fields(auto& io, RoutedMessage& m) {
     io(m.sender, m.recipients, m.detour, m.hops, m.group, m.message);
@@ -96,6 +98,7 @@ Topic Announcement::topic() const {
   if (const auto* ballot = std::get_if<Ballot>(&content)) topic.instance = ballot->instance;
   if (const auto* decision = std::get_if<Decision>(&content)) topic.instance = decision->instance;
   if (const auto* proposal = std::get_if<Proposal>(&content)) topic.instance = proposal->instance;
+  if (const auto* survey = std::get_if<SurveyQuery>(&content)) topic.instance = survey->seconds;
   return topic;
 }
 

@@ -114,8 +114,15 @@ struct Decision {
   Instance instance = kShrink;
 };
 
+// ---- About the job. The subject is the member that asks: ----
+
+// Asks every member for a SurveyReply about its last so many seconds.
+struct SurveyQuery {
+  uint32_t seconds = 0;
+};
+
 using Content = std::variant<MemberState, Silence, StatusQuery, QueryResult, GroupFailure, Ballot,
-                             Decision, Proposal>;
+                             Decision, Proposal, SurveyQuery>;
 
 // A later announcement replaces an earlier one with the same topic.
 struct Topic {
@@ -189,8 +196,13 @@ struct Vote {
   Instance instance = kShrink;
 };
 
+struct SurveyReply {
+  uint32_t seconds = 0;
+  std::string sample;
+};
+
 using Message = std::variant<DialRequest, DialFailed, Closed, RankStatus, LinkStatus, Vote,
-                             Announcement, SocketRequest>;
+                             Announcement, SocketRequest, SurveyReply>;
 
 // ---- Records ----
 

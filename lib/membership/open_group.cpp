@@ -16,6 +16,7 @@ OpenGroup::OpenGroup(Context& context, Router& router, const Liveness& liveness,
 void OpenGroup::fail(Failure failure) {
   if (failure_) return;
   failure_ = failure;
+  failed_at_ = context.now();
   context.network.on_group_failed(id);
   announce_failure(router, id, failure);
   context.defer([to = observer, failure = std::move(failure)] { to->on_failure(failure); });

@@ -19,6 +19,7 @@ class OpenGroup {
   void fail(Failure failure);
   void on_failure(const GroupFailure& failure);
   const std::optional<Failure>& failure() const { return failure_; }
+  Time failed_at() const { return failed_at_; }
 
   // The ranks that the failure blames for being lost or late.
   std::vector<int> blamed_for_absence() const;
@@ -62,9 +63,11 @@ class OpenGroup {
   const Roster roster;
   const int self;
   const std::shared_ptr<GroupObserver> observer;
+  const Time opened_at = context.now();
 
  private:
   std::optional<Failure> failure_;
+  Time failed_at_;
   std::map<int, Activity> closed_;  // by rank
   uint64_t last_sequence_ = 0;
   Time last_call_seen_;

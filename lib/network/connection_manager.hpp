@@ -56,6 +56,9 @@ class ConnectionManager final : public ControlNetwork,
   // Whether this rank is still looking for the way back to a member that has dialled it.
   bool is_probing() const { return !probes_.empty(); }
 
+  // The paths that the lanes have used, and those that are lost.
+  PathReadings read_paths() const;
+
   // Before the process ends, the loop must run until what the lanes have sent is delivered.
   void begin_delivery();
   bool is_delivering() const { return failover_.is_delivering(); }
@@ -87,6 +90,7 @@ class ConnectionManager final : public ControlNetwork,
   struct LanePaths {
     std::weak_ptr<PathSource> source;
     RailRoute route;
+    std::map<size_t, RailEnds> rails;  // those that have had a connection
     bool wants_rails = false;
     uint8_t last_flow = 0;
   };

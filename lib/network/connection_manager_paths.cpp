@@ -41,7 +41,8 @@ Connection ConnectionManager::make_lane(Established connection) {
 std::shared_ptr<PathSource> ConnectionManager::offer_paths(const Target& lane,
                                                            const RailRoute& route,
                                                            bool dialled_here) {
-  const auto paths = std::make_shared<LanePaths>(LanePaths{.route = route});
+  const auto paths =
+      std::make_shared<LanePaths>(LanePaths{.route = route, .rails = {{0, route.ends()}}});
   const std::weak_ptr<LanePaths> weak = paths;
   const auto rails = [this, lane, weak, loop = loop_]() mutable {
     loop.post([this, lane, weak] {
@@ -112,6 +113,28 @@ bool ConnectionManager::has_dealings_with(MemberId member) const {
   return links_.contains(member) || failover_.has_socket_to(member);
 }
 
+// Lanes may differ about a path. Whatever else a host does can only slow one down, so the best
+// counts.
+PathReadings ConnectionManager::read_paths() const {
+  PathReadings readings = failover_.meters().readings();
+  for (const auto& [lane, paths] : paths_) {
+    const std::shared_ptr<PathSource> source = paths->source.lock();
+    for (const auto& [rail, ends] : paths->rails) {
+      const auto path = readings.find(ends);
+      if (!source || path == readings.end()) continue;
+      const PathSource::Rate rate = source->rate(rail);
+      if (rate.bytes_per_second <= path->second.bytes_per_second) continue;
+      path->second.bytes_per_second = rate.bytes_per_second;
+      path->second.is_set_aside = rate.is_set_aside;
+    }
+  }
+  outages_.for_each_lost([&](MemberId member, const RailRoute& route) {
+    readings.try_emplace(route.ends(), PathReading{member, route.interface}).first->second.is_lost =
+        true;
+  });
+  return readings;
+}
+
 std::shared_ptr<PathSource> ConnectionManager::source_for(const Target& path) const {
   const auto paths = paths_.find(lane_of(path));
   return paths != paths_.end() ? paths->second->source.lock() : nullptr;
@@ -138,6 +161,7 @@ void ConnectionManager::adopt_path(Established connection) {
   if (route && route->needs_binding)
     os::bind_to_interface(connection.stream.fd(), route->interface);
   const RailRoute home = route.value_or(connection.route);
+  paths_.at(lane_of(connection.target))->rails.try_emplace(purpose.rail, home.ends());
   log(CONVOKE_LOG_DEBUG, "rank {} has a {} to rank {}: {} to {}", identity_.self,
       purpose.flow == 0 ? "rail" : "further flow", member, source->interface(purpose.rail),
       home.target.address.to_string());

@@ -70,6 +70,10 @@ struct JoinOptions {
   PortRange ports;
   std::vector<AdvertisedAddress> advertised;
   Launch launch;
+
+  // False lets ranks start although some cannot reach each other, for `convoke probe` to find
+  // which.
+  bool needs_every_link = true;
 };
 
 }  // namespace convoke

@@ -3,6 +3,7 @@
 // on request, and leaves them here.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <functional>
 #include <memory>
@@ -29,6 +30,12 @@ class PathSource {
     bool dialled_here = false;
     std::shared_ptr<network::LaneSocket> socket;  // null if this end's dial of a flow has failed
     std::unique_ptr<network::Tls> tls;            // null if the socket carries plain text
+  };
+
+  // What the lane's scheduler makes of a rail.
+  struct alignas(8) Rate {
+    float bytes_per_second = 0;  // 0: it is not measured yet
+    bool is_set_aside = false;
   };
 
   // `dial_rails` gets each other rail its first flow. Only the end that dialled a rail's first flow
@@ -71,7 +78,11 @@ class PathSource {
     return rail < interfaces_.size() ? interfaces_[rail] : "";
   }
 
+  void set_rate(size_t rail, Rate rate) { rates_.at(rail).store(rate, std::memory_order_relaxed); }
+  Rate rate(size_t rail) const { return rates_.at(rail).load(std::memory_order_relaxed); }
+
  private:
+  std::array<std::atomic<Rate>, kMostRails> rates_;
   mutable std::mutex mutex_;
   std::atomic<bool> has_arrivals_ = false;
   std::vector<Path> arrived_;

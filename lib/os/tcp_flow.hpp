@@ -17,8 +17,12 @@ struct TcpFlow {
   Duration network_busy{};         // the part of it in which the receiver had room
   Duration round_trip = kForever;  // the shortest of the last few minutes
   Duration usual_round_trip{};     // smoothed, so it counts the queues on the way
-  bool answers = true;             // the connection is open, and nothing is overdue
-  bool is_retrying = false;        // a retransmission or a probe is unanswered so far
+  uint32_t segments = 0;           // of data, that it has sent. These three wrap round
+  uint32_t retransmissions = 0;
+  uint32_t needless_retransmissions = 0;  // the peer had those segments already
+  bool is_window_shut = false;            // bytes wait for the receiver to make room
+  bool answers = true;                    // the connection is open, and nothing is overdue
+  bool is_retrying = false;               // a retransmission or a probe is unanswered so far
   bool is_detoured = false;  // failover has moved it off its own route; the kernel never says so
   bool peer_has_closed = false;  // nothing more will come
   bool is_over = false;          // nor leave

@@ -12,6 +12,10 @@ namespace convoke {
 struct CollectiveTask : Task {
   bool involves_gpus() const { return gpu || votes_on_tiles; }
 
+  std::string_view algorithm_name() const override {
+    return algorithm != nullptr ? algorithm->name : "";
+  }
+
   // Readies a blocking call's task, which has succeeded, to run again.
   void rewind() {
     last_run = call.sequence;

@@ -121,6 +121,7 @@ void Lane::let_sends_leave() {
 
 void Lane::enqueue(Task& task) {
   if (setup_.trace) task.began = Clock::now();
+  if (task.is_large) time_start();
   tasks_.push_back(task);
   task.deadline_noted = false;
   try {
@@ -137,6 +138,7 @@ void Lane::enqueue(Task& task) {
 void Lane::finish(Task& task) {
   if (stalled_) end_stall();
   tasks_.remove(task);
+  if (state_ != State::outside) time_finish();
   if (!task.registrations.empty()) task.registrations.clear();
   if (task.gpu) disown(*task.gpu);
   if (setup_.trace) record_in_trace(task);
@@ -148,11 +150,6 @@ void Lane::finish(Task& task) {
 void Lane::finish(Task& task, Error error) {
   task.error = std::move(error);
   finish(task);
-}
-
-[[gnu::noinline]] void Lane::record_in_trace(const Task& task) {
-  setup_.trace->record(task.call, setup_.group, task.began, Clock::now(),
-                       task.error ? &*task.error : nullptr);
 }
 
 [[gnu::noinline]] void Lane::complete_request(std::unique_ptr<Task> task) {
@@ -227,6 +224,7 @@ bool Lane::step() {
   if (attend_to_woken()) return true;
   const Time now = Clock::now();
   if (!stalled_) begin_stall(now);
+  time_pause(now);
   if (!tasks_.empty() && now - stall_.since < kLongestYield) {
     if (now >= until) return false;
     if (!setup_.may_spin && now - stall_.since < kLongestCrowdedSpin && has_nobody_to_yield_to()) {

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -18,6 +19,7 @@
 #include "progress/progress_thread.hpp"
 #include "progress/task.hpp"
 #include "progress/trace.hpp"
+#include "status/call_clock.hpp"
 #include "transports/transports.hpp"
 
 namespace convoke {
@@ -51,6 +53,7 @@ struct LaneSetup {
   int size;
   bool may_spin;  // false where ranks outnumber the host's CPUs
   std::shared_ptr<Trace> trace;
+  std::shared_ptr<status::CallClock> clock;
   RdmaOptions rdma;
   bool offers_rdma;
   std::span<std::atomic<convoke_gpu_path>> gpu_paths;  // by peer; they last as long as the owner
@@ -87,7 +90,8 @@ class Lane : public std::enable_shared_from_this<Lane> {
 
   // These never wait for the lane's lock.
   void post(News news);
-  std::vector<int> waiting_for() const;
+  std::optional<status::Stall> stall() const;  // if it has outlasted the yielding
+  std::vector<int> connected_peers() const;
   const Traffic& traffic(int peer) const { return links_.traffic(peer); }
 
   // The lane's first call on a GPU's memory ties it to that GPU. Null before then.
@@ -137,17 +141,23 @@ class Lane : public std::enable_shared_from_this<Lane> {
   // A call that never stalls must still notice its deadline.
   static constexpr uint32_t kUsualUncheckedSteps = 255;
 
+  // A stall is first reported after this long.
+  static constexpr Duration kSlow = std::chrono::seconds(1);
+
+  static void sort_without_repeats(std::vector<int>& ranks);
+
   // A time without progress that has outlasted the spin.
   struct Stall {
     Time since;
     Time next_report;
     std::vector<int> ranks;
     bool published = false;
+    std::vector<std::pair<const Task*, int>>
+        tasks;  // each with a rank that it needs; only for a trace
   };
 
   // Driving: lane.cpp.
   void enqueue(Task& task);
-  void record_in_trace(const Task& task);
   void complete_request(std::unique_ptr<Task> task);
   template <class Done>
   void drive(Lock& lock, int spins, Time until, Done done);
@@ -169,9 +179,19 @@ class Lane : public std::enable_shared_from_this<Lane> {
   void attach(Connected connected);
   bool attend_to_woken();
 
-  // Watching for trouble: lane_failure.cpp.
+  // Where the time goes: lane_timing.cpp.
+  using State = status::CallClock::State;
   void begin_stall(Time now);
   void end_stall();
+  void publish_stall();
+  void time_pause(Time now);
+  void time_start();
+  void time_finish();
+  void set_state(State state, Time now);
+  TracedCall traced(const Task& task) const;
+  void record_in_trace(const Task& task);
+
+  // Watching for trouble: lane_failure.cpp.
   Time inspect(Time now);
   void discount_suspension(Time now);
   Time check_deadlines(Time now);
@@ -211,6 +231,8 @@ class Lane : public std::enable_shared_from_this<Lane> {
   int shown_cpu_ = -1;
   bool stalled_ = false;
   Stall stall_;
+  State state_ = State::outside;
+  std::map<const Task*, std::map<int, Duration>> traced_waits_;  // by the rank that was needed
   bool halted_ = false;
   std::optional<FailureReport> report_;  // why it halted, while it waits for the diagnosis
   Time diagnosis_due_;
@@ -228,7 +250,8 @@ class Lane : public std::enable_shared_from_this<Lane> {
   std::atomic<bool> has_news_ = false;
   std::atomic<bool> is_woken_ = false;  // by some of the news, or for `woken_`
   std::vector<News> news_;
-  std::vector<int> waiting_for_;
+  std::optional<status::Stall> published_stall_;
+  std::vector<int> connected_peers_;
 
   ProgressThread progress_thread_;
 };

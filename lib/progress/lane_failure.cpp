@@ -10,8 +10,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration kSlow = 1s;
-
 // How long a collective that came before the failure may stall before it fails too.
 constexpr Duration kGrace = 50ms;
 
@@ -25,14 +23,6 @@ constexpr Duration kShortestCheckInterval = 250ms;
 constexpr Duration kLongestCheckInterval = 1s;
 
 constexpr Duration kSlowSteps = kShortestCheckInterval / 8;
-
-// Looking at the oldest few keeps a stall cheap when thousands of requests are pending.
-constexpr int kTasksInStall = 256;
-
-void sort_without_repeats(std::vector<int>& ranks) {
-  std::sort(ranks.begin(), ranks.end());
-  ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
-}
 
 // The last resort, for when the control thread does not answer.
 Error without_diagnosis(const FailureReport& report) {
@@ -58,33 +48,6 @@ Error current_error_with_names(const LaneOwner& owner) try {
 
 }  // namespace
 
-std::vector<int> Lane::waiting_for() const {
-  const std::lock_guard lock(news_mutex_);
-  return waiting_for_;
-}
-
-void Lane::begin_stall(Time now) {
-  stalled_ = true;
-  stall_.since = now;
-  stall_.next_report = now + kSlow;
-  stall_.ranks.clear();
-  const Task* task = halted_ ? nullptr : tasks_.front();
-  for (int n = 0; task != nullptr && n < kTasksInStall; ++n, task = task->next) {
-    list_waits(*task, stall_.ranks);
-  }
-  sort_without_repeats(stall_.ranks);
-}
-
-void Lane::end_stall() {
-  stalled_ = false;
-  const auto waited = std::chrono::nanoseconds(Clock::now() - stall_.since).count();
-  for (const int rank : stall_.ranks) links_.traffic(rank).wait_nanoseconds.add(waited);
-  if (!halted_ && std::exchange(stall_.published, false)) {
-    const std::lock_guard lock(news_mutex_);
-    waiting_for_.clear();
-  }
-}
-
 // Looks a stalled lane over before a thread sleeps. Returns when to look again.
 Time Lane::inspect(Time now) {
   discount_suspension(now);
@@ -101,10 +64,7 @@ Time Lane::inspect(Time now) {
 
 Time Lane::check_stall(Time now) {
   if (tasks_.empty()) return kNever;
-  if (!std::exchange(stall_.published, true)) {
-    const std::lock_guard lock(news_mutex_);
-    waiting_for_ = stall_.ranks;
-  }
+  if (!stall_.published) publish_stall();
 
   if (failure_) {
     if (now >= stall_.since + kGrace) halt({});
@@ -113,6 +73,7 @@ Time Lane::check_stall(Time now) {
   if (now >= stall_.next_report) {
     const Task& oldest = *tasks_.front();
     if (oldest.may_begin()) setup_.owner.report(make_report(FailureReport::Kind::slow, oldest));
+    if (setup_.trace) setup_.trace->record_stall(traced(oldest), stall_.ranks, now - stall_.since);
     stall_.next_report = now + (now - stall_.since);
   }
   return stall_.next_report;

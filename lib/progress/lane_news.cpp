@@ -61,6 +61,8 @@ void Lane::attach(Connected connected) try {
                 transports_.open(peer, std::move(connection), links_.traffic(peer).transport));
   if (device_) wrap_channel(peer);
   shown_cpu_ = -1;
+  const std::lock_guard lock(news_mutex_);
+  connected_peers_.push_back(peer);
 } catch (...) {
   fail_locally();
 }

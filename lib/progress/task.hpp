@@ -17,6 +17,9 @@ struct Task {
 
   bool may_begin() const { return !gpu || gpu->may_begin(); }
 
+  // For a trace.
+  virtual std::string_view algorithm_name() const { return ""; }
+
   Call call;
   Duration timeout = kForever;
   Time started;  // left unset until something needs it, so that a quick call reads no clock
@@ -27,6 +30,7 @@ struct Task {
   std::unique_ptr<GpuUse> gpu;
 
   bool deadline_noted = false;  // its lane's next deadline takes this one into account
+  bool is_large = false;        // so it is worth timing even if it never waits
   bool done = false;
   std::optional<Error> error;
 

@@ -14,6 +14,7 @@
 #include "base/hash.hpp"
 #include "base/log.hpp"
 #include "base/write_signals.hpp"
+#include "os/thread.hpp"
 
 namespace convoke {
 namespace {
@@ -80,6 +81,20 @@ std::string json_safe(std::string words) {
   return words;
 }
 
+std::string describe(const TracedCall& traced) {
+  const std::string call = text(R"("call":"{}")", describe(traced.call));
+  return traced.algorithm.empty() ? call : text(R"({},"algorithm":"{}")", call, traced.algorithm);
+}
+
+std::string describe_wait(std::span<const int> ranks, Duration waited) {
+  constexpr size_t kMostRanks = 16;
+  std::string list;
+  for (const int rank : ranks.first(std::min(ranks.size(), kMostRanks))) {
+    list += text("{}{}", list.empty() ? "" : ",", rank);
+  }
+  return text(R"(,"waited_for":[{}],"waited_us":{})", list, microseconds(waited));
+}
+
 // A replacement has the rank of an earlier process, but needs a track of its own. The rank is in
 // the low bits, so that the ranks of one meeting never share one.
 int track_of(int rank) {
@@ -108,48 +123,99 @@ Trace::Trace(std::string path, int rank)
            track_, rank);
 }
 
-void Trace::keep() { OpenTraces::instance().keep(path_); }
+Trace::~Trace() {
+  {
+    const std::lock_guard lock(mutex_);
+    is_closing_ = true;
+  }
+  closing_.notify_one();
+  if (flusher_.joinable()) flusher_.join();
+  flush();
+}
 
-void Trace::record(const Call& call, uint64_t group, Time start, Time end, const Error* error) {
-  constexpr size_t kFlushBytes = 1 << 20;
+void Trace::keep() {
+  OpenTraces::instance().keep(path_);
+  flusher_ = os::start_thread("convoke-trace", [this] { keep_flushing(); });
+}
+
+std::string Trace::place(std::string_view name, uint64_t group) const {
+  return text(R"("name":"{}","cat":"convoke","pid":{},"tid":{})", name, track_,
+              group % 1'000'000 + 1);
+}
+
+std::string Trace::timestamp(Time time) const {
+  return microseconds(time.time_since_epoch() + wall_clock_offset_);
+}
+
+void Trace::record(const TracedCall& traced, Time start, const std::map<int, Duration>& waits,
+                   const Error* error) {
+  const Time end = Clock::now();
+  std::string arguments = text(R"({},"result":"{}")", describe(traced),
+                               error != nullptr ? json_safe(error->message) : "ok");
+  if (!waits.empty()) {
+    const auto longest =
+        std::ranges::max_element(waits, {}, [](const auto& wait) { return wait.second; });
+    arguments += describe_wait({&longest->first, 1}, longest->second);
+  }
+
   // Calls may overlap without nesting, which only the format's asynchronous events can show. A
   // communicator's collectives never do, so they are plain slices on one thread.
-  const std::string common = text(R"("name":"{}","cat":"convoke","pid":{},"tid":{})",
-                                  name_of(call.operation), track_, group % 1'000'000 + 1);
-  const std::string arguments = text(R"("args":{{"call":"{}","result":"{}"}})", describe(call),
-                                     error != nullptr ? json_safe(error->message) : "ok");
-  const std::string began = microseconds(start.time_since_epoch() + wall_clock_offset_);
-
-  const std::lock_guard lock(mutex_);
-  if (call.sequence != 0) {
-    events_ += text(",\n{{\"ph\":\"X\",{},\"ts\":{},\"dur\":{},{}}}", common, began,
-                    microseconds(end - start), arguments);
-  } else {
-    const std::string id = text(R"("id2":{{"local":"{:#x}"}})", ++messages_);
-    events_ += text(",\n{{\"ph\":\"b\",{},{},\"ts\":{},{}}}", common, id, began, arguments);
-    events_ += text(",\n{{\"ph\":\"e\",{},{},\"ts\":{}}}", common, id,
-                    microseconds(end.time_since_epoch() + wall_clock_offset_));
+  const std::string common = place(name_of(traced.call.operation), traced.group);
+  if (traced.call.sequence != 0) {
+    return add(text(",\n{{\"ph\":\"X\",{},\"ts\":{},\"dur\":{},\"args\":{{{}}}}}", common,
+                    timestamp(start), microseconds(end - start), arguments),
+               error != nullptr);
   }
-  if (events_.size() >= kFlushBytes || error != nullptr) write_events();
+  const std::string id = text(R"("id2":{{"local":"{:#x}"}})", ++messages_);
+  add(text(",\n{{\"ph\":\"b\",{},{},\"ts\":{},\"args\":{{{}}}}}", common, id, timestamp(start),
+           arguments) +
+          text(",\n{{\"ph\":\"e\",{},{},\"ts\":{}}}", common, id, timestamp(end)),
+      error != nullptr);
+}
+
+void Trace::record_stall(const TracedCall& traced, std::span<const int> ranks, Duration waited) {
+  add(text(",\n{{\"ph\":\"i\",{},\"ts\":{},\"args\":{{{}{}}}}}", place("stalled", traced.group),
+           timestamp(Clock::now()), describe(traced), describe_wait(ranks, waited)),
+      false);
+}
+
+void Trace::add(const std::string& events, bool is_urgent) {
+  constexpr size_t kFlushBytes = 1 << 20;
+  std::unique_lock lock(mutex_);
+  events_ += events;
+  if (events_.size() < kFlushBytes && !is_urgent) return;
+  lock.unlock();
+  flush();
+}
+
+void Trace::keep_flushing() {
+  std::unique_lock lock(mutex_);
+  while (!closing_.wait_for(lock, std::chrono::seconds(1), [this] { return is_closing_; })) {
+    lock.unlock();
+    flush();
+    lock.lock();
+  }
 }
 
 void Trace::flush() {
   if (os::fork_generation() != fork_generation_) return;
-  const std::lock_guard lock(mutex_);
-  write_events();
+  const std::lock_guard file_lock(file_mutex_);
+  std::unique_lock lock(mutex_);
+  std::string events = std::exchange(events_, {});
+  lock.unlock();
+  if (!events.empty()) write(std::move(events));
 }
 
 // Writes over the closing bracket that the last writer left.
-void Trace::write_events() {
+void Trace::write(std::string events) {
   constexpr std::string_view kEnd = "]\n";
-  if (events_.empty()) return;
   while (::flock(file_.get(), LOCK_EX) != 0 && errno == EINTR) continue;
   const off_t size = ::lseek(file_.get(), 0, SEEK_END);
   const off_t offset = std::max<off_t>(size - static_cast<off_t>(kEnd.size()), 0);
-  if (offset == 0) events_.front() = '[';
-  events_ += kEnd;
+  if (offset == 0) events.front() = '[';
+  events += kEnd;
   const WriteSignalsDiscarded guard;
-  if (::pwrite(file_.get(), events_.data(), events_.size(), offset) != std::ssize(events_)) {
+  if (::pwrite(file_.get(), events.data(), events.size(), offset) != std::ssize(events)) {
     // The disk is full, or `ulimit -f` is reached. What the file held stays readable.
     const bool is_whole =
         ::ftruncate(file_.get(), size) == 0 &&
@@ -160,7 +226,6 @@ void Trace::write_events() {
     }
   }
   ::flock(file_.get(), LOCK_UN);
-  events_.clear();
 }
 
 }  // namespace convoke

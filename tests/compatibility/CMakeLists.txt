@@ -4,7 +4,7 @@ endif()
 
 convoke_add_suite(wire)
 target_compile_definitions(test_wire PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/samples")
-convoke_add_cluster_test(test_outputs.py PROGRAMS convoke_tool test_topology)
+convoke_add_cluster_test(test_outputs.py PROGRAMS convoke_tool test_topology trainer)
 
 # The baseline describes the x86-64 library, as g++ builds it.
 if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" OR NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU")

@@ -13,6 +13,7 @@ COMMANDS = {
     "info": [],
     "plan": ["--hosts", "2", "--ranks-per-host", "2"],
     "probe": ["-n", "2"],
+    "status": [],
     "topo": ["--input", str(MACHINES / "shared.xml")],
 }
 
@@ -46,6 +47,9 @@ def lost(sample, output):
 class Outputs(ClusterTest):
     def test_no_field_has_gone_or_changed_its_type(self):
         host = self.cluster.add_host()
+        self.cluster.launch([program("trainer"), "allreduce", "4", "100"], [host] * 2).expect(
+            "training"
+        )
         for command, options in COMMANDS.items():
             with self.subTest(command=command):
                 output = host.shell(

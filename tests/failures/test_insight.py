@@ -99,7 +99,7 @@ class Trace(unittest.TestCase):
             if event["name"] == "process_name":
                 self.assertNotIn(event["pid"], names)
                 names[event["pid"]] = event["args"]["name"]
-            elif event["ph"] != "M":
+            elif event["ph"] not in ("M", "i"):  # on a busy machine, any call may stall
                 events[event["pid"]].append(event)
             if event["ph"] == "X":
                 threads[event["pid"], event["tid"]].append(event)

@@ -4,6 +4,7 @@ is drawn at a fifth, so that a busy machine can blur neither side of it."""
 import json
 import os
 import re
+import xml.etree.ElementTree as xml
 
 from harness import ClusterTest, main, program
 
@@ -15,11 +16,13 @@ class SlowLinks(ClusterTest):
         super().setUp()
         self.network = self.cluster.add_network(mbits=FAST)
 
-    def probe(self, placement, *arguments):
+    def probe(self, placement, *arguments, status=0):
         command = [program("convoke_tool"), "probe", "--threshold", "0.2", *map(str, arguments)]
         # Ranks that share cores are not judged on latency, which a busy machine makes up.
         cpus = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
-        return self.cluster.launch(["taskset", "-c", cpus, *command], placement).check()[0]
+        job = self.cluster.launch(["taskset", "-c", cpus, *command], placement)
+        self.assertEqual(job.wait(), [status] * len(placement), job.report())
+        return job[0].output
 
     def test_it_names_the_one_link_that_was_slowed(self):
         hosts = self.cluster.add_hosts(4)
@@ -33,8 +36,48 @@ class SlowLinks(ClusterTest):
         hosts = self.cluster.add_hosts(3)
         self.network.shape(hosts[2], SLOW)
         survey = json.loads(self.probe(hosts, "--json"))
-        self.assertEqual(survey["slow_hosts"], [{"host": 2, "host_name": "node-2"}], survey)
+        self.assertEqual(
+            survey["slow_hosts"], [{"host": 2, "host_name": "node-2", "direction": "both"}], survey
+        )
         self.assertEqual(survey["slow_links"], [], survey)
+
+    def test_it_names_the_direction_and_explains_its_mark(self):
+        hosts = self.cluster.add_hosts(3)
+        hosts[1].shape("eth0", SLOW)
+        picture = self.cluster.folder / "links.svg"
+        output = self.probe(hosts, "--check", "--svg", picture, status=1)
+        self.assertIn("Slow host: node-1 sends slowly, but receives well: ", output)
+        self.assertRegex(output, r"1 \(node-1\) +\*[\d.]+ +- +\*[\d.]+\n")
+        self.assertEqual(len(re.findall(r"\*\d", output)), 2, output)
+        self.assertIn("\n*  slow, from the row's rank to the column's\n", output)
+        words = list(xml.parse(picture).getroot().itertext())
+        self.assertIn("slow, from the row's rank to the column's", words[words.index("Legend") :])
+
+    def test_it_names_the_slow_one_of_two_interfaces(self):
+        hosts = self.cluster.add_hosts(3)
+        second = self.cluster.add_network(mbits=FAST)
+        for host in hosts:
+            second.attach(host)
+        self.assertIn("No link is slow", self.probe(hosts, "--check"))
+        second.shape(hosts[2], SLOW)
+        output = self.probe(hosts, "--check", status=1)
+        self.assertEqual(
+            re.findall(r"^Slow (\w+: \w+ of [\w-]+|.*)", output, re.MULTILINE),
+            ["interface: eth1 of node-2"],
+            output,
+        )
+
+    def test_it_marks_the_pair_that_cannot_connect_and_measures_the_rest(self):
+        a, b, c = self.cluster.add_hosts(3)
+        b.nft(f"""table inet cut {{ chain input {{
+            type filter hook input priority 0; ip saddr {c.ipv4} drop;
+        }} }}""")
+        output = self.probe([a, b, c], "--check", status=1)
+        self.assertIn(
+            "\nUnreachable: node-1 and node-2 cannot connect in either direction.\n", output
+        )
+        self.assertRegex(output, r"1 \(node-1\) +[\d.]+ +- +x\n2 \(node-2\) +[\d.]+ +x +-\n")
+        self.assertIn("\nx  the two hosts cannot reach each other\n", output)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <memory>
+#include <numeric>
+#include <vector>
 
 #include "base/error.hpp"
 #include "convoke.h"
@@ -9,6 +11,7 @@
 namespace convoke::tool {
 
 using Comm = std::unique_ptr<convoke_comm, decltype(&convoke_comm_destroy)>;
+using RequestHandle = std::unique_ptr<convoke_request, decltype(&convoke_request_free)>;
 
 inline void require(convoke_status status) {
   if (status != CONVOKE_OK) throw Error(status, convoke_last_error());
@@ -18,6 +21,19 @@ inline Comm create_comm(const convoke_comm_config* config) {
   convoke_comm* comm = nullptr;
   require(convoke_comm_create(config, &comm));
   return {comm, convoke_comm_destroy};
+}
+
+inline Comm make_subgroup(convoke_comm* parent, const std::vector<int>& ranks) {
+  convoke_comm* comm = nullptr;
+  require(convoke_comm_subgroup(parent, ranks.data(), ranks.size(), 0, nullptr, &comm));
+  return {comm, convoke_comm_destroy};
+}
+
+// Another communicator of the same ranks.
+inline Comm make_twin(convoke_comm* parent) {
+  std::vector<int> everyone(convoke_comm_size(parent));
+  std::iota(everyone.begin(), everyone.end(), 0);
+  return make_subgroup(parent, everyone);
 }
 
 }  // namespace convoke::tool

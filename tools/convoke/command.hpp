@@ -21,6 +21,7 @@ struct Command {
 Command add_topo(CLI::App& app);
 Command add_probe(CLI::App& app);
 Command add_plan(CLI::App& app);
+Command add_status(CLI::App& app);
 
 // Adds -n to a command that runs as a job. It must last until the command has run.
 void add_local_ranks(CLI::App& command, int& local_ranks);

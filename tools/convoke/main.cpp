@@ -27,6 +27,7 @@ constexpr const char* kAsRank = "--as-rank";  // tells the ranks that -n starts 
 constexpr const char* kFooter = R"(Examples:
   convoke run -n 4 -- ./train     start four ranks of a program
   convoke bench -n 4              time allreduce on four ranks
+  convoke status                  say who or what slows a running job
   convoke info                    show what works here, and every setting
   convoke COMMAND --help          list a command's options)";
 
@@ -187,7 +188,8 @@ int dispatch(std::span<char*> arguments) {
   const Command commands[] = {{bench_command, [&] { return bench(bench_options); }, &local_ranks},
                               add_topo(app),
                               add_probe(app),
-                              add_plan(app)};
+                              add_plan(app),
+                              add_status(app)};
   bool info_as_json = false;
   CLI::App* info_command =
       app.add_subcommand("info", "Show the version, transports, devices, settings and launcher");

@@ -34,12 +34,15 @@ __all__ = [
     "Error",
     "ExcludedError",
     "InvalidArgumentError",
+    "JobStatus",
     "KeyValueStore",
     "MismatchError",
     "Operator",
     "Options",
     "PeerInfo",
     "PeerLostError",
+    "RailStatus",
+    "RankStatus",
     "Request",
     "SystemFailureError",
     "TimeoutError",
@@ -57,6 +60,7 @@ if TYPE_CHECKING:
     from ._operators import Operator
     from ._options import Options
     from ._requests import Envelope, Request
+    from ._status import JobStatus, RailStatus, RankStatus
     from ._stores import KeyValueStore
 else:
     # Every `import torch` imports this package, so the library is loaded only on first use.
@@ -64,10 +68,13 @@ else:
         "Communicator": "_communicator",
         "Counters": "_inspection",
         "Envelope": "_requests",
+        "JobStatus": "_status",
         "KeyValueStore": "_stores",
         "Operator": "_operators",
         "Options": "_options",
         "PeerInfo": "_inspection",
+        "RailStatus": "_status",
+        "RankStatus": "_status",
         "Request": "_requests",
         "registered": "_memory",
         "zeros": "_memory",

@@ -17,6 +17,7 @@ from ._operations import Operations
 from ._operators import Combine, Operator
 from ._options import Options
 from ._requests import Envelope, Request
+from ._status import JobStatus, job_status
 from ._stores import KeyValueStore, open_store
 
 if TYPE_CHECKING:
@@ -157,6 +158,10 @@ class Communicator(Operations[None]):
     def counters(self, peer: int | None = None, transport: Transport | None = None) -> Counters:
         """This rank's counters, for one peer or all, and for one transport or all."""
         return _inspection.counters(self._group.comm, peer, transport)
+
+    def job_status(self) -> JobStatus:
+        """What `convoke status` shows. The other ranks need make no call."""
+        return job_status(self._group.comm)
 
     def __enter__(self) -> Self:
         return self

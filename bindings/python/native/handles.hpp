@@ -54,6 +54,7 @@ class Comm {
 
 void bind_calls(nb::module_& module);
 void bind_callbacks(nb::module_& module);
+void bind_job_status(nb::module_& module);
 void bind_memory(nb::module_& module);
 
 }  // namespace convoke::python

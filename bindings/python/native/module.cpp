@@ -164,4 +164,5 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_comm(module);
   bind_calls(module);
   bind_memory(module);
+  bind_job_status(module);
 }

@@ -5,6 +5,7 @@ namespace convoke::network {
 Failover::Failover(DialContext dialling, Outages& outages, Duration peer_timeout)
     : context_{.dialling = dialling,
                .outages = outages,
+               .meters = meters_,
                .peer_timeout = peer_timeout,
                .on_finished = [this](MemberId member, ConnectionId id) {
                  keepers_.erase({member, id});

@@ -31,10 +31,12 @@ class Failover {
 
   bool has_socket_to(MemberId member) const;
   bool is_delivering() const;
+  const PathMeters& meters() const { return meters_; }
 
  private:
   using Key = std::pair<MemberId, ConnectionId>;
 
+  PathMeters meters_;
   SocketKeeper::Context context_;
   std::map<Key, SocketKeeper> keepers_;
   std::optional<RouteMonitor> routes_;  // if this host has a management interface

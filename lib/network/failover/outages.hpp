@@ -27,6 +27,13 @@ class Outages {
 
   bool is_lost(const RailRoute& route) const;
 
+  // Visits each lost path, with its route to one of the members that it leads to.
+  void for_each_lost(auto visit) const {
+    for (const auto& [ends, path] : paths_) {
+      if (!path.routes.empty()) visit(path.routes.begin()->first, path.routes.begin()->second);
+    }
+  }
+
   // The route leads to the member. `sign` is a clause that says how the loss showed.
   void note_lost(MemberId member, const RailRoute& route, std::string_view sign);
   void note_working(MemberId member, const RailRoute& route);

@@ -10,7 +10,7 @@ using State = ResumableStream::State;
 using Care = LaneSocket::Care;
 
 // While something is on its way or was just now, and otherwise.
-constexpr Duration kLookInterval = 100ms;
+constexpr Duration kLookInterval = PathMeters::kTick;
 constexpr Duration kOccasionalLookInterval = 500ms;
 constexpr Duration kShortestLookInterval = 1ms;
 
@@ -67,7 +67,7 @@ Async<> SocketKeeper::run(std::optional<Stream> claimed) {
 }
 
 Async<> SocketKeeper::take_turn() {
-  const Time next_look = look();
+  next_look_ = look();
   if (request_) context_.observer->relay(lane_.member, *std::exchange(request_, std::nullopt));
   if (trouble_ != Trouble::none && !is_wanted()) {
     socket_->end();
@@ -76,7 +76,7 @@ Async<> SocketKeeper::take_turn() {
   } else if (should_go_home()) {
     co_await go_home();
   } else {
-    co_await news_.wait_until(is_detoured_ ? std::min(next_look, from_now(1s)) : next_look);
+    co_await news_.wait_until(is_detoured_ ? std::min(next_look_, from_now(1s)) : next_look_);
   }
 }
 
@@ -85,11 +85,13 @@ Time SocketKeeper::look() {
   const Time now = Clock::now();
   const LaneSocket::Lock socket = socket_->lock();
   ResumableStream& stream = socket->stream;
-  const uint64_t delivered = status_.delivered;
+  const os::TcpFlow before = status_;
   const bool had_hung_up = stream.has_hung_up();
   if (stream.is_replaying()) stream.flush();
   status_ = stream.status();
-  if (status_.delivered != delivered || (status_.backlog == 0 && !stream.needs_connection())) {
+  if (home_) measure(before, now);
+  if (status_.delivered != before.delivered ||
+      (status_.backlog == 0 && !stream.needs_connection())) {
     last_progress_ = counted_until_ = now;
     waited_ = {};
   }
@@ -110,6 +112,12 @@ Time SocketKeeper::look() {
   if (socket->is_closed) return now;
   socket->care = Care::none;
   return kNever;
+}
+
+// A look that the lane has caused follows a write, so it would be no fair sample.
+void SocketKeeper::measure(const os::TcpFlow& before, Time now) {
+  context_.meters.add(lane_.member, route_, before, status_);
+  if (now >= next_look_) context_.meters.sample(route_, status_, now);
 }
 
 Time SocketKeeper::look_while_open(LaneSocket::Shared& socket, Time now) {

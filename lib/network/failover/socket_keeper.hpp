@@ -7,6 +7,7 @@
 #include "network/failover/lane_socket.hpp"
 #include "network/failover/outages.hpp"
 #include "network/failover/stall_detector.hpp"
+#include "network/path_meters.hpp"
 
 namespace convoke::network {
 
@@ -15,6 +16,7 @@ class SocketKeeper {
   struct Context {
     DialContext dialling;
     Outages& outages;
+    PathMeters& meters;
     Duration peer_timeout;
     ControlNetwork::Observer* observer = nullptr;
     std::function<void(MemberId, ConnectionId)> on_finished;  // it must destroy the keeper
@@ -54,6 +56,7 @@ class SocketKeeper {
   Async<> run(std::optional<Stream> claimed);
   Async<> take_turn();
   Time look();
+  void measure(const os::TcpFlow& before, Time now);
   Time look_while_open(LaneSocket::Shared& socket, Time now);
   void follow_delivery(const os::TcpFlow& flow, Time now);
   void ask_peer(bool is_closing, Time now);
@@ -86,6 +89,7 @@ class SocketKeeper {
   bool is_abandoned_ = false;
 
   os::TcpFlow status_;  // at the last look
+  Time next_look_ = kNever;
   StallDetector stall_;
   Trouble trouble_ = Trouble::none;
   Time last_use_ = Clock::now();

@@ -75,6 +75,9 @@ class Network {
 
   // All that this host has sent through the rail's interface, to anyone. 0 if that is unknown.
   virtual uint64_t interface_bytes(size_t rail) = 0;
+
+  // Only for `convoke status` and `probe` to show.
+  virtual void show_rate(size_t /*rail*/, double /*bytes_per_second*/, bool /*is_set_aside*/) {}
 };
 
 }  // namespace convoke::tcp

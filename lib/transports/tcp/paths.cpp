@@ -78,6 +78,7 @@ void Paths::review(size_t index, const RailReport& report, Time now) {
   rail.tuner.follow_peer(1 + peer_wishes_[index].in_use);
   if (rail.tuner.learn(report, now)) rail.tuner.review(report, network_.interface_bytes(index));
   scheduler_.learn(index, report, std::min(rail.tuner.in_use(), report.ready_flows), now);
+  network_.show_rate(index, scheduler_.measured_rate(index), scheduler_.is_set_aside(index));
 
   if (report.padding_time) rail.flows_for_trial = 0;
   if (rail.flows_for_trial == 0 && !report.is_padding && scheduler_.needs_trial(index, now)) {

@@ -37,6 +37,12 @@ class Scheduler {
   // for a rail that has been set aside, or in a job that sends only small messages.
   bool needs_trial(size_t rail, Time now) const;
 
+  // In bytes a second; 0 until it has been measured.
+  double measured_rate(size_t rail) const {
+    return rails_[rail].is_measured() ? rate_of(rails_[rail]) : 0;
+  }
+  bool is_set_aside(size_t rail) const { return is_set_aside(rails_[rail]); }
+
  private:
   // Times are in seconds, and rates in bytes a second.
   struct Work {

@@ -90,6 +90,10 @@ class TcpChannel final : public Channel, private Network {
     return os::bytes_sent_through(source_->interface(rail));
   }
 
+  void show_rate(size_t rail, double bytes_per_second, bool is_set_aside) override {
+    source_->set_rate(rail, {static_cast<float>(bytes_per_second), is_set_aside});
+  }
+
   Duration peer_timeout() const { return source_ ? source_->peer_timeout : kForever; }
 
   std::unique_ptr<Socket> make_socket(std::shared_ptr<LaneSocket> socket,

@@ -47,6 +47,15 @@ std::string Grid::to_text() const {
   return result + '\n';
 }
 
+void Grid::Cell::draw(Picture& picture, Rectangle place, bool has_words) const {
+  picture.box(place, alarming ? "#c81e1e" : fill, "white", tip);
+  if (!has_words) return;
+  Picture::Style style{.bold = alarming, .centered = true};
+  if (alarming) style.color = "white";
+  picture.write(place.x + place.width / 2, place.y + (place.height - Picture::kLineHeight) / 2,
+                words, style);
+}
+
 void Grid::draw(Picture& picture) const {
   const bool has_words = rows.size() <= kMostRowsWithWords;
   const size_t heading_step = has_words ? 1 : kSmallCellsToAHeading;
@@ -72,12 +81,7 @@ void Grid::draw(Picture& picture) const {
                     {.centered = true});
     }
     for (size_t row = 0; row < rows.size(); ++row) {
-      const Cell& cell = rows[row].cells[column];
-      picture.box({x, y_of(row), width, height}, cell.alarming ? "#c81e1e" : cell.fill, "white",
-                  cell.tip);
-      Picture::Style style{.bold = cell.alarming, .centered = true};
-      if (cell.alarming) style.color = "white";
-      if (has_words) picture.write(middle, y_of(row) + inset, cell.words, style);
+      rows[row].cells[column].draw(picture, {x, y_of(row), width, height}, has_words);
     }
     x += width;
   }

@@ -10,6 +10,8 @@ namespace convoke::tool {
 
 struct Grid {
   struct Cell {
+    void draw(Picture& picture, Rectangle place, bool has_words) const;
+
     std::string words;
     std::string fill = "white";
     bool alarming = false;

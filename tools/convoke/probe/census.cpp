@@ -3,11 +3,9 @@
 #include <sys/resource.h>
 
 #include <bit>
-#include <numeric>
-#include <span>
 
 #include "base/wire.hpp"
-#include "comm.hpp"
+#include "handles.hpp"
 #include "network/interfaces.hpp"
 #include "os/nic_state.hpp"
 #include "os/small_file.hpp"
@@ -18,16 +16,16 @@
 namespace convoke::tool::probe {
 namespace {
 
-// Every rank's values, end to end.
 template <class T>
-std::vector<T> gather(convoke_comm* comm, std::span<const T> own) {
-  const size_t bytes = own.size_bytes();
-  std::vector<size_t> sizes(convoke_comm_size(comm));
-  require(convoke_gather(comm, &bytes, sizes.data(), 1, CONVOKE_UINT64, 0, nullptr));
-  std::vector<T> all(std::accumulate(sizes.begin(), sizes.end(), size_t{0}) / sizeof(T));
-  require(convoke_gatherv(comm, own.data(), bytes, all.data(), sizes.data(), nullptr, CONVOKE_UINT8,
-                          0, nullptr));
-  return all;
+std::string to_bytes(const std::vector<T>& values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
+}
+
+template <class T>
+std::vector<T> from_bytes(const std::string& bytes) {
+  std::vector<T> values(bytes.size() / sizeof(T));
+  bytes.copy(reinterpret_cast<char*>(values.data()), values.size() * sizeof(T));
+  return values;
 }
 
 std::string subnet_of(const network::InterfaceAddress& interface) {
@@ -92,43 +90,65 @@ void decode(WireReader& reader, Rank& rank) {
 
 }  // namespace
 
-std::vector<Rank> gather_ranks(convoke_comm* comm) {
-  const std::vector<char> bytes = gather<char>(comm, encode(this_rank()));
-  WireReader reader({bytes.data(), bytes.size()});
+std::vector<Rank> list_ranks(convoke_comm* comm) {
   std::vector<Rank> ranks;
   for (int number = 0; number < convoke_comm_size(comm); ++number) {
     convoke_peer_info peer = CONVOKE_PEER_INFO_INIT;
     require(convoke_comm_peer_info(comm, number, &peer));
     ranks.push_back({peer.host, peer.host_name, peer.numa_node});
-    if (!bytes.empty()) decode(reader, ranks.back());
   }
   return ranks;
 }
 
-std::vector<Link> gather_links(convoke_comm* comm, const std::vector<Link>& own) {
-  std::vector<Link> links = gather<Link>(comm, own);
+void gather_ranks(const Team& team, std::vector<Rank>& ranks) {
+  const std::string bytes = team.gather(encode(this_rank()));
+  if (bytes.empty()) return;
+  WireReader reader(bytes);
+  for (Rank& rank : ranks) decode(reader, rank);
+}
+
+std::vector<Link> gather_links(const Team& team, const std::vector<Link>& own) {
+  std::vector<Link> links = from_bytes<Link>(team.gather(to_bytes(own)));
   std::ranges::sort(links, {}, &Link::ranks);
   return links;
 }
 
-bool broadcast_flag(convoke_comm* comm, bool flag) {
-  uint8_t byte = flag;
-  require(convoke_broadcast(comm, &byte, 1, CONVOKE_UINT8, 0, nullptr));
-  return byte != 0;
+// A pair spreads its messages over its rails, and times each rail to do so.
+std::vector<Rail> gather_rails(const Team& team) {
+  WireWriter writer;
+  for (const auto& [ends, path] : abi::communicator_of(team.comm()).job().read_paths()) {
+    if (path.bytes_per_second == 0) continue;
+    writer.put(team.rank())
+        .put(path.peer)
+        .put_string(path.interface)
+        .put_string(ends.peer.to_string());
+    writer.put(static_cast<uint64_t>(8 * path.bytes_per_second));
+  }
+  const std::string bytes = team.gather(writer.bytes());
+  std::vector<Rail> rails;
+  for (WireReader reader(bytes); reader.remaining() > 0;) {
+    rails.push_back({reader.get<int>(), reader.get<int>(), std::string(reader.get_string()),
+                     std::string(reader.get_string()),
+                     static_cast<double>(reader.get<uint64_t>())});
+  }
+  return rails;
 }
 
-std::vector<Pair> broadcast_pairs(convoke_comm* comm, std::vector<Pair> pairs) {
-  uint64_t count = pairs.size();
-  require(convoke_broadcast(comm, &count, 1, CONVOKE_UINT64, 0, nullptr));
-  pairs.resize(count);
-  require(convoke_broadcast(comm, pairs.data(), 2 * count, CONVOKE_INT32, 0, nullptr));
+std::vector<Pair> unite_pairs(const Team& team, const std::vector<Pair>& own) {
+  std::vector<Pair> pairs = from_bytes<Pair>(team.broadcast(team.gather(to_bytes(own))));
+  std::ranges::sort(pairs);
+  pairs.erase(std::unique(pairs.begin(), pairs.end()), pairs.end());
   return pairs;
 }
 
-void broadcast_sites(convoke_comm* comm, std::vector<Rank>& ranks) {
-  std::vector<int32_t> sites(ranks.size());
+bool broadcast_flag(const Team& team, bool flag) {
+  return !team.broadcast(flag ? "y" : "").empty();
+}
+
+void broadcast_sites(const Team& team, std::vector<Rank>& ranks) {
+  std::vector<int> sites(ranks.size());
   std::ranges::transform(ranks, sites.begin(), &Rank::site);
-  require(convoke_broadcast(comm, sites.data(), sites.size(), CONVOKE_INT32, 0, nullptr));
+  sites = from_bytes<int>(team.broadcast(to_bytes(sites)));
   for (size_t rank = 0; rank < ranks.size(); ++rank) ranks[rank].site = sites[rank];
 }
 

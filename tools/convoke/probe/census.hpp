@@ -4,18 +4,25 @@
 #include <vector>
 
 #include "probe/survey.hpp"
+#include "probe/team.hpp"
 
 namespace convoke::tool::probe {
 
-// Other ranks learn only each rank's host and NUMA node.
-std::vector<Rank> gather_ranks(convoke_comm* comm);
+// Each rank's host and NUMA node, which every rank knows from the start.
+std::vector<Rank> list_ranks(convoke_comm* comm);
 
-// In the order of their pairs. Other ranks get none.
-std::vector<Link> gather_links(convoke_comm* comm, const std::vector<Link>& own);
+// Adds all else about them, on rank 0.
+void gather_ranks(const Team& team, std::vector<Rank>& ranks);
+
+// Other ranks get none. The links are in the order of their pairs.
+std::vector<Link> gather_links(const Team& team, const std::vector<Link>& own);
+std::vector<Rail> gather_rails(const Team& team);
+
+// Gives every rank the pairs of all, ascending and without repeats.
+std::vector<Pair> unite_pairs(const Team& team, const std::vector<Pair>& own);
 
 // These give every rank rank 0's value.
-bool broadcast_flag(convoke_comm* comm, bool flag);
-std::vector<Pair> broadcast_pairs(convoke_comm* comm, std::vector<Pair> pairs);
-void broadcast_sites(convoke_comm* comm, std::vector<Rank>& ranks);
+bool broadcast_flag(const Team& team, bool flag);
+void broadcast_sites(const Team& team, std::vector<Rank>& ranks);
 
 }  // namespace convoke::tool::probe

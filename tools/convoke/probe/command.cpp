@@ -10,12 +10,13 @@ namespace {
 
 constexpr const char* kFooter =
     R"(Without -n, this is one rank of whichever launcher started it. Rank 0 prints and writes the files.
-A slow link or a warning does not change the exit status.
+Only with --check do its findings change the exit status.
 
 Examples:
   convoke probe -n 4
   srun -N 16 convoke probe --svg links.svg
   srun -N 256 --ntasks-per-node 8 convoke probe --one-per-host --cluster-file cluster.json
+  srun -N 16 convoke probe --check --one-per-host
   srun -N 16 convoke probe --json | jq .slow_links)";
 
 }  // namespace
@@ -42,6 +43,7 @@ Command add_probe(CLI::App& app) {
       ->add_option("--cluster-file", options.cluster_file,
                    "Write or update a file for CONVOKE_TOPOLOGY")
       ->type_name("FILE");
+  command->add_flag("--check", options.check, "Exit with status 1 if it finds a fault");
   command->add_flag("--json", options.json, "Print JSON instead of text");
   command->callback([&options] { probe::check(options); });
   return {command, [arguments] { return probe::run(arguments->options); }, &arguments->local_ranks};

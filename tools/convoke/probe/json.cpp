@@ -40,17 +40,24 @@ Json describe(const Survey& survey, const SlowLink& slow) {
   const auto [a, b] = slow.worst.ranks;
   Json pairs = Json::array();
   for (const Pair pair : slow.pairs) pairs.push_back({pair.first, pair.second});
+  Json ways = Json::array();
+  for (const Pair way : slow.ways) ways.push_back({{"from", way.first}, {"to", way.second}});
   return {{"hosts", Json::array({survey.ranks[a].host_name, survey.ranks[b].host_name})},
           {"cause", slow.cause == SlowLink::Cause::bandwidth ? "bandwidth" : "latency"},
-          {"pairs", pairs}};
+          {"pairs", pairs},
+          {"directions", ways}};
+}
+
+Json describe(Directions slow) {
+  return slow.sending == slow.receiving ? "both" : slow.sending ? "sending" : "receiving";
 }
 
 }  // namespace
 
 std::string to_json(const Survey& survey) {
   Json json = {{"format_version", kFormatVersion}};
-  for (const char* key :
-       {"ranks", "links", "sites", "between_sites", "slow_links", "slow_hosts", "warnings"}) {
+  for (const char* key : {"ranks", "links", "sites", "between_sites", "slow_links", "slow_hosts",
+                          "slow_interfaces", "unreachable", "warnings"}) {
     json[key] = Json::array();
   }
   for (const Rank& rank : survey.ranks) json["ranks"].push_back(describe(rank));
@@ -66,10 +73,24 @@ std::string to_json(const Survey& survey) {
          {"bits_per_second", std::llround(link.bits_per_second)}});
   }
   for (const SlowLink& slow : survey.slow_links) {
-    if (!slow.has_slow_host) json["slow_links"].push_back(describe(survey, slow));
+    if (!slow.has_slow_host && !slow.has_slow_interface)
+      json["slow_links"].push_back(describe(survey, slow));
   }
   for (const int host : survey.slow_hosts) {
-    json["slow_hosts"].push_back({{"host", host}, {"host_name", survey.host_name(host)}});
+    json["slow_hosts"].push_back({{"host", host},
+                                  {"host_name", survey.host_name(host)},
+                                  {"direction", describe(slow_directions(survey, host))}});
+  }
+  for (const SlowInterface& slow : survey.slow_interfaces) {
+    json["slow_interfaces"].push_back({{"host", slow.host},
+                                       {"host_name", survey.host_name(slow.host)},
+                                       {"interface", slow.name},
+                                       {"direction", describe(slow.directions)},
+                                       {"bits_per_second", std::llround(slow.bits_per_second)}});
+  }
+  for (const auto [a, b] : survey.unreachable) {
+    json["unreachable"].push_back(
+        {{"hosts", Json::array({survey.host_name(a), survey.host_name(b)})}});
   }
   for (const Warning& warning : survey.warnings) json["warnings"].push_back(describe(warning));
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';

@@ -17,11 +17,7 @@ constexpr size_t kSmallestBurst = size_t{256} << 10;
 constexpr int kBursts = 3;
 constexpr double kRoundTripsInBurst = 10;
 
-using Request = std::unique_ptr<convoke_request, decltype(&convoke_request_free)>;
-
-double seconds_since(Time start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
+double seconds_since(Time start) { return seconds_in(Clock::now() - start); }
 
 }  // namespace
 
@@ -103,7 +99,7 @@ double Meter::deliver(uint64_t bytes) {
 // All the messages start at once. One after another, each would leave the link idle for a round
 // trip.
 void Meter::move_bulk(Direction direction, uint64_t bytes) {
-  std::vector<Request> requests;
+  std::vector<RequestHandle> requests;
   for (uint64_t moved = 0; moved < bytes; moved += kMessageBytes) {
     const size_t size = std::min<uint64_t>(kMessageBytes, bytes - moved);
     convoke_request* request = nullptr;
@@ -116,7 +112,7 @@ void Meter::move_bulk(Direction direction, uint64_t bytes) {
                                &options));
     requests.emplace_back(request, convoke_request_free);
   }
-  for (const Request& request : requests) {
+  for (const RequestHandle& request : requests) {
     require(convoke_request_wait(request.get(), CONVOKE_NO_TIMEOUT));
   }
 }

@@ -12,6 +12,7 @@
 #include "probe/cluster_text.hpp"
 #include "probe/cluster_update.hpp"
 #include "probe/meter.hpp"
+#include "probe/reach.hpp"
 #include "probe/report.hpp"
 #include "probe/rounds.hpp"
 #include "probe/sites.hpp"
@@ -65,34 +66,35 @@ std::vector<Site> ranks_to_measure(const Survey& survey, bool one_per_host) {
   return sites;
 }
 
-std::vector<Link> play(convoke_comm* comm, const std::vector<Round>& rounds, double seconds,
-                       const char* label, Link (Meter::*method)(Pair, double) = &Meter::measure) {
-  const int rank = convoke_comm_rank(comm);
-  Meter meter(comm);
+std::vector<Link> play(const Team& team, const Survey& survey, const std::vector<Round>& rounds,
+                       double seconds, const char* label,
+                       Link (Meter::*method)(Pair, double) = &Meter::measure) {
+  const int rank = team.rank();
+  Meter meter(team.comm());
   ProgressBar progress(rank == 0, label, rounds.size());
   std::vector<Link> links;
   for (const Round& round : rounds) {
     progress.start_step();
     for (const Pair pair : round) {
-      if (rank != pair.first && rank != pair.second) continue;
+      if ((rank != pair.first && rank != pair.second) || survey.is_unreachable(pair)) continue;
       const Link link = (meter.*method)(pair, seconds);
       if (rank == pair.first) links.push_back(link);
     }
-    require(convoke_barrier(comm, nullptr));
+    team.barrier();
   }
-  return gather_links(comm, links);
+  return gather_links(team, links);
 }
 
 // Pings between every two hosts, and tells every rank the sites. Rank 0 gets the pings. A passing
 // disturbance must not make a site, so the sites that appear get a longer second try.
-std::vector<Link> locate(convoke_comm* comm, double seconds, const ClusterFile& file,
+std::vector<Link> locate(const Team& team, double seconds, const ClusterFile& file,
                          Survey& survey) {
   std::vector<Link> pings;
   const auto ping = [&](const std::vector<Round>& rounds, double seconds_each) {
-    std::ranges::copy(play(comm, rounds, seconds_each, "locating", &Meter::ping),
+    std::ranges::copy(play(team, survey, rounds, seconds_each, "locating", &Meter::ping),
                       std::back_inserter(pings));
-    if (convoke_comm_rank(comm) == 0) find_sites(survey, pings, file);
-    broadcast_sites(comm, survey.ranks);
+    if (team.rank() == 0) find_sites(survey, pings, file);
+    broadcast_sites(team, survey.ranks);
   };
   ping(plan_rounds_within(ranks_to_measure(survey, /*one_per_host=*/true)), seconds);
   ping(plan_rounds_between(ranks_to_measure(survey, /*one_per_host=*/true)), 20 * seconds);
@@ -100,24 +102,27 @@ std::vector<Link> locate(convoke_comm* comm, double seconds, const ClusterFile& 
 }
 
 // A passing disturbance must not give a link a bad name, so each suspect gets a longer second try.
-void check_suspects(convoke_comm* comm, std::vector<Round> rounds, double seconds, Survey& survey) {
+void check_suspects(const Team& team, std::vector<Round> rounds, double seconds, Survey& survey) {
   std::vector<Pair> suspects;
   for (const SlowLink& slow : survey.slow_links) {
     suspects.insert(suspects.end(), slow.pairs.begin(), slow.pairs.end());
   }
-  std::ranges::sort(suspects);
-  suspects = broadcast_pairs(comm, suspects);
+  for (const Link& link : survey.links) {
+    if (has_slow_interface(survey, link.ranks)) suspects.push_back(link.ranks);
+  }
+  suspects = unite_pairs(team, suspects);
   for (Round& round : rounds) {
     std::erase_if(round, [&](Pair pair) { return !std::ranges::binary_search(suspects, pair); });
   }
   std::erase(rounds, Round());
 
-  for (const Link& again : play(comm, rounds, 3 * seconds, "checking")) {
+  for (const Link& again : play(team, survey, rounds, 3 * seconds, "checking")) {
     Link& link = *std::ranges::lower_bound(survey.links, again.ranks, {}, &Link::ranks);
     link.microseconds = std::min(link.microseconds, again.microseconds);
     link.bits_per_second_out = std::max(link.bits_per_second_out, again.bits_per_second_out);
     link.bits_per_second_back = std::max(link.bits_per_second_back, again.bits_per_second_back);
   }
+  std::ranges::move(gather_rails(team), std::back_inserter(survey.rails));
 }
 
 std::string cluster_file_text(const std::string& path, const Survey& survey) {
@@ -126,12 +131,12 @@ std::string cluster_file_text(const std::string& path, const Survey& survey) {
 
 // Finds a fault in the file before any time is spent. Rank 0 throws it, and the others get nothing.
 // Otherwise rank 0 gets what the file says.
-std::optional<ClusterFile> file_to_update(convoke_comm* comm, const std::string& path,
+std::optional<ClusterFile> file_to_update(const Team& team, const std::string& path,
                                           Survey survey) {
   ClusterFile file;
   std::optional<Error> fault;
   try {
-    if (convoke_comm_rank(comm) == 0) {
+    if (team.rank() == 0) {
       file = old_cluster(old_content(path), path);
       if (!file.sites.empty()) find_sites(survey, {}, file);
       cluster_file_text(path, survey);
@@ -139,7 +144,7 @@ std::optional<ClusterFile> file_to_update(convoke_comm* comm, const std::string&
   } catch (const Error& error) {
     fault = error;
   }
-  const bool is_sound = broadcast_flag(comm, !fault);
+  const bool is_sound = broadcast_flag(team, !fault);
   if (fault) throw Error(*fault);
   return is_sound ? std::optional(std::move(file)) : std::nullopt;
 }
@@ -151,6 +156,21 @@ void warn_of_unwritten_sites(const Options& options, const ClusterFile& file, Su
   survey.warnings.push_back({"sites", text("{} cannot take the sites that were found: {}.",
                                            *options.cluster_file, *obstacle)});
   if (!options.json) print(describe_warning(survey.warnings.back()));
+}
+
+void report(const Options& options, const std::vector<Site>& sites, const std::vector<Link>& pings,
+            Survey& survey) {
+  std::vector<int> ranks;
+  for (const Site& site : sites) {
+    for (const std::vector<int>& host : site) ranks.insert(ranks.end(), host.begin(), host.end());
+  }
+  estimate_links_between_sites(survey, ranks, pings);
+  judge(survey, options.threshold);
+  print(options.json ? to_json(survey) : describe_links(survey));
+  if (options.cluster_file) {
+    write_file(*options.cluster_file, cluster_file_text(*options.cluster_file, survey));
+  }
+  if (options.svg) write_file(*options.svg, heat_map(survey).svg());
 }
 
 }  // namespace
@@ -168,38 +188,32 @@ void check(const Options& options) {
 }
 
 int run(const Options& options) {
-  const Comm comm = create_comm(nullptr);
-  const bool is_reporter = convoke_comm_rank(comm.get()) == 0;
-  Survey survey{.ranks = gather_ranks(comm.get())};
+  const Comm comm = create_comm_despite_cuts();
+  Survey survey{.ranks = list_ranks(comm.get())};
+  const Reach reach = test_reach(comm.get(), survey);
+  const Team team(comm.get(), reach.hub);
+  const bool is_reporter = team.rank() == 0;
+  survey.unreachable = unite_pairs(team, reach.unreachable);
+  gather_ranks(team, survey.ranks);
   const std::optional<ClusterFile> file =
-      options.cluster_file ? file_to_update(comm.get(), *options.cluster_file, survey)
-                           : ClusterFile();
+      options.cluster_file ? file_to_update(team, *options.cluster_file, survey) : ClusterFile();
   if (!file) return 0;
   survey.warnings = find_setup_faults(survey.ranks);
   if (is_reporter && !options.json) print(describe_setup(survey));
 
-  const std::vector<Link> pings = locate(comm.get(), options.seconds, *file, survey);
+  const std::vector<Link> pings = locate(team, options.seconds, *file, survey);
   if (is_reporter) warn_of_unwritten_sites(options, *file, survey);
   const std::vector<Site> sites = ranks_to_measure(survey, options.one_per_host);
   std::vector<Round> rounds = plan_rounds_within(sites);
   std::ranges::move(plan_rounds_between(sites), std::back_inserter(rounds));
-  survey.links = play(comm.get(), rounds, options.seconds, "probing");
+  survey.links = play(team, survey, rounds, options.seconds, "probing");
+  survey.rails = gather_rails(team);
   judge(survey, options.threshold);
-  check_suspects(comm.get(), rounds, options.seconds, survey);
-  if (!is_reporter) return 0;
+  check_suspects(team, rounds, options.seconds, survey);
+  if (is_reporter) report(options, sites, pings, survey);
 
-  std::vector<int> ranks;
-  for (const Site& site : sites) {
-    for (const std::vector<int>& host : site) ranks.insert(ranks.end(), host.begin(), host.end());
-  }
-  estimate_links_between_sites(survey, ranks, pings);
-  judge(survey, options.threshold);
-  print(options.json ? to_json(survey) : describe_links(survey));
-  if (options.cluster_file) {
-    write_file(*options.cluster_file, cluster_file_text(*options.cluster_file, survey));
-  }
-  if (options.svg) write_file(*options.svg, heat_map(survey).svg());
-  return 0;
+  // A launcher ends the job when a rank fails, so none does until the report is out.
+  return options.check && broadcast_flag(team, has_fault(survey)) ? 1 : 0;
 }
 
 }  // namespace convoke::tool::probe

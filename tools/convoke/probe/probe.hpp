@@ -11,6 +11,7 @@ struct Options {
   double threshold = 0.5;
   bool one_per_host = false;
   bool json = false;
+  bool check = false;
   std::optional<std::string> svg;
   std::optional<std::string> cluster_file;
 };

@@ -3,12 +3,12 @@
 #include <cmath>
 #include <set>
 
+#include "base/parse.hpp"
 #include "base/text.hpp"
 #include "base/types.hpp"
 #include "display/grid.hpp"
 #include "display/words.hpp"
-#include "probe/sites.hpp"
-#include "probe/verdict.hpp"
+#include "probe/findings.hpp"
 
 namespace convoke::tool::probe {
 namespace {
@@ -17,7 +17,8 @@ using Cause = SlowLink::Cause;
 
 constexpr size_t kMostRanksPrinted = 32;
 constexpr size_t kMostRanksWithTips = 128;
-constexpr size_t kMostHostsNamed = 8;  // of a site
+constexpr const char* kBestShade = "#5aa2e0";
+constexpr const char* kWorstShade = "#e6f1fb";
 
 // Those that were measured.
 std::vector<int> ranks_in_links(const Survey& survey) {
@@ -30,7 +31,7 @@ std::string transport_of(const Link& link) {
   return text("{}{}", kTransportNames[link.transport], link.is_encrypted ? "+tls" : "");
 }
 
-// `describe` gives the cell for a link, seen from one of its ranks.
+// `describe` gives the cell for a link, in one direction, which has its sender first.
 template <class Describe>
 Grid make_grid(const Survey& survey, const char* title, Describe describe) {
   const std::vector<int> ranks = ranks_in_links(survey);
@@ -38,15 +39,21 @@ Grid make_grid(const Survey& survey, const char* title, Describe describe) {
   for (const int from : ranks) {
     grid.columns.push_back(text("{}", from));
     Grid::Row& row = grid.rows.emplace_back();
-    row.heading = text("{} ({})", from, survey.ranks[from].host_name);
+    row.heading = text("{} ({})", from, parse::printable(survey.ranks[from].host_name));
     for (const int to : ranks) {
       if (from == to) {
         row.cells.push_back({"-"});
         continue;
       }
       const Pair pair{std::min(from, to), std::max(from, to)};
-      const Link& link = *std::ranges::lower_bound(survey.links, pair, {}, &Link::ranks);
-      row.cells.push_back(describe(link, from));
+      const auto found = std::ranges::lower_bound(survey.links, pair, {}, &Link::ranks);
+      if (found == survey.links.end() || found->ranks != pair) {
+        row.cells.push_back(survey.is_unreachable(pair) ? Grid::Cell{"x", "white", true}
+                                                        : Grid::Cell{"?"});
+        continue;
+      }
+      const Link& link = *found;
+      row.cells.push_back(describe(link, Pair{from, to}));
       if (ranks.size() > kMostRanksWithTips) continue;
       row.cells.back().tip =
           text("{} to {} ({}): {}, by {}", row.heading, to, survey.ranks[to].host_name,
@@ -65,16 +72,15 @@ std::string shade(double value, double best, double worst) {
   return text("#{:02x}{:02x}{:02x}", blend(0x5a, 0xe6), blend(0xa2, 0xf1), blend(0xe0, 0xfb));
 }
 
-std::set<Pair> slow_pairs(const Survey& survey, Cause cause) {
-  std::set<Pair> pairs;
+std::set<Pair> slow_ways(const Survey& survey, Cause cause) {
+  std::set<Pair> ways;
   for (const SlowLink& slow : survey.slow_links) {
-    if (slow.cause == cause) pairs.insert(slow.pairs.begin(), slow.pairs.end());
+    if (slow.cause == cause) ways.insert(slow.ways.begin(), slow.ways.end());
   }
-  return pairs;
+  return ways;
 }
 
-Grid::Cell figure(double value, std::string fill, const Link& link, const std::set<Pair>& slow) {
-  const bool is_slow = slow.contains(link.ranks);
+Grid::Cell figure(double value, std::string fill, const Link& link, bool is_slow) {
   const char* mark = is_slow ? "*" : link.is_estimate ? "~" : "";
   return {text("{}{}", mark, three_digits(value)), std::move(fill), is_slow};
 }
@@ -83,103 +89,54 @@ Grid bandwidths(const Survey& survey) {
   const auto [worst, best] = std::ranges::minmax(survey.links, {}, &Link::bits_per_second);
   const double highest = best.bits_per_second();
   const double lowest = worst.bits_per_second();
-  const std::set<Pair> slow = slow_pairs(survey, Cause::bandwidth);
+  const std::set<Pair> slow = slow_ways(survey, Cause::bandwidth);
   return make_grid(
-      survey, "Bandwidth in Gbit/s, from row to column", [&](const Link& link, int from) {
+      survey, "Bandwidth in Gbit/s, from row to column", [&](const Link& link, Pair way) {
         const double rate =
-            from == link.ranks.first ? link.bits_per_second_out : link.bits_per_second_back;
-        return figure(rate / 1e9, shade(rate, highest, lowest), link, slow);
+            way == link.ranks ? link.bits_per_second_out : link.bits_per_second_back;
+        return figure(rate / 1e9, shade(rate, highest, lowest), link, slow.contains(way));
       });
 }
 
 Grid latencies(const Survey& survey) {
   const auto extremes = std::ranges::minmax(survey.links, {}, &Link::microseconds);
-  const std::set<Pair> slow = slow_pairs(survey, Cause::latency);
-  return make_grid(survey, "Latency in microseconds, one way", [&](const Link& link, int) {
+  const std::set<Pair> slow = slow_ways(survey, Cause::latency);
+  return make_grid(survey, "Latency in microseconds, one way", [&](const Link& link, Pair way) {
     return figure(link.microseconds,
                   shade(link.microseconds, extremes.min.microseconds, extremes.max.microseconds),
-                  link, slow);
+                  link, slow.contains(way));
   });
 }
 
 Grid transports(const Survey& survey) {
   return make_grid(survey, "Transport",
-                   [](const Link& link, int) { return Grid::Cell{transport_of(link)}; });
+                   [](const Link& link, Pair) { return Grid::Cell{transport_of(link)}; });
 }
 
-std::string shortfall(const SlowLink& slow) {
-  const bool is_narrow = slow.cause == Cause::bandwidth;
-  const auto in_units = is_narrow ? in_bit_rate : in_microseconds;
-  return text("{} by {}, where {} is typical",
-              in_units(is_narrow ? slow.worst.bits_per_second() : slow.worst.microseconds),
-              kTransportNames[slow.worst.transport], in_units(slow.typical));
-}
-
-std::vector<std::string> site_lines(const Survey& survey) {
-  std::vector<std::string> lines;
-  for (int site = 0; site < std::ssize(survey.site_names); ++site) {
-    std::vector<std::string> hosts = host_names_in(survey, site);
-    const size_t more = hosts.size() - std::min(hosts.size(), kMostHostsNamed);
-    hosts.resize(hosts.size() - more);
-    lines.push_back(text("Site {}: {}{}.", survey.site_names[site], joined(hosts),
-                         more == 0 ? "" : text(" and {} more", more)));
-  }
-  for (const auto& [sites, link] : links_between_sites(survey)) {
-    lines.push_back(text("Between {} and {}: {}, with a round trip of {}.",
-                         survey.site_names[sites.first], survey.site_names[sites.second],
-                         in_bit_rate(link.bits_per_second), in_time(2 * link.microseconds)));
-  }
+// The marks that the matrices have, each with its meaning.
+std::vector<std::pair<Grid::Cell, const char*>> marks_in(const Survey& survey) {
+  std::vector<std::pair<Grid::Cell, const char*>> marks;
+  if (!survey.slow_links.empty())
+    marks.emplace_back(Grid::Cell{"*", "white", true}, "slow, from the row's rank to the column's");
+  if (!survey.unreachable.empty())
+    marks.emplace_back(Grid::Cell{"x", "white", true}, "the two hosts cannot reach each other");
   if (std::ranges::any_of(survey.links, &Link::is_estimate)) {
-    lines.emplace_back("A figure with ~ was measured on other ranks of the same two sites.");
+    marks.emplace_back(Grid::Cell{"~"}, "measured on other ranks of the same two sites");
   }
-  return lines;
+  return marks;
 }
 
-std::vector<std::string> encryption_lines(const Survey& survey) {
-  size_t between_hosts = 0;
-  size_t encrypted = 0;
-  std::vector<Link> limited;
-  for (const Link& link : survey.links) {
-    const auto [a, b] = survey.hosts_of(link.ranks);
-    between_hosts += a != b ? 1 : 0;
-    encrypted += link.is_encrypted ? 1 : 0;
-    if (is_limited_by_cipher(survey, link)) limited.push_back(link);
+void draw_legend(const Survey& survey, Picture& picture) {
+  constexpr double kWidth = 30;
+  auto entries = marks_in(survey);
+  entries.insert(entries.begin(), {{{"", kBestShade}, "the fastest"},
+                                   {{"", kWorstShade}, "the slowest, or ten times slower"}});
+  picture.write(0, picture.bottom() + Picture::kLineHeight, "Legend", {.bold = true});
+  for (const auto& [cell, meaning] : entries) {
+    const double y = picture.bottom() + 3;
+    cell.draw(picture, {0, y, kWidth, Picture::kLineHeight}, true);
+    picture.write(kWidth + 10, y, meaning, {});
   }
-  if (between_hosts == 0) return {};
-  std::vector lines = {
-      text("Encrypted: {} of {} between hosts.", encrypted, counted(between_hosts, "pair"))};
-  if (limited.empty()) return lines;
-  const Link example = std::ranges::min(limited, {}, &Link::bits_per_second);
-  lines.push_back(
-      text("The cipher limits {}. It takes {:.0f}% of a core at the {} between ranks {} and {}.",
-           counted(limited.size(), "pair"), 100 * cipher_share(survey, example),
-           in_bit_rate(example.bits_per_second()), example.ranks.first, example.ranks.second));
-  lines.emplace_back(
-      "Run more ranks on each host, or set CONVOKE_ENCRYPTION=off on a network that you trust.");
-  return lines;
-}
-
-std::vector<std::string> findings(const Survey& survey) {
-  std::vector<std::string> lines = site_lines(survey);
-  std::ranges::move(encryption_lines(survey), std::back_inserter(lines));
-  for (const int host : survey.slow_hosts) {
-    const auto example = std::ranges::find_if(survey.slow_links, [&](const SlowLink& slow) {
-      const auto [a, b] = slow.worst.ranks;
-      return (survey.ranks[a].host == host) != (survey.ranks[b].host == host);
-    });
-    lines.push_back(text("Slow host: {}: {}.", survey.host_name(host), shortfall(*example)));
-  }
-  for (const SlowLink& slow : survey.slow_links) {
-    if (slow.has_slow_host) continue;
-    const auto [a, b] = slow.worst.ranks;
-    const size_t more = slow.pairs.size() - 1;
-    lines.push_back(text("Slow link: {} (rank {}) and {} (rank {}){}: {}.",
-                         survey.ranks[a].host_name, a, survey.ranks[b].host_name, b,
-                         more == 0 ? "" : text(", with {}", counted(more, "more pair")),
-                         shortfall(slow)));
-  }
-  if (survey.slow_links.empty()) lines.emplace_back("No link is slow beside the others.");
-  return lines;
 }
 
 std::string headline(const Survey& survey) {
@@ -208,6 +165,9 @@ std::string describe_links(const Survey& survey) {
     for (const auto make : {transports, latencies, bandwidths}) {
       report += make(survey).to_text() + '\n';
     }
+    const auto marks = marks_in(survey);
+    for (const auto& [cell, meaning] : marks) report += text("{}  {}\n", cell.words, meaning);
+    if (!marks.empty()) report += '\n';
   }
   return report + joined(findings(survey), "\n") + '\n';
 }
@@ -216,10 +176,10 @@ Picture heat_map(const Survey& survey) {
   Picture picture;
   picture.write(0, 0, headline(survey), {.bold = true});
   if (survey.links.empty()) return picture;
-  picture.write(0, picture.bottom(), "Rows and columns are ranks. Darker is faster; red is slow.",
-                {.color = "#52606d"});
+  picture.write(0, picture.bottom(), "Rows and columns are ranks.", {.color = "#52606d"});
   bandwidths(survey).draw(picture);
   latencies(survey).draw(picture);
+  draw_legend(survey, picture);
   double y = picture.bottom();
   for (const std::string& line : findings(survey)) {
     picture.write(0, y += Picture::kLineHeight, line, {});

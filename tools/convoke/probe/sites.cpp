@@ -108,7 +108,7 @@ void estimate_links_between_sites(Survey& survey, const std::vector<int>& ranks,
   for (const int a : ranks) {
     for (const int b : ranks) {
       const Pair pair{a, b};
-      if (a > b || !survey.crosses_sites(pair) ||
+      if (a > b || !site_links.contains(survey.sites_of(pair)) || survey.is_unreachable(pair) ||
           std::ranges::binary_search(survey.links, pair, {}, &Link::ranks)) {
         continue;
       }

@@ -64,6 +64,31 @@ struct SlowLink {
   Link worst;
   double typical = 0;  // bits a second or microseconds, as the cause has it
   bool has_slow_host = false;
+  bool has_slow_interface = false;
+  std::vector<Pair> ways;  // the slow directions, each with its sender first
+};
+
+// What one rank has measured of a way out of its host.
+struct Rail {
+  int rank = 0;
+  int peer = 0;  // any rank of the host that it leads to
+  std::string interface;
+  std::string peer_address;
+  double bits_per_second = 0;
+};
+
+struct Directions {
+  bool sending = false;
+  bool receiving = false;
+};
+
+// One of a host's several, whose others are not slow.
+struct SlowInterface {
+  int host = 0;
+  std::string name;
+  Directions directions;
+  double bits_per_second = 0;
+  double typical = 0;
 };
 
 struct Warning {
@@ -85,6 +110,9 @@ struct Survey {
     return ordered(ranks[pair.first].site, ranks[pair.second].site);
   }
   bool crosses_sites(Pair pair) const { return ranks[pair.first].site != ranks[pair.second].site; }
+  bool is_unreachable(Pair pair) const {
+    return std::ranges::binary_search(unreachable, hosts_of(pair));
+  }
 
   std::vector<Rank> ranks;
   std::vector<std::string> site_names;  // empty: there are no sites, and each rank's is 0
@@ -92,6 +120,9 @@ struct Survey {
   std::vector<SlowLink> slow_links;
   std::vector<int> slow_hosts;
   std::vector<Warning> warnings;
+  std::vector<Pair> unreachable;  // hosts that cannot reach each other, ascending
+  std::vector<Rail> rails;
+  std::vector<SlowInterface> slow_interfaces;
 };
 
 }  // namespace convoke::tool::probe

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "probe/interfaces.hpp"
 #include "probe/warnings.hpp"
 
 namespace convoke::tool::probe {
@@ -81,6 +82,10 @@ std::vector<SlowLink> find_slow_links(const Survey& survey, double threshold) {
     SlowLink& slow = found[{survey.hosts_of(link.ranks), cause}];
     slow.cause = cause;
     slow.pairs.push_back(link.ranks);
+    const auto [a, b] = link.ranks;
+    const double least = threshold * usual.bits_per_second;
+    if (!is_narrow || link.bits_per_second_out < least) slow.ways.push_back({a, b});
+    if (!is_narrow || link.bits_per_second_back < least) slow.ways.push_back({b, a});
     const bool is_worse = is_narrow ? link.bits_per_second() < slow.worst.bits_per_second()
                                     : link.microseconds > slow.worst.microseconds;
     if (slow.pairs.size() == 1 || is_worse) {
@@ -122,11 +127,44 @@ std::vector<int> find_slow_hosts(const Survey& survey) {
 void judge(Survey& survey, double threshold) {
   survey.slow_links = find_slow_links(survey, threshold);
   survey.slow_hosts = find_slow_hosts(survey);
+  survey.slow_interfaces = find_slow_interfaces(survey, threshold);
   for (SlowLink& slow : survey.slow_links) {
+    slow.has_slow_interface =
+        slow.cause == Cause::bandwidth && has_slow_interface(survey, slow.worst.ranks);
     const auto [a, b] = survey.hosts_of(slow.worst.ranks);
     slow.has_slow_host = a != b && (std::ranges::binary_search(survey.slow_hosts, a) ||
                                     std::ranges::binary_search(survey.slow_hosts, b));
   }
+}
+
+bool has_slow_interface(const Survey& survey, Pair ranks) {
+  const Pair hosts = survey.hosts_of(ranks);
+  return hosts.first != hosts.second &&
+         std::ranges::any_of(survey.slow_interfaces, [&](const SlowInterface& slow) {
+           return slow.host == hosts.first || slow.host == hosts.second;
+         });
+}
+
+// A stray link in the other direction may have a cause of its own.
+Directions slow_directions(const Survey& survey, int host) {
+  int out = 0;
+  int in = 0;
+  for (const SlowLink& slow : survey.slow_links) {
+    for (const auto [from, to] : slow.ways) {
+      const bool sends = survey.ranks[from].host == host;
+      const bool receives = survey.ranks[to].host == host;
+      if (sends != receives) ++(sends ? out : in);
+    }
+  }
+  return {2 * out > in, 2 * in > out};
+}
+
+bool has_fault(const Survey& survey) {
+  return !survey.unreachable.empty() || !survey.slow_links.empty() ||
+         !survey.slow_interfaces.empty() ||
+         std::ranges::any_of(survey.warnings, [](const Warning& warning) {
+           return warning.kind == "mtu" || warning.kind == "memlock";
+         });
 }
 
 double cipher_share(const Survey& survey, const Link& link) {

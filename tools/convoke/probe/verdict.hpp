@@ -7,9 +7,18 @@
 
 namespace convoke::tool::probe {
 
-// Fills in the slow links and hosts. A link is slow below `threshold` times the typical bandwidth
-// of links like it, or as far above their latency. Links between sites are not judged.
+// Fills in the slow links, hosts and interfaces. A link is slow below `threshold` times the typical
+// bandwidth of links like it, or as far above their latency. Links between sites are not judged.
 void judge(Survey& survey, double threshold);
+
+// Whether a slow interface of either rank's host lies between them.
+bool has_slow_interface(const Survey& survey, Pair ranks);
+
+// In which of them the host's links to others are slow.
+Directions slow_directions(const Survey& survey, int host);
+
+// Whether the cluster needs repair. How the probe itself was started and asked does not count.
+bool has_fault(const Survey& survey);
 
 // The part of a core's time that the cipher takes at the link's rate, at its slower end.
 double cipher_share(const Survey& survey, const Link& link);

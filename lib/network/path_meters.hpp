@@ -1,0 +1,56 @@
+// Adds up what a rank's lanes send on each path, which is a pair of addresses on two hosts.
+#pragma once
+
+#include <map>
+
+#include "network/address_book.hpp"
+#include "os/tcp_flow.hpp"
+
+namespace convoke::network {
+
+struct PathCounters {
+  void fields(auto& io) { io(bytes, segments, retransmissions, needless, backlogged); }
+  PathCounters& operator+=(const PathCounters& other);
+  PathCounters operator-(const PathCounters& earlier) const;
+
+  uint64_t bytes = 0;  // that the peer's kernel has acknowledged
+  uint64_t segments = 0;
+  uint64_t retransmissions = 0;
+  uint64_t needless = 0;  // of those
+  Duration backlogged{};  // time in which bulk data waited for the network
+};
+
+struct PathReading {
+  MemberId peer = 0;  // any of those that it leads to
+  std::string interface;
+  PathCounters counters;
+  Duration round_trip{};  // the latest, with its queues
+  Duration shortest_round_trip = kForever;
+  double bytes_per_second = 0;  // as the lanes' schedulers have measured it; 0: they have not
+  bool is_set_aside = false;    // by them, for being far slower than another rail
+  bool is_lost = false;
+};
+
+using PathReadings = std::map<RailEnds, PathReading>;
+
+class PathMeters {
+ public:
+  // A socket that is in use is looked at whenever the clock reaches a multiple of this.
+  static constexpr Duration kTick = std::chrono::milliseconds(100);
+
+  // Notes what one socket has done between two looks.
+  void add(MemberId peer, const RailRoute& route, const os::TcpFlow& before,
+           const os::TcpFlow& flow);
+
+  // Notes how one socket stands at a tick. The kernel's own busy time would not do, since it counts
+  // the wait for each delayed acknowledgement.
+  void sample(const RailRoute& route, const os::TcpFlow& flow, Time now);
+
+  const PathReadings& readings() const { return readings_; }
+
+ private:
+  PathReadings readings_;
+  std::map<RailEnds, int64_t> last_backlogged_tick_;
+};
+
+}  // namespace convoke::network

@@ -1,0 +1,12 @@
+// Finds the one of a host's interfaces that is slow.
+#pragma once
+
+#include "probe/survey.hpp"
+
+namespace convoke::tool::probe {
+
+// Its rails to nearly all other hosts of its site, or from them, are below `threshold` times the
+// typical rate of rails through interfaces of that name.
+std::vector<SlowInterface> find_slow_interfaces(const Survey& survey, double threshold);
+
+}  // namespace convoke::tool::probe

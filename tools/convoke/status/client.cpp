@@ -1,0 +1,147 @@
+#include "status/client.hpp"
+
+#include <unistd.h>
+
+#include <climits>
+#include <fstream>
+#include <list>
+#include <set>
+
+#include "base/text.hpp"
+#include "os/local_socket.hpp"
+#include "os/unix_socket_facts.hpp"
+#include "status/service.hpp"
+
+namespace convoke::tool {
+namespace {
+
+using namespace std::chrono_literals;
+using status::SocketName;
+
+constexpr Duration kLongestWait = 1750ms;
+constexpr Duration kTimeToReply = 200ms;
+
+// Any rank can answer for its job. Several are asked, since some may be stopped.
+constexpr size_t kMostRanksGreeted = 32;
+constexpr size_t kLargestReport = size_t{1} << 30;
+
+std::string id_of(uint64_t job) { return text("{:016x}", job); }
+
+std::map<uint64_t, std::map<int, SocketName>> find_sockets() {
+  std::ifstream table("/proc/net/unix");
+  if (!table) fail_with_errno("read /proc/net/unix");
+  std::map<uint64_t, std::map<int, SocketName>> sockets;  // by job and rank
+  for (std::string line; std::getline(table, line);) {
+    const size_t at = line.find(" @");
+    if (at == std::string::npos) continue;
+    if (const auto name = SocketName::parse(std::string_view(line).substr(at + 2))) {
+      sockets[name->job].emplace(name->rank, *name);
+    }
+  }
+  return sockets;
+}
+
+// One job's ranks on this host. The first to answer its greeting is asked.
+class Inquiry {
+ public:
+  Inquiry(network::EventLoop& loop, const std::map<int, SocketName>& sockets, Time deadline)
+      : deadline_(deadline) {
+    for (const auto& [rank, name] : sockets) {
+      os::Descriptor socket = os::connect_locally(name.to_string());
+      if (!socket || !os::leads_to_own_user(socket.get())) continue;
+      pids_[rank] = os::peer_process(socket.get()).value_or(0);
+      name_ = name;
+      ++visiting_;
+      visits_.push_back(loop.spawn(visit(network::Stream(loop, std::move(socket)), name)));
+      if (visits_.size() == kMostRanksGreeted) break;
+    }
+  }
+
+  bool is_over() const { return report_ || visiting_ == 0; }
+
+  // Nothing, if the job is another user's or has just ended.
+  std::optional<JobStatus> result() const {
+    if (report_) return JobStatus{id_of(name_.job), *report_, status::judge(*report_)};
+    if (!refusal_.empty()) {
+      fail(CONVOKE_ERROR_SYSTEM, "job {} does not take this command: {}", id_of(name_.job),
+           refusal_);
+    }
+    return pids_.empty() ? std::nullopt : std::optional(describe_silence());
+  }
+
+ private:
+  Async<> visit(network::Stream stream, SocketName name) {
+    bool is_asked = false;
+    try {
+      const network::Credentials credentials = name.credentials();
+      const network::Greeting greeting = co_await introduce(stream, credentials, deadline_);
+      if (greeting.answer != network::Answer::welcome) {
+        refusal_ = greeting.explain();
+      } else if (!std::exchange(has_asked_, true)) {
+        is_asked = true;
+        const Duration patience = deadline_ - kTimeToReply - Clock::now();
+        co_await stream.write(network::make_frame(serialize(patience)), deadline_);
+        const std::string bytes = co_await stream.read_frame(kLargestReport, deadline_);
+        report_ = deserialize<status::Report>(bytes);
+      }
+    } catch (const network::BrokenStream& broken) {
+      const bool has_ended = broken.cause == network::BrokenStream::Cause::closed;
+      if (has_ended) pids_.erase(name.rank);
+      if (has_ended && is_asked) pids_.clear();
+    }
+    --visiting_;
+  }
+
+  // All that can be said when no rank on this host answers.
+  JobStatus describe_silence() const {
+    char host_name[HOST_NAME_MAX + 1] = {};
+    ::gethostname(host_name, HOST_NAME_MAX);
+    JobStatus job{id_of(name_.job)};
+    job.report.ranks.resize(name_.size, {.state = CONVOKE_RANK_UNREACHABLE});
+    std::vector<int> stopped;
+    for (const auto& [rank, pid] : pids_) {
+      job.report.ranks[rank] = {host_name, pid, CONVOKE_RANK_STOPPED};
+      stopped.push_back(rank);
+    }
+    job.verdict = {
+        .health = CONVOKE_HEALTH_STUCK,
+        .message =
+            text("The job's ranks on this host are stopped, so only another host can say more: {}.",
+                 job.report.name(stopped)),
+        .waiting_for = stopped};
+    return job;
+  }
+
+  const Time deadline_;
+  SocketName name_;
+  std::map<int, int> pids_;  // by rank
+  int visiting_ = 0;
+  bool has_asked_ = false;
+  std::string refusal_;
+  std::optional<status::Report> report_;
+  std::vector<network::Task> visits_;
+};
+
+}  // namespace
+
+std::vector<JobStatus> ask_jobs(const std::optional<std::string>& wanted) {
+  const Time deadline = from_now(kLongestWait);
+  network::EventLoop loop;
+  std::list<Inquiry> inquiries;
+  for (const auto& [job, sockets] : find_sockets()) {
+    const uint64_t name_hash = sockets.begin()->second.name_hash;
+    if (!wanted || *wanted == id_of(job) || SocketName::hash_of(job, *wanted) == name_hash) {
+      inquiries.emplace_back(loop, sockets, deadline);
+    }
+  }
+  while (Clock::now() < deadline && !std::ranges::all_of(inquiries, &Inquiry::is_over)) {
+    loop.run_one(deadline);
+  }
+  std::vector<JobStatus> jobs;
+  for (const Inquiry& inquiry : inquiries) {
+    if (std::optional<JobStatus> job = inquiry.result()) jobs.push_back(std::move(*job));
+  }
+  return jobs;
+}
+
+}  // namespace convoke::tool

@@ -1,0 +1,21 @@
+// Finds this user's jobs on this host, and asks each for its report.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "status/verdict.hpp"
+
+namespace convoke::tool {
+
+struct JobStatus {
+  std::string id;
+  status::Report report;
+  status::Verdict verdict;
+};
+
+// Those with this name or id, or else all. It takes under 2 s.
+std::vector<JobStatus> ask_jobs(const std::optional<std::string>& wanted);
+
+}  // namespace convoke::tool
