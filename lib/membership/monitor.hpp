@@ -18,7 +18,7 @@ class Monitor {
   struct Setup {
     network::EventLoop loop;
     Membership& membership;
-    const network::ConnectionManager& connections;
+    network::ConnectionManager& connections;
     std::shared_ptr<const status::CallClock> clock;
     std::span<const Member> members;
     MemberId self;

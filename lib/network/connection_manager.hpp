@@ -56,8 +56,8 @@ class ConnectionManager final : public ControlNetwork,
   // Whether this rank is still looking for the way back to a member that has dialled it.
   bool is_probing() const { return !probes_.empty(); }
 
-  // The paths that the lanes have used, and those that are lost.
-  PathReadings read_paths() const;
+  // The paths that the lanes have used, and those that are lost. Call it about once a second.
+  PathReadings read_paths();
 
   // Before the process ends, the loop must run until what the lanes have sent is delivered.
   void begin_delivery();

@@ -115,7 +115,8 @@ bool ConnectionManager::has_dealings_with(MemberId member) const {
 
 // Lanes may differ about a path. Whatever else a host does can only slow one down, so the best
 // counts.
-PathReadings ConnectionManager::read_paths() const {
+PathReadings ConnectionManager::read_paths() {
+  failover_.for_each([](SocketKeeper& keeper) { keeper.wake_if_receiving(); });
   PathReadings readings = failover_.meters().readings();
   for (const auto& [lane, paths] : paths_) {
     const std::shared_ptr<PathSource> source = paths->source.lock();

@@ -4,6 +4,7 @@ namespace convoke::network {
 namespace {
 
 constexpr uint64_t kSmallestBacklog = uint64_t{8} * 1024;
+constexpr Duration kAcknowledgementDelay = std::chrono::milliseconds(50);
 
 // A connection that replaces another counts from zero.
 uint32_t increase(uint32_t before, uint32_t now) { return now >= before ? now - before : now; }
@@ -16,13 +17,17 @@ PathCounters& PathCounters::operator+=(const PathCounters& other) {
   retransmissions += other.retransmissions;
   needless += other.needless;
   backlogged += other.backlogged;
+  unread += other.unread;
   return *this;
 }
 
 PathCounters PathCounters::operator-(const PathCounters& earlier) const {
-  return {bytes - earlier.bytes, segments - earlier.segments,
-          retransmissions - earlier.retransmissions, needless - earlier.needless,
-          backlogged - earlier.backlogged};
+  return {bytes - earlier.bytes,
+          segments - earlier.segments,
+          retransmissions - earlier.retransmissions,
+          needless - earlier.needless,
+          backlogged - earlier.backlogged,
+          unread - earlier.unread};
 }
 
 void PathMeters::add(MemberId peer, const RailRoute& route, const os::TcpFlow& before,
@@ -38,12 +43,18 @@ void PathMeters::add(MemberId peer, const RailRoute& route, const os::TcpFlow& b
   if (flow.delivered != before.delivered) path.round_trip = flow.usual_round_trip;
 }
 
-void PathMeters::sample(const RailRoute& route, const os::TcpFlow& flow, Time now) {
-  const uint64_t backlog = flow.is_window_shut ? flow.backlog - flow.unsent : flow.backlog;
-  if (backlog < kSmallestBacklog) return;
+// A tick counts once, however many of the path's sockets it finds so.
+void PathMeters::sample(const RailRoute& route, const os::TcpFlow& flow, const os::TcpInput& input,
+                        Time now) {
   const int64_t tick = now.time_since_epoch() / kTick;
-  if (std::exchange(last_backlogged_tick_[route.ends()], tick) == tick) return;
-  readings_[route.ends()].counters.backlogged += kTick;
+  const auto count = [&](Duration& time) {
+    if (std::exchange(last_ticks_[&time], tick) != tick) time += kTick;
+  };
+  PathCounters& counters = readings_[route.ends()].counters;
+  const uint64_t backlog = flow.is_window_shut ? flow.backlog - flow.unsent : flow.backlog;
+  if (backlog >= kSmallestBacklog) count(counters.backlogged);
+  if (input.unread >= kSmallestBacklog && input.since_arrival <= kAcknowledgementDelay)
+    count(counters.unread);
 }
 
 }  // namespace convoke::network

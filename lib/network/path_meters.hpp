@@ -5,11 +5,12 @@
 
 #include "network/address_book.hpp"
 #include "os/tcp_flow.hpp"
+#include "os/tcp_input.hpp"
 
 namespace convoke::network {
 
 struct PathCounters {
-  void fields(auto& io) { io(bytes, segments, retransmissions, needless, backlogged); }
+  void fields(auto& io) { io(bytes, segments, retransmissions, needless, backlogged, unread); }
   PathCounters& operator+=(const PathCounters& other);
   PathCounters operator-(const PathCounters& earlier) const;
 
@@ -17,7 +18,11 @@ struct PathCounters {
   uint64_t segments = 0;
   uint64_t retransmissions = 0;
   uint64_t needless = 0;  // of those
-  Duration backlogged{};  // time in which bulk data waited for the network
+  Duration backlogged{};  // time in which bulk data waited to be acknowledged
+
+  // Time in which bulk data had just come the other way, and lay unread. Linux then delays its
+  // acknowledgement, so that much of the peer's backlog says nothing of the network.
+  Duration unread{};
 };
 
 struct PathReading {
@@ -44,13 +49,13 @@ class PathMeters {
 
   // Notes how one socket stands at a tick. The kernel's own busy time would not do, since it counts
   // the wait for each delayed acknowledgement.
-  void sample(const RailRoute& route, const os::TcpFlow& flow, Time now);
+  void sample(const RailRoute& route, const os::TcpFlow& flow, const os::TcpInput& input, Time now);
 
   const PathReadings& readings() const { return readings_; }
 
  private:
   PathReadings readings_;
-  std::map<RailEnds, int64_t> last_backlogged_tick_;
+  std::map<const Duration*, int64_t> last_ticks_;  // at which each time in the readings has grown
 };
 
 }  // namespace convoke::network

@@ -11,6 +11,11 @@ namespace {
 
 constexpr double kTimesSlower = 4;
 
+// An interface that carries this much more than others is the first to fill up. Whether it is also
+// slow cannot be told, unless the others have been full for some seconds too.
+constexpr double kBusiest = 1.5;
+constexpr double kSecondsOfEvidence = 2;
+
 constexpr double kLeastLoss = 0.01;
 constexpr double kTimesLossier = 8;
 constexpr double kFewestLostSegments = 8;
@@ -155,7 +160,9 @@ std::optional<Verdict> find_bad_link(const Report& report) {
 
       if (evidence.backlogged[direction] < kLeastLostShare) continue;
       const double rate = std::max(load.bytes, 1.0) / load.backlogged;
-      const double times_slower = usual_rate / rate / suspects.crowding(suspect, direction);
+      const double crowding = suspects.crowding(suspect, direction);
+      if (crowding > kBusiest && others.backlogged * table.seconds < kSecondsOfEvidence) continue;
+      const double times_slower = usual_rate / rate / crowding;
       if (times_slower < kTimesSlower) continue;
       slowest.consider(suspect, times_slower,
                        {CONVOKE_HEALTH_SLOW_LINK,

@@ -12,6 +12,7 @@ Load load_of(const Sample& sample, const PathSample& path) {
   return {.paths = static_cast<double>(path.count),
           .bytes = sample.per_second(sent.bytes + path.forgone_bytes),
           .backlogged = std::min<double>(backlogged * sample.per_second(1), path.count),
+          .unread = seconds_in(sent.unread) * sample.per_second(1),
           .segments = sample.per_second(sent.segments),
           .lost_segments = sample.per_second(sent.retransmissions -
                                              std::min(sent.needless, sent.retransmissions))};
@@ -23,6 +24,7 @@ void share_path(Load& load, const Load& of_rank) {
   load += of_rank;
   load.paths = std::max(before.paths, of_rank.paths);
   load.backlogged = std::max(before.backlogged, of_rank.backlogged);
+  load.unread = std::max(before.unread, of_rank.unread);
 }
 
 }  // namespace
@@ -31,14 +33,15 @@ Load& Load::operator+=(const Load& other) {
   paths += other.paths;
   bytes += other.bytes;
   backlogged += other.backlogged;
+  unread += other.unread;
   segments += other.segments;
   lost_segments += other.lost_segments;
   return *this;
 }
 
 Load Load::operator-(const Load& part) const {
-  return {paths - part.paths, bytes - part.bytes, backlogged - part.backlogged,
-          segments - part.segments, lost_segments - part.lost_segments};
+  return {paths - part.paths,   bytes - part.bytes,       backlogged - part.backlogged,
+          unread - part.unread, segments - part.segments, lost_segments - part.lost_segments};
 }
 
 PathTable::PathTable(const Report& report) {
@@ -79,7 +82,12 @@ PathTable::PathTable(const Report& report) {
       path.is_down |= sample.is_down;
     }
   }
-  for (auto& [key, path] : merged) paths.push_back(std::move(path));
+  for (const auto& [key, path] : merged) {
+    Load& load = paths.emplace_back(path).load;
+    const auto back = merged.find({path.to, path.from, false});
+    if (back != merged.end())
+      load.backlogged -= std::min(load.backlogged, back->second.load.unread);
+  }
 }
 
 }  // namespace convoke::status

@@ -13,6 +13,7 @@ struct Load {
   double paths = 0;
   double bytes = 0;
   double backlogged = 0;  // summed over the paths. A path that is set aside counts as full
+  double unread = 0;      // likewise, of what came the other way
   double segments = 0;
   double lost_segments = 0;
 };

@@ -72,7 +72,7 @@ void Sample::shorten(size_t most_paths) {
   std::ranges::sort(paths, std::greater(), [](const PathSample& path) {
     const network::PathCounters& sent = path.counters;
     const bool loses = 100 * sent.retransmissions > sent.segments;
-    return std::tuple(path.is_lost, loses, sent.backlogged + path.set_aside);
+    return std::tuple(path.is_lost, loses, sent.backlogged + path.set_aside + sent.unread);
   });
   std::map<std::pair<network::IpAddress, bool>, PathSample> sums;
   for (; paths.size() > most_paths; paths.pop_back()) {

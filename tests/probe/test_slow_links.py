@@ -69,9 +69,9 @@ class SlowLinks(ClusterTest):
 
     def test_it_marks_the_pair_that_cannot_connect_and_measures_the_rest(self):
         a, b, c = self.cluster.add_hosts(3)
-        b.nft(f"""table inet cut {{ chain input {{
-            type filter hook input priority 0; ip saddr {c.ipv4} drop;
-        }} }}""")
+        b.nft(f"""table inet cut {{
+            chain input {{ type filter hook input priority 0; ip saddr {c.ipv4} drop; }}
+        }}""")
         output = self.probe([a, b, c], "--check", status=1)
         self.assertIn(
             "\nUnreachable: node-1 and node-2 cannot connect in either direction.\n", output

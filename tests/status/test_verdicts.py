@@ -13,17 +13,18 @@ from harness import SOAK, Cluster, main
 from watching import StatusTest, named_interfaces, status, train
 
 CAUSES = "none", "late rank", "slow rail", "lossy link", "stopped rank"
-SEEDS = range(int(os.environ.get("FIRST_SEED", 0)), int(os.environ.get("SEEDS", 50 if SOAK else 5)))
+SEEDS = [int(seed) for seed in os.environ.get("SEEDS", "").split()] or range(50 if SOAK else 5)
 MBITS = 200
 SECONDS_TO_SHOW = 6
 
 
-def drop_packets(host, interface, percent, hook):
-    side = "iifname" if hook == "input" else "oifname"
-    host.nft(f"""table inet loss {{ chain loss {{
-        type filter hook {hook} priority 0;
-        {side} {interface} numgen random mod 100 < {percent} drop;
-    }} }}""")
+def drop_packets(host, interface, percent):
+    host.nft(f"""table inet loss {{
+      chain loss {{
+        type filter hook input priority 0;
+        iifname {interface} numgen random mod 100 < {percent} drop;
+      }}
+    }}""")
 
 
 class PlantedJob:
@@ -64,7 +65,7 @@ class PlantedJob:
             self.network.shape(self.host, MBITS / self.choice.choice([10, 20]))
             return {"health": "slow_link", "stragglers": []}
         if self.cause == "lossy link":
-            drop_packets(self.host, self.interface, self.choice.choice([3, 5, 10]), "input")
+            drop_packets(self.host, self.interface, self.choice.choice([3, 5, 10]))
             return {"health": "lossy_link", "stragglers": []}
         if self.cause == "stopped rank":
             self.job[self.rank].signal(signal.SIGSTOP)
@@ -117,9 +118,9 @@ class Verdicts(StatusTest):
             print(
                 "WRONG" if errors else "right", case, (errors or answers)[-1]["verdict"], flush=True
             )
-            self.assertFalse(errors and planted.cause == "none", errors[:1])
             wrong += [case] * bool(errors)
         print(f"{len(SEEDS) - len(wrong)} of {len(SEEDS)} are right")
+        self.assertEqual([case for case in wrong if "none" in case], [])
         self.assertLessEqual(len(wrong), len(SEEDS) // 25, wrong)
 
     def test_the_dead_one_of_two_interfaces_is_named(self):

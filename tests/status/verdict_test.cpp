@@ -59,6 +59,13 @@ TEST_CASE("a slow path is no fault") {
   path_of(report, 2).counters.backlogged = 9s;
   SECTION("between sites") { path_of(report, 2).is_far = true; }
   SECTION("if it carries that much more") { path_of(report, 2).counters.bytes *= 9; }
+  SECTION("if its receiver leaves the data unread") {
+    PathSample back = path_of(report, 3);
+    back.peer = 2;
+    back.peer_address = address_of(2);
+    back.counters = {.unread = 9s};
+    sample_of(report, 3).paths.push_back(back);
+  }
   SECTION("if the ranks hardly wait") {
     for (int rank = 0; rank < 5; ++rank) sample_of(report, rank).waiting = 1s;
   }

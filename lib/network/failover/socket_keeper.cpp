@@ -117,7 +117,18 @@ Time SocketKeeper::look() {
 // A look that the lane has caused follows a write, so it would be no fair sample.
 void SocketKeeper::measure(const os::TcpFlow& before, Time now) {
   context_.meters.add(lane_.member, route_, before, status_);
-  if (now >= next_look_) context_.meters.sample(route_, status_, now);
+  if (status_.is_over) return;
+  const os::TcpInput input = os::read_input(socket_->fd());
+  is_receiving_ = input.since_arrival < kIdleTime;
+  if (now >= next_look_) context_.meters.sample(route_, status_, input, now);
+}
+
+// A lane that lets go of a socket may close its descriptor, so it is read only under the lock.
+void SocketKeeper::wake_if_receiving() {
+  if (!home_ || next_look_ != kNever || status_.is_over) return;
+  const LaneSocket::Lock socket = socket_->lock();
+  if (socket->is_closed || os::read_input(socket_->fd()).since_arrival >= kIdleTime) return;
+  if (socket->wake_keeper) socket->wake_keeper();
 }
 
 Time SocketKeeper::look_while_open(LaneSocket::Shared& socket, Time now) {
@@ -144,8 +155,8 @@ Time SocketKeeper::look_while_open(LaneSocket::Shared& socket, Time now) {
     const Duration quiet = now - (reads_ahead_ ? last_use_ : last_progress_);
     return now + std::clamp(quiet / 4, kShortestLookInterval, kLookInterval);
   }
-  const bool is_busy =
-      status_.backlog > 0 || status_.is_retrying || now - last_use_ < kOccasionalLookInterval;
+  const bool is_busy = status_.backlog > 0 || status_.is_retrying || is_receiving_ ||
+                       now - last_use_ < kOccasionalLookInterval;
   if (socket.needs_peer_lane || (home_ && is_busy)) return next_multiple(kLookInterval, now);
   const bool is_in_use = stream.keeps_bytes() || is_probing_;
   socket.care = is_in_use ? Care::occasional : Care::none;

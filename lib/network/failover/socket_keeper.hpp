@@ -32,6 +32,7 @@ class SocketKeeper {
 
   // Something has changed that it should look at.
   void wake() { news_.notify(); }
+  void wake_if_receiving();  // no event tells it that
   void on_path_lost();
   void on_routes_changed();
   void on_request(const SocketRequest& request);
@@ -89,6 +90,7 @@ class SocketKeeper {
   bool is_abandoned_ = false;
 
   os::TcpFlow status_;  // at the last look
+  bool is_receiving_ = false;
   Time next_look_ = kNever;
   StallDetector stall_;
   Trouble trouble_ = Trouble::none;

@@ -38,6 +38,15 @@ std::string subnet_of(const network::InterfaceAddress& interface) {
   return text("{}/{}", base.to_string(), length);
 }
 
+// A pair times each of its rails, in order to spread its messages over them. A very slow rail may
+// still be busy with its first test. 0: neither says anything yet.
+double bytes_per_second(const network::PathReading& path) {
+  if (path.bytes_per_second > 0) return path.bytes_per_second;
+  const network::PathCounters& sent = path.counters;
+  return sent.backlogged > network::PathMeters::kTick ? sent.bytes / seconds_in(sent.backlogged)
+                                                      : 0;
+}
+
 Rank this_rank() {
   Rank rank{.kernel = os::small_file("/proc/sys/kernel/random/boot_id"),
             .has_rdma = os::has_rdma_device(),
@@ -113,16 +122,14 @@ std::vector<Link> gather_links(const Team& team, const std::vector<Link>& own) {
   return links;
 }
 
-// A pair spreads its messages over its rails, and times each rail to do so.
 std::vector<Rail> gather_rails(const Team& team) {
   WireWriter writer;
   for (const auto& [ends, path] : abi::communicator_of(team.comm()).job().read_paths()) {
-    if (path.bytes_per_second == 0) continue;
     writer.put(team.rank())
         .put(path.peer)
         .put_string(path.interface)
         .put_string(ends.peer.to_string());
-    writer.put(static_cast<uint64_t>(8 * path.bytes_per_second));
+    writer.put(static_cast<uint64_t>(8 * bytes_per_second(path)));
   }
   const std::string bytes = team.gather(writer.bytes());
   std::vector<Rail> rails;

@@ -30,7 +30,7 @@ std::map<Port, Rates> rates_within_sites(const Survey& survey) {
   for (const Rail& rail : survey.rails) {
     const Rank& from = survey.ranks[rail.rank];
     const Rank& to = survey.ranks[rail.peer];
-    if (from.site != to.site || from.host == to.host) continue;
+    if (from.site != to.site || from.host == to.host || rail.bits_per_second == 0) continue;
     note(ports[{from.host, rail.interface}][kOut][to.host], rail.bits_per_second);
     const auto end = std::ranges::find(to.interfaces, rail.peer_address, &Interface::address);
     if (end != to.interfaces.end())
@@ -91,6 +91,22 @@ std::vector<SlowInterface> find_slow_interfaces(const Survey& survey, double thr
   // If all are slow, it is the host.
   std::erase_if(found, [&](const SlowInterface& slow) { return !sound_ports.contains(slow.host); });
   return found;
+}
+
+std::set<Pair> find_unmeasured_rails(const Survey& survey) {
+  std::map<Pair, std::map<std::string, bool>> is_measured;  // from host to host, by interface
+  for (const Rail& rail : survey.rails) {
+    const Pair way{survey.ranks[rail.rank].host, survey.ranks[rail.peer].host};
+    is_measured[way][rail.interface] |= rail.bits_per_second > 0;
+  }
+  std::set<Pair> pairs;
+  for (const auto& [way, rails] : is_measured) {
+    if (rails.size() > 1 &&
+        std::ranges::any_of(rails, [](const auto& rail) { return !rail.second; })) {
+      pairs.insert(ordered(way.first, way.second));
+    }
+  }
+  return pairs;
 }
 
 }  // namespace convoke::tool::probe

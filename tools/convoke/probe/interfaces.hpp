@@ -1,6 +1,8 @@
 // Finds the one of a host's interfaces that is slow.
 #pragma once
 
+#include <set>
+
 #include "probe/survey.hpp"
 
 namespace convoke::tool::probe {
@@ -8,5 +10,8 @@ namespace convoke::tool::probe {
 // Its rails to nearly all other hosts of its site, or from them, are below `threshold` times the
 // typical rate of rails through interfaces of that name.
 std::vector<SlowInterface> find_slow_interfaces(const Survey& survey, double threshold);
+
+// The pairs of hosts that have several rails, of which one has no figure yet.
+std::set<Pair> find_unmeasured_rails(const Survey& survey);
 
 }  // namespace convoke::tool::probe

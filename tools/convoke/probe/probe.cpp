@@ -11,6 +11,7 @@
 #include "probe/census.hpp"
 #include "probe/cluster_text.hpp"
 #include "probe/cluster_update.hpp"
+#include "probe/interfaces.hpp"
 #include "probe/meter.hpp"
 #include "probe/reach.hpp"
 #include "probe/report.hpp"
@@ -107,8 +108,11 @@ void check_suspects(const Team& team, std::vector<Round> rounds, double seconds,
   for (const SlowLink& slow : survey.slow_links) {
     suspects.insert(suspects.end(), slow.pairs.begin(), slow.pairs.end());
   }
+  const std::set<Pair> unmeasured = find_unmeasured_rails(survey);
   for (const Link& link : survey.links) {
-    if (has_slow_interface(survey, link.ranks)) suspects.push_back(link.ranks);
+    const bool is_unmeasured =
+        !survey.crosses_sites(link.ranks) && unmeasured.contains(survey.hosts_of(link.ranks));
+    if (is_unmeasured || has_slow_interface(survey, link.ranks)) suspects.push_back(link.ranks);
   }
   suspects = unite_pairs(team, suspects);
   for (Round& round : rounds) {

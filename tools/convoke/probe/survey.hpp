@@ -74,7 +74,7 @@ struct Rail {
   int peer = 0;  // any rank of the host that it leads to
   std::string interface;
   std::string peer_address;
-  double bits_per_second = 0;
+  double bits_per_second = 0;  // 0: unknown
 };
 
 struct Directions {
