@@ -67,17 +67,19 @@ class SlowLinks(ClusterTest):
             output,
         )
 
-    def test_it_marks_the_pair_that_cannot_connect_and_measures_the_rest(self):
-        a, b, c = self.cluster.add_hosts(3)
-        b.nft(f"""table inet cut {{
-            chain input {{ type filter hook input priority 0; ip saddr {c.ipv4} drop; }}
+    def check_cut_between_node_1_and_node_2(self, placement, one, other):
+        one.nft(f"""table inet cut {{
+            chain input {{ type filter hook input priority 0; ip saddr {other.ipv4} drop; }}
         }}""")
-        output = self.probe([a, b, c], "--check", status=1)
-        self.assertIn(
-            "\nUnreachable: node-1 and node-2 cannot connect in either direction.\n", output
-        )
-        self.assertRegex(output, r"1 \(node-1\) +[\d.]+ +- +x\n2 \(node-2\) +[\d.]+ +x +-\n")
+        output = self.probe(placement, "--check", "--one-per-host", status=1)
+        found = re.findall(r"^Unreachable: (.*) cannot connect", output, re.MULTILINE)
+        self.assertEqual(found, ["node-1 and node-2"], output)
+        self.assertRegex(output, r"\(node-1\) +[\d.]+ +- +x.*\n.*\(node-2\) +[\d.]+ +x +-")
         self.assertIn("\nx  the two hosts cannot reach each other\n", output)
+
+    def test_it_marks_the_pair_that_cannot_connect_and_measures_the_rest(self):
+        hosts = self.cluster.add_hosts(4)
+        self.check_cut_between_node_1_and_node_2(hosts, hosts[1], hosts[2])
 
 
 if __name__ == "__main__":
