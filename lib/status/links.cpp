@@ -1,10 +1,9 @@
-// A bad interface spoils a path of every host that talks to it. So each interface, and each pair of
-// them, is a suspect. The one at fault is that whose paths are worst beside all the others.
+// Finds the interface, or the link between two, that is dead, lossy or slow.
 #include <algorithm>
 
 #include "base/parse.hpp"
 #include "base/text.hpp"
-#include "status/path_table.hpp"
+#include "status/suspects.hpp"
 
 namespace convoke::status {
 namespace {
@@ -16,72 +15,20 @@ constexpr double kTimesSlower = 4;
 constexpr double kBusiest = 1.5;
 constexpr double kSecondsOfEvidence = 2;
 
+// Traffic leaves a rail that is slower than its host's others, so that it is seldom full. It then
+// has under this part of its usual share.
+constexpr double kAvoided = 0.5;
+constexpr double kSecondsOfEvidenceIfAvoided = 0.5;
+
 constexpr double kLeastLoss = 0.01;
 constexpr double kTimesLossier = 8;
 constexpr double kFewestLostSegments = 8;
-
-struct Suspect {
-  Interface interface;
-  Interface peer;  // empty unless it is a pair
-  std::pair<std::string, bool> network;
-
-  auto operator<=>(const Suspect&) const = default;
-};
-
-struct Evidence {
-  std::array<Load, 2> loads;              // of its paths out, and in
-  std::array<double, 2> backlogged = {};  // the most of any one of them
-  size_t lost_paths = 0;
-  bool is_down = false;
-};
-
-struct Suspects {
-  explicit Suspects(const PathTable& table) {
-    for (const Path& path : table.paths) {
-      networks[path.network] += path.load;
-      lost_paths += path.is_lost ? 1 : 0;
-      add({path.from, {}, path.network}, 0, path).is_down |= path.is_down;
-      if (path.to.name.empty()) continue;
-      add({path.to, {}, path.network}, 1, path);
-      const auto [first, second] = std::minmax(path.from, path.to);
-      add({first, second, path.network}, first == path.from ? 0 : 1, path);
-    }
-    for (const auto& [suspect, evidence] : all) {
-      if (suspect.peer.name.empty()) ++interface_counts[suspect.network];
-    }
-  }
-
-  Evidence& add(const Suspect& suspect, size_t direction, const Path& path) {
-    Evidence& evidence = all[suspect];
-    evidence.loads[direction] += path.load;
-    evidence.backlogged[direction] = std::max(evidence.backlogged[direction], path.load.backlogged);
-    evidence.lost_paths += path.is_lost ? 1 : 0;
-    return evidence;
-  }
-
-  // How many times the usual traffic the busier end carries, as the root of a gather does. Each of
-  // its paths is that much slower with no fault.
-  double crowding(const Suspect& suspect, size_t direction) const {
-    const double usual = networks.at(suspect.network).bytes / interface_counts.at(suspect.network);
-    double bytes = all.at({suspect.interface, {}, suspect.network}).loads[direction].bytes;
-    if (!suspect.peer.name.empty()) {
-      bytes =
-          std::max(bytes, all.at({suspect.peer, {}, suspect.network}).loads[1 - direction].bytes);
-    }
-    return bytes > usual ? bytes / usual : 1;
-  }
-
-  std::map<Suspect, Evidence> all;
-  std::map<std::pair<std::string, bool>, Load> networks;
-  std::map<std::pair<std::string, bool>, int> interface_counts;
-  size_t lost_paths = 0;
-};
 
 std::string describe(const Suspect& suspect) {
   const auto name = [](const Interface& interface) {
     return parse::printable(text("{} of {}", interface.name, interface.host_name));
   };
-  if (suspect.peer.name.empty()) return "interface " + name(suspect.interface);
+  if (!suspect.is_pair()) return "interface " + name(suspect.interface);
   return text("the link between {} and {}", name(suspect.interface), name(suspect.peer));
 }
 
@@ -95,7 +42,7 @@ class Worst {
  public:
   void consider(const Suspect& suspect, double badness, Verdict verdict) {
     constexpr double kRounding = 1.001;
-    if (!suspect.peer.name.empty()) badness *= kRounding;
+    if (suspect.is_pair()) badness *= kRounding;
     if (badness <= badness_) return;
     badness_ = badness;
     verdict.interface = suspect.interface;
@@ -110,71 +57,115 @@ class Worst {
   std::optional<Verdict> verdict_;
 };
 
+class Examination {
+ public:
+  explicit Examination(const Report& report)
+      : table_(report), waiting_(report.typical_waiting_share()) {
+    for (const auto& [suspect, evidence] : suspects_.all()) {
+      if (suspects_.others(suspect).paths < 1) continue;
+      if (!suspect.is_pair()) look_for_avoidance(suspect, evidence);
+      if (waiting_ < kLeastLostShare) continue;
+      for (const Direction direction : {kOut, kIn}) {
+        look_for_loss(suspect, evidence.loads[direction]);
+        look_for_backlog(suspect, evidence, direction);
+      }
+    }
+  }
+
+  // Loss makes a path slow too, and a rail that is avoided loads the host's others.
+  std::optional<Verdict> verdict() const {
+    if (lossiest_.verdict()) return lossiest_.verdict();
+    return most_avoided_.verdict() ? most_avoided_.verdict() : slowest_.verdict();
+  }
+
+ private:
+  void look_for_loss(const Suspect& suspect, const Load& load) {
+    const Load others = suspects_.others(suspect);
+    const double usual =
+        (others.lost_segments + 1 / table_.seconds) / std::max(others.segments, 1.0);
+    const double loss = load.lost_segments / std::max(load.segments, 1.0);
+    if (loss < std::max(kLeastLoss, kTimesLossier * usual) ||
+        load.lost_segments * table_.seconds < kFewestLostSegments) {
+      return;
+    }
+    const std::string fault = text("loses packets: {:.1f}% are sent again", 100 * loss);
+    lossiest_.consider(suspect, loss / usual, blame(CONVOKE_HEALTH_LOSSY_LINK, suspect, fault, 1));
+  }
+
+  void look_for_backlog(const Suspect& suspect, const Evidence& evidence, Direction direction) {
+    const double held_up = evidence.held_up[direction];
+    if (held_up < kLeastLostShare) return;
+    const double crowding = suspects_.crowding(suspect, direction);
+    if (crowding > kBusiest &&
+        suspects_.others(suspect).backlogged * table_.seconds < kSecondsOfEvidence)
+      return;
+    const double rate =
+        std::max(evidence.loads[direction].bytes, 1.0) / evidence.loads[direction].held_up;
+    const double times_slower = usual_rate(suspect) / rate / crowding;
+    if (times_slower >= kTimesSlower)
+      slowest_.consider(suspect, times_slower, blame_for_rate(suspect, rate, held_up));
+  }
+
+  // A slow reader can mislead its sender about a rail, but not in both directions.
+  void look_for_avoidance(const Suspect& suspect, const Evidence& evidence) {
+    const Load load = evidence.both_ways();
+    if (std::max(suspects_.use(suspect, kOut), suspects_.use(suspect, kIn)) > kAvoided ||
+        load.backlogged * table_.seconds < kSecondsOfEvidenceIfAvoided) {
+      return;
+    }
+    const double rate = std::max(load.bytes, 1.0) / load.backlogged;
+    const double times_slower = usual_rate(suspect) / rate;
+    if (times_slower >= kTimesSlower / 2)
+      most_avoided_.consider(suspect, times_slower, blame_for_rate(suspect, rate, 1));
+  }
+
+  // Paths that no tick has found backlogged may yet have been so for almost a tick.
+  double usual_rate(const Suspect& suspect) const {
+    const Load others = suspects_.others(suspect);
+    return others.bytes /
+           (others.backlogged + seconds_in(network::PathMeters::kTick) / table_.seconds);
+  }
+
+  Verdict blame_for_rate(const Suspect& suspect, double rate, double most_lost) const {
+    const std::string fault = text("is slow: it moves {} on a path where others move {}",
+                                   describe_rate(rate), describe_rate(usual_rate(suspect)));
+    return blame(CONVOKE_HEALTH_SLOW_LINK, suspect, fault, most_lost);
+  }
+
+  // One of a host's several rails costs only its part of the waiting.
+  Verdict blame(convoke_health health, const Suspect& suspect, const std::string& fault,
+                double most_lost) const {
+    const auto count = table_.interface_counts.find(suspect.interface.host_name);
+    const double rails = count != table_.interface_counts.end() ? count->second : 1;
+    return {health,
+            text("{} {}, and the ranks wait {} of their time", describe(suspect), fault,
+                 percent(waiting_)),
+            std::min(waiting_, most_lost) / rails};
+  }
+
+  const PathTable table_;
+  const Suspects suspects_{table_};
+  const double waiting_;
+  Worst lossiest_;
+  Worst most_avoided_;
+  Worst slowest_;
+};
+
 }  // namespace
 
 std::optional<Verdict> find_dead_link(const Report& report) {
-  const Suspects suspects{PathTable(report)};
+  const PathTable table(report);
+  const Suspects suspects(table);
   Worst worst;
-  for (const auto& [suspect, evidence] : suspects.all) {
+  for (const auto& [suspect, evidence] : suspects.all()) {
     if (evidence.lost_paths == 0) continue;
-    worst.consider(
-        suspect, evidence.lost_paths + (evidence.is_down ? suspects.lost_paths : 0),
-        {CONVOKE_HEALTH_DEAD_LINK,
-         describe(suspect) + (evidence.is_down ? " is down" : " is dead: nothing gets through")});
+    const char* fault = evidence.is_down ? " is down" : " is dead: nothing gets through";
+    worst.consider(suspect, evidence.lost_paths + (evidence.is_down ? table.paths.size() : 0),
+                   {CONVOKE_HEALTH_DEAD_LINK, describe(suspect) + fault});
   }
   return worst.verdict();
 }
 
-std::optional<Verdict> find_bad_link(const Report& report) {
-  const double waiting = report.typical_waiting_share();
-  if (waiting < kLeastLostShare) return std::nullopt;
-  const PathTable table(report);
-  const Suspects suspects(table);
-  // Paths that no tick has found backlogged may yet have been so for almost a tick.
-  const double one_tick = seconds_in(network::PathMeters::kTick) / table.seconds;
-
-  Worst slowest;
-  Worst lossiest;
-  for (const auto& [suspect, evidence] : suspects.all) {
-    const Load others =
-        suspects.networks.at(suspect.network) - evidence.loads[0] - evidence.loads[1];
-    if (others.paths < 1) continue;
-    const auto count = table.interface_counts.find(suspect.interface.host_name);
-    const double rails = count != table.interface_counts.end() ? count->second : 1;
-    const double usual_rate = others.bytes / (others.backlogged + one_tick);
-    const double usual_loss =
-        (others.lost_segments + 1 / table.seconds) / std::max(others.segments, 1.0);
-
-    for (size_t direction = 0; direction < 2; ++direction) {
-      const Load& load = evidence.loads[direction];
-      const double loss = load.lost_segments / std::max(load.segments, 1.0);
-      if (loss >= std::max(kLeastLoss, kTimesLossier * usual_loss) &&
-          load.lost_segments * table.seconds >= kFewestLostSegments) {
-        lossiest.consider(
-            suspect, loss / usual_loss,
-            {CONVOKE_HEALTH_LOSSY_LINK,
-             text("{} loses packets: {:.1f}% are sent again, and the ranks wait {} of their time",
-                  describe(suspect), 100 * loss, percent(waiting)),
-             waiting / rails});
-      }
-
-      if (evidence.backlogged[direction] < kLeastLostShare) continue;
-      const double rate = std::max(load.bytes, 1.0) / load.backlogged;
-      const double crowding = suspects.crowding(suspect, direction);
-      if (crowding > kBusiest && others.backlogged * table.seconds < kSecondsOfEvidence) continue;
-      const double times_slower = usual_rate / rate / crowding;
-      if (times_slower < kTimesSlower) continue;
-      slowest.consider(suspect, times_slower,
-                       {CONVOKE_HEALTH_SLOW_LINK,
-                        text("{} is slow: it moves {} on a path where others move {}, and the "
-                             "ranks wait {} of their time",
-                             describe(suspect), describe_rate(rate), describe_rate(usual_rate),
-                             percent(waiting)),
-                        std::min(evidence.backlogged[direction], waiting) / rails});
-    }
-  }
-  // Loss makes a path slow too.
-  return lossiest.verdict() ? lossiest.verdict() : slowest.verdict();
-}
+std::optional<Verdict> find_bad_link(const Report& report) { return Examination(report).verdict(); }
 
 }  // namespace convoke::status

@@ -12,7 +12,6 @@ Load load_of(const Sample& sample, const PathSample& path) {
   return {.paths = static_cast<double>(path.count),
           .bytes = sample.per_second(sent.bytes + path.forgone_bytes),
           .backlogged = std::min<double>(backlogged * sample.per_second(1), path.count),
-          .unread = seconds_in(sent.unread) * sample.per_second(1),
           .segments = sample.per_second(sent.segments),
           .lost_segments = sample.per_second(sent.retransmissions -
                                              std::min(sent.needless, sent.retransmissions))};
@@ -24,7 +23,6 @@ void share_path(Load& load, const Load& of_rank) {
   load += of_rank;
   load.paths = std::max(before.paths, of_rank.paths);
   load.backlogged = std::max(before.backlogged, of_rank.backlogged);
-  load.unread = std::max(before.unread, of_rank.unread);
 }
 
 }  // namespace
@@ -33,15 +31,15 @@ Load& Load::operator+=(const Load& other) {
   paths += other.paths;
   bytes += other.bytes;
   backlogged += other.backlogged;
-  unread += other.unread;
+  held_up += other.held_up;
   segments += other.segments;
   lost_segments += other.lost_segments;
   return *this;
 }
 
 Load Load::operator-(const Load& part) const {
-  return {paths - part.paths,   bytes - part.bytes,       backlogged - part.backlogged,
-          unread - part.unread, segments - part.segments, lost_segments - part.lost_segments};
+  return {paths - part.paths,     bytes - part.bytes,       backlogged - part.backlogged,
+          held_up - part.held_up, segments - part.segments, lost_segments - part.lost_segments};
 }
 
 PathTable::PathTable(const Report& report) {
@@ -77,7 +75,8 @@ PathTable::PathTable(const Report& report) {
                                     Path{.from = from, .to = to, .network = {network, true}})
                        .first->second;
       share_path(path.load, load_of(*rank.sample, sample));
-      path.network.second &= sample.is_far;
+      path.unread = std::max(path.unread, rank.sample->share(sample.counters.unread));
+      path.network.is_far &= sample.is_far;
       path.is_lost |= sample.is_lost;
       path.is_down |= sample.is_down;
     }
@@ -85,8 +84,8 @@ PathTable::PathTable(const Report& report) {
   for (const auto& [key, path] : merged) {
     Load& load = paths.emplace_back(path).load;
     const auto back = merged.find({path.to, path.from, false});
-    if (back != merged.end())
-      load.backlogged -= std::min(load.backlogged, back->second.load.unread);
+    load.held_up =
+        std::max(load.backlogged - (back != merged.end() ? back->second.unread : 0), 0.0);
   }
 }
 

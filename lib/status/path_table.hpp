@@ -13,21 +13,27 @@ struct Load {
   double paths = 0;
   double bytes = 0;
   double backlogged = 0;  // summed over the paths. A path that is set aside counts as full
-  double unread = 0;      // likewise, of what came the other way
+  double held_up = 0;     // the part of that which no slow reader explains
   double segments = 0;
   double lost_segments = 0;
+};
+
+// Only paths of one network are compared, since a cluster may have a slow one by design.
+struct Network {
+  auto operator<=>(const Network&) const = default;
+
+  std::string interface;  // empty for a host's only one, whatever its name
+  bool is_far = false;
 };
 
 struct Path {
   Interface from;
   Interface to;  // empty in a sum of several
   Load load;
+  double unread = 0;  // the share of time in which data that came the other way lay unread
   bool is_lost = false;
   bool is_down = false;
-
-  // Only paths of one network are compared, since a cluster may have a slow one by design. A host's
-  // only interface needs no name for that.
-  std::pair<std::string, bool> network;  // the interface's name, and whether it leaves the site
+  Network network;
 };
 
 struct PathTable {

@@ -1,0 +1,58 @@
+// A bad interface spoils a path of every host that talks to it. So each interface, and each pair of
+// them, is a suspect, whose paths are compared with all the others.
+#pragma once
+
+#include <array>
+
+#include "status/path_table.hpp"
+
+namespace convoke::status {
+
+struct Suspect {
+  auto operator<=>(const Suspect&) const = default;
+
+  bool is_pair() const { return !peer.name.empty(); }
+
+  Interface interface;
+  Interface peer;
+  Network network;
+};
+
+enum Direction : uint8_t { kOut, kIn };
+
+struct Evidence {
+  Load both_ways() const { return Load(loads[kOut]) += loads[kIn]; }
+
+  std::array<Load, 2> loads;           // by direction
+  std::array<double, 2> held_up = {};  // the most of any one of those paths
+  size_t lost_paths = 0;
+  bool is_down = false;
+};
+
+class Suspects {
+ public:
+  explicit Suspects(const PathTable& table);
+
+  const std::map<Suspect, Evidence>& all() const { return all_; }
+
+  // The paths of its network that it has no part in.
+  Load others(const Suspect& suspect) const;
+
+  // How many times the usual traffic its busier end carries, as the root of a gather does. Each of
+  // its paths is that much slower with no fault.
+  double crowding(const Suspect& suspect, Direction direction) const;
+
+  // An interface's share of its host's traffic, beside the share that its network has elsewhere.
+  double use(const Suspect& suspect, Direction direction) const;
+
+ private:
+  Evidence& add(const Suspect& suspect, Direction direction, const Path& path);
+
+  std::map<Suspect, Evidence> all_;
+  std::map<Network, Load> networks_;
+  std::map<Network, int> interface_counts_;
+  std::map<std::string, std::array<double, 2>> bytes_of_hosts_;
+  double bytes_ = 0;
+};
+
+}  // namespace convoke::status
