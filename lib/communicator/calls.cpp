@@ -31,9 +31,6 @@ bool may_be_long(Operation operation, size_t bytes) {
   return bytes >= kSmallest || operation == Operation::alltoallv;
 }
 
-// Beside a block of this size, reading the clock twice costs little.
-constexpr size_t kWorthTiming = size_t{64} * 1024;
-
 // Nothing is pinned until a transport asks. Below this size, copying costs less than pinning.
 constexpr size_t kWorthPinning = size_t{256} * 1024;
 constexpr size_t kWidestElement = type_info(CONVOKE_COMPLEX128).size;
@@ -107,7 +104,6 @@ void Communicator::prepare(CollectiveTask& task, const CollectiveArguments& argu
   }
   const size_t bytes = call.count * type_info(call.dtype).size;
   task.algorithm = &choose_algorithm(call, bytes, options);
-  task.is_large = task.binding.longest() >= kWorthTiming;
   if (holds_votes_ && may_be_long(call.operation, bytes)) {
     task.may_be_long = true;
     task.votes_on_tiles = layout_.all_may_have_gpus;

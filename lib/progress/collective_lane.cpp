@@ -56,7 +56,7 @@ bool CollectiveLane::advance() {
 
 // The executor still holds the program of a task that follows itself.
 inline void CollectiveLane::begin(CollectiveTask& task) {
-  if (setup_.trace) task.began = Clock::now();
+  if (task.call.count >= least_timed_count_) time_start(task);
   if (!task.follows_itself() || task.involves_gpus()) return begin_afresh(task);
   calls_.record(task.call);
   running_ = true;

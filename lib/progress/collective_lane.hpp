@@ -86,6 +86,9 @@ class CollectiveLane final : public Lane {
   bool end_with_gpus();  // false while the GPU or a peer is still at work
   void list_borrowers(std::vector<int>& ranks) const;
 
+  // Beside a call of so many elements, reading the clock twice costs little.
+  const uint64_t least_timed_count_ = setup_.trace ? 0 : 16384;
+
   const DecisionTable& decisions_;
   std::optional<Duration> round_trip_;  // the group's longest, once the ranks have agreed on it
   PlanCache plans_;

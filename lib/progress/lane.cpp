@@ -120,8 +120,6 @@ void Lane::let_sends_leave() {
 }
 
 void Lane::enqueue(Task& task) {
-  if (setup_.trace) task.began = Clock::now();
-  if (task.is_large) time_start();
   tasks_.push_back(task);
   task.deadline_noted = false;
   try {
@@ -138,10 +136,9 @@ void Lane::enqueue(Task& task) {
 void Lane::finish(Task& task) {
   if (stalled_) end_stall();
   tasks_.remove(task);
-  if (state_ != State::outside) time_finish();
   if (!task.registrations.empty()) task.registrations.clear();
   if (task.gpu) disown(*task.gpu);
-  if (setup_.trace) record_in_trace(task);
+  if (is_timed_) time_finish(task);
   wake_sleeper();
   if (task.request) return complete_request(std::unique_ptr<Task>(&task));
   task.done = true;

@@ -125,6 +125,9 @@ class Lane : public std::enable_shared_from_this<Lane> {
   // The spin is over, and nothing has moved since it began.
   bool is_stalled() const { return stalled_; }
 
+  // For a task that is worth timing even if it never waits.
+  void time_start(Task& task);
+
   // Stops the lane until the diagnosis comes.
   void halt(FailureReport report);
 
@@ -185,11 +188,9 @@ class Lane : public std::enable_shared_from_this<Lane> {
   void end_stall();
   void publish_stall();
   void time_pause(Time now);
-  void time_start();
-  void time_finish();
+  void time_finish(Task& task);
   void set_state(State state, Time now);
   TracedCall traced(const Task& task) const;
-  void record_in_trace(const Task& task);
 
   // Watching for trouble: lane_failure.cpp.
   Time inspect(Time now);
@@ -232,6 +233,7 @@ class Lane : public std::enable_shared_from_this<Lane> {
   bool stalled_ = false;
   Stall stall_;
   State state_ = State::outside;
+  bool is_timed_ = setup_.trace != nullptr;  // it has a trace, or is not `outside`
   std::map<const Task*, std::map<int, Duration>> traced_waits_;  // by the rank that was needed
   bool halted_ = false;
   std::optional<FailureReport> report_;  // why it halted, while it waits for the diagnosis

@@ -72,26 +72,30 @@ void Lane::time_pause(Time now) {
   set_state(waits ? State::waiting : State::outside, now);
 }
 
-void Lane::time_start() {
-  if (state_ == State::outside) set_state(State::working, Clock::now());
+void Lane::time_start(Task& task) {
+  task.began = Clock::now();
+  if (state_ == State::outside) set_state(State::working, task.began);
 }
 
-void Lane::time_finish() {
-  if (listens_ || tasks_.empty()) set_state(State::outside, Clock::now());
+void Lane::time_finish(Task& task) {
+  const Time now = Clock::now();
+  if (listens_ || tasks_.empty()) set_state(State::outside, now);
+  if (!setup_.trace) return;
+  const Time began = std::exchange(task.began, {});  // it has none if it failed in the queue
+  const auto waits = traced_waits_.extract(&task);
+  setup_.trace->record(traced(task), began != Time{} ? began : now,
+                       waits ? waits.mapped() : std::map<int, Duration>(),
+                       task.error ? &*task.error : nullptr);
 }
 
 void Lane::set_state(State state, Time now) {
-  if (state != state_) setup_.clock->change(id_, std::exchange(state_, state), state, now);
+  if (state == state_) return;
+  setup_.clock->change(id_, std::exchange(state_, state), state, now);
+  is_timed_ = setup_.trace || state != State::outside;
 }
 
 TracedCall Lane::traced(const Task& task) const {
   return {task.call, setup_.group, task.algorithm_name()};
-}
-
-void Lane::record_in_trace(const Task& task) {
-  const auto waits = traced_waits_.extract(&task);
-  setup_.trace->record(traced(task), task.began, waits ? waits.mapped() : std::map<int, Duration>(),
-                       task.error ? &*task.error : nullptr);
 }
 
 }  // namespace convoke

@@ -13,6 +13,7 @@ MessageLane::MessageLane(const LaneSetup& setup)
            setup.offers_rdma ? Frame::kFabricFragmentBytes : Frame::kFragmentBytes) {}
 
 void MessageLane::admit(Task& task) {
+  if (setup_.trace) task.began = Clock::now();
   (task.call.operation == Operation::send ? sends_made_ : receives_made_).add(1);
   admitted_.push_back(&static_cast<MessageTask&>(task));
 }

@@ -23,14 +23,13 @@ struct Task {
   Call call;
   Duration timeout = kForever;
   Time started;  // left unset until something needs it, so that a quick call reads no clock
-  Time began;    // when its turn came; set only for a trace
+  Time began;    // when its turn came; set only if it is timed
   std::shared_ptr<Request> request;  // null in a blocking call
 
   std::list<Registration> registrations;  // of its buffers, for the length of the call
   std::unique_ptr<GpuUse> gpu;
 
   bool deadline_noted = false;  // its lane's next deadline takes this one into account
-  bool is_large = false;        // so it is worth timing even if it never waits
   bool done = false;
   std::optional<Error> error;
 

@@ -99,8 +99,7 @@ class Examination {
     if (crowding > kBusiest &&
         suspects_.others(suspect).backlogged * table_.seconds < kSecondsOfEvidence)
       return;
-    const double rate =
-        std::max(evidence.loads[direction].bytes, 1.0) / evidence.loads[direction].held_up;
+    const double rate = evidence.loads[direction].rate_in(evidence.loads[direction].held_up);
     const double times_slower = usual_rate(suspect) / rate / crowding;
     if (times_slower >= kTimesSlower)
       slowest_.consider(suspect, times_slower, blame_for_rate(suspect, rate, held_up));
@@ -113,7 +112,7 @@ class Examination {
         load.backlogged * table_.seconds < kSecondsOfEvidenceIfAvoided) {
       return;
     }
-    const double rate = std::max(load.bytes, 1.0) / load.backlogged;
+    const double rate = load.rate_in(load.backlogged);
     const double times_slower = usual_rate(suspect) / rate;
     if (times_slower >= kTimesSlower / 2)
       most_avoided_.consider(suspect, times_slower, blame_for_rate(suspect, rate, 1));
@@ -122,8 +121,8 @@ class Examination {
   // Paths that no tick has found backlogged may yet have been so for almost a tick.
   double usual_rate(const Suspect& suspect) const {
     const Load others = suspects_.others(suspect);
-    return others.bytes /
-           (others.backlogged + seconds_in(network::PathMeters::kTick) / table_.seconds);
+    return others.rate_in(others.backlogged +
+                          seconds_in(network::PathMeters::kTick) / table_.seconds);
   }
 
   Verdict blame_for_rate(const Suspect& suspect, double rate, double most_lost) const {

@@ -10,7 +10,8 @@ Load load_of(const Sample& sample, const PathSample& path) {
   const network::PathCounters& sent = path.counters;
   const double backlogged = seconds_in(sent.backlogged) + seconds_in(path.set_aside);
   return {.paths = static_cast<double>(path.count),
-          .bytes = sample.per_second(sent.bytes + path.forgone_bytes),
+          .bytes = sample.per_second(sent.bytes),
+          .forgone = sample.per_second(path.forgone_bytes),
           .backlogged = std::min<double>(backlogged * sample.per_second(1), path.count),
           .segments = sample.per_second(sent.segments),
           .lost_segments = sample.per_second(sent.retransmissions -
@@ -30,6 +31,7 @@ void share_path(Load& load, const Load& of_rank) {
 Load& Load::operator+=(const Load& other) {
   paths += other.paths;
   bytes += other.bytes;
+  forgone += other.forgone;
   backlogged += other.backlogged;
   held_up += other.held_up;
   segments += other.segments;
@@ -38,8 +40,13 @@ Load& Load::operator+=(const Load& other) {
 }
 
 Load Load::operator-(const Load& part) const {
-  return {paths - part.paths,     bytes - part.bytes,       backlogged - part.backlogged,
-          held_up - part.held_up, segments - part.segments, lost_segments - part.lost_segments};
+  return {paths - part.paths,
+          bytes - part.bytes,
+          forgone - part.forgone,
+          backlogged - part.backlogged,
+          held_up - part.held_up,
+          segments - part.segments,
+          lost_segments - part.lost_segments};
 }
 
 PathTable::PathTable(const Report& report) {

@@ -1,6 +1,8 @@
 // A job's paths from interface to interface, with the figures of all the ranks that share each.
 #pragma once
 
+#include <algorithm>
+
 #include "status/verdict.hpp"
 
 namespace convoke::status {
@@ -10,8 +12,12 @@ struct Load {
   Load& operator+=(const Load& other);
   Load operator-(const Load& part) const;
 
+  // In bytes a second, if they needed this share of the time.
+  double rate_in(double share) const { return std::max(bytes + forgone, 1.0) / share; }
+
   double paths = 0;
   double bytes = 0;
+  double forgone = 0;     // the bytes that they could have carried while they were set aside
   double backlogged = 0;  // summed over the paths. A path that is set aside counts as full
   double held_up = 0;     // the part of that which no slow reader explains
   double segments = 0;

@@ -1,17 +1,19 @@
 """`convoke status --prometheus`, as Prometheus's own checker reads it."""
 
 import subprocess
+import sys
 
 from harness import CACHE, main
 from watching import StatusTest, start_status, train
 
 PROMTOOL = CACHE / "prometheus/usr/bin/promtool"
+RENAME_HOST = r"""import socket; socket.sethostname(b'b"\\\xff')"""
 
 
 class Prometheus(StatusTest):
     def test_two_jobs_with_awkward_names(self):
         a, b = self.cluster.add_hosts(2)
-        b.shell("""printf 'b"\\\\\\377' > /proc/sys/kernel/hostname""")
+        b.start([sys.executable, "-c", RENAME_HOST]).check()
         job = train(self.cluster, [a, a, b], CONVOKE_JOB='x"} 1 \\ é')
         job[2].tell(300)
         self.await_status(a, stragglers=[2])

@@ -59,7 +59,8 @@ class Frameworks(StatusTest):
         self.a, self.b = self.cluster.add_hosts(2)
 
     def launch(self, python, script, placement):
-        env = {name: os.environ[name] for name in ("CXX", "XDG_CACHE_HOME") if name in os.environ}
+        inherited = ["XDG_CACHE_HOME"] + ["CXX"] * (python == "torch")
+        env = {name: os.environ[name] for name in inherited if name in os.environ}
         env |= {
             "PYTHONPATH": os.environ["PACKAGE"],
             "PYTHONDONTWRITEBYTECODE": 1,

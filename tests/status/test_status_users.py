@@ -1,11 +1,15 @@
 """Only a job's own user sees it."""
 
+import re
 import shutil
 import tempfile
+from pathlib import Path
 
 from harness import ClusterTest, main, program
 
 ADA, EVE = 1001, 1002
+WIRE = Path(__file__).parents[2] / "lib/base/wire.hpp"
+WIRE_VERSION = re.findall(r"kWireVersion = (\d+)", WIRE.read_text())[0]
 
 
 class Users(ClusterTest):
@@ -37,27 +41,19 @@ class Users(ClusterTest):
         self.assertEqual(self.start_as(EVE, "./convoke", "status", "--prometheus").check(), "")
 
         # The rank itself must refuse, too. This is the greeting that Ada's command sends.
-        self.assertEqual(
-            self.start_as(ADA, "python3", "-c", VISIT, PATH="/usr/bin").check(), "a report\n"
-        )
-        self.assertEqual(
-            self.start_as(EVE, "python3", "-c", VISIT, PATH="/usr/bin").check(), "a refusal\n"
-        )
+        for user, outcome in (ADA, "a report\n"), (EVE, "a refusal\n"):
+            visit = self.start_as(user, "python3", "-c", VISIT, WIRE_VERSION, PATH="/usr/bin")
+            self.assertEqual(visit.check(), outcome)
 
 
 VISIT = r"""
-import re, socket, struct
-name, job, rank = re.search(r"@(convoke-status-(\w+)-\w+-(\w+)-\S+)", open("/proc/net/unix").read()).groups()
-
-def visit(version):
-    visitor = socket.socket(socket.AF_UNIX)
-    visitor.connect("\0" + name)
-    greeting = struct.pack("<8sIBQiB", b"CNVKSTOR", version, 0, int(job, 16), int(rank, 16), 1)
-    visitor.sendall(greeting.ljust(61, b"\0") + struct.pack("<Iq", 8, 10**9))
-    return visitor
-
-version = struct.unpack("<8sI", visit(0).recv(12))[1]
-visitor = visit(version)
+import re, socket, struct, sys
+pattern = r"@(convoke-status-(\w+)-\w+-(\w+)-\S+)"
+name, job, rank = re.search(pattern, open("/proc/net/unix").read()).groups()
+visitor = socket.socket(socket.AF_UNIX)
+visitor.connect("\0" + name)
+greeting = struct.pack("<8sIBQiB", b"CNVKSTOR", int(sys.argv[1]), 0, int(job, 16), int(rank, 16), 1)
+visitor.sendall(greeting.ljust(61, b"\0") + struct.pack("<Iq", 8, 10**9))
 is_welcome = visitor.recv(61, socket.MSG_WAITALL)[12] == 0
 try:
     has_report = b"adas" in visitor.recv(100, socket.MSG_WAITALL)
