@@ -73,7 +73,11 @@ class Showing(StatusTest):
             answer = self.await_status(host, health="stuck", waiting_for=[1])
             self.assertEqual([rank["state"] == "stopped" for rank in answer["ranks"]], [0, 1, 0, 0])
         job[0].signal(signal.SIGSTOP)
-        self.assertIn("ranks on this host are stopped", status(a)["verdict"])
+        answer = status(a)
+        self.assertIn("ranks on this host are stopped", answer["verdict"])
+        self.assertEqual(
+            [rank["state"] for rank in answer["ranks"]], ["stopped"] * 2 + ["unknown"] * 2
+        )
         job[0].signal(signal.SIGCONT)
 
         job[1].close()

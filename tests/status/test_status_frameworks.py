@@ -25,7 +25,8 @@ if world.rank == 0:
     assert [(rail.transport, rail.interface) for rail in own.rails] == [("tcp", "eth0")]
 """
 
-# All calls are in groups, each of which PyTorch makes apart from the world. Rank 0 waits only through rank 1.
+# All calls are in groups, each of which PyTorch makes apart from the world.
+# Rank 0 waits for the late one only through rank 1.
 TORCH = """
 import os, time, torch, torch.distributed as dist, convoke.torch
 rank = int(os.environ["CONVOKE_RANK"])

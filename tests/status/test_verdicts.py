@@ -1,5 +1,6 @@
-"""Seeded jobs of 8 ranks on 4 hosts, each with one planted cause or none. Each is judged by one answer.
+"""Seeded jobs of 8 ranks on 4 hosts, each with one planted cause or none.
 
+A cause must be named in the one answer that is asked for, and a healthy job in none of a dozen.
 The warning takes a minute of a job's time, so its jobs run beside the others.
 """
 
@@ -41,7 +42,7 @@ class PlantedJob:
             [self.hosts * 2, sorted(self.hosts * 2, key=self.hosts.index)]
         )
         calls = ["allreduce", "allreduce", "allgather", "alltoall", "send"]
-        # With these, only the root's links carry much, and a healthy job must not be accused for that.
+        # These load the root's links most, and a healthy job must not be accused for that.
         calls += ["gather", "broadcast"] * (self.cause == "none")
         sizes = [256, 512, 1024] + [4, 32] * (self.cause not in ("slow rail", "lossy link"))
         self.work = (
@@ -114,7 +115,8 @@ class Verdicts(StatusTest):
                 cluster.close()
             errors = [answer for answer in answers if not planted.is_right(answer, wanted)]
             place = f"rank {planted.rank}, {planted.interface} of {planted.host.name}"
-            case = f"seed {seed}, {planted.cause} ({place}), {planted.work}, {len(planted.networks)} rails"
+            shape = f"{planted.work} on {len(planted.networks)} rails"
+            case = f"seed {seed}, {planted.cause} ({place}), {shape}"
             print(
                 "WRONG" if errors else "right", case, (errors or answers)[-1]["verdict"], flush=True
             )

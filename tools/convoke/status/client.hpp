@@ -15,6 +15,11 @@ struct JobStatus {
   status::Verdict verdict;
 };
 
+// If no rank of this host answers, nothing is known of the job's other ranks.
+inline bool is_known(const status::RankReport& rank) {
+  return !rank.host_name.empty() || rank.pid != 0;
+}
+
 // Those with this name or id, or else all. It takes under 2 s.
 std::vector<JobStatus> ask_jobs(const std::optional<std::string>& wanted);
 

@@ -14,6 +14,10 @@ inline constexpr std::array kHealthNames = {"healthy",   "straggler", "slow_link
                                             "dead_link", "stuck",     "failed"};
 inline constexpr std::array kRankStateNames = {"running", "stopped", "unreachable", "dead", "left"};
 
+inline const char* state_of(const status::RankReport& rank) {
+  return is_known(rank) ? kRankStateNames.at(rank.state) : "unknown";
+}
+
 // "Job train-7 (id 1f…): 8 ranks on 4 hosts".
 std::string headline(const JobStatus& job);
 

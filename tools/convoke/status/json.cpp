@@ -25,7 +25,7 @@ Json describe(const status::RankReport& rank, int number) {
   Json json = {{"rank", number},
                {"host_name", or_null(rank.host_name)},
                {"pid", rank.pid != 0 ? Json(rank.pid) : Json()},
-               {"state", kRankStateNames.at(rank.state)}};
+               {"state", state_of(rank)}};
   if (!rank.sample) return json;
   const status::Sample& sample = *rank.sample;
   json.update({{"seconds", seconds_in(sample.span)},

@@ -90,6 +90,7 @@ void add_job(Gauges& gauges, const JobStatus& job) {
   std::ranges::sort(stragglers);
   for (int number = 0; number < job.report.size(); ++number) {
     const status::RankReport& rank = job.report.ranks[number];
+    if (!is_known(rank)) continue;
     const std::string labels =
         text(R"({},{},rank="{}")", of_job, label("host", rank.host_name), number);
     gauges.add("rank_up", "1 if the rank answers.", labels, rank.sample ? 1 : 0);

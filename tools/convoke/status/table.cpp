@@ -26,7 +26,7 @@ std::string harmless(std::string words) {
 }
 
 std::string call_of(const status::RankReport& rank) {
-  if (!rank.sample) return text("({})", kRankStateNames.at(rank.state));
+  if (!rank.sample) return text("({})", state_of(rank));
   const Sample& sample = *rank.sample;
   const std::string call = sample.call.substr(0, sample.call.find(" ("));
   if (!sample.is_in_call) return call.empty() ? "none yet" : "after " + call;
@@ -130,7 +130,7 @@ std::vector<int> outliers(const JobStatus& job) {
     add(all_ranks(report),
         [&](const auto& rank) { return !end.name.empty() && rank.host_name == end.host_name; });
   }
-  add(all_ranks(report), [](const auto& rank) { return !rank.sample && !rank.host_name.empty(); });
+  add(all_ranks(report), [](const auto& rank) { return !rank.sample && is_known(rank); });
   add_highest(&Sample::computing_share, status::kLeastLostShare / 2);
   add_highest(
       [](const Sample& sample) {
@@ -144,13 +144,12 @@ std::vector<int> outliers(const JobStatus& job) {
 }
 
 std::string summary_of(const Report& report) {
-  std::map<convoke_rank_state, int> counts;
-  for (const status::RankReport& rank : report.ranks) ++counts[rank.state];
+  std::map<std::string_view, int> counts;
+  for (const status::RankReport& rank : report.ranks) ++counts[state_of(rank)];
   std::vector<std::string> states;
-  for (const auto& [state, count] : counts)
-    states.push_back(text("{} {}", count, kRankStateNames.at(state)));
+  for (const auto& [state, count] : counts) states.push_back(text("{} {}", count, state));
   std::string summary = text("Ranks: {}\n", joined(states));
-  if (!counts.contains(CONVOKE_RANK_RUNNING)) return summary;
+  if (!counts.contains(kRankStateNames[CONVOKE_RANK_RUNNING])) return summary;
 
   const auto add = [&](const char* label, auto figure, auto in_words) {
     const std::vector<double> figures = figures_of(report, figure);
