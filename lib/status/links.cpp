@@ -64,10 +64,9 @@ class Examination {
     for (const auto& [suspect, evidence] : suspects_.all()) {
       if (suspects_.others(suspect).paths < 1) continue;
       if (!suspect.is_pair()) look_for_avoidance(suspect, evidence);
-      if (waiting_ < kLeastLostShare) continue;
       for (const Direction direction : {kOut, kIn}) {
-        look_for_loss(suspect, evidence.loads[direction]);
-        look_for_backlog(suspect, evidence, direction);
+        if (waiting_ >= kLeastLostShare / 2) look_for_loss(suspect, evidence.loads[direction]);
+        if (waiting_ >= kLeastLostShare) look_for_backlog(suspect, evidence, direction);
       }
     }
   }

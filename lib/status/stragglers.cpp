@@ -2,7 +2,6 @@
 // every rank's calls alike, while a rank that computes slowly is the one whose calls are short.
 // That tells it from the ranks that only pass its delay on.
 #include <algorithm>
-#include <set>
 
 #include "base/text.hpp"
 #include "status/verdict.hpp"
@@ -13,32 +12,49 @@ namespace {
 // Small calls that never wait are not timed, so a rank that makes nothing else seems to compute.
 constexpr Duration kLongestUntimedCall = std::chrono::microseconds(20);
 
-// The most that any one rank has waited for each, as a share of its time.
-std::vector<double> awaited_shares(const Report& report) {
-  std::vector<double> shares(report.size());
-  for (const RankReport& rank : report.ranks) {
-    if (!rank.sample) continue;
-    std::map<MemberId, Duration> waits = rank.sample->waited_for;
-    for (const MemberId peer : rank.sample->waiting_for) waits[peer] += rank.sample->stalled_for;
+// A little under the least share that is named, since a rank's waits are spread over its peers.
+constexpr double kLeastWaitForOne = 0.75 * kLeastLostShare;
+
+// For each rank, those that have waited long for it.
+std::vector<std::vector<int>> find_waiters(const Report& report) {
+  std::vector<std::vector<int>> waiters(report.size());
+  for (int rank = 0; rank < report.size(); ++rank) {
+    const Sample* sample = report.sample_of(rank);
+    if (sample == nullptr) continue;
+    std::map<MemberId, Duration> waits = sample->waited_for;
+    for (const MemberId peer : sample->waiting_for) waits[peer] += sample->stalled_for;
     for (const auto& [peer, time] : waits) {
-      if (report.has_rank(peer)) shares[peer] = std::max(shares[peer], rank.sample->share(time));
+      if (report.has_rank(peer) && sample->share(time) >= kLeastWaitForOne)
+        waiters[peer].push_back(rank);
     }
   }
-  return shares;
+  return waiters;
+}
+
+// Whether each rank waits for one of these, directly or through others.
+std::vector<bool> find_held_up(std::vector<int> ranks,
+                               const std::vector<std::vector<int>>& waiters) {
+  std::vector<bool> is_held_up(waiters.size());
+  for (size_t i = 0; i < ranks.size(); ++i) {
+    for (const int waiter : waiters[ranks[i]]) {
+      if (!is_held_up[waiter]) ranks.push_back(waiter);
+      is_held_up[waiter] = true;
+    }
+  }
+  return is_held_up;
 }
 
 }  // namespace
 
 std::optional<Verdict> find_stragglers(const Report& report) {
-  const std::vector<double> awaited = awaited_shares(report);
-  const auto is_awaited = [&](int rank) { return awaited[rank] >= kLeastLostShare / 2; };
+  const std::vector<std::vector<int>> waiters = find_waiters(report);
   const auto computing = [&](int rank) { return report.sample_of(rank)->computing_share(); };
 
   std::vector<int> active;
   std::vector<double> shares;
   for (int rank = 0; rank < report.size(); ++rank) {
     const Sample* sample = report.sample_of(rank);
-    if (sample == nullptr || (sample->calls == 0 && !sample->is_in_call && !is_awaited(rank)))
+    if (sample == nullptr || (sample->calls == 0 && !sample->is_in_call && waiters[rank].empty()))
       continue;
     active.push_back(rank);
     shares.push_back(computing(rank));
@@ -46,7 +62,7 @@ std::optional<Verdict> find_stragglers(const Report& report) {
   const double usual = median(std::move(shares));
 
   std::vector<int> stragglers;
-  std::vector<double> waits_of_others;
+  std::vector<int> others;
   for (const int rank : active) {
     const Sample& sample = *report.sample_of(rank);
     const bool has_time_between_calls =
@@ -54,13 +70,19 @@ std::optional<Verdict> find_stragglers(const Report& report) {
     if (computing(rank) - usual >= kLeastLostShare && has_time_between_calls) {
       stragglers.push_back(rank);
     } else {
-      waits_of_others.push_back(sample.waiting_share());
+      others.push_back(rank);
     }
   }
-  // Ranks that nobody waits for are doing other work, in a group of their own.
-  if (std::ranges::none_of(stragglers, is_awaited)) return std::nullopt;
+  if (stragglers.empty()) return std::nullopt;
   std::ranges::stable_sort(stragglers, std::greater(), computing);
 
+  // A rank also waits least if it runs ahead, as the root of a broadcast may, or has other work.
+  const std::vector<bool> is_held_up = find_held_up(stragglers, waiters);
+  std::vector<double> waits_of_others;
+  waits_of_others.reserve(others.size());
+  for (const int rank : others) {
+    waits_of_others.push_back(is_held_up[rank] ? report.sample_of(rank)->waiting_share() : 0);
+  }
   const double worst = computing(stragglers.front());
   const double lost = std::min(worst - usual, median(std::move(waits_of_others)));
   if (lost < kLeastLostShare) return std::nullopt;

@@ -33,6 +33,9 @@ TEST_CASE("a rank that seems to compute is no straggler") {
   SECTION("if it only makes calls that are too small to time") {
     sample_of(report, 2).calls = 2'000'000;
   }
+  SECTION("if most of the others wait only for each other") {
+    sample_of(report, 0).waited_for = {{1, 5s}};
+  }
   SECTION("in the job's first moments") {
     for (int rank = 0; rank < 4; ++rank) sample_of(report, rank).span = 1s;
   }
