@@ -17,7 +17,8 @@ constexpr double kSecondsOfEvidence = 2;
 
 // Traffic leaves a rail that is slower than its host's others, so that it is seldom full. It then
 // has under this part of its usual share.
-constexpr double kAvoided = 0.5;
+constexpr double kAvoided = 0.4;
+constexpr double kSecondsToSettle = 4;  // for the schedulers, whose first measurements are rough
 constexpr double kSecondsOfEvidenceIfAvoided = 0.5;
 
 constexpr double kLeastLoss = 0.01;
@@ -63,7 +64,8 @@ class Examination {
       : table_(report), waiting_(report.typical_waiting_share()) {
     for (const auto& [suspect, evidence] : suspects_.all()) {
       if (suspects_.others(suspect).paths < 1) continue;
-      if (!suspect.is_pair()) look_for_avoidance(suspect, evidence);
+      if (!suspect.is_pair() && table_.seconds >= kSecondsToSettle)
+        look_for_avoidance(suspect, evidence);
       for (const Direction direction : {kOut, kIn}) {
         if (waiting_ >= kLeastLostShare / 2) look_for_loss(suspect, evidence.loads[direction]);
         if (waiting_ >= kLeastLostShare) look_for_backlog(suspect, evidence, direction);
@@ -93,7 +95,7 @@ class Examination {
 
   void look_for_backlog(const Suspect& suspect, const Evidence& evidence, Direction direction) {
     const double held_up = evidence.held_up[direction];
-    if (held_up < kLeastLostShare) return;
+    if (held_up < least_lost_share(table_.seconds)) return;
     const double crowding = suspects_.crowding(suspect, direction);
     if (crowding > kBusiest &&
         suspects_.others(suspect).backlogged * table_.seconds < kSecondsOfEvidence)
@@ -113,7 +115,7 @@ class Examination {
     }
     const double rate = load.rate_in(load.backlogged);
     const double times_slower = usual_rate(suspect) / rate;
-    if (times_slower >= kTimesSlower / 2)
+    if (times_slower >= kTimesSlower)
       most_avoided_.consider(suspect, times_slower, blame_for_rate(suspect, rate, 1));
   }
 

@@ -13,6 +13,7 @@ Load load_of(const Sample& sample, const PathSample& path) {
           .bytes = sample.per_second(sent.bytes),
           .forgone = sample.per_second(path.forgone_bytes),
           .backlogged = std::min<double>(backlogged * sample.per_second(1), path.count),
+          .held_up = seconds_in(sent.backlogged) * sample.per_second(1),
           .segments = sample.per_second(sent.segments),
           .lost_segments = sample.per_second(sent.retransmissions -
                                              std::min(sent.needless, sent.retransmissions))};
@@ -24,6 +25,7 @@ void share_path(Load& load, const Load& of_rank) {
   load += of_rank;
   load.paths = std::max(before.paths, of_rank.paths);
   load.backlogged = std::max(before.backlogged, of_rank.backlogged);
+  load.held_up = std::max(before.held_up, of_rank.held_up);
 }
 
 }  // namespace
@@ -91,8 +93,7 @@ PathTable::PathTable(const Report& report) {
   for (const auto& [key, path] : merged) {
     Load& load = paths.emplace_back(path).load;
     const auto back = merged.find({path.to, path.from, false});
-    load.held_up =
-        std::max(load.backlogged - (back != merged.end() ? back->second.unread : 0), 0.0);
+    load.held_up = std::max(load.held_up - (back != merged.end() ? back->second.unread : 0), 0.0);
   }
 }
 

@@ -19,7 +19,7 @@ struct Load {
   double bytes = 0;
   double forgone = 0;     // the bytes that they could have carried while they were set aside
   double backlogged = 0;  // summed over the paths. A path that is set aside counts as full
-  double held_up = 0;     // the part of that which no slow reader explains
+  double held_up = 0;     // the part in which data really waited, and not for a slow reader
   double segments = 0;
   double lost_segments = 0;
 };

@@ -85,7 +85,8 @@ std::optional<Verdict> find_stragglers(const Report& report) {
   }
   const double worst = computing(stragglers.front());
   const double lost = std::min(worst - usual, median(std::move(waits_of_others)));
-  if (lost < kLeastLostShare) return std::nullopt;
+  if (lost < least_lost_share(seconds_in(report.sample_of(stragglers.front())->span)))
+    return std::nullopt;
   const bool is_one = stragglers.size() == 1;
   return Verdict{
       CONVOKE_HEALTH_STRAGGLER,

@@ -1,6 +1,7 @@
 // Finds who or what slows a job, from its ranks' samples.
 #pragma once
 
+#include <algorithm>
 #include <compare>
 
 #include "status/report.hpp"
@@ -9,6 +10,12 @@ namespace convoke::status {
 
 // A cause is named if it costs the ranks this share of their time.
 inline constexpr double kLeastLostShare = 0.2;
+
+// In a job's first seconds a passing disturbance is a large share, so more is needed.
+inline double least_lost_share(double seconds_observed) {
+  constexpr double kLeastLostSeconds = 1.5;
+  return std::max(kLeastLostShare, kLeastLostSeconds / seconds_observed);
+}
 
 struct Interface {
   auto operator<=>(const Interface&) const = default;

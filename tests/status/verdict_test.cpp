@@ -75,21 +75,22 @@ TEST_CASE("a slow path is no fault") {
   CHECK(judge(report).health == CONVOKE_HEALTH_GOOD);
 }
 
-TEST_CASE("a second network that is slow on every host is no fault, but on one host it is") {
+TEST_CASE("a rail that is set aside is a fault if all paths of just one host avoid it") {
   Report report = healthy(5, 1);
-  const int slow_hosts = GENERATE(1, 5);
+  const std::string slow = GENERATE("one path", "one host", "every host");
   for (int rank = 0; rank < 5; ++rank) {
     PathSample second = path_of(report, rank);
     second.interface = "eth1";
     second.own_address.bytes[0] = second.peer_address.bytes[0] = 1;
-    if (rank < slow_hosts) {
+    if (rank == 0 || (rank == 4 && slow == "one host") || slow == "every host") {
       second.counters = {};
       second.set_aside = 10s;
       second.forgone_bytes = 10'000'000;
     }
     sample_of(report, rank).paths.push_back(second);
   }
-  CHECK(judge(report).interface == (slow_hosts == 1 ? Interface{"node-0", "eth1"} : Interface()));
+  CHECK(judge(report).interface ==
+        (slow == "one host" ? Interface{"node-0", "eth1"} : Interface()));
 }
 
 TEST_CASE("only packets that were really lost count") {
