@@ -1,7 +1,7 @@
 #include "os/tcp_input.hpp"
 
+#include <linux/tcp.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 
 #include "os/tcp_flow.hpp"
 

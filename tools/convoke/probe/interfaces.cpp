@@ -75,12 +75,14 @@ std::vector<SlowInterface> find_slow_interfaces(const Survey& survey, double thr
     for (const Direction direction : {kOut, kIn}) {
       std::vector<double> values;
       for (const auto& [peer, rate] : rates[direction]) values.push_back(rate);
-      if (values.size() < 2 || quantile(values, 0.1) >= threshold * slow.typical ||
-          !has_narrow_links(survey, host, site_of[host], direction)) {
-        continue;
+      // A direction that has no figure is not said to be sound.
+      const double least = threshold * slow.typical;
+      (direction == kOut ? slow.directions.sending : slow.directions.receiving) =
+          quantile(values, 0.5) < least;
+      if (values.size() >= 2 && quantile(values, 0.1) < least &&
+          has_narrow_links(survey, host, site_of[host], direction)) {
+        slow.bits_per_second = std::max(slow.bits_per_second, quantile(values, 0.5));
       }
-      (direction == kOut ? slow.directions.sending : slow.directions.receiving) = true;
-      slow.bits_per_second = std::max(slow.bits_per_second, quantile(values, 0.5));
     }
     if (slow.bits_per_second > 0) {
       found.push_back(std::move(slow));
