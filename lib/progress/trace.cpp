@@ -135,6 +135,7 @@ Trace::~Trace() {
 
 void Trace::keep() {
   OpenTraces::instance().keep(path_);
+  flush();  // the track's name, so that the file is JSON from the start
   flusher_ = os::start_thread("convoke-trace", [this] { keep_flushing(); });
 }
 

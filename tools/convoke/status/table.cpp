@@ -28,7 +28,7 @@ std::string harmless(std::string words) {
 std::string call_of(const status::RankReport& rank) {
   if (!rank.sample) return text("({})", state_of(rank));
   const Sample& sample = *rank.sample;
-  const std::string call = sample.call.substr(0, sample.call.find(" ("));
+  std::string call = sample.call.substr(0, sample.call.find(" ("));
   if (!sample.is_in_call) return call.empty() ? "none yet" : "after " + call;
   if (sample.stalled_for < std::chrono::seconds(1)) return call;
   const std::string peers = sample.waiting_for.empty() ? "any" : in_ranges(sample.waiting_for);
@@ -147,6 +147,7 @@ std::string summary_of(const Report& report) {
   std::map<std::string_view, int> counts;
   for (const status::RankReport& rank : report.ranks) ++counts[state_of(rank)];
   std::vector<std::string> states;
+  states.reserve(counts.size());
   for (const auto& [state, count] : counts) states.push_back(text("{} {}", count, state));
   std::string summary = text("Ranks: {}\n", joined(states));
   if (!counts.contains(kRankStateNames[CONVOKE_RANK_RUNNING])) return summary;
