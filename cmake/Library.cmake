@@ -63,7 +63,7 @@ endif()
 # Most of the code is off the data path, where -O3 would only slow the build and swell the library.
 set(convoke_cold_sources ${convoke_sources})
 list(FILTER convoke_cold_sources INCLUDE REGEX
-     "/lib/(network|rendezvous|membership|settings|algorithms|topology)/")
+     "/lib/(network|rendezvous|membership|status|settings|algorithms|topology)/")
 set_source_files_properties(${convoke_cold_sources} PROPERTIES
                             COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 

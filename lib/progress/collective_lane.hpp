@@ -12,6 +12,10 @@ namespace convoke {
 struct CollectiveTask : Task {
   bool involves_gpus() const { return gpu || votes_on_tiles; }
 
+  std::string_view algorithm_name() const override {
+    return algorithm != nullptr ? algorithm->name : "";
+  }
+
   // Readies a blocking call's task, which has succeeded, to run again.
   void rewind() {
     last_run = call.sequence;
@@ -81,6 +85,9 @@ class CollectiveLane final : public Lane {
   bool pump_gpu();
   bool end_with_gpus();  // false while the GPU or a peer is still at work
   void list_borrowers(std::vector<int>& ranks) const;
+
+  // Beside a call of so many elements, reading the clock twice costs little.
+  const uint64_t least_timed_count_ = setup_.trace ? 0 : 16384;
 
   const DecisionTable& decisions_;
   std::optional<Duration> round_trip_;  // the group's longest, once the ranks have agreed on it

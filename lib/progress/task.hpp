@@ -17,10 +17,13 @@ struct Task {
 
   bool may_begin() const { return !gpu || gpu->may_begin(); }
 
+  // For a trace.
+  virtual std::string_view algorithm_name() const { return ""; }
+
   Call call;
   Duration timeout = kForever;
   Time started;  // left unset until something needs it, so that a quick call reads no clock
-  Time began;    // when its turn came; set only for a trace
+  Time began;    // when its turn came; set only if it is timed
   std::shared_ptr<Request> request;  // null in a blocking call
 
   std::list<Registration> registrations;  // of its buffers, for the length of the call
