@@ -25,7 +25,7 @@ class Coordinator final : public Role {
                       options_.rank},
         keys_(announcement_.id),
         public_announcement_(self),
-        tree_(self.links, self.clock, options_.rank, options_.rank, options_.size),
+        tree_(self.links, self.clock, options_, options_.rank),
         entries_(options_.size) {
     entries_[options_.rank] = self.entry;
   }

@@ -28,8 +28,7 @@ class Visit {
         clock_(self.clock),
         announcement_(std::move(announcement)),
         keys_(announcement_.id),
-        tree_(self.links, clock_, options_.rank, announcement_.coordinator % options_.size,
-              options_.size) {}
+        tree_(self.links, clock_, options_, announcement_.coordinator % options_.size) {}
 
   const Announcement& announcement() const { return announcement_; }
 

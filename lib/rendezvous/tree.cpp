@@ -17,6 +17,26 @@ int distance_to_parent(int position, int size) {
   return distance;
 }
 
+// Ranks that expect some pairs to be cut need only reach the root, if it has descriptors for all.
+bool is_flat(const JoinOptions& options) {
+  constexpr int kLargestFlatTree = 256;
+  return !options.needs_every_link && options.size <= kLargestFlatTree;
+}
+
+int parent_in(const JoinOptions& options, int root) {
+  const bool hangs_from_root = is_flat(options) && options.rank != root;
+  return hangs_from_root ? root : parent_of(options.rank, root, options.size);
+}
+
+std::vector<int> children_in(const JoinOptions& options, int root) {
+  if (!is_flat(options)) return children_of(options.rank, root, options.size);
+  std::vector<int> children;
+  for (int rank = 0; rank < options.size && options.rank == root; ++rank) {
+    if (rank != root) children.push_back(rank);
+  }
+  return children;
+}
+
 }  // namespace
 
 int parent_of(int rank, int root, int size) {
@@ -35,11 +55,11 @@ std::vector<int> children_of(int rank, int root, int size) {
   return children;
 }
 
-Tree::Tree(TreeLinks& links, const MeetingClock& clock, int rank, int root, int size)
+Tree::Tree(TreeLinks& links, const MeetingClock& clock, const JoinOptions& options, int root)
     : links_(links),
       clock_(clock),
-      parent_(parent_of(rank, root, size)),
-      children_(children_of(rank, root, size)) {}
+      parent_(parent_in(options, root)),
+      children_(children_in(options, root)) {}
 
 void Tree::receive() {
   while (!is_released_) {

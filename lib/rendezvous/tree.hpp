@@ -49,7 +49,7 @@ std::vector<int> children_of(int rank, int root, int size);
 
 class Tree {
  public:
-  Tree(TreeLinks& links, const MeetingClock& clock, int rank, int root, int size);
+  Tree(TreeLinks& links, const MeetingClock& clock, const JoinOptions& options, int root);
 
   int parent() const { return parent_; }
   const JobPtr& job() const { return job_; }

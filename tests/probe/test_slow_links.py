@@ -81,6 +81,10 @@ class SlowLinks(ClusterTest):
         hosts = self.cluster.add_hosts(4)
         self.check_cut_between_node_1_and_node_2(hosts, hosts[1], hosts[2])
 
+    def test_so_it_does_if_the_usual_start_up_tree_would_need_that_pair(self):
+        a, b, c = self.cluster.add_hosts(3)
+        self.check_cut_between_node_1_and_node_2([a, a, b, b, c, c], b, c)
+
 
 if __name__ == "__main__":
     main()
