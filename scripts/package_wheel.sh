@@ -57,7 +57,7 @@ with_toolchain() { PATH=$toolchain/bin:$PATH "$@" >&2; }
 # to the oldest that manylinux allows, and only what that lacks comes from the compiler's archive.
 # With g++ 11, none of that has any state.
 add_backend() {
-  local framework=$work/$2-$3
+  local framework=$work/$2-$3 warnings="-Wall -Wextra -Wno-missing-field-initializers -Werror"
   "$toolchain/bin/python" -m pip download --quiet --no-deps --only-binary :all: \
     --python-version 3.12 --dest "$framework" "$2===$3"
   unzip -q "$framework"/*.whl -d "$framework" "$2/__init__.py" "$2/version.py" "$2/include/*"
@@ -65,7 +65,7 @@ add_backend() {
     unzip -q "$framework"/*.whl -d "$framework" torch/lib/lib{torch_cpu,c10}.so
   fi
   PYTHONPATH=$1:$framework \
-    CXX="$old_compiler/bin/${compilers##*/}-g++ -Wall -Wextra -Werror -Wl,--exclude-libs,ALL" \
+    CXX="$old_compiler/bin/${compilers##*/}-g++ $warnings -Wl,--exclude-libs,ALL" \
     LDLIBS="scripts/wheel_exception_ptr.cpp $old_runtime/lib/libstdc++.so.6 -static-libstdc++" \
     "$toolchain/bin/python" -B -S -m convoke.build
   rm -r "$framework"
