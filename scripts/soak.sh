@@ -30,7 +30,7 @@ check_wheel() {
     job() {
       unshare --net sh -c "ip link set lo up && exec \"\$@\"" job \
         setpriv --reuid=54321 --regid=0 --clear-groups env -i PATH=/opt/jobs/bin CONVOKE_LOG=info \
-        convoke run -n 3 --replace-gloo -- python "$1" 2>&1 | tee /dev/stderr
+        convoke run -n 3 --replace-gloo -- python "$1" 2>&1 | tee -a /dev/stderr
     }
     [[ $(job allreduce.py | grep -c "has 6") == 3 ]]
     [[ $(job ddp.py) == *"loss on 3 ranks: 0.000000"* ]]
