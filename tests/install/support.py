@@ -47,6 +47,7 @@ def installed_files():
         "include/convoke/buffer.hpp",
         "include/convoke/communicator.hpp",
         "include/convoke/error.hpp",
+        "include/convoke/job_status.hpp",
         "include/convoke/log.hpp",
         "include/convoke/operator.hpp",
         "include/convoke/request.hpp",
