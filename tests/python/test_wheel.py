@@ -4,8 +4,8 @@ import ctypes
 import os
 import re
 import subprocess
-import sys
 import tempfile
+import venv
 from pathlib import Path
 
 from harness import ClusterTest, main
@@ -22,10 +22,10 @@ class Wheel(ClusterTest):
         folder = tempfile.TemporaryDirectory()
         cls.addClassCleanup(folder.cleanup)
         (wheel,) = Path(os.environ["PACKAGES_FOLDER"]).glob("*.whl")
-        install = sys.executable, "-m", "pip", "install", "--quiet", "--no-index", "--no-deps"
+        venv.create(folder.name, with_pip=True)
+        pip = f"{folder.name}/bin/pip", "--no-cache-dir"
         subprocess.run(
-            [*install, "--no-cache-dir", f"--prefix={folder.name}", "--ignore-installed", wheel],
-            check=True,
+            [*pip, "install", "--quiet", "--no-index", "--no-deps", wheel], env={}, check=True
         )
         (cls.site,) = Path(folder.name).glob("lib/*/site-packages")
         cls.tool = f"{folder.name}/bin/convoke"

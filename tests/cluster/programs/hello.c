@@ -6,6 +6,7 @@
  * follow. */
 #include <netinet/in.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "checks.h"
 
@@ -47,6 +48,8 @@ static void gather_and_broadcast(convoke_comm* comm) {
 int main(int argc, char** argv) {
   (void)argv;
   const int inherited_descriptors = count_descriptors();
+  /* Counting needs a descriptor, and the library may take all the others. */
+  const int spare = dup(STDERR_FILENO);
   const int inherited_listeners = count_entries("/proc/self/fd", listens_outside);
 
   convoke_comm* comm;
@@ -55,6 +58,7 @@ int main(int argc, char** argv) {
   add_up_ranks(comm);
   const double reduced = now();
 
+  close(spare);
   const int descriptors = count_descriptors() - inherited_descriptors;
   const int listeners = count_entries("/proc/self/fd", listens_outside) - inherited_listeners;
   if (argc > 1) gather_and_broadcast(comm);
