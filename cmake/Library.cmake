@@ -101,4 +101,15 @@ target_link_options(convoke PRIVATE LINKER:--version-script=${convoke_version_sc
 add_library(convoke_internals INTERFACE)
 target_link_libraries(convoke_internals INTERFACE convoke_static convoke_headers)
 
-include(${CMAKE_CURRENT_LIST_DIR}/Cuda.cmake)
+# Each folder in lib/memory is a GPU vendor, whose build.cmake adds what it needs, such as kernels.
+file(GLOB vendor_builds CONFIGURE_DEPENDS lib/memory/*/build.cmake)
+set(vendors "")
+foreach(vendor_build ${vendor_builds})
+  include(${vendor_build})
+  string(REGEX REPLACE ".*/([^/]+)/build.cmake" " X(\\1)" vendor ${vendor_build})
+  string(APPEND vendors ${vendor})
+endforeach()
+file(CONFIGURE OUTPUT generated/vendor_folders.hpp
+     CONTENT "#define CONVOKE_VENDOR_FOLDERS(X)${vendors}\n")
+set_property(SOURCE lib/memory/vendor.cpp ${PROJECT_BINARY_DIR}/unity/lib/memory/whole.cpp APPEND
+             PROPERTY INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/generated)

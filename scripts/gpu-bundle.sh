@@ -16,7 +16,7 @@ say "Building"
 configure release -DBUILD_TESTING=ON
 known=$(ninja -C build/release -t targets all)
 grep -q '^test_gpu:' <<<"$known" || die "the bundle needs a build with CUDA"
-targets=(convoke convoke_tool collectives test_gpu gpu_loading gpu_targets)
+targets=(convoke convoke_tool collectives test_gpu gpu_latency gpu_loading gpu_targets)
 if grep -q '^nccl_program:' <<<"$known"; then targets+=(nccl_program); fi
 cmake --build build/release --target "${targets[@]}" >&2
 

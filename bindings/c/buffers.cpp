@@ -3,9 +3,8 @@
 
 #include "boundary.hpp"
 #include "communicator/arguments.hpp"
-#include "memory/cuda/buffers.hpp"
-#include "memory/places.hpp"
 #include "memory/regions.hpp"
+#include "memory/vendor.hpp"
 #include "os/descriptor.hpp"
 
 using namespace convoke;
@@ -24,13 +23,13 @@ convoke_status convoke_buffer_allocate(convoke_memory memory, size_t bytes, void
     }
     if (memory != CONVOKE_MEMORY_HOST) os::reserve_standard_descriptors();
     *buffer = memory == CONVOKE_MEMORY_HOST ? allocate_buffer(bytes)
-                                            : cuda::allocate_buffer(memory, bytes);
+                                            : vendor_in_use().allocate_buffer(memory, bytes);
   });
 }
 
 convoke_status convoke_buffer_free(void* buffer) {
   return guarded(nullptr, [&] {
-    if (!cuda::free_buffer(buffer)) free_buffer(buffer);
+    if (!vendor_in_use().free_buffer(buffer)) free_buffer(buffer);
   });
 }
 

@@ -2,7 +2,7 @@
 #include <cstdio>
 
 #include "handles.hpp"
-#include "memory/cuda/gpu.hpp"
+#include "memory/vendor.hpp"
 #include "os/thread.hpp"
 
 using namespace convoke;
@@ -88,7 +88,7 @@ convoke_status convoke_comm_create(const convoke_comm_config* config, convoke_co
     const auto create = [settings = load_settings(read_overrides(given))](const auto& stop) {
       return Communicator::create(settings, stop);
     };
-    cuda::Gpu::prepare_current();
+    open_current_device();
     result = make_handle(create, nullptr, outlet);
   });
 }

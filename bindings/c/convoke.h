@@ -129,8 +129,8 @@ typedef struct convoke_store convoke_store;     /* where ranks meet */
 
 enum {
   /* Orders the call on `stream`: it starts after the stream's earlier work, the stream's later work
-   * waits for it, and it returns at once. If it fails, so does the communicator, and the stream is
-   * released. */
+   * waits for it, and it returns at once. If it fails, so does the communicator. Its outputs are
+   * then filled with 0xff bytes, a NaN in every floating-point type, and the stream is released. */
   CONVOKE_OPTION_STREAM = 1,
   /* Reduces in `exact` mode, whatever CONVOKE_EXACT says. */
   CONVOKE_OPTION_EXACT = 2,
@@ -139,7 +139,11 @@ enum {
   CONVOKE_OPTION_AFTER_STREAM = 4,
   /* A hint that the caller will wait for its request at once, as one does that looks for signals
    * between short waits. The library then saves waking a thread to start on a large call. */
-  CONVOKE_OPTION_AWAITED = 8
+  CONVOKE_OPTION_AWAITED = 8,
+  /* With CONVOKE_OPTION_STREAM, promises that every rank sets this flag and has its buffers on a
+   * GPU. On one host, a small allreduce, reduce-scatter, allgather or alltoall then runs as one
+   * kernel, and follows only its stream's earlier work. The first such call waits for every rank. */
+  CONVOKE_OPTION_ONE_KERNEL = 16
 };
 
 /* A null pointer to options means a blocking call with the communicator's defaults. */
@@ -175,8 +179,7 @@ typedef void (*convoke_completion_fn)(void* context, convoke_status status);
  * already. Otherwise it runs on one of the library's threads, or inside a blocking call, test, wait
  * or destroy on the same communicator, so hold no lock there that it needs. A wait may return
  * before it has run. It may call the library and free the request, but later calls on the
- * communicator may wait until it returns. While the communicator holds a stream, it must not call
- * CUDA or free GPU memory. A request takes one callback. */
+ * communicator, or their callbacks, may wait until it returns. A request takes one callback. */
 CONVOKE_API convoke_status convoke_request_on_completion(convoke_request* request,
                                                          convoke_completion_fn callback,
                                                          void* context);

@@ -58,7 +58,7 @@ void refuse_handle(const convoke_comm* comm) {
 
 void Options::read(const convoke_options* given, bool takes_stream) {
   constexpr uint32_t kStreamFlags = CONVOKE_OPTION_STREAM | CONVOKE_OPTION_AFTER_STREAM;
-  constexpr uint32_t kFlags = kStreamFlags | CONVOKE_OPTION_EXACT | CONVOKE_OPTION_AWAITED;
+  constexpr uint32_t kFlags = kStreamFlags | CONVOKE_OPTION_EXACT | CONVOKE_OPTION_AWAITED | CONVOKE_OPTION_ONE_KERNEL;
   const auto options = read_struct(given, kFlags, "options");
   outlet = RequestOutlet(options.request);
   asynchronous = options.request != nullptr;
@@ -66,9 +66,11 @@ void Options::read(const convoke_options* given, bool takes_stream) {
   awaited = (options.flags & CONVOKE_OPTION_AWAITED) != 0;
   algorithm = options.algorithm;
   if (options.timeout_ms != 0) timeout = read_timeout(options.timeout_ms);
-  if ((options.flags & kStreamFlags) == 0) return;
 
   const bool holds = (options.flags & CONVOKE_OPTION_STREAM) != 0;
+  const bool one_kernel = (options.flags & CONVOKE_OPTION_ONE_KERNEL) != 0;
+  if (one_kernel && !holds) refuse("CONVOKE_OPTION_ONE_KERNEL needs CONVOKE_OPTION_STREAM");
+  if ((options.flags & kStreamFlags) == 0) return;
   if ((options.flags & kStreamFlags) == kStreamFlags) {
     refuse("options set both CONVOKE_OPTION_STREAM and CONVOKE_OPTION_AFTER_STREAM");
   }
@@ -76,7 +78,7 @@ void Options::read(const convoke_options* given, bool takes_stream) {
   if (!takes_stream) {
     fail(CONVOKE_ERROR_UNSUPPORTED, "agreeing, or making a group, cannot be ordered on a stream");
   }
-  stream = {static_cast<cuda::Stream>(options.stream), holds};
+  stream = {options.stream, holds, one_kernel, /*has_request=*/asynchronous};
   asynchronous = true;
 }
 

@@ -1,6 +1,6 @@
 // The C ABI: requests.
 #include "handles.hpp"
-#include "memory/cuda/gpu.hpp"
+#include "memory/vendor.hpp"
 
 using namespace convoke;
 using namespace convoke::abi;
@@ -38,10 +38,12 @@ convoke_status convoke_request_on_completion(convoke_request* request,
 convoke_status convoke_request_hold_stream(convoke_request* request, void* stream) {
   return guarded(nullptr, [&] {
     const std::shared_ptr<Request> state = state_of(request);
-    const auto held = static_cast<cuda::Stream>(stream);
-    cuda::Gpu& gpu = cuda::Gpu::of(held);
-    const cuda::InContext scope(gpu.context);
-    if (state->status() == CONVOKE_PENDING) state->keep_until_end(gpu.queue.hold(held));
+    Vendor& vendor = vendor_in_use();
+    if (vendor.is_capturing(stream)) {
+      if (state->status() == CONVOKE_OK) return;
+      fail(CONVOKE_ERROR_UNSUPPORTED, "a stream that is being captured cannot wait for a request");
+    }
+    state->hold_stream(vendor.device_of(stream), stream);
   });
 }
 

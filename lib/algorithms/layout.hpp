@@ -48,7 +48,7 @@ struct Layout {
 
   bool shared_memory = true;       // every rank allows it
   bool rdma = false;               // every rank offers it
-  bool all_may_have_gpus = false;  // every rank has a sign of a CUDA driver
+  bool all_may_have_gpus = false;  // every rank has a sign of a GPU driver
 };
 
 }  // namespace convoke

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "communicator/communicator.hpp"
-#include "memory/places.hpp"
+#include "memory/vendor.hpp"
 
 namespace convoke {
 namespace {
@@ -25,10 +25,13 @@ namespace {
        named == nullptr ? text("run {}", name_of(operation)) : "combine ranks in order", choices);
 }
 
+// From these sizes, a call gains more from a vote than the vote costs.
+constexpr size_t kWorthAWindow = size_t{1} << 20;
+constexpr size_t kWorthWideTiles = size_t{256} << 10;
+
 // Ranks do not know each other's counts in an alltoallv.
-bool may_be_long(Operation operation, size_t bytes) {
-  constexpr size_t kSmallest = size_t{1} << 20;
-  return bytes >= kSmallest || operation == Operation::alltoallv;
+bool may_reach(size_t least, Operation operation, size_t bytes) {
+  return bytes >= least || operation == Operation::alltoallv;
 }
 
 // Nothing is pinned until a transport asks. Below this size, copying costs less than pinning.
@@ -45,16 +48,7 @@ void register_for_call(Task& task, std::span<std::byte> bytes) {
   const std::span<std::byte> extent = blocks.extent();
   if (extent.size() < kWorthPinning || (task.gpu && task.gpu->has_on_gpu(extent.data()))) return;
   if (blocks.uneven.empty()) return register_for_call(task, extent);
-
-  std::vector<std::span<std::byte>> sorted = blocks.uneven;
-  std::erase_if(sorted, [](std::span<std::byte> block) { return block.empty(); });
-  std::ranges::sort(sorted, {}, [](std::span<std::byte> block) { return block.data(); });
-  std::span<std::byte> run = sorted.front();
-  for (const std::span<std::byte> block : sorted) {
-    if (block.data() > run.data() + run.size()) register_for_call(task, std::exchange(run, block));
-    run = {run.data(), std::max(run.data() + run.size(), block.data() + block.size())};
-  }
-  register_for_call(task, run);
+  for (const std::span<std::byte> run : blocks.runs()) register_for_call(task, run);
 }
 
 }  // namespace
@@ -94,9 +88,10 @@ bool Communicator::is_repeatable(const CollectiveArguments& arguments,
 }
 
 void Communicator::prepare(CollectiveTask& task, const CollectiveArguments& arguments,
-                           const CallOptions& options) const {
+                           const CallOptions& options) {
   Call& call = task.call;
   bind_collective(arguments, rank_, size(), call, task.binding);
+  task.is_broadcast_root = call.operation == Operation::broadcast && call.root == rank_;
   if (reduces(call.operation)) {
     const int contributions = call.operation == Operation::scan ? rank_ + 1 : size();
     call.op = operators_.resolve(arguments.op, arguments.dtype, contributions, task.reduction);
@@ -104,25 +99,16 @@ void Communicator::prepare(CollectiveTask& task, const CollectiveArguments& argu
   }
   const size_t bytes = call.count * type_info(call.dtype).size;
   task.algorithm = &choose_algorithm(call, bytes, options);
-  if (holds_votes_ && may_be_long(call.operation, bytes)) {
-    task.may_be_long = true;
-    task.votes_on_tiles = layout_.all_may_have_gpus;
+  if (holds_votes_) {
+    task.may_be_long = !layout_.is_one_host() && may_reach(kWorthAWindow, call.operation, bytes);
+    task.votes_on_tiles =
+        layout_.all_may_have_gpus && may_reach(kWorthWideTiles, call.operation, bytes);
   }
   if (may_have_gpu_memory() || options.stream) prepare_for_gpu(task, options);
   if (family_->offers_rdma) {
     register_blocks(task, task.binding.input);
     register_blocks(task, task.binding.output);
   }
-}
-
-[[gnu::noinline]] void Communicator::prepare_for_gpu(CollectiveTask& task,
-                                                     const CallOptions& options) const {
-  const bool one_buffer = task.call.operation == Operation::broadcast;
-  const NamedBuffer buffers[] = {{one_buffer ? "broadcast" : "send", task.binding.input.extent()},
-                                 {"recv", task.binding.output.extent()}};
-  const std::byte* factor = task.reduction.factor_on_gpu;
-  const size_t factor_bytes = factor != nullptr ? type_info(task.call.dtype).size : 0;
-  task.gpu = GpuUse::of(*collectives_, buffers, options.stream, {"factor", {factor, factor_bytes}});
 }
 
 const Algorithm& Communicator::choose_algorithm(const Call& call, size_t bytes,
@@ -156,10 +142,7 @@ std::shared_ptr<Request> Communicator::message(const MessageArguments& arguments
     task.data = bytes.data();
     task.bytes = bytes.size();
     task.envelope = arguments.envelope;
-    if (may_have_gpu_memory() || options.stream) {
-      const NamedBuffer buffer{name_of(arguments.operation), bytes};
-      task.gpu = GpuUse::of(*messages_, {&buffer, 1}, options.stream);
-    }
+    if (may_have_gpu_memory() || options.stream) prepare_for_gpu(task, options);
     if (family_->offers_rdma && !task.is_on_gpu()) register_for_call(task, bytes);
     return bytes.size();
   });

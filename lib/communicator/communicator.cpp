@@ -57,6 +57,7 @@ class Communicator::Observer final : public GroupObserver {
   void on_departure(int rank, bool orderly) override {
     const std::lock_guard lock(mutex_);
     if (communicator_ == nullptr) return;
+    if (KernelGroup* kernels = communicator_->kernel_group_) kernels->note_departure(rank);
     communicator_->messages_->post(Lane::Departed{rank, orderly});
     communicator_->trouble_.report(
         {CONVOKE_ERROR_PEER_LOST,
@@ -121,9 +122,15 @@ Communicator::~Communicator() {
 
 void Communicator::close() {
   closing_.request_stop();
+  collectives_->interrupt_operator();
+  if (KernelGroup* kernels = kernel_group_) {
+    kernels->stop();
+    collectives_->catch_up();
+  }
   observer_->detach();
   const Error cause(CONVOKE_ERROR_ABORTED, "the communicator was destroyed");
-  for (Lane* lane : lanes()) lane->close(cause);
+  messages_->close(cause);  // first, since an operator may be waiting for a stream that it holds
+  collectives_->close(cause);
   if (family_->trace) family_->trace->flush();
 }
 
@@ -154,6 +161,7 @@ void Communicator::fail_lanes(const Failure& failure, std::unique_lock<std::mute
   failure_ = failure.error;
   lock.unlock();
   log_failure(failure.error);
+  if (KernelGroup* kernels = kernel_group_) kernels->stop();
   for (Lane* lane : lanes()) lane->post(failure);
   trouble_.report(failure.error);
 }
@@ -166,12 +174,13 @@ void Communicator::log_failure(const Error& cause) const {
       cause.message, rank_, calls.empty() ? " none" : calls);
 }
 
-const Error* Communicator::failure() const {
+const Error* Communicator::failure() {
+  notice_failure_in_graph();
   const std::lock_guard lock(mutex_);
   return failure_ ? &*failure_ : nullptr;
 }
 
-void Communicator::check_usable() const {
+void Communicator::check_usable() {
   if (const Error* cause = failure()) {
     throw Error(cause->status, "the communicator has failed: " + cause->message,
                 cause->ranks_at_fault);

@@ -95,7 +95,7 @@ class Communicator final : private LaneOwner {
   int size() const { return static_cast<int>(members_.size()); }
 
   // Null while it is usable. Once set, it never changes.
-  const Error* failure() const;
+  const Error* failure();
 
   Operators& operators() { return operators_; }
   convoke_peer_info peer_info(int rank) const;
@@ -113,7 +113,7 @@ class Communicator final : private LaneOwner {
 
   void fail_lanes(const Failure& failure, std::unique_lock<std::mutex> lock);
   void log_failure(const Error& cause) const;
-  void check_usable() const;
+  void check_usable();
   status::Progress progress() const;
   std::array<Lane*, 2> lanes() const { return {collectives_.get(), messages_.get()}; }
 
@@ -121,8 +121,7 @@ class Communicator final : private LaneOwner {
   std::shared_ptr<Request> submit_collective(const CollectiveArguments& arguments,
                                              const CallOptions& options);
   void prepare(CollectiveTask& task, const CollectiveArguments& arguments,
-               const CallOptions& options) const;
-  void prepare_for_gpu(CollectiveTask& task, const CallOptions& options) const;
+               const CallOptions& options);
   const Algorithm& choose_algorithm(const Call& call, size_t bytes,
                                     const CallOptions& options) const;
   template <class TaskType, class Prepare>
@@ -130,6 +129,17 @@ class Communicator final : private LaneOwner {
   Duration timeout_of(const CallOptions& options) const {
     return options.timeout.value_or(family_->settings.join.timeout);
   }
+
+  // gpu_calls.cpp
+  void prepare_for_gpu(CollectiveTask& task, const CallOptions& options);
+  void prepare_for_gpu(MessageTask& task, const CallOptions& options);
+  std::string obstacle_to_one_kernel(const CollectiveTask& task, const CallOptions& options) const;
+  KernelGroup& kernel_group(Device& device, const CallOptions& options);
+  std::shared_ptr<Request> start_on_stream(std::unique_ptr<CollectiveTask> task,
+                                           const StreamOrder& order);
+  std::shared_ptr<Request> start_on_stream(std::unique_ptr<MessageTask> task,
+                                           const StreamOrder& order);
+  void notice_failure_in_graph();
 
   static Ptr join(const Settings& settings, Duration timeout, std::shared_ptr<Trace> trace,
                   const std::stop_token& stop);
@@ -157,6 +167,7 @@ class Communicator final : private LaneOwner {
   std::shared_ptr<MessageLane> messages_;
   std::shared_ptr<Observer> observer_;
   RecentCalls recent_calls_;
+  std::atomic<KernelGroup*> kernel_group_ = nullptr;  // made on first use, and never destroyed
 
   Trouble trouble_;  // its failure, or a rank's departure: either dooms a grow
 
@@ -179,7 +190,7 @@ std::shared_ptr<Request> Communicator::submit(Lane& lane, const CallOptions& opt
     auto task = std::make_unique<TaskType>();
     task->timeout = timeout_of(options);
     const size_t bytes = prepare(*task);
-    if (options.stream) return start_on_stream(lane, std::move(task), *options.stream);
+    if (options.stream) return start_on_stream(std::move(task), *options.stream);
     return lane.start(std::move(task), bytes, options.awaited);
   }
   TaskType task;

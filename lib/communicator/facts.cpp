@@ -10,7 +10,7 @@
 #include "base/aligned_buffer.hpp"
 #include "base/wire.hpp"
 #include "network/interfaces.hpp"
-#include "os/gpu_driver.hpp"
+#include "memory/vendor.hpp"
 #include "os/processors.hpp"
 #include "topology/placement.hpp"
 
@@ -143,7 +143,7 @@ MemberFacts gather_local_facts(const Settings& settings, const JoinOptions& opti
   const os::CpuQuota quota = os::cpu_quota();
   WireWriter host;
   host.put_string(shared).put(os::host_identity()).put(own_listed_host(cluster));
-  host.put(topology::cache_sizes().private_bytes).put<uint8_t>(os::may_have_cuda_driver());
+  host.put(topology::cache_sizes().private_bytes).put<uint8_t>(may_have_gpu_driver());
   host.put(network::host_speed(options));
 
   WireWriter rank;

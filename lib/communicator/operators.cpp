@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "communicator/arguments.hpp"
-#include "memory/places.hpp"
+#include "memory/vendor.hpp"
 
 namespace convoke {
 namespace {

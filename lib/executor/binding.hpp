@@ -31,6 +31,22 @@ struct CallBuffer {
     return all;
   }
 
+  // The blocks' bytes in as few pieces as they can be, without the gaps, which are not the call's.
+  std::vector<std::span<std::byte>> runs() const {
+    std::vector<std::span<std::byte>> blocks = uneven.empty() ? std::vector{extent()} : uneven;
+    std::ranges::sort(blocks, {}, [](std::span<std::byte> block) { return block.data(); });
+    std::vector<std::span<std::byte>> joined;
+    for (const std::span<std::byte> block : blocks) {
+      if (block.empty()) continue;
+      if (joined.empty() || block.data() > joined.back().data() + joined.back().size()) {
+        joined.push_back(block);
+      }
+      std::span<std::byte>& run = joined.back();
+      run = {run.data(), std::max(run.data() + run.size(), block.data() + block.size())};
+    }
+    return joined;
+  }
+
   // Cuts a single block into parts.
   CallBuffer cut(int parts) const {
     const size_t part = part_bytes(bytes, parts);

@@ -32,10 +32,10 @@ link_map* const LibraryWatch::kSet = &placeholder;
 link_map* const LibraryWatch::kUnset = nullptr;
 
 // Threads that race here each store a link that is right, or that is set and so is looked at again.
-std::string LibraryWatch::find() {
+std::string LibraryWatch::find(bool (*matches)(std::string_view file)) {
   const link_map* last = keep_loaded(loaded_paths().back());
   for (const std::string& path : loaded_paths()) {
-    if (!std::string_view(path).substr(path.rfind('/') + 1).starts_with(name_)) continue;
+    if (!matches(std::string_view(path).substr(path.rfind('/') + 1))) continue;
     keep_loaded(path);
     link_ = &kSet;
     return path;

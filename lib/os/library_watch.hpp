@@ -13,16 +13,13 @@ namespace convoke::os {
 // That library is kept from being unloaded, which would free the link.
 class LibraryWatch {
  public:
-  // `name` is how the file's name starts, as in "libcuda.so".
-  constexpr explicit LibraryWatch(std::string_view name) : name_(name) {}
-
   // False only while the library is certainly not loaded.
   bool may_be_loaded() const {
     return __atomic_load_n(link_.load(std::memory_order_acquire), __ATOMIC_RELAXED) != nullptr;
   }
 
-  // The library's path, or empty if it is not loaded.
-  std::string find();
+  // The path of a loaded library whose file's name matches, or else empty.
+  std::string find(bool (*matches)(std::string_view file));
 
   // From now on, the library counts as not loaded.
   void give_up();
@@ -32,7 +29,6 @@ class LibraryWatch {
   static link_map* const kSet;
   static link_map* const kUnset;
 
-  std::string_view name_;
   std::atomic<link_map* const*> link_ = &kSet;
 };
 

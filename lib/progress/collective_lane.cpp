@@ -1,5 +1,7 @@
 #include "progress/collective_lane.hpp"
 
+#include "memory/device.hpp"
+
 namespace convoke {
 
 CollectiveLane::CollectiveLane(const LaneSetup& setup, const DecisionTable& decisions)
@@ -31,6 +33,7 @@ bool CollectiveLane::advance() {
   auto& task = static_cast<CollectiveTask&>(*tasks_.front());
   const bool with_gpus = task.involves_gpus();
   if (!running_) {
+    if (with_gpus && task.kernels != nullptr) return watch_kernels();
     if (with_gpus && !task.may_begin()) return false;
     begin(task);
     if (with_gpus) return true;  // this ends any wait for its stream
@@ -64,6 +67,7 @@ inline void CollectiveLane::begin(CollectiveTask& task) {
 }
 
 [[gnu::noinline]] void CollectiveLane::begin_afresh(CollectiveTask& task) {
+  if (task.is_doomed) fail(CONVOKE_ERROR_ABORTED, "the communicator has failed");
   if (task.algorithm == nullptr) return calls_.record(task.call);
   const Plan& plan = plan_of(task);
   if (task.last_run == 0) {
@@ -72,11 +76,12 @@ inline void CollectiveLane::begin(CollectiveTask& task) {
   }
   calls_.record(task.call);
   running_ = true;
-  if (task.gpu || task.may_be_long) return begin_with_votes(task);
+  if (task.reduction.callback != nullptr && Device::any_is_open()) guard_operator(task);
+  if (task.involves_gpus() || task.may_be_long) return begin_with_votes(task);
   executor_.start(plan, task.binding, task.reduction, task.signature());
 }
 
-inline void CollectiveLane::end(CollectiveTask& task) {
+void CollectiveLane::end(CollectiveTask& task) {
   running_ = false;
   calls_.finish(task.call.sequence);
   if (task.on_success) task.on_success();
@@ -114,8 +119,11 @@ bool CollectiveLane::halt_if_peer_has_gone(const Task& task) {
 }
 
 void CollectiveLane::list_waits(const Task& task, std::vector<int>& ranks) const {
-  if (running_ && &task == tasks_.front())
-    for_each_awaited([&](int peer) { ranks.push_back(peer); });
+  if (&task != tasks_.front()) return;
+  if (running_) for_each_awaited([&](int peer) { ranks.push_back(peer); });
+  if (const KernelGroup* kernels = static_cast<const CollectiveTask&>(task).kernels) {
+    std::ranges::copy(kernels->awaited_ranks(), std::back_inserter(ranks));
+  }
 }
 
 // A rank that this one has heard from is waiting too. Of the others, it cannot know.

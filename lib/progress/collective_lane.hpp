@@ -1,19 +1,30 @@
 #pragma once
 
 #include <functional>
+#include <set>
 
 #include "algorithms/decision.hpp"
 #include "executor/executor.hpp"
 #include "progress/call_log.hpp"
+#include "progress/kernel_group.hpp"
 #include "progress/lane.hpp"
 
 namespace convoke {
 
-struct CollectiveTask : Task {
+struct CollectiveTask final : Task {
   bool involves_gpus() const { return gpu || votes_on_tiles; }
 
   std::string_view algorithm_name() const override {
-    return algorithm != nullptr ? algorithm->name : "";
+    return algorithm != nullptr ? algorithm->name : kernels != nullptr ? KernelGroup::kName : "";
+  }
+
+  bool may_begin() const override {
+    return kernels != nullptr ? !kernels->awaited_ranks().empty() : Task::may_begin();
+  }
+
+  // A kernel poisons its own, and a broadcast only reads the root's buffer.
+  std::vector<std::span<std::byte>> outputs() const override {
+    return kernels == nullptr && !is_broadcast_root ? binding.output.runs() : Task::outputs();
   }
 
   // Readies a blocking call's task, which has succeeded, to run again.
@@ -29,6 +40,9 @@ struct CollectiveTask : Task {
   const Algorithm* algorithm = nullptr;  // null in a refused call, which only takes its turn
   bool may_be_long = false;              // and so worth a vote; the same on every rank
   bool votes_on_tiles = false;           // since every rank may have its buffers on a GPU
+  bool is_broadcast_root = false;
+  const KernelGroup* kernels = nullptr;  // set instead of the algorithm, if it runs as one kernel
+  uint64_t ticket = 0;                   // of that kernel
   Binding binding;
   Reduction reduction;
   // Runs before the call is seen to end, and may fail it.
@@ -45,6 +59,9 @@ class CollectiveLane final : public Lane {
 
   // Uses up the sequence number of a call that was refused.
   void skip_turn(Operation operation);
+
+  // For the program's thread, before it queues a task that has a workspace.
+  void reserve_workspace(const CollectiveTask& task);
 
   // Any thread may read these.
   const CallLog& calls() const { return calls_; }
@@ -75,10 +92,13 @@ class CollectiveLane final : public Lane {
   void begin_with_votes(CollectiveTask& task);
   bool advance_with_votes(CollectiveTask& task);
   void end_vote(CollectiveTask& task);
+  uint64_t vote_on_tiles(const CollectiveTask& task);
   void start_call(CollectiveTask& task, size_t agreed_tile);
   void start_vote(const CollectiveTask& task, Phase phase, uint64_t own_vote, convoke_op op);
 
   // collective_lane_gpu.cpp
+  bool watch_kernels();
+  void guard_operator(CollectiveTask& task);
   void fetch_factor(Reduction& reduction);
   size_t widest_tile(const CollectiveTask& task);
   DeviceRun set_up_gpu(const CollectiveTask& task, const Plan& plan, size_t agreed_tile);
@@ -99,6 +119,14 @@ class CollectiveLane final : public Lane {
   Reduction vote_count_;
   Counter calls_made_;
   CallLog calls_;
+
+  bool has_used_gpu_ = false;
+  uint64_t long_calls_without_gpus_ = 0;  // those before every rank had used one
+  uint64_t tile_votes_to_skip_ = 0;
+  uint64_t last_watched_ = 0;  // the sequence number of a call that runs as one kernel
+  std::pair<convoke_reduce_fn, void*> users_operator_;
+  std::mutex reserving_;
+  std::set<PlanCache::Key> reserved_for_;
 };
 
 }  // namespace convoke

@@ -11,7 +11,7 @@ using Mode = DeviceEngine::Mode;
 
 bool kernels_can_run(const CollectiveTask& task, const Plan& plan) {
   return task.gpu && task.gpu->all_on_gpu && task.reduction.callback == nullptr &&
-         plan.most_sources <= cuda::kMostSources;
+         plan.most_sources <= kMostDeviceSources;
 }
 
 // Wide tiles are a window in themselves.
@@ -20,6 +20,56 @@ Tiling wide_tiling(const Plan& plan, size_t tile_bytes) {
 }
 
 }  // namespace
+
+// The lane's own plans need its lock, which must not be held while the driver is called.
+void CollectiveLane::reserve_workspace(const CollectiveTask& task) {
+  Workspace& workspace = *task.gpu->workspace;
+  if (workspace.has_every_share()) return;
+  const std::lock_guard lock(reserving_);
+  const PlanCache::Key key{task.algorithm, task.call.root};
+  if (reserved_for_.contains(key)) return;
+  const Position position{setup_.rank, setup_.size, key.root, &decisions_.shape()};
+  workspace.reserve(Plan(key.algorithm->schedule(position), setup_.rank, "", {}).peers);
+  reserved_for_.insert(key);
+}
+
+// Such calls need nothing of the lane but to be watched, so it ends all that have succeeded.
+bool CollectiveLane::watch_kernels() {
+  bool moved = false;
+  while (!tasks_.empty()) {
+    auto& task = static_cast<CollectiveTask&>(*tasks_.front());
+    if (task.kernels == nullptr) break;
+    if (std::exchange(last_watched_, task.call.sequence) != task.call.sequence) {
+      calls_.record(task.call);
+    }
+    std::optional<FailureReport> failure = task.kernels->failure();
+    if (task.kernels->has_finished(task.ticket)) {
+      end(task);
+      moved = true;
+    } else if (failure) {
+      failure->call = task.call;
+      halt(std::move(*failure));
+      return true;
+    } else {
+      break;
+    }
+  }
+  return moved;
+}
+
+void CollectiveLane::guard_operator(CollectiveTask& task) {
+  users_operator_ = {task.reduction.callback, task.reduction.context};
+  task.reduction.context = this;
+  task.reduction.callback = [](void* context, const void* left, const void* right, void* out,
+                               size_t count, convoke_dtype dtype) {
+    auto& lane = *static_cast<CollectiveLane*>(context);
+    const auto [function, users_context] = lane.users_operator_;
+    lane.enter_operator();
+    const convoke_status status = function(users_context, left, right, out, count, dtype);
+    lane.leave_operator();
+    return status;
+  };
+}
 
 void CollectiveLane::fetch_factor(Reduction& reduction) {
   if (reduction.factor_on_gpu == nullptr) return;

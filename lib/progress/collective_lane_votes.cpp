@@ -5,17 +5,39 @@
 //
 // A GPU needs far wider tiles than a CPU, yet where one rank's buffers live must not change what
 // the others expect on the wire. So before each long call among ranks that may all have GPUs, each
-// names the widest tile that it can take, or 0, and the least counts.
+// names the widest tile that it can take, and the least counts. Jobs that only use the CPUs of
+// GPU hosts would pay for that in every long call, so they vote ever more seldom.
 #include "base/log.hpp"
 #include "progress/collective_lane.hpp"
 
 namespace convoke {
+namespace {
+
+// The votes on tiles that are not a width.
+constexpr uint64_t kHasNeverUsedGpu = 0;
+constexpr uint64_t kNoWideTiles = 1;
+
+// A job that turns to its GPUs late has at most this many calls in narrow tiles.
+constexpr uint64_t kMostSkippedVotes = 256;
+
+}  // namespace
 
 void CollectiveLane::begin_with_votes(CollectiveTask& task) {
   if (task.may_be_long && !round_trip_) return start_vote(task, Phase::connecting, 0, CONVOKE_MAX);
-  if (task.votes_on_tiles)
-    return start_vote(task, Phase::vote_on_tiles, widest_tile(task), CONVOKE_MIN);
+  if (task.votes_on_tiles) {
+    if (tile_votes_to_skip_ == 0) {
+      return start_vote(task, Phase::vote_on_tiles, vote_on_tiles(task), CONVOKE_MIN);
+    }
+    --tile_votes_to_skip_;
+  }
   start_call(task, 0);
+}
+
+// The lane may already know of later calls, but a vote must not depend on how far ahead it is.
+uint64_t CollectiveLane::vote_on_tiles(const CollectiveTask& task) {
+  log(CONVOKE_LOG_DEBUG, "rank {} votes on the tiles of {}", setup_.rank, describe(task.call));
+  has_used_gpu_ = has_used_gpu_ || (task.gpu && task.gpu->workspace);
+  return has_used_gpu_ ? std::max<uint64_t>(widest_tile(task), kNoWideTiles) : kHasNeverUsedGpu;
 }
 
 bool CollectiveLane::advance_with_votes(CollectiveTask& task) {
@@ -36,7 +58,11 @@ void CollectiveLane::end_vote(CollectiveTask& task) {
     plans_.clear();
     begin_with_votes(task);
   } else {
-    start_call(task, vote_);
+    if (vote_ == kHasNeverUsedGpu) {
+      tile_votes_to_skip_ = std::min(long_calls_without_gpus_ / 4, kMostSkippedVotes);
+      long_calls_without_gpus_ += 1 + tile_votes_to_skip_;
+    }
+    start_call(task, vote_ > kNoWideTiles ? vote_ : 0);
   }
 }
 

@@ -8,33 +8,32 @@
 #include <string_view>
 #include <vector>
 
-#include "memory/cuda/api.hpp"
-
 namespace convoke {
 
+class Device;
 class Lane;
 class Request;
+class StreamEvent;
 struct Task;
 class Workspace;
-namespace cuda {
-class Gpu;
-class StreamMarker;
-}  // namespace cuda
 
 struct StreamOrder {
-  cuda::Stream stream = nullptr;
-  bool holds = false;  // the stream's later work waits for the call
+  void* stream = nullptr;
+  bool holds = false;        // the stream's later work waits for the call
+  bool one_kernel = false;   // every rank has promised to allow that
+  bool has_request = false;  // through which other streams may be held
 };
 
 struct NamedBuffer {
   std::string_view name;
   std::span<const std::byte> bytes;
+  bool is_output = false;
 };
 
 struct GpuUse {
   // Null if the call needs no GPU. It refuses bad buffers and streams. `extra` is read only at the
   // start.
-  static std::unique_ptr<GpuUse> of(Lane& lane, std::span<const NamedBuffer> buffers,
+  static std::unique_ptr<GpuUse> of(const Lane& lane, std::span<const NamedBuffer> buffers,
                                     const std::optional<StreamOrder>& order,
                                     NamedBuffer extra = {});
 
@@ -43,16 +42,26 @@ struct GpuUse {
 
   bool has_on_gpu(const void* start) const;
 
-  cuda::Gpu* device = nullptr;
-  std::shared_ptr<Workspace> workspace;             // null if all its memory is the host's
+  Device* device = nullptr;
+  std::shared_ptr<Workspace> workspace;             // set if the lane moves memory on the GPU
   std::vector<std::span<const std::byte>> buffers;  // those on the GPU
   bool all_on_gpu = false;
-  bool adopted = false;                        // by its lane
-  std::shared_ptr<cuda::StreamMarker> marker;  // releases a held stream when the task ends
+  bool reaches_output = false;  // a kernel can write it
+  bool is_captured = false;     // its stream is being captured into a graph
+  bool adopted = false;         // by its lane
+  bool is_poisoned = false;
+  std::shared_ptr<StreamEvent> event;  // its place in its stream
 };
 
-// Puts an asynchronous call on its stream, and starts it.
-std::shared_ptr<Request> start_on_stream(Lane& lane, std::unique_ptr<Task> task,
-                                         const StreamOrder& order);
+// Starts an asynchronous call, and gives it a place in its stream.
+std::shared_ptr<Request> start_at_event(Lane& lane, std::unique_ptr<Task> task,
+                                        const StreamOrder& order);
+
+// Whether a stream may go on to read the task's outputs, with no look at how it ended.
+bool is_read_by_stream(const Task& task);
+
+// For a task that has failed, and whose buffers nothing else touches any more. If a stream may read
+// its outputs, they are filled with kPoisonByte before any stream goes on.
+void poison_and_release(Task& task) noexcept;
 
 }  // namespace convoke

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "memory/device.hpp"
+#include "memory/polling.hpp"
 #include "os/processors.hpp"
 
 namespace convoke {
@@ -59,7 +61,8 @@ Lane::Lane(const LaneSetup& setup, LaneId id, size_t largest_message, size_t lar
       largest_arrival_(std::max(largest_message, largest_placed)),
       listens_(id == LaneId::messages),
       transports_({setup.rank, setup.size, largest_message, setup.rdma}),
-      progress_thread_([this] { drive_in_background(); }, [this] { return shared_from_this(); }) {}
+      progress_thread_([this] { drive_in_background(); }, [this] { return shared_from_this(); }),
+      callback_thread_([this] { return shared_from_this(); }) {}
 
 [[gnu::flatten]] void Lane::run(Task& task) {
   {
@@ -86,6 +89,11 @@ void Lane::wait(const Request& request, Duration longest) {
   Caller(*this).drive(longest, [&] { return request.status() != CONVOKE_PENDING; });
 }
 
+void Lane::catch_up() {
+  const Caller caller(*this);
+  step();
+}
+
 void Lane::close(const Error& cause) {
   Lock lock(mutex_);
   const bool healthy = !failure_ && !closed_ && tasks_.empty();
@@ -101,6 +109,7 @@ void Lane::close(const Error& cause) {
   notify(lock);
   lock.unlock();
   progress_thread_.stop();
+  callback_thread_.finish();
 
   // Unread connections close after the unlock, since a socket posts news while it holds its own
   // lock.
@@ -236,7 +245,7 @@ bool Lane::step() {
   const bool had_failed = halted_ && failure_;
   until = std::min(until, inspect(now));
   if (!had_failed && halted_ && failure_) return true;
-  if (gpu_tasks_ > 0) until = std::min(until, next_look_at_gpu(now));
+  if (gpu_tasks_ > 0) until = std::min(until, now + gpu_poll_interval(now - stall_.since));
   if (!has_sleeper_) return sleep(lock, until);
   sleeper_left_.wait_until(lock, until);
   return false;
@@ -304,6 +313,7 @@ void Lane::wake_sleeper() {
 [[gnu::noinline]] void Lane::notify(Lock& lock) {
   if (notifications_.empty()) return;
   const std::vector<Notification> due = std::exchange(notifications_, {});
+  if (Device::any_is_open() && callback_thread_.take(due)) return;
   lock.unlock();
   for (const Notification& notification : due) notification.run();
   lock.lock();

@@ -15,6 +15,7 @@
 #include "executor/links.hpp"
 #include "membership/group.hpp"
 #include "os/doorbell.hpp"
+#include "progress/callback_thread.hpp"
 #include "progress/polite_mutex.hpp"
 #include "progress/progress_thread.hpp"
 #include "progress/task.hpp"
@@ -25,9 +26,6 @@
 namespace convoke {
 
 class DeviceLinks;
-namespace cuda {
-class Gpu;
-}
 
 // What a lane needs from its communicator. None of it blocks.
 class LaneOwner {
@@ -83,20 +81,22 @@ class Lane : public std::enable_shared_from_this<Lane> {
   // So does one that is `awaited`, whose caller has promised that.
   std::shared_ptr<Request> start(std::unique_ptr<Task> task, size_t bytes, bool awaited = false);
   void wait(const Request& request, Duration longest);
+  void catch_up();  // ends the calls that need no more work
   void expect_no_caller() { progress_thread_.run_now(); }
 
   // Ends every call with `cause` and drops the connections. The owner is not used again.
   void close(const Error& cause);
 
   // These never wait for the lane's lock.
+  void interrupt_operator();
   void post(News news);
   std::optional<status::Stall> stall() const;  // if it has outlasted the yielding
   std::vector<int> connected_peers() const;
   const Traffic& traffic(int peer) const { return links_.traffic(peer); }
 
   // The lane's first call on a GPU's memory ties it to that GPU. Null before then.
-  cuda::Gpu* gpu() const;
-  std::shared_ptr<Workspace> workspace_on(cuda::Gpu& gpu);
+  Device* gpu() const;
+  std::shared_ptr<Workspace> workspace_on(Device& gpu);
 
  protected:
   // `largest_placed`: of messages that are only ever placed, if those can be larger.
@@ -130,6 +130,12 @@ class Lane : public std::enable_shared_from_this<Lane> {
 
   // Stops the lane until the diagnosis comes.
   void halt(FailureReport report);
+
+  // A user's operator runs under the lane's lock, and may block in the GPU's driver until a stream
+  // that the lane holds goes on. So between these two, `interrupt_operator` may release the streams
+  // from another thread. They throw if it has.
+  void enter_operator();
+  void leave_operator();
 
   const LaneSetup setup_;
   std::shared_ptr<DeviceLinks> device_;  // null until a call has memory on a GPU
@@ -208,7 +214,7 @@ class Lane : public std::enable_shared_from_this<Lane> {
   void wrap_channel(int peer);
   void quiesce_gpu();
   void leave_gpu();
-  Time next_look_at_gpu(Time now) const;
+  void release_streams_early();
 
   const LaneId id_;
   const size_t largest_message_;
@@ -248,6 +254,11 @@ class Lane : public std::enable_shared_from_this<Lane> {
   mutable std::mutex workspace_mutex_;
   std::shared_ptr<Workspace> workspace_;
 
+  std::mutex operator_mutex_;
+  bool is_in_operator_ = false;
+  bool is_interrupted_ = false;
+  bool has_released_early_ = false;
+
   mutable std::mutex news_mutex_;
   std::atomic<bool> has_news_ = false;
   std::atomic<bool> is_woken_ = false;  // by some of the news, or for `woken_`
@@ -256,6 +267,7 @@ class Lane : public std::enable_shared_from_this<Lane> {
   std::vector<int> connected_peers_;
 
   ProgressThread progress_thread_;
+  CallbackThread callback_thread_;
 };
 
 }  // namespace convoke

@@ -167,7 +167,10 @@ void Lane::fail_locally() noexcept try {
   } catch (...) {
     // The calls must end all the same.
   }
-  while (!tasks_.empty()) finish(*tasks_.front(), cause);
+  while (!tasks_.empty()) {
+    poison_and_release(*tasks_.front());
+    finish(*tasks_.front(), cause);
+  }
 }
 
 // Collectives that came before the failure go on, since other ranks have finished them.
@@ -182,7 +185,10 @@ void Lane::apply_failure() {
   }
   for (Task* task = tasks_.front(); task != nullptr;) {
     Task& current = *std::exchange(task, task->next);
-    if (!spared(current)) fail_task(current);
+    if (spared(current)) continue;
+    // Its poison must not reach a buffer that an earlier call is still using.
+    current.is_doomed = !halted_ && is_read_by_stream(current);
+    if (!current.is_doomed) fail_task(current);
   }
 }
 
@@ -192,6 +198,7 @@ void Lane::fail_task(Task& task) {
                          Clock::now() >= after(task.started, task.timeout);
   const std::string ending = timed_out ? "timed out after " + describe(task.timeout) : "failed";
   error.message = text("{} {}: {}", describe(task.call), ending, error.message);
+  poison_and_release(task);
   finish(task, std::move(error));
 }
 

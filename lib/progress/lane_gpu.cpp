@@ -6,12 +6,12 @@
 
 namespace convoke {
 
-cuda::Gpu* Lane::gpu() const {
+Device* Lane::gpu() const {
   const std::lock_guard lock(workspace_mutex_);
-  return workspace_ ? &workspace_->gpu : nullptr;
+  return workspace_ ? &workspace_->device : nullptr;
 }
 
-std::shared_ptr<Workspace> Lane::workspace_on(cuda::Gpu& gpu) {
+std::shared_ptr<Workspace> Lane::workspace_on(Device& gpu) {
   const std::lock_guard lock(workspace_mutex_);
   if (!workspace_) {
     workspace_ =
@@ -22,10 +22,10 @@ std::shared_ptr<Workspace> Lane::workspace_on(cuda::Gpu& gpu) {
                                                         .reduces = id_ == LaneId::collectives,
                                                         .for_nics = setup_.offers_rdma});
   }
-  if (&workspace_->gpu != &gpu) {
+  if (&workspace_->device != &gpu) {
     refuse(
         "a rank keeps to one GPU and context: its earlier calls used GPU {}, and this one GPU {}",
-        workspace_->gpu.facts.ordinal, gpu.facts.ordinal);
+        workspace_->device.facts.ordinal, gpu.facts.ordinal);
   }
   return workspace_;
 }
@@ -41,6 +41,7 @@ void Lane::adopt(GpuUse& use) {
 }
 
 void Lane::disown(GpuUse& use) {
+  if (use.event) use.event->release(nullptr);
   if (!use.adopted) return;
   for (const std::span buffer : use.buffers) device_->engine().remove(buffer);
   --gpu_tasks_;
@@ -56,10 +57,33 @@ void Lane::leave_gpu() {
   workspace_.reset();
 }
 
-// A GPU wakes nobody, so the lane must look, though less often the longer it has waited.
-Time Lane::next_look_at_gpu(Time now) const {
-  using namespace std::chrono_literals;
-  return now + std::clamp<Duration>((now - stall_.since) / 16, 50us, 2ms);
+void Lane::enter_operator() {
+  const std::lock_guard lock(operator_mutex_);
+  if (is_interrupted_) release_streams_early();
+  if (has_released_early_) fail(CONVOKE_ERROR_ABORTED, "the call was interrupted");
+  is_in_operator_ = true;
+}
+
+void Lane::leave_operator() {
+  const std::lock_guard lock(operator_mutex_);
+  is_in_operator_ = false;
+  if (has_released_early_) fail(CONVOKE_ERROR_ABORTED, "the call was interrupted");
+}
+
+void Lane::interrupt_operator() {
+  const std::lock_guard lock(operator_mutex_);
+  is_interrupted_ = true;
+  if (is_in_operator_) release_streams_early();
+}
+
+// The thread that has the lane's lock is at a user's operator, and stays there meanwhile.
+void Lane::release_streams_early() {
+  for (const Task* task = tasks_.front(); task != nullptr; task = task->next) {
+    has_released_early_ = has_released_early_ || is_read_by_stream(*task);
+  }
+  if (!has_released_early_) return;
+  if (device_) quiesce_gpu();
+  for (Task* task = tasks_.front(); task != nullptr; task = task->next) poison_and_release(*task);
 }
 
 }  // namespace convoke

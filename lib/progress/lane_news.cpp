@@ -18,6 +18,7 @@ Duration round_trip_of(const Connection& connection) {
 void Lane::post(News news) {
   const bool connected = std::holds_alternative<Connected>(news);
   const bool woken = std::holds_alternative<Woken>(news);
+  const bool failed = std::holds_alternative<Failure>(news);
   {
     const std::lock_guard lock(news_mutex_);
     news_.push_back(std::move(news));
@@ -25,6 +26,7 @@ void Lane::post(News news) {
     has_news_ = true;
   }
   doorbell_.ring();
+  if (failed) interrupt_operator();
   if (woken || (connected && listens_)) progress_thread_.run_soon();
 }
 

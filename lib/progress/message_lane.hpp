@@ -12,7 +12,7 @@
 #include <unordered_map>
 
 #include "base/integer_map.hpp"
-#include "executor/device/milestone.hpp"
+#include "executor/device/transfer_event.hpp"
 #include "progress/lane.hpp"
 #include "progress/matcher.hpp"
 #include "progress/message_frame.hpp"
@@ -20,9 +20,14 @@
 namespace convoke {
 
 // call.operation tells a send from a receive, and call.root is the tag.
-struct MessageTask : Task {
+struct MessageTask final : Task {
   bool is_on_gpu() const { return gpu && gpu->all_on_gpu; }
   bool is_send() const { return call.operation == Operation::send; }
+
+  std::vector<std::span<std::byte>> outputs() const override {
+    if (is_send() || bytes == 0) return {};
+    return {{data, bytes}};
+  }
 
   int peer = 0;  // or CONVOKE_ANY_SOURCE
   std::byte* data = nullptr;
@@ -31,7 +36,7 @@ struct MessageTask : Task {
   uint64_t turn = 0;  // orders those that are held up
   bool begun = false;
   bool sent_in_offer = false;
-  std::optional<Milestone> last_step;  // set once the lane has done its part
+  std::optional<TransferEvent> last_step;  // set once the lane has done its part
 };
 
 class MessageLane final : public Lane {

@@ -60,11 +60,11 @@ size_t MessageLane::wide_fragment_bytes() const {
 }
 
 void MessageLane::end_after_gpu(MessageTask& task) {
-  task.last_step = device_->milestone(task.peer);
+  task.last_step = device_->event(task.peer);
   ending_[task.peer].push_back(&task);
 }
 
-// One peer's milestones are reached in order.
+// One peer's events are reached in order.
 bool MessageLane::advance_gpu() {
   const bool moved = device_->pump();
   const auto has_ended = [this](MessageTask& task) {

@@ -1,6 +1,7 @@
 #include "progress/request.hpp"
 
 #include "base/log.hpp"
+#include "memory/device.hpp"
 #include "progress/lane.hpp"
 
 namespace convoke {
@@ -37,12 +38,31 @@ void Request::on_completion(convoke_completion_fn callback, void* context) {
   }
 }
 
-void Request::keep_until_end(std::shared_ptr<void> kept) {
+void Request::hold_stream(Device& device, void* stream) {
+  if (status() == CONVOKE_OK) return;
+  const std::shared_ptr<StreamEvent> hold = device.create_event({.holds = true});
   std::unique_lock lock(mutex_);
-  if (status() != CONVOKE_PENDING) return;
-  kept_.push_back(std::move(kept));
+  holds_.push_back(hold);
+  if (has_released_) release_holds();
   lock.unlock();
   if (const std::shared_ptr<Lane> lane = lane_.lock()) lane->expect_no_caller();
+  hold->record(stream);
+}
+
+bool Request::holds_stream() {
+  const std::lock_guard lock(mutex_);
+  return !holds_.empty();
+}
+
+void Request::release_streams(std::shared_ptr<StreamEvent> after) {
+  const std::lock_guard lock(mutex_);
+  poisoning_ = std::move(after);
+  release_holds();
+}
+
+void Request::release_holds() {
+  has_released_ = true;
+  for (const auto& hold : std::exchange(holds_, {})) hold->release(poisoning_.get());
 }
 
 Notification Request::complete(std::optional<Error> error) {
@@ -51,7 +71,7 @@ Notification Request::complete(std::optional<Error> error) {
   notification_.status = error_ ? error_->status : CONVOKE_OK;
   status_.store(notification_.status, std::memory_order_release);
   completed_.notify_all();
-  kept_.clear();
+  release_holds();
   return notification_;
 }
 

@@ -12,7 +12,9 @@
 
 namespace convoke {
 
+class Device;
 class Lane;
+class StreamEvent;
 
 // A completion callback that is due. It must be run with no lock held.
 struct Notification {
@@ -37,12 +39,18 @@ class Request {
   convoke_status wait(Duration longest);
   void on_completion(convoke_completion_fn callback, void* context);
 
-  // Drops it once the call has ended, which it will do with nobody waiting for it.
-  void keep_until_end(std::shared_ptr<void> kept);
+  // Makes the stream's later work wait until the call has ended. It calls the driver.
+  void hold_stream(Device& device, void* stream);
+  bool holds_stream();
+
+  // Lets the streams go on ahead of `complete`, once the call's own stream has passed `after`.
+  void release_streams(std::shared_ptr<StreamEvent> after);
 
   [[nodiscard]] Notification complete(std::optional<Error> error);
 
  private:
+  void release_holds();
+
   const std::weak_ptr<Lane> lane_;
   std::atomic<convoke_status> status_ = CONVOKE_PENDING;
   std::optional<Error> error_;
@@ -50,7 +58,9 @@ class Request {
   std::mutex mutex_;
   std::condition_variable completed_;
   Notification notification_;
-  std::vector<std::shared_ptr<void>> kept_;
+  std::vector<std::shared_ptr<StreamEvent>> holds_;
+  bool has_released_ = false;
+  std::shared_ptr<StreamEvent> poisoning_;  // where a stream has yet to poison the outputs
 };
 
 }  // namespace convoke

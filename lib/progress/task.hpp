@@ -15,7 +15,11 @@ namespace convoke {
 struct Task {
   virtual ~Task() = default;
 
-  bool may_begin() const { return !gpu || gpu->may_begin(); }
+  // False while its stream is busy with earlier work.
+  virtual bool may_begin() const { return !gpu || gpu->may_begin(); }
+
+  // What is filled with poison if the call fails, and a stream might go on to read it.
+  virtual std::vector<std::span<std::byte>> outputs() const { return {}; }
 
   // For a trace.
   virtual std::string_view algorithm_name() const { return ""; }
@@ -30,6 +34,7 @@ struct Task {
   std::unique_ptr<GpuUse> gpu;
 
   bool deadline_noted = false;  // its lane's next deadline takes this one into account
+  bool is_doomed = false;       // it is to fail, once the calls before it have ended
   bool done = false;
   std::optional<Error> error;
 

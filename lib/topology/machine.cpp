@@ -123,7 +123,7 @@ int Machine::nic_named(std::string_view device) const {
 }
 
 int Machine::gpu_at(std::string_view pci_address) const {
-  // CUDA and NVML write capitals, and NVML a longer domain.
+  // GPU drivers write capitals, and NVML a longer domain.
   unsigned domain = 0, bus = 0, device = 0, function = 0;
   std::sscanf(std::string(pci_address).c_str(), "%x:%x:%x.%x", &domain, &bus, &device, &function);
   const std::string wanted = text("{:04x}:{:02x}:{:02x}.{:x}", domain, bus, device, function);

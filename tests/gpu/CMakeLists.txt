@@ -21,8 +21,10 @@ set_source_files_properties(driver/kernels.cpp PROPERTIES
                             COMPILE_OPTIONS $<IF:$<CONFIG:Release>,-O2,-O0>)
 
 file(GLOB test_sources CONFIGURE_DEPENDS *_test.cpp)
-add_executable(test_gpu ${test_sources} support.cpp ../abi/ranks.cpp ../abi/reference.cpp)
-target_link_libraries(test_gpu PRIVATE convoke_catch convoke_internals simulated_cuda)
+add_library(gpu_support OBJECT support.cpp ../abi/ranks.cpp ../abi/reference.cpp)
+target_link_libraries(gpu_support PUBLIC convoke_catch convoke_internals simulated_cuda)
+add_executable(test_gpu ${test_sources})
+target_link_libraries(test_gpu PRIVATE gpu_support)
 set_source_files_properties(support.cpp ../abi/reference.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
 set(simulated LD_LIBRARY_PATH=$<TARGET_FILE_DIR:simulated_cuda> ON_SIMULATED_CUDA=1)
@@ -34,7 +36,7 @@ endfunction()
 set(suite ${CMAKE_CURRENT_SOURCE_DIR}/collectives.sh $<TARGET_FILE:convoke_tool>
     $<TARGET_FILE:collectives>)
 if(CONVOKE_SANITIZE)
-  set_target_properties(test_gpu PROPERTIES EXCLUDE_FROM_ALL ON)
+  set_target_properties(gpu_support test_gpu PROPERTIES EXCLUDE_FROM_ALL ON)
   # The leak checker can misread the thread-locals of a library that was loaded late, and crash.
   add_gpu_test(gpu_collectives LSAN_OPTIONS=intercept_tls_get_addr=0 ${suite} small)
   return()
@@ -44,10 +46,13 @@ add_executable(gpu_loading loading.c)
 target_link_libraries(gpu_loading PRIVATE Convoke::convoke ${CMAKE_DL_LIBS})
 add_executable(gpu_targets targets.cpp)
 target_link_libraries(gpu_targets PRIVATE convoke_internals simulated_cuda)
+add_executable(gpu_latency latency.cpp)
+target_link_libraries(gpu_latency PRIVATE gpu_support)
 
 set(loading $<TARGET_FILE:gpu_loading> $<TARGET_FILE:simulated_cuda>)
 add_gpu_test(gpu $<TARGET_FILE:test_gpu>)
 add_gpu_test(gpu_slow_launches SIMULATED_CUDA_LAUNCH_MS=100 $<TARGET_FILE:test_gpu> [launches])
+add_gpu_test(gpu_blocking_launches CUDA_LAUNCH_BLOCKING=1 $<TARGET_FILE:test_gpu> [blocking])
 add_gpu_test(gpu_collectives ${suite})
 add_gpu_test(gpu_late_driver ${loading})
 add_gpu_test(gpu_old_driver SIMULATED_CUDA_VERSION=11080 ${loading} "too old: it has CUDA 11.8")
@@ -56,6 +61,9 @@ add_gpu_test(gpu_info $<TARGET_FILE:convoke_tool> info)
 set_tests_properties(gpu_info PROPERTIES PASS_REGULAR_EXPRESSION "GPU 1; model: Simulated.*ipc: yes")
 add_gpu_test(gpu_bench $<TARGET_FILE:convoke_tool> bench -n 2 --memory cuda -e 2M -f 8
              --iterations 1)
+add_gpu_test(gpu_bench_one_kernel $<TARGET_FILE:convoke_tool> bench -n 3 --memory cuda --one-kernel
+             -e 4M -f 8 --iterations 2)
+add_gpu_test(gpu_latency_run $<TARGET_FILE:gpu_latency> 2 2)
 add_gpu_test(gpu_targets_run CONVOKE_INTERFACES=lo $<TARGET_FILE:convoke_tool> run -n 2 --
              $<TARGET_FILE:gpu_targets> 2)
 

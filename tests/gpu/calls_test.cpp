@@ -19,25 +19,6 @@ convoke_status add_tenfold(void*, const void* left, const void* right, void* out
   return CONVOKE_OK;
 }
 
-class Log {
- public:
-  Log() {
-    const auto keep = [](void* log, convoke_log_level, const char* line) {
-      static_cast<Log*>(log)->lines_.append(line).append("\n");
-    };
-    ok(convoke_set_log_callback(keep, this, CONVOKE_LOG_INFO));
-  }
-  ~Log() { stop(); }
-
-  std::string stop() {
-    convoke_set_log_callback(nullptr, nullptr, CONVOKE_LOG_WARNING);
-    return lines_;
-  }
-
- private:
-  std::string lines_;
-};
-
 }  // namespace
 
 TEST_CASE("the library allocates each kind of memory, and tells them apart") {
@@ -106,8 +87,31 @@ TEST_CASE("ranks in one process read each other's GPU memory in place, and say s
   const std::string lines = log.stop();
   if (reachable) {
     CHECK_THAT(lines, contains("rank 0 reaches rank 1 in place"));
-    CHECK_THAT(lines, contains("pinned host memory, since CUDA IPC is for large calls"));
+    CHECK_THAT(lines, contains("pinned host memory, since IPC is for large calls"));
   }
+}
+
+TEST_CASE("ranks that leave their GPUs alone seldom vote on tiles, and can still turn to them") {
+  use_gpu();
+  Ranks ranks(2);
+  const auto add = [&](convoke_memory kind, int calls) {
+    const Memory buffers[] = {Memory(Numbers(kMany), kind), Memory(Numbers(kMany), kind)};
+    Log log(CONVOKE_LOG_DEBUG);
+    for (int call = 0; call < calls; ++call) {
+      ranks.succeed([&](int rank, const convoke_options* options) {
+        return sum(ranks[rank], buffers[rank], kMany, options);
+      });
+    }
+    const std::string lines = log.stop();
+    int votes = 0;
+    for (size_t at = 0; (at = lines.find("rank 0 votes", at)) != std::string::npos; ++at) ++votes;
+    return votes;
+  };
+  add(CONVOKE_MEMORY_HOST, 40);
+  CHECK(add(CONVOKE_MEMORY_HOST, 60) == 4);
+  add(CONVOKE_MEMORY_DEVICE, 26);
+  CHECK(path_to(ranks[0], 1) == CONVOKE_GPU_PATH_IPC);
+  CHECK(add(CONVOKE_MEMORY_DEVICE, 5) == 5);
 }
 
 TEST_CASE("exact mode gives the CPU's bits, wherever the buffers are") {

@@ -10,7 +10,7 @@ export CONVOKE_INTERFACES=lo CONVOKE_TIMEOUT=120s
 # job TRANSPORT MEMORY PATHS [ARGUMENT...]: MEMORY has a letter for each rank.
 job() {
   local transport=$1 memory=$2 wanted=$3 output paths
-  echo "== $memory over $transport${SIMULATED_CUDA_WITHOUT:+ without $SIMULATED_CUDA_WITHOUT}: ${*:4}"
+  echo "== ${CUDA_LAUNCH_BLOCKING:+with blocking launches, }$memory over $transport${SIMULATED_CUDA_WITHOUT:+ without $SIMULATED_CUDA_WITHOUT}: ${*:4}"
   output=$(CONVOKE_TRANSPORTS=$transport COLLECTIVES_MEMORY=$memory SIMULATED_CUDA_SEED=$((++seed)) \
     "$convoke" run -n ${#memory} -- "$collectives" "${@:4}")
   paths=$({ grep -ow 'ipc\|direct\|staged' <<<"$output" || true; } | sort -u | xargs)
@@ -68,6 +68,8 @@ job shm dd ipc 35000000 allreduce
 job shm ddd ipc 4000000 "${large[@]}"
 job tcp ddd staged 4000000 "${large[@]}"
 
+CUDA_LAUNCH_BLOCKING=1 job shm dd 'ipc staged' quick
+
 kill_a_rank shm
 kill_a_rank tcp
 
@@ -82,6 +84,8 @@ fi
 
 # A real driver cannot be told to lose a feature.
 if [[ -v ON_SIMULATED_CUDA ]]; then
+  # So many ranks get their memory peer by peer. On a real GPU each would need its own context.
+  job shm "$(printf 'd%.0s' {1..66})" staged 20000 allreduce gather send
   SIMULATED_CUDA_WITHOUT=ipc job shm dd staged 2000000 allreduce send
   SIMULATED_CUDA_WITHOUT=peer job shm dd staged 2000000 allreduce send
   SIMULATED_CUDA_WITHOUT=peer SIMULATED_CUDA_DEVICES=1 job shm dd ipc 2000000 allreduce send

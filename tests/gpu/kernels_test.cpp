@@ -3,7 +3,8 @@
 
 #include <cstring>
 
-#include "memory/cuda/gpu.hpp"
+#include "memory/device.hpp"
+#include "memory/vendor.hpp"
 #include "support.hpp"
 
 namespace convoke::test {
@@ -31,9 +32,9 @@ Bytes fill_slots(Random& random, convoke_dtype dtype, bool any_bits) {
 
 class Bench {
  public:
-  Bench() : memory_(Bytes(kSlots * kSlot)), queue_(cuda::Gpu::of(cuda::current_context()).queue) {}
+  Bench() : memory_(Bytes(kSlots * kSlot)), device_(*vendor_in_use().current_device()) {}
 
-  cuda::WorkQueue& queue() { return queue_; }
+  Device& device() { return device_; }
 
   void compare(Bytes slots, convoke_dtype dtype, convoke_op op, Shape shape, bool scales) {
     CAPTURE(dtype, op, shape.sources, shape.count, scales);
@@ -42,28 +43,27 @@ class Bench {
       return reinterpret_cast<std::byte*>(base + slot * kSlot + shape.offset * width);
     };
     const size_t out = shape.in_place ? 0 : kSlots - 1;
-    cuda::Work work{.out = place(memory_.data(), out),
+    DeviceTask task{.out = place(memory_.data(), out),
                     .bytes = shape.count * width,
                     .dtype = dtype,
                     .op = op,
                     .divisor = op == CONVOKE_AVG ? 7U : 1U,
                     .source_count = static_cast<uint16_t>(scales ? 1 : shape.sources),
                     .scales = scales};
-    std::memcpy(work.factor, place(slots.data(), 1), width);
+    std::memcpy(task.factor, place(slots.data(), 1), width);
     std::vector<const void*> sources;
-    for (size_t i = 0; i < work.source_count; ++i) {
-      work.sources[i] = place(memory_.data(), i);
+    for (size_t i = 0; i < task.source_count; ++i) {
+      task.sources[i] = place(memory_.data(), i);
       sources.push_back(place(slots.data(), i));
     }
 
-    ok(cuMemcpyAsync(cuda::address_of(memory_.data()), cuda::address_of(slots.data()), slots.size(),
-                     copies_));
+    ok(cuMemcpyAsync(address_of(memory_.data()), address_of(slots.data()), slots.size(), copies_));
     ok(cuStreamSynchronize(copies_));
-    queue_.wait(queue_.submit(work, this));
+    device_.wait(device_.submit(task, this));
     if (scales) {
-      find_scale_kernel(dtype)(place(slots.data(), out), sources[0], work.factor, shape.count);
+      find_scale_kernel(dtype)(place(slots.data(), out), sources[0], task.factor, shape.count);
     } else {
-      find_reduce_kernel(dtype, op)(place(slots.data(), out), sources, shape.count, work.divisor);
+      find_reduce_kernel(dtype, op)(place(slots.data(), out), sources, shape.count, task.divisor);
     }
     CHECK((memory_.read<uint8_t>(copies_) == slots));
   }
@@ -71,7 +71,7 @@ class Bench {
  private:
   Memory memory_;
   Stream copies_;
-  cuda::WorkQueue& queue_;
+  Device& device_;
 };
 
 }  // namespace
@@ -81,7 +81,8 @@ TEST_CASE("every type and operator gives the CPU's bits, launched or from a held
   Bench bench;
   const Stream stream;
   const bool held = GENERATE(false, true);
-  const auto hold = held ? bench.queue().hold(stream) : nullptr;
+  const auto hold = held ? bench.device().create_event({.holds = true}) : nullptr;
+  if (held) hold->record(static_cast<CUstream>(stream));
   Random random(held ? 1 : 2);
   for (const convoke_dtype dtype : all_types()) {
     const Bytes slots = fill_slots(random, dtype, held);

@@ -8,14 +8,6 @@ namespace convoke::test {
 namespace {
 
 constexpr uint32_t kAfter = CONVOKE_OPTION_AFTER_STREAM;
-constexpr int32_t kBytesOfOne = 0x01010101;
-
-convoke_status sum_on(const Stream& stream, convoke_comm* comm, const Memory& memory, size_t count,
-                      Request* request = nullptr, int64_t timeout_ms = 0) {
-  convoke_options options = stream.options(CONVOKE_OPTION_STREAM, request);
-  options.timeout_ms = timeout_ms;
-  return sum(comm, memory, count, &options);
-}
 
 }  // namespace
 
@@ -79,6 +71,33 @@ TEST_CASE("calls go on while the program waits inside the driver for their strea
   add();
   CHECK((buffers[1].read(streams[1]) == ramp(kMany, 12, 6)));
   CHECK(path_to(ranks[1], 0) == CONVOKE_GPU_PATH_IPC);
+}
+
+TEST_CASE("messages go in place once a slow mapping has come") {
+  use_gpu();
+  Ranks ranks(2);
+  const Memory sent(ramp(kMany, 1)), received((Numbers(kMany)));
+  Stream streams[2];
+  std::optional<Memory> other(std::in_place, Numbers(1 << 20));
+  const auto transfer = [&] {
+    convoke_options options = streams[0].options();
+    ok(convoke_send(ranks[0], sent.data(), kMany, CONVOKE_INT32, 1, 0, &options));
+    options = streams[1].options();
+    ok(convoke_recv(ranks[1], received.data(), kMany, CONVOKE_INT32, 0, 0, nullptr, &options));
+  };
+
+  streams[0].block();
+  transfer();
+  const std::jthread opener([&] {
+    linger();
+    streams[0].unblock();
+  });
+  other.reset();
+  eventually([&] {
+    transfer();
+    CHECK((received.read(streams[1]) == ramp(kMany, 1)));
+    return path_to(ranks[0], 1) == CONVOKE_GPU_PATH_IPC;
+  });
 }
 
 TEST_CASE("a free that begins as a stream is being held does not keep it held", "[launches]") {
@@ -204,6 +223,7 @@ TEST_CASE("a failure releases the stream, with work queued behind the call") {
   if (cause == CONVOKE_ERROR_PEER_LOST) ranks.destroy(1);
   if (cause == CONVOKE_ERROR_MISMATCH) CHECK(sum(ranks[1], other, kFew, nullptr) == cause);
   CHECK(later.read(stream) == Numbers{kBytesOfOne});
+  CHECK((buffer.read(stream) == Numbers(kMany, kPoison)));
   CHECK(result_of(ranks[0]).status == cause);
   for (const Request* request : {&first, &second, &message}) {
     if (request->handle != nullptr) CHECK(result_of(request->handle).status == cause);
@@ -257,30 +277,21 @@ TEST_CASE("a stream that never gets to its call misses the deadline, and destroy
     ranks.destroy(0);
     CHECK(request.wait().status == CONVOKE_ERROR_ABORTED);
   }
-  CHECK(buffer.read(stream) == Numbers{1});
+  CHECK(buffer.read(stream) == Numbers{kPoison});
 }
 
-TEST_CASE("a captured stream and bad stream options are refused") {
+TEST_CASE("bad stream options are refused") {
   use_gpu();
   Ranks ranks(1);
   const Memory buffer(Numbers{1});
   const Stream stream;
-  Request request;
-  ok(convoke_barrier(ranks[0], &request.options));
-
-  CUgraph graph = nullptr;
-  ok(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
-  check_error(result_of(sum_on(stream, ranks[0], buffer, 1)), CONVOKE_ERROR_UNSUPPORTED,
-              "captured");
-  check_error(result_of(convoke_request_hold_stream(request.handle, stream)),
-              CONVOKE_ERROR_UNSUPPORTED, "captured");
-  ok(cuStreamEndCapture(stream, &graph));
-  ok(cuGraphDestroy(graph));
 
   convoke_options options = stream.options(kAfter);
   check_invalid(sum(ranks[0], buffer, 1, &options), "needs a request");
   options.flags |= CONVOKE_OPTION_STREAM;
   check_invalid(sum(ranks[0], buffer, 1, &options), "both");
+  options = stream.options(CONVOKE_OPTION_ONE_KERNEL);
+  check_invalid(sum(ranks[0], buffer, 1, &options), "needs CONVOKE_OPTION_STREAM");
   options = stream.options();
   convoke_comm* part = nullptr;
   check_error(result_of(convoke_comm_split(ranks[0], 0, 0, &options, &part)),

@@ -3,11 +3,6 @@
 #include <utility>
 
 namespace convoke::test {
-namespace {
-
-CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
-
-}  // namespace
 
 void ok(CUresult result) {
   expect(result == CUDA_SUCCESS, "the CUDA driver gave error " + std::to_string(result));
@@ -96,6 +91,34 @@ convoke_status sum(convoke_comm* comm, const Memory& memory, size_t count,
                    const convoke_options* options) {
   return convoke_allreduce(comm, memory.data(), memory.data(), count, CONVOKE_INT32, CONVOKE_SUM,
                            options);
+}
+
+convoke_status sum_on(const Stream& stream, convoke_comm* comm, const Memory& memory, size_t count,
+                      Request* request, int64_t timeout_ms) {
+  convoke_options options = stream.options(CONVOKE_OPTION_STREAM, request);
+  options.timeout_ms = timeout_ms;
+  return sum(comm, memory, count, &options);
+}
+
+Graph::Graph(const Stream& stream, const std::function<void()>& enqueue) {
+  CUgraph graph = nullptr;
+  ok(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  enqueue();
+  ok(cuStreamEndCapture(stream, &graph));
+  ok(cuGraphInstantiate(&executable_, graph, 0));
+  ok(cuGraphDestroy(graph));
+}
+
+Log::Log(convoke_log_level level) {
+  const auto keep = [](void* log, convoke_log_level, const char* line) {
+    static_cast<Log*>(log)->lines_.append(line).append("\n");
+  };
+  ok(convoke_set_log_callback(keep, this, level));
+}
+
+std::string Log::stop() {
+  convoke_set_log_callback(nullptr, nullptr, CONVOKE_LOG_WARNING);
+  return lines_;
 }
 
 convoke_gpu_path path_to(convoke_comm* comm, int peer) {

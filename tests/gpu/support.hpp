@@ -15,6 +15,8 @@ namespace convoke::test {
 // Throws unless it is a success.
 void ok(CUresult result);
 
+inline CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+
 // Starts the driver, and makes a GPU current on this thread.
 void use_gpu(int ordinal = 0);
 int gpu_count();
@@ -70,6 +72,34 @@ class Stream {
   std::atomic<bool> blocked_ = false;
 };
 
+// What `enqueue` gives the stream, to be run later.
+class Graph {
+ public:
+  Graph(const Stream& stream, const std::function<void()>& enqueue);
+  Graph(const Graph&) = delete;
+  ~Graph() { cuGraphExecDestroy(executable_); }
+
+  void launch(const Stream& stream) const { ok(cuGraphLaunch(executable_, stream)); }
+
+ private:
+  CUgraphExec executable_ = nullptr;
+};
+
+class Log {
+ public:
+  explicit Log(convoke_log_level level = CONVOKE_LOG_INFO);
+  Log(const Log&) = delete;
+  ~Log() { stop(); }
+
+  std::string stop();
+
+ private:
+  std::string lines_;
+};
+
+inline constexpr int32_t kPoison = -1;
+inline constexpr int32_t kBytesOfOne = 0x01010101;
+
 using Numbers = std::vector<int32_t>;
 
 // first, first + step, and so on.
@@ -78,6 +108,9 @@ Numbers ramp(size_t count, int first, int step = 1);
 // Sums in place.
 convoke_status sum(convoke_comm* comm, const Memory& memory, size_t count,
                    const convoke_options* options);
+
+convoke_status sum_on(const Stream& stream, convoke_comm* comm, const Memory& memory, size_t count,
+                      Request* request = nullptr, int64_t timeout_ms = 0);
 
 convoke_gpu_path path_to(convoke_comm* comm, int peer);
 

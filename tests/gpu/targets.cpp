@@ -55,10 +55,10 @@ void report(const std::string& what, double time, const char* peer, double peer_
 
 // A sum of two moves three buffers' bytes, and a copy two.
 void time_kernel(std::byte* first, std::byte* second, std::byte* out) {
-  cuda::WorkQueue& queue = cuda::Gpu::of(cuda::current_context()).queue;
+  Device& gpu = cuda::Gpu::of(cuda::current_context());
   const double copying = seconds(nullptr, [&] { copy(out, first); });
   for (const convoke_dtype dtype : {CONVOKE_FLOAT32, CONVOKE_BFLOAT16, CONVOKE_FLOAT16}) {
-    const cuda::Work work{.out = out,
+    const DeviceTask task{.out = out,
                           .bytes = bytes,
                           .dtype = dtype,
                           .op = CONVOKE_SUM,
@@ -66,17 +66,23 @@ void time_kernel(std::byte* first, std::byte* second, std::byte* out) {
                           .source_count = 2,
                           .sources = {first, second}};
     report(text("reduction kernel, {}", type_info(dtype).name),
-           seconds(nullptr, [&] { queue.wait(queue.submit(work, &queue)); }),
+           seconds(nullptr, [&] { gpu.wait(gpu.submit(task, &gpu)); }),
            "copying as many bytes", 1.5 * copying, 0.85);
   }
 }
 
 void time_allreduce(convoke_comm* comm, std::byte* device, std::byte* pinned) {
-  const auto sum = [&](std::byte* buffer) {
+  const auto sum = [&](std::byte* buffer, const convoke_options* options = nullptr) {
     require(
-        convoke_allreduce(comm, buffer, buffer, bytes / 4, CONVOKE_FLOAT32, CONVOKE_SUM, nullptr));
+        convoke_allreduce(comm, buffer, buffer, bytes / 4, CONVOKE_FLOAT32, CONVOKE_SUM, options));
   };
   const double direct = seconds(comm, [&] { sum(device); });
+  const double on_stream = seconds(comm, [&] {
+    convoke_options options = CONVOKE_OPTIONS_INIT;
+    options.flags = CONVOKE_OPTION_STREAM;
+    sum(device, &options);
+    cuda::check(cuStreamSynchronize(nullptr), "wait for the call");
+  });
   const double staged = seconds(comm, [&] {
     copy(pinned, device);
     sum(pinned);
@@ -84,6 +90,7 @@ void time_allreduce(convoke_comm* comm, std::byte* device, std::byte* pinned) {
   });
   if (convoke_comm_rank(comm) == 0) {
     report("allreduce, two ranks on one GPU", direct, "staged through the host", staged, 5);
+    report("the same, on a stream", on_stream, "staged through the host", staged, 5);
   }
 }
 
@@ -129,7 +136,7 @@ void measure() {
   convoke_comm* over_shm = join_over("shm");
   convoke_comm* over_tcp = join_over("tcp");
   if (convoke_comm_rank(over_shm) == 0) {
-    std::printf("%zu MiB on %s\n", bytes >> 20, cuda::DeviceFacts(0).name.c_str());
+    std::printf("%zu MiB on %s\n", bytes >> 20, cuda::Properties(0).name.c_str());
     time_kernel(device, allocate(CONVOKE_MEMORY_DEVICE), allocate(CONVOKE_MEMORY_DEVICE));
   }
   time_allreduce(over_shm, device, pinned);

@@ -9,7 +9,7 @@
 #include "base/types.hpp"
 #include "comm.hpp"
 #include "json.hpp"
-#include "memory/cuda/report.hpp"
+#include "memory/vendor.hpp"
 #include "print.hpp"
 #include "random_token.hpp"
 #include "reduce/kernels.hpp"
@@ -68,6 +68,20 @@ RdmaOptions rdma_options() try {
   return {};
 }
 
+// Throws the last vendor's problem if none has a driver.
+std::vector<DeviceReport> report_gpus() {
+  std::vector<DeviceReport> reports;
+  for (Vendor* vendor : all_vendors()) {
+    try {
+      const int count = vendor->start();
+      for (int ordinal = 0; ordinal < count; ++ordinal) reports.push_back(vendor->report_on(ordinal));
+    } catch (const Error&) {
+      if (reports.empty() && vendor == all_vendors().back()) throw;
+    }
+  }
+  return reports;
+}
+
 InfoReport gather_report() {
   InfoReport report{.version = convoke_version_string(),
                     .simd_target = std::string(simd_target()),
@@ -78,7 +92,7 @@ InfoReport gather_report() {
     report.devices.push_back(
         list_devices(kTransportNames[kind], [&] { return rdma_kind(kind).report(options); }));
   }
-  report.devices.push_back(list_devices("gpus", cuda::report_gpus));
+  report.devices.push_back(list_devices("gpus", report_gpus));
   // The probes are about the machine, and must neither trip over a job's settings nor act on them.
   for (const SettingReport& setting : report.settings) ::unsetenv(setting.name.c_str());
   for (size_t transport = CONVOKE_TRANSPORT_SHM; transport < kTransportNames.size(); ++transport) {

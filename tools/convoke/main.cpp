@@ -136,8 +136,12 @@ void add_bench_choices(CLI::App& bench, BenchOptions& options) {
   names = {kOperatorNames.begin() + CONVOKE_SUM, kOperatorNames.end()};
   add_choice(bench, "-o,--op", "The operator (default sum)", names,
              [&options](int index) { options.op = CONVOKE_SUM + index; });
-  add_choice(bench, "--memory", "Where the buffers are (default host)", {"host", "cuda"},
-             [&options](int index) { options.on_gpu = index == 1; });
+  names = {"host"};
+  for (const Vendor* vendor : all_vendors()) names.emplace_back(vendor->name());
+  add_choice(
+      bench, "--memory", "Where the buffers are (default host)", names,
+      [&options](int index) { options.gpu = index > 0 ? all_vendors()[index - 1] : nullptr; });
+  bench.add_flag("--one-kernel", options.one_kernel, "Run small calls on GPUs as one kernel each");
 }
 
 CLI::App* add_bench(CLI::App& app, BenchOptions& options, int& local_ranks) {

@@ -12,8 +12,8 @@
 #include <string>
 #include <vector>
 
-#include "executor/device/milestone.hpp"
-#include "executor/device/peer_memory.hpp"
+#include "executor/device/transfer_event.hpp"
+#include "executor/device/ipc_handshake.hpp"
 #include "executor/device/ring.hpp"
 #include "executor/receiver.hpp"
 
@@ -64,7 +64,7 @@ class DeviceChannel final : public Channel, public Lender {
   }
 
   // Both ends must call it, with nothing on its way between them.
-  void reconsider_ipc();
+  void reconsider_ipc() { ipc_.restart_if_late(); }
 
  private:
   static constexpr uint64_t kNoteTag = UINT64_MAX;
@@ -72,34 +72,42 @@ class DeviceChannel final : public Channel, public Lender {
 
   struct Note {
     enum Kind : uint64_t {
-      hello,      // `card`
-      verdict,    // `value`: the driver's result on mapping that card, or kNotReady
-      loan,       // `header`; `value`: the payload's offset in the workspace
+      offer,      // `handle`
+      answer,     // `value`: an IpcHandshake::Answer
+      loan,       // `header`; `value`: the payload's offset in the offered memory
       fragments,  // `header`
       returned,   // `value`: how many loans
       confirmed,  // `value`: how many loans
     };
 
-    Kind kind = hello;
+    Kind kind = offer;
     uint64_t value = 0;
     Header header;
-    WorkspaceCard card;
+    MemoryHandle handle;
   };
 
   struct Outgoing {
     Message message;
-    cuda::Ticket ready = 0;
+    Ticket ready = 0;
     Ring* ring = nullptr;  // has the payload
     bool is_last = false;  // of one of the lane's messages
     std::optional<Note> note;
   };
+
+  struct Rings {
+    Ring staged_out, staged_in, outbox, inbox;
+  };
+
+  // Only a peer with which GPU memory is exchanged has these.
+  const Workspace::PeerShare& share() const { return workspace_.share_of(peer_.rank); }
+  Rings& rings();
 
   // Sending: channel_send.cpp. Those that give a bool give false while they must wait.
   bool take(const Message& message);
   bool lend(const Message& message);
   bool send_in_fragments(const Message& message);
   bool stage(Header header, const std::byte* data, bool is_last);
-  void send_note(const Note& note, cuda::Ticket ready = 0, bool is_last = false);
+  void send_note(const Note& note, Ticket ready = 0, bool is_last = false);
   void push();
   void report_path(convoke_gpu_path path);
   std::string why_staged() const;
@@ -118,8 +126,7 @@ class DeviceChannel final : public Channel, public Lender {
   // Choosing a path: channel.cpp. Null until it is known.
   std::optional<bool> can_go_direct(size_t size);
   std::optional<bool> can_lend();
-  void say_hello();
-  void give_verdict();
+  void offer_outbox();
 
   std::unique_ptr<Channel> inner_;
   Receiver inner_receiver_;
@@ -127,8 +134,7 @@ class DeviceChannel final : public Channel, public Lender {
   DeviceEngine& engine_;
   const Workspace& workspace_;
   const Peer peer_;
-  const Workspace::PeerShare share_;
-  Ring staged_out_, staged_in_, outbox_, inbox_;
+  std::optional<Rings> rings_;
 
   std::deque<Outgoing> outgoing_;
   std::vector<Message> ready_;  // those of `outgoing_` that the channel was last offered and left
@@ -146,14 +152,10 @@ class DeviceChannel final : public Channel, public Lender {
   Loans loans_;
   Loans settled_;
   uint64_t loans_back_ = 0;
-  std::deque<cuda::Ticket> last_reads_;  // of the loans that this rank has yet to return
+  std::deque<Ticket> last_reads_;  // of the loans that this rank has yet to return
 
   std::optional<std::string> direct_obstacle_;
-  bool said_hello_ = false;
-  std::optional<PeerMemory> peer_memory_;
-  std::optional<Time> verdict_due_;
-  std::optional<cuda::Result> own_verdict_;
-  std::optional<cuda::Result> peer_verdict_;
+  IpcHandshake ipc_;
   uint32_t paths_logged_ = 0;
 };
 

@@ -16,7 +16,7 @@ const Header* DeviceChannel::read_notes() {
   while (const Header* header = inner_->peek()) {
     if (header->tag != kNoteTag) return header;
     Note note;
-    if (header->size < offsetof(Note, card) || header->size > sizeof note) fail_on_bad_note();
+    if (header->size < offsetof(Note, handle) || header->size > sizeof note) fail_on_bad_note();
     const Header framing = *header;
     const std::byte* payload = inner_receiver_.take(framing);
     if (payload == nullptr) break;
@@ -58,8 +58,8 @@ const std::byte* DeviceChannel::borrow() {
   if (engine_.mode != DeviceEngine::Mode::wide) fail_on_bad_note();
   borrowed_ = announced_.front().kind == Note::loan ? Borrowed::loan : Borrowed::assembly;
   if (borrowed_ == Borrowed::loan) return lent_payload();
-  // Works run in order, so the last tile has been read before the first copy of this one.
-  return assemble(share_.assembly.data()) ? share_.assembly.data() : nullptr;
+  // Tasks run in order, so the last tile has been read before the first copy of this one.
+  return assemble(share().assembly.data()) ? share().assembly.data() : nullptr;
 }
 
 void DeviceChannel::release() {
@@ -76,9 +76,9 @@ bool DeviceChannel::fill_slot(Header header) {
   if (slot_ == nullptr) {
     if (size > workspace_.shape.largest_arrival) fail_on_bad_note();
     // Other GPUs need a flush, which is a call to the driver, and a stream may be held by then.
-    const bool sees_writes = workspace_.gpu.facts.orders_rdma_writes;
+    const bool sees_writes = workspace_.device.facts.orders_rdma_writes;
     const bool direct = sees_writes && can_go_direct(size).value_or(false);
-    slot_ring_ = direct ? &inbox_ : &staged_in_;
+    slot_ring_ = direct ? &rings().inbox : &rings().staged_in;
     slot_ = slot_ring_->take(size);
     lacks_room_ = slot_ == nullptr;
   }
@@ -111,8 +111,7 @@ bool DeviceChannel::assemble(std::byte* destination) {
 }
 
 const std::byte* DeviceChannel::lent_payload() const {
-  if (!peer_memory_) fail_on_bad_note();
-  return peer_memory_->at(announced_.front().value, announced_.front().header.size);
+  return ipc_.peer_memory(announced_.front().value, announced_.front().header.size);
 }
 
 void DeviceChannel::finish_with_loan() {

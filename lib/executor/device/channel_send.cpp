@@ -25,7 +25,7 @@ bool DeviceChannel::take(const Message& message) {
   const bool on_gpu = size > 0 && engine_.is_on_gpu(message.data);
   if (engine_.mode == DeviceEngine::Mode::wide ||
       (on_gpu && size > workspace_.shape.largest_message)) {
-    const std::optional<bool> lends = can_lend();
+    const std::optional<bool> lends = bytes_staged_ ? false : can_lend();
     return lends && (*lends ? lend(message) : send_in_fragments(message));
   }
   if (on_gpu) return stage(message.header, message.data, true);
@@ -34,9 +34,9 @@ bool DeviceChannel::take(const Message& message) {
 }
 
 bool DeviceChannel::lend(const Message& message) {
-  std::byte* slot = outbox_.take(message.header.size);
+  std::byte* slot = rings().outbox.take(message.header.size);
   if (slot == nullptr) return false;
-  const uint64_t offset = slot - workspace_.device_memory().bytes.data();
+  const uint64_t offset = slot - share().on_device->bytes.data();
   send_note({Note::loan, offset, message.header},
             engine_.start_copy(slot, message.data, message.header.size), true);
   ++loans_.given;
@@ -62,7 +62,7 @@ bool DeviceChannel::send_in_fragments(const Message& message) {
 bool DeviceChannel::stage(Header header, const std::byte* data, bool is_last) {
   const std::optional<bool> direct = can_go_direct(header.size);
   if (!direct) return false;
-  Ring& ring = *direct ? outbox_ : staged_out_;
+  Ring& ring = *direct ? rings().outbox : rings().staged_out;
   std::byte* slot = ring.take(header.size);
   if (slot == nullptr) return false;
   outgoing_.push_back({.message = {header, slot, ++common_.last_serial},
@@ -77,10 +77,10 @@ bool DeviceChannel::stage(Header header, const std::byte* data, bool is_last) {
   return true;
 }
 
-void DeviceChannel::send_note(const Note& note, cuda::Ticket ready, bool is_last) {
+void DeviceChannel::send_note(const Note& note, Ticket ready, bool is_last) {
   Outgoing& entry = outgoing_.emplace_back(Outgoing{.ready = ready, .is_last = is_last});
   const auto* payload = reinterpret_cast<const std::byte*>(&entry.note.emplace(note));
-  const size_t size = note.kind == Note::hello ? sizeof note : offsetof(Note, card);
+  const size_t size = note.kind == Note::offer ? sizeof note : offsetof(Note, handle);
   entry.message = {{kNoteTag, size}, payload, ++common_.last_serial};
   common_.moved = true;
 }
@@ -103,10 +103,10 @@ void DeviceChannel::push() {
 
 void DeviceChannel::report_path(convoke_gpu_path path) {
   peer_.path.store(path, std::memory_order_relaxed);
-  const bool refused_ipc = path == CONVOKE_GPU_PATH_STAGED && own_verdict_;
+  const bool refused_ipc = path == CONVOKE_GPU_PATH_STAGED && ipc_.works() == false;
   const uint32_t kind = refused_ipc ? 1 : 1U << path;
   if ((std::exchange(paths_logged_, paths_logged_ | kind) & kind) != 0) return;
-  const std::string way = path == CONVOKE_GPU_PATH_IPC ? "in place, by CUDA IPC or peer access"
+  const std::string way = path == CONVOKE_GPU_PATH_IPC ? "in place, by IPC or peer access"
                           : path == CONVOKE_GPU_PATH_DIRECT
                               ? "by GPUDirect RDMA"
                               : "through pinned host memory, since " + why_staged();
@@ -119,13 +119,9 @@ std::string DeviceChannel::why_staged() const {
     return direct_obstacle_ && !direct_obstacle_->empty() ? *direct_obstacle_
                                                           : "the message is small";
   }
-  for (const std::optional<cuda::Result>& verdict : {own_verdict_, peer_verdict_}) {
-    if (verdict == cuda::kNotReady) return "the driver was slow to map the other's memory";
-    if (verdict && verdict != cuda::kSuccess) {
-      return "one cannot map the other's memory: " + cuda::describe(*verdict);
-    }
-  }
-  return "CUDA IPC is for large calls in which every rank's buffers are on a GPU";
+  const std::string obstacle = ipc_.obstacle();
+  return !obstacle.empty() ? obstacle
+                           : "IPC is for large calls in which every rank's buffers are on a GPU";
 }
 
 }  // namespace convoke

@@ -40,18 +40,18 @@ class DeviceLinks {
     return std::exchange(common_.moved, false);
   }
 
-  Milestone milestone(int peer) {
+  TransferEvent event(int peer) {
     const auto found = channels_.find(peer);
     if (found == channels_.end()) return {engine().last_ticket()};
     return {engine().last_ticket(), found->second, found->second->loans()};
   }
 
-  static bool awaits_peer(const Milestone& milestone) {
-    return milestone.channel != nullptr && !milestone.channel->has_settled(milestone.loans);
+  static bool awaits_peer(const TransferEvent& event) {
+    return event.channel != nullptr && !event.channel->has_settled(event.loans);
   }
 
-  bool has_reached(const Milestone& milestone) {
-    return !awaits_peer(milestone) && engine().done(milestone.ticket);
+  bool has_reached(const TransferEvent& event) {
+    return !awaits_peer(event) && engine().done(event.ticket);
   }
 
   // Visits the peers that have loans to settle.

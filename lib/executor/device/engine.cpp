@@ -4,25 +4,30 @@
 #include <cstring>
 
 namespace convoke {
+namespace {
 
 using Verb = Step::Verb;
 
+uintptr_t address_of(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
+
+}  // namespace
+
 DeviceEngine::DeviceEngine(std::shared_ptr<Workspace> workspace)
     : workspace_(std::move(workspace)) {
-  add(workspace_->device_memory().bytes);
+  add(workspace_->scratch());
 }
 
 void DeviceEngine::add(std::span<const std::byte> buffer) {
-  on_gpu_.emplace(cuda::address_of(buffer.data()), buffer.size());
+  on_gpu_.emplace(address_of(buffer.data()), buffer.size());
   largest_ = std::max(largest_, buffer.size());
 }
 
 void DeviceEngine::remove(std::span<const std::byte> buffer) {
-  on_gpu_.erase(on_gpu_.find({cuda::address_of(buffer.data()), buffer.size()}));
+  on_gpu_.erase(on_gpu_.find({address_of(buffer.data()), buffer.size()}));
 }
 
 bool DeviceEngine::is_on_gpu(const void* pointer) const {
-  const cuda::Address address = cuda::address_of(pointer);
+  const uintptr_t address = address_of(pointer);
   for (auto buffer = std::make_reverse_iterator(on_gpu_.upper_bound({address, SIZE_MAX}));
        buffer != on_gpu_.rend() && address - buffer->first < largest_; ++buffer) {
     if (address - buffer->first < buffer->second) return true;
@@ -30,8 +35,8 @@ bool DeviceEngine::is_on_gpu(const void* pointer) const {
   return false;
 }
 
-cuda::Ticket DeviceEngine::start_copy(std::byte* to, const std::byte* from, size_t bytes) {
-  if (bytes > 0) last_ticket_ = workspace_->gpu.queue.submit(cuda::copying(to, from, bytes), this);
+Ticket DeviceEngine::start_copy(std::byte* to, const std::byte* from, size_t bytes) {
+  if (bytes > 0) last_ticket_ = workspace_->device.submit(DeviceTask::copy(to, from, bytes), this);
   return last_ticket_;
 }
 
@@ -46,7 +51,7 @@ void DeviceEngine::copy(std::byte* to, const std::byte* from, size_t bytes) {
   for (size_t offset = 0; offset < bytes; offset += bounce.size()) {
     const size_t piece = std::min(bounce.size(), bytes - offset);
     if (uploads) std::memcpy(bounce.data(), from + offset, piece);
-    workspace_->gpu.queue.wait(uploads ? start_copy(to + offset, bounce.data(), piece)
+    workspace_->device.wait(uploads ? start_copy(to + offset, bounce.data(), piece)
                                        : start_copy(bounce.data(), from + offset, piece));
     if (!uploads) std::memcpy(to + offset, bounce.data(), piece);
   }
@@ -67,18 +72,18 @@ void DeviceEngine::compute(Verb verb, const Reduction& reduction, std::byte* out
 
 void DeviceEngine::compute_on_gpu(Verb verb, const Reduction& reduction, std::byte* out,
                                   std::span<const void* const> operands, size_t bytes) {
-  cuda::Work work{.out = out,
+  DeviceTask task{.out = out,
                   .bytes = bytes,
                   .dtype = reduction.dtype,
                   .op = reduction.op,
                   .divisor = verb == Verb::finish ? reduction.divisor : 1,
                   .source_count = static_cast<uint16_t>(operands.size()),
                   .scales = verb == Verb::scale};
-  std::ranges::copy(reduction.factor, work.factor);
-  std::ranges::transform(operands, work.sources, [](const void* operand) {
+  std::ranges::copy(reduction.factor, task.factor);
+  std::ranges::transform(operands, task.sources, [](const void* operand) {
     return static_cast<const std::byte*>(operand);
   });
-  last_ticket_ = workspace_->gpu.queue.submit(work, this);
+  last_ticket_ = workspace_->device.submit(task, this);
 }
 
 void DeviceEngine::compute_on_host(Verb verb, const Reduction& reduction, std::byte* out,

@@ -28,10 +28,10 @@ class DeviceEngine {
   void remove(std::span<const std::byte> buffer);
   bool is_on_gpu(const void* pointer) const;
 
-  // Starts a copy between places that kernels can reach. Works run in the order started.
-  cuda::Ticket start_copy(std::byte* to, const std::byte* from, size_t bytes);
-  bool done(cuda::Ticket ticket) { return workspace_->gpu.queue.done(ticket); }
-  cuda::Ticket last_ticket() const { return last_ticket_; }
+  // Starts a copy between places that kernels can reach. Tasks run in the order started.
+  Ticket start_copy(std::byte* to, const std::byte* from, size_t bytes);
+  bool done(Ticket ticket) { return workspace_->device.done(ticket); }
+  Ticket last_ticket() const { return last_ticket_; }
 
   // Copies between any places. It waits for the GPU, unless both are on it.
   void copy(std::byte* to, const std::byte* from, size_t bytes);
@@ -41,7 +41,7 @@ class DeviceEngine {
                std::span<const void* const> operands, size_t bytes);
 
   // Once this returns, the GPU touches none of the calls' buffers.
-  void quiesce() { workspace_->gpu.queue.withdraw(this); }
+  void quiesce() { workspace_->device.withdraw(this); }
 
   const Workspace& workspace() const { return *workspace_; }
 
@@ -54,9 +54,9 @@ class DeviceEngine {
                        std::span<const void* const> operands, size_t bytes);
 
   std::shared_ptr<Workspace> workspace_;
-  std::multiset<std::pair<cuda::Address, size_t>> on_gpu_;  // starts and sizes
+  std::multiset<std::pair<uintptr_t, size_t>> on_gpu_;  // starts and sizes
   size_t largest_ = 0;                                      // bounds a search
-  cuda::Ticket last_ticket_ = 0;
+  Ticket last_ticket_ = 0;
   AlignedBuffer host_copies_;
   AlignedBuffer callback_workspace_;
 };

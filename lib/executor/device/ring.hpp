@@ -31,8 +31,8 @@ class Ring {
     return bytes_.data() + start;
   }
 
-  // The oldest slot that is still out is free once the GPU has done this work.
-  void give_back(cuda::Ticket last_use = 0) { last_uses_.push_back(last_use); }
+  // The oldest slot that is still out is free once the GPU has done this task.
+  void give_back(Ticket last_use = 0) { last_uses_.push_back(last_use); }
 
  private:
   struct Slot {
@@ -52,7 +52,7 @@ class Ring {
   DeviceEngine& engine_;
   size_t used_ = 0;
   std::deque<Slot> slots_;
-  std::deque<cuda::Ticket> last_uses_;  // of the first slots
+  std::deque<Ticket> last_uses_;  // of the first slots
 };
 
 }  // namespace convoke

@@ -1,11 +1,15 @@
-// One lane's buffers on a GPU and in pinned memory. All are there before its first device call
-// starts, since nothing may be allocated while a stream waits for the lane.
+// One lane's buffers on a GPU and in pinned memory. The program's thread allocates what a call needs
+// before the call is queued, since the lane may not allocate while a stream waits for it.
 #pragma once
 
+#include <atomic>
+#include <deque>
 #include <memory>
+#include <mutex>
 #include <span>
+#include <vector>
 
-#include "memory/cuda/gpu.hpp"
+#include "memory/device.hpp"
 
 namespace convoke {
 
@@ -28,34 +32,43 @@ class Workspace {
     Bytes outbox;      // what the peer or the NIC reads
     Bytes inbox;       // what the NIC writes
     Bytes assembly;    // where a wide tile's fragments come together
+
+    // Other peers' shares may lie in these too.
+    std::shared_ptr<Allocation> pinned;
+    std::shared_ptr<Allocation> on_device;
   };
 
-  // It calls the driver.
-  Workspace(cuda::Gpu& gpu, const WorkspaceShape& shape);
+  // These call the driver. A small group's shares fit a fixed budget, so it gets them all at once.
+  // A large group gets them only for the peers that its calls use.
+  Workspace(Device& device, const WorkspaceShape& shape);
+  void reserve(std::span<const int> peers);
+  void reserve_all();
+  bool has_every_share() const { return shares_lacking_ == 0; }
 
-  PeerShare share_of(int peer) const;
-  Bytes scratch() const;
-  Bytes bounce() const;  // pinned
+  // Throws unless it has been reserved.
+  const PeerShare& share_of(int peer) const;
+
+  Bytes scratch() const { return scratch_ ? scratch_->bytes.first(kScratchBytes) : Bytes{}; }
+  Bytes bounce() const { return bounce_->bytes; }  // pinned
 
   // The most that ranks may send in one piece, once they know that both ends are on a GPU.
   size_t wide_tile_bytes() const { return wide_tile_bytes_; }
 
-  const cuda::Allocation& device_memory() const { return *device_; }
-
-  cuda::Gpu& gpu;
+  Device& device;
   const WorkspaceShape shape;
 
  private:
-  size_t outbox_bytes() const { return 2 * wide_tile_bytes_; }
-  size_t inbox_bytes() const { return shape.for_nics ? staging_bytes_ : 0; }
-  size_t assembly_bytes() const { return shape.reduces ? wide_tile_bytes_ : 0; }
-  size_t device_share_bytes() const { return outbox_bytes() + inbox_bytes() + assembly_bytes(); }
-  size_t scratch_bytes() const;
+  static constexpr size_t kScratchBytes = size_t{32} << 20;
 
-  size_t staging_bytes_;
-  size_t wide_tile_bytes_;
-  std::shared_ptr<cuda::Allocation> pinned_;
-  std::shared_ptr<cuda::Allocation> device_;
+  const size_t staging_bytes_;
+  const size_t wide_tile_bytes_;
+  std::shared_ptr<Allocation> scratch_;
+  std::shared_ptr<Allocation> bounce_;
+
+  std::mutex reserving_;  // the lane never takes it
+  std::deque<PeerShare> shares_;
+  std::vector<std::atomic<const PeerShare*>> share_of_;
+  std::atomic<size_t> shares_lacking_;
 };
 
 }  // namespace convoke

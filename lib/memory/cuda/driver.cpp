@@ -5,7 +5,7 @@
 
 #include "base/error.hpp"
 #include "memory/cuda/kernel_image.hpp"
-#include "memory/places.hpp"
+#include "os/library_watch.hpp"
 #include "os/shared_library.hpp"
 
 namespace convoke::cuda {
@@ -13,6 +13,7 @@ namespace {
 
 constexpr int kOldestVersion = 12000;
 
+constinit os::LibraryWatch cuda_watch;
 std::atomic<const Driver*> the_driver = nullptr;
 
 void find_functions(const os::SharedLibrary& library, Driver& driver) {
@@ -60,7 +61,7 @@ std::unique_ptr<Driver> read_driver(const std::string& path) {
 const Driver* loaded_driver() {
   const Driver* known = the_driver.load(std::memory_order_acquire);
   if (known != nullptr || !cuda_watch.may_be_loaded()) return known;
-  const std::string path = cuda_watch.find();
+  const std::string path = cuda_watch.find([](std::string_view file) { return file.starts_with(kDriverLibrary); });
   if (path.empty()) return nullptr;
   std::unique_ptr<Driver> found = read_driver(path);
   if (!found) {

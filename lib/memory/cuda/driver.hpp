@@ -1,5 +1,4 @@
-// The CUDA driver. The library uses the one that the program has loaded and initialised, and does
-// neither for it: that would slow every start, and break CUDA in the program's forked children.
+// The CUDA driver that the program has loaded.
 #pragma once
 
 #include <string>
@@ -8,6 +7,8 @@
 #include "memory/cuda/api.hpp"
 
 namespace convoke::cuda {
+
+inline constexpr std::string_view kDriverLibrary = "libcuda.so";
 
 struct Driver : Api {
   int version = 0;      // 13000 for CUDA 13.0

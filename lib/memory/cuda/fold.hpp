@@ -1,8 +1,8 @@
-// One GPU thread's share of a Work. It is plain C++, so the host can run it too. The operator is
+// One GPU thread's share of a DeviceTask. It is plain C++, so the host can run it too. The operator is
 // chosen at run time, which costs little beside the loads and keeps the compiled kernels small.
 #pragma once
 
-#include "memory/cuda/work.hpp"
+#include "memory/cuda/mailbox.hpp"
 #include "reduce/element.hpp"
 
 #ifdef __CUDACC__
@@ -34,6 +34,23 @@ CONVOKE_OUTLINE T divide_integer(T sum, uint32_t divisor, bool is_signed) {
   if (!is_signed) return kernels::divide(sum, divisor);
   return static_cast<T>(kernels::divide(static_cast<std::make_signed_t<T>>(sum), divisor));
 }
+
+// The GPU's own conversions give the same bits as the CPU's, in far fewer instructions.
+struct Half : kernels::Float16 {
+#ifdef __CUDACC__
+  CONVOKE_INLINE static float widen(uint16_t bits) {
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+  }
+
+  CONVOKE_INLINE static uint16_t narrow(float value) {
+    uint16_t bits;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    return kernels::is_nan(value) ? uint16_t{kNan} : bits;
+  }
+#endif
+};
 
 // kCount neighbouring elements, as they are combined.
 template <class Format, size_t kCount>
@@ -102,87 +119,104 @@ struct Share {
 
 // Folds the packs of kCount elements that lie between two byte offsets.
 template <class Format, size_t kCount>
-CONVOKE_INLINE void fold_packs(const Work& work, convoke_op op, size_t begin, size_t end,
+CONVOKE_INLINE void fold_packs(const DeviceTask& task, convoke_op op, size_t begin, size_t end,
                                Share share) {
   using Sum = Accumulator<Format, kCount>;
   using Pack = typename Sum::Pack;
-  const bool is_signed = work.dtype <= CONVOKE_INT64;
-  const unsigned terms = work.scales ? 2 : work.source_count;
-  const uint32_t divisor = work.divisor;
+  const bool is_signed = task.dtype <= CONVOKE_INT64;
+  const unsigned terms = task.scales ? 2 : task.source_count;
+  const uint32_t divisor = task.divisor;
   Pack factors;
   CONVOKE_UNROLL
   for (auto& factor : factors.elements) {
-    factor = *reinterpret_cast<const typename Sum::Stored*>(work.factor);
+    factor = *reinterpret_cast<const typename Sum::Stored*>(task.factor);
   }
 
   CONVOKE_ROLL
   for (size_t at = begin + share.first * sizeof(Pack); at < end;
        at += share.stride * sizeof(Pack)) {
     // Each load starts before the one ahead of it is used, so that two are in flight.
-    const Pack first = *reinterpret_cast<const Pack*>(work.sources[0] + at);
+    const Pack first = *reinterpret_cast<const Pack*>(task.sources[0] + at);
     Pack next = factors;
-    if (work.source_count > 1) next = *reinterpret_cast<const Pack*>(work.sources[1] + at);
+    if (task.source_count > 1) next = *reinterpret_cast<const Pack*>(task.sources[1] + at);
     Sum sum(first);
     CONVOKE_ROLL
     for (unsigned term = 2; term <= terms; ++term) {
       const Pack current = next;
-      if (term < terms) next = *reinterpret_cast<const Pack*>(work.sources[term] + at);
+      if (term < terms) next = *reinterpret_cast<const Pack*>(task.sources[term] + at);
       sum.add(op, is_signed, current);
     }
     if (divisor != 1) sum.divide(divisor, is_signed);
-    *reinterpret_cast<Pack*>(work.out + at) = sum.result();
+    *reinterpret_cast<Pack*>(task.out + at) = sum.result();
   }
 }
 
 template <class Format>
-CONVOKE_OUTLINE void fold(const Work& work, convoke_op op, Share share) {
-  auto addresses = reinterpret_cast<uintptr_t>(work.out);
+CONVOKE_OUTLINE void fold(const DeviceTask& task, convoke_op op, Share share) {
+  auto addresses = reinterpret_cast<uintptr_t>(task.out);
   CONVOKE_ROLL
-  for (unsigned i = 0; i < work.source_count; ++i) {
-    addresses |= reinterpret_cast<uintptr_t>(work.sources[i]);
+  for (unsigned i = 0; i < task.source_count; ++i) {
+    addresses |= reinterpret_cast<uintptr_t>(task.sources[i]);
   }
-  const size_t packed = addresses % kPackBytes == 0 ? work.bytes / kPackBytes * kPackBytes : 0;
-  fold_packs<Format, kPackBytes / sizeof(typename Format::Stored)>(work, op, 0, packed, share);
-  fold_packs<Format, 1>(work, op, packed, work.bytes, share);
+  const size_t packed = addresses % kPackBytes == 0 ? task.bytes / kPackBytes * kPackBytes : 0;
+  fold_packs<Format, kPackBytes / sizeof(typename Format::Stored)>(task, op, 0, packed, share);
+  fold_packs<Format, 1>(task, op, packed, task.bytes, share);
 }
 
-CONVOKE_INLINE void perform(const Work& work, Share share) {
+CONVOKE_INLINE void fill_bytes(std::byte* out, std::byte value, size_t bytes, Share share) {
+  for (size_t at = share.first; at < bytes; at += share.stride) out[at] = value;
+}
+
+CONVOKE_INLINE void copy_bytes(std::byte* to, const std::byte* from, size_t bytes, Share share) {
+  using Pack = Accumulator<kernels::Integer<uint32_t>, kPackBytes / sizeof(uint32_t)>::Pack;
+  const uintptr_t addresses = reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from);
+  const size_t packs = addresses % kPackBytes == 0 ? bytes / kPackBytes : 0;
+  for (size_t pack = share.first; pack < packs; pack += share.stride) {
+    reinterpret_cast<Pack*>(to)[pack] = reinterpret_cast<const Pack*>(from)[pack];
+  }
+  for (size_t at = packs * kPackBytes + share.first; at < bytes; at += share.stride) {
+    to[at] = from[at];
+  }
+}
+
+CONVOKE_INLINE void perform(const DeviceTask& task, Share share) {
   using namespace kernels;
-  const convoke_op op = work.scales ? CONVOKE_PROD : work.op == CONVOKE_AVG ? CONVOKE_SUM : work.op;
-  switch (work.dtype) {
+  if (task.source_count == 0) return fill_bytes(task.out, task.factor[0], task.bytes, share);
+  const convoke_op op = task.scales ? CONVOKE_PROD : task.op == CONVOKE_AVG ? CONVOKE_SUM : task.op;
+  switch (task.dtype) {
     case CONVOKE_INT8:
     case CONVOKE_UINT8:
-      return fold<Integer<uint8_t>>(work, op, share);
+      return fold<Integer<uint8_t>>(task, op, share);
     case CONVOKE_INT16:
     case CONVOKE_UINT16:
-      return fold<Integer<uint16_t>>(work, op, share);
+      return fold<Integer<uint16_t>>(task, op, share);
     case CONVOKE_INT32:
     case CONVOKE_UINT32:
-      return fold<Integer<uint32_t>>(work, op, share);
+      return fold<Integer<uint32_t>>(task, op, share);
     case CONVOKE_INT64:
     case CONVOKE_UINT64:
-      return fold<Integer<uint64_t>>(work, op, share);
+      return fold<Integer<uint64_t>>(task, op, share);
     case CONVOKE_BOOL:
-      return fold<Bool>(work, op == CONVOKE_SUM ? CONVOKE_BOR : op, share);
+      return fold<Bool>(task, op == CONVOKE_SUM ? CONVOKE_BOR : op, share);
     case CONVOKE_FLOAT8_E4M3:
-      return fold<Float8E4M3>(work, op, share);
+      return fold<Float8E4M3>(task, op, share);
     case CONVOKE_FLOAT8_E5M2:
-      return fold<Float8E5M2>(work, op, share);
+      return fold<Float8E5M2>(task, op, share);
     case CONVOKE_FLOAT16:
-      return fold<Float16>(work, op, share);
+      return fold<Half>(task, op, share);
     case CONVOKE_BFLOAT16:
-      return fold<BFloat16>(work, op, share);
+      return fold<BFloat16>(task, op, share);
     // A complex sum is the sum of its components.
     case CONVOKE_COMPLEX64:
-      if (op == CONVOKE_PROD) return fold<Complex<float>>(work, op, share);
+      if (op == CONVOKE_PROD) return fold<Complex<float>>(task, op, share);
       [[fallthrough]];
     case CONVOKE_FLOAT32:
-      return fold<Float<float>>(work, op, share);
+      return fold<Float<float>>(task, op, share);
     case CONVOKE_COMPLEX128:
-      if (op == CONVOKE_PROD) return fold<Complex<double>>(work, op, share);
+      if (op == CONVOKE_PROD) return fold<Complex<double>>(task, op, share);
       [[fallthrough]];
     default:
-      return fold<Float<double>>(work, op, share);
+      return fold<Float<double>>(task, op, share);
   }
 }
 

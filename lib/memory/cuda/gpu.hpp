@@ -1,20 +1,16 @@
 // One CUDA context, and what the library keeps in it.
 #pragma once
 
-#include <memory>
-#include <mutex>
 #include <optional>
-#include <span>
-#include <string>
 #include <vector>
 
-#include "memory/cuda/work_queue.hpp"
-#include "memory/regions.hpp"
+#include "memory/cuda/task_queue.hpp"
+#include "memory/device.hpp"
 
 namespace convoke::cuda {
 
-struct DeviceFacts {
-  explicit DeviceFacts(int device);
+struct Properties {
+  explicit Properties(int device);
 
   int ordinal;
   std::string name;
@@ -23,50 +19,49 @@ struct DeviceFacts {
   int multiprocessors;
   bool has_rdma;
   bool has_dma_buf;
-  bool orders_rdma_writes;  // a running kernel sees them without a flush
+  bool orders_rdma_writes;
 };
 
-// Memory of the library's own. It is used again, but never freed: freeing waits for held streams,
-// and a peer may still have it mapped. So neither an IPC handle nor a NIC's registration goes
-// stale.
-struct Allocation {
-  std::span<std::byte> bytes;
-  bool on_device = false;
-  IpcHandle ipc_handle = {};
-  Result ipc_result = kSuccess;
-  std::shared_ptr<Region> region;  // set once it has been offered to NICs
-  std::optional<Registration> registration;
-};
-
-// Any thread may use it. It lasts as long as the process.
-class Gpu {
+class Gpu final : public Device {
  public:
   // The first call for a context loads the kernels, which may wait for the context's streams.
   static Gpu& of(Context context);
 
-  // The stream's. Refuses one that is being captured.
-  static Gpu& of(Stream stream);
+  // The memory is used again, but never freed: freeing waits for held streams, and a peer may still
+  // have it mapped. So neither an IPC handle nor a NIC's registration goes stale.
+  std::shared_ptr<Allocation> allocate(convoke_memory memory, size_t bytes, bool for_nics) override;
+  std::future<std::shared_ptr<ImportedMemory>> import(const MemoryHandle& handle) override;
 
-  // Loads the kernels into the thread's context, if it has one, before any call needs them.
-  static void prepare_current() noexcept;
+  Ticket submit(const DeviceTask& task, const void* owner) override {
+    return queue_.submit(task, owner);
+  }
+  bool done(Ticket ticket) override { return queue_.done(ticket); }
+  void withdraw(const void* owner) noexcept override { queue_.withdraw(owner); }
 
-  // At least this many bytes, until the pointer is dropped. It calls the driver.
-  std::shared_ptr<Allocation> lease(bool on_device, size_t bytes, bool for_nics);
-
-  CUctx_st* const context;
-  const DeviceFacts facts;
-  const Kernels kernels;
-  Errands errands;
-  WorkQueue queue;
+  std::shared_ptr<StreamEvent> create_event(const StreamEvent::Options& options) override;
+  size_t window_bytes(int ranks) const override;
+  void launch(const KernelCollective& collective, void* stream) override;
 
  private:
-  Gpu(Context context, int device);
+  struct Block : Allocation {
+    bool on_device = false;
+    std::optional<Registration> registration;
+  };
 
-  std::unique_ptr<Allocation> take_spare(bool on_device, size_t bytes);
-  void offer_to_nics(Allocation& allocation) const;
+  Gpu(Context context, Properties properties);
+
+  std::unique_ptr<Block> make_block(bool on_device, size_t bytes) const;
+  std::unique_ptr<Block> take_spare(bool on_device, size_t bytes);
+  void offer_to_nics(Block& block) const;
+
+  CUctx_st* const context_;
+  const Properties properties_;
+  const Kernels kernels_;
+  DriverThread driver_thread_;
+  TaskQueue queue_;
 
   std::mutex mutex_;
-  std::vector<std::unique_ptr<Allocation>> spares_;
+  std::vector<std::unique_ptr<Block>> spares_;
 };
 
 }  // namespace convoke::cuda

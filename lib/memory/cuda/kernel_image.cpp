@@ -1,4 +1,4 @@
-// cmake/Cuda.cmake defines the two macros.
+// build.cmake defines the two macros.
 #include "memory/cuda/kernel_image.hpp"
 
 #ifdef CONVOKE_KERNEL_IMAGE

@@ -5,6 +5,7 @@
 #include "base/aligned_buffer.hpp"
 #include "base/text.hpp"
 #include "memory/cuda/kernel_image.hpp"
+#include "memory/cuda/window.hpp"
 
 namespace convoke::cuda {
 namespace {
@@ -25,39 +26,36 @@ Kernels::Kernels(Context context, int multiprocessors) : multiprocessors_(multip
         "load the kernels, which need compute capability 7.5 or later");
   check(cuda.find_function(&perform_, module, "convoke_perform"), "find a kernel");
   check(cuda.find_function(&serve_, module, "convoke_serve"), "find a kernel");
+  check(cuda.find_function(&collective_, module, "convoke_collective"), "find a kernel");
   check(cuda.create_stream(&stream_, kNonBlocking), "create a stream");
   check(cuda.allocate(&blocks_ended_, sizeof(unsigned)), "allocate GPU memory");
   check(cuda.fill(blocks_ended_, 0, sizeof(unsigned), stream_), "clear GPU memory");
 }
 
-void Kernels::perform(Stream stream, const Work& work, uint64_t* finished, uint64_t ticket) const {
+void Kernels::perform(const DeviceTask& task, uint64_t* finished, uint64_t ticket) const {
   constexpr size_t kBlocksPerMultiprocessor = 8;
   const size_t blocks =
-      std::clamp<size_t>(divide_rounding_up(work.bytes, kThreadsPerBlock * kPackBytes), 1,
+      std::clamp<size_t>(divide_rounding_up(task.bytes, kThreadsPerBlock * kPackBytes), 1,
                          multiprocessors_ * kBlocksPerMultiprocessor);
   Address blocks_ended = blocks_ended_;
-  void* arguments[] = {const_cast<Work*>(&work), &blocks_ended, &finished, &ticket};
-  launch(perform_, static_cast<unsigned>(blocks), stream, arguments);
+  void* arguments[] = {const_cast<DeviceTask*>(&task), &blocks_ended, &finished, &ticket};
+  launch(perform_, static_cast<unsigned>(blocks), stream_, arguments);
 }
 
-void Kernels::serve(Stream stream, Mailbox* mailbox, unsigned blocks) const {
+void Kernels::serve(Stream stream, Mailbox* mailbox) const {
   void* arguments[] = {&mailbox};
-  launch(serve_, blocks, stream, arguments);
+  launch(serve_, static_cast<unsigned>(mailbox->blocks), stream, arguments);
+}
+
+// The count of blocks depends only on the call, since ranks may have different GPUs.
+void Kernels::run_collective(Stream stream, const KernelCollective& collective) const {
+  const size_t chunks = divide_rounding_up(collective.bytes, kChunkBytes);
+  void* arguments[] = {const_cast<KernelCollective*>(&collective)};
+  launch(collective_, std::min<size_t>(chunks, kMostCollectiveBlocks), stream, arguments);
 }
 
 unsigned Kernels::serving_blocks() const {
   return std::clamp(multiprocessors_ / 8, 1U, kMostServingBlocks);
-}
-
-Work copying(std::byte* to, const std::byte* from, size_t bytes) {
-  const bool in_words = (address_of(to) | address_of(from) | bytes) % sizeof(uint32_t) == 0;
-  return {.out = to,
-          .bytes = bytes,
-          .dtype = in_words ? CONVOKE_UINT32 : CONVOKE_UINT8,
-          .op = CONVOKE_BOR,
-          .divisor = 1,
-          .source_count = 1,
-          .sources = {from}};
 }
 
 std::byte* allocate_pinned(size_t bytes) {

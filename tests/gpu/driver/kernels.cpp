@@ -1,14 +1,15 @@
 // Runs the library's own kernels.cu on the host. A block has one thread here, which the kernels
 // allow for, since they take any shape of grid.
 #include <cstring>
+#include <map>
 #include <thread>
 #include <utility>
 #include <vector>
 
-#include "memory/cuda/work.hpp"
+#include "memory/device_task.hpp"
 #include "simulation.hpp"
 
-// ---- What CUDA C++ gives a kernel
+// ---- What CUDA C++, and the library's intrinsics.cuh, give a kernel
 // NOLINTBEGIN(readability-identifier-naming)
 
 #define __global__
@@ -16,9 +17,8 @@
 #define __launch_bounds__(...)
 #define __shared__ thread_local
 
+namespace convoke::cuda {
 namespace {
-
-using convoke::cuda::Work;
 
 struct Index {
   unsigned x;
@@ -30,12 +30,26 @@ thread_local Index gridDim;
 thread_local CUcontext running_in;
 
 void __syncthreads() {}
-void __threadfence_system() {}
+void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+void __threadfence_system() { __threadfence(); }
 void __nanosleep(unsigned) { std::this_thread::sleep_for(std::chrono::microseconds(100)); }
+void pause_briefly() { std::this_thread::sleep_for(std::chrono::microseconds(20)); }
+
+uint64_t nanoseconds_now() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
 template <class T>
 T* reachable(T* pointer, size_t bytes) {
   return reinterpret_cast<T*>(simulation::reach(running_in, pointer, bytes));
+}
+
+DeviceTask reachable(DeviceTask task) {
+  task.out = reachable(task.out, task.bytes);
+  for (size_t i = 0; i < task.source_count; ++i) {
+    task.sources[i] = reachable(task.sources[i], task.bytes);
+  }
+  return task;
 }
 
 // The blocks that use it run one after another.
@@ -44,37 +58,38 @@ unsigned atomicInc(unsigned* address, unsigned limit) {
   return std::exchange(counter, counter >= limit ? 0 : counter + 1);
 }
 
-uint64_t load_from_host(const uint64_t* word) {
+unsigned long long atomicAdd(unsigned long long* address, unsigned long long value) {
+  return __atomic_fetch_add(reachable(address, sizeof value), value, __ATOMIC_SEQ_CST);
+}
+
+uint64_t load_acquire(const uint64_t* word) {
   return __atomic_load_n(reachable(word, sizeof *word), __ATOMIC_ACQUIRE);
 }
 
-void store_to_host(uint64_t* word, uint64_t value) {
+void store_release(uint64_t* word, uint64_t value) {
   __atomic_store_n(reachable(word, sizeof *word), value, __ATOMIC_RELEASE);
 }
 
-Work reachable(Work work) {
-  work.out = reachable(work.out, work.bytes);
-  for (size_t i = 0; i < work.source_count; ++i) {
-    work.sources[i] = reachable(work.sources[i], work.bytes);
-  }
-  return work;
-}
+uint64_t load_relaxed(const uint64_t* word) { return load_acquire(word); }
+void store_relaxed(uint64_t* word, uint64_t value) { store_release(word, value); }
 
 }  // namespace
+}  // namespace convoke::cuda
 // NOLINTEND(readability-identifier-naming)
 
 #include "memory/cuda/kernels.cu"  // NOLINT(bugprone-suspicious-include)
 
+using namespace convoke;
+using namespace convoke::cuda;
 using namespace simulation;
 
 struct CUfunc_st {
   CUcontext context;
-  bool serves;
+  std::function<void()> (*bind)(CUcontext context, unsigned blocks, void** arguments);
 };
 
 struct CUmod_st {
-  CUfunc_st perform;
-  CUfunc_st serve;
+  std::map<std::string_view, CUfunc_st> kernels;
   CUmod_st* earlier;  // none is ever unloaded
 };
 
@@ -95,12 +110,12 @@ void enter_block(CUcontext context, unsigned block, unsigned blocks) {
 
 // More blocks would only take more passes over memory.
 std::function<void()> performing(CUcontext context, unsigned blocks, void** arguments) {
-  return [context, blocks = std::min(blocks, 2U), work = argument<Work>(arguments, 0),
+  return [context, blocks = std::min(blocks, 2U), task = argument<DeviceTask>(arguments, 0),
           blocks_ended = argument<unsigned*>(arguments, 1),
           finished = argument<uint64_t*>(arguments, 2), ticket = argument<uint64_t>(arguments, 3)] {
     for (unsigned block = blocks; block-- > 0;) {
       enter_block(context, block, blocks);
-      convoke_perform(work, blocks_ended, finished, ticket);
+      convoke_perform(task, blocks_ended, finished, ticket);
     }
   };
 }
@@ -117,6 +132,16 @@ std::function<void()> serving(CUcontext context, unsigned blocks, void** argumen
   };
 }
 
+// A block waits only for those of its own index on other ranks, so they can run one after another.
+std::function<void()> exchanging(CUcontext context, unsigned blocks, void** arguments) {
+  return [context, blocks, call = argument<KernelCollective>(arguments, 0)] {
+    for (unsigned block = 0; block < blocks; ++block) {
+      enter_block(context, block, blocks);
+      convoke_collective(call);
+    }
+  };
+}
+
 }  // namespace
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
@@ -127,15 +152,15 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
             CUDA_ERROR_INVALID_IMAGE);
     const std::lock_guard lock(driver_lock());
     wait_for_streams(context);
-    *module = last_module = new CUmod_st{{context, false}, {context, true}, last_module};
+    *module = last_module = new CUmod_st{{{"convoke_perform", {context, performing}},
+{"convoke_serve", {context, serving}}, {"convoke_collective", {context, exchanging}}}, last_module};
   });
 }
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   return call([&] {
-    const bool serves = std::strcmp(name, "convoke_serve") == 0;
-    require(serves || std::strcmp(name, "convoke_perform") == 0, CUDA_ERROR_NOT_FOUND);
-    *function = serves ? &module->serve : &module->perform;
+    require(module->kernels.contains(name), CUDA_ERROR_NOT_FOUND);
+    *function = &module->kernels[name];
   });
 }
 
@@ -148,7 +173,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     require(grid_x > 0 && block_x > 0 && block_x <= kThreadsPerBlock &&
                 grid_y * grid_z * block_y * block_z == 1 && shared_bytes == 0 && extra == nullptr,
             CUDA_ERROR_INVALID_VALUE);
-    enqueue(stream, (function->serves ? serving : performing)(context, grid_x, arguments));
+    enqueue(stream, function->bind(context, grid_x, arguments),
+            setting("CUDA_LAUNCH_BLOCKING", 0) == 1);
     std::this_thread::sleep_for(std::chrono::milliseconds(setting("SIMULATED_CUDA_LAUNCH_MS", 0)));
   });
 }

@@ -2,6 +2,7 @@
  * the host touches it, streams run later on threads of their own, and a kernel that reaches memory
  * that it may not ends the process. These variables shape it:
  *
+ *   CUDA_LAUNCH_BLOCKING      1 makes a launch return only once its kernel has ended
  *   SIMULATED_CUDA_DEVICES    how many GPUs there are; 2 by default
  *   SIMULATED_CUDA_LAUNCH_MS  how long a launch takes to return, once its kernel is in the stream
  *   SIMULATED_CUDA_SEED       decides how long each operation of each stream is put off

@@ -59,7 +59,7 @@ std::byte* reach(CUcontext context, const void* address, size_t bytes);
 // ---- streams.cpp
 
 // The stream must belong to the current context.
-void enqueue(CUstream stream, std::function<void()> operation);
+void enqueue(CUstream stream, std::function<void()> operation, bool waits = false);
 void wait_for_streams(CUcontext context);
 
 // Refuses a call that would spoil a capture.

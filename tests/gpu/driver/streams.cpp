@@ -13,6 +13,12 @@
 
 #include "simulation.hpp"
 
+// A graph holds what one stream was given, and events play no part in it.
+struct CUgraph_st {
+  std::vector<std::function<void()>> operations;
+};
+struct CUgraphExec_st : CUgraph_st {};
+
 namespace simulation {
 namespace {
 
@@ -61,6 +67,7 @@ struct Stream : std::enable_shared_from_this<Stream> {
   bool blocking = false;  // it and the default stream wait for each other
   bool destroyed = false;
   std::optional<CUstreamCaptureMode> capture;
+  CUgraph_st captured;
   std::deque<Operation> waiting;
   uint64_t done = 0;
   std::condition_variable changed;
@@ -124,10 +131,12 @@ std::vector<Point> implied_order(CUstream handle) {
   return points;
 }
 
-// What is captured is dropped, since no graph can be launched.
 Point add(CUstream handle, std::function<void()> run, const Point& after = {}) {
   Stream& stream = find(handle);
-  if (stream.capture) return {};
+  if (stream.capture) {
+    stream.captured.operations.push_back(std::move(run));
+    return {};
+  }
   Operation operation{implied_order(handle), std::move(run)};
   operation.after.push_back(after);
   stream.waiting.push_back(std::move(operation));
@@ -150,10 +159,11 @@ CUresult locked_call(auto body) {
 
 }  // namespace
 
-void enqueue(CUstream stream, std::function<void()> operation) {
-  const Lock lock(mutex);
+void enqueue(CUstream stream, std::function<void()> operation, bool waits) {
+  Lock lock(mutex);
   require(find(stream).context == current_context(), CUDA_ERROR_INVALID_HANDLE);
-  add(stream, std::move(operation));
+  const Point end = add(stream, std::move(operation));
+  if (waits) end.await(lock);
 }
 
 void wait_for_streams(CUcontext context) {
@@ -235,12 +245,26 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
 CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
   return locked_call([&](Lock&) {
     require(std::exchange(find(stream).capture, {}).has_value(), CUDA_ERROR_ILLEGAL_STATE);
-    *graph = reinterpret_cast<CUgraph>(++last_handle);
+    *graph = new CUgraph_st(std::exchange(find(stream).captured, {}));
   });
 }
 
 CUresult cuGraphDestroy(CUgraph graph) {
-  return call([&] { require(graph != nullptr, CUDA_ERROR_INVALID_VALUE); });
+  return call([&] { delete graph; });
+}
+
+CUresult cuGraphInstantiate(CUgraphExec* executable, CUgraph graph, unsigned long long /*flags*/) {
+  return call([&] { *executable = new CUgraphExec_st{*graph}; });
+}
+
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
+  return locked_call([&](Lock&) {
+    for (const auto& operation : executable->operations) add(stream, operation);
+  });
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec executable) {
+  return call([&] { delete executable; });
 }
 
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {

@@ -10,7 +10,6 @@
 #include "bench/trial.hpp"
 #include "comm.hpp"
 #include "json.hpp"
-#include "memory/cuda/driver.hpp"
 #include "print.hpp"
 #include "reduce/kernels.hpp"
 
@@ -49,6 +48,15 @@ int count_hosts(convoke_comm* comm) {
   return hosts;
 }
 
+int place_on_host(convoke_comm* comm) {
+  const int self = convoke_comm_rank(comm);
+  int place = 0;
+  for (int rank = 0; rank < self; ++rank) {
+    if (peer_info(comm, rank).host == peer_info(comm, self).host) ++place;
+  }
+  return place;
+}
+
 // Each pair is counted by its higher rank.
 void count_pairs(convoke_comm* comm, BenchReport& report) {
   const int self = convoke_comm_rank(comm);
@@ -78,7 +86,7 @@ std::vector<std::string> transports_used(convoke_comm* comm) {
 BenchReport start_report(convoke_comm* comm, const BenchOptions& options) {
   BenchReport report{.collective = options.collective,
                      .type = std::string(type_info(options.dtype).name),
-                     .memory = options.on_gpu ? "cuda" : "host",
+                     .memory = std::string(options.gpu != nullptr ? options.gpu->name() : "host"),
                      .ranks = convoke_comm_size(comm),
                      .hosts = count_hosts(comm)};
   const Collective& collective = find_collective(options.collective);
@@ -125,6 +133,7 @@ void check(const BenchOptions& options) {
       find_reduce_kernel(options.dtype, options.op) == nullptr) {
     refuse("{} has no {} operator", type_info(options.dtype).name, kOperatorNames[options.op]);
   }
+  if (options.one_kernel && options.gpu == nullptr) refuse("--one-kernel needs --memory on a GPU");
   if (!(options.factor > 1)) refuse("-f must be above 1, not {}", options.factor);
   if (!(options.seconds > 0 && options.seconds <= 3600)) {
     refuse("--seconds must be above 0 and at most 3600, not {}", options.seconds);
@@ -132,9 +141,9 @@ void check(const BenchOptions& options) {
 }
 
 int bench(const BenchOptions& options) {
-  if (options.on_gpu) cuda::start_driver();
+  const int gpus = options.gpu != nullptr ? options.gpu->start() : 0;
   const Comm comm = create_comm(nullptr);
-  if (options.on_gpu) choose_gpu(comm.get());
+  if (gpus > 0) options.gpu->make_current(place_on_host(comm.get()) % gpus);
   const bool is_reporter = convoke_comm_rank(comm.get()) == 0;
   const bool prints_table = is_reporter && !options.json;
 

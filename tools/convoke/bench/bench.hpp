@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "convoke.h"
+#include "memory/vendor.hpp"
 
 namespace convoke::tool {
 
@@ -20,7 +21,8 @@ struct BenchOptions {
   double factor = 2;
   double seconds = 0.05;  // for each measurement, unless `iterations` is set
   int iterations = 0;
-  bool on_gpu = false;
+  Vendor* gpu = nullptr;  // set if the buffers are on its GPUs, and the calls on a stream
+  bool one_kernel = false;
   bool json = false;
 };
 

@@ -8,51 +8,51 @@ namespace convoke::tool {
 namespace {
 
 convoke_status allreduce(const Arguments& a) {
-  return convoke_allreduce(a.comm, a.send, a.recv, a.count, a.dtype, a.op, nullptr);
+  return convoke_allreduce(a.comm, a.send, a.recv, a.count, a.dtype, a.op, a.options);
 }
 convoke_status reduce(const Arguments& a) {
-  return convoke_reduce(a.comm, a.send, a.recv, a.count, a.dtype, a.op, a.root, nullptr);
+  return convoke_reduce(a.comm, a.send, a.recv, a.count, a.dtype, a.op, a.root, a.options);
 }
 convoke_status scan(const Arguments& a) {
-  return convoke_scan(a.comm, a.send, a.recv, a.count, a.dtype, a.op, nullptr);
+  return convoke_scan(a.comm, a.send, a.recv, a.count, a.dtype, a.op, a.options);
 }
 convoke_status broadcast(const Arguments& a) {
-  return convoke_broadcast(a.comm, a.recv, a.count, a.dtype, a.root, nullptr);
+  return convoke_broadcast(a.comm, a.recv, a.count, a.dtype, a.root, a.options);
 }
 convoke_status reduce_scatter(const Arguments& a) {
-  return convoke_reduce_scatter(a.comm, a.send, a.recv, a.count, a.dtype, a.op, nullptr);
+  return convoke_reduce_scatter(a.comm, a.send, a.recv, a.count, a.dtype, a.op, a.options);
 }
 convoke_status reduce_scatterv(const Arguments& a) {
-  return convoke_reduce_scatterv(a.comm, a.send, a.counts, nullptr, a.recv, a.dtype, a.op, nullptr);
+  return convoke_reduce_scatterv(a.comm, a.send, a.counts, nullptr, a.recv, a.dtype, a.op, a.options);
 }
 convoke_status allgather(const Arguments& a) {
-  return convoke_allgather(a.comm, a.send, a.recv, a.count, a.dtype, nullptr);
+  return convoke_allgather(a.comm, a.send, a.recv, a.count, a.dtype, a.options);
 }
 convoke_status allgatherv(const Arguments& a) {
-  return convoke_allgatherv(a.comm, a.send, a.recv, a.counts, nullptr, a.dtype, nullptr);
+  return convoke_allgatherv(a.comm, a.send, a.recv, a.counts, nullptr, a.dtype, a.options);
 }
 convoke_status gather(const Arguments& a) {
-  return convoke_gather(a.comm, a.send, a.recv, a.count, a.dtype, a.root, nullptr);
+  return convoke_gather(a.comm, a.send, a.recv, a.count, a.dtype, a.root, a.options);
 }
 convoke_status gatherv(const Arguments& a) {
   return convoke_gatherv(a.comm, a.send, a.count, a.recv, a.counts, nullptr, a.dtype, a.root,
-                         nullptr);
+                         a.options);
 }
 convoke_status scatter(const Arguments& a) {
-  return convoke_scatter(a.comm, a.send, a.recv, a.count, a.dtype, a.root, nullptr);
+  return convoke_scatter(a.comm, a.send, a.recv, a.count, a.dtype, a.root, a.options);
 }
 convoke_status scatterv(const Arguments& a) {
   return convoke_scatterv(a.comm, a.send, a.counts, nullptr, a.recv, a.count, a.dtype, a.root,
-                          nullptr);
+                          a.options);
 }
 convoke_status alltoall(const Arguments& a) {
-  return convoke_alltoall(a.comm, a.send, a.recv, a.count, a.dtype, nullptr);
+  return convoke_alltoall(a.comm, a.send, a.recv, a.count, a.dtype, a.options);
 }
 convoke_status alltoallv(const Arguments& a) {
   return convoke_alltoallv(a.comm, a.send, a.counts, nullptr, a.recv, a.counts, nullptr, a.dtype,
-                           nullptr);
+                           a.options);
 }
-convoke_status barrier(const Arguments& a) { return convoke_barrier(a.comm, nullptr); }
+convoke_status barrier(const Arguments& a) { return convoke_barrier(a.comm, a.options); }
 
 double once(double /*ranks*/) { return 1; }
 double all_but_one(double ranks) { return (ranks - 1) / ranks; }

@@ -18,6 +18,7 @@ struct Arguments {
   convoke_dtype dtype;
   convoke_op op;
   int root;
+  const convoke_options* options;
 };
 
 // Whose input a block of the result comes from.

@@ -36,10 +36,17 @@ Trial::Trial(convoke_comm* comm, const BenchOptions& options, size_t count, bool
   }
   send_ = std::span(memory_).subspan(send_at, send_bytes);
   recv_ = std::span(memory_).subspan(recv_at, recv_bytes);
-  if (options.on_gpu) on_gpu_ = allocate_on_gpu(total);
+  if (options.gpu != nullptr) {
+    void* buffer = nullptr;
+    require(convoke_buffer_allocate(CONVOKE_MEMORY_DEVICE, total, &buffer));
+    on_gpu_.reset(static_cast<std::byte*>(buffer));
+    on_stream_.flags = CONVOKE_OPTION_STREAM;
+    if (options.one_kernel) on_stream_.flags |= CONVOKE_OPTION_ONE_KERNEL;
+  }
   std::byte* base = on_gpu_ ? on_gpu_.get() : memory_.data();
   arguments_ = {comm,           base + send_at, base + recv_at, count,
                 counts_.data(), options.dtype,  options.op,     options.root};
+  if (on_gpu_) arguments_.options = &on_stream_;
 }
 
 // The timed calls work on zeros, which no repetition makes overflow. The checked call follows them.
@@ -63,10 +70,20 @@ double Trial::time_calls(uint64_t calls) {
   require(convoke_barrier(arguments_.comm, nullptr));
   const Time start = Clock::now();
   for (uint64_t call = 0; call < calls; ++call) require(collective_.call(arguments_));
+  await_stream();
   double seconds = std::chrono::duration<double>(Clock::now() - start).count();
   require(convoke_allreduce(arguments_.comm, &seconds, &seconds, 1, CONVOKE_FLOAT64, CONVOKE_MAX,
                             nullptr));
   return std::max(seconds, 1e-9);
+}
+
+// A call on a stream tells of its failure only through the communicator.
+void Trial::await_stream() const {
+  if (!on_gpu_) return;
+  options_.gpu->synchronize();
+  convoke_outcome outcome = CONVOKE_OUTCOME_INIT;
+  require(convoke_comm_outcome(arguments_.comm, &outcome));
+  if (outcome.status != CONVOKE_OK) throw Error(outcome.status, outcome.message);
 }
 
 // This is also the warm-up.
@@ -87,9 +104,10 @@ uint64_t Trial::count_wrong() {
                           ranks_);
   std::fill(recv_.begin(), recv_.end(), kPoison);
   patterns.input(rank_).fill(send_);
-  if (on_gpu_) copy_with_gpu(on_gpu_.get(), memory_.data(), memory_.size());
+  if (on_gpu_) options_.gpu->copy(on_gpu_.get(), memory_.data(), memory_.size());
   require(collective_.call(arguments_));
-  if (on_gpu_) copy_with_gpu(memory_.data(), on_gpu_.get(), memory_.size());
+  if (on_gpu_) options_.gpu->copy(memory_.data(), on_gpu_.get(), memory_.size());
+  await_stream();
   if (collective_.has(kOnlyRootReceives) && rank_ != options_.root) return 0;
 
   const int blocks = collective_.has(kReceivesBlocks) ? ranks_ : 1;

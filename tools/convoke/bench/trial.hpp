@@ -3,12 +3,12 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <vector>
 
 #include "bench/bench.hpp"
 #include "bench/collectives.hpp"
-#include "bench/gpu_memory.hpp"
 #include "bench/pattern.hpp"
 
 namespace convoke::tool {
@@ -25,6 +25,7 @@ class Trial {
 
  private:
   double time_calls(uint64_t calls);
+  void await_stream() const;
   uint64_t calls_that_fill(double seconds);
   uint64_t count_wrong();
   Pattern expected(const Patterns& patterns, int block) const;
@@ -35,7 +36,9 @@ class Trial {
   int ranks_;
   std::vector<size_t> counts_;
   std::vector<std::byte> memory_;
-  GpuBuffer on_gpu_{nullptr, nullptr};  // if set, calls use it, and `memory_` is its copy
+  // If set, calls use it, and `memory_` is its copy.
+  std::unique_ptr<std::byte, decltype(&convoke_buffer_free)> on_gpu_{nullptr, convoke_buffer_free};
+  convoke_options on_stream_ = CONVOKE_OPTIONS_INIT;
   std::span<std::byte> send_;
   std::span<std::byte> recv_;
   Arguments arguments_{};

@@ -13,7 +13,7 @@ struct Loans {
 };
 
 // All that a lane has started so far, with the GPU and with one peer.
-struct Milestone {
+struct TransferEvent {
   uint64_t ticket = 0;
   const DeviceChannel* channel = nullptr;
   Loans loans;

@@ -13,17 +13,17 @@ namespace convoke::cuda {
 
 // A thread for the driver calls that a lane must not wait for. While a stream is held, any of them
 // may block behind a call of the program's, such as cudaFree, that waits for that stream.
-class Errands {
+class DriverThread {
  public:
   // It must never be destroyed.
-  explicit Errands(Context context) : context_(context) {}
+  explicit DriverThread(Context context) : context_(context) {}
 
-  template <class Errand>
-  auto run(Errand errand) {
-    const auto task = std::make_shared<std::packaged_task<decltype(errand())()>>(
-        [this, errand = std::move(errand)] {
+  template <class Function>
+  auto run(Function function) {
+    const auto task = std::make_shared<std::packaged_task<decltype(function())()>>(
+        [this, function = std::move(function)] {
           const InContext scope(context_);
-          return errand();
+          return function();
         });
     auto outcome = task->get_future();
     const std::lock_guard lock(mutex_);
@@ -42,9 +42,9 @@ class Errands {
   std::function<void()> next() {
     std::unique_lock lock(mutex_);
     added_.wait(lock, [this] { return !waiting_.empty(); });
-    std::function<void()> errand = std::move(waiting_.front());
+    std::function<void()> function = std::move(waiting_.front());
     waiting_.pop_front();
-    return errand;
+    return function;
   }
 
   Context context_;

@@ -41,8 +41,9 @@ add_custom_command(
           --fmad=false -arch=compute_${oldest} -code=${kernel_targets} -Xfatbin=-compress-all
           -I${PROJECT_SOURCE_DIR}/lib -I${PROJECT_SOURCE_DIR}/bindings/c --fatbin -c
           ${PROJECT_SOURCE_DIR}/lib/memory/cuda/kernels.cu -o ${kernel_image}
-  DEPENDS lib/memory/cuda/kernels.cu lib/memory/cuda/fold.hpp lib/memory/cuda/work.hpp
-          lib/reduce/element.hpp
+  DEPENDS lib/memory/cuda/kernels.cu lib/memory/cuda/collective.cuh lib/memory/cuda/fold.hpp
+          lib/memory/cuda/intrinsics.cuh lib/memory/cuda/mailbox.hpp lib/memory/cuda/window.hpp
+          lib/memory/device_task.hpp lib/reduce/element.hpp
   COMMENT "Building the GPU kernels"
   VERBATIM)
 target_sources(convoke_objects PRIVATE ${kernel_image})
