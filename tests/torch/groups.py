@@ -1,6 +1,10 @@
 """Makes a test method the body of each rank of a process group."""
 
 import functools
+import subprocess
+import sys
+import tempfile
+import textwrap
 import unittest
 from datetime import timedelta
 
@@ -40,6 +44,7 @@ def on_ranks(*sizes, killed=(), backend="convoke", **options):
             if dist.is_initialized():
                 dist.destroy_process_group()
 
+        test.sizes, test.body = sizes, body
         return test
 
     return decorate
@@ -59,3 +64,30 @@ class GroupTest(unittest.TestCase):
 
     def same(self, actual, expected):
         torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True)
+
+
+class ProgramTest(unittest.TestCase):
+    """Runs a program as two ranks. They are not forked, so they exit as Python does."""
+
+    before_init = ""
+
+    def run_program(self, program, statuses=(0, 0)):
+        """Gives the ranks' outputs and their error streams."""
+        parts = (
+            "import pathlib, sys, threading, forking, torch, torch.distributed as dist",
+            "rank, folder = int(sys.argv[1]), pathlib.Path(sys.argv[2])",
+            self.before_init,
+            "dist.init_process_group('convoke', f'file://{folder}/store', rank=rank, world_size=2)",
+            textwrap.dedent(program),
+        )
+        command = [sys.executable, "-c", "\n".join(parts)]
+        with tempfile.TemporaryDirectory() as folder:
+            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+            ranks = [subprocess.Popen([*command, rank, folder], **pipes) for rank in "01"]
+            for rank in ranks:
+                self.addCleanup(rank.kill)
+            outputs, errors = zip(
+                *(r.communicate(timeout=forking.LIMIT) for r in ranks), strict=True
+            )
+        self.assertEqual(tuple(rank.returncode for rank in ranks), statuses, errors)
+        return outputs, errors

@@ -1,16 +1,12 @@
-"""Ctrl-C while a peer is absent, and programs that end with calls under way."""
+"""Ctrl-C while a peer is absent, and programs that end with calls under way or failed."""
 
 import signal
-import subprocess
-import sys
-import tempfile
-import textwrap
 import unittest
 
 import forking
 import torch
 import torch.distributed as dist
-from groups import GroupTest, on_ranks, since
+from groups import GroupTest, ProgramTest, on_ranks, since
 from torch.nn.parallel import DistributedDataParallel
 
 import convoke.torch
@@ -102,36 +98,13 @@ class CtrlC(GroupTest):
         self.assertEqual(tensor, 2)
 
 
-class Exits(unittest.TestCase):
-    PRELUDE = """
-        import sys, threading, torch, torch.distributed as dist
-        rank = int(sys.argv[1])
-        dist.init_process_group("convoke", f"file://{sys.argv[2]}/store", rank=rank, world_size=2)
-    """
-
-    def outputs_of(self, program):
-        """Both ranks must exit with 0."""
-        text = textwrap.dedent(self.PRELUDE) + textwrap.dedent(program)
-        with tempfile.TemporaryDirectory() as folder:
-            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-            ranks = [
-                subprocess.Popen([sys.executable, "-c", text, rank, folder], **pipes)
-                for rank in "01"
-            ]
-            for rank in ranks:
-                self.addCleanup(rank.kill)
-            outputs, errors = zip(
-                *(r.communicate(timeout=forking.LIMIT) for r in ranks), strict=True
-            )
-        self.assertEqual([rank.returncode for rank in ranks], [0, 0], errors)
-        return outputs
-
+class Exits(ProgramTest):
     def test_with_collectives_pending(self):
         program = """
             for _ in range(200):
                 dist.all_reduce(torch.ones(1), async_op=True)
         """
-        self.outputs_of(program)
+        self.run_program(program)
 
     def test_a_peer_still_gets_this_rank_s_part(self):
         program = """
@@ -141,7 +114,7 @@ class Exits(unittest.TestCase):
                 works[-1].wait()
                 print(sum(tensors).unique().item())
         """
-        self.assertEqual(self.outputs_of(program), ("", "40.0\n"))
+        self.assertEqual(self.run_program(program)[0], ("", "40.0\n"))
 
     def test_with_daemon_threads_in_calls(self):
         program = """
@@ -160,14 +133,73 @@ class Exits(unittest.TestCase):
             with contextlib.suppress(dist.DistBackendError):
                 dist.barrier()
         """
-        self.outputs_of(program)
+        self.run_program(program)
 
     def test_with_callbacks_that_never_run(self):
         program = """
             for tag in range(50):
                 dist.irecv(torch.ones(2, 2)[:, 0], 1 - rank, tag=tag).get_future().then(id)
         """
-        self.outputs_of(program)
+        self.run_program(program)
+
+    def test_after_failures_that_only_one_rank_has_seen(self):
+        program = """
+            import contextlib
+
+            def mismatch():
+                group = dist.new_group()
+                return dist.all_reduce(torch.ones(4 + rank), group=group, async_op=True)
+
+            dropped, held, future = mismatch(), mismatch(), mismatch().get_future()
+            if rank == 1:
+                for way in dropped, held, future:
+                    with contextlib.suppress(RuntimeError):
+                        way.wait()
+            del dropped
+            print("the end")
+        """
+        outputs, errors = self.run_program(program, statuses=(1, 0))
+        self.assertEqual(outputs, ("the end\n",) * 2)
+        self.assertEqual([error.count("without seeing") for error in errors], [3, 0], errors)
+        self.assertRegex(errors[0], r"\b4 elements")
+
+    def test_an_unseen_failure_leaves_the_program_s_own_status(self):
+        program = """
+            dist.all_reduce(torch.ones(4 + rank), async_op=True)
+            sys.exit(3 * rank)
+        """
+        self.run_program(program, statuses=(1, 3))
+
+
+class DroppedWorks(GroupTest):
+    @on_ranks(2)
+    def test_destroying_raises_their_failure_once(self):
+        dist.all_reduce(torch.ones(4 + self.rank), async_op=True)
+        with self.assertRaisesRegex(dist.DistBackendError, r"\b4 elements"):
+            dist.destroy_process_group()
+        dist.destroy_process_group()
+
+    @on_ranks(2)
+    def test_the_next_call_raises_their_failure(self):
+        if self.rank == 1:
+            return dist.send(torch.ones(3), 0)
+        forking.wait_until(dist.irecv(torch.ones(4), 1).is_completed)
+        with self.assertRaisesRegex(dist.DistBackendError, "sent 3 elements to a recv of 4"):
+            dist.isend(torch.ones(1), 1)
+
+    @on_ranks(2)
+    def test_a_work_that_is_held_keeps_its_failure_for_its_wait(self):
+        works = [dist.all_reduce(torch.ones(4 + self.rank), async_op=True)]
+        forking.wait_until(works[0].is_completed)
+        works.append(dist.all_reduce(torch.ones(1), async_op=True))
+        self.assertRaises(dist.DistBackendError, works[1].wait)
+
+    @on_ranks(2)
+    def test_an_abort_excuses_them(self):
+        dist.isend(torch.ones(1 << 22), 1 - self.rank)
+        self.meet("sent")
+        dist.group.WORLD.abort()
+        dist.destroy_process_group()
 
 
 if __name__ == "__main__":

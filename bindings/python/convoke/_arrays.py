@@ -35,8 +35,8 @@ _BY_NAME = {name: number for number, name in NAMES.items()}
 _BY_DLPACK_TYPE = {_DLPACK_TYPES[name]: number for number, name in NAMES.items()}
 
 _DLPACK_HOST_DEVICES = (1, 3)  # ordinary and pinned
-_DLPACK_CUDA_DEVICES = (2, 13)  # device and managed
-LEGACY_STREAM = 1  # CUDA's default stream, which DLPack may not call 0
+_DLPACK_GPU_DEVICES = (2, 13)  # kDLCUDA and kDLCUDAManaged
+LEGACY_STREAM = 1  # the default stream, which DLPack may not call 0
 
 
 class View(NamedTuple):
@@ -53,7 +53,7 @@ ABSENT = View(None, 0, 0, 0)
 
 
 def view_of(array: Any, name: str, writable: bool, stream: int | None = None) -> View:
-    """The producer of a CUDA array makes it ready on `stream`."""
+    """The producer of a GPU's array makes it ready on `stream`."""
     if isinstance(array, np.ndarray):
         return _view_of_numpy(array, name, writable)
     if isinstance(array, np.generic):
@@ -96,7 +96,7 @@ def _view_of_numpy(array: np.ndarray[Any, Any], name: str, writable: bool) -> Vi
 
 def _view_of_dlpack(array: Any, name: str, writable: bool, stream: int | None) -> View:
     device = array.__dlpack_device__()[0]
-    on_device = device in _DLPACK_CUDA_DEVICES
+    on_device = device in _DLPACK_GPU_DEVICES
     if not on_device and device not in _DLPACK_HOST_DEVICES:
         raise UnsupportedError(f"{name} is on {device!r}, which is neither the CPU nor CUDA")
     capsule = _export(array, (stream or LEGACY_STREAM) if on_device else None)

@@ -20,7 +20,7 @@ def zeros(
 ) -> NDArray[Any]:
     """An array that other ranks on this host use in place, which saves copies.
 
-    A forked child shares it too. `pinned` memory is locked by the CUDA driver.
+    A forked child shares it too. `pinned` memory is locked by the GPU's driver.
     """
     element = np.dtype(dtype)
     _arrays.number_of(element)

@@ -21,7 +21,7 @@ class Options(TypedDict, total=False):
     exact: bool
     """Reduces in rank order, whatever CONVOKE_EXACT says."""
     stream: int | None
-    """The handle of a CUDA stream to order the call on. All but recv then return at once."""
+    """The handle of a GPU's stream to order the call on. All but recv then return at once."""
 
 
 def milliseconds(seconds: float) -> int:

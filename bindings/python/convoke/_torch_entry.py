@@ -24,7 +24,7 @@ def register() -> None:
 
 
 def accelerator() -> str | None:
-    """The type of this machine's accelerator, if it has one. CUDA is not started to find out."""
+    """The type of this machine's accelerator, if it has one. It is not started to find out."""
     import torch
 
     device = torch.accelerator.current_accelerator()

@@ -10,6 +10,7 @@ import torch.distributed as dist
 from torchft.process_group import ProcessGroupWrapper
 
 from . import torch as convoke_torch
+from .torch._backend import unseen_failure
 
 __all__ = ["ProcessGroupConvoke"]
 
@@ -25,6 +26,11 @@ class ProcessGroupConvoke(ProcessGroupWrapper):  # type: ignore[misc]
         for device in dist.Backend.backend_capability["convoke"]:
             group._register_backend(torch.device(device), group.BackendType.CUSTOM, backend)
         return group
+
+    def errored(self) -> Exception | None:
+        """The manager asks before it commits a step, since a GPU's futures bring no failures."""
+        group = self._pg
+        return None if group is None else unseen_failure(group)
 
     def getBackendName(self) -> str:
         return "torchft-convoke"

@@ -2,6 +2,7 @@
 
 import ctypes
 import dataclasses
+import os
 import types
 from pathlib import Path
 
@@ -20,14 +21,20 @@ def build():
     return _SHIM.provide()
 
 
-def install():
-    """Registers the device, and gives the library with its toy_* controls."""
+def install(driver=None):
+    """Registers the device, and gives the library with its toy_* controls.
+
+    With the path of the simulated CUDA driver there are two devices, which Convoke can reach.
+    """
     torch.utils.rename_privateuse1_backend("toy")
     module = types.ModuleType("torch.toy")
-    module.device_count = lambda: 1
+    module.device_count = lambda: 2 if driver else 1
     module.current_device = lambda: 0
     module.is_available = module.is_initialized = lambda: True
     module._is_in_bad_fork = lambda: False
     module.manual_seed_all = lambda _seed: None
     torch._register_device_module("toy", module)
-    return ctypes.CDLL(str(build()))
+    library = ctypes.CDLL(str(build()))
+    if driver:
+        library.toy_use_driver(os.fsencode(driver))
+    return library

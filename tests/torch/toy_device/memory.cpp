@@ -6,6 +6,7 @@
 #include <cstring>
 #include <map>
 
+#include "driver.hpp"
 #include "streams.hpp"
 
 namespace toy {
@@ -21,21 +22,61 @@ struct Block {
   std::vector<char> data;
 };
 
-// As in a caching allocator, freed memory is safe only for the stream that it was allocated on.
-struct DeviceAllocator final : c10::Allocator {
-  struct Allocation {
-    Block block;
-    c10::Stream stream;
-  };
+// The driver's memory is used again instead of freed, since freeing would wait for every stream.
+class DriverBlock {
+ public:
+  DriverBlock(int device, size_t bytes) : shape_(device, bytes + 1) {
+    std::unique_lock lock(mutex_);
+    const auto spare = spares_.extract(shape_);
+    lock.unlock();
+    address_ = spare ? spare.mapped() : driver::allocate(device, shape_.second);
+    std::memset(backing_of(address_), kPattern, shape_.second);
+  }
 
+  ~DriverBlock() {
+    std::memset(backing_of(address_), 0, shape_.second);
+    const std::lock_guard lock(mutex_);
+    spares_.emplace(shape_, address_);
+  }
+
+  void* address() const { return address_; }
+
+ private:
+  using Shape = std::pair<int, size_t>;  // the device and the size
+
+  static inline std::mutex& mutex_ = *new std::mutex;
+  static inline auto& spares_ = *new std::multimap<Shape, void*>;
+
+  const Shape shape_;
+  void* address_;
+};
+
+// As in a caching allocator, freed memory is safe only for the stream that it was allocated on, and
+// for those that have been noted.
+struct Allocation {
+  static void release(void* context) {
+    const std::unique_ptr<Allocation> freed(static_cast<Allocation*>(context));
+    for (const c10::Stream& stream : freed->streams) enqueue(stream, [block = freed->block] {});
+  }
+
+  std::shared_ptr<void> block;
+  std::vector<c10::Stream> streams;
+};
+
+struct DeviceAllocator final : c10::Allocator {
   c10::DataPtr allocate(size_t bytes) override {
-    auto* made = new Allocation{Block(bytes), current_stream()};
-    const auto address = reinterpret_cast<uintptr_t>(made->block.data.data()) | kDeviceBit;
-    const auto release = [](void* context) {
-      auto* freed = static_cast<Allocation*>(context);
-      enqueue(freed->stream, [freed] { delete freed; });
+    const c10::Device device = current_device();
+    const auto owning = [&](std::shared_ptr<void> block, void* address) {
+      auto* made = new Allocation{std::move(block), {current_stream()}};
+      return c10::DataPtr(address, made, &Allocation::release, device);
     };
-    return {reinterpret_cast<void*>(address), made, release, c10::Device(kType, 0)};
+    if (driver::is_used()) {
+      const auto block = std::make_shared<DriverBlock>(device.index(), bytes);
+      return owning(block, block->address());
+    }
+    const auto block = std::make_shared<Block>(bytes);
+    const auto address = reinterpret_cast<uintptr_t>(block->data.data()) | kDeviceBit;
+    return owning(block, reinterpret_cast<void*>(address));
   }
 
   void copy_data(void*, const void*, size_t) const override { TORCH_CHECK(false, "not offered"); }
@@ -85,8 +126,15 @@ struct Hooks final : at::PrivateUse1HooksInterface {
 
 c10::Allocator* device_allocator() { return c10::GetAllocator(kType); }
 
-void* backing_of(const void* on_device) {
-  return reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(on_device) & ~kDeviceBit);
+void note_use(const c10::DataPtr& data, const c10::Stream& stream) {
+  static auto& mutex = *new std::mutex;
+  const std::lock_guard lock(mutex);
+  data.cast_context<Allocation>(&Allocation::release)->streams.push_back(stream);
+}
+
+void* backing_of(const void* address) {
+  if (void* backing = driver::is_used() ? driver::backing_of(address) : nullptr) return backing;
+  return reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(address) & ~kDeviceBit);
 }
 
 bool is_pinned(const void* on_host) {

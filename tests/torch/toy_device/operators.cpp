@@ -37,26 +37,28 @@ at::Tensor copy_from(const at::Tensor& from, const at::Tensor& to, bool non_bloc
     return tensor.is_cpu() && !(non_blocking && is_pinned(tensor.data_ptr()));
   };
   if (to.is_cpu() && non_blocking && downloads_before_pause-- == 0) pause_current_stream();
-  const auto copied =
-      enqueue(current_stream(), [source = view_from_host(from), target = view_from_host(to)] {
-        const at::AutoDispatchBelowADInplaceOrView unseen;
-        target.copy_(source);
-      });
+  const c10::Stream stream = current_stream(to.is_cpu() ? from.device() : to.device());
+  const auto copied = enqueue(stream, [source = view_from_host(from), target = view_from_host(to)] {
+    const at::AutoDispatchBelowADInplaceOrView unseen;
+    target.copy_(source);
+  });
   if (is_ready_at_once(from) || is_ready_at_once(to)) copied.get();
   return to;
 }
 
 at::Tensor empty_strided(at::IntArrayRef sizes, at::IntArrayRef strides,
                          std::optional<at::ScalarType> type, std::optional<at::Layout>,
-                         std::optional<at::Device>, std::optional<bool>) {
+                         std::optional<at::Device> device, std::optional<bool>) {
+  const c10::OptionalDeviceGuard guard(device);
   return at::detail::empty_strided_generic(sizes, strides, device_allocator(),
                                            c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
                                            c10::dtype_or_default(type));
 }
 
 at::Tensor empty(at::IntArrayRef sizes, std::optional<at::ScalarType> type,
-                 std::optional<at::Layout>, std::optional<at::Device>, std::optional<bool>,
+                 std::optional<at::Layout>, std::optional<at::Device> device, std::optional<bool>,
                  std::optional<at::MemoryFormat> format) {
+  const c10::OptionalDeviceGuard guard(device);
   return at::detail::empty_generic(sizes, device_allocator(),
                                    c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
                                    c10::dtype_or_default(type), format);
@@ -101,6 +103,10 @@ TORCH_LIBRARY_IMPL(_, AutogradPrivateUse1, library) {
 extern "C" {
 
 C10_EXPORT void toy_pause() { pause_current_stream(); }
+
+C10_EXPORT void toy_delay() {
+  enqueue(current_stream(), [] { std::this_thread::sleep_for(std::chrono::milliseconds(50)); });
+}
 
 C10_EXPORT void toy_pause_after_downloads(int count) { downloads_before_pause = count; }
 

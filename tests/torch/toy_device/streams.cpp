@@ -1,22 +1,28 @@
 #include "streams.hpp"
 
 #include <c10/core/impl/DeviceGuardImplInterface.h>
+#include <torch/csrc/api/include/torch/version.h>
 
 #include <array>
 #include <atomic>
 #include <condition_variable>
 #include <deque>
+#include <map>
 #include <thread>
+
+#include "driver.hpp"
+#include "memory.hpp"
 
 namespace toy {
 namespace {
 
+constexpr int kMostDevices = 2;
 constexpr int kPooledStreams = 8;
 constexpr std::chrono::microseconds kLateness(200);
 
 using Event = std::shared_future<void>;
 
-thread_local c10::StreamId current_id = 0;
+thread_local std::array<c10::StreamId, kMostDevices> current_ids = {};
 
 class Worker {
  public:
@@ -24,10 +30,10 @@ class Worker {
     std::thread([this] { serve(); }).detach();
   }
 
-  Event add(std::function<void()> task) {
+  void add(std::function<void()> task) {
     const std::lock_guard lock(mutex_);
+    tasks_.push_back(std::move(task));
     added_.notify_one();
-    return tasks_.emplace_back(std::move(task)).get_future();
   }
 
  private:
@@ -35,44 +41,68 @@ class Worker {
     for (;;) {
       std::unique_lock lock(mutex_);
       added_.wait(lock, [this] { return !tasks_.empty(); });
-      std::packaged_task<void()> task = std::move(tasks_.front());
+      const std::function<void()> task = std::move(tasks_.front());
       tasks_.pop_front();
       lock.unlock();
-      std::this_thread::sleep_for(kLateness);
       task();
     }
   }
 
   std::mutex mutex_;
   std::condition_variable added_;
-  std::deque<std::packaged_task<void()>> tasks_;
+  std::deque<std::function<void()>> tasks_;
 };
 
-c10::Stream stream_with(c10::StreamId id) {
-  return c10::Stream(c10::Stream::UNSAFE, c10::Device(kType, 0), id);
+c10::Stream stream_with(c10::Device device, c10::StreamId id) {
+  return c10::Stream(c10::Stream::UNSAFE, device.has_index() ? device : current_device(), id);
+}
+
+// As in CUDA, the default stream's is null on every device.
+void* handle_of(const c10::Stream& stream) {
+  static auto& mutex = *new std::mutex;
+  static auto& handles = *new std::map<std::pair<int, c10::StreamId>, void*>;
+  const std::lock_guard lock(mutex);
+  void*& handle = handles[{stream.device_index(), stream.id()}];
+  if (handle == nullptr && stream.id() != 0) handle = driver::create_stream(stream.device_index());
+  return handle;
 }
 
 Event& event_at(void* event) { return *static_cast<Event*>(event); }
 
 struct Guard final : c10::impl::DeviceGuardImplInterface {
   c10::DeviceType type() const override { return kType; }
-  c10::DeviceIndex deviceCount() const noexcept override { return 1; }
-  c10::Device getDevice() const override { return {kType, 0}; }
-  c10::Device exchangeDevice(c10::Device) const override { return getDevice(); }
-  void setDevice(c10::Device) const override {}
-  void uncheckedSetDevice(c10::Device) const noexcept override {}
+  c10::DeviceIndex deviceCount() const noexcept override {
+    return driver::is_used() ? kMostDevices : 1;
+  }
+  c10::Device getDevice() const override { return current_device(); }
+  c10::Device exchangeDevice(c10::Device device) const override {
+    const c10::Device previous = getDevice();
+    setDevice(device);
+    return previous;
+  }
+  void setDevice(c10::Device device) const override { driver::set_device(device.index()); }
+  void uncheckedSetDevice(c10::Device device) const noexcept override { setDevice(device); }
 
-  c10::Stream getStream(c10::Device) const override { return current_stream(); }
-  c10::Stream getDefaultStream(c10::Device) const override { return stream_with(0); }
-  c10::Stream getStreamFromGlobalPool(c10::Device, bool is_urgent) const override {
+  c10::Stream getStream(c10::Device device) const override { return current_stream(device); }
+  c10::Stream getDefaultStream(c10::Device device) const override { return stream_with(device, 0); }
+  c10::Stream getStreamFromGlobalPool(c10::Device device, bool is_urgent) const override {
     static std::atomic<unsigned> taken = 0;
-    return stream_with(1 + (is_urgent ? kPooledStreams : 0) + taken++ % kPooledStreams);
+    return stream_with(device, 1 + (is_urgent ? kPooledStreams : 0) + taken++ % kPooledStreams);
   }
   c10::Stream getNewStream(c10::Device device, int) const override {
     return getStreamFromGlobalPool(device, false);
   }
   c10::Stream exchangeStream(c10::Stream stream) const override {
-    return stream_with(std::exchange(current_id, stream.id()));
+    return stream_with(stream.device(),
+                       std::exchange(current_ids.at(stream.device_index()), stream.id()));
+  }
+#if TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 11
+  void* getStreamNativeHandle(const c10::Stream stream) const override {
+    return driver::is_used() ? handle_of(stream) : nullptr;
+  }
+#endif
+  void recordDataPtrOnStream(const c10::DataPtr& data, const c10::Stream& stream) const override {
+    note_use(data, stream);
   }
   void synchronizeStream(const c10::Stream& stream) const override {
     enqueue(stream, [] {}).get();
@@ -99,11 +129,29 @@ C10_REGISTER_GUARD_IMPL(PrivateUse1, Guard);
 
 }  // namespace
 
-c10::Stream current_stream() { return stream_with(current_id); }
+c10::Device current_device() {
+  return {kType, static_cast<c10::DeviceIndex>(driver::current_device())};
+}
+
+c10::Stream current_stream(c10::Device device) {
+  if (!device.has_index()) device = current_device();
+  return stream_with(device, current_ids.at(device.index()));
+}
 
 Event enqueue(c10::Stream stream, std::function<void()> task) {
-  static auto& workers = *new std::array<Worker, 1 + 2 * kPooledStreams>;
-  return workers.at(stream.id()).add(std::move(task));
+  const auto packaged = std::make_shared<std::packaged_task<void()>>(std::move(task));
+  const Event done = packaged->get_future();
+  const auto run_late = [packaged] {
+    std::this_thread::sleep_for(kLateness);
+    (*packaged)();
+  };
+  if (driver::is_used()) {
+    driver::enqueue(stream.device_index(), handle_of(stream), run_late);
+  } else {
+    static auto& workers = *new std::array<Worker, 1 + 2 * kPooledStreams>;
+    workers.at(stream.id()).add(run_late);
+  }
+  return done;
 }
 
 }  // namespace toy

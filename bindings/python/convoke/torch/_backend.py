@@ -4,7 +4,7 @@ import ctypes
 import os
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from typing import Any
+from typing import Any, cast
 
 import torch
 import torch.distributed as dist
@@ -107,7 +107,8 @@ def create(
 def agree(ok: bool, group: Any = None) -> bool:
     """Ends a step. Every rank that returns gets the same answer: whether all passed True.
 
-    It works on a failed group, so the survivors all repeat a step or all move on.
+    It works on a failed group, so the survivors all repeat a step or all move on. A rank counts as
+    having passed False if one of its calls has failed without raising, as one on a stream does.
     """
     answer = ctypes.c_bool(ok)
     _shim.call("agree", _carrier_for(group), ctypes.byref(answer))
@@ -120,6 +121,15 @@ def ranks_at_fault(group: Any = None) -> list[int]:
     is_at_fault = (ctypes.c_bool * carrier.size())()
     _shim.call("find_faults", carrier, is_at_fault)
     return [rank for rank, at_fault in enumerate(is_at_fault) if at_fault]
+
+
+def unseen_failure(group: Any) -> Exception | None:
+    """Waits for the group's calls on streams, and gives a failure that nothing has raised yet."""
+    try:
+        _shim.call("check", _carrier_for(group))
+    except dist.DistBackendError as failure:
+        return cast(Exception, failure)
+    return None
 
 
 def _carrier_for(group: Any) -> Any:
@@ -147,5 +157,8 @@ def _reach(store: Any, is_from_init: bool) -> dict[str, str]:
 
 
 def _has_staged_device() -> bool:
+    """A guess from PyTorch's names, since asking the library would start the device. If it is
+    wrong, large calls are only slower.
+    """
     device = accelerator()
     return device is not None and (device != "cuda" or torch.version.hip is not None)

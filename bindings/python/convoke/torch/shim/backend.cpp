@@ -7,6 +7,30 @@
 #include "call.hpp"
 
 namespace convoke::pytorch {
+namespace {
+
+// Waits for the group's calls that are due. Its other failures up to then count as seen too.
+std::optional<Failure> take_unseen_failure(Group& group) {
+  group.sequence().await_my_turn();
+  for (const auto& operation : Backlog::instance().all()) {
+    if (&operation->group() != &group) continue;
+    if (operation->is_due()) operation->await_or_abort();
+    if (operation->has_ended()) operation->settle();
+  }
+  Backlog::instance().settle_ended();
+  UnseenFailures& failures = UnseenFailures::instance();
+  const std::optional<Failure> oldest = failures.take(group.id());
+  while (failures.take(group.id())) continue;
+  return oldest;
+}
+
+// The program has given up the messages that are left, but not a call that is due.
+void give_up(Group& group) {
+  if (group.is_usable() && !Backlog::instance().oldest_due(&group)) group.mark_failure_seen();
+  group.close();
+}
+
+}  // namespace
 
 Backend::Backend(Setup setup, StorePtr store, std::shared_ptr<Group> group, int rank, int size,
                  Milliseconds timeout)
@@ -17,6 +41,8 @@ Backend::Backend(Setup setup, StorePtr store, std::shared_ptr<Group> group, int 
       store_(std::move(store)) {
   init();
 }
+
+Backend::~Backend() { give_up(*group_); }
 
 std::shared_ptr<Group> Backend::group() const {
   const std::lock_guard lock(mutex_);
@@ -30,30 +56,33 @@ OptionsPtr Backend::getBackendOptions() {
 }
 
 c10d::ErrorType Backend::getError() {
-  convoke_outcome outcome = CONVOKE_OUTCOME_INIT;
-  if (const Comm comm = group()->share_if_open()) convoke_comm_outcome(comm.get(), &outcome);
-  if (outcome.status == CONVOKE_OK || outcome.status == CONVOKE_PENDING)
-    return c10d::ErrorType::SUCCESS;
-  if (outcome.status == CONVOKE_ERROR_TIMEOUT) return c10d::ErrorType::TIMEOUT;
-  return c10d::ErrorType::COMM_ERROR;
+  const std::shared_ptr<Group> asked = group();
+  const convoke_status status = asked->status();
+  if (status == CONVOKE_OK) return c10d::ErrorType::SUCCESS;
+  asked->mark_failure_seen();
+  return status == CONVOKE_ERROR_TIMEOUT ? c10d::ErrorType::TIMEOUT : c10d::ErrorType::COMM_ERROR;
 }
 
-// Peers may still need this rank's part in collectives that it has not waited for.
+// Peers may still need this rank's part in calls that the host has not waited for.
 void Backend::shutdown() {
   const std::shared_ptr<Group> ending = group();
   const auto close = c10::make_scope_exit([&] {
-    ending->close();
+    give_up(*ending);
     StorePtr released;  // outside the lock, since that may take the GIL
     const std::lock_guard lock(mutex_);
     released.swap(store_);
   });
   ending->sequence().await_my_turn();
   Backlog& backlog = Backlog::instance();
-  while (const auto operation = backlog.oldest_collective(ending.get())) {
+  while (const auto operation = backlog.oldest_due(ending.get())) {
     operation->await_or_abort();
     operation->conclude();
   }
-  backlog.settle_ended();
+  if (const auto failure = take_unseen_failure(*ending)) throw *failure;
+}
+
+void Backend::check() const {
+  if (const auto failure = take_unseen_failure(*group())) throw *failure;
 }
 
 at::Tensor Backend::allocateTensor(long size, at::TensorOptions options) {
@@ -64,18 +93,22 @@ at::Tensor Backend::allocateTensor(long size, at::TensorOptions options) {
   return at::from_blob(data, {size}, convoke_buffer_free, options);
 }
 
+// A call on a stream may have failed without the caller's knowledge.
 bool Backend::agree(bool ok) {
-  Call call(*this, {"agree", c10d::OpType::BARRIER}, Timing{.asyncOp = false}, {});
-  int answer = ok ? 1 : 0;
+  Call call(*this, {.name = "agree", .type = c10d::OpType::BARRIER, .survives_failure = true},
+            Timing{.asyncOp = false}, {});
+  int answer = !take_unseen_failure(*group()) && ok ? 1 : 0;
   call.make(convoke_comm_agree, &answer);
   call.finish({});
   return answer != 0;
 }
 
 std::vector<int> Backend::ranks_at_fault() const {
-  const Comm comm = group()->share();
+  const std::shared_ptr<Group> asked = group();
+  const Comm comm = asked->share();
   convoke_outcome outcome = CONVOKE_OUTCOME_INIT;
   convoke_comm_outcome(comm.get(), &outcome);
+  if (outcome.fault_count > 0) asked->mark_failure_seen();
   return {outcome.ranks_at_fault, outcome.ranks_at_fault + outcome.fault_count};
 }
 
@@ -91,9 +124,9 @@ WorkPtr Backend::endCoalescing() {
                                    *std::exchange(coalesced_, std::nullopt));
 }
 
-void Backend::note(const std::shared_ptr<Operation>& operation) {
+void Backend::note(const Work::Part& part) {
   const std::lock_guard lock(mutex_);
-  if (coalesced_) coalesced_->push_back(operation);
+  if (coalesced_) coalesced_->push_back(part);
 }
 
 }  // namespace convoke::pytorch

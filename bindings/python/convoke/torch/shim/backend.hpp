@@ -20,7 +20,7 @@ class Backend final : public GlooDecoy {
   // A group that has not met can only be reconfigured.
   Backend(Setup setup, StorePtr store, std::shared_ptr<Group> group, int rank, int size,
           Milliseconds timeout);
-  ~Backend() override { group_->close(); }
+  ~Backend() override;
 
   // The group: backend.cpp.
   const std::string getBackendName() const override { return setup_.backend_name; }
@@ -54,9 +54,10 @@ class Backend final : public GlooDecoy {
   bool supportsTensorAlloc(c10::DeviceIndex device) override { return device < 0; }
   at::Tensor allocateTensor(long size, at::TensorOptions options) override;
 
-  // PyTorch has no words for these two, so convoke.torch offers them.
+  // PyTorch has no words for these, so the Python package offers them.
   bool agree(bool ok);
   std::vector<int> ranks_at_fault() const;
+  void check() const;  // waits for the calls that are due, and throws a failure that is unseen
 
   // supportsCoalescing stays false, so that batch_isend_irecv gives one Work a message.
   void startCoalescing() override;
@@ -112,7 +113,7 @@ class Backend final : public GlooDecoy {
   Milliseconds timeout_in(const OptionsPtr& options) const;
   BackendPtr backend_for(std::shared_ptr<Group> group, StorePtr store, Milliseconds timeout) const;
   WorkPtr receive(Tensors& tensors, std::optional<int> source, int tag);
-  void note(const std::shared_ptr<Operation>& operation);
+  void note(const Work::Part& part);
 
   const Setup setup_;
   std::atomic<Milliseconds> timeout_;
@@ -123,7 +124,7 @@ class Backend final : public GlooDecoy {
   StorePtr store_;                // where reconfigure meets; null after shutdown
   std::set<int64_t> used_uuids_;
   mutable std::string handle_;  // made when it is first asked for
-  std::optional<Operations> coalesced_;
+  std::optional<Work::Parts> coalesced_;
 };
 
 }  // namespace convoke::pytorch

@@ -52,10 +52,14 @@ void Backlog::remove_message(const Operation& message) {
   messages_.erase(key_of(message));
 }
 
-Backlog::Share Backlog::oldest_collective(const Group* group) {
+Backlog::Share Backlog::oldest_due(const Group* group) {
   const std::lock_guard lock(mutex_);
   const auto found = group != nullptr ? collectives_.find(group) : collectives_.begin();
-  return found != collectives_.end() ? found->second.front() : nullptr;
+  if (found != collectives_.end()) return found->second.front();
+  for (const auto& [key, message] : messages_) {
+    if (message->is_due() && (group == nullptr || group == &message->group())) return message;
+  }
+  return nullptr;
 }
 
 std::vector<Backlog::Share> Backlog::all() {

@@ -34,8 +34,9 @@ class Backlog {
   void settle_earlier_receives(const Operation& receive);
   void remove_message(const Operation& message);
 
-  // Null if there is none. With no group, it is of any.
-  Share oldest_collective(const Group* group = nullptr);
+  // A call that must end before its group does: a collective, or else a message that a stream waits
+  // for. Null if there is none. With no group, it is of any.
+  Share oldest_due(const Group* group = nullptr);
   std::vector<Share> all();
 
  private:

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "backlog.hpp"
+#include "devices.hpp"
 
 namespace convoke::pytorch {
 
@@ -25,6 +26,7 @@ Call::Call(Backend& backend, Kind kind, Milliseconds timeout, bool asynchronous,
 
 Call::~Call() {
   if (finished_) return;
+  operation_->has_thrown_ = true;
   operation_->staging_.cancel_deliveries();
   if (is_collective() && !reached_library_) {
     // A call with no type is refused, but takes its turn. No peer's call then meets our next one.
@@ -35,6 +37,11 @@ Call::~Call() {
     sequence.is_my_turn() ? skip() : sequence.defer(skip);
   }
   operation_->abandon();
+}
+
+void Call::raise_orphaned_failure() const {
+  if (kind_.survives_failure) return;
+  if (const auto failure = UnseenFailures::instance().take_orphaned(group_->id())) throw *failure;
 }
 
 convoke_op Call::op(const c10d::ReduceOp& op, const Buffer& operand) {
@@ -69,13 +76,15 @@ convoke_envelope* Call::expect(std::optional<size_t> count) {
 
 WorkPtr Call::finish(Tensors outputs) {
   Operation& operation = *operation_;
-  operation.outputs_ = std::move(outputs);
   if (operation.calls_.empty()) {
     operation.wait(std::nullopt);
+  } else if (staging().is_on_stream()) {
+    start_on_stream();
+    track();
   } else if (is_collective() && staging().goes_through_host()) {
     operation.options_ = options_with(timeout_);
     operation.start_after_downloads();
-  } else if (is_collective() && !operation.is_on_stream() && !group_->sequence().is_my_turn()) {
+  } else if (is_collective() && !group_->sequence().is_my_turn()) {
     operation.options_ = options_with(timeout_);
     operation.start_in_its_turn();
   } else {
@@ -87,9 +96,10 @@ WorkPtr Call::finish(Tensors outputs) {
     operation.await_or_abort();
     operation.wait(std::nullopt);
   }
-  backend_.note(operation_);
+  Work::Parts parts;
+  backend_.note(parts.emplace_back(Work::Part{operation_, std::move(outputs)}));
   return c10::make_intrusive<Work>(backend_.getRank(), kind_.type, backend_.collectives_.load(),
-                                   Operations{operation_});
+                                   std::move(parts));
 }
 
 void Call::run() {
@@ -101,12 +111,7 @@ void Call::run() {
 void Call::start() {
   Operation& operation = *operation_;
   operation.options_ = options_with(timeout_);
-  if (operation.is_on_stream()) {
-    // It cannot be deferred, since it follows what is on the stream now.
-    if (is_collective()) group_->sequence().await_my_turn();
-    operation.options_.flags |= CONVOKE_OPTION_AFTER_STREAM;
-    operation.options_.stream = native_handle(operation.current_stream());
-  } else if (!is_collective()) {
+  if (!is_collective()) {
     operation.patience_ =
         Milliseconds(std::exchange(operation.options_.timeout_ms, CONVOKE_NO_TIMEOUT));
   } else if (!asynchronous_) {
@@ -116,17 +121,32 @@ void Call::start() {
   operation.start();
 }
 
+// A blocking call only holds its stream, so it can be captured in a graph. A collective whose
+// results must be copied holds it too, since its outputs must be filled before a later one's.
+void Call::start_on_stream() {
+  Operation& operation = *operation_;
+  // It cannot be deferred, since it follows what is on the stream now.
+  if (is_collective()) group_->sequence().await_my_turn();
+  Backlog::instance().settle_ended();  // since the host may never wait for any of them
+  raise_orphaned_failure();
+  group_->check_usable();
+
+  const bool holds = !asynchronous_ || (is_collective() && staging().must_deliver());
+  const c10::Stream stream = current_stream(operation.device());
+  const OnDevice on_device(stream);
+  operation.options_ = options_with(timeout_);
+  operation.order_.emplace(stream, holds, operation.options_);
+  reached_library_ = true;
+  operation.start();
+  if (holds) operation.order_current_stream(/*is_held=*/true);
+}
+
 // Sees to it that the outputs are filled, and a profiler's event ends, even if nobody waits.
 void Call::track() {
   Operation& operation = *operation_;
-  if (operation.is_on_stream() && (!asynchronous_ || staging().must_deliver())) {
-    operation.hold_current_stream();
-    staging().deliver();
-    operation.delivered_.emplace(at::kCUDA).record(operation.current_stream());
-  }
-  const bool is_staged = staging().must_deliver();
-  if (is_collective() || is_staged) Backlog::instance().add(operation_);
-  if (is_staged || operation.end_profile_) operation.watch();
+  if (is_collective()) Backlog::instance().add(operation_);
+  const bool host_delivers = staging().must_deliver() && !staging().is_on_stream();
+  if (host_delivers || operation.end_profile_) operation.watch();
 }
 
 void Call::begin_profile(at::TensorList shown) {

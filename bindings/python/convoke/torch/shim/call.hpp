@@ -10,6 +10,7 @@ struct Kind {
   const char* name;
   c10d::OpType type;
   Purpose purpose = Purpose::move;
+  bool survives_failure = false;  // it may be made in a group that has failed
 };
 
 struct Timing {
@@ -22,7 +23,9 @@ class Call {
   // `options` is one of c10d's option structs, or a Timing. `shown` is for profilers.
   template <class Options>
   Call(Backend& backend, Kind kind, const Options& options, at::TensorList shown)
-      : Call(backend, kind, options.timeout, options.asyncOp, shown) {}
+      : Call(backend, kind, options.timeout, options.asyncOp, shown) {
+    raise_orphaned_failure();  // here, so that the destructor runs and the call takes its turn
+  }
   Call(const Call&) = delete;
   ~Call();
 
@@ -63,11 +66,13 @@ class Call {
   static const size_t* lower(const std::vector<size_t>& counts) { return counts.data(); }
   static auto lower(const auto& argument) { return argument; }
 
+  void raise_orphaned_failure() const;
   void begin_profile(at::TensorList shown);
   Buffer blocks(const Tensors& tensors, Access access);
   convoke_op prescaled_sum(const c10d::ReduceOp& op, const Buffer& operand);
   void run();
   void start();
+  void start_on_stream();
   void track();
   bool is_collective() const { return !c10d::isP2POp(kind_.type); }
 

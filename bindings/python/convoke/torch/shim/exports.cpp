@@ -15,14 +15,14 @@ constexpr Milliseconds kLongestWaitAtExit(5000);
 constexpr Milliseconds kLongestWaitAtCtrlC(300);
 
 // ctypes cannot carry an exception, but PyTorch's binding of a backend's method can.
-struct Failure final : c10d::Backend {
-  Failure() : c10d::Backend(/*rank=*/0, /*size=*/1) {}
+struct Raiser final : c10d::Backend {
+  Raiser() : c10d::Backend(/*rank=*/0, /*size=*/1) {}
   void shutdown() override { std::rethrow_exception(error); }
 
   const std::exception_ptr error = std::current_exception();
 };
 
-// If `body` throws, this gives false, and the carrier's backend for "meta" is a Failure.
+// If `body` throws, this gives false, and the carrier's backend for "meta" is a Raiser.
 bool with_carrier(const char* name, c10::function_ref<void(c10d::ProcessGroup&)> body) {
   const auto carrier = c10d::resolve_process_group(name);
   try {
@@ -30,13 +30,24 @@ bool with_carrier(const char* name, c10::function_ref<void(c10d::ProcessGroup&)>
     return true;
   } catch (const std::exception&) {
     carrier->setBackend(at::kMeta, c10d::ProcessGroup::UNDEFINED,
-                        BackendPtr(c10::make_intrusive<Failure>()));
+                        BackendPtr(c10::make_intrusive<Raiser>()));
     return false;
   }
 }
 
 Backend& backend_of(c10d::ProcessGroup& carrier) {
   return dynamic_cast<Backend&>(*carrier.getBackend(at::kCPU));
+}
+
+// Peers may still need this rank's part in the calls that are due. They are given up if one stalls,
+// or at once if the program has failed.
+void finish_calls_at_exit(bool has_failed) {
+  while (wait_interruptibly(&jobs_end_within, kLongestWaitAtExit) && !has_failed) {
+    const auto operation = Backlog::instance().oldest_due();
+    const auto ends = [&](Milliseconds slice) { return operation->ends_within(slice); };
+    if (!operation || !wait_interruptibly(ends, kLongestWaitAtExit)) return;
+    operation->conclude();
+  }
 }
 
 }  // namespace
@@ -100,6 +111,10 @@ CONVOKE_API bool convoke_torch_agree(const char* name, bool* ok) {
   return with_carrier(name, [&](auto& carrier) { *ok = backend_of(carrier).agree(*ok); });
 }
 
+CONVOKE_API bool convoke_torch_check(const char* name) {
+  return with_carrier(name, [&](auto& carrier) { backend_of(carrier).check(); });
+}
+
 // `is_at_fault` has an entry for each rank.
 CONVOKE_API bool convoke_torch_find_faults(const char* name, bool* is_at_fault) {
   return with_carrier(name, [&](auto& carrier) {
@@ -116,16 +131,13 @@ CONVOKE_API void convoke_torch_release_futures() {
   }
 }
 
-// Peers may still need this rank's part in collectives that it has not waited for. They are given
-// up if one stalls, or at once if the program has failed.
 CONVOKE_API bool convoke_torch_prepare_exit(const char* name, bool has_failed) {
   park_threads_at_exit();
+  UnseenFailures::report_at_exit();
   return with_carrier(name, [&](auto& /*carrier*/) {
-    while (wait_interruptibly(&jobs_end_within, kLongestWaitAtExit) && !has_failed) {
-      const auto operation = Backlog::instance().oldest_collective();
-      const auto ends = [&](Milliseconds slice) { return operation->ends_within(slice); };
-      if (!operation || !wait_interruptibly(ends, kLongestWaitAtExit)) return;
-      operation->conclude();
+    finish_calls_at_exit(has_failed);
+    for (const auto& operation : Backlog::instance().all()) {
+      if (operation->has_ended()) operation->settle();
     }
   });
 }

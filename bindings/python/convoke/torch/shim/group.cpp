@@ -1,9 +1,9 @@
 #include "group.hpp"
 
-#include <c10/util/Exception.h>
-
 #include <algorithm>
 #include <array>
+
+#include "devices.hpp"
 
 namespace convoke::pytorch {
 namespace {
@@ -16,7 +16,7 @@ constexpr size_t kSmallestPipelinedBetweenHosts = size_t{64} << 20;
 
 }  // namespace
 
-void fail(const std::string& message) { C10_THROW_ERROR(DistBackendError, "Convoke: " + message); }
+void fail(const std::string& message) { throw Failure(message); }
 
 convoke_options options_with(Milliseconds timeout) {
   convoke_options options = CONVOKE_OPTIONS_INIT;
@@ -106,7 +106,11 @@ Comm Group::share() const {
                   : "the process group has no members until reconfigure succeeds");
 }
 
+// Ranks often abort together, so a peer's abort may have come first.
 void Group::abort() const {
+  if (const convoke_status now = status(); now == CONVOKE_OK || now == CONVOKE_ERROR_ABORTED) {
+    mark_failure_seen();
+  }
   if (const Comm comm = share_if_open()) convoke_comm_abort(comm.get());
 }
 
@@ -115,6 +119,23 @@ void Group::close() {
   const std::lock_guard lock(mutex_);
   last.swap(comm_);
   is_closed_ = true;
+}
+
+convoke_status Group::status() const {
+  convoke_outcome outcome = CONVOKE_OUTCOME_INIT;
+  if (const Comm comm = share_if_open()) convoke_comm_outcome(comm.get(), &outcome);
+  return outcome.status == CONVOKE_PENDING ? CONVOKE_OK : outcome.status;
+}
+
+c10::Stream Group::stream_for_futures(c10::Device device) {
+  std::unique_lock lock(mutex_);
+  if (!stream_for_futures_) {
+    lock.unlock();  // making the pool's streams may wait for the device
+    const c10::Stream stream = side_stream(device);
+    lock.lock();
+    if (!stream_for_futures_) stream_for_futures_ = stream;
+  }
+  return *stream_for_futures_;
 }
 
 uint64_t Group::global_rank(int rank) const {
@@ -126,6 +147,17 @@ void Group::check(convoke_status status) const {
   if (status == CONVOKE_OK) return;
   convoke_outcome outcome = CONVOKE_OUTCOME_INIT;
   convoke_last_outcome(&outcome);
+  raise(outcome);
+}
+
+void Group::check_usable() const {
+  const Comm comm = share();
+  convoke_outcome outcome = CONVOKE_OUTCOME_INIT;
+  convoke_comm_outcome(comm.get(), &outcome);
+  if (outcome.status != CONVOKE_OK) raise(outcome);
+}
+
+void Group::raise(const convoke_outcome& outcome) const {
   std::string culprits;
   bool renumbered = false;
   for (size_t i = 0; i < outcome.fault_count; ++i) {
@@ -135,9 +167,10 @@ void Group::check(convoke_status status) const {
   }
   const std::string preface =
       renumbered ? c10::str("at fault: ", culprits, ". In the subgroup's own numbers: ") : "";
-  fail(c10::str(preface, outcome.message,
-                outcome.status == CONVOKE_ERROR_TIMEOUT ? kTimeoutHint : "",
-                in_words_of_gloo(outcome.status)));
+  const std::string message = c10::str(preface, outcome.message,
+                                       outcome.status == CONVOKE_ERROR_TIMEOUT ? kTimeoutHint : "",
+                                       in_words_of_gloo(outcome.status));
+  throw Failure(message, is_usable() ? Failure::new_flag() : failure_seen_);
 }
 
 // Programs that were written for Gloo tell its failures apart by these words.

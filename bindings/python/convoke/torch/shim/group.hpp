@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "convoke.h"
+#include "failures.hpp"
 #include "interpreter.hpp"
 #include "sequence.hpp"
 #include "store_adapter.hpp"
@@ -47,10 +48,21 @@ class Group {
   // A call holds its share, so that another thread's `close` cannot destroy the handle under it.
   Comm share() const;
   Comm share_if_open() const;
-  void abort() const;
+  void abort() const;  // the calls that it fails count as seen
   void close();
 
+  // Of the failure that has made the communicator unusable, if any.
+  convoke_status status() const;
+  bool is_usable() const { return share_if_open() && status() == CONVOKE_OK; }
+
+  // The program knows that the communicator has failed, or has asked for its end.
+  void mark_failure_seen() const { *failure_seen_ = true; }
+
+  UnseenFailures::GroupId id() const { return id_; }
   Sequence& sequence() { return sequence_; }
+
+  // The stream that waits for the collectives on behalf of their futures.
+  c10::Stream stream_for_futures(c10::Device device);
 
   // PyTorch may write the global ranks into these after it has made the backend.
   const OptionsPtr& options() const { return options_; }
@@ -64,19 +76,28 @@ class Group {
   // Throws this thread's last failure, unless the status is CONVOKE_OK.
   void check(convoke_status status) const;
 
+  // Throws the communicator's failure, if it has one.
+  void check_usable() const;
+
   bool stands_in_for_gloo() const { return options_->backend == "gloo"; }
   std::string in_words_of_gloo(convoke_status status) const;
 
  private:
+  [[noreturn]] void raise(const convoke_outcome& outcome) const;
   void open(convoke_comm* comm, convoke_request* creation);
   void agree_on_pipelining(bool has_staged_device, Milliseconds timeout);
 
+  static inline std::atomic<UnseenFailures::GroupId> last_id_ = 0;
+
+  const UnseenFailures::GroupId id_ = ++last_id_;
+  const Failure::SeenFlag failure_seen_ = Failure::new_flag();
   const OptionsPtr options_;
   size_t smallest_pipelined_bytes_ = SIZE_MAX;
   std::atomic<bool> has_met_ = false;
   mutable std::mutex mutex_;
   Comm comm_;
   bool is_closed_ = false;
+  std::optional<c10::Stream> stream_for_futures_;
   Sequence sequence_;
 };
 

@@ -1,41 +1,10 @@
 #include "host_copies.hpp"
 
 #include <c10/core/StreamGuard.h>
-#include <c10/core/impl/VirtualGuardImpl.h>
 
-#include "convoke.h"
-#include "versions.hpp"
+#include "devices.hpp"
 
 namespace convoke::pytorch {
-namespace {
-
-c10::Stream side_stream(at::Device device) {
-  return c10::impl::VirtualGuardImpl(device.type())
-      .getStreamFromGlobalPool(device, /*isHighPriority=*/true);
-}
-
-c10::Event event_after(const c10::Stream& stream) {
-  c10::Event event(stream.device_type());
-  event.record(stream);
-  return event;
-}
-
-// ROCm's tensors say "cuda" too, and the library may have been built without its kernels. In both
-// cases it does not take their memory for a GPU's.
-bool library_reaches(at::Device gpu) {
-  const at::Tensor sample = at::empty({1}, at::device(gpu));
-  convoke_memory memory = CONVOKE_MEMORY_HOST;
-  convoke_buffer_memory(sample.data_ptr(), &memory);
-  return memory == CONVOKE_MEMORY_DEVICE || memory == CONVOKE_MEMORY_MANAGED;
-}
-
-}  // namespace
-
-bool needs_host_copies(at::Device device) {
-  if (!device.is_cuda()) return !device.is_cpu();
-  static const bool is_reached = kTellsItsHandle<c10::Stream> && library_reaches(device);
-  return !is_reached;
-}
 
 HostCopies::HostCopies(at::Device device)
     : downloads_(side_stream(device)), uploads_(side_stream(device)) {}
@@ -52,8 +21,7 @@ HostCopies::~HostCopies() {
 
 at::Tensor HostCopies::add(const at::Tensor& tensor, Access access) {
   const at::AutoDispatchBelowADInplaceOrView unseen;
-  event_after(c10::impl::VirtualGuardImpl(downloads_.device_type()).getStream(downloads_.device()))
-      .block(downloads_);
+  event_after(current_stream(tensor.device())).block(downloads_);
   const c10::StreamGuard guard(downloads_);
   const at::Tensor on_host =
       at::empty(tensor.sizes(), at::dtype(tensor.dtype()).pinned_memory(tensor.numel() > 0));

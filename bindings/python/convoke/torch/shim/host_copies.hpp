@@ -15,9 +15,6 @@ namespace convoke::pytorch {
 
 enum class Access { read, write, update };
 
-// Whether tensors on this device must be staged through the host.
-bool needs_host_copies(at::Device device);
-
 class HostCopies {
  public:
   explicit HostCopies(at::Device device);

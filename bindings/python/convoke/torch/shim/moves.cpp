@@ -52,7 +52,8 @@ void Backend::monitoredBarrier(const c10d::BarrierOptions& options, bool /*wait_
   Call call(*this, {"barrier", OpType::BARRIER}, Timing{options.timeout, /*asyncOp=*/false}, {});
   try {
     call.make(convoke_barrier);
-  } catch (const c10::DistBackendError&) {
+  } catch (const Failure& failure) {
+    failure.mark_seen();
     convoke_outcome outcome = CONVOKE_OUTCOME_INIT;
     convoke_last_outcome(&outcome);
     const bool timed_out = outcome.status == CONVOKE_ERROR_TIMEOUT;

@@ -1,12 +1,12 @@
 #include "operation.hpp"
 
-#include <c10/core/impl/VirtualGuardImpl.h>
+#include <c10/core/StreamGuard.h>
 
 #include <algorithm>
 
 #include "backlog.hpp"
+#include "devices.hpp"
 #include "jobs.hpp"
-#include "versions.hpp"
 
 namespace convoke::pytorch {
 
@@ -72,9 +72,9 @@ void Operation::deliver_pieces() {
 }
 
 void Operation::wait(std::optional<Milliseconds> limit) {
-  if (is_on_stream()) {
-    hold_current_stream();
-    if (!limit && !ends_within({})) return;
+  if (order_ && !limit) {
+    order_current_stream();
+    if (!has_ended()) return;
   }
   // Left pending, a receive that its caller has given up on would take a later one's message.
   const auto longest = limit ? limit : patience_;
@@ -86,24 +86,44 @@ void Operation::wait(std::optional<Milliseconds> limit) {
                   limit ? "" : kTimeoutHint, group_->in_words_of_gloo(CONVOKE_ERROR_TIMEOUT)));
   }
   conclude();
-  if (error_) std::rethrow_exception(error_);
+  if (failure_) throw *failure_;
+  if (order_ && limit) order_current_stream();
+}
+
+// The first stream to wait also copies the results to the caller's tensors.
+void Operation::order_current_stream(bool is_held) {
+  const c10::Stream stream = current_stream(device());
+  Tensors released;  // freed outside the lock, since that may take the GIL
+  {
+    const std::lock_guard lock(mutex_);
+    if (settled_ || order_->follower()) return order_->make_wait(stream);
+    if (!is_held) group_->check(order_->hold(stream, requests_.back()));
+    has_copied_on_stream_ = staging_.must_deliver();
+    staging_.deliver();
+    released = staging_.release();
+    order_->set_follower(stream, released);
+    is_awaited_by_stream_ = true;
+  }
+  if (!is_collective_) watch();
 }
 
 bool Operation::test() {
   if (!ends_within({})) return false;
   conclude();
-  return true;
+  was_told_complete_ = true;
+  note_failure();
+  return !has_copied_on_stream_ || order_->has_follower_arrived();
 }
 
-Future Operation::future() {
+Future Operation::future(const Tensors& outputs) {
   if (const std::lock_guard lock(mutex_); !has_future_) {
+    outputs_ = outputs;
     future_ = make_future(device());
     future_id_ = Sequence::new_id();
-    is_collective_ ? group_->sequence().expect_callbacks(future_id_, future_)
-                   : Backlog::instance().add(shared_from_this());
+    if (is_collective_) group_->sequence().expect_callbacks(future_id_, future_);
     has_future_ = true;
   }
-  if (!test()) watch();
+  ends_within({}) ? conclude() : watch();
   return future_;
 }
 
@@ -130,12 +150,17 @@ void Operation::settle() {
   if (const std::lock_guard lock(mutex_); !settled_) {
     try {
       check_and_deliver();
-    } catch (const std::exception&) {
-      error_ = std::current_exception();
+    } catch (const Failure& failure) {
+      failure_.emplace(failure);
+    } catch (const c10::Error& error) {
+      failure_.emplace(error.msg());
+    } catch (const std::exception& error) {
+      failure_.emplace(error.what());
     }
     if (end_profile_) end_profile_();
     released = staging_.release();
     settled_ = true;
+    note_failure();
   }
   // A callback might wait for the operation that this thread has yet to conclude.
   if (has_future_ && !may_have_callbacks(*future_)) publish();
@@ -152,6 +177,7 @@ void Operation::conclude() {
 
 void Operation::watch() {
   if (watched_.exchange(true)) return;
+  if (!is_collective_) Backlog::instance().add(shared_from_this());
   // The share moves into the job, since freeing the tensors may take the GIL.
   ending()->addCallback([self = shared_from_this()](c10::ivalue::Future& /*ending*/) mutable {
     if (!self->is_collective()) Backlog::instance().note_end(self);
@@ -189,8 +215,28 @@ void Operation::complete_ending() {
   }
 }
 
+// A collective that a stream waits for has nothing left to do, so a later call settles it.
 void Operation::abandon() {
-  if (!settled_) watch();
+  is_abandoned_ = true;
+  if (settled_) return note_failure();
+  if (has_thrown_ || !is_collective_ || !is_awaited_by_stream_) watch();
+}
+
+std::exception_ptr Operation::error() const {
+  if (!settled_ || !failure_) return nullptr;
+  failure_->mark_seen();
+  return std::make_exception_ptr(*failure_);
+}
+
+// A receive may be posted for a message that never comes. That is no failure, unless the program
+// has been led to read its tensor.
+void Operation::note_failure() const {
+  if (!failure_ || has_thrown_) return;
+  const bool never_came = is_receive_ && (has_request_with(CONVOKE_ERROR_PEER_LOST) ||
+                                          has_request_with(CONVOKE_ERROR_ABORTED));
+  if (never_came && !is_awaited_by_stream_ && !was_told_complete_) return;
+  const bool is_orphaned = is_awaited_by_stream_ || (is_abandoned_ && !has_future_);
+  UnseenFailures::instance().add(group_->id(), *failure_, is_orphaned);
 }
 
 bool Operation::has_started(Milliseconds limit) const {
@@ -212,27 +258,24 @@ void Operation::check_and_deliver() {
     fail(c10::str("mismatch: rank ", group_->global_rank(source()), " sent ", envelope_.count,
                   " elements to a recv of ", *expected_count_));
   }
+  if (!order_) return staging_.deliver();
+  if (!staging_.must_deliver()) return;
+
+  // No stream has waited for it, so the caller's stream makes the copies.
+  const c10::StreamGuard guard(order_->caller());
   staging_.deliver();
+  order_->set_follower(order_->caller(), {});
+  has_copied_on_stream_ = true;
 }
 
+// A future makes its users wait for the stream that is current when it completes.
 void Operation::publish() {
   if (published_.exchange(true)) return future_->wait();
   group_->sequence().run_callbacks(future_id_, [this] {
-    if (error_) return future_->setError(error_);
-    if (delivered_) delivered_->synchronize();
+    if (failure_) return future_->setError(std::make_exception_ptr(*failure_));
+    const c10::OptionalStreamGuard guard(has_copied_on_stream_ ? order_->follower() : std::nullopt);
     future_->markCompleted(c10::IValue(outputs_));
   });
-}
-
-c10::Stream Operation::current_stream() const {
-  return c10::impl::VirtualGuardImpl(device().type()).getStream(device());
-}
-
-void Operation::hold_current_stream() const {
-  const c10::Stream stream = current_stream();
-  if (delivered_) return delivered_->block(stream);
-  if (requests_.empty()) return;
-  group_->check(convoke_request_hold_stream(requests_.back(), native_handle(stream)));
 }
 
 }  // namespace convoke::pytorch

@@ -2,14 +2,13 @@
 // use. Whichever thread first learns that the requests have ended concludes it.
 #pragma once
 
-#include <c10/core/Event.h>
-
 #include <atomic>
 #include <functional>
 #include <future>
 
 #include "group.hpp"
 #include "staging.hpp"
+#include "stream_order.hpp"
 
 namespace convoke::pytorch {
 
@@ -25,7 +24,9 @@ class Operation : public std::enable_shared_from_this<Operation> {
   // or is still pending at the limit or at Ctrl-C.
   void wait(std::optional<Milliseconds> limit);
   bool test();
-  Future future();
+
+  // It completes with `outputs` once the host has seen the operation end.
+  Future future(const Tensors& outputs);
 
   // Gets a c10d::WorkResult as soon as the requests end, perhaps on one of the library's threads.
   // So its callbacks must be short, and must not take the GIL.
@@ -46,9 +47,15 @@ class Operation : public std::enable_shared_from_this<Operation> {
 
   // Has it concluded in the background, so that no caller needs to wait.
   void watch();
+
+  // Its Work has been dropped.
   void abandon();
 
-  std::exception_ptr error() const { return settled_ ? error_ : nullptr; }
+  // Asking counts as seeing the failure.
+  std::exception_ptr error() const;
+
+  // Whether it must end before its group does. A message that nothing waits for may never come.
+  bool is_due() const { return is_collective_ || is_awaited_by_stream_; }
   bool timed_out() const { return has_started() && has_request_with(CONVOKE_ERROR_TIMEOUT); }
   bool has_future() const { return has_future_; }
   bool is_collective() const { return is_collective_; }
@@ -56,7 +63,6 @@ class Operation : public std::enable_shared_from_this<Operation> {
   std::optional<int> peer() const { return peer_; }
   int tag() const { return tag_; }
   uint64_t turn() const { return turn_; }
-  const Tensors& outputs() const { return outputs_; }
   bool is_on_stream() const { return staging_.is_on_stream(); }
   at::Device device() const { return staging_.device(); }
   int source() const { return envelope_.source; }
@@ -79,20 +85,19 @@ class Operation : public std::enable_shared_from_this<Operation> {
   bool has_request_with(convoke_status status) const;
   void check_and_deliver();
   void publish();
-  c10::Stream current_stream() const;
-  void hold_current_stream() const;
+  void order_current_stream(bool is_held = false);
+  void note_failure() const;
 
   const std::shared_ptr<Group> group_;
   const char* const name_;
   const bool is_collective_;
   Staging staging_;
-  Tensors outputs_;
   std::vector<LibraryCall> calls_;  // not made yet
   convoke_options options_ = CONVOKE_OPTIONS_INIT;
   std::vector<convoke_op> own_ops_;
   std::shared_future<void> deferred_start_;  // valid if it had to wait for its turn
   std::vector<convoke_request*> requests_;   // they end in this order
-  std::optional<c10::Event> delivered_;  // on a stream, after the copies to the caller's tensors
+  std::optional<StreamOrder> order_;         // if it is on a stream
   std::function<void()> end_profile_;
 
   // A message may be posted long before it is due, so its timeout counts from the wait.
@@ -109,7 +114,16 @@ class Operation : public std::enable_shared_from_this<Operation> {
   std::atomic<bool> watched_ = false;
   std::atomic<bool> has_future_ = false;
   std::atomic<bool> published_ = false;
-  std::exception_ptr error_;
+  Tensors outputs_;  // for the future
+  bool has_copied_on_stream_ = false;
+
+  // These say who can still learn of a failure, and who needs to.
+  std::optional<Failure> failure_;
+  std::atomic<bool> has_thrown_ = false;  // while it was being made
+  std::atomic<bool> is_abandoned_ = false;
+  std::atomic<bool> is_awaited_by_stream_ = false;
+  std::atomic<bool> was_told_complete_ = false;
+
   std::mutex ending_mutex_;
   Future ending_;
   Future future_;

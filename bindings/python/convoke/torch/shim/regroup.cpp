@@ -54,6 +54,7 @@ BackendPtr Backend::merge(const StorePtr& store, const OptionsPtr& options, cons
 BackendPtr Backend::shrink(const std::vector<int64_t>& excluded, int /*flags*/,
                            const OptionsPtr& options) {
   const std::shared_ptr<Group> parent = group();
+  parent->mark_failure_seen();
   const std::vector<int> leaving(excluded.begin(), excluded.end());
   std::vector<uint64_t> staying;
   for (int rank = 0; rank < size_; ++rank) {
@@ -128,12 +129,13 @@ WorkPtr Backend::reconfigure(const c10d::ReconfigureOptions& options) {
   lock.unlock();
 
   // Leaving first releases the members that still wait for this rank in a call of the old group.
+  previous->mark_failure_seen();
   previous->close();
   next->meet(open_to_other_hosts(setup_), store, rank, size, options.timeout.value_or(timeout_));
   rank_ = rank;
   size_ = size;
   collectives_ = 0;
-  return c10::make_intrusive<Work>(rank_, c10d::OpType::UNKNOWN, 0, Operations());
+  return c10::make_intrusive<Work>(rank_, c10d::OpType::UNKNOWN, 0, Work::Parts());
 }
 #endif
 

@@ -5,6 +5,8 @@
 
 #include <cstring>
 
+#include "devices.hpp"
+
 namespace convoke::pytorch {
 namespace {
 
@@ -144,7 +146,7 @@ void Staging::check(const at::Tensor& tensor, Access access) {
     TORCH_CHECK(tensor.is_cpu() || at::isAccelerator(tensor.device().type()), "a tensor is on ",
                 tensor.device(), ", which is neither the CPU nor an accelerator");
     device_ = tensor.device();
-    goes_through_host_ = needs_host_copies(device());
+    goes_through_host_ = !tensor.is_cpu() && !library_reaches(device());
     if (goes_through_host_) host_copies_.emplace(device());
   }
   TORCH_CHECK(tensor.device() == device(), "one call has tensors on ", device(), " and on ",

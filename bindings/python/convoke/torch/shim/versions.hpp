@@ -21,7 +21,7 @@ constexpr bool kTellsItsHandle = requires(Stream stream) {
   stream.native_handle();
 };
 
-// The CUstream. Where PyTorch does not tell it, CUDA tensors are staged and this is not called.
+// The driver's own handle, which PyTorch tells from 2.11. Before, every device is staged.
 template <class Stream>
 void* native_handle(const Stream& stream) {
   if constexpr (kTellsItsHandle<Stream>) return stream.native_handle();

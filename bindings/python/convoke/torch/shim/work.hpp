@@ -8,13 +8,17 @@
 
 namespace convoke::pytorch {
 
-// It stands for one operation, or for all that were coalesced.
-using Operations = c10::SmallVector<std::shared_ptr<Operation>, 1>;
-
 class Work final : public c10d::Work {
  public:
-  Work(int rank, c10d::OpType type, uint64_t sequence, Operations operations)
-      : c10d::Work(rank, type), sequence_(sequence), operations_(std::move(operations)) {}
+  // The outputs are kept here, so that an operation on a stream need not keep them to its end.
+  struct Part {
+    std::shared_ptr<Operation> operation;
+    Tensors outputs;
+  };
+  using Parts = c10::SmallVector<Part, 1>;  // one, or all that were coalesced
+
+  Work(int rank, c10d::OpType type, uint64_t sequence, Parts parts)
+      : c10d::Work(rank, type), sequence_(sequence), parts_(std::move(parts)) {}
   ~Work() override;
 
   bool wait(Milliseconds timeout) override;
@@ -33,8 +37,11 @@ class Work final : public c10d::Work {
   uint64_t getSequencenumber() const override { return sequence_; }
 
  private:
+  Future future_on_stream();
+  Future future_on_host();
+
   const uint64_t sequence_;
-  const Operations operations_;
+  const Parts parts_;
 
   // Only the flight recorder asks hasFutureResult, which it does just before getFutureResult.
   mutable bool is_asked_by_recorder_ = false;
