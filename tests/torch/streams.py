@@ -114,10 +114,11 @@ class Order(StreamTest):
     @on_ranks(2)
     def test_a_new_thread_may_make_a_call(self):
         tensor = self.filled(1)
+        dist.all_reduce(tensor)
         thread = threading.Thread(target=dist.all_reduce, args=[tensor])
         thread.start()
         thread.join()
-        self.check(tensor, 2)
+        self.check(tensor, 4)
 
     @on_ranks(2)
     def test_a_strided_receive_may_come_before_a_send(self):

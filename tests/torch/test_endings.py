@@ -71,6 +71,7 @@ class CtrlC(GroupTest):
             dist.barrier()
 
         self.interrupt(call)
+        self.aborted(dist.group.WORLD)
 
     @on_ranks(2)
     def test_meeting(self):

@@ -6,6 +6,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import streams
+import test_operations
 import torch
 import torch.distributed as dist
 import toy_device
@@ -33,6 +34,11 @@ class Order(OnToy, streams.Order):
                 work.wait()
             self.check(tensor, 2)
             self.assertEqual(torch.empty(1, device="toy").device.index, 0)
+
+
+@needs_native_handles
+class Operations(OnToy, test_operations.Operations):
+    test_sparse = None  # the toy device has no sparse tensors
 
 
 @needs_native_handles

@@ -84,6 +84,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   library.impl("_copy_from_and_resize", copy_from_and_resize);
   library.impl("as_strided", at::native::as_strided_tensorimpl);
   library.impl("view", at::native::view);
+  library.impl("view_as_real", at::native::view_as_real);
   library.impl("_reshape_alias", at::native::_reshape_alias);
 }
 

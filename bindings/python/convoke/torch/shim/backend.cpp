@@ -5,19 +5,21 @@
 
 #include "backlog.hpp"
 #include "call.hpp"
+#include "graphs.hpp"
 
 namespace convoke::pytorch {
 namespace {
 
 // Waits for the group's calls that are due. Its other failures up to then count as seen too.
 std::optional<Failure> take_unseen_failure(Group& group) {
-  group.sequence().await_my_turn();
+  group.await_my_turn();
   for (const auto& operation : Backlog::instance().all()) {
     if (&operation->group() != &group) continue;
     if (operation->is_due()) operation->await_or_abort();
     if (operation->has_ended()) operation->settle();
   }
   Backlog::instance().settle_ended();
+  note_failed_replays();
   UnseenFailures& failures = UnseenFailures::instance();
   const std::optional<Failure> oldest = failures.take(group.id());
   while (failures.take(group.id())) continue;
@@ -26,6 +28,7 @@ std::optional<Failure> take_unseen_failure(Group& group) {
 
 // The program has given up the messages that are left, but not a call that is due.
 void give_up(Group& group) {
+  note_failed_replays();
   if (group.is_usable() && !Backlog::instance().oldest_due(&group)) group.mark_failure_seen();
   group.close();
 }
@@ -72,7 +75,7 @@ void Backend::shutdown() {
     const std::lock_guard lock(mutex_);
     released.swap(store_);
   });
-  ending->sequence().await_my_turn();
+  ending->await_my_turn();
   Backlog& backlog = Backlog::instance();
   while (const auto operation = backlog.oldest_due(ending.get())) {
     operation->await_or_abort();

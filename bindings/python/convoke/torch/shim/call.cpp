@@ -7,6 +7,7 @@
 
 #include "backlog.hpp"
 #include "devices.hpp"
+#include "graphs.hpp"
 
 namespace convoke::pytorch {
 
@@ -19,7 +20,7 @@ Call::Call(Backend& backend, Kind kind, Milliseconds timeout, bool asynchronous,
       group_(backend.group()),
       comm_(group_->share()),
       operation_(std::make_shared<Operation>(group_, kind.name, kind.purpose, is_collective())) {
-  if (is_collective() && !asynchronous) group_->sequence().await_my_turn();
+  if (is_collective() && !asynchronous) group_->await_my_turn();
   if (is_collective()) ++backend.collectives_;
   if (at::hasCallbacks()) begin_profile(shown);
 }
@@ -126,10 +127,10 @@ void Call::start() {
 void Call::start_on_stream() {
   Operation& operation = *operation_;
   // It cannot be deferred, since it follows what is on the stream now.
-  if (is_collective()) group_->sequence().await_my_turn();
+  if (is_collective()) group_->await_my_turn();
   Backlog::instance().settle_ended();  // since the host may never wait for any of them
   raise_orphaned_failure();
-  group_->check_usable();
+  if (const auto failure = group_->failure()) throw *failure;
 
   const bool holds = !asynchronous_ || (is_collective() && staging().must_deliver());
   const c10::Stream stream = current_stream(operation.device());
@@ -138,7 +139,10 @@ void Call::start_on_stream() {
   operation.order_.emplace(stream, holds, operation.options_);
   reached_library_ = true;
   operation.start();
-  if (holds) operation.order_current_stream(/*is_held=*/true);
+  if (!holds) return;
+  // Before 2.12, PyTorch cannot say that a stream is being captured. The request then ends at once.
+  if (operation.has_ended()) expect_replays(group_);
+  operation.order_current_stream(/*is_held=*/true);
 }
 
 // Sees to it that the outputs are filled, and a profiler's event ends, even if nobody waits.

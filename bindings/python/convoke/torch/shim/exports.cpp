@@ -6,6 +6,7 @@
 
 #include "backend.hpp"
 #include "backlog.hpp"
+#include "graphs.hpp"
 #include "jobs.hpp"
 
 namespace convoke::pytorch {
@@ -139,6 +140,7 @@ CONVOKE_API bool convoke_torch_prepare_exit(const char* name, bool has_failed) {
     for (const auto& operation : Backlog::instance().all()) {
       if (operation->has_ended()) operation->settle();
     }
+    note_failed_replays();
   });
 }
 

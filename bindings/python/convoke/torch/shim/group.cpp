@@ -127,6 +127,11 @@ convoke_status Group::status() const {
   return outcome.status == CONVOKE_PENDING ? CONVOKE_OK : outcome.status;
 }
 
+void Group::await_my_turn() try { sequence_.await_my_turn(); } catch (const std::exception&) {
+  abort();
+  throw;
+}
+
 c10::Stream Group::stream_for_futures(c10::Device device) {
   std::unique_lock lock(mutex_);
   if (!stream_for_futures_) {
@@ -147,17 +152,18 @@ void Group::check(convoke_status status) const {
   if (status == CONVOKE_OK) return;
   convoke_outcome outcome = CONVOKE_OUTCOME_INIT;
   convoke_last_outcome(&outcome);
-  raise(outcome);
+  throw failure_from(outcome);
 }
 
-void Group::check_usable() const {
-  const Comm comm = share();
+std::optional<Failure> Group::failure() const {
+  const Comm comm = share_if_open();
   convoke_outcome outcome = CONVOKE_OUTCOME_INIT;
-  convoke_comm_outcome(comm.get(), &outcome);
-  if (outcome.status != CONVOKE_OK) raise(outcome);
+  if (comm) convoke_comm_outcome(comm.get(), &outcome);
+  if (outcome.status == CONVOKE_OK || outcome.status == CONVOKE_PENDING) return std::nullopt;
+  return failure_from(outcome);
 }
 
-void Group::raise(const convoke_outcome& outcome) const {
+Failure Group::failure_from(const convoke_outcome& outcome) const {
   std::string culprits;
   bool renumbered = false;
   for (size_t i = 0; i < outcome.fault_count; ++i) {
@@ -170,7 +176,7 @@ void Group::raise(const convoke_outcome& outcome) const {
   const std::string message = c10::str(preface, outcome.message,
                                        outcome.status == CONVOKE_ERROR_TIMEOUT ? kTimeoutHint : "",
                                        in_words_of_gloo(outcome.status));
-  throw Failure(message, is_usable() ? Failure::new_flag() : failure_seen_);
+  return Failure(message, is_usable() ? Failure::new_flag() : failure_seen_);
 }
 
 // Programs that were written for Gloo tell its failures apart by these words.

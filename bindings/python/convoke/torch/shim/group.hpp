@@ -51,7 +51,8 @@ class Group {
   void abort() const;  // the calls that it fails count as seen
   void close();
 
-  // Of the failure that has made the communicator unusable, if any.
+  // The failure that has made the communicator unusable, if any, and its status.
+  std::optional<Failure> failure() const;
   convoke_status status() const;
   bool is_usable() const { return share_if_open() && status() == CONVOKE_OK; }
 
@@ -60,6 +61,9 @@ class Group {
 
   UnseenFailures::GroupId id() const { return id_; }
   Sequence& sequence() { return sequence_; }
+
+  // Ctrl-C aborts the group, since its peers may be in the call that this rank gives up.
+  void await_my_turn();
 
   // The stream that waits for the collectives on behalf of their futures.
   c10::Stream stream_for_futures(c10::Device device);
@@ -76,14 +80,11 @@ class Group {
   // Throws this thread's last failure, unless the status is CONVOKE_OK.
   void check(convoke_status status) const;
 
-  // Throws the communicator's failure, if it has one.
-  void check_usable() const;
-
   bool stands_in_for_gloo() const { return options_->backend == "gloo"; }
   std::string in_words_of_gloo(convoke_status status) const;
 
  private:
-  [[noreturn]] void raise(const convoke_outcome& outcome) const;
+  Failure failure_from(const convoke_outcome& outcome) const;
   void open(convoke_comm* comm, convoke_request* creation);
   void agree_on_pipelining(bool has_staged_device, Milliseconds timeout);
 
