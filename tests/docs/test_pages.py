@@ -1,6 +1,7 @@
-"""The manual's links lead somewhere, and the source is laid out as it says."""
+"""The manual's links lead somewhere, its charts are current, and it lists the source's layers."""
 
 import re
+import runpy
 import unittest
 
 from manual import PAGES, ROOT
@@ -43,6 +44,12 @@ class Links(unittest.TestCase):
     def test_the_readme_lists_every_page(self):
         readme = (ROOT / "README.md").read_text()
         self.assertEqual([p.name for p in ROOT.glob("docs/*.md") if p.name not in readme], [])
+
+
+class Charts(unittest.TestCase):
+    def test_they_show_the_figures_of_the_performance_page(self):
+        for path, picture in runpy.run_path(str(ROOT / "tools/charts.py"))["charts"]().items():
+            self.assertEqual(path.read_text(encoding="utf-8"), picture, "run tools/charts.py")
 
 
 class Layers(unittest.TestCase):
