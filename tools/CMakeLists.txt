@@ -10,6 +10,10 @@ target_link_libraries(convoke_tool_objects PRIVATE convoke_internals CLI11::CLI1
 # Optimising the two large header-only libraries would only make the build slower.
 file(GLOB_RECURSE tool_slow_sources convoke/main.cpp convoke/*command.cpp convoke/*json.cpp)
 set_source_files_properties(${tool_slow_sources} PROPERTIES COMPILE_OPTIONS -O0)
+# --replace-nccl finds the drop-in from where the command is, so the prefix can be moved.
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_source_files_properties(convoke/run/nccl_preload.cpp PROPERTIES
+                            COMPILE_DEFINITIONS CONVOKE_BIN_TO_LIB="${bin_to_lib}")
 
 if(CONVOKE_SANITIZE)
   list(FILTER tool_sources EXCLUDE REGEX "/pattern\\.cpp$")  # it fills and checks the buffers

@@ -61,6 +61,11 @@ class Installed(unittest.TestCase):
         found = re.search(r"libconvoke\.so\.1 => (/\S+)", loaded)
         self.assertTrue(found and self.library.samefile(found[1]), loaded)
 
+    def test_the_command_preloads_the_nccl_drop_in(self):
+        job = [self.prefix / "bin/convoke", "run", "-n1", "--replace-nccl", "--"]
+        drop_in = self.lib.resolve() / "convoke/nccl/libnccl.so.2"
+        self.assertIn(str(drop_in), run(*job, "cat", "/proc/self/maps"))
+
     def test_every_version_is_cmakes(self):
         parts = re.findall(r"#define CONVOKE_VERSION_(?:MAJOR|MINOR|PATCH) (\d+)", self.header)
         self.assertEqual(".".join(parts), VERSION)

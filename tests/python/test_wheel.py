@@ -57,6 +57,11 @@ class Wheel(ClusterTest):
         )
         self.assertIn(str(libraries / "libconvoke.so.1"), Path("/proc/self/maps").read_text())
 
+    def test_the_command_preloads_its_nccl_drop_in(self):
+        show = [self.tool, "run", "-n1", "--replace-nccl", "--", "cat", "/proc/self/maps"]
+        drop_in = self.site.resolve() / "convoke/lib/nccl/libnccl.so.2"
+        self.assertIn(str(drop_in), self.cluster.add_host().start(show).check())
+
     def test_the_backends_need_only_what_manylinux_has(self):
         backends = list((self.site / "convoke" / "backends").glob("*.so"))
         symbols = subprocess.check_output(["objdump", "--dynamic-syms", *backends], text=True)

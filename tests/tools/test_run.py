@@ -3,6 +3,7 @@
 import os
 import resource
 import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import time
 import unittest
 from pathlib import Path
 
-from tool import PATIENCE, convoke, finish, start
+from tool import PATIENCE, TOOL, convoke, finish, start
 
 SHOW_JOB = 'echo "$CONVOKE_RANK,$CONVOKE_SIZE,$CONVOKE_STORE,$CONVOKE_SECRET"'
 SHOW_CPUS = "import os; print(*sorted(os.sched_getaffinity(0)))"
@@ -362,6 +363,66 @@ class BadInput(unittest.TestCase):
                 result = convoke(*arguments.split())
                 self.assertEqual(result.returncode, 2)
                 self.assertIn(cause, result.stderr)
+
+
+class ReplaceNccl(unittest.TestCase):
+    """A copy of the command looks for the drop-in, for which an empty file stands."""
+
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name).resolve()
+
+    def install(self, prefix, *libraries):
+        (self.folder / prefix / "bin").mkdir(parents=True)
+        self.tool = shutil.copy(TOOL, self.folder / prefix / "bin")
+        files = [self.folder / prefix / folder / "libnccl.so.2" for folder in libraries]
+        for age, file in enumerate(files):
+            file.parent.mkdir(parents=True)
+            file.touch()
+            os.utime(file, (0, 1000 - age))
+        return [str(file) for file in files]
+
+    def preload(self, *flags, **variables):
+        # The address sanitizer otherwise refuses to start behind a preloaded library.
+        variables["ASAN_OPTIONS"] = os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
+        script = 'printf %s "$LD_PRELOAD"'
+        return run_script(1, script, *flags, program=self.tool, env=variables)
+
+    def test_it_is_found_in_every_kind_of_tree(self):
+        trees = {
+            "built": ["bindings/nccl"],
+            "installed": ["lib/convoke/nccl"],
+            "venv": ["lib/python3.12/site-packages/convoke/lib/nccl"],
+            "debian": ["lib/python3.11/dist-packages/convoke/lib/nccl"],
+            "fedora": ["lib64/python3.13/site-packages/convoke/lib/nccl"],
+            "target": ["convoke/lib/nccl"],
+            "shared": [f"lib/python3.{n}/site-packages/convoke/lib/nccl" for n in (11, 10, 12)],
+        }
+        for name, libraries in trees.items():
+            newest, *_ = self.install(name, *libraries)
+            self.assertEqual(self.preload("--replace-nccl").stdout.strip(), newest)
+        self.assertEqual(self.preload().stdout.strip(), "")
+
+    def test_it_follows_the_users_preloads_but_comes_before_another_nccl(self):
+        (ours,) = self.install("prefix", "lib/convoke/nccl")
+        other = self.folder / "libnccl.so.2"
+        for given, expected in {
+            "libm.so.6 libdl.so.2": f"libm.so.6:libdl.so.2:{ours}",
+            f"libm.so.6:{other}": f"libm.so.6:{ours}:{other}",
+        }.items():
+            result = self.preload("--replace-nccl", LD_PRELOAD=given)
+            self.assertEqual(result.stdout.strip(), expected)
+
+    def test_no_rank_starts_without_it(self):
+        for tree, reason in {
+            ("bare",): "not at .*bare/lib/convoke/nccl/libnccl.so.2 .*CONVOKE_WITH_NCCL",
+            ("two words", "lib/convoke/nccl"): "two words.* has a space",
+        }.items():
+            self.install(*tree)
+            result = self.preload("--replace-nccl")
+            self.assertEqual((result.returncode, result.stdout), (1, ""))
+            self.assertRegex(result.stderr, reason)
 
 
 if __name__ == "__main__":

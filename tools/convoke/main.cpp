@@ -80,6 +80,8 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
   run->add_flag("--keep-going", options.keep_going, "Let the job outlive a failed rank");
   run->add_flag("--replace-gloo", options.replace_gloo,
                 "Serve PyTorch and JAX programs that ask for Gloo");
+  run->add_flag("--replace-nccl", options.replace_nccl,
+                "Serve programs that use NCCL, by preloading the drop-in");
   run->add_flag_callback(
       "--no-bind", [&options] { options.bind = false; }, "Do not bind ranks to cores");
   run->add_option("program", options.command, "The program and its arguments")->type_name("");

@@ -7,6 +7,7 @@
 
 #include "random_token.hpp"
 #include "rendezvous/stores/address.hpp"
+#include "run/nccl_preload.hpp"
 #include "run/supervisor.hpp"
 #include "run/torchrun.hpp"
 #include "settings/environment.hpp"
@@ -56,6 +57,7 @@ Variables job_variables(const RunOptions& options) {
   variables.emplace_back("CONVOKE_LOCAL_SIZE", std::to_string(options.ranks));
   if (!options.store.empty()) variables.emplace_back("CONVOKE_STORE", options.store);
   if (options.replace_gloo) variables.emplace_back("CONVOKE_REPLACE_GLOO", "1");
+  if (options.replace_nccl) variables.emplace_back("LD_PRELOAD", preload_with_nccl_drop_in());
   if (options.hosts > 1) return variables;
 
   if (options.store.empty()) variables.emplace_back("CONVOKE_STORE", "local://" + random_token());

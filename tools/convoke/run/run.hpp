@@ -14,6 +14,7 @@ struct RunOptions {
   bool bind = true;
   bool keep_going = false;
   bool replace_gloo = false;
+  bool replace_nccl = false;
   bool relay_output = true;  // otherwise the ranks write straight to our stdout and stderr
   std::vector<std::string> command;
 };
