@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "errors.hpp"
 
@@ -46,6 +47,7 @@ Communicator::Ptr Communicator::find(Handle handle) {
 }
 
 Communicator::~Communicator() {
+  if (creator_.valid()) creator_.wait();
   convoke_comm_destroy(healthy_twin_);
   convoke_comm_destroy(inner_);
 }
@@ -61,6 +63,23 @@ void Communicator::adopt(convoke_comm* inner, Request creation) {
   creation_ = std::move(creation);
 }
 
+void Communicator::create_from(convoke_comm* parent,
+                               std::function<convoke_comm*(convoke_comm*)> create) {
+  std::shared_ptr<convoke_comm> owned(parent, convoke_comm_destroy);
+  const std::lock_guard lock(mutex_);
+  if (revoked_) convoke_comm_abort(parent);
+  creators_parent_ = owned;
+  auto work = [this, owned = std::move(owned), create = std::move(create)]() mutable {
+    try {
+      adopt(create(owned.get()), nullptr);
+    } catch (...) {
+      fail_creation(std::current_exception());
+    }
+    owned = nullptr;  // the future would keep it, and with it the old group's connections
+  };
+  creator_ = std::async(std::launch::async, std::move(work));
+}
+
 void Communicator::fail_creation(std::exception_ptr failure) {
   const std::lock_guard lock(mutex_);
   creation_failure_ = std::move(failure);
@@ -68,6 +87,13 @@ void Communicator::fail_creation(std::exception_ptr failure) {
 
 convoke_comm* Communicator::inner() {
   std::unique_lock lock(mutex_);
+  if (inner_ == nullptr && creator_.valid()) {
+    const std::shared_future<void> creator = creator_;
+    lock.unlock();
+    creator.wait();
+    lock.lock();
+    if (creation_failure_) std::rethrow_exception(creation_failure_);
+  }
   if (inner_ == nullptr) {
     throw Failure(Result::invalid_usage,
                   "the communicator does not exist yet: the group that makes it is still open, or "
@@ -130,7 +156,10 @@ void Communicator::revoke() {
   std::unique_lock lock(mutex_);
   revoked_ = true;
   const std::array communicators = {inner_, healthy_twin_};
+  const std::shared_ptr<convoke_comm> creators_parent =
+      inner_ == nullptr ? creators_parent_.lock() : nullptr;
   lock.unlock();
+  if (creators_parent) convoke_comm_abort(creators_parent.get());
 
   // An abort reaches every rank. With nothing under way here, slower ranks may finish their calls.
   const std::vector<Request> requests = pending();
@@ -141,7 +170,13 @@ void Communicator::revoke() {
   for (const Request& request : requests) convoke_request_wait(request.get(), CONVOKE_NO_TIMEOUT);
 }
 
-convoke_comm* subgroup_without(convoke_comm* parent, const std::vector<int>& excluded) {
+std::optional<UniqueId> Communicator::exchange_grow_id(std::optional<UniqueId> id) {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(grow_id_, id);
+}
+
+convoke_comm* subgroup_without(convoke_comm* parent, const std::vector<int>& excluded,
+                               uint64_t tag) {
   const int size = convoke_comm_size(parent);
   for (const int rank : excluded) {
     if (rank < 0 || rank >= size)
@@ -152,7 +187,7 @@ convoke_comm* subgroup_without(convoke_comm* parent, const std::vector<int>& exc
     if (std::ranges::count(excluded, rank) == 0) members.push_back(rank);
   }
   convoke_comm* subgroup = nullptr;
-  check(convoke_comm_subgroup(parent, members.data(), members.size(), 0, nullptr, &subgroup));
+  check(convoke_comm_subgroup(parent, members.data(), members.size(), tag, nullptr, &subgroup));
   return subgroup;
 }
 

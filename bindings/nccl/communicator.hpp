@@ -5,8 +5,11 @@
 
 #include <deque>
 #include <exception>
+#include <functional>
+#include <future>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "gpu.hpp"
@@ -40,6 +43,10 @@ class Communicator {
   // `creation` is null if the communicator is ready.
   void adopt(convoke_comm* inner, Request creation);
 
+  // For a creation of several steps. Another thread runs `create`, and the result is adopted. It
+  // takes over `parent`, whose abort must end those steps.
+  void create_from(convoke_comm* parent, std::function<convoke_comm*(convoke_comm*)> create);
+
   // For a creation that failed before there was anything to adopt.
   void fail_creation(std::exception_ptr failure);
 
@@ -58,6 +65,9 @@ class Communicator {
   // Ends the calls that are under way, and refuses new transfers.
   void revoke();
 
+  // The id from ncclCommGetUniqueId, which is kept for the next ncclCommGrow.
+  std::optional<UniqueId> exchange_grow_id(std::optional<UniqueId> id);
+
  private:
   const Gpu gpu_;
   const bool blocking_;
@@ -65,13 +75,18 @@ class Communicator {
   convoke_comm* inner_ = nullptr;
   convoke_comm* healthy_twin_ = nullptr;
   Request creation_;
+  std::shared_future<void> creator_;
+  std::weak_ptr<convoke_comm> creators_parent_;
   std::exception_ptr creation_failure_;
+  std::optional<UniqueId> grow_id_;
   std::deque<Request> tracked_;
   std::deque<Request> polled_;  // those of them that keep the state "in progress"
   bool revoked_ = false;
 };
 
-// The same ranks in the same order, but for these. It works on a failed communicator too.
-convoke_comm* subgroup_without(convoke_comm* parent, const std::vector<int>& excluded);
+// The same ranks in the same order, but for these. It works on a failed communicator too. Subgroups
+// with different tags never meet each other.
+convoke_comm* subgroup_without(convoke_comm* parent, const std::vector<int>& excluded,
+                               uint64_t tag = 0);
 
 }  // namespace convoke::nccl

@@ -1,4 +1,5 @@
 // The ways to make a communicator.
+#include <algorithm>
 #include <bit>
 #include <cstdlib>
 #include <random>
@@ -7,11 +8,14 @@
 
 #include "errors.hpp"
 #include "group.hpp"
+#include "settings.hpp"
 
 namespace convoke::nccl {
 namespace {
 
 using Store = std::shared_ptr<convoke_store>;
+
+constexpr uint64_t kGrowTag = 1;
 
 Store store_of(const convoke_ticket& ticket) {
   convoke_store* store = nullptr;
@@ -35,7 +39,7 @@ Store unique_local_store() {
 }
 
 bool is_blocking(const Config* config, bool otherwise) {
-  if (config != nullptr && config->preamble.magic != Config::kMagic) {
+  if (config != nullptr && config->preamble.magic != Preamble::kMagic) {
     refuse("the config does not start from NCCL_CONFIG_INITIALIZER");
   }
   const int chosen = config != nullptr ? config->blocking : Config::kUnset;
@@ -49,12 +53,18 @@ bool is_blocking(const Config* config, bool otherwise) {
 }
 
 Request start_creation(Communicator& comm, int size, int rank, convoke_store* store) {
+  const std::vector<Setting> translated = translated_settings();
+  std::vector<convoke_setting> settings;
+  settings.reserve(translated.size());
+  for (const auto& [name, value] : translated) settings.push_back({name, value.c_str()});
   convoke_request* request = nullptr;
   const convoke_comm_config config = {.struct_size = sizeof config,
                                       .flags = CONVOKE_CONFIG_RANK,
                                       .rank = rank,
                                       .size = size,
                                       .store = store,
+                                      .settings = settings.data(),
+                                      .setting_count = settings.size(),
                                       .request = &request};
   const Gpu::Scope scope(comm.gpu());
   convoke_comm* inner = nullptr;
@@ -70,14 +80,14 @@ Result hand_out(std::span<const Communicator::Ptr> made, Handle* handles, Batch:
   for (size_t index = 0; index < made.size(); ++index) handles[index] = made[index]->handle();
   try {
     return Batch::submit(
-        [call = std::move(call), all = std::vector(made.begin(), made.end())](Batch& batch) {
+        {[call = std::move(call), all = std::vector(made.begin(), made.end())](Batch& batch) {
           try {
             call(batch);
           } catch (...) {
             for (const Communicator::Ptr& comm : all) comm->fail_creation(std::current_exception());
             throw;
           }
-        });
+        }});
   } catch (...) {
     for (size_t index = 0; index < made.size(); ++index) {
       made[index]->revoke();
@@ -100,6 +110,45 @@ Result join(Handle* handle, int size, const UniqueId& id, int rank, const Config
   });
 }
 
+UniqueId issue_id() {
+  convoke_ticket ticket;
+  check(convoke_ticket_issue(&ticket));
+  return std::bit_cast<UniqueId>(ticket);
+}
+
+// NCCL lets any one of the existing ranks hold the id, and does not tell the others which.
+UniqueId share_grow_id(convoke_comm* comm, const std::optional<UniqueId>& own) {
+  const UniqueId none = {};
+  std::vector<UniqueId> ids(convoke_comm_size(comm));
+  check(convoke_allgather(comm, own ? &*own : &none, ids.data(), sizeof none, CONVOKE_UINT8,
+                          nullptr));
+  std::erase(ids, none);
+  if (ids.empty())
+    refuse("no rank has an id to grow with: one must call ncclCommGetUniqueId first");
+  if (std::ranges::count(ids, ids.front()) != std::ssize(ids)) {
+    refuse("the ranks have different ids to grow with: only one may call ncclCommGetUniqueId");
+  }
+  return ids.front();
+}
+
+// It works on a copy of the parent, so that a failure or an abort leaves the parent usable.
+void start_growing(Communicator& parent, Communicator& grown, int size,
+                   const std::optional<UniqueId>& id) {
+  convoke_comm* ranks = parent.inner_for_splits();
+  if (size <= convoke_comm_size(ranks)) {
+    refuse("nRanks is " + std::to_string(size) + ", but it must be more than the present " +
+           std::to_string(convoke_comm_size(ranks)));
+  }
+  const std::optional<UniqueId> issued = parent.exchange_grow_id(std::nullopt);
+  grown.create_from(subgroup_without(ranks, {}, kGrowTag), [=](convoke_comm* copy) {
+    const UniqueId shared = share_grow_id(copy, id ? id : issued);
+    const Store store = store_of(std::bit_cast<convoke_ticket>(shared));
+    convoke_comm* inner = nullptr;
+    check(convoke_comm_grow(copy, size, store.get(), nullptr, &inner));
+    return inner;
+  });
+}
+
 }  // namespace
 
 extern "C" {
@@ -112,9 +161,7 @@ PROFILING_TWIN(ncclGetVersion);
 Result ncclGetUniqueId(UniqueId* id) {
   return guarded([&] {
     UniqueId& result = required(id, "uniqueId");
-    convoke_ticket ticket;
-    check(convoke_ticket_issue(&ticket));
-    result = std::bit_cast<UniqueId>(ticket);
+    result = issue_id();
   });
 }
 PROFILING_TWIN(ncclGetUniqueId);
@@ -200,6 +247,38 @@ Result ncclCommShrink(Handle handle, int* excluded_ranks, int excluded_count, Ha
   });
 }
 PROFILING_TWIN(ncclCommShrink);
+
+Result ncclCommGetUniqueId(Handle handle, UniqueId* id) {
+  return guarded([&] {
+    UniqueId& result = required(id, "uniqueId");
+    const auto comm = Communicator::find(handle);
+    result = issue_id();
+    comm->exchange_grow_id(result);
+  });
+}
+PROFILING_TWIN(ncclCommGetUniqueId);
+
+// A new rank passes no communicator, and joins as it would any other group.
+Result ncclCommGrow(Handle handle, int size, const UniqueId* id, int rank, Handle* grown_handle,
+                    Config* config) {
+  return guarded([&] {
+    required(grown_handle, "newcomm") = nullptr;
+    if (handle == nullptr) {
+      return join(grown_handle, size, required(id, "a new rank's uniqueId"), rank, config);
+    }
+    const auto parent = Communicator::find(handle);
+    if (rank != kExistingRank) {
+      refuse("an existing rank keeps its number, so it passes -1, not " + std::to_string(rank));
+    }
+    const auto given = id != nullptr ? std::optional(*id) : std::nullopt;
+    const auto grown = Communicator::make(parent->gpu(), is_blocking(config, parent->blocking()));
+    return hand_out({&grown, 1}, grown_handle, [=](Batch& batch) {
+      start_growing(*parent, *grown, size, given);
+      batch.await_creation(grown);
+    });
+  });
+}
+PROFILING_TWIN(ncclCommGrow);
 
 }  // extern "C"
 }  // namespace convoke::nccl

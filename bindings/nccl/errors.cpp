@@ -6,6 +6,8 @@
 #include <cstdlib>
 #include <mutex>
 
+#include "settings.hpp"
+
 namespace convoke::nccl {
 namespace {
 
@@ -49,7 +51,7 @@ Result report(Result result, const char* message) {
 }  // namespace
 
 Failure::Failure(convoke_status status, const char* message)
-    : Failure(result_of(status), message) {}
+    : Failure(result_of(status), message + origins_of_settings_in(message)) {}
 
 void check(convoke_status status) {
   if (status != CONVOKE_OK) throw Failure(status, convoke_last_error());
@@ -85,6 +87,8 @@ const char* ncclGetErrorString(Result result) {
       return "a rank was lost, late or aborted (see ncclGetLastError, or set NCCL_DEBUG=WARN)";
     case Result::in_progress:
       return "still in progress";
+    case Result::timeout:
+      return "timed out";
   }
   return "unknown result";
 }
@@ -101,6 +105,7 @@ PROFILING_TWIN(ncclGetLastError);
 // NCCL_DEBUG is read afresh at each failure, so there is nothing to reset.
 void ncclResetDebugInit() {}
 PROFILING_TWIN(ncclResetDebugInit);
+void ncclResetDebugInitInternal() {}
 
 }  // extern "C"
 }  // namespace convoke::nccl

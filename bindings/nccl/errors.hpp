@@ -3,6 +3,8 @@
 
 #include <convoke.h>
 
+#include <algorithm>
+#include <cstring>
 #include <stdexcept>
 #include <string>
 
@@ -26,6 +28,17 @@ template <class T>
 T& required(T* pointer, const char* name) {
   if (pointer == nullptr) refuse(std::string(name) + " is null");
   return *pointer;
+}
+
+// Copies as much of a struct as the program's header had. The fields that came later are zero.
+template <class T>
+T read_struct(const T& given, const char* initializer) {
+  if (given.preamble.magic != Preamble::kMagic) {
+    refuse(std::string("the struct does not start from ") + initializer);
+  }
+  T copy = {};
+  std::memcpy(&copy, &given, std::min(given.preamble.size, sizeof copy));
+  return copy;
 }
 
 // Keeps the message of the exception being handled, for ncclGetLastError.

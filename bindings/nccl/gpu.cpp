@@ -18,6 +18,8 @@ struct Driver {
   int (*current_device)(int* device);
   int (*push_context)(void* context);
   int (*pop_context)(void** context);
+  int (*record)(Event event, Stream stream);
+  int (*copy)(void* to, const void* from, size_t bytes, Stream stream);
 };
 
 std::optional<Driver> load_driver() {
@@ -34,8 +36,9 @@ std::optional<Driver> load_driver() {
                       find(cuda.current_context, "cuCtxGetCurrent") &&
                       find(cuda.current_device, "cuCtxGetDevice") &&
                       find(cuda.push_context, "cuCtxPushCurrent_v2") &&
-                      find(cuda.pop_context, "cuCtxPopCurrent_v2") && cuda.init(0) == 0 &&
-                      cuda.device(&first, 0) == 0;
+                      find(cuda.pop_context, "cuCtxPopCurrent_v2") &&
+                      find(cuda.record, "cuEventRecord") && find(cuda.copy, "cuMemcpyAsync") &&
+                      cuda.init(0) == 0 && cuda.device(&first, 0) == 0;
   return usable ? std::optional(cuda) : std::nullopt;
 }
 
@@ -70,6 +73,16 @@ Gpu Gpu::numbered(int ordinal) {
   // Never released, as in CUDA's runtime: the program's own buffers may live in it.
   check_cuda(driver()->retain_primary_context(&gpu.context_, gpu.ordinal_), "open the device");
   return gpu;
+}
+
+void Gpu::record(Event event, Stream stream) const {
+  const Scope scope(*this);
+  check_cuda(driver()->record(event, stream), "record launchCompletionEvent");
+}
+
+void Gpu::copy(void* to, const void* from, size_t bytes, Stream stream) const {
+  const Scope scope(*this);
+  check_cuda(driver()->copy(to, from, bytes, stream), "copy sendbuff to recvbuff");
 }
 
 Gpu::Scope::Scope(const Gpu& gpu) : entered_(gpu.exists()) {

@@ -1,6 +1,8 @@
 // The GPU that a communicator belongs to. Without a CUDA driver and a device, there is none.
 #pragma once
 
+#include "interface.hpp"
+
 namespace convoke::nccl {
 
 class Gpu {
@@ -11,6 +13,10 @@ class Gpu {
 
   bool exists() const { return context_ != nullptr; }
   int ordinal() const { return ordinal_; }
+
+  // These two add work to one of its streams.
+  void record(Event event, Stream stream) const;
+  void copy(void* to, const void* from, size_t bytes, Stream stream) const;
 
   // Makes it the thread's for a while, so that the default stream means this GPU's.
   class Scope {

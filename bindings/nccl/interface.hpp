@@ -1,4 +1,4 @@
-// The binary interface of NCCL 2.28, under names of our own. The tests compare it with nccl.h.
+// The binary interface of NCCL 2.32, under names of our own. The tests compare it with nccl.h.
 #pragma once
 
 #include <array>
@@ -8,7 +8,7 @@
 
 namespace convoke::nccl {
 
-inline constexpr int kVersion = 22809;
+inline constexpr int kVersion = 23203;
 
 // NOLINTBEGIN(performance-enum-size): the caller passes each of these as 32 bits.
 enum class Result : int32_t {
@@ -20,6 +20,7 @@ enum class Result : int32_t {
   invalid_usage,
   remote_error,
   in_progress,
+  timeout,  // NCCL gives it only to device code, so a missed deadline is a remote error
 };
 
 enum class Type : int32_t { i8, u8, i32, u32, i64, u64, f16, f32, f64, bf16, e4m3, e5m2 };
@@ -27,17 +28,23 @@ enum class Type : int32_t { i8, u8, i32, u32, i64, u64, f16, f32, f64, bf16, e4m
 enum class Operator : int32_t { sum, product, max, min, average, first_created };
 
 enum class Residence : int32_t { device, host };
+
+enum class EncryptionMode : int32_t { none, pre_shared_key };
 // NOLINTEND(performance-enum-size)
 
 inline constexpr int kNoColor = -1;
 inline constexpr int kShrinkAborts = 1;
+inline constexpr int kExistingRank = -1;
 
 using Handle = struct OpaqueCommunicator*;
 using Stream = void*;
+using Event = void*;
 using UniqueId = std::array<char, 128>;
 
-// How each struct that may grow begins.
+// How each struct that may grow begins. A program built with an older header passes a shorter one.
 struct Preamble {
+  static constexpr uint32_t kMagic = 0xcafebeef;
+
   size_t size;
   uint32_t magic;
   uint32_t version;
@@ -45,11 +52,45 @@ struct Preamble {
 
 // The fields after these only tune NCCL's own kernels and networks.
 struct Config {
-  static constexpr uint32_t kMagic = 0xcafebeef;
   static constexpr int kUnset = INT_MIN;
 
   Preamble preamble;
   int blocking;
+};
+
+struct CollectiveConfig {
+  Preamble preamble;
+  void* vendor_options;
+  std::array<int, 4> block_limits;
+  const char* algorithms;
+  int forces_algorithms;
+  int block_policy;
+  uint64_t profiler_tag;
+  Event launch_event;
+};
+
+struct EncryptionConfig {
+  static constexpr size_t kShortestKey = 32;
+
+  Preamble preamble;
+  EncryptionMode mode;
+  const char* key;
+};
+
+// The fields after these describe the device API and one-sided calls. Zero says "not supported".
+struct Properties {
+  Preamble preamble;
+  int rank;
+  int size;
+  int cuda_device;
+  int nvml_device;
+};
+
+// A set of ranks, as device code sees it.
+struct Team {
+  int size;
+  int rank;
+  int stride;
 };
 
 struct Simulation {

@@ -22,6 +22,23 @@ Result ncclCommCuDevice(Handle handle, int* device) {
 }
 PROFILING_TWIN(ncclCommCuDevice);
 
+// A program asks this before it uses the device API, and then takes its other path.
+Result ncclCommQueryProperties(Handle handle, Properties* properties) {
+  return guarded([&] {
+    const auto comm = Communicator::find(handle);
+    const Preamble preamble =
+        read_struct(required(properties, "props"), "NCCL_COMM_PROPERTIES_INITIALIZER").preamble;
+    const Properties known = {.preamble = preamble,
+                              .rank = convoke_comm_rank(comm->inner()),
+                              .size = convoke_comm_size(comm->inner()),
+                              .cuda_device = comm->gpu().ordinal(),
+                              .nvml_device = -1};
+    std::memset(properties, 0, preamble.size);
+    std::memcpy(properties, &known, std::min(preamble.size, sizeof known));
+  });
+}
+PROFILING_TWIN(ncclCommQueryProperties);
+
 Result ncclCommGetAsyncError(Handle handle, Result* state) {
   return guarded([&] {
     const auto comm = Communicator::find(handle);
@@ -32,10 +49,10 @@ PROFILING_TWIN(ncclCommGetAsyncError);
 
 Result ncclCommFinalize(Handle handle) {
   return guarded([&] {
-    return Batch::submit([comm = Communicator::find(handle)](Batch& batch) {
+    return Batch::submit({[comm = Communicator::find(handle)](Batch& batch) {
       comm->inner_for_transfers();
       for (const Request& request : comm->pending()) batch.await(comm, request);
-    });
+    }});
   });
 }
 PROFILING_TWIN(ncclCommFinalize);
@@ -45,9 +62,9 @@ Result ncclCommDestroy(Handle handle) {
   Communicator::Ptr comm;
   const Result result = guarded([&] {
     comm = Communicator::find(handle);
-    return Batch::submit([comm](Batch& batch) {
+    return Batch::submit({[comm](Batch& batch) {
       for (const Request& request : comm->pending()) batch.block_on(comm, request);
-    });
+    }});
   });
   if (comm) comm->free_handle();  // only now, so that another thread can abort the wait
   return result;

@@ -32,11 +32,13 @@ convoke_op op_of(Operator op) {
   return id;
 }
 
-bool is_pageable(const void* buffer) {
-  if (buffer == nullptr) return false;
+bool is_in(convoke_memory kind, const void* buffer) {
   convoke_memory memory = CONVOKE_MEMORY_HOST;
-  return convoke_buffer_memory(buffer, &memory) == CONVOKE_OK && memory == CONVOKE_MEMORY_HOST;
+  return buffer != nullptr && convoke_buffer_memory(buffer, &memory) == CONVOKE_OK &&
+         memory == kind;
 }
+
+bool is_pageable(const void* buffer) { return is_in(CONVOKE_MEMORY_HOST, buffer); }
 
 // One of the program's operations, as its batch starts.
 struct Launch {
@@ -52,12 +54,13 @@ struct Launch {
     convoke_request* started = nullptr;
     convoke_options options = {.struct_size = sizeof options, .request = &started};
     if (has_streams) {
-      options.flags = CONVOKE_OPTION_AFTER_STREAM;
+      options.flags = holds_at_once ? CONVOKE_OPTION_STREAM : CONVOKE_OPTION_AFTER_STREAM;
       options.stream = stream;
     }
     check(function(comm->inner_for_transfers(), arguments..., &options));
     const Request request = own(started);
-    if (has_streams) batch.hold(comm, request, stream);
+    if (has_streams) comm->track(request, false);
+    if (has_streams && !holds_at_once) batch.hold(comm, request, stream);
     // So a program with only host memory behaves alike on machines with a GPU and without.
     if (!has_streams || std::ranges::any_of(buffers, is_pageable)) batch.await(comm, request);
   }
@@ -65,115 +68,195 @@ struct Launch {
   Batch& batch;
   const Communicator::Ptr& comm;
   Stream stream;
+  bool holds_at_once = false;  // otherwise the stream is held once the whole batch has started
 };
 
+// The other fields only tune NCCL's own kernels.
+Event launch_event_of(const CollectiveConfig* given) {
+  if (given == nullptr) return nullptr;
+  const CollectiveConfig config = read_struct(*given, "NCCL_COLLCONFIG_INITIALIZER");
+  if (config.algorithms != nullptr && *config.algorithms != '\0' && config.forces_algorithms != 0) {
+    refuse(std::string("algSelection is \"") + config.algorithms +
+           "\", but Convoke has none of NCCL's algorithms: set forceAlgSelection to 0");
+  }
+  return config.launch_event;
+}
+
 template <class Operation>
-Result enqueue(Handle handle, Stream stream, Operation operation) {
+Result collective(Handle handle, Stream stream, const CollectiveConfig* config,
+                  Operation operation) {
   return guarded([&] {
-    return Batch::submit([=, comm = Communicator::find(handle)](Batch& batch) {
-      operation(Launch{batch, comm, stream});
-    });
+    const auto comm = Communicator::find(handle);
+    const auto call = [=, event = launch_event_of(config)](Batch& batch) {
+      const bool has_streams = comm->gpu().exists();
+      // Before the launch, which is where NCCL itself records it with CUDA older than 12.3.
+      if (has_streams && event != nullptr) comm->gpu().record(event, stream);
+      operation(Launch{batch, comm, stream, has_streams && batch.may_hold_at_once(comm)});
+    };
+    return Batch::submit({call, Batch::Kind::collective, comm});
   });
 }
 
-Result broadcast(const void* send, void* recv, size_t count, Type type, int root, Handle handle,
-                 Stream stream) {
-  return enqueue(handle, stream, [=](const Launch& launch) {
-    const convoke_dtype dtype = dtype_of(type);
-    void* buffer = launch.is(root) ? const_cast<void*>(send) : recv;  // the root only reads it
-    launch.start({buffer}, convoke_broadcast, buffer, count, dtype, root);
-    if (buffer == recv) return;
-    // A message to itself copies between any kinds of memory, in the stream's order.
-    launch.start({recv}, convoke_recv, recv, count, dtype, root, kLocalCopyTag, nullptr);
-    launch.start({send}, convoke_send, send, count, dtype, root, kLocalCopyTag);
+template <class Operation>
+Result message(Handle handle, Stream stream, Operation operation) {
+  return guarded([&] {
+    const auto comm = Communicator::find(handle);
+    const auto call = [=](Batch& batch) { operation(Launch{batch, comm, stream}); };
+    return Batch::submit({call, Batch::Kind::message, comm});
   });
+}
+
+// In the stream's order. The driver's copy can be captured in a graph, but may block the thread if
+// host memory is involved. A message to itself copies between any kinds of memory.
+void copy_on_root(const Launch& launch, const void* send, void* recv, size_t count,
+                  convoke_dtype dtype, int root) {
+  if (is_in(CONVOKE_MEMORY_DEVICE, send) && is_in(CONVOKE_MEMORY_DEVICE, recv)) {
+    launch.comm->gpu().copy(recv, send, count * convoke_dtype_size(dtype), launch.stream);
+    return;
+  }
+  const Launch side_by_side = {launch.batch, launch.comm, launch.stream};
+  side_by_side.start({recv}, convoke_recv, recv, count, dtype, root, kLocalCopyTag, nullptr);
+  side_by_side.start({send}, convoke_send, send, count, dtype, root, kLocalCopyTag);
 }
 
 }  // namespace
 
 extern "C" {
 
+Result ncclBroadcastConfig(const void* send, void* recv, size_t count, Type type, int root,
+                           Handle handle, Stream stream, const CollectiveConfig* config) {
+  return collective(handle, stream, config, [=](const Launch& launch) {
+    const convoke_dtype dtype = dtype_of(type);
+    void* buffer = launch.is(root) ? const_cast<void*>(send) : recv;  // the root only reads it
+    launch.start({buffer}, convoke_broadcast, buffer, count, dtype, root);
+    if (buffer != recv) copy_on_root(launch, send, recv, count, dtype, root);
+  });
+}
+PROFILING_TWIN(ncclBroadcastConfig);
+
 Result ncclBroadcast(const void* send, void* recv, size_t count, Type type, int root, Handle handle,
                      Stream stream) {
-  return broadcast(send, recv, count, type, root, handle, stream);
+  return pncclBroadcastConfig(send, recv, count, type, root, handle, stream, nullptr);
 }
 PROFILING_TWIN(ncclBroadcast);
 
 Result ncclBcast(void* buffer, size_t count, Type type, int root, Handle handle, Stream stream) {
-  return broadcast(buffer, buffer, count, type, root, handle, stream);
+  return pncclBroadcast(buffer, buffer, count, type, root, handle, stream);
 }
 PROFILING_TWIN(ncclBcast);
 
-Result ncclAllReduce(const void* send, void* recv, size_t count, Type type, Operator op,
-                     Handle handle, Stream stream) {
-  return enqueue(handle, stream, [=](const Launch& launch) {
+Result ncclAllReduceConfig(const void* send, void* recv, size_t count, Type type, Operator op,
+                           Handle handle, Stream stream, const CollectiveConfig* config) {
+  return collective(handle, stream, config, [=](const Launch& launch) {
     launch.start({send, recv}, convoke_allreduce, send, recv, count, dtype_of(type), op_of(op));
   });
 }
+PROFILING_TWIN(ncclAllReduceConfig);
+
+Result ncclAllReduce(const void* send, void* recv, size_t count, Type type, Operator op,
+                     Handle handle, Stream stream) {
+  return pncclAllReduceConfig(send, recv, count, type, op, handle, stream, nullptr);
+}
 PROFILING_TWIN(ncclAllReduce);
 
-Result ncclReduce(const void* send, void* recv, size_t count, Type type, Operator op, int root,
-                  Handle handle, Stream stream) {
-  return enqueue(handle, stream, [=](const Launch& launch) {
+Result ncclReduceConfig(const void* send, void* recv, size_t count, Type type, Operator op,
+                        int root, Handle handle, Stream stream, const CollectiveConfig* config) {
+  return collective(handle, stream, config, [=](const Launch& launch) {
     launch.start({send, launch.on(root, recv)}, convoke_reduce, send, recv, count, dtype_of(type),
                  op_of(op), root);
   });
 }
+PROFILING_TWIN(ncclReduceConfig);
+
+Result ncclReduce(const void* send, void* recv, size_t count, Type type, Operator op, int root,
+                  Handle handle, Stream stream) {
+  return pncclReduceConfig(send, recv, count, type, op, root, handle, stream, nullptr);
+}
 PROFILING_TWIN(ncclReduce);
 
-Result ncclReduceScatter(const void* send, void* recv, size_t count, Type type, Operator op,
-                         Handle handle, Stream stream) {
-  return enqueue(handle, stream, [=](const Launch& launch) {
+Result ncclReduceScatterConfig(const void* send, void* recv, size_t count, Type type, Operator op,
+                               Handle handle, Stream stream, const CollectiveConfig* config) {
+  return collective(handle, stream, config, [=](const Launch& launch) {
     launch.start({send, recv}, convoke_reduce_scatter, send, recv, count, dtype_of(type),
                  op_of(op));
   });
 }
+PROFILING_TWIN(ncclReduceScatterConfig);
+
+Result ncclReduceScatter(const void* send, void* recv, size_t count, Type type, Operator op,
+                         Handle handle, Stream stream) {
+  return pncclReduceScatterConfig(send, recv, count, type, op, handle, stream, nullptr);
+}
 PROFILING_TWIN(ncclReduceScatter);
 
-Result ncclAllGather(const void* send, void* recv, size_t count, Type type, Handle handle,
-                     Stream stream) {
-  return enqueue(handle, stream, [=](const Launch& launch) {
+Result ncclAllGatherConfig(const void* send, void* recv, size_t count, Type type, Handle handle,
+                           Stream stream, const CollectiveConfig* config) {
+  return collective(handle, stream, config, [=](const Launch& launch) {
     launch.start({send, recv}, convoke_allgather, send, recv, count, dtype_of(type));
   });
 }
+PROFILING_TWIN(ncclAllGatherConfig);
+
+Result ncclAllGather(const void* send, void* recv, size_t count, Type type, Handle handle,
+                     Stream stream) {
+  return pncclAllGatherConfig(send, recv, count, type, handle, stream, nullptr);
+}
 PROFILING_TWIN(ncclAllGather);
 
-Result ncclAlltoAll(const void* send, void* recv, size_t count, Type type, Handle handle,
-                    Stream stream) {
-  return enqueue(handle, stream, [=](const Launch& launch) {
+Result ncclAlltoAllConfig(const void* send, void* recv, size_t count, Type type, Handle handle,
+                          Stream stream, const CollectiveConfig* config) {
+  return collective(handle, stream, config, [=](const Launch& launch) {
     launch.start({send, recv}, convoke_alltoall, send, recv, count, dtype_of(type));
   });
 }
+PROFILING_TWIN(ncclAlltoAllConfig);
+
+Result ncclAlltoAll(const void* send, void* recv, size_t count, Type type, Handle handle,
+                    Stream stream) {
+  return pncclAlltoAllConfig(send, recv, count, type, handle, stream, nullptr);
+}
 PROFILING_TWIN(ncclAlltoAll);
 
-Result ncclGather(const void* send, void* recv, size_t count, Type type, int root, Handle handle,
-                  Stream stream) {
-  return enqueue(handle, stream, [=](const Launch& launch) {
+Result ncclGatherConfig(const void* send, void* recv, size_t count, Type type, int root,
+                        Handle handle, Stream stream, const CollectiveConfig* config) {
+  return collective(handle, stream, config, [=](const Launch& launch) {
     launch.start({send, launch.on(root, recv)}, convoke_gather, send, recv, count, dtype_of(type),
                  root);
   });
 }
+PROFILING_TWIN(ncclGatherConfig);
+
+Result ncclGather(const void* send, void* recv, size_t count, Type type, int root, Handle handle,
+                  Stream stream) {
+  return pncclGatherConfig(send, recv, count, type, root, handle, stream, nullptr);
+}
 PROFILING_TWIN(ncclGather);
 
-Result ncclScatter(const void* send, void* recv, size_t count, Type type, int root, Handle handle,
-                   Stream stream) {
-  return enqueue(handle, stream, [=](const Launch& launch) {
+Result ncclScatterConfig(const void* send, void* recv, size_t count, Type type, int root,
+                         Handle handle, Stream stream, const CollectiveConfig* config) {
+  return collective(handle, stream, config, [=](const Launch& launch) {
     launch.start({launch.on(root, send), recv}, convoke_scatter, send, recv, count, dtype_of(type),
                  root);
   });
+}
+PROFILING_TWIN(ncclScatterConfig);
+
+Result ncclScatter(const void* send, void* recv, size_t count, Type type, int root, Handle handle,
+                   Stream stream) {
+  return pncclScatterConfig(send, recv, count, type, root, handle, stream, nullptr);
 }
 PROFILING_TWIN(ncclScatter);
 
 Result ncclSend(const void* buffer, size_t count, Type type, int peer, Handle handle,
                 Stream stream) {
-  return enqueue(handle, stream, [=](const Launch& launch) {
+  return message(handle, stream, [=](const Launch& launch) {
     launch.start({buffer}, convoke_send, buffer, count, dtype_of(type), peer, kMessageTag);
   });
 }
 PROFILING_TWIN(ncclSend);
 
 Result ncclRecv(void* buffer, size_t count, Type type, int peer, Handle handle, Stream stream) {
-  return enqueue(handle, stream, [=](const Launch& launch) {
+  return message(handle, stream, [=](const Launch& launch) {
     if (peer == CONVOKE_ANY_SOURCE) refuse("there is no rank " + std::to_string(peer));
     launch.start({buffer}, convoke_recv, buffer, count, dtype_of(type), peer, kMessageTag, nullptr);
   });
@@ -205,8 +288,10 @@ PROFILING_TWIN(ncclRedOpCreatePreMulSum);
 
 // In a group, it waits its turn behind the calls that use the operator.
 Result ncclRedOpDestroy(Operator op, Handle handle) {
-  return enqueue(handle, nullptr, [=](const Launch& launch) {
-    check(convoke_op_destroy(launch.comm->inner(), op_of(op)));
+  return guarded([&] {
+    return Batch::submit({[op, comm = Communicator::find(handle)](Batch&) {
+      check(convoke_op_destroy(comm->inner(), op_of(op)));
+    }});
   });
 }
 PROFILING_TWIN(ncclRedOpDestroy);

@@ -5,40 +5,76 @@ namespace convoke::nccl {
 namespace {
 
 constexpr char kDeviceCode[] = " needs NCCL's own device code, which Convoke's libnccl lacks";
-constexpr char kTooNew[] = " came with NCCL 2.29, but Convoke's libnccl implements 2.28";
+constexpr char kOneSided[] =
+    " is for one-sided transfers, which Convoke's libnccl lacks: use ncclSend and ncclRecv";
+constexpr char kSuspension[] =
+    " is for suspending a communicator's GPU memory, which Convoke's libnccl cannot do";
+constexpr char kParameters[] =
+    " reads NCCL's own parameters, which Convoke's libnccl lacks: `convoke info` lists its "
+    "settings";
 
-Result decline(const char* function, const char* reason) {
-  return guarded([&] { throw Failure(Result::invalid_usage, std::string(function) + reason); });
+// A function that returns no ncclResult_t gives `answer`, and ncclGetLastError says why.
+template <class Answer>
+Answer decline(const char* function, const char* reason, Answer answer) {
+  guarded([&] { throw Failure(Result::invalid_usage, std::string(function) + reason); });
+  return answer;
 }
 
 }  // namespace
 
+#define REFUSE_WITH(answer, name, reason)                            \
+  decltype(answer) name() { return decline(#name, reason, answer); } \
+  PROFILING_TWIN(name)
+#define REFUSE(name, reason) REFUSE_WITH(Result::invalid_usage, name, reason)
+
 extern "C" {
 
-Result ncclDevCommCreate() { return decline(__func__, kDeviceCode); }
-Result ncclDevCommDestroy() { return decline(__func__, kDeviceCode); }
-Result ncclGinBarrierCreateRequirement() { return decline(__func__, kDeviceCode); }
-Result ncclLsaBarrierCreateRequirement() { return decline(__func__, kDeviceCode); }
-Result ncclLLA2ACreateRequirement() { return decline(__func__, kDeviceCode); }
+REFUSE(ncclDevCommCreate, kDeviceCode);
+REFUSE(ncclDevCommDestroy, kDeviceCode);
+REFUSE(ncclGetCftDeviceLeInfo, kDeviceCode);
+REFUSE(ncclGetLsaDevicePointer, kDeviceCode);
+REFUSE(ncclGetLsaMultimemDevicePointer, kDeviceCode);
+REFUSE(ncclGetMultimemDeviceLeInfo, kDeviceCode);
+REFUSE(ncclGetMultimemDevicePointer, kDeviceCode);
+REFUSE(ncclGetPeerDeviceLeInfo, kDeviceCode);
+REFUSE(ncclGetPeerDevicePointer, kDeviceCode);
+REFUSE(ncclGinBarrierCreateRequirement, kDeviceCode);
+REFUSE(ncclGinInboxA2ACreateRequirement, kDeviceCode);
+REFUSE(ncclGinOutboxCreateRequirement, kDeviceCode);
+REFUSE(ncclLLA2ACreateRequirement, kDeviceCode);
+REFUSE(ncclLsaBarrierCreateRequirement, kDeviceCode);
+REFUSE_WITH(-1, ncclLLA2ACalcSlots, kDeviceCode);
+REFUSE_WITH(-1, ncclTeamRankToLsa, kDeviceCode);
+REFUSE_WITH(-1, ncclTeamRankToWorld, kDeviceCode);
+REFUSE_WITH(Team(), ncclTeamCft, kDeviceCode);
+REFUSE_WITH(Team(), ncclTeamCftMultimem, kDeviceCode);
+REFUSE_WITH(Team(), ncclTeamLsa, kDeviceCode);
+REFUSE_WITH(Team(), ncclTeamRail, kDeviceCode);
+REFUSE_WITH(Team(), ncclTeamWorld, kDeviceCode);
 
-Result ncclCommGetUniqueId() { return decline(__func__, kTooNew); }
-Result ncclCommGrow() { return decline(__func__, kTooNew); }
-Result ncclCommMemStats() { return decline(__func__, kTooNew); }
-Result ncclCommResume() { return decline(__func__, kTooNew); }
-Result ncclCommSuspend() { return decline(__func__, kTooNew); }
-Result ncclPutSignal() { return decline(__func__, kTooNew); }
-Result ncclSignal() { return decline(__func__, kTooNew); }
-Result ncclWaitSignal() { return decline(__func__, kTooNew); }
-Result ncclWinGetUserPtr() { return decline(__func__, kTooNew); }
-PROFILING_TWIN(ncclCommGetUniqueId);
-PROFILING_TWIN(ncclCommGrow);
-PROFILING_TWIN(ncclCommMemStats);
-PROFILING_TWIN(ncclCommResume);
-PROFILING_TWIN(ncclCommSuspend);
-PROFILING_TWIN(ncclPutSignal);
-PROFILING_TWIN(ncclSignal);
-PROFILING_TWIN(ncclWaitSignal);
-PROFILING_TWIN(ncclWinGetUserPtr);
+REFUSE(ncclPutSignal, kOneSided);
+REFUSE(ncclSignal, kOneSided);
+REFUSE(ncclWaitSignal, kOneSided);
+REFUSE(ncclWinGetUserPtr, kOneSided);
+
+REFUSE(ncclCommMemStats, kSuspension);
+REFUSE(ncclCommResume, kSuspension);
+REFUSE(ncclCommSuspend, kSuspension);
+
+REFUSE(ncclParamBind, kParameters);
+REFUSE(ncclParamDumpAll, kParameters);
+REFUSE(ncclParamGet, kParameters);
+REFUSE(ncclParamGetAllParameterKeys, kParameters);
+REFUSE(ncclParamGetI8, kParameters);
+REFUSE(ncclParamGetI16, kParameters);
+REFUSE(ncclParamGetI32, kParameters);
+REFUSE(ncclParamGetI64, kParameters);
+REFUSE(ncclParamGetParameter, kParameters);
+REFUSE(ncclParamGetStr, kParameters);
+REFUSE(ncclParamGetU8, kParameters);
+REFUSE(ncclParamGetU16, kParameters);
+REFUSE(ncclParamGetU32, kParameters);
+REFUSE(ncclParamGetU64, kParameters);
 
 }  // extern "C"
 }  // namespace convoke::nccl

@@ -1,4 +1,4 @@
-// An NCCL program of three ranks: nccl_program host|device MODE [ID_FILE [RANK]]
+// An NCCL program of three ranks: nccl_program host|device MODE [ID_FILE [RANK [KEY]]]
 #include <array>
 #include <cstdio>
 #include <filesystem>
@@ -10,16 +10,6 @@
 namespace {
 
 using Ids = std::array<ncclUniqueId, 2>;
-
-World world_of(const std::vector<int>& ranks) {
-  World world{.size = 3};
-  for (const int rank : ranks) {
-    const int gpu = gpu_count() > 0 ? rank % gpu_count() : 0;
-    choose_gpu(gpu);
-    world.ranks.push_back({rank, gpu, make_stream()});
-  }
-  return world;
-}
 
 Ids make_ids() {
   Ids ids;
@@ -121,6 +111,42 @@ void survive(int rank, const ncclUniqueId& id) {
   OK(ncclCommDestroy(rest));
 }
 
+// Ranks 0 and 1 meet. Then rank 1 makes the id by which rank 2 joins them.
+void grow(int rank, const ncclUniqueId& first_id, const std::string& file) {
+  World world = world_of({rank});
+  ncclComm_t& comm = world.ranks[0].comm;
+  if (rank == 2) {
+    const Ids ids = await_ids(file);
+    OK(ncclCommGrow(nullptr, 3, ids.data(), rank, &comm, nullptr));
+  } else {
+    ncclComm_t parent = nullptr;
+    OK(ncclCommInitRank(&parent, 2, first_id, rank));
+    if (rank == 1) {
+      Ids ids = {};
+      OK(ncclCommGetUniqueId(parent, ids.data()));
+      publish(ids, file);
+    }
+    OK(ncclCommGrow(parent, 3, nullptr, -1, &comm, nullptr));
+    OK(ncclCommDestroy(parent));
+  }
+  expect_sum(world);
+  OK(ncclCommDestroy(comm));
+}
+
+void meet(int rank, const ncclUniqueId& id) {
+  World world = world_of({rank});
+  OK(ncclCommInitRank(&world.ranks[0].comm, 3, id, rank));
+  expect_sum(world);
+  OK(ncclCommDestroy(world.ranks[0].comm));
+}
+
+void use_key(const std::string& key) {
+  ncclEncryptionConfig_t config = NCCL_ENCRYPTION_CONFIG_INITIALIZER;
+  config.mode = NCCL_ENCRYPTION_MODE_PSK;
+  config.psk = key.c_str();
+  OK(ncclSetEncryption(&config));
+}
+
 }  // namespace
 
 int main(int count, char** values) {
@@ -131,12 +157,21 @@ int main(int count, char** values) {
     check_misuse();
     all_in_one();
     by_id({0, 1, 2}, make_ids());
+    check_growth();
+    if (gpu_count() > 0) check_streams();
+    return 0;
+  }
+  if (mode == "settings") {
+    check_settings();
     return 0;
   }
 
   // The ids come from the last rank, though Convoke's own stores are rank 0's.
   const int rank = std::stoi(arguments.at(3));
+  if (arguments.size() > 4) use_key(arguments[4]);
   if (rank == 2) publish(make_ids(), arguments.at(2));
   if (mode == "process") by_id({rank}, await_ids(arguments.at(2)));
+  if (mode == "meet") meet(rank, await_ids(arguments.at(2))[0]);
+  if (mode == "grow") grow(rank, await_ids(arguments.at(2))[0], arguments.at(2) + ".grow");
   if (mode == "survive") survive(rank, await_ids(arguments.at(2))[0]);
 }

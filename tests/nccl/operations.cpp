@@ -58,6 +58,10 @@ struct Blocks {
 
 #define CALL(function, ...) \
   [&](Rank& self, float* in, float* out) { return function(__VA_ARGS__, self.comm, self.stream); }
+#define CONFIGURED(function, ...)                                          \
+  [&](Rank& self, float* in, float* out) {                                 \
+    return function##Config(__VA_ARGS__, self.comm, self.stream, &config); \
+  }
 #define RESULT(expression) \
   []([[maybe_unused]] int r, [[maybe_unused]] int b, size_t i) -> float { return expression; }
 
@@ -82,6 +86,35 @@ void check_collectives(World& world, size_t n) {
                 RESULT(r == kRoot ? Blocks::value(b, 0, i) : 0));
   blocks.expect(1, CALL(ncclScatter, root_only(self, in), out, n, ncclFloat, kRoot),
                 RESULT(Blocks::value(kRoot, r, i)));
+
+  // The same again, with a config that asks for nothing that Convoke lacks.
+  ncclCollConfig_t config = NCCL_COLLCONFIG_INITIALIZER;
+  config.maxCTAs = 4;
+  blocks.expect(3, CONFIGURED(ncclAllReduce, in, out, 3 * n, ncclFloat, ncclSum),
+                RESULT(Blocks::sum(b, i)));
+  blocks.expect(1, CONFIGURED(ncclReduce, in, out, n, ncclFloat, ncclSum, kRoot),
+                RESULT(r == kRoot ? Blocks::sum(0, i) : 0));
+  blocks.expect(1, CONFIGURED(ncclReduceScatter, in, out, n, ncclFloat, ncclSum),
+                RESULT(Blocks::sum(r, i)));
+  blocks.expect(1, CONFIGURED(ncclBroadcast, in, out, n, ncclFloat, kRoot),
+                RESULT(Blocks::value(kRoot, 0, i)));
+  blocks.expect(3, CONFIGURED(ncclAllGather, in, out, n, ncclFloat),
+                RESULT(Blocks::value(b, 0, i)));
+  blocks.expect(3, CONFIGURED(ncclAlltoAll, in, out, n, ncclFloat), RESULT(Blocks::value(b, r, i)));
+  blocks.expect(3, CONFIGURED(ncclGather, in, out, n, ncclFloat, kRoot),
+                RESULT(r == kRoot ? Blocks::value(b, 0, i) : 0));
+  blocks.expect(1, CONFIGURED(ncclScatter, in, out, n, ncclFloat, kRoot),
+                RESULT(Blocks::value(kRoot, r, i)));
+
+  // Rank 0 sends after its allreduce, and rank 1 needs that message before it joins the allreduce.
+  const auto mix = [&](Rank& self, float* in, float* out) {
+    if (self.rank == 0) OK(ncclGroupStart());
+    if (self.rank == 1) OK(ncclRecv(out + n, n, ncclFloat, 0, self.comm, self.stream));
+    OK(ncclAllReduce(in, out, n, ncclFloat, ncclSum, self.comm, self.stream));
+    if (self.rank == 0) OK(ncclSend(in + n, n, ncclFloat, 1, self.comm, self.stream));
+    return self.rank == 0 ? ncclGroupEnd() : ncclSuccess;
+  };
+  blocks.expect(2, mix, RESULT(b == 0 ? Blocks::sum(0, i) : r == 1 ? Blocks::value(0, 1, i) : 0));
 
   // All sends come first, so none may wait for its receive before the group has ended.
   const auto exchange = [&](Rank& self, float* in, float* out) {

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <map>
 #include <thread>
 
 namespace {
@@ -71,6 +72,17 @@ cudaStream_t make_stream() {
   return stream;
 }
 
+cudaEvent_t make_event() {
+  constexpr unsigned kWithoutTiming = 2;
+  cudaEvent_t event = nullptr;
+  cuda("cuEventCreate", &event, kWithoutTiming);
+  return event;
+}
+
+bool has_happened(cudaEvent_t event) {
+  return reinterpret_cast<int (*)(cudaEvent_t)>(dlsym(driver, "cuEventQuery"))(event) == 0;
+}
+
 Memory::Memory(const void* content, size_t bytes, cudaStream_t stream)
     : data(allocate(bytes)), bytes(bytes), stream_(stream) {
   write(content);
@@ -114,4 +126,27 @@ void World::together(const std::function<ncclResult_t(Rank&)>& call) {
     OK(call(rank));
   }
   if (ranks.size() > 1) OK(ncclGroupEnd());
+}
+
+World world_of(const std::vector<int>& ranks) {
+  World world{.size = 3};
+  for (const int rank : ranks) {
+    const int gpu = gpu_count() > 0 ? rank % gpu_count() : 0;
+    choose_gpu(gpu);
+    world.ranks.push_back({rank, gpu, make_stream()});
+  }
+  return world;
+}
+
+void expect_sum(World& world) {
+  std::map<int, Buffer<int>> buffers;
+  world.together([&](Rank& self) {
+    void* data =
+        buffers.try_emplace(self.rank, std::vector{1 << self.rank}, self.stream).first->second.data;
+    return ncclAllReduce(data, data, 1, ncclInt, ncclSum, self.comm, self.stream);
+  });
+  for (const Rank& self : world.ranks) {
+    choose_gpu(self.gpu);
+    EXPECT(buffers.at(self.rank).values() == std::vector{(1 << world.size) - 1});
+  }
 }

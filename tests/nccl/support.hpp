@@ -11,6 +11,7 @@
 
 #define EXPECT(condition) ((condition) ? void() : fail(__FILE__, __LINE__, #condition))
 #define OK(call) EXPECT((call) == ncclSuccess)
+#define REFUSED(call, text) EXPECT((call) == ncclInvalidArgument && last_error_has(text))
 
 bool last_error_has(const std::string& text);
 
@@ -22,6 +23,8 @@ void use_gpus();
 int gpu_count();
 void choose_gpu(int ordinal);
 cudaStream_t make_stream();
+cudaEvent_t make_event();
+bool has_happened(cudaEvent_t event);  // or was never recorded
 
 // Device memory once use_gpus was called. Only reading it waits for the stream.
 class Memory {
@@ -71,6 +74,15 @@ struct World {
   std::vector<Rank> ranks;
 };
 
+// This thread's ranks, of three, each with a stream but no communicator yet.
+World world_of(const std::vector<int>& ranks);
+
+// Checks that an allreduce among the world's ranks works.
+void expect_sum(World& world);
+
 void check_operations(World& world);
 void check_lifetimes(World& world);
 void check_misuse();
+void check_growth();
+void check_settings();
+void check_streams();

@@ -9,6 +9,11 @@ from pathlib import Path
 from harness import ClusterTest, Job, main, program
 
 
+def exports_of(library):
+    command = ["nm", "-D", "--defined-only", "--format=just-symbols", library]
+    return set(subprocess.check_output(command, text=True).split())
+
+
 class Runs:
     def start(self, host, *arguments, **env):
         command = [program("nccl_program"), self.memory, *map(str, arguments)]
@@ -24,6 +29,10 @@ class Runs:
     def test_a_process_for_each_rank(self):
         a, b = self.cluster.add_hosts(2)
         self.launch("process", [a, a, b]).check()
+
+    def test_a_rank_of_another_host_joins_by_grow(self):
+        a, b = self.cluster.add_hosts(2)
+        self.launch("grow", [a, a, b]).check()
 
     def test_survivors_name_a_killed_rank_and_shrink(self):
         job = self.launch("survive", [self.cluster.add_host()] * 3)
@@ -52,14 +61,40 @@ class HostMemory(Runs, ClusterTest):
         late = self.start(host, "process", ids, 0, NCCL_DEBUG="warn")
         late.expect(r"convoke: .*process that made .*id.*127.0.0.1:\d+ \(connection refused\)")
 
-    def test_every_function_of_the_header_is_exported(self):
-        header = Path(os.environ["NCCL_HEADER"]).read_text()
+    def test_nccls_variables_become_settings(self):
+        self.start(self.cluster.add_host(), "settings").check()
+
+    def test_a_wrong_interface_is_traced_to_nccls_variable(self):
+        a, b = self.cluster.add_hosts(2)
+        for rank in self.launch("meet", [a, a, b], NCCL_SOCKET_IFNAME="^eth,lo"):
+            rank.expect(r"matches no interface.* comes from NCCL_SOCKET_IFNAME=\^eth,lo")
+
+    def test_ranks_meet_on_nccls_interface(self):
+        a, b = self.cluster.add_hosts(2)
+        self.launch("meet", [a, a, b], NCCL_SOCKET_IFNAME="=eth0").check()
+
+    def meet_with_keys(self, keys, **env):
+        hosts, ids = self.cluster.add_hosts(3), self.cluster.folder / "ids"
+        return Job(
+            self.start(hosts[rank], "meet", ids, rank, 32 * key, **env)
+            for rank, key in enumerate(keys)
+        )
+
+    def test_ranks_with_one_key_meet(self):
+        self.meet_with_keys("aaa").check()
+
+    def test_a_rank_with_another_key_is_kept_out(self):
+        job = self.meet_with_keys("aba", CONVOKE_AUTHENTICATION="off")
+        job[1].expect("last error: .*secret")
+
+    def test_it_exports_what_nccl_does(self):
+        package = Path(os.environ["NCCL_PACKAGE"])
+        header = (package / "include/nccl.h").read_text()
         declared = set(re.findall(r"^[a-z][\w *]*\b(p?nccl\w+)\(", header, re.MULTILINE))
-        self.assertLessEqual({"ncclAllReduce", "pncclGetLastError", "ncclResetDebugInit"}, declared)
-        listing = subprocess.check_output(["nm", "-D", "--defined-only", program("convoke_nccl")])
-        exported = {line.split()[-1] for line in listing.decode().splitlines()}
+        self.assertLessEqual({"ncclAllReduce", "pncclGetLastError", "ncclCommGrow"}, declared)
+        exported = exports_of(program("convoke_nccl"))
         self.assertEqual(declared - exported, set())
-        self.assertEqual([name for name in exported if not re.match("p?nccl", name)], [])
+        self.assertEqual(exported, exports_of(package / "lib/libnccl.so.2"))
 
 
 class DeviceMemory(Runs, ClusterTest):
