@@ -60,7 +60,7 @@ Result Batch::run(std::vector<Submission> submissions) {
   }
   // Messages go first. Behind a collective that holds their stream they would wait for it, though a
   // peer may need them before it joins that collective.
-  std::stable_partition(submissions,
+  std::stable_partition(submissions.begin(), submissions.end(),
                         [](const Submission& each) { return each.kind == Kind::message; });
   for (const Submission& each : submissions) attempt([&] { each.call(batch); });
   for (const Entry& entry : batch.holds_) {
