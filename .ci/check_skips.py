@@ -19,6 +19,7 @@ OPTIONAL_GROUPS = {
     "gpu",
     "jax_jobs",
     "nccl_device",
+    "nccl_torch",
     "python_pip",
     "rdma_guest",
     "torch_operations",

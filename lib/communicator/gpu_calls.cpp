@@ -15,6 +15,13 @@ constexpr size_t kLargestForOneKernel = size_t{1} << 20;
        "the stream is being captured, and a graph can hold a call only as one kernel: {}", reason);
 }
 
+KernelGroup& keep_for_good(std::unique_ptr<KernelGroup> group) {
+  static auto& mutex = *new std::mutex;
+  static auto& groups = *new std::vector<std::unique_ptr<KernelGroup>>;
+  const std::lock_guard lock(mutex);
+  return *groups.emplace_back(std::move(group));
+}
+
 }  // namespace
 
 void Communicator::prepare_for_gpu(CollectiveTask& task, const CallOptions& options) {
@@ -81,8 +88,9 @@ std::string Communicator::obstacle_to_one_kernel(const CollectiveTask& task,
 KernelGroup& Communicator::kernel_group(Device& device, const CallOptions& options) {
   if (KernelGroup* group = kernel_group_) {
     if (&group->device == &device) return *group;
-    refuse("a rank keeps to one GPU and context: its earlier calls used GPU {}, and this one GPU {}",
-           group->device.facts.ordinal, device.facts.ordinal);
+    refuse(
+        "a rank keeps to one GPU and context: its earlier calls used GPU {}, and this one GPU {}",
+        group->device.facts.ordinal, device.facts.ordinal);
   }
   const auto gather = [&]<class T>(const T& own) {
     std::vector<T> all(size());
@@ -102,8 +110,8 @@ KernelGroup& Communicator::kernel_group(Device& device, const CallOptions& optio
   // From here on a peer may write to the window, and may depart. The failure of the last gather
   // leaves the obstacle in place.
   group->obstacle = "the ranks could not set it up";
-  KernelGroup& kept = *group;
-  kernel_group_ = group.release();
+  KernelGroup& kept = keep_for_good(std::move(group));
+  kernel_group_ = &kept;
   const auto problems = gather(problem);
   const auto first = std::ranges::max_element(problems);
   kept.obstacle.assign(first->begin(), std::ranges::find(*first, '\0'));
@@ -144,7 +152,8 @@ std::shared_ptr<Request> Communicator::start_on_stream(std::unique_ptr<MessageTa
   return start_at_event(*messages_, std::move(task), order);
 }
 
-// No task stands for a graph's kernels, so the communicator looks when the program asks it anything.
+// No task stands for a graph's kernels, so the communicator looks when the program asks it
+// anything.
 void Communicator::notice_failure_in_graph() {
   const KernelGroup* group = kernel_group_;
   const std::optional<FailureReport> report = group != nullptr ? group->failure() : std::nullopt;

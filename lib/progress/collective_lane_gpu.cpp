@@ -65,7 +65,13 @@ void CollectiveLane::guard_operator(CollectiveTask& task) {
     auto& lane = *static_cast<CollectiveLane*>(context);
     const auto [function, users_context] = lane.users_operator_;
     lane.enter_operator();
-    const convoke_status status = function(users_context, left, right, out, count, dtype);
+    convoke_status status = CONVOKE_OK;
+    try {
+      status = function(users_context, left, right, out, count, dtype);
+    } catch (...) {
+      lane.leave_operator();
+      throw;
+    }
     lane.leave_operator();
     return status;
   };

@@ -133,14 +133,18 @@ bool is_read_by_stream(const Task& task) {
 
 // Until a stream has got to the call, its earlier work may still use the outputs. So the stream
 // itself must then fill them, and other streams must wait for that.
-void poison_and_release(Task& task) noexcept try {
+void poison_outputs(Task& task) noexcept try {
   if (!is_read_by_stream(task) || (task.gpu && std::exchange(task.gpu->is_poisoned, true))) return;
   const std::shared_ptr<StreamEvent> event = task.gpu ? task.gpu->event : nullptr;
   if (!event || !event->poison()) poison_now(task);
-  if (event) event->release(nullptr);
-  task.request->release_streams(event);
+  task.request->follow(event);
 } catch (const std::bad_alloc&) {
-  return;  // the streams are released when the task ends
+  return;  // the call must end all the same
+}
+
+void release_streams(const Task& task) {
+  if (task.gpu && task.gpu->event) task.gpu->event->release(nullptr);
+  if (task.request) task.request->release_streams();
 }
 
 }  // namespace convoke

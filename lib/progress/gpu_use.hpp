@@ -61,7 +61,10 @@ std::shared_ptr<Request> start_at_event(Lane& lane, std::unique_ptr<Task> task,
 bool is_read_by_stream(const Task& task);
 
 // For a task that has failed, and whose buffers nothing else touches any more. If a stream may read
-// its outputs, they are filled with kPoisonByte before any stream goes on.
-void poison_and_release(Task& task) noexcept;
+// its outputs, no stream will go on before they have been filled with kPoisonByte.
+void poison_outputs(Task& task) noexcept;
+
+// Lets every stream that waits for the task go on.
+void release_streams(const Task& task);
 
 }  // namespace convoke

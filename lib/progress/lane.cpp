@@ -160,6 +160,7 @@ void Lane::finish(Task& task, Error error) {
 
 [[gnu::noinline]] void Lane::complete_request(std::unique_ptr<Task> task) {
   const Notification notification = task->request->complete(std::move(task->error));
+  if (task->gpu) release_streams(*task);
   if (notification.callback != nullptr) notifications_.push_back(notification);
 }
 

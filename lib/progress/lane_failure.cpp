@@ -168,7 +168,7 @@ void Lane::fail_locally() noexcept try {
     // The calls must end all the same.
   }
   while (!tasks_.empty()) {
-    poison_and_release(*tasks_.front());
+    poison_outputs(*tasks_.front());
     finish(*tasks_.front(), cause);
   }
 }
@@ -198,7 +198,7 @@ void Lane::fail_task(Task& task) {
                          Clock::now() >= after(task.started, task.timeout);
   const std::string ending = timed_out ? "timed out after " + describe(task.timeout) : "failed";
   error.message = text("{} {}: {}", describe(task.call), ending, error.message);
-  poison_and_release(task);
+  poison_outputs(task);
   finish(task, std::move(error));
 }
 

@@ -41,7 +41,6 @@ void Lane::adopt(GpuUse& use) {
 }
 
 void Lane::disown(GpuUse& use) {
-  if (use.event) use.event->release(nullptr);
   if (!use.adopted) return;
   for (const std::span buffer : use.buffers) device_->engine().remove(buffer);
   --gpu_tasks_;
@@ -83,7 +82,10 @@ void Lane::release_streams_early() {
   }
   if (!has_released_early_) return;
   if (device_) quiesce_gpu();
-  for (Task* task = tasks_.front(); task != nullptr; task = task->next) poison_and_release(*task);
+  for (Task* task = tasks_.front(); task != nullptr; task = task->next) {
+    poison_outputs(*task);
+    release_streams(*task);
+  }
 }
 
 }  // namespace convoke

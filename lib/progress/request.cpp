@@ -54,15 +54,19 @@ bool Request::holds_stream() {
   return !holds_.empty();
 }
 
-void Request::release_streams(std::shared_ptr<StreamEvent> after) {
+void Request::follow(std::shared_ptr<StreamEvent> event) {
   const std::lock_guard lock(mutex_);
-  poisoning_ = std::move(after);
+  followed_ = std::move(event);
+}
+
+void Request::release_streams() {
+  const std::lock_guard lock(mutex_);
   release_holds();
 }
 
 void Request::release_holds() {
   has_released_ = true;
-  for (const auto& hold : std::exchange(holds_, {})) hold->release(poisoning_.get());
+  for (const auto& hold : std::exchange(holds_, {})) hold->release(followed_.get());
 }
 
 Notification Request::complete(std::optional<Error> error) {

@@ -43,8 +43,9 @@ class Request {
   void hold_stream(Device& device, void* stream);
   bool holds_stream();
 
-  // Lets the streams go on ahead of `complete`, once the call's own stream has passed `after`.
-  void release_streams(std::shared_ptr<StreamEvent> after);
+  // Makes those streams also wait until the call's own stream has passed the event.
+  void follow(std::shared_ptr<StreamEvent> event);
+  void release_streams();
 
   [[nodiscard]] Notification complete(std::optional<Error> error);
 
@@ -60,7 +61,7 @@ class Request {
   Notification notification_;
   std::vector<std::shared_ptr<StreamEvent>> holds_;
   bool has_released_ = false;
-  std::shared_ptr<StreamEvent> poisoning_;  // where a stream has yet to poison the outputs
+  std::shared_ptr<StreamEvent> followed_;
 };
 
 }  // namespace convoke

@@ -1,7 +1,8 @@
 // latency RANKS CALLS [LIBNCCL]: times an allreduce on streams, beside that NCCL if one is named.
 //
-// The ranks are threads that share the first GPU, since processes would take turns on it. NCCL allows
-// that only with NCCL_MULTI_RANK_GPU_ENABLE=1. Each figure is the median of seven runs of CALLS calls.
+// The ranks are threads that share the first GPU, since processes would take turns on it. NCCL
+// allows that only with NCCL_MULTI_RANK_GPU_ENABLE=1. Each figure is the median of seven runs of
+// CALLS calls.
 #include <dlfcn.h>
 
 #include <barrier>
@@ -65,7 +66,8 @@ class Timer {
   }
 
   double replayed(const Stream& stream, const std::function<void()>& call) {
-    const Graph graph(stream, [&] { repeat(call); });
+    const Graph graph(
+        stream, [&] { repeat(call); }, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
     return median(stream, [&] { graph.launch(stream); });
   }
 

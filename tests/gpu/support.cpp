@@ -100,9 +100,9 @@ convoke_status sum_on(const Stream& stream, convoke_comm* comm, const Memory& me
   return sum(comm, memory, count, &options);
 }
 
-Graph::Graph(const Stream& stream, const std::function<void()>& enqueue) {
+Graph::Graph(const Stream& stream, const std::function<void()>& enqueue, CUstreamCaptureMode mode) {
   CUgraph graph = nullptr;
-  ok(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  ok(cuStreamBeginCapture(stream, mode));
   enqueue();
   ok(cuStreamEndCapture(stream, &graph));
   ok(cuGraphInstantiate(&executable_, graph, 0));

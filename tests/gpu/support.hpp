@@ -15,7 +15,9 @@ namespace convoke::test {
 // Throws unless it is a success.
 void ok(CUresult result);
 
-inline CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+inline CUdeviceptr address_of(const void* pointer) {
+  return reinterpret_cast<CUdeviceptr>(pointer);
+}
 
 // Starts the driver, and makes a GPU current on this thread.
 void use_gpu(int ordinal = 0);
@@ -75,7 +77,8 @@ class Stream {
 // What `enqueue` gives the stream, to be run later.
 class Graph {
  public:
-  Graph(const Stream& stream, const std::function<void()>& enqueue);
+  Graph(const Stream& stream, const std::function<void()>& enqueue,
+        CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL);
   Graph(const Graph&) = delete;
   ~Graph() { cuGraphExecDestroy(executable_); }
 

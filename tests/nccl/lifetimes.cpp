@@ -81,7 +81,7 @@ void check_abort(World& world) {
     if (gpu_count() > 0) receiver.join();
     OK(ncclCommAbort(self.comm));
     if (receiver.joinable()) receiver.join();
-    EXPECT(buffer.values() == std::vector{7});
+    EXPECT(buffer.values() == std::vector{gpu_count() > 0 ? -1 : 7});  // a stream finds poison
   }
 }
 

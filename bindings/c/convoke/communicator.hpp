@@ -241,6 +241,7 @@ class Communicator {
   static convoke_options lower(const Options& options) {
     convoke_options raw = CONVOKE_OPTIONS_INIT;
     if (options.exact) raw.flags |= CONVOKE_OPTION_EXACT;
+    if (options.one_kernel) raw.flags |= CONVOKE_OPTION_ONE_KERNEL;
     if (options.stream) {
       raw.flags |= options.stream_waits ? CONVOKE_OPTION_STREAM : CONVOKE_OPTION_AFTER_STREAM;
     }

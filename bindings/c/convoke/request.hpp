@@ -84,6 +84,7 @@ struct Options {
   bool exact = false;
   std::optional<void*> stream = {};
   bool stream_waits = true;  // false: CONVOKE_OPTION_AFTER_STREAM
+  bool one_kernel = false;   // CONVOKE_OPTION_ONE_KERNEL
 };
 
 }  // namespace v1
