@@ -202,6 +202,13 @@ class Failures(StreamTest):
         return group, tensor
 
     @on_ranks(2)
+    def test_its_outputs_are_nan(self):
+        group, tensor = self.fail_unseen()
+        if self.rank == 0:
+            self.check(tensor, torch.nan)
+            self.assertEqual(convoke.torch.ranks_at_fault(group), [1])
+
+    @on_ranks(2)
     def test_every_later_call_raises(self):
         group, tensor = self.fail_unseen()
         for asynchronous in True, False, True:

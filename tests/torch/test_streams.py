@@ -21,7 +21,8 @@ class OnToy(streams.StreamTest):
     device = "toy"
 
     def prepare(self):
-        self.delay = toy_device.install(DRIVER).toy_delay
+        self.toy = toy_device.install(DRIVER)
+        self.delay = self.toy.toy_delay
 
 
 @needs_native_handles
@@ -58,6 +59,59 @@ class Failures(OnToy, streams.Failures):
             self.assertIsNone(group.errored())
             group.allreduce([self.filled(1, length)], dist.AllreduceOptions()).get_future()
         self.assertRegex(str(group.errored()), r"\b4 elements")
+
+
+@needs_native_handles
+class Graphs(OnToy):
+    def capture_an_all_reduce(self):
+        tensor = self.filled(1, 1000)
+        dist.all_reduce(tensor)
+        with torch.Stream(self.device):
+            self.toy.toy_begin_capture()
+            dist.all_reduce(tensor)
+            self.toy.toy_end_capture()
+        self.check(tensor, 2)
+        return tensor
+
+    @on_ranks(2)
+    def test_a_blocking_call_is_replayed(self):
+        tensor = self.capture_an_all_reduce()
+        for expected in 4, 8:
+            self.toy.toy_replay()
+            self.check(tensor, expected)
+
+    @on_ranks(2)
+    def test_destroying_raises_a_replay_s_failure(self):
+        tensor = self.capture_an_all_reduce()
+        with self.rank_0_first():
+            self.toy.toy_replay() if self.rank == 0 else dist.group.WORLD.abort()
+        if self.rank == 0:
+            self.check(tensor, torch.nan)
+            with self.assertRaisesRegex(dist.DistBackendError, r"rank 1\b"):
+                dist.destroy_process_group()
+
+
+@needs_native_handles
+class BlockingLaunches(OnToy):
+    def prepare(self):
+        os.environ["CUDA_LAUNCH_BLOCKING"] = "1"
+        super().prepare()
+
+    @on_ranks(2)
+    def test_calls_that_run_side_by_side(self):
+        peer, total, sent = 1 - self.rank, self.filled(1), self.filled(self.rank + 1)
+        received = self.filled(0, 2 * streams.LENGTH)[::2]
+        with self.rank_0_first():
+            works = [dist.all_reduce(total, async_op=True), dist.irecv(received, peer)]
+            future = works[1].get_future()
+        for work in *works, dist.isend(sent, peer), future:
+            work.wait()
+        self.check(received, peer + 1)
+        batch = [dist.P2POp(dist.irecv, received, peer), dist.P2POp(dist.isend, total, peer)]
+        for work in dist.batch_isend_irecv(batch):
+            work.wait()
+        dist.all_reduce(received)
+        self.check(received, 4)
 
 
 @needs_native_handles

@@ -3,14 +3,17 @@
 #include <c10/util/Exception.h>
 #include <dlfcn.h>
 
+#include <atomic>
 #include <memory>
 
 namespace toy::driver {
 namespace {
 
 constexpr unsigned kNonBlocking = 1;
+constexpr int kGlobalCapture = 0;
 
 void* library = nullptr;
+std::atomic<void*> captured_stream = nullptr;
 thread_local int thread_device = 0;
 
 // Calls by name, so that the toy device needs no header of the toolkit's.
@@ -65,10 +68,28 @@ void* create_stream(int device) {
 }
 
 void enqueue(int device, void* stream, std::function<void()> task) {
+  if (stream != nullptr && stream == captured_stream) return;
   using Task = std::function<void()>;
   const auto run = [](void* owned) { (*std::unique_ptr<Task>(static_cast<Task*>(owned)))(); };
   check_on(device, "cuLaunchHostFunc", stream, +run, new Task(std::move(task)));
 }
+
+void begin_capture(void* stream) {
+  check("cuStreamBeginCapture_v2", stream, kGlobalCapture);
+  captured_stream = stream;
+}
+
+void* end_capture() {
+  void* graph = nullptr;
+  void* executable = nullptr;
+  check("cuStreamEndCapture", captured_stream.exchange(nullptr), &graph);
+  check("cuGraphInstantiateWithFlags", &executable, graph, 0ULL);
+  return executable;
+}
+
+void replay(void* graph, void* stream) { check("cuGraphLaunch", graph, stream); }
+
+void check_not_capturing() { TORCH_CHECK(captured_stream == nullptr, "this spoils a capture"); }
 
 extern "C" C10_EXPORT void toy_use_driver(const char* path) {
   library = dlopen(path, RTLD_NOW);

@@ -23,4 +23,12 @@ void* create_stream(int device);
 // The null stream is the device's default one. The task must not call the driver.
 void enqueue(int device, void* stream, std::function<void()> task);
 
+// A graph holds only the library's kernels: tasks for the captured stream are dropped.
+void begin_capture(void* stream);
+void* end_capture();
+void replay(void* graph, void* stream);
+
+// For what would spoil a capture in CUDA.
+void check_not_capturing();
+
 }  // namespace toy::driver

@@ -89,6 +89,7 @@ struct PinnedAllocator final : c10::Allocator {
   }
 
   c10::DataPtr allocate(size_t bytes) override {
+    driver::check_not_capturing();
     auto block = std::make_unique<Block>(bytes);
     char* data = block->data.data();
     const auto release = [](void* freed) {

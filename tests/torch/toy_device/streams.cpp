@@ -105,6 +105,7 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
     note_use(data, stream);
   }
   void synchronizeStream(const c10::Stream& stream) const override {
+    driver::check_not_capturing();
     enqueue(stream, [] {}).get();
   }
 
@@ -117,13 +118,19 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
     enqueue(stream, [awaited = event_at(event)] { awaited.wait(); });
   }
   bool queryEvent(void* event) const override {
+    driver::check_not_capturing();
     return event_at(event).wait_for(std::chrono::seconds(0)) == std::future_status::ready;
   }
-  void synchronizeEvent(void* event) const override { event_at(event).wait(); }
+  void synchronizeEvent(void* event) const override {
+    driver::check_not_capturing();
+    event_at(event).wait();
+  }
   void destroyEvent(void* event, c10::DeviceIndex) const noexcept override {
     delete static_cast<Event*>(event);
   }
 };
+
+void* last_graph = nullptr;
 
 C10_REGISTER_GUARD_IMPL(PrivateUse1, Guard);
 
@@ -153,5 +160,16 @@ Event enqueue(c10::Stream stream, std::function<void()> task) {
   }
   return done;
 }
+
+// What __init__.py offers to tests. These work on the current stream.
+extern "C" {
+
+C10_EXPORT void toy_begin_capture() { driver::begin_capture(handle_of(current_stream())); }
+
+C10_EXPORT void toy_end_capture() { last_graph = driver::end_capture(); }
+
+C10_EXPORT void toy_replay() { driver::replay(last_graph, handle_of(current_stream())); }
+
+}  // extern "C"
 
 }  // namespace toy
