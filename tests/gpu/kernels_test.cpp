@@ -95,4 +95,30 @@ TEST_CASE("every type and operator gives the CPU's bits, launched or from a held
   }
 }
 
+TEST_CASE("a held stream's kernel takes a task of any size, with any number of sources") {
+  use_gpu();
+  Device& device = *vendor_in_use().current_device();
+  const Memory input(ramp(kFew + kMostDeviceSources, 0)), output((Numbers(kFew)));
+  const Stream stream, reader;
+  const auto hold = device.create_event({.holds = true});
+  hold->record(static_cast<CUstream>(stream));
+  for (const int sources : {1, 10, 11, int{kMostDeviceSources}}) {
+    for (const size_t count : {size_t{100}, kFew}) {
+      DeviceTask task{.out = reinterpret_cast<std::byte*>(output.data()),
+                      .bytes = count * sizeof(int32_t),
+                      .dtype = CONVOKE_INT32,
+                      .op = CONVOKE_SUM,
+                      .divisor = 1,
+                      .source_count = static_cast<uint16_t>(sources)};
+      for (int i = 0; i < sources; ++i) {
+        task.sources[i] = reinterpret_cast<std::byte*>(input.data()) + i * sizeof(int32_t);
+      }
+      device.wait(device.submit(task, &device));
+      Numbers sums = output.read(reader);
+      sums.resize(count);
+      CHECK((sums == ramp(count, sources * (sources - 1) / 2, sources)));
+    }
+  }
+}
+
 }  // namespace convoke::test

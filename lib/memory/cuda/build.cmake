@@ -1,5 +1,5 @@
-# The GPU kernels: one fat binary, which lib/memory/cuda/kernel_image.cpp embeds. Nothing else of
-# the toolkit goes into the library.
+# The GPU kernels: one fat binary, which kernel_image.cpp embeds. Nothing else of the toolkit
+# goes into the library.
 option(CONVOKE_WITH_CUDA "Build the GPU kernels, if nvcc is here" ON)
 set(CONVOKE_CUDA_ARCHITECTURES 75 80 90 100 120 CACHE STRING
     "The GPUs that get machine code. Other ones compile the first one's PTX")
@@ -33,6 +33,18 @@ endforeach()
 message(STATUS "Convoke: CUDA is built, with ${CONVOKE_NVCC} (${nvcc_release}) for ${kernel_targets}")
 set(convoke_has_cuda ON)
 
+set(kernel_sources kernels.cu collective.cuh fold.hpp intrinsics.cuh mailbox.hpp serve.cuh window.hpp
+    ../device_task.hpp ../../reduce/element.hpp)
+list(TRANSFORM kernel_sources PREPEND ${CMAKE_CURRENT_LIST_DIR}/)
+
+# ccache cannot see the file that kernel_image.cpp embeds, so a hash on its command line stands for it.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kernel_sources})
+set(kernel_hash "${nvcc_version}${kernel_targets}")
+foreach(source ${kernel_sources} ${CMAKE_CURRENT_LIST_FILE} ${PROJECT_SOURCE_DIR}/bindings/c/convoke.h)
+  file(READ ${source} contents)
+  string(SHA256 kernel_hash "${kernel_hash}${contents}")
+endforeach()
+
 # Contraction would give other bits than the CPU's. The -c is for ccache, which needs to see one.
 set(kernel_image ${PROJECT_BINARY_DIR}/kernels.fatbin)
 add_custom_command(
@@ -41,12 +53,10 @@ add_custom_command(
           --fmad=false -arch=compute_${oldest} -code=${kernel_targets} -Xfatbin=-compress-all
           -I${PROJECT_SOURCE_DIR}/lib -I${PROJECT_SOURCE_DIR}/bindings/c --fatbin -c
           ${PROJECT_SOURCE_DIR}/lib/memory/cuda/kernels.cu -o ${kernel_image}
-  DEPENDS lib/memory/cuda/kernels.cu lib/memory/cuda/collective.cuh lib/memory/cuda/fold.hpp
-          lib/memory/cuda/intrinsics.cuh lib/memory/cuda/mailbox.hpp lib/memory/cuda/window.hpp
-          lib/memory/device_task.hpp lib/reduce/element.hpp
+  DEPENDS ${kernel_sources}
   COMMENT "Building the GPU kernels"
   VERBATIM)
 target_sources(convoke_objects PRIVATE ${kernel_image})
 set_source_files_properties(
   lib/memory/cuda/kernel_image.cpp PROPERTIES OBJECT_DEPENDS ${kernel_image} COMPILE_DEFINITIONS
-  "CONVOKE_KERNEL_IMAGE=\"${kernel_image}\";CONVOKE_TOOLKIT_VERSION=${toolkit_version}")
+  "CONVOKE_KERNEL_IMAGE=\"${kernel_image}\";CONVOKE_TOOLKIT_VERSION=${toolkit_version};CONVOKE_KERNEL_HASH=${kernel_hash}")

@@ -45,8 +45,6 @@ class CollectiveBlock {
     return call_.windows[owner] + Window::slot_offset(round, blockIdx.x, sender, call_.size);
   }
 
-  CONVOKE_INLINE static Share block_share() { return {threadIdx.x, blockDim.x}; }
-
   // Launches on different streams take turns.
   CONVOKE_INLINE void begin(uint64_t rounds) {
     shared_.has_failed = load_relaxed(&own_->has_failed) != 0;
@@ -113,7 +111,8 @@ class CollectiveBlock {
   }
 
   CONVOKE_INLINE bool must_stop() {
-    if (load_relaxed(&own_->has_failed) == 0 && load_relaxed(&call_.status->stop) == 0) return false;
+    if (load_relaxed(&own_->has_failed) == 0 && load_relaxed(&call_.status->stop) == 0)
+      return false;
     fail(KernelStatus::stopped, call_.rank);
     return true;
   }
@@ -122,8 +121,8 @@ class CollectiveBlock {
   CONVOKE_INLINE void fail(KernelStatus::Failure failure, int peer) {
     shared_.has_failed = true;
     if (failure != KernelStatus::stopped) {
-      store_release(&call_.status->failure,
-                    failure | static_cast<uint64_t>(peer) << KernelStatus::kPeerShift);
+      store_release(&call_.status->failure, failure | static_cast<uint64_t>(peer)
+                                                          << KernelStatus::kPeerShift);
     }
     store_release(&own_->has_failed, 1);
   }
@@ -137,7 +136,8 @@ class CollectiveBlock {
     task.divisor = call_.divisor;
     task.source_count = call_.size;
     task.scales = false;
-    for (int peer = 0; peer < call_.size; ++peer) task.sources[peer] = slot(call_.rank, peer, round);
+    for (int peer = 0; peer < call_.size; ++peer)
+      task.sources[peer] = slot(call_.rank, peer, round);
   }
 
   CONVOKE_INLINE std::byte* output_of(int rank, size_t offset, size_t bytes) const {

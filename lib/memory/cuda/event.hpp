@@ -33,7 +33,7 @@ class Event final : public StreamEvent {
 
   bool poison() override {
     if (server_->has_begun()) return false;
-    __atomic_fetch_or(&server_->mailbox->ending, Mailbox::kPoisons, __ATOMIC_SEQ_CST);
+    server_->add_ending(Mailbox::kPoisons);
     return !server_->has_begun();
   }
 

@@ -96,14 +96,8 @@ std::shared_ptr<Allocation> Gpu::allocate(convoke_memory memory, size_t bytes, b
 std::unique_ptr<Gpu::Block> Gpu::make_block(bool on_device, size_t bytes) const {
   auto block = std::make_unique<Block>();
   block->on_device = on_device;
-  if (!on_device) {
-    block->bytes = {allocate_pinned(bytes), bytes};
-    return block;
-  }
-  Address address = 0;
-  check(driver().allocate(&address, bytes), text("allocate {} bytes of GPU memory", bytes));
-  block->bytes = {pointer_to(address), bytes};
-  block->handle = export_memory(context_, block->bytes);
+  block->bytes = {on_device ? allocate_on_device(bytes) : allocate_pinned(bytes), bytes};
+  if (on_device) block->handle = export_memory(context_, block->bytes);
   return block;
 }
 

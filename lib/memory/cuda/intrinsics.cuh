@@ -1,4 +1,4 @@
-// What the kernels need beyond C++. The simulated driver has its own versions of these.
+// What the kernels need beyond C++. The simulated driver has its own versions of the first part.
 #pragma once
 
 #include "memory/cuda/fold.hpp"
@@ -43,3 +43,19 @@ CONVOKE_INLINE void pause_briefly() {}
 
 }  // namespace convoke::cuda
 #endif
+
+namespace convoke::cuda {
+
+CONVOKE_INLINE Share block_share() { return {threadIdx.x, blockDim.x}; }
+
+CONVOKE_INLINE Share grid_share() {
+  return {size_t{blockIdx.x} * blockDim.x + threadIdx.x, size_t{gridDim.x} * blockDim.x};
+}
+
+// On return, all that the block has written is visible wherever thread 0's next write is.
+CONVOKE_INLINE void publish_block() {
+  __syncthreads();
+  if (threadIdx.x == 0) __threadfence_system();
+}
+
+}  // namespace convoke::cuda

@@ -1,8 +1,10 @@
 #include "memory/cuda/kernels.hpp"
 
 #include <algorithm>
+#include <atomic>
 
 #include "base/aligned_buffer.hpp"
+#include "base/hash.hpp"
 #include "base/text.hpp"
 #include "memory/cuda/kernel_image.hpp"
 #include "memory/cuda/window.hpp"
@@ -42,16 +44,22 @@ void Kernels::perform(const DeviceTask& task, uint64_t* finished, uint64_t ticke
   launch(perform_, static_cast<unsigned>(blocks), stream_, arguments);
 }
 
-void Kernels::serve(Stream stream, Mailbox* mailbox) const {
-  void* arguments[] = {&mailbox};
+void Kernels::serve(Stream stream, Mailbox* mailbox, Relay* relay) const {
+  // Hashed, so that nothing that was in the relay before looks like an order.
+  static std::atomic<uint64_t> launches = 0;
+  uint64_t origin = mix(address_of(relay), ++launches);
+  void* arguments[] = {&mailbox, &relay, &origin};
   launch(serve_, static_cast<unsigned>(mailbox->blocks), stream, arguments);
 }
 
-// The count of blocks depends only on the call, since ranks may have different GPUs.
+// The count of blocks depends only on the call, since ranks may have different GPUs. All ranks'
+// blocks must fit on one GPU together, since the ranks may share it.
 void Kernels::run_collective(Stream stream, const KernelCollective& collective) const {
+  constexpr unsigned kMostBlocksInGroup = 128;
+  const unsigned most = std::min(kMostCollectiveBlocks, kMostBlocksInGroup / collective.size);
   const size_t chunks = divide_rounding_up(collective.bytes, kChunkBytes);
   void* arguments[] = {const_cast<KernelCollective*>(&collective)};
-  launch(collective_, std::min<size_t>(chunks, kMostCollectiveBlocks), stream, arguments);
+  launch(collective_, std::min<size_t>(chunks, most), stream, arguments);
 }
 
 unsigned Kernels::serving_blocks() const {
@@ -63,6 +71,12 @@ std::byte* allocate_pinned(size_t bytes) {
   check(driver().allocate_pinned(&data, bytes, kPortable | kDeviceMap),
         text("allocate {} bytes of pinned memory", bytes));
   return static_cast<std::byte*>(data);
+}
+
+std::byte* allocate_on_device(size_t bytes) {
+  Address address = 0;
+  check(driver().allocate(&address, bytes), text("allocate {} bytes of GPU memory", bytes));
+  return pointer_to(address);
 }
 
 }  // namespace convoke::cuda

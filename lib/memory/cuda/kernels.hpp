@@ -15,7 +15,7 @@ class Kernels {
   // Runs on the library's stream. The kernel ends by writing `ticket` to pinned memory.
   void perform(const DeviceTask& task, uint64_t* finished, uint64_t ticket) const;
 
-  void serve(Stream stream, Mailbox* mailbox) const;
+  void serve(Stream stream, Mailbox* mailbox, Relay* relay) const;
   void run_collective(Stream stream, const KernelCollective& collective) const;
 
   // Few enough that many held streams, and the program's own kernels, fit on the GPU together.
@@ -33,7 +33,8 @@ class Kernels {
   Address blocks_ended_ = 0;
 };
 
-// At the same address on the host and on every GPU. It needs a current context.
+// These need a current context. Pinned memory has the same address on the host and on every GPU.
 std::byte* allocate_pinned(size_t bytes);
+std::byte* allocate_on_device(size_t bytes);
 
 }  // namespace convoke::cuda

@@ -23,21 +23,30 @@ struct Output {
 struct Mailbox {
   static constexpr uint64_t kGone = UINT64_MAX;
 
-  // Bits of `ending`.
+  // `command` holds the last order's number times kOrder, and these bits, which say how to end.
   static constexpr uint64_t kReleased = 1;  // no order will follow
   static constexpr uint64_t kPoisons = 2;   // fill `outputs` before ending
   static constexpr uint64_t kFollows = 4;   // end only after the kernel of `followed`
+  static constexpr uint64_t kOrder = 8;
 
   // The host writes these.
   DeviceTask task;
-  uint64_t posted;
-  uint64_t ending;
+  uint64_t command;
   const Output* outputs;
   const Mailbox* followed;
   uint64_t blocks;
 
-  // Each block writes the last order that it has finished, and at last kGone.
+  // Each block writes 1 as it begins, and kGone as it ends. In between, the first block writes the
+  // last order that has been finished.
   alignas(128) uint64_t finished[kMostServingBlocks];
+};
+
+// Device memory through which the kernel's first block hands tasks to its others.
+struct Relay {
+  DeviceTask task;
+  uint64_t posted;
+  uint64_t ending;
+  unsigned long long blocks_ended;
 };
 
 }  // namespace convoke::cuda

@@ -36,7 +36,15 @@ bool join(DeviceTask& last, const DeviceTask& next) {
 
 bool Server::has_begun() const { return load(mailbox->finished[0]) != 0; }
 
-bool Server::has_finished(uint64_t order) const {
+bool Server::is_idle() const {
+  return load(mailbox->finished[0]) >= load(mailbox->command) / Mailbox::kOrder;
+}
+
+void Server::add_ending(uint64_t bit) const {
+  __atomic_fetch_or(&mailbox->command, bit, __ATOMIC_SEQ_CST);
+}
+
+bool Server::all_blocks_have_reached(uint64_t order) const {
   return std::all_of(mailbox->finished, mailbox->finished + mailbox->blocks,
                      [order](const uint64_t& finished) { return load(finished) >= order; });
 }
@@ -52,19 +60,21 @@ TaskQueue::TaskQueue(Context context, const Kernels& kernels, DriverThread& driv
 }
 
 ServerPtr TaskQueue::add_server(const StreamEvent::Options& options) {
-  if (mailboxes_.is_empty() || outputs_.is_empty()) {
+  if (mailboxes_.is_empty() || outputs_.is_empty() || relays_.is_empty()) {
     const std::lock_guard lock(mutex_);
     recycle_servers();
   }
   auto server = std::make_shared<Server>();
   const Output* last = nullptr;
   for (const std::span output : options.outputs) {
-    last = server->outputs.emplace_back(outputs_.take({output.data(), output.size(), last})).get();
+    Output* added = server->outputs.emplace_back(outputs_.take()).get();
+    last = new (added) Output{output.data(), output.size(), last};
   }
-  server->mailbox = mailboxes_.take({.posted = 1,
-                                     .ending = options.holds ? 0 : Mailbox::kReleased,
-                                     .outputs = last,
-                                     .blocks = options.holds ? kernels_.serving_blocks() : 1});
+  server->relay = relays_.take();
+  server->mailbox = mailboxes_.take();
+  *server->mailbox = {.command = Mailbox::kOrder | (options.holds ? 0 : Mailbox::kReleased),
+                      .outputs = last,
+                      .blocks = options.holds ? kernels_.serving_blocks() : 1};
   const std::lock_guard lock(mutex_);
   if (!options.holds) return leaving_.emplace_back(server);
   server->place = holding_.insert(holding_.end(), server);
@@ -75,7 +85,7 @@ ServerPtr TaskQueue::add_server(const StreamEvent::Options& options) {
 
 // A launch may wait for room in a held stream, so it is made without the lock.
 void TaskQueue::launch(const Server& server, Stream stream) {
-  kernels_.serve(stream, server.mailbox.get());
+  kernels_.serve(stream, server.mailbox.get(), server.relay.get());
 }
 
 void TaskQueue::cancel(const ServerPtr& server) {
@@ -88,7 +98,7 @@ void TaskQueue::release(const ServerPtr& server, const Server* followed) {
   if (server->holds && followed != nullptr) {
     server->followed = followed->mailbox;
     server->mailbox->followed = followed->mailbox.get();
-    __atomic_fetch_or(&server->mailbox->ending, Mailbox::kFollows, __ATOMIC_SEQ_CST);
+    server->add_ending(Mailbox::kFollows);
   }
   end_hold(server);
 }
@@ -97,14 +107,15 @@ void TaskQueue::end_hold(const ServerPtr& server) {
   if (!server->holds) return;
   leaving_.push_back(server);
   server->holds = false;
-  __atomic_fetch_or(&server->mailbox->ending, Mailbox::kReleased, __ATOMIC_SEQ_CST);
+  server->add_ending(Mailbox::kReleased);
   holding_.erase(server->place);
   --held_streams;
 }
 
 void TaskQueue::recycle_servers() {
-  std::erase_if(leaving_,
-                [](const ServerPtr& server) { return server->has_finished(Mailbox::kGone); });
+  std::erase_if(leaving_, [](const ServerPtr& server) {
+    return server->all_blocks_have_reached(Mailbox::kGone);
+  });
 }
 
 Ticket TaskQueue::submit(const DeviceTask& task, const void* owner) {
@@ -131,7 +142,7 @@ bool TaskQueue::done(Ticket ticket) {
 void TaskQueue::collect() {
   if (!busy_server_) {
     finished_ = std::max(finished_.load(), load(*last_launch_finished_));
-  } else if (busy_server_->has_finished(busy_server_->mailbox->posted)) {
+  } else if (busy_server_->is_idle()) {
     busy_server_ = nullptr;
     finished_ = started_;
   }
@@ -156,14 +167,14 @@ bool TaskQueue::start_next(Ticket wanted) {
   }
   if (!idle) return false;
   const auto running = std::ranges::find_if(
-      holding_, [](const ServerPtr& server) { return server->has_finished(1); });
+      holding_, [](const ServerPtr& server) { return server->all_blocks_have_reached(1); });
   running != holding_.end() ? post_to(*running) : call_helper();
   return running != holding_.end();
 }
 
 void TaskQueue::post_to(const ServerPtr& server) {
   server->mailbox->task = pending_.front().task;
-  store(server->mailbox->posted, server->mailbox->posted + 1);
+  __atomic_fetch_add(&server->mailbox->command, Mailbox::kOrder, __ATOMIC_RELEASE);
   busy_server_ = server;
 }
 

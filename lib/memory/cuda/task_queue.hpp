@@ -15,17 +15,21 @@
 #include <vector>
 
 #include "memory/cuda/driver_thread.hpp"
-#include "memory/cuda/pinned_pool.hpp"
+#include "memory/cuda/kernels.hpp"
+#include "memory/cuda/pool.hpp"
 #include "memory/device.hpp"
 
 namespace convoke::cuda {
 
-// A launch of the serving kernel, and the pinned memory that must outlast it.
+// A launch of the serving kernel, and the memory that must outlast it.
 struct Server {
   bool has_begun() const;
-  bool has_finished(uint64_t order) const;
+  bool all_blocks_have_reached(uint64_t order) const;
+  bool is_idle() const;
+  void add_ending(uint64_t bit) const;
 
   std::shared_ptr<Mailbox> mailbox;
+  std::shared_ptr<Relay> relay;
   std::vector<std::shared_ptr<Output>> outputs;
   std::shared_ptr<Mailbox> followed;
   bool holds = false;  // it is in the queue's `holding_`, at `place`
@@ -68,8 +72,9 @@ class TaskQueue {
   Context context_;
   const Kernels& kernels_;
   DriverThread& driver_thread_;
-  PinnedPool<Mailbox> mailboxes_;
-  PinnedPool<Output> outputs_;
+  Pool<Mailbox> mailboxes_{allocate_pinned};
+  Pool<Output> outputs_{allocate_pinned};
+  Pool<Relay> relays_{allocate_on_device};
 
   std::mutex mutex_;
   std::deque<Pending> pending_;

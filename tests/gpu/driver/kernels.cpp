@@ -121,10 +121,11 @@ std::function<void()> performing(CUcontext context, unsigned blocks, void** argu
 }
 
 std::function<void()> serving(CUcontext context, unsigned blocks, void** arguments) {
-  return [context, blocks, mailbox = argument<Mailbox*>(arguments, 0)] {
+  return [context, blocks, mailbox = argument<Mailbox*>(arguments, 0),
+          relay = argument<Relay*>(arguments, 1), origin = argument<uint64_t>(arguments, 2)] {
     const auto run = [=](unsigned block) {
       enter_block(context, block, blocks);
-      convoke_serve(mailbox);
+      convoke_serve(mailbox, relay, origin);
     };
     std::vector<std::jthread> others;
     for (unsigned block = 1; block < blocks; ++block) others.emplace_back(run, block);
@@ -153,7 +154,9 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
     const std::lock_guard lock(driver_lock());
     wait_for_streams(context);
     *module = last_module = new CUmod_st{{{"convoke_perform", {context, performing}},
-{"convoke_serve", {context, serving}}, {"convoke_collective", {context, exchanging}}}, last_module};
+                                          {"convoke_serve", {context, serving}},
+                                          {"convoke_collective", {context, exchanging}}},
+                                         last_module};
   });
 }
 
