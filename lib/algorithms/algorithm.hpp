@@ -16,10 +16,11 @@ struct Algorithm {
   std::string_view name;
   Operation operation;
   Schedule (*schedule)(Position);
-  // Each result is one left fold over the raw inputs of ranks 0, 1, 2 and so on, which `exact` mode
-  // and operators that do not commute need. True of every algorithm that does not reduce.
+  // Whether each result is one left fold over the raw inputs of ranks 0, 1, 2 and so on. `exact`
+  // mode and operators that do not commute need that. True of every algorithm that does not reduce.
   bool in_rank_order;
-  // An algorithm that follows the layout states its work by axis instead.
+  // The algorithm's terms in the cost model. Exactly one of the two is set: `shaped_work`, which
+  // counts by axis, if the schedule depends on the layout.
   Work (*work)(int size);
   ShapedWork (*shaped_work)(const Shape& shape) = nullptr;
 };

@@ -45,12 +45,12 @@ class Blocks {
   bool empty() const { return count_ == 0; }
   std::span<const Range> ranges() const { return ranges_; }
 
-  // A range of one for each block.
+  // Each block as a range of its own.
   std::vector<Range> one_by_one() const;
 
   Blocks part(int skipped, int taken) const;
 
-  // The same blocks in a circle, from the nth.
+  // The same blocks, rotated so that the nth comes first.
   Blocks starting_at(int nth) const { return part(nth, count_ - nth) + part(0, nth); }
 
   Blocks& operator+=(Range range);

@@ -15,7 +15,7 @@ std::map<int, int64_t> ranks_in_each(std::span<const int> group_of_rank) {
   return ranks;
 }
 
-// The most pairs of ranks that have just one of the two in some group.
+// The most pairs of ranks that any one group separates, with one rank inside it and one outside.
 int64_t pairs_divided_by(std::span<const int> group_of_rank) {
   int64_t most = 0;
   for (const auto& [group, ranks] : ranks_in_each(group_of_rank)) {
@@ -61,14 +61,14 @@ Bottleneck link_of(const Axis& axis) {
   return axis.kind == Kind::sites ? Bottleneck::site_link : Bottleneck::rack_link;
 }
 
-// The time of the busiest CPU, given that of the busiest rank. Where only one rank is busy, each of
-// its peers does as much as it does for one of them.
+// The time of the busiest CPU, given that of the busiest rank, when `prices.turns` ranks share each
+// CPU. If only one rank is busy, each of the others does one peer's share of that rank's work.
 Picoseconds in_turns(Picoseconds time, const Work& work, const Prices& prices) {
   const int64_t peers = work.exchanges / std::max<int64_t>(work.rounds, 1);
   return time + time * (prices.turns - 1) / (work.one_busy_rank ? std::max<int64_t>(peers, 1) : 1);
 }
 
-// Of the messages that carry one tile of every block.
+// The overhead of the messages that carry one tile of every block.
 Picoseconds message_time(const Work& work, const Prices& prices) {
   const int64_t exchange = prices.exchange + (work.one_busy_rank ? 0 : prices.common_exchange);
   return in_turns(work.exchanges * exchange + work.messages() * prices.message, work, prices);
@@ -85,7 +85,7 @@ int64_t blocks_in_call(Operation operation, int size, int64_t parts) {
   return counts_all_blocks ? size : parts;
 }
 
-// Processors and links work at once, so the slowest sets the pace.
+// Processors and links work in parallel, so the time for a byte is that of the slowest.
 struct Pace {
   void limit(Bottleneck name, Picoseconds time) {
     if (time > per_byte) *this = {time, name};
@@ -110,7 +110,8 @@ CostModel::CostModel(const Layout& layout)
   between_racks_ = on_network(at_speed(network, layout.between_racks), layout);
   between_sites_ = on_network(at_speed(tuning.sites, layout.between_sites), layout);
 
-  // The interfaces say nothing of RDMA or an uplink, and on a torus they lead to different hosts.
+  // The NICs' speed stands in for the link's only on a plain network. It says nothing about RDMA or
+  // a rack's uplink, and on a torus each NIC leads to a different host.
   const bool is_guess = layout.between_hosts.bits_per_second == 0 && !layout.rdma;
   if (is_guess && shape_.spans_hosts() && shape_.axes().back().kind == Kind::hosts) {
     nic_byte_ = at_speed({}, {.bits_per_second = layout.nic_bits_per_second}).link_byte;
@@ -148,8 +149,8 @@ Tiling CostModel::tiling(const Algorithm& algorithm, Duration round_trip) const 
   return sizes_.tiling(footprint, static_cast<size_t>(ticks), prices.least_window);
 }
 
-// For one byte of every block. The price of a byte includes the messages of full-sized tiles, so
-// tiles that have had to shrink pay for their extra messages.
+// The time for one byte of every block. The price of a byte includes the message overhead of
+// full-sized tiles, so smaller tiles are charged for their extra messages.
 Picoseconds CostModel::processor_time(const Work& work, const Prices& prices,
                                       size_t tile_bytes) const {
   const int64_t moved = work.sent + work.received;
@@ -180,14 +181,16 @@ const Prices& CostModel::prices_along(const Axis& axis) const {
   return axis.kind == Kind::racks ? between_racks_ : between_hosts_;
 }
 
-// An algorithm that ignores the layout pays the outermost tier's prices. Its ranks may lie in any
-// order, so a link carries the same share of its blocks as it divides of all pairs of ranks.
+// An algorithm that ignores the layout is charged the outermost tier's prices. Its ranks may lie in
+// any order, so a shared link is charged for the blocks in proportion to the pairs of ranks that it
+// separates.
 Cost CostModel::flat_cost(const Algorithm& algorithm) const {
   const int size = shape_.size();
   Work work = algorithm.work(size);
   const Footprint footprint = Footprint::of(work);
   const size_t tile_bytes = sizes_.tile_bytes(footprint);
-  // After a turn away from the CPU, a second message from a peer is as cold as the first.
+  // A rank that has been descheduled finds its caches cold, so every message costs as much as the
+  // first from that peer.
   if (takes_turns_) work.exchanges = std::max(work.exchanges, work.received);
   const Prices& prices = size == 1 ? inside_numa_node_ : prices_along(shape_.axes().back());
   const bool root_moves_most = work.one_busy_rank || algorithm.operation == Operation::gather ||
@@ -202,8 +205,9 @@ Cost CostModel::flat_cost(const Algorithm& algorithm) const {
     pace.limit(link.name, time);
     filling_byte = std::max(filling_byte, link.byte / 2);  // a tile is counted at both ends
   }
-  // A star's rank sends a tile for each stage before it must hear back. With more tiles than that,
-  // every rank needs further turns, and other CPUs stand idle while the hub waits for its own.
+  // In a star, a rank sends one tile for each stage and must then wait for the hub. A call of more
+  // tiles needs every rank to be scheduled again, and other CPUs idle while the hub waits for its
+  // own. So on an oversubscribed host the estimate holds only up to that size.
   const bool has_limit = takes_turns_ && footprint.is_star;
   const int64_t blocks = blocks_in_call(algorithm.operation, size, work.parts);
   return {.algorithm = &algorithm,
@@ -214,7 +218,8 @@ Cost CostModel::flat_cost(const Algorithm& algorithm) const {
           .most_bytes = has_limit ? (work.rounds + 1) * tile_bytes : UINT64_MAX};
 }
 
-// The first tile of each block passes through the tiers one after another. The rest overlap.
+// Gives two estimates. In a short call the tiers run one after another. In a long one they do so
+// only for the first tile of each block, and then overlap.
 std::vector<Cost> CostModel::shaped_costs(const Algorithm& algorithm) const {
   const ShapedWork work = algorithm.shaped_work(shape_);
   const size_t tile_bytes = sizes_.tile_bytes(Footprint::of(work));

@@ -1,4 +1,5 @@
-// Turns an algorithm's work into time and a window, on one layout, in integer arithmetic.
+// The cost model: predicts an algorithm's time on one layout, and sizes its window. It uses only
+// integer arithmetic, so that every rank gets the same answer.
 #pragma once
 
 #include <cstddef>
@@ -15,10 +16,10 @@ namespace convoke {
 // Wide enough for the slowest link that a cluster file can state.
 using Picoseconds = __int128_t;
 
-// What sets the pace of a long call.
+// The resource that limits a long call's speed.
 enum class Bottleneck : uint8_t { processor, numa_link, host_link, rack_link, site_link };
 
-// A time, as a straight line in the call's bytes.
+// A call's time, as a linear function of its bytes.
 struct Cost {
   Picoseconds at(uint64_t bytes) const { return fixed + per_kib * bytes / 1024; }
 
@@ -26,8 +27,8 @@ struct Cost {
   Picoseconds fixed;
   Picoseconds per_kib;
   Bottleneck bottleneck;
-  int64_t blocks;                    // that the call's bytes are spread over
-  uint64_t most_bytes = UINT64_MAX;  // beyond this, the line is too low to choose by
+  int64_t blocks;                    // how many blocks the call's bytes are divided into
+  uint64_t most_bytes = UINT64_MAX;  // larger calls are slower than this predicts
 };
 
 class CostModel {
@@ -36,13 +37,13 @@ class CostModel {
 
   const Shape& shape() const { return shape_; }
 
-  // A call takes the time of the lowest of these lines.
+  // A call's predicted time is the least that any of these gives for its size.
   std::vector<Cost> costs_of(const Algorithm& algorithm) const;
   Cost cost_at(const Algorithm& algorithm, uint64_t bytes) const;
 
-  // Its window holds what the call moves in a round trip: the one given, or else the cluster
-  // file's. A tiling changes no result, so unlike the choice of algorithm it may rest on a
-  // measurement.
+  // The window holds what the call moves in one round trip: the one given, or the cluster file's if
+  // that is longer. A tiling changes no result, so it may depend on a measurement, which the choice
+  // of algorithm must not.
   Tiling tiling(const Algorithm& algorithm, Duration round_trip = {}) const;
 
   // No message of any algorithm is larger.
@@ -53,7 +54,7 @@ class CostModel {
   struct SharedLink {
     Bottleneck name;
     int64_t byte;
-    int64_t pairs;  // of ranks that the busiest such link lies between
+    int64_t pairs;  // how many pairs of ranks the busiest such link separates
   };
 
   Footprint footprint_of(const Algorithm& algorithm) const;
@@ -71,8 +72,8 @@ class CostModel {
   Prices between_racks_;
   Prices between_sites_;
   std::vector<SharedLink> shared_links_;
-  int64_t nic_byte_ = 0;  // what the NICs state, where only a guess prices the outermost links
-  bool takes_turns_;      // the ranks crowd one host, and share its memory
+  int64_t nic_byte_ = 0;  // a byte's price at the NICs' speed; 0 unless the link's is a guess
+  bool takes_turns_;      // the ranks share one oversubscribed host and its memory
 };
 
 }  // namespace convoke

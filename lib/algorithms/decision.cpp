@@ -23,8 +23,9 @@ bool can_follow_layout(Operation operation, bool in_rank_order) {
   });
 }
 
-// On one tier, the algorithms that follow the layout are twins of simpler ones. But none of those
-// moves the buffer through the root's link just once.
+// On one tier, the algorithms that follow the layout only duplicate simpler ones. The exception is
+// a broadcast or reduce through relays, which alone moves the buffer over the root's link just
+// once.
 bool saves_root_link(const Algorithm& algorithm, const Shape& shape) {
   const bool rooted =
       algorithm.operation == Operation::broadcast || algorithm.operation == Operation::reduce;
@@ -53,7 +54,7 @@ std::string_view DecisionTable::objection_to(const Algorithm& algorithm, bool in
   return "does not keep to the torus's links";
 }
 
-// Follows the lowest of the algorithms' lines, from 0 bytes upwards.
+// Walks the lower envelope of the algorithms' cost lines, from 0 bytes upwards.
 std::vector<DecisionTable::Range> DecisionTable::plan(Operation operation, bool in_rank_order,
                                                       std::string_view preferred) const {
   std::vector<Cost> costs;

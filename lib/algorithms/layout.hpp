@@ -28,27 +28,28 @@ struct Layout {
   std::vector<int> rack_of_rank;       // numbered as hosts are
   std::vector<int> site_of_rank;       // likewise
 
-  std::vector<int> torus_shape;          // empty: there is no torus
-  std::vector<int> torus_place_of_rank;  // the last axis varies fastest
+  std::vector<int> torus_shape;          // empty if there is no torus
+  std::vector<int> torus_place_of_rank;  // an index into the torus, whose last axis varies fastest
 
-  // The slowest that these ranks use.
+  // The slowest link of each class that these ranks use.
   LinkSpeed between_hosts;
   LinkSpeed between_racks;
   LinkSpeed between_sites;
 
-  // Of the slowest host's NICs; 0: unknown. It can differ in a rerun, so it only sizes windows.
+  // The speed of the slowest host's NICs, or 0 if unknown. It can differ in a rerun, so it only
+  // sizes windows and never chooses an algorithm.
   uint64_t nic_bits_per_second = 0;
 
   Tuning tuning;
 
-  // The least that any rank has. 0: unknown.
+  // The smallest per-core cache that any rank has, or 0 if unknown.
   uint64_t private_cache_bytes = 0;
 
   int ranks_per_cpu = 1;  // of the whole job, on the fullest host, rounded up
 
   bool shared_memory = true;       // every rank allows it
   bool rdma = false;               // every rank offers it
-  bool all_may_have_gpus = false;  // every rank has a sign of a CUDA driver
+  bool all_may_have_gpus = false;  // every rank's host seems to have a CUDA driver
 };
 
 }  // namespace convoke

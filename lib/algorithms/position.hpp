@@ -7,13 +7,13 @@ namespace convoke {
 
 class Shape;
 
-// Where a rank stands in a call.
+// A rank's place in a call, with the arithmetic that algorithms use to find its peers.
 struct Position {
-  // The ranks stand in a circle. A distance is from 0 to `size`.
+  // Ranks are counted round a ring. A distance is from 0 to `size`.
   int ahead(int distance) const { return (rank + distance) % size; }
   int behind(int distance) const { return (rank + size - distance) % size; }
 
-  // Trees number their nodes around the circle, from 0 at the root.
+  // Trees number their nodes round the ring, from 0 at the root.
   int node() const { return behind(root); }
   int rank_of(int node) const { return (root + node) % size; }
   bool is_root() const { return rank == root; }
@@ -24,7 +24,7 @@ struct Position {
     return ranks;
   }
 
-  // Each rank starts with its own neighbour, so that they do not all turn to rank 0 at once.
+  // Each rank's list starts with its own neighbour, so that they do not all send to rank 0 at once.
   std::vector<int> others() const {
     std::vector<int> ranks;
     ranks.reserve(size - 1);
@@ -32,8 +32,8 @@ struct Position {
     return ranks;
   }
 
-  // In `size` rounds each rank meets every rank once, itself included, and is its partner's
-  // partner.
+  // A round-robin pairing: over `size` rounds, each rank is paired once with every rank, itself
+  // included. If a's partner is b, then b's is a.
   int partner(int round) const { return (round + size - rank) % size; }
 
   int rank = 0;

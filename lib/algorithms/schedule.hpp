@@ -1,10 +1,13 @@
-// A schedule is one rank's part in an algorithm: steps over blocks, with no sizes or addresses.
+// A schedule is one rank's part in an algorithm: a list of steps over blocks (blocks.hpp). It holds
+// no sizes or addresses, so one schedule serves every count and type.
 //
-// Steps run in order, and are grouped into stages. A step's blocks travel as one message, which a
-// step of the peer's next stage takes whole. Two ranks send and receive their messages in the same
-// order. A send does not wait; its blocks must be left alone until the peer has taken the message.
-// So a step that overwrites one such block takes its own messages and then waits for that, and a
-// step that overwrites several waits first.
+// Steps run in order, and are grouped into stages. The rules, which checker/ enforces:
+// - The blocks of one send form one message. One step of the peer's next stage takes it whole.
+// - A rank takes a peer's messages in the order in which the peer sent them.
+// - A send does not wait, so its blocks must not change until the peer has taken the message.
+// - A step that overwrites such blocks therefore waits for the peer. If it writes one block, it
+//   takes its own messages before it waits, so two ranks can swap a block in place. If it writes
+//   several, it waits first.
 //
 // The executor cuts blocks into tiles, and runs each stage a few tiles behind the one before, so
 // that every schedule is a pipeline. See tiling.hpp.
@@ -35,7 +38,7 @@ inline Operand from(int peer) {
   return message;
 }
 
-// It works block by block: the nth block of its target comes from the nth of each source.
+// A step works block by block: its nth block is computed from the nth block of each source.
 struct Step {
   enum class Verb : uint8_t {
     send,    // `blocks` to `peers`
@@ -53,7 +56,8 @@ struct Step {
 
 using Stage = std::vector<Step>;
 
-// Whether a stage's messages may cross the group's slowest links. Only those need a window.
+// Whether a stage's messages may cross the group's slowest links (far) or never do (near). The
+// executor allows a whole window's delay only for the far ones.
 enum class Reach : uint8_t { near, far };
 
 class Schedule {
@@ -64,7 +68,7 @@ class Schedule {
   Blocks scratch(const Blocks& like);
   Blocks scratch(int like) { return scratch(input(like)); }
 
-  // Several peers are one write in shared memory, and several sends on a network.
+  // Sending to several peers takes one write in shared memory, and a send for each on a network.
   void send(Blocks blocks, std::vector<int> peers) {
     if (!peers.empty()) add({Step::Verb::send, std::move(blocks), {}, std::move(peers)});
   }
@@ -83,8 +87,8 @@ class Schedule {
   // A step without blocks is left out.
   void add(Step step);
 
-  // What has been sent so far is received by the steps that follow. Every rank must give the stage
-  // the same reach.
+  // Ends the stage: the steps that follow receive what has been sent in it. `reach` describes the
+  // stage that ends, and must be the same on every rank.
   void next_stage(Reach reach = Reach::far) {
     stages_.emplace_back();
     far_stages_before_.push_back(far_stages_before_.back() + (reach == Reach::far ? 1 : 0));
@@ -94,7 +98,7 @@ class Schedule {
   int parts() const { return parts_; }
   const std::vector<Stage>& stages() const { return stages_; }
 
-  // The number of blocks in each.
+  // The number of blocks in each scratch area.
   const std::vector<int>& scratch_areas() const { return scratch_areas_; }
 
   // The most blocks of any step.
@@ -108,10 +112,11 @@ class Schedule {
   std::vector<int> scratch_areas_;
 };
 
-// The same schedule, reading a scaled copy of each input block in the block's place.
+// For a pre-scaled sum: the same schedule, reading a scaled copy in place of each input block.
 Schedule with_scaled_input(const Schedule& schedule);
 
-// The same schedule with a step for each block, which suits blocks that fill a message alone.
+// The same schedule with a step for each block, for calls whose blocks are too long to share a
+// message.
 Schedule block_by_block(const Schedule& schedule);
 
 }  // namespace convoke

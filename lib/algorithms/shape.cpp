@@ -88,7 +88,8 @@ bool numa_nodes_matter(const Layout& layout) {
   return std::ranges::max(ranks) > kMostRanksWithoutNumaTier;
 }
 
-// The axes along which the places differ, if the places fill those axes. Otherwise none.
+// The torus's axes along which the ranks' hosts differ, if those hosts fill whole rings. Otherwise
+// none.
 std::vector<Level> whole_rings(const Layout& layout, size_t places) {
   std::vector<Level> rings;
   std::vector<int> rest = layout.torus_place_of_rank;
@@ -120,7 +121,7 @@ std::vector<int> neighbours_of(int place, std::span<const int> shape) {
   return neighbours;
 }
 
-// Breadth first. It has no nodes if the places do not hang together.
+// Breadth first. The tree has no nodes if the places are not connected.
 SpanningTree span_places(const std::vector<int>& places, std::span<const int> shape) {
   SpanningTree tree{std::vector<SpanningTree::Node>(places.size())};
   std::vector<int> reached{0};

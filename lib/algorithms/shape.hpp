@@ -19,7 +19,7 @@ struct Axis {
     racks,
     sites,
     ring,   // an axis of a torus
-    patch,  // hosts that hang together on a torus, but do not fill whole rings
+    patch,  // hosts of a torus that are connected, but do not fill whole rings
   };
 
   bool is_inside_host() const { return kind == Kind::ranks || kind == Kind::numa_nodes; }
@@ -32,8 +32,8 @@ struct Axis {
   int position_of(int member) const { return member - first_member[group_of[member]]; }
 
   Kind kind = Kind::ranks;
-  std::vector<int> group_of;      // each member's
-  std::vector<int> first_member;  // of each group, and last the number of members
+  std::vector<int> group_of;      // indexed by member
+  std::vector<int> first_member;  // indexed by group, with the number of members as a last entry
   int widest = 1;                 // the most members in a group
   int narrowest = 1;
   int most_ranks = 1;  // in a member
@@ -41,7 +41,7 @@ struct Axis {
   int fewest_hosts = 1;
 };
 
-// The ranks, sorted so that every group is a run of members.
+// One nesting of the axes, with the ranks sorted so that each group's members are consecutive.
 struct Nest {
   std::vector<int> rank_of_member;  // the first axis's members
   std::vector<int> member_of_rank;
@@ -69,7 +69,7 @@ class Shape {
 
   int size() const { return static_cast<int>(nests_.front().rank_of_member.size()); }
 
-  // A torus has one for each axis that can come first. They differ only in the order of the rings.
+  // A torus has several nests, one for each ring that can come first. Other layouts have one.
   const std::vector<Nest>& nests() const { return nests_; }
   const std::vector<Axis>& axes() const { return nests_.front().axes; }
   const SpanningTree& patch() const { return patch_; }

@@ -8,19 +8,20 @@ namespace {
 
 constexpr size_t kKiB = 1024;
 
-// In shared memory, a tile from every rank should fit in half of a core's own cache, or in a
-// rank's share of it where more than two take turns.
+// In shared memory, one tile from every rank should fit in half of a core's own cache. Where more
+// than two ranks share a CPU, it should fit in one rank's share of that cache.
 constexpr size_t kUsualPrivateCache = 1024 * kKiB;  // where the system does not say
 constexpr size_t kLargestSharedTile = 64 * kKiB;
 constexpr size_t kSmallestSharedTile = 8 * kKiB;
 
-// A rank has a few slots, each the size of a message, for every peer on its own host. So messages
-// shrink on a full host, but not so far that the network pays for it.
+// A rank has a few slots of shared memory, each the size of a message, for every peer on its host.
+// So messages shrink on a host of many ranks, but not so far that they slow the network.
 constexpr size_t kLargestNetworkTile = 256 * kKiB;
 constexpr size_t kSmallestNetworkTile = 128 * kKiB;
 constexpr size_t kBudgetForOneSlotEach = 2048 * kKiB;
 
-// Tiers overlap only in a call of several tiles, so a tile shrinks as the parts multiply.
+// The tiers of a hierarchical algorithm overlap only if each part has several tiles. So the more
+// parts there are, the smaller the tile.
 constexpr size_t kLargestTileOfAllParts = 8192 * kKiB;
 constexpr size_t kSmallestTieredTile = 64 * kKiB;
 
@@ -42,7 +43,8 @@ size_t usual_tile_bytes_on(const Layout& layout) {
       std::clamp(kBudgetForOneSlotEach / local_peers, kSmallestNetworkTile, kLargestNetworkTile));
 }
 
-// A packed message is held until the peer takes it, in the stage after its send.
+// Blocks that share a message are packed into scratch, which is held for two stages: that of the
+// send, and the next, in which the peer takes it.
 size_t scratch_tiles(const Footprint& footprint, bool packs) {
   return std::max<int64_t>(footprint.in_scratch + (packs ? 2 * footprint.joined : 0), 1);
 }
@@ -68,9 +70,9 @@ Footprint Footprint::of(const ShapedWork& work) {
   return all;
 }
 
-// Where ranks take turns on a CPU, each has only a few tiles under way in its turn, and a star
-// cannot make up for that with a tile from every peer. Small tiles would cost it more turns than
-// they save in the caches, so it gets the largest.
+// On an oversubscribed host, a rank gets only a few tiles under way each time that it runs. Other
+// algorithms make up for that with a tile from every peer, but a star cannot. Small tiles would
+// cost it more in context switches than they save in cache misses, so it gets the largest.
 TileSizes::TileSizes(const Layout& layout)
     : usual_tile_bytes_(usual_tile_bytes_on(layout)),
       message_bytes_(is_shared_memory(layout) && layout.crowded() ? kLargestSharedTile
@@ -84,7 +86,8 @@ size_t TileSizes::tile_bytes(const Footprint& footprint) const {
   }
   bytes = std::min(bytes, kScratchBudget / scratch_tiles(footprint, false));
 
-  // Tiles of over half a message are never joined. Only a call of shorter blocks then packs any.
+  // Tiles of over half a message never share one, so they need scratch for packing only in a call
+  // whose blocks are shorter than that.
   const size_t half = message_bytes_ / 2;
   if (bytes <= half || half * (footprint.in_scratch + footprint.joined) > kScratchBudget) {
     bytes = std::min(bytes, kScratchBudget / scratch_tiles(footprint, true));

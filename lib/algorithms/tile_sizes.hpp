@@ -16,7 +16,7 @@ inline constexpr size_t kScratchBudget = size_t{32} << 20;
 // No window makes a rank's bytes in flight, or its scratch, more than this.
 inline constexpr size_t kLargestWindow = size_t{64} << 20;
 
-// What one tile of a call asks of a rank, in blocks.
+// What one tile of every block takes on a rank, counted in blocks.
 struct Footprint {
   static Footprint of(const Work& work);
   static Footprint of(const ShapedWork& work);
@@ -24,7 +24,7 @@ struct Footprint {
   int64_t in_flight = 0;
   int64_t in_scratch = 0;
   int64_t joined = 0;
-  int64_t tiered_parts = 0;  // 0 unless it follows the layout
+  int64_t tiered_parts = 0;  // the parts of a hierarchical algorithm; otherwise 0
   bool is_star = false;
 };
 
@@ -39,7 +39,8 @@ class TileSizes {
   size_t usual_tile_bytes() const { return usual_tile_bytes_; }
   size_t tile_bytes(const Footprint& footprint) const;
 
-  // With a lag of at least `ticks` and a window of at least `bytes`, as far as the cap allows.
+  // A tiling with a lag of at least `ticks` and a window of at least `bytes`, within
+  // kLargestWindow.
   Tiling tiling(const Footprint& footprint, size_t ticks, size_t bytes) const;
 
  private:

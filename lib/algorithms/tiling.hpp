@@ -1,8 +1,9 @@
 // How a schedule becomes a pipeline. All ranks of a call must use the same tiling.
 //
-// Blocks are cut into tiles, and stage s of tile t runs at tick t + s * lag. So a message has `lag`
-// ticks to travel, and that many ticks' bytes are in flight: they are the call's window. A stage
-// whose messages stay near adds one tick instead, so that slow links start early and never idle.
+// Blocks are cut into tiles. The executor's loop counts ticks, and runs stage s of tile t at tick t
+// + s * lag. So a message has `lag` ticks to travel, and the bytes sent in that many ticks are in
+// flight: they are the call's window. A stage of Reach::near adds one tick instead of `lag`, so
+// that slow links start early and never idle.
 #pragma once
 
 #include <algorithm>

@@ -1,6 +1,6 @@
-// The prices that decide each call's algorithm and window. They are data: at creation every rank
-// takes those of the first, so ranks whose builds are tuned differently still choose alike. The
-// cluster file then replaces `round` and `link_byte`.
+// The prices that decide each call's algorithm and window. At creation every rank takes the first
+// rank's, so ranks whose builds are tuned differently still choose alike. The cluster file's
+// latencies and speeds then replace `round` and `link_byte`.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +12,7 @@ namespace convoke {
 inline constexpr int64_t kNanosecond = 1000;
 inline constexpr int64_t kMicrosecond = 1000 * kNanosecond;
 
-// Of one class of link. Times are in picoseconds.
+// What each term of Work (work.hpp) costs on one class of link, in picoseconds.
 struct Prices {
   int64_t round = 0;
   int64_t exchange = 0;
@@ -23,10 +23,10 @@ struct Prices {
   int64_t contended_byte = 0;   // on top of `byte`
   int64_t unshared_byte = 0;    // on top of `byte`
   int64_t staged_byte = 0;
-  int64_t link_byte = 0;  // on the link that a member's ranks share, while they do other work
-  int64_t turns = 1;      // ranks that a CPU runs one after another, each at these prices
+  int64_t link_byte = 0;  // on a link that several ranks share; it overlaps their other work
+  int64_t turns = 1;      // how many ranks share a CPU, each paying these prices in turn
 
-  // However short the round trip, so many bytes stay in flight, for the times when a rank is late.
+  // The fewest bytes to keep in flight, however short the round trip. They cover for a late rank.
   int64_t least_window = 0;
 };
 
@@ -37,10 +37,10 @@ constexpr Prices on_link(Prices prices, int64_t round, int64_t link_byte) {
 }
 
 struct Tuning {
-  // Where ranks outnumber CPUs and there are sockets too, a rank that waits for its turn to run
-  // also delays the links.
+  // Extra costs where ranks outnumber CPUs and the job uses sockets too: a rank that is waiting for
+  // a CPU also holds up the links.
   struct Crowding {
-    int64_t round = 0;            // added to each
+    int64_t round = 0;            // added to each round
     int64_t common_exchange = 0;  // every rank's exchanges take time from all the others
   };
 
@@ -50,15 +50,16 @@ struct Tuning {
       .exchange = 30 * kNanosecond,
       .message = 15 * kNanosecond,
       .byte = 80,
-      .unshared_byte = 8,  // two ranks share the summing early, as their buffers may need no copy
+      // Makes two ranks split the sum at smaller sizes, where it may be zero copy.
+      .unshared_byte = 8,
       .staged_byte = 30,
   };
 
   // Between NUMA nodes, a cache line takes twice as long, and a node's ranks share 40 GB/s.
   Prices numa = on_link(cache, 600 * kNanosecond, 25);
 
-  // Where one host's ranks outnumber its CPUs, with no link to wait for. A round is a context
-  // switch. A message finds the caches cold, but most of its bytes stay in those of one CPU.
+  // Where all ranks are on one host and outnumber its CPUs. A round is then a context switch. Each
+  // exchange starts with cold caches, but most bytes never leave one CPU's cache.
   Prices crowded_host{
       .round = 600 * kNanosecond,
       .exchange = 290 * kNanosecond,

@@ -12,21 +12,21 @@ namespace convoke {
 // What an algorithm asks of a rank, in closed form. Each count is that of the rank where it is
 // highest.
 struct Work {
-  // Sent and received. The blocks of one exchange travel together, unless they are long.
+  // Messages sent and received. The blocks of one exchange share a message, unless they are long.
   constexpr int64_t messages() const { return std::min(sent + received, 2 * exchanges); }
 
-  int64_t rounds = 0;          // messages that must travel one after another
-  int64_t exchanges = 0;       // peers to talk to, summed over the rounds
-  int64_t sent = 0;            // blocks
-  int64_t repeated = 0;        // of those sent, the ones that only add a peer to a send
-  int64_t received = 0;        // blocks
-  int64_t unshared = 0;        // of those received, the ones summed whole instead of in shares
-  int64_t staged = 0;          // blocks written to scratch
-  int64_t filling = 0;         // tiles that must travel before the pipeline is full
-  int64_t tiles_held = 0;      // at most: slots of scratch, and the messages of the widest reduce
-  int64_t parts = 1;           // how many blocks the call's count is cut into
-  bool contended = false;      // many peers use one rank's link at once
-  bool one_busy_rank = false;  // each of the others talks only to it
+  int64_t rounds = 0;      // messages that must travel one after another
+  int64_t exchanges = 0;   // peers to talk to, summed over the rounds
+  int64_t sent = 0;        // blocks
+  int64_t repeated = 0;    // of those sent, the second and later copies of a send to several peers
+  int64_t received = 0;    // blocks
+  int64_t unshared = 0;    // of those received, the ones whose sum is not split among the ranks
+  int64_t staged = 0;      // blocks written to scratch
+  int64_t filling = 0;     // tiles that must travel before the pipeline is full
+  int64_t tiles_held = 0;  // the most at once, in scratch and as operands of the widest reduce
+  int64_t parts = 1;       // how many blocks the call's count is cut into
+  bool contended = false;  // many peers use one rank's link at once
+  bool one_busy_rank = false;  // one rank is a hub, and the others talk only to it
 };
 
 // One phase after another, on a buffer that is cut into `parts`.
@@ -46,9 +46,10 @@ constexpr Work in_phases(int parts, const Work& first, const Work& second) {
 
 // What an algorithm asks along one axis of a shape. A link carries its blocks in each direction.
 struct AxisWork {
-  // In the fullest groups a rank has the most peers, and in the emptiest the largest share.
+  // For a rank of the widest group, which has the most peers, and for one of the narrowest, which
+  // has the largest share of the blocks.
   std::array<Work, 2> of_ranks;
-  int64_t on_member_link = 0;  // that of a NUMA node, rack or site, which all its ranks share
+  int64_t on_member_link = 0;  // blocks on the link of a NUMA node, rack or site
   int64_t on_host_link = 0;
 };
 

@@ -1,5 +1,6 @@
-// A transport carries tagged messages between two ranks, reliably and in order. Nothing here
-// blocks, and one thread calls at a time.
+// A transport carries tagged messages between two ranks, reliably and in order. Its channels belong
+// to a lane: one of a communicator's two queues of calls, for collectives or for tagged messages.
+// Nothing here blocks, and one thread calls at a time.
 #pragma once
 
 #include <poll.h>
@@ -35,14 +36,14 @@ enum class Lending : uint8_t { none, to_read, to_overwrite };
 struct Message {
   Header header;
   const std::byte* data = nullptr;
-  uint64_t serial = 0;  // rises from 1; messages with the same one hold the same bytes
+  uint64_t serial = 0;  // counts from 1; equal serials mean equal payloads
   Lending lending = Lending::none;
-  bool has_few_receivers = true;  // a hint that each is worth a copy of its own
+  bool has_few_receivers = true;  // a hint: few enough that a copy for each is cheap
 };
 
-// A receive that is posted, perhaps long before its message comes.
+// A posted receive. It may be posted long before its message comes.
 struct Receive {
-  Header header;  // the one that the message must have
+  Header header;  // the header that the message must have
   std::byte* data = nullptr;
 };
 
@@ -62,18 +63,19 @@ inline void check_header(const Header& came, const Header& expected) {
 struct Interest {
   bool reading = false;
   bool writing = false;
-  bool for_call = true;  // rather than in case a message comes
+  bool for_call = true;  // a call is waiting; otherwise the lane is only listening
 };
 
-// A sender checks for a sleeping peer without a memory fence, so each may miss the other's last
-// store. Processors publish a store in far less than this.
+// A sender checks whether its peer is asleep without a memory fence. So it can miss a peer that is
+// just falling asleep, while that peer misses the message. Both stores are visible long before this
+// much time has passed.
 inline constexpr Duration kArmingDelay = std::chrono::milliseconds(1);
 
 // Smaller payloads may be copied by the processor, so they must be in host memory.
 inline constexpr size_t kSmallestDirectMessage = size_t{32} * 1024;
 
-// A cheap check makes no system call, so some channels learn that the peer has gone only by
-// sleeping.
+// How hard `Channel::closed` looks. A cheap check makes no system call, so on some channels it
+// finds a closed peer only after a sleep has.
 enum class Check : uint8_t { cheap, thorough };
 
 // Both directions between this rank and one peer.
@@ -81,45 +83,50 @@ class Channel {
  public:
   virtual ~Channel() = default;
 
-  // Returns how many of the leading messages are finished with. They reach the peer even if this
-  // process ends now. The others must be offered again, unchanged and first.
+  // Advances the send queue, and returns how many messages at its front are complete. Those reach
+  // the peer even if this process ends now. The next call's queue must begin with the rest,
+  // unchanged.
   virtual size_t send(std::span<const Message> queue) = 0;
 
-  // Returns how many of the leading receives are complete. The others must be offered again,
-  // unchanged and first. No byte of a message is placed before it has passed `check_header`.
+  // Advances the receive queue, and returns how many receives at its front are complete. The next
+  // call's queue must begin with the rest, unchanged. No byte of a message is written before its
+  // header has passed `check_header`.
   virtual size_t receive(std::span<const Receive> queue) = 0;
 
-  // The header of the first message that has not been received yet, once it has come.
+  // The header of the next message to be received, or null if it has not come yet.
   virtual const Header* peek() = 0;
 
-  // The peer has gone. What it sent before can still be received.
+  // Whether the peer has gone. What it sent before can still be received.
   virtual bool closed(Check check) = 0;
 
-  // Lets `send` and `receive` be given this region of a GPU's memory, for payloads of
-  // kSmallestDirectMessage bytes or more. Returns why they cannot be, or an empty string if they
-  // can. Null until the channel knows.
+  // Lets `send` and `receive` use this region of a GPU's memory, for payloads of
+  // kSmallestDirectMessage bytes or more. Returns an empty string on success, the reason on
+  // failure, or nullopt while the outcome is not known yet.
   virtual std::optional<std::string> register_device_memory(Region& /*region*/) {
     return "the transport has no GPUDirect";
   }
 
-  // Gives a handle to sleep on. Anything that happens within kArmingDelay of this call may fail to
-  // make the handle ready, so look again before sleeping, and once more after that delay.
+  // Returns a descriptor to sleep on, until `disarm`. An event within kArmingDelay of this call may
+  // fail to make it ready, so poll the channel again before sleeping, and once more after that
+  // delay.
   virtual pollfd arm(Interest interest) = 0;
   virtual void disarm(short ready_events) = 0;
 
-  // The lane's socket has woken it, perhaps between calls. The lane calls this, and sleeps on the
-  // channel, for as long as it returns true.
+  // Does the channel's own upkeep when the control thread has woken the lane on its behalf, which
+  // can happen between calls. While it returns true, the lane sleeps on the channel and calls it
+  // again.
   virtual bool attend() { return false; }
 
-  // Prepares for this end to be dropped. False while sent messages have not left this host.
+  // Prepares this end to be destroyed. Returns false while sent messages have not left this host.
   virtual bool wind_down() { return true; }
 
-  // The lane has failed, and will only drop this channel. Once this returns, the channel neither
-  // reads nor writes memory that was given to `send` or `receive`.
+  // Called when the lane has failed, and will do nothing more with this channel but destroy it.
+  // Once it returns, the channel neither reads nor writes memory that was given to `send` or
+  // `receive`.
   virtual void quiesce() {}
 };
 
-// What one rank's channels of one kind share, in one lane. It must outlive them.
+// Opens one lane's channels of one kind, and holds what they share. It must outlive them.
 class Transport {
  public:
   virtual ~Transport() = default;

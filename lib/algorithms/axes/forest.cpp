@@ -13,10 +13,10 @@ namespace {
 // Cutting a buffer finer than this only evens out the work inside unequal hosts.
 constexpr int kMostPartsPerRank = 8;
 
-// On a network, a root has a message for each part, and often a connection for each.
+// On a network, a root needs a message for each part and often a connection too, so parts are few.
 constexpr int kMostRootedParts = 64;
 
-// The members that hold a rank, one along each axis.
+// For each axis, the member that contains `rank`.
 std::vector<int> members_holding(const Nest& nest, int rank) {
   std::vector<int> members;
   int member = nest.member_of_rank[rank];
@@ -33,7 +33,7 @@ std::vector<int> address_of(const Nest& nest, int rank) {
   return digits;
 }
 
-// The one of `width` members that a digit picks.
+// The position that a digit picks in a group of `width` members.
 int member_picked_by(int digit, int radix, int width) {
   return radix >= width ? digit % width : static_cast<int>(int64_t{digit} * width / radix);
 }
@@ -60,7 +60,7 @@ class Tree {
 
   void root_at(int rank) { root_members_ = members_holding(nest_, rank); }
 
-  // A rank climbs from axis to axis for as long as it is its group's target.
+  // A rank goes on to the next axis only if it has no parent yet, and so is its group's target.
   Branch branch_of(int rank, size_t axes) const {
     Branch whole;
     int member = nest_.member_of_rank[rank];
@@ -88,7 +88,7 @@ class Tree {
     return whole;
   }
 
-  // The rank that stands for a member of axis k.
+  // The rank that represents a member of axis k.
   int rank_for(size_t k, int member) const {
     while (k-- > 0) member = nest_.axes[k].first_member[member] + target_in(k, member);
     return nest_.rank_of_member[member];
@@ -127,7 +127,7 @@ class Tree {
 Tree tree_of_block(const Shape& shape, Position at, Cut cut, int block) {
   const int lanes = count_lanes(shape, cut);
   if (cut == Cut::by_rank) {
-    // Neighbours along any axis get different lanes.
+    // Neighbours along any axis get different orientations.
     const std::vector<int> digits = address_of(shape.nests().front(), block);
     Tree tree(shape, cut, std::reduce(digits.begin(), digits.end()) % lanes);
     tree.address_to_rank(block);
@@ -145,7 +145,7 @@ int count_rounds(const Shape& shape, Cut cut, size_t axes) {
   return rounds;
 }
 
-// Among those along the first `climbed` axes.
+// Counts only along the first `climbed` axes.
 int count_near_rounds(const Shape& shape, Cut cut, size_t climbed) {
   const std::vector<Axis>& axes = shape.axes();
   const size_t near =
@@ -153,7 +153,7 @@ int count_near_rounds(const Shape& shape, Cut cut, size_t climbed) {
   return count_rounds(shape, cut, std::min(near, climbed));
 }
 
-// The networks have first call on a root's parts, and share them equally.
+// The axes that cross a network divide kMostRootedParts between them: each gets an equal factor.
 int most_relays_on_network(const Nest& nest) {
   const auto networks = std::ranges::count_if(
       nest.axes, [](const Axis& axis) { return !axis.is_inside_host() && axis.widest > 4; });
@@ -172,7 +172,7 @@ std::vector<int> radices_of(const Shape& shape, const Nest& nest, Cut cut) {
     const Axis& axis = nest.axes[k];
     int radix = axis.widest;
     if (cut == Cut::rooted) {
-      if (k + 1 == radices.size()) --radix;  // the relays of the only group
+      if (k + 1 == radices.size()) --radix;  // the last axis has one group, whose root is no relay
       if (is_limited) radix = std::min(radix, most_relays_on_network(nest));
       if (axis.is_on_torus()) radix = 1;
     }
@@ -182,7 +182,8 @@ std::vector<int> radices_of(const Shape& shape, const Nest& nest, Cut cut) {
   return radices;
 }
 
-// A ring of odd length has no far side, from which both ways would be as short.
+// Going the other way round gives a different tree only if the ring is used one way, or is of even
+// length, so that the opposite node is as near by either way.
 int count_lanes(const Shape& shape, Cut cut) {
   const auto has_two_forms = [&](const Axis& axis) {
     return axis.kind == Axis::Kind::ring && axis.widest > 2 &&

@@ -1,9 +1,12 @@
-// A tree over the ranks for each block of a call, made of one tree for each group of each axis.
+// The trees of the hierarchical algorithms. Each block of a call has a tree over all the ranks. It
+// is made of one small tree (patterns.hpp) for each group of each axis (shape.hpp), which brings
+// the block to one member of the group, its target. A rank represents a group on the next axis if
+// it represents the group's target.
 //
-// A block has an address: a digit for each axis, which picks the target in every group along it. In
-// a rank's own address, the digits are its positions. A group that is too narrow for a digit takes
-// the remainder, so groups may be unequal, and one that is wider spreads the digits evenly. The
-// rank that stands for a group is the one that stands for its target.
+// To spread the work, blocks have different targets. A block's address has one digit for each axis,
+// which picks the target in every group along that axis. A rank's address is its position in each
+// of its groups. Groups may be unequal: one with fewer members than the digit has values takes the
+// digit modulo its width, and one with more spaces the targets evenly.
 #pragma once
 
 #include <vector>
@@ -17,7 +20,7 @@ namespace convoke::axes {
 struct Forest {
   std::vector<Branch> branches;
   int rounds = 0;
-  int near_rounds = 0;  // the first, which stay within a host or a site
+  int near_rounds = 0;  // how many of the first rounds stay within a host or a site
 };
 
 // How many values each digit takes in the addresses of blocks.
@@ -25,12 +28,14 @@ std::vector<int> radices_of(const Shape& shape, const Nest& nest, Cut cut);
 
 int count_blocks(const Shape& shape, Cut cut);
 
-// The ways round a torus that parts are dealt to: each order of its axes, in one or two directions.
+// On a torus, blocks take turns to use different orientations, so that every link is busy. An
+// orientation is an order of the axes and a direction round the rings. Elsewhere there is one.
 int count_lanes(const Shape& shape, Cut cut);
 
 Forest grow_forest(const Shape& shape, Position at, Cut cut);
 
-// One whole block's trees along the first axes alone, and the ranks at their tops.
+// The trees that bring an uncut buffer along the first `axes` axes only, and the ranks at their
+// tops.
 struct Grove {
   Forest forest;
   std::vector<int> leaders;

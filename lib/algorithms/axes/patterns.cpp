@@ -9,13 +9,13 @@ namespace {
 
 using enum Pattern::Kind;
 
-// Beyond this, a leader hears from its group sooner through a tree than from each member in turn.
+// In a wider group, a leader collects sooner through a tree than from each member in turn.
 constexpr int kWidestStar = 16;
 
 // Up to this, halving saves no time, and its unequal flows fill a link less well under BBR.
 constexpr int kWidestNetworkStar = 4;
 
-// These three name each node by its distance from the target.
+// The next three functions number each node by its distance from the target.
 Branch in_star(int width, int node) {
   if (node != 0) return {Hop{0, 0}};
   Branch branch;
@@ -47,7 +47,8 @@ Branch in_ring(int width, int node, int reach) {
   return branch;
 }
 
-// No two nodes are further apart than twice the tree's height.
+// The route to `target` along the tree. Rounds count back from twice the tree's height, which is
+// the longest that a route can be.
 Branch along(const SpanningTree& tree, int node, int target) {
   int hops = 0;
   int below = target;  // the last node that the climb from the target left
@@ -114,7 +115,8 @@ Branch Pattern::without_relay(const Seat& seat) const {
   return branch;
 }
 
-// The others form a group of their own, numbered from the one after the target.
+// The members other than the target form a group of their own, numbered from the one after the
+// target. They bring the block to the relay, which passes it on in the last round.
 Branch Pattern::through_relay(const Seat& seat) const {
   const int others = seat.width - 1;
   const int relay = seat.relay.value_or(0);

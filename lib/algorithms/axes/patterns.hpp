@@ -13,12 +13,13 @@ struct Hop {
   int peer = 0;
   int round = 0;
 
-  // A step that hears from several children needs the same blocks from each. So where a node can
-  // have several in one round, only blocks that share their whole tree so far travel together.
+  // Identifies the block's tree up to this hop. A step that receives from several children needs
+  // the same blocks from each, so blocks share a message only if they have the same value here. 0
+  // for patterns in which a node never has two children in one round.
   uint64_t tree = 0;
 };
 
-// One node's part in a tree. It hears from its children before it turns to its parent.
+// One node's part in a tree. It receives from all its children before it sends to its parent.
 struct Branch {
   std::optional<Hop> parent;
   std::vector<Hop> children;  // in the order of their rounds
@@ -29,20 +30,20 @@ void rename_peers(Branch& branch, auto new_name) {
   for (Hop& child : branch.children) child.peer = new_name(child.peer);
 }
 
-// How a call's buffer is cut, and where its blocks are bound for.
+// How a call's buffer is cut into blocks, and where each block's tree ends.
 enum class Cut : uint8_t {
   whole,    // one block, for the root or a leader: the fewest messages
   by_rank,  // a block for each rank
-  shared,   // parts, dealt evenly along every axis
-  rooted,   // parts that go by different ways, all to the root
+  shared,   // parts, whose targets are spread evenly along every axis
+  rooted,   // parts that all end at the root, by different trees
 };
 
-// A member of a group, and the way of one block. Peers are positions in the group.
+// Where a member and one block's target are in their group. Peers are positions in the group too.
 struct Seat {
   int width = 1;
   int position = 0;
   int target = 0;
-  std::optional<int> relay;  // in the root's own groups: which of the other members it is
+  std::optional<int> relay;  // if the group holds the root: the relay's index among the others
   bool mirrored = false;     // round a ring the other way
 };
 
@@ -61,11 +62,11 @@ class Pattern {
 
   Kind kind() const { return kind_; }
 
-  // The root hears from a single relay, which differs from part to part. So its link carries the
-  // buffer once, however wide its group is.
+  // Whether the root receives each part from a single other member, the relay, which differs from
+  // part to part. Its link then carries the buffer once, however wide its group is.
   bool has_relay() const { return has_relay_; }
 
-  // In every group.
+  // The same for every group of the axis, so that all ranks have the same stages.
   int rounds() const { return rounds_; }
 
   Branch branch(const Seat& seat) const;

@@ -15,7 +15,7 @@ struct Batch {
   bool is_last = true;      // none of them has children in a later round
 };
 
-// Batches are in the order of their first blocks, so two ranks list theirs alike.
+// Batches are in the order of their first blocks, so sender and receiver list them in one order.
 struct Round {
   Reach reach = Reach::far;
   std::vector<Batch> with_parents;

@@ -26,8 +26,9 @@ AxisWork of_whole(const Pattern& pattern, const Axis& axis) {
   return {{leader, leader}, crossing, crossing};
 }
 
-// The root takes every part along every axis. A relay takes as many, and passes them on. With fewer
-// relays than members, each also hears its own part from all the members up to the next relay.
+// The root receives every part along every axis. A relay receives as many blocks, and passes them
+// on. With fewer relays than members, each relay also collects its part from the members between it
+// and the next relay.
 AxisWork of_rooted(const Shape& shape, const Pattern& pattern, const Axis& axis) {
   const int64_t parts = count_blocks(shape, Cut::rooted);
   const int radix =
@@ -45,7 +46,7 @@ AxisWork of_rooted(const Shape& shape, const Pattern& pattern, const Axis& axis)
   return {{root, root}, blocks, share(blocks, lanes)};
 }
 
-// A member keeps its own share of the blocks, and its ranks and hosts divide the rest between them.
+// A member keeps its own share of the blocks. The rest leave it, divided among its ranks and hosts.
 AxisWork of_dealt(const Shape& shape, const Pattern& pattern, const Axis& axis, Cut cut) {
   const int64_t blocks = count_blocks(shape, cut);
   const bool keeps_own_ranks = cut == Cut::by_rank && &axis == &shape.axes().back();
@@ -78,7 +79,8 @@ ShapedWork converging_work(const Shape& shape, Cut cut) {
     if (axis.is_inside_host()) along.on_host_link = 0;
     work.axes.push_back(along);
 
-    // The blocks that leave along a first star go straight from the input.
+    // If the first axis is a star, the blocks that leave are sent from the input and need no
+    // scratch.
     const bool holds_only_own = pattern.kind() == star && &axis == &shape.axes().front();
     const int64_t held = share(blocks, holds_only_own ? axis.widest : axis.fewest_ranks);
     work.tiles_held +=

@@ -1,4 +1,5 @@
-// What a pass through a forest asks of ranks and links, in closed form.
+// The cost model's terms for one pass through a forest: up its trees to reduce (converging), or
+// down them to distribute (spreading).
 #pragma once
 
 #include "algorithms/axes/patterns.hpp"
@@ -9,7 +10,7 @@ namespace convoke::axes {
 ShapedWork converging_work(const Shape& shape, Cut cut);
 ShapedWork spreading_work(const Shape& shape, Cut cut);
 
-// Both, with the partial results kept in the output.
+// Up and then down, with the partial results kept in the output.
 ShapedWork round_trip_work(const Shape& shape, Cut cut);
 
 }  // namespace convoke::axes

@@ -17,7 +17,7 @@ void check_size_and_root(int size, int root) {
   if (root < 0 || root >= size) refuse("root {} is not one of {} ranks", root, size);
 }
 
-// Otherwise the two would order their messages differently.
+// Ranks that disagreed on a stage's reach would order their messages differently.
 void check_reach(const Schedule& schedule, const Schedule& first, int rank) {
   const size_t stages = std::min(schedule.stages().size(), first.stages().size());
   for (size_t stage = 1; stage < stages; ++stage) {

@@ -1,5 +1,6 @@
-// Runs every rank's schedule on symbols instead of numbers, under the least that the executor
-// promises, and so shows that an algorithm is right for every count, type and operator.
+// Proves an algorithm correct by running every rank's schedule on symbols instead of numbers. It
+// assumes only what the executor guarantees, so the result holds for every count, type and
+// operator.
 #pragma once
 
 #include <span>

@@ -1,4 +1,5 @@
-// What each operation gives a rank, and what it must leave there.
+// Each operation's specification: the inputs that a rank has, and the outputs that it must end
+// with.
 #pragma once
 
 #include <span>
@@ -34,7 +35,8 @@ class Contract {
   // the length.
   int length_of(int rank, Range::Buffer buffer, int block) const;
 
-  // Blocks can share a message only if both ends know the longest, and so how many fit.
+  // Blocks can share a message only if both ends know the longest block's length, which decides how
+  // many fit.
   bool may_join_blocks() const;
 
   void check_outcomes(std::span<const Outcome> outcomes) const;

@@ -1,10 +1,11 @@
-// The executor at its least helpful. A send finishes only when the receiver takes the message, and
-// a step takes its messages only once all have come. Then it waits for the sends that read its
-// target, and then it computes. A step of several blocks may take many messages' time, so it waits
-// for those sends first. No step disables another, so one order of ranks stands for
-// all.
+// Runs schedules with the weakest guarantees that the executor gives:
+// - A send finishes only when the receiver takes the message.
+// - A step takes its messages only once all have come. It then waits for the sends that read its
+//   target, and then computes.
+// - A step of several blocks may need several messages, so it waits for those sends first.
 //
-// One tile stands for many too, given that every message is received in the stage after its send.
+// Running a step never stops another from running, so one order of the ranks covers all orders. One
+// tile covers many too, since every message is received in the stage after its send.
 #pragma once
 
 #include <span>

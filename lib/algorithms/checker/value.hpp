@@ -11,8 +11,8 @@ namespace convoke::checker {
 
 using RankSet = std::bitset<kMostRanks>;
 
-// A reduction of some ranks' input(block). The functions throw if their result could never be
-// right.
+// A reduction of some ranks' input(block). The functions throw if their result could never be part
+// of a correct output.
 struct Value {
   static Value input_of(int rank, int block);
   static Value reduction_of(std::span<const Value> sources);
@@ -24,8 +24,8 @@ struct Value {
   RankSet scaled;     // the contributors that have applied their factors
   uint64_t tree = 0;  // a hash of the whole expression, operand order included
   int block = 0;
-  int lowest = 0;        // of the contributors
-  int finished_by = -1;  // a rank, once one has
+  int lowest = 0;        // the lowest rank among the contributors
+  int finished_by = -1;  // the rank that ran the `finish` step, if any has
   bool reduced = false;
   bool in_rank_order = true;  // at most one fold, over inputs in ascending order
 };

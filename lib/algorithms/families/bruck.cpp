@@ -16,7 +16,7 @@ void allgather(Schedule& s, Position at) {
   allgather_by_skips(s, at, skips);
 }
 
-// The paper's index operation: held[i] has i ranks to go in all, and makes a hop for each bit of i.
+// The paper's index operation. held[i] must travel i ranks ahead, by one hop for each set bit of i.
 Schedule alltoall(Position at) {
   Schedule s;
   std::vector<Range> held = input(0, at.size).starting_at(at.rank).one_by_one();

@@ -6,7 +6,7 @@
 namespace convoke {
 namespace {
 
-// After the round of distance d, a rank has heard from the 2d ranks that end with itself.
+// After the round of distance d, a rank has heard from itself and the 2d - 1 ranks behind it.
 Schedule barrier(Position at) {
   Schedule s;
   for (int distance = 1; distance < at.size; distance *= 2) {

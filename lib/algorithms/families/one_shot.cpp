@@ -80,8 +80,8 @@ Schedule alltoall(Position at) {
   for (const int peer : at.others()) s.send(input(peer), peer);
   s.copy(output(at.rank), input(at.rank));
   s.next_stage();
-  // In place, each receive waits for the peer to take the block that it replaces, so two ranks must
-  // turn to each other at the same time.
+  // In place, each receive waits for the peer to take the block that it replaces. So two ranks must
+  // receive from each other in the same round, or they could deadlock.
   for (int round = 0; round < at.size; ++round) {
     const int peer = at.partner(round);
     if (peer != at.rank) s.receive(output(peer), peer);
@@ -95,7 +95,7 @@ Work one_round(int size, int sent, int repeated, int received) {
           .sent = sent,
           .repeated = repeated,
           .received = received,
-          .contended = size > 4,  // three flows share a link as well as they would take turns on it
+          .contended = size > 4,  // up to three flows share a link without loss
           .one_busy_rank = sent == 1 || received == 1};
 }
 

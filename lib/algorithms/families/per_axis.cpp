@@ -1,7 +1,8 @@
-// The algorithms that follow the layout. Each block has a tree that climbs the axes from the
-// innermost (axes/forest.hpp). A reduction converges up the trees, and data spreads down them, so
-// an allreduce is a reduce-scatter along each axis in turn and then an allgather back. A block
-// leaves each NUMA node, host, rack and site once, and on a torus moves only between neighbours.
+// The hierarchical algorithms, which follow the layout. Each block has a tree that climbs the axes
+// from the innermost (axes/forest.hpp). A reduction converges up the trees, and data spreads down
+// them, so an allreduce is a reduce-scatter along each axis in turn and then an allgather back. A
+// block leaves each NUMA node, host, rack and site once, and on a torus moves only between
+// neighbours.
 //
 // `per_axis` cuts the buffer so that every rank and link works. `leaders` keeps it whole.
 #include <algorithm>
@@ -96,9 +97,10 @@ Schedule broadcast(Position at) {
   return s;
 }
 
-// Leaders that can all reach each other halve the rounds of a tree by recursive doubling. They are
-// those of the hosts, or on one host those of the outermost axis. Sites are few and far apart, so
-// each has one leader, and those all send to each other at once.
+// How many axes the trees climb before the leaders at their tops combine directly. Recursive
+// doubling among the leaders takes half the rounds of going up a tree and down again. There is a
+// leader for each host, or on one host for each member of the outermost axis. Sites are few and far
+// apart, so each has one leader, and those all send to each other in one round.
 size_t axes_below_leaders(const Shape& shape) {
   const std::vector<Axis>& axes = shape.axes();
   if (shape.is_on_torus() || axes.empty()) return axes.size();
@@ -106,7 +108,7 @@ size_t axes_below_leaders(const Shape& shape) {
   return std::min<size_t>(std::ranges::count_if(axes, &Axis::is_inside_host), axes.size() - 1);
 }
 
-// A barrier too, since no rank can finish before all have contributed.
+// This also serves as a barrier, since no rank can finish before all have contributed.
 Schedule allreduce_by_leaders(Position at) {
   const Shape shape = shape_of(at);
   const auto [forest, leaders] = grow_grove(shape, at.rank, axes_below_leaders(shape));

@@ -14,7 +14,7 @@ Schedule allreduce(Position at) {
 }
 
 // Hillis and Steele, "Data Parallel Algorithms" (1986). After the round of distance d, a partial
-// result covers the 2d ranks that end with its own.
+// result covers its own rank and the 2d - 1 before it.
 Schedule scan(Position at) {
   Schedule s;
   Blocks partial = input(0);
@@ -26,7 +26,7 @@ Schedule scan(Position at) {
     s.reduce(wider, {from(at.rank - distance), partial});
     partial = wider;
   }
-  // A step of its own, because later ranks need the partial result undivided.
+  // A separate step, because an average divides here and later ranks need the sum undivided.
   s.finish(output(0), {partial});
   return s;
 }
@@ -45,8 +45,8 @@ Work scan_work(int size) { return doubling_work(ceil_log2(size), ceil_log2(size)
 }  // namespace
 
 // Thakur, Rabenseifner and Gropp, "Optimization of Collective Communication Operations in MPICH"
-// (2005). A power of two of the ranks form a hypercube. Each of the rest is the guest of one of
-// them, which takes its input first and gives it the result last.
+// (2005). The largest power of two of the ranks form a hypercube. Each extra rank pairs with one of
+// those, which takes its input first and gives it the result last.
 void doubling_allreduce(Schedule& s, std::span<const int> ranks, int rank, Blocks partial) {
   const int size = static_cast<int>(ranks.size());
   const int node = static_cast<int>(std::ranges::find(ranks, rank) - ranks.begin());

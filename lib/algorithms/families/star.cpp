@@ -1,5 +1,5 @@
 // Rank 0 reduces for everyone. No algorithm has fewer messages or connections in all, which is what
-// counts when many ranks take turns on a few CPUs.
+// counts when ranks far outnumber CPUs.
 #include <array>
 
 #include "algorithms/families/phases.hpp"
