@@ -9,8 +9,9 @@ namespace {
 
 constexpr Duration kTick = 25ms;
 
-// A ballot is repeated, since a vote is lost when a relay dies. That also shows that its leader
-// lives. Patience grows with each campaign, so that leaders stop unseating each other.
+// A leader repeats its ballot, since votes are lost when a member that forwards them dies. The
+// repeats also show that the leader is alive. A member waits longer for another leader after each
+// campaign of its own, so that two leaders do not keep preempting each other.
 constexpr Duration kFirstRepeat = 50ms;
 constexpr Duration kLongestRepeat = 400ms;
 constexpr Duration kLeaderPatience = 1s;
@@ -22,7 +23,7 @@ void Consensus::start(Request request) {
   if (const auto* known = group_.router.latest(Topic::of<Decision>(group_.id, instance_))) {
     on_decision(std::get<Decision>(known->content));
   }
-  // From here on it is on the protocol's clock, which stands still while this process is suspended.
+  // Moves the deadline to the protocol's clock, which stands still while this process is suspended.
   const Time now = group_.context.network.now();
   if (request.deadline != kNever) request.deadline += group_.context.now() - now;
   request_ = std::move(request);
@@ -179,7 +180,7 @@ void Consensus::vote() {
     vote.excluded = request_->exclude;
     vote.ok = request_->ok;
   }
-  // Whoever hears of this member's death must first have heard of what it voted on.
+  // The ballot and proposal must leave before the vote does. See the top of consensus.hpp.
   group_.router.flush();
   group_.router.reply(ballots(), std::move(vote));
 }
@@ -195,13 +196,14 @@ void Consensus::deliver_decision() {
                {group_.self}));
 }
 
-// For good, so that other leaders can count this member as gone.
+// Leaves the consensus for good, so that leaders need not count this member.
 void Consensus::withdraw(Error error) {
   withdrawal_ = error;
   finish(std::move(error));
 }
 
-// This member's side has no majority. Its caller may know better, and call again.
+// Fails the call because this member's side has no majority. The caller may know that the others
+// are dead, and call again to exclude them.
 void Consensus::concede(const RangeSet& side) {
   resign(side);
   const std::vector<int> others = group_.roster.ranks_where([&](int rank) {
@@ -233,14 +235,14 @@ void Consensus::time_out() {
                 late));
 }
 
-// For now: the others wait for this member to call again, or to leave.
+// Fails only this call: the others still wait for this member to call again, or to leave.
 void Consensus::give_up(Error error) {
   timed_out_ = true;
   resign();
   finish(std::move(error));
 }
 
-// What the others need goes out first, because the process may exit as soon as it has its answer.
+// Sends what the others need before the caller hears the result, because the process may then exit.
 void Consensus::finish(Result result) {
   group_.context.defer(
       [done = std::move(request_->done), result = std::move(result)] { done(result); });

@@ -1,20 +1,23 @@
 // One decision among a failed group's survivors, by single-decree Paxos (Lamport, "Paxos Made
-// Simple"). It settles who the survivors are, and whether all of them said ok. A shrink uses the
-// first answer, and an agreement the second.
+// Simple", 2001). It settles who the survivors are, which a shrink needs, and whether all of them
+// passed `ok`, which an agreement needs.
 //
-// A member that calls leads a ballot, unless another leads one. The leader gathers votes, each a
-// promise to ignore lower ballots. It repeats the proposal of the highest earlier ballot
-// or, if there is nothing, the members that called. The proposal is decided once a quorum has
-// accepted it.
+// A member whose application has made the call leads a ballot, unless another is leading one. The
+// leader first gathers votes, each a promise to ignore lower ballots. It then proposes what the
+// highest earlier ballot proposed or, if none did, the members that have made the call. The
+// proposal is decided once a quorum has accepted it.
 //
-// That is safe as long as a later leader hears of whatever an earlier one may have decided. A
-// quorum is a majority of the members that may be alive, or half of them with the lowest. Only a
-// goodbye, a witness on the member's own host, or a caller's word takes a member out of that count.
-// Neither silence nor a refusal does, so a partition leaves at most one side with a quorum.
+// A quorum is a majority of the members that may be alive, or half of them if that includes the
+// lowest rank. A member leaves that count only if it has said goodbye, if a member on its own host
+// has seen it die, or if a caller excludes it. Silence and refused connections are not enough, so
+// in a partition at most one side has a quorum.
 //
-// Leaders may know of different deaths, and two quorums may then share only members that have died.
-// But a member passes on each ballot and proposal before it votes on it. Its goodbye follows them
-// on every link, and its witness reads them first. So news of a death never outruns them.
+// Paxos is safe as long as each leader hears of whatever an earlier one may have decided. Here two
+// leaders may know of different deaths, so their quorums may share only members that have died.
+// That is still safe, because news of a death cannot overtake what the dead member voted on:
+// - A member forwards each ballot and proposal before it votes on it.
+// - Its goodbye follows those on every link.
+// - A member that saw it die reads all that it sent before announcing the death.
 #pragma once
 
 #include <functional>
@@ -29,9 +32,9 @@ namespace convoke::membership {
 
 class Consensus {
  public:
-  using Result = std::variant<Decision, Error>;  // a decision counts this member in
+  using Result = std::variant<Decision, Error>;  // a Decision only if it includes this member
 
-  // What this member's caller brings.
+  // The arguments of this member's call.
   struct Request {
     std::vector<int> exclude;
     bool ok = true;
@@ -45,7 +48,7 @@ class Consensus {
   void start(Request request);
   void abandon();
 
-  // From now on, this member counts as a caller that did not say ok.
+  // From now on, this member votes as if it had made the call with `ok` false.
   void object() { objects_ = true; }
 
   // Tells everyone of a decision that needed no ballot, unless there is a decision already.
@@ -60,11 +63,12 @@ class Consensus {
   void on_decision(const Decision& decision);
   void on_presence() { progress(); }
 
-  // The group is closing: others must not wait for this member to lead.
+  // Ends this member's ballot, if it leads one, so that others do not wait for it. `outvoted` holds
+  // the ranks that have turned out to have no majority.
   void resign(RangeSet outvoted = {});
 
  private:
-  // This member's own ballot.
+  // The ballot that this member leads.
   struct Campaign {
     Version version;
     VoteCount votes;
@@ -106,7 +110,7 @@ class Consensus {
   std::optional<int> leader_;
   Time leader_heard_;
   RangeSet awaited_;
-  Time own_turn_;  // to lead
+  Time own_turn_;  // the earliest time at which this member may lead
   int campaigns_ = 0;
   std::optional<Campaign> campaign_;
   Timer timer_{group_.context.timers, [this] { progress(); }};

@@ -1,4 +1,4 @@
-// What every part of the protocol works with.
+// The state that every part of the membership protocol shares.
 #pragma once
 
 #include <deque>
@@ -13,7 +13,7 @@ namespace convoke::membership {
 
 inline constexpr MemberId kNobody = -1;
 
-// Tables by member or rank hold only the few of which something is known.
+// Tables by member or rank are sparse: a missing entry stands for the default value.
 template <class Value>
 const Value& find_or_default(const std::map<int, Value>& table, int key) {
   static const Value& unknown = *new Value();  // control threads outlive static destructors
@@ -25,8 +25,8 @@ struct Context {
   int size() const { return static_cast<int>(members.size()); }
   Time now() const { return timers.now(); }
 
-  // Runs `action` when the current event has been handled. Calls to observers, and messages to this
-  // member itself, go this way, so that no part is entered twice.
+  // Runs `action` after the current event has been handled. Calls to observers, and messages to
+  // this member itself, go this way so that no part of the protocol is re-entered.
   void defer(std::function<void()> action) { deferred.push_back(std::move(action)); }
 
   ControlNetwork& network;

@@ -5,21 +5,21 @@
 namespace convoke::membership {
 namespace {
 
-// A connection closes just before the announcement that says why.
+// A connection often closes just before the announcement that explains it comes.
 constexpr Duration kTimeToHearWhy = 15ms;
 
-// The coordinator waits this long for answers, beyond the time to read them all. It outlasts a
-// delayed TCP acknowledgement, so that the repeat can tell whether a host responds.
+// The coordinator waits this long for replies, plus the time to read them all. It is longer than a
+// delayed TCP acknowledgement, so by the repeat it is known whether a silent rank's host responds.
 constexpr Duration kAnswerTime = 220ms;
 
-// Slow calls are no failure, so their queries are spaced out and nobody rushes to take one over.
+// A slow call is not a failure, so routine queries about one are spaced out and expire slowly.
 constexpr Duration kRoutineInterval = 900ms;
 constexpr Duration kRoutineExpiry = 3s;
 constexpr Duration kUrgentExpiry = 2 * kAnswerTime + 60ms;
 
 constexpr uint32_t kUrgentPrecedence = 1U << 31;
 
-// Drops ranks that do not exist. False if the report then makes no sense.
+// Removes ranks that do not exist. Returns false if the report needed one and has none left.
 bool check(FailureReport& report, const Roster& roster) {
   using enum FailureReport::Kind;
   report.ranks = roster.checked(std::move(report.ranks));
@@ -127,7 +127,8 @@ void Diagnosis::follow(const Announcement& announcement, const StatusQuery& quer
   own_query_.reset();
   answers_timer_.cancel();
   if (announcement.author == group_.context.self) {
-    // One that takes over from a stopped coordinator has to hurry.
+    // A rank that takes over from a stopped coordinator has less time left before the failure is
+    // due.
     const Duration wait = std::min(kAnswerTime + gather_time, (failure_due_ - now) / 5 * 2);
     own_query_.emplace(OwnQuery{announcement.version, local_snapshot(), wait});
     answers_timer_.fire_within(wait);
@@ -135,7 +136,8 @@ void Diagnosis::follow(const Announcement& announcement, const StatusQuery& quer
   query_timer_.fire_within({});
 }
 
-// A call that needs a rank which has gone needs no query, unless that rank made another call.
+// If a call needs a rank that is known to have gone, the cause is clear without a query. The
+// exception is a rank that left after making a different call, which is a mismatch.
 bool Diagnosis::fail_if_peer_has_gone() {
   if (!report_ || report_->kind != FailureReport::Kind::closed) return false;
   if (group_.presence(report_->ranks[0]) == Presence::present) return false;
@@ -145,7 +147,8 @@ bool Diagnosis::fail_if_peer_has_gone() {
   return true;
 }
 
-// No query has ended in time. Of the ranks not heard from, only those it waits for are blamed.
+// No query has ended in time, so this rank fails the group on what it knows itself. It blames only
+// the ranks that it is waiting for, not all that it has not heard from.
 void Diagnosis::fail_without_coordinator() {
   if (group_.failure()) return;
   if (own_query_ && own_query_->version.step > 0) conclude();
@@ -160,8 +163,8 @@ void Diagnosis::fail_without_coordinator() {
   group_.fail({{CONVOKE_ERROR_TIMEOUT, message, ranks}, report_->call.sequence});
 }
 
-// All the statuses go to one rank, so in a large group each holds few calls: the latest, and those
-// that lead up to the call in question.
+// All the statuses go to one rank, so in a large group each holds only a few calls: the latest, and
+// those just before the one that the query is about.
 RankStatus Diagnosis::status() const {
   constexpr int kCallsInAllStatuses = 65536;
   const uint64_t count = std::clamp(kCallsInAllStatuses / group_.roster.size(), 2, 64);

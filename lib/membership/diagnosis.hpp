@@ -1,8 +1,8 @@
 // Turns the ranks' failure reports into one failure for the whole group.
 //
-// A rank with a report asks all the others for their status, unless such a query is running. When
-// several ask at once, the highest version wins, and its author is the coordinator. It asks again
-// if some do not answer, finds the root cause, and announces it.
+// A rank with a report queries all the others for their status, unless a query is running already.
+// If several query at once, the highest version wins, and its author coordinates. It repeats the
+// query once if some ranks do not reply, then finds the root cause and announces it.
 #pragma once
 
 #include <optional>
@@ -40,7 +40,7 @@ class Diagnosis {
   struct OwnQuery {
     Version version;  // step 1 is the repeat
     Snapshot snapshot;
-    Duration wait;  // for the answers to each step
+    Duration wait;  // for the replies to each step
   };
 
   bool has_fatal_report() const { return report_ && severity(*report_) > 0; }

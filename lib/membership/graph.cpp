@@ -9,7 +9,7 @@
 namespace convoke::membership {
 namespace {
 
-// When a job ends, most members are gone before their repairs are due.
+// Repair waits a little, since at the end of a job the other members are about to go too.
 constexpr Duration kRepairDelay = 50ms;
 constexpr Duration kDialPatience = 100ms;
 
@@ -27,7 +27,8 @@ Graph::Graph(Context& context) : context_(context) {
     if (2 * offset < context.size()) missing_.push_back(at_offset(-offset));
   }
   std::sort(missing_.begin(), missing_.end());
-  // The lower member of a pair dials first. Unless that way is closed, the other never has to.
+  // The lower member of a pair dials first. The higher one dials only if that has not worked in
+  // time.
   const Duration head_start = network::head_start(context.size());
   for (const MemberId member : missing_) {
     links_[member].redial_at = context.now() + (member < context.self ? head_start : Duration{});
@@ -130,8 +131,9 @@ void Graph::repair() {
   close_ring(-1);
 }
 
-// A member may vouch for the death of another on its host, and must then know all that the other
-// knew. So each host's members are chained together, whatever becomes of the network.
+// A member that announces the death of another on its host must first have heard all that the other
+// sent (see consensus.hpp). So each host's members form a chain, which no network failure can
+// break.
 void Graph::link_to_next_on_host() {
   for (const MemberId member : context_.on_host) {
     if (member > context_.self && link_to(member).state != State::retired) {
@@ -140,8 +142,8 @@ void Graph::link_to_next_on_host() {
   }
 }
 
-// Walks round the ring to the first member that answers. Each dial that leads nowhere earns one
-// more, so a wide gap is crossed in a logarithmic number of steps.
+// Dials round the ring until a member responds. Each dial that fails allows two more in its place,
+// so a wide gap is crossed in a logarithmic number of steps.
 void Graph::close_ring(int direction) {
   int dials_left = 1;
   bool passed_quiet_link = false;

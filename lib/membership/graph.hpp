@@ -1,5 +1,7 @@
-// This member's links in the control graph. Members stand in a ring, and each is linked to a few at
-// powers of two from it. Repair keeps the ring closed, which is enough to keep everyone in touch.
+// This member's links in the control graph, the sparse network that carries the membership
+// protocol. Members form a ring, and each is linked to a few others at distances that are powers of
+// two. After a failure, repair only keeps the ring closed, which is enough to keep everyone
+// connected.
 #pragma once
 
 #include <cstdint>
@@ -29,15 +31,16 @@ class Graph {
   const std::vector<MemberId>& neighbours() const { return neighbours_; }
   const std::vector<MemberId>& missing() const { return missing_; }
   bool linked(MemberId member) const { return link_to(member).state == State::up; }
-  // Even one to a member that has been retired.
+  // True even if the member has been retired.
   bool has_open_link(MemberId member) const { return link_to(member).is_open; }
   bool was_linked(MemberId member) const { return link_to(member).was_up; }
   Duration quiet_for(MemberId member) const { return context_.now() - link_to(member).heard; }
 
-  // Whether repair dialled it because all the members before it had gone, not just fallen quiet.
+  // Whether repair dialled this member because all nearer ones had gone, rather than fallen quiet.
   bool is_next_in_line(MemberId member) const { return link_to(member).next_in_line; }
 
-  // The neighbour to hand a routed message to, or kNobody. A detour starts in any direction.
+  // The neighbour to forward a routed message to, or kNobody. With a non-zero `detour`, the first
+  // hop may lead away from the recipient.
   MemberId next_hop(MemberId recipient, uint32_t detour, MemberId came_from) const;
 
  private:

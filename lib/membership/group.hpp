@@ -1,4 +1,5 @@
-// What a communicator and the control plane tell each other.
+// The interface between a communicator and the control thread. A member is a rank of the job's root
+// communicator. A group is any communicator's members, and ranks here are ranks in that group.
 #pragma once
 
 #include <cstdint>
@@ -26,14 +27,14 @@ struct Activity {
 
 // How far a rank has come in a group's calls of convoke_comm_agree.
 struct AgreementStatus {
-  uint64_t finished = 0;   // how many have given it an answer
-  bool ok = false;         // the last answer
+  uint64_t finished = 0;   // how many have returned a result
+  bool ok = false;         // the last result
   bool under_way = false;  // it has begun the next one
 };
 
 // What a rank has seen go wrong. The control plane finds the cause.
 struct FailureReport {
-  // In rising order of how well they show a cause.
+  // In rising order of severity, which is how directly each points to a cause.
   enum class Kind : uint8_t {
     slow,      // `call` has long been waiting for `ranks`; a failure only if calls differ
     deadline,  // `call` has passed its deadline, waiting for `ranks` (none: for any source)
@@ -68,14 +69,14 @@ class GroupObserver {
   virtual Activity activity() const = 0;
   virtual AgreementStatus agreement_status() const = 0;
 
-  // Nothing once it has closed.
+  // For `convoke status`. Nothing once the communicator has closed.
   virtual std::optional<status::Progress> progress() const { return std::nullopt; }
 
   // At most once for each lane and rank, whichever side asked for it.
   virtual void on_connection(LaneId lane, int rank, Connection connection) = 0;
 
   // The rank has closed the group, or its process has ended; `orderly` if it said goodbye. That is
-  // no failure unless a call needs it. It follows every on_connection for that rank.
+  // not a failure unless a call needs the rank. It comes after every on_connection for that rank.
   virtual void on_departure(int rank, bool orderly) = 0;
 
   // At most once.

@@ -33,7 +33,7 @@ void GroupProtocol::on_announcement(const Announcement& announcement) {
       announcement.content);
 }
 
-// Any member may report on its link to a rank. All else counts only from the group's members.
+// Any member of the job may report on its link to a rank. Other messages must come from the group.
 void GroupProtocol::on_message(MemberId sender, const Message& message) {
   if (const auto* link = std::get_if<LinkStatus>(&message)) diagnosis.on_link_status(*link);
   const std::optional<int> rank = roster.rank_of(sender);

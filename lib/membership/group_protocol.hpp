@@ -1,4 +1,4 @@
-// An open group with its parts. It hands each of the group's messages to the part that it concerns.
+// An open group with the protocols that run in it. It passes each message to the one concerned.
 #pragma once
 
 #include "membership/lanes.hpp"

@@ -9,7 +9,7 @@ constexpr size_t kMostPendingConnections = 256;  // a quarter of the usual `ulim
 constexpr size_t kMostUnopenedGroups = 4096;
 constexpr size_t kClosedGroupsKept = 1024;
 constexpr size_t kGroupsInGoodbye = 8;
-constexpr Duration kNoticeDelay = 100ms;  // a goodbye makes the notices needless
+constexpr Duration kNoticeDelay = 100ms;  // a goodbye meanwhile replaces the Closed messages
 
 }  // namespace
 
@@ -49,8 +49,8 @@ void InactiveGroups::hold(GroupId group, PendingConnection connection) {
   unopened_[group].connections.push_back(std::move(connection));
 }
 
-// A late notice for a group that was closed long ago is never collected, so the oldest make room.
-// One that is dropped too soon is repeated when a call needs that rank.
+// A late Closed message for a group that this member has forgotten would be kept for ever, so the
+// oldest are dropped. If one was still needed, its sender repeats it when a call dials that rank.
 void InactiveGroups::on_closed_by(MemberId member, GroupId group, const Activity& activity) {
   if (closed(group) != nullptr) return;
   auto& closed_by = unopened_[group].closed_by;

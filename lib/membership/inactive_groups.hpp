@@ -28,10 +28,11 @@ class InactiveGroups {
 
   Arrivals on_opened(GroupId group);
 
-  // `peers` get a notice, which is a Closed message, unless this member's goodbye comes first.
+  // Sends `peers` a Closed message shortly, unless this member leaves the job first.
   void on_closed(GroupId group, Activity activity, std::vector<MemberId> peers);
 
-  // Whether it would be, with `expected` more connections. Each holds a descriptor.
+  // Whether the limit on held connections is reached, counting `expected` more. Each takes a
+  // descriptor.
   bool is_full(size_t expected = 0) const;
 
   void hold(GroupId group, PendingConnection connection);
@@ -50,7 +51,7 @@ class InactiveGroups {
   Context& context_;
   Router& router_;
   std::map<GroupId, Arrivals> unopened_;
-  std::deque<GroupId> notice_order_;  // the unopened groups that hold notices, oldest first
+  std::deque<GroupId> notice_order_;  // unopened groups with a Closed message, oldest first
   size_t pending_count_ = 0;
   std::map<GroupId, Activity> closed_;
   std::deque<GroupId> closing_order_;

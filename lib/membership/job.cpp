@@ -57,7 +57,8 @@ class Job::ControlThread : public std::enable_shared_from_this<ControlThread> {
     if (start_up_error_) throw Error(*start_up_error_);
   }
 
-  // In a forked child the loop's descriptors are the parent's, and its lock may be held.
+  // Does nothing in a forked child, where the loop's descriptors are the parent's and its lock may
+  // be held.
   void post(std::function<void(Membership&)> call) {
     if (generation_ != os::fork_generation()) return;
     loop_.post([this, call = std::move(call)] { call(*membership_); });
@@ -98,16 +99,18 @@ class Job::ControlThread : public std::enable_shared_from_this<ControlThread> {
   static constexpr Duration kWaitForOptionalLinks = 2s;
   static constexpr Duration kLongestGoodbye = 250ms;
 
-  // A rank whose start-up cannot succeed stays this long, so that its neighbours can learn why.
+  // A rank whose start-up cannot succeed stays this long, so that its neighbours can still connect
+  // and learn why.
   static constexpr Duration kTimeToBeUnderstood = 500ms;
 
-  // Start-up waits this long for probes. They run on if a firewall keeps them silent.
+  // Start-up waits this long for the probes of peers' addresses. One that a firewall drops goes on
+  // in the background.
   static constexpr Duration kLongestWaitForProbes = 100ms;
 
-  // Has the thread call `question` with a callback, and waits for the value that this gets.
+  // Calls `request` on the control thread with a callback, and waits for the callback's argument.
   template <class Value>
   Value ask(auto question) {
-    constexpr Duration kLongestWait = 30s;  // no answer comes once the process is exiting
+    constexpr Duration kLongestWait = 30s;  // the thread is gone if the process is exiting
     const auto promise = std::make_shared<std::promise<Value>>();
     std::future<Value> answer = promise->get_future();
     loop_.post([question, promise] {
@@ -218,7 +221,7 @@ class LiveThreads {
   }
 
   // The exiting thread may hold a lock that a control thread needs, if it is in a signal handler or
-  // a callback. So another thread does the work, and this one waits only while that shows life.
+  // a callback. So another thread does the work, and this one waits only while that makes progress.
   void end_all_at_exit() {
     constexpr Duration kLongestWait = std::chrono::seconds(1);
     const std::unique_lock lock(mutex_, std::try_to_lock);

@@ -1,6 +1,6 @@
 // One rank's control plane: the identity, listener and control thread that a root communicator and
-// all its descendants share. Any thread may call; only join, the destructor and the two
-// that give figures block.
+// all its descendants share. Any thread may call it. Only `join`, the destructor, `survey` and
+// `read_paths` block.
 #pragma once
 
 #include <memory>
@@ -25,21 +25,21 @@ class Job {
   explicit Job(std::shared_ptr<ControlThread> thread);
   Job(const Job&) = delete;
 
-  // Delivers what has been sent and announced, and says goodbye. A peer that takes nothing is given
-  // some seconds. It must not run on the control thread.
+  // Delivers what has been sent and announced, and says goodbye. It waits some seconds for a peer
+  // that is not reading. It must not run on the control thread.
   ~Job();
 
   MemberId self() const;
   std::span<const Member> members() const;
 
-  // The lanes of all its communicators keep it.
+  // Times the calls of all the job's communicators, for `convoke status`.
   std::shared_ptr<status::CallClock> call_clock() const;
 
-  // Every rank's figures, and this rank's paths.
+  // Every rank's status, and the state of this rank's TCP paths.
   status::Report survey();
   network::PathReadings read_paths();
 
-  // Has the control thread call the protocol.
+  // Calls a method of the membership protocol on the control thread, without waiting.
   template <class... Args>
   void post(void (Membership::*method)(Args...), std::type_identity_t<Args>... arguments) {
     post([method, ... arguments = std::move(arguments)](Membership& membership) mutable {

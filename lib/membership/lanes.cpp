@@ -16,7 +16,7 @@ constexpr uint32_t kMostDoublings = 4;
 constexpr Duration kHandshakeTime = 50ms;
 constexpr Duration kOwnDialTime = 300ms;
 
-// A member that is only said to be disconnected has this long to deny it.
+// A member that is only suspected of being disconnected has this long to refute it.
 constexpr Duration kDenialTime = 1s;
 
 }  // namespace
@@ -91,7 +91,7 @@ void Lanes::on_timer() {
   }
 }
 
-// A relay may be stopped, so each repeat takes another way.
+// A member on the route may be stopped, so each repeat takes a different route.
 void Lanes::request_dial_back(Key key, Attempt& attempt) {
   const auto [rank, lane] = key;
   group_.router.send({group_.roster.member(rank)}, group_.id, DialRequest{lane, attempt.requests},

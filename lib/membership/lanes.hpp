@@ -1,4 +1,5 @@
-// Gets a group its connections, in whichever direction works, and tells it of departures.
+// Opens the connections of a group's lanes, and tells the group when ranks depart. If a dial does
+// not get through, it asks the peer to dial back, so only one direction has to work.
 #pragma once
 
 #include <map>

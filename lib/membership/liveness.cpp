@@ -5,7 +5,8 @@
 namespace convoke::membership {
 namespace {
 
-// A link that closes and is not back by then is announced, even while the redial goes unanswered.
+// A closed link is announced if it is not back within this time, even if the redial is still
+// pending.
 constexpr Duration kReconnectTime = 30ms;
 
 // A member's neighbours all notice its silence at about the same time. One report is enough.
@@ -33,8 +34,9 @@ void Liveness::on_link_closed(MemberId member) {
 
 void Liveness::on_dial_failed(MemberId member, const Purpose& purpose, const DialFailure& failure) {
   if (failure.is_own_fault) return;
-  if (graph_.linked(member)) return;  // the link will tell, after all that it still holds
-  // A dial to a member that was no neighbour can overtake its goodbye, and all that came before it.
+  if (graph_.linked(member)) return;  // the link will close, after delivering what it holds
+  // A member that was not a neighbour may have left in good order, with its goodbye still on the
+  // way. So the suspicion waits for as long as that can take.
   const Duration goodbye_time = router_.longest_flood();
   if (failure.member_gone) {
     const bool is_witness = context_.network.has_witnessed_end_of(member);
@@ -48,7 +50,7 @@ void Liveness::on_dial_failed(MemberId member, const Purpose& purpose, const Dia
 void Liveness::on_heartbeat(const Heartbeat& heartbeat) {
   const Duration timeout = std::max<Duration>(heartbeat.peer_timeout, 1ms);
   if (timeout >= peer_timeout() && heartbeat.longest_interval >= pace_.longest_interval) return;
-  // The neighbours have sent heartbeats at the slower pace, so their silence so far does not count.
+  // The neighbours have been using the longer interval, so their silence so far does not count.
   for (const MemberId neighbour : graph_.neighbours()) graph_.on_heard(neighbour);
   pace_ = {std::min(timeout, peer_timeout()),
            std::min(heartbeat.longest_interval, pace_.longest_interval)};
@@ -130,8 +132,8 @@ void Liveness::announce_due_suspicions() {
   }
 }
 
-// Others can only suspect a death, so this member proves those on its own host. It first reads all
-// that the dead member sent it, and so passes on what that member knew.
+// Other hosts can only suspect a death, so this member confirms those on its own host. It waits
+// until its link to the dead member has closed, so that it has forwarded all that the member sent.
 void Liveness::look_for_deaths() {
   std::erase_if(absent_here_, [this](MemberId member) {
     const Presence presence = peer(member).state.presence;
@@ -145,7 +147,8 @@ void Liveness::look_for_deaths() {
   if (!absent_here_.empty()) look_timer_.fire_within(look_pause_);
 }
 
-// Suspicions and denials take turns. A refusal beats them all, then a death, and then a goodbye.
+// Suspicions and refutations each take a new round, so the later one wins. The final states take
+// the last round, in which `died` replaces `refused`, and `left` replaces both.
 void Liveness::announce(MemberId member, MemberState state) {
   const bool final = state.presence >= Presence::refused;
   const Version version{final ? UINT32_MAX : router_.next_round(Topic::of<MemberState>(member)),

@@ -22,7 +22,7 @@ class Liveness {
   void on_state(MemberId member, const MemberState& state);
   void on_silence(MemberId member);
 
-  // Tells the author of a query about this member's links to the `unresponsive`.
+  // Tells the author of a query what this member's links to the `unresponsive` members show.
   void report_links(Topic query, const RangeSet& unresponsive);
 
   void say_goodbye(std::vector<ClosedGroup> closed_groups);
@@ -37,14 +37,14 @@ class Liveness {
   const Peer& peer(MemberId member) const { return find_or_default(peers_, member); }
   const std::map<MemberId, Peer>& known_peers() const { return peers_; }
 
-  // The shortest of any member's, since a member relies on others to watch most of its peers.
+  // The shortest that any member has set, since each relies on others to watch most of its peers.
   Duration peer_timeout() const { return pace_.peer_timeout; }
   Duration heartbeat_interval() const {
     return std::max<Duration>(std::min(peer_timeout() / 8, pace_.longest_interval), 10ms);
   }
 
  private:
-  // Is announced when due, unless the member connects or says goodbye first.
+  // It is announced when due, unless the member connects or says goodbye first.
   struct Suspicion {
     Presence presence;
     Time due;
@@ -64,7 +64,7 @@ class Liveness {
   std::function<void()> after_heartbeat_;
   std::map<MemberId, Peer> peers_;
   std::map<MemberId, Suspicion> suspicions_;
-  std::set<MemberId> absent_here_;  // those on this host that may have died
+  std::set<MemberId> absent_here_;  // members on this host that may have died
   Duration look_pause_{};
   Timer look_timer_{context_.timers, [this] { look_for_deaths(); }};
   Timer heartbeat_timer_{context_.timers, [this] { send_heartbeat(); }};

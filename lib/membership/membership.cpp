@@ -80,8 +80,9 @@ class Protocol final : public Membership, private Router::Listener {
     });
   }
 
-  // Nothing says who dialled, and it may be a stranger. A member will ask to be dialled back, and
-  // that dial fails just the group that needs it.
+  // Only a warning, since the connection that could not be accepted may be a stranger's. If it was
+  // a member's, that member will ask to be dialled back, and that dial fails only the group
+  // concerned.
   void on_out_of_descriptors(std::string message) override {
     if (std::exchange(has_warned_of_shortage_, true)) return;
     log(CONVOKE_LOG_WARNING, "rank {} {}", context_.self, message);
@@ -231,7 +232,8 @@ class Protocol final : public Membership, private Router::Listener {
     }
   }
 
-  // The members of a failed group need no notice, and those that are shrinking it will ask.
+  // A failed group's members are not sent Closed. Any that shrink it will get one in reply to a
+  // ballot.
   void close(GroupProtocol& group) {
     const GroupId id = group.id;
     group.resign();
@@ -247,7 +249,8 @@ class Protocol final : public Membership, private Router::Listener {
       inactive_.on_announcement(*ballot);
   }
 
-  // This member gave up on a shrink. If that counted it in, the others must not wait for it.
+  // This member has given up on a shrink. If the survivors include it all the same, it closes their
+  // new group, so that they do not wait for it.
   void decline(GroupId parent, const std::vector<MemberId>& survivors) {
     const GroupId id = successor_id(parent, survivors);
     if (!holds(survivors, context_.self) || find(id) != nullptr) return;
@@ -314,7 +317,7 @@ class Protocol final : public Membership, private Router::Listener {
     if (const Activity* activity = inactive_.closed(id)) {
       return router_.send({member}, id, Closed{*activity}, request.attempt);
     }
-    // The request is repeated. Dials that are under way will need room too.
+    // Ignoring the request is safe, since it is repeated. Dials under way will need room too.
     if (find(id) == nullptr && inactive_.is_full(dial_backs_.size())) return;
     dial_backs_[{id, member, request.lane}] = request.attempt;
     context_.network.dial(member, {false, id, request.lane});

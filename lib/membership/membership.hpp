@@ -1,6 +1,10 @@
-// The protocol that ranks speak over the control graph: heartbeats, repair, diagnosis, agreement
-// and shrink. It does no I/O and reads no clock, so a simulation can run it. All of it runs on one
-// thread.
+// The protocol that a job's members speak over the control graph. It does no I/O and reads no
+// clock, so a simulation can run it, and all of it runs on one thread. Its parts, from the bottom:
+// - graph.hpp keeps this member's links, and router.hpp carries messages.hpp over them.
+// - liveness.hpp sends heartbeats, and tracks which members are still there.
+// - lane_connector.hpp opens a group's data connections.
+// - diagnosis.hpp turns the ranks' failure reports into one failure.
+// - recovery.hpp runs agreements and the shrink, on consensus.hpp.
 #pragma once
 
 #include <map>
@@ -31,8 +35,8 @@ class Membership : public ControlNetwork::Observer {
                                             std::span<const Member> members, Duration peer_timeout,
                                             int other_jobs = 0);
 
-  // The longest time between heartbeats. Each job has its own, and hundreds at the usual pace would
-  // keep a core busy.
+  // The longest time between heartbeats. Each job sends its own, so a process that is in hundreds
+  // of jobs sends them less often, or they would keep a core busy.
   static Duration pace(int other_jobs) { return std::chrono::seconds(1 + other_jobs / 32); }
 
   // Any other call may change when on_timer is next due.
@@ -42,7 +46,7 @@ class Membership : public ControlNetwork::Observer {
   // The neighbours that start-up still waits for. Empty once this member is part of the graph.
   virtual std::vector<MemberId> missing_neighbours() const = 0;
 
-  // Connections, departures and failures that came before the group was opened are delivered now.
+  // Also delivers the connections, departures and failures that came before the group was opened.
   virtual void open_group(GroupId group, membership::Roster roster,
                           std::shared_ptr<GroupObserver> observer) = 0;
 
@@ -50,7 +54,7 @@ class Membership : public ControlNetwork::Observer {
   // has left the group, even if it never opened it.
   virtual void close_group(GroupId group) = 0;
 
-  // Leads to on_connection, or else to on_failure. Either end may ask, or both.
+  // Leads to the observer's on_connection, or else to its on_failure. Either end may ask, or both.
   virtual void connect(GroupId group, LaneId lane, int rank) = 0;
 
   // Unless the report is `slow`, on_failure follows within longest_diagnosis, on every member.
@@ -67,8 +71,8 @@ class Membership : public ControlNetwork::Observer {
   // Ends a shrink that is still in progress with CONVOKE_ERROR_ABORTED. It may be called again.
   virtual void abandon_shrink(GroupId group) = 0;
 
-  // As those two, for the next agreement of a group that has failed. The answer is whether all the
-  // survivors brought `ok`.
+  // As `shrink` and `abandon_shrink`, for the next agreement of a group that has failed. The result
+  // is whether all the survivors passed `ok`.
   virtual void agree(GroupId group, bool ok, Time deadline, AgreementCallback done) = 0;
   virtual void abandon_agreement(GroupId group) = 0;
 

@@ -1,4 +1,7 @@
-// Everything that members say over the control graph. A frame is a run of records.
+// Everything that members send over the control graph. A frame is a sequence of records.
+//
+// An announcement is flooded to every member, and has a topic and a version: only the highest
+// version of each topic is kept. A message goes to chosen members. router.hpp carries both.
 #pragma once
 
 #include <cstdint>
@@ -33,8 +36,8 @@ struct Version {
 
 enum class Presence : uint8_t {
   present,
-  disconnected,  // a link to it closed and stays closed; it denies this if it is alive
-  refused,       // and so was the redial. A firewall can do that too, so it is no proof of death
+  disconnected,  // a link to it closed and stays closed; it refutes this if it is alive
+  refused,       // a redial was refused too. A firewall can do that, so it is no proof of death
   died,          // a member on its host has seen it end
   left,          // it said goodbye
 };
@@ -100,8 +103,8 @@ struct Ballot {
   Instance instance = kShrink;
 };
 
-// What a leader asks the others to accept. It has a topic of its own, so that a higher ballot
-// cannot keep it from those who hear of an acceptor's death.
+// What a leader asks the others to accept. It is a topic apart from Ballot so that a higher ballot
+// cannot replace it. Whoever hears that an acceptor has died then still hears what it accepted.
 struct Proposal {
   RangeSet survivors;
   bool ok = false;
@@ -206,7 +209,7 @@ using Message = std::variant<DialRequest, DialFailed, Closed, RankStatus, LinkSt
 
 // ---- Records ----
 
-// Each span is the shortest that the sender knows of, so all members come to use the same.
+// Each duration is the shortest that the sender knows of, so all members converge on the same ones.
 struct Heartbeat {
   Duration peer_timeout{};
   Duration longest_interval{};
@@ -216,13 +219,13 @@ struct Heartbeat {
 struct RoutedMessage {
   MemberId sender = 0;
   std::vector<MemberId> recipients;
-  uint32_t detour = 0;  // 0 takes the shortest way, and each other value takes its own
+  uint32_t detour = 0;  // 0 takes the shortest route, and each other value a different one
   uint32_t hops = 0;
   GroupId group = 0;
   Message message;
 };
 
-// Goes to the author of an announcement, back along the way that it came.
+// Goes to the author of an announcement, back along the route by which the announcement came.
 struct Reply {
   MemberId sender = 0;
   Topic topic;

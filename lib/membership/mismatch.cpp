@@ -10,7 +10,7 @@ namespace {
 
 // The ranks that made one call.
 struct SameCall {
-  // A refused call loses a tie.
+  // More ranks win. In a tie, a call that was refused for bad arguments loses.
   auto strength() const { return std::pair(ranks.size(), !call.refused()); }
 
   Call call;
@@ -33,7 +33,7 @@ std::optional<uint64_t> first_difference(const Snapshot& snapshot) {
 // Strongest first.
 std::vector<SameCall> calls_at(const Snapshot& snapshot, uint64_t sequence) {
   std::vector<SameCall> calls;
-  std::map<uint64_t, size_t> places;  // by fingerprint. All refused calls match
+  std::map<uint64_t, size_t> places;  // by fingerprint; all refused calls count as one
   for (const auto& [rank, info] : snapshot.ranks) {
     const Call* call = call_at(info, sequence);
     if (call == nullptr) continue;

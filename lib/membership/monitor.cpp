@@ -21,7 +21,7 @@ constexpr size_t kLongestFailure = 1000;
 
 status::SocketName socket_name(const Monitor::Setup& setup) {
   const auto salt = deserialize<uint64_t>(random_bytes(sizeof(uint64_t)));
-  const uint64_t job = setup.members.size() > 1 ? setup.job : salt;  // one rank has no meeting
+  const uint64_t job = setup.members.size() > 1 ? setup.job : salt;  // a job of one rank has no id
   return {job, status::SocketName::hash_of(job, setup.job_name), setup.self,
           static_cast<int>(setup.members.size()), salt};
 }
@@ -51,7 +51,8 @@ void Monitor::survey(std::chrono::seconds window, Duration patience, status::Rep
   });
 }
 
-// It wakes when the keepers of sockets do.
+// It wakes on multiples of the interval, as failover's checks do, so the thread wakes once for
+// both.
 Async<> Monitor::keep_observing() {
   while (true) {
     const Time now = Clock::now();

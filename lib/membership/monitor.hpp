@@ -1,5 +1,5 @@
-// The control thread's part in `convoke status`. It keeps the recorder going, answers the tool and
-// other ranks, and on the first rank warns of a slowdown that has lasted.
+// The control thread's part in `convoke status`. It updates the recorder, and serves the tool and
+// other ranks' surveys. On the lowest rank that is present, it also warns of a lasting slowdown.
 #pragma once
 
 #include <set>
@@ -47,7 +47,7 @@ class Monitor {
   const status::SocketName socket_name_;
   std::set<int> warned_ranks_;
   std::set<status::Interface> warned_interfaces_;
-  std::optional<status::Service> service_;  // while its job leads the process's
+  std::optional<status::Service> service_;  // only while recorder_->leads()
   network::Task observer_;
   network::Task checker_;
 };

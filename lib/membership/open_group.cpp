@@ -70,7 +70,8 @@ void OpenGroup::sample_activity() {
   last_call_seen_ = context.network.now();
 }
 
-// It goes out before the observer hears of it, because the process may then exit at once.
+// The announcement is sent before the observer hears of the failure, since the process may then
+// exit.
 void announce_failure(Router& router, GroupId group, const Failure& failure) {
   constexpr size_t kLongestMessage = 16384;
   const Error& error = failure.error;

@@ -1,4 +1,4 @@
-// A group that is open on this member: what its lanes, diagnosis, agreements and shrink share.
+// A group that is open on this member: the state that its connector, diagnosis and recovery share.
 #pragma once
 
 #include <bit>
@@ -31,7 +31,7 @@ class OpenGroup {
   bool is_gone(int rank) const { return presence(rank) >= Presence::refused; }
   std::vector<int> absent_ranks() const;  // those that are not `present`, with repeats
 
-  // One that only refuses connections may be behind a firewall, and going on in another group.
+  // A rank that only refuses connections may be behind a firewall, and still running.
   bool may_be_alive(int rank) const { return presence(rank) < Presence::died; }
 
   // What a rank did before it left, if it said.
@@ -40,20 +40,20 @@ class OpenGroup {
   // This rank's activity, with its last `call_count` calls.
   Activity activity(size_t call_count) const;
 
-  // The data path reads no clock, so calls are dated by looking at it now and then.
+  // The data path reads no clock, so a call's time is taken to be when this first sees the call.
   void sample_activity();
   Duration since_last_call() const { return context.network.now() - last_call_seen_; }
 
   // Of two ranks that start the same round of a query or ballot, the lower one wins.
   uint32_t precedence() const { return roster.size() - self; }
 
-  // How long one rank may need to read an answer from every other. Looking through the answers
-  // takes time too, so it does that at intervals.
+  // How long one rank may need to read a reply from every other. Checking whether the replies are
+  // complete takes time too, so it does that only every `check_interval`.
   Duration gather_time() const { return roster.size() * 10us; }
   Duration check_interval() const { return gather_time() / 10; }
 
-  // All ranks may want to start a query or ballot at once. Higher ranks wait longer, and so mostly
-  // hear of another's first.
+  // All ranks may want to start a query or ballot at once. Higher ranks wait longer first, so most
+  // hear of another's and start none.
   Duration stagger() const { return gather_time() / 100 * std::bit_width<unsigned>(self); }
 
   Context& context;

@@ -1,6 +1,6 @@
-// Keeps one rank's history. A process may be a rank of several jobs, since PyTorch makes one for
-// each process group. Its samples cover them all, or else time in one job's calls would look like
-// computing in the others.
+// Keeps one rank's history, for `convoke status`. A process may be a rank of several jobs, since
+// PyTorch makes one for each process group. A sample covers them all, or else time in one job's
+// calls would look like computing to the others.
 #pragma once
 
 #include <mutex>
@@ -27,13 +27,13 @@ class Recorder {
   Recorder(std::string job_name, std::span<const Member> members, MemberId self,
            std::shared_ptr<const status::CallClock> clock);
 
-  // Tells it what only the job's own control thread can read.
+  // Passes in the state that only the job's own control thread may read.
   void update(std::vector<Group> groups, network::PathReadings paths, std::string failure);
 
-  // Whether its job stands for all of the process's: the largest does, and of those the oldest.
+  // Whether this job reports for all the process's jobs. The largest does, and of those the oldest.
   bool leads() const;
 
-  // These two cover all of them.
+  // These two cover all the process's jobs.
   void observe();
   status::Sample sample(Duration window);
 
@@ -46,7 +46,7 @@ class Recorder {
   const std::string job_name_;
   const std::shared_ptr<const status::CallClock> clock_;
   std::vector<uint64_t> processes_;  // a hash of each member's host and id
-  bool shares_process_ = false;      // with other ranks of its job, so it can speak only for itself
+  bool shares_process_ = false;      // with other ranks of its job; then it covers no other job
 
   std::mutex mutex_;
   std::vector<Group> groups_;

@@ -60,7 +60,8 @@ void Recovery::on_ballot(const Announcement& announcement, const Ballot& ballot)
   if (ballot.instance == kShrink) return consensus(kShrink).on_ballot(announcement, ballot);
   const AgreementStatus status = group_.observer->agreement_status();
   if (ballot.instance <= status.finished) return publish_last(status);
-  // A rank that shrinks without agreeing would wait for the others, while they wait for it.
+  // A rank that shrinks without having joined the agreement votes "not ok" in it. Otherwise it
+  // would wait for the others in the shrink, while they waited for it in the agreement.
   if (consensus(kShrink).has_request() && !status.under_way) consensus(ballot.instance).object();
   consensus(ballot.instance).on_ballot(announcement, ballot);
 }
@@ -88,7 +89,8 @@ Consensus& Recovery::consensus(Instance instance) {
   return instances_.try_emplace(instance, group_, instance).first->second;
 }
 
-// This member may have finished an agreement by its allreduces, while those of others failed.
+// Announces the last agreement's result, since this member's allreduces may have finished while
+// those of others failed.
 void Recovery::publish_last(const AgreementStatus& status) {
   if (status.finished == 0) return;
   consensus(status.finished).decide({group_.roster.members(), status.ok, status.finished});

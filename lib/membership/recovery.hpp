@@ -1,9 +1,9 @@
 // What the survivors of a failed group decide: its shrink, and its agreements (convoke_comm_agree).
 //
 // On a healthy group an agreement is two allreduces, and this class sees nothing of it. The first
-// gives every rank the answer, and the second shows that every rank has it. A rank whose allreduces
-// fail comes here with the answer if it has that, and otherwise with what its caller passed. So if
-// any rank has returned an answer, all bring that answer, and their consensus can only repeat it.
+// gives every rank the result, and the second shows that every rank has it. A rank whose allreduces
+// fail comes here with the result if it has it, and otherwise with what its caller passed. So if
+// any rank has returned a result, all ranks vote for that result, and the consensus must repeat it.
 #pragma once
 
 #include <map>

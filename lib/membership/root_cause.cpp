@@ -7,7 +7,7 @@
 namespace convoke::membership {
 namespace {
 
-// Default calls stand for one that is not known.
+// A default-constructed Call means that the call is not known.
 std::string describe_if_known(const Call& call) {
   return call == Call{} ? "a call" : describe(call);
 }
@@ -16,7 +16,7 @@ std::string with_detail(const std::string& message, const FailureReport& report)
   return report.detail.empty() ? message : text("{}: {}", message, report.detail);
 }
 
-// The calls look alike, or are a send and a receive, so only the reporter knows what is wrong.
+// The recorded calls match, or are a send and a receive, so only the reporter knows what is wrong.
 Failure explain_message(const Snapshot& snapshot, int reporter, const FailureReport& report) {
   const int sender = report.ranks[0];
   const Call* theirs = call_at(snapshot.at(sender), report.call.sequence);
@@ -48,8 +48,8 @@ Failure explain_closed(const Snapshot& snapshot, int reporter, const FailureRepo
   return {{CONVOKE_ERROR_PEER_LOST, with_detail(message, report), {rank}}, report.call.sequence};
 }
 
-// One bad link proves nothing: all of a rank's neighbours must have missed it. Once one rank is
-// lost, so are those that went with it, though their neighbours may have been lost too.
+// A rank is lost only if all its neighbours have missed it, since one bad link proves nothing.
+// Other silent ranks are then counted as lost sooner, as their neighbours may have gone with them.
 std::optional<Failure> explain_silence(const Snapshot& snapshot) {
   const Duration timeout = snapshot.peer_timeout;
   const auto unheard_for = [&](int rank, Duration span) {

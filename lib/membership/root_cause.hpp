@@ -36,7 +36,7 @@ struct Snapshot {
 
 struct Mismatch {
   Failure failure;
-  bool settled;  // every rank has made the call, so the minority is known
+  bool settled;  // every rank has made the call, so the minority cannot change
 };
 
 // The first sequence number at which calls differ.

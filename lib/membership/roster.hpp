@@ -38,7 +38,7 @@ class Roster {
   MemberId member(int rank) const { return members()[rank]; }
   std::optional<int> rank_of(MemberId member) const;
 
-  // Those of a peer's ranks that exist, ascending and without repeats.
+  // Cleans a list of ranks from a peer: keeps those that exist, ascending and without repeats.
   std::vector<int> checked(std::vector<int> ranks) const;
 
   // "rank 5 (node-b, pid 4121), rank 6 (node-b, pid 4122)"

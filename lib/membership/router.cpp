@@ -8,7 +8,7 @@ namespace {
 
 constexpr size_t kGroupTopicsKept = 4096;
 
-// How long a record may wait at each hop, unless a more urgent one takes it along.
+// How long a record may wait at each hop. A more urgent record sends the waiting ones with it.
 constexpr Duration kAtOnce{};
 constexpr Duration kSoon = 10ms;
 constexpr Duration kEventually = 250ms;
@@ -90,9 +90,9 @@ bool Router::store(const Announcement& announcement, MemberId came_from) {
   return true;
 }
 
-// When a job ends, every member leaves or exits, and a prompt flood for each would be a storm. So
-// goodbyes travel slowly, and deaths slow down as they mount up. Whoever needs them sooner starts a
-// query or a ballot, whose frames take them along.
+// When a job ends, every member leaves or exits, and flooding each of those at once would be a
+// storm. So goodbyes travel slowly, and so do deaths when there are many. A member that needs the
+// news sooner starts a query or a ballot, which flushes the queues on its way.
 Duration Router::delay_for(const Announcement& announcement) {
   if (const auto* query = std::get_if<StatusQuery>(&announcement.content)) {
     return query->urgent ? kAtOnce : kSoon;

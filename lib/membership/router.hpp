@@ -1,13 +1,12 @@
 // Carries messages over the control graph, in three ways:
-//
-// - An announcement is flooded to everyone. Each member passes on only what beats the version that
-//   it has of that topic, so many may announce one thing at little more than the cost of one.
-// - A reply retraces an announcement's way, which avoids whoever is stopped or cut off.
+// - An announcement is flooded to everyone. A member forwards it only if its version is the highest
+//   yet for its topic, so many members can announce one thing for little more than the cost of one.
+// - A reply retraces an announcement's route, and so avoids members that are stopped or cut off.
 // - A routed message goes to chosen members. It may be lost.
 //
-// A member passes an announcement on before it acts on it, links keep their order, and a new link
-// starts with the announcements so far. So a cause, such as an abort, is always heard of before its
-// effect, such as an exit.
+// Announcements are in causal order: a member forwards one before it acts on it, links keep their
+// order, and a new link starts with all the announcements so far. So a cause, such as an abort, is
+// always heard of before its effect, such as an exit.
 #pragma once
 
 #include <list>
@@ -36,9 +35,10 @@ class Router {
   void receive(MemberId neighbour, const Record& record);
   void on_connected(MemberId neighbour);
 
-  // Has no effect unless it beats the topic's latest version.
+  // Has no effect unless `version` is higher than the topic's latest.
   void announce(uint64_t subject, Version version, Content content);
-  // Answers the topic's latest version. It is dropped on the way if another attempt has begun.
+  // Replies to the topic's latest version. The reply is dropped on the way if a new round has
+  // begun.
   void reply(Topic topic, Message message);
   void send(std::vector<MemberId> recipients, GroupId group, Message message, uint32_t detour = 0);
   void send_heartbeat(const Heartbeat& heartbeat);

@@ -14,8 +14,8 @@ size_t lane_of(const Call& call) { return call.sequence == 0 ? 1 : 0; }
 
 }  // namespace
 
-// Sends and receives have no number. Reports of one call come at doubling intervals, which tells
-// them from reports of a series of equal calls.
+// Sends and receives have no sequence number, so equal calls look alike. One long call is told from
+// a series of them by its reports, which come at doubling intervals.
 void SlowCalls::add(const FailureReport& report) {
   const Time now = group_.context.network.now();
   std::optional<Wait>& wait = waits_[lane_of(report.call)];

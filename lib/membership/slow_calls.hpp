@@ -1,4 +1,4 @@
-// Logs whom this rank's slow calls really wait for.
+// Logs which ranks are holding up this rank's slow calls.
 #pragma once
 
 #include <array>

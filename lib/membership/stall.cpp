@@ -74,8 +74,8 @@ class Stall {
     return rank != reporter_ && !has_called(rank) && waits_for(rank).empty();
   }
 
-  // A rank that has not made a collective is excused if an idle rank holds it up. Waiting for a
-  // rank that is in the collective is no excuse, since that one waits for it in turn.
+  // The idle ranks, and those that are late for a collective only because they wait for an idle
+  // rank. Waiting for a rank that is inside the collective does not count, since that is a cycle.
   std::vector<int> idle_or_excused() const {
     std::map<int, std::vector<int>> waiters;
     for (const int rank : roster_.ranks_where([&](int rank) { return !has_called(rank); })) {

@@ -1,5 +1,5 @@
-// Gathers one sample from every member of the job, and gives this member's own. It only carries
-// them.
+// Gathers one status sample from every member of the job, and replies with this member's own. The
+// samples are opaque bytes here.
 #pragma once
 
 #include <chrono>
@@ -20,8 +20,8 @@ class Surveys {
     sample_ = std::move(sample);
   }
 
-  // It ends when all have answered or are gone, or else after `patience`. One for the same window
-  // that is under way serves both.
+  // The survey ends when all have replied or are gone, or else after `max_wait`. If one for the
+  // same window is under way, the caller joins it.
   void start(std::chrono::seconds window, Duration patience, SurveyCallback done);
 
   void on_query(const Announcement& announcement, const SurveyQuery& query);
@@ -33,8 +33,8 @@ class Surveys {
   std::vector<Recorder::Group> groups() const;
   std::vector<LinkStatus> quiet_links() const;
 
-  // A clause about a group's failure or a member's death, unless a group has been opened since, as
-  // a shrink does.
+  // Describes a group's failure or a member's death. Empty if there is none, or if a group has been
+  // opened since, as after a shrink.
   std::string failure() const;
 
  private:

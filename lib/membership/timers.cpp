@@ -4,8 +4,9 @@
 
 namespace convoke::membership {
 
-// After oversleeping, the clock stops just short of the next timer, so that the frames which have
-// piled up are read first. It does so once for each timer, or a busy machine would never fire it.
+// If the process has overslept, the clock stops just short of the next timer, so that the frames
+// which have piled up are read before it fires. Each timer is postponed only once, or on a busy
+// machine it would never fire.
 void TimerQueue::advance(Time real_now) {
   constexpr Duration kUsualLateness = 20ms;
   Time next = real_now - overslept_;

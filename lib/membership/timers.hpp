@@ -37,7 +37,7 @@ class TimerQueue {
   Queue queue_;
   Time now_;
   Duration overslept_{};
-  Time postponed_;  // the due time that has had its one postponement
+  Time postponed_;  // the last due time that `advance` has postponed
 };
 
 // Runs an action once each time it is set.
@@ -49,7 +49,7 @@ class Timer {
   Timer& operator=(const Timer&) = delete;
   ~Timer() { cancel(); }
 
-  // These keep an earlier setting.
+  // If the timer is set to an earlier time already, these leave it so.
   void fire_by(Time due);
   void fire_within(Duration delay) { fire_by(timers_.now() + delay); }
 

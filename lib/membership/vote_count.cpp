@@ -83,7 +83,7 @@ bool VoteCount::has_stood_down(int rank) const {
 
 bool VoteCount::counts(int rank) const { return !group_.is_gone(rank) && !has_stood_down(rank); }
 
-// The proof of its death would make the majority smaller.
+// Whether a member on this rank's host may yet confirm its death, which would shrink the quorum.
 bool VoteCount::may_yet_be_witnessed(int rank) const {
   if (group_.presence(rank) != Presence::refused || has_stood_down(rank)) return false;
   const Time since = group_.liveness.peer(group_.roster.member(rank)).state_since;
@@ -96,7 +96,7 @@ bool VoteCount::is_dropped(int rank, bool has_quorum) const {
   if (group_.presence(rank) == Presence::disconnected) {
     const Time since = group_.liveness.peer(group_.roster.member(rank)).state_since;
     const Duration waited = now - std::max(entry.heard, since);
-    // A denial, or proof of the death, may yet make a quorum.
+    // A refutation, or proof of the death, may yet make a quorum.
     if (!has_quorum) return waited >= group_.router.longest_flood() + kGrace;
     if (waited >= kGraceWhenDisconnected) return true;
   }

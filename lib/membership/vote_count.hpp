@@ -10,7 +10,7 @@ namespace convoke::membership {
 
 class VoteCount {
  public:
-  // How long a rank that was blamed for silence or a missed deadline has to turn up.
+  // How long a rank that was blamed for silence or a missed deadline has to vote.
   static constexpr Duration kGrace = 500ms;
 
   explicit VoteCount(const OpenGroup& group);
@@ -18,7 +18,7 @@ class VoteCount {
   void add(int rank, Vote vote);
 
   std::vector<int> awaited() const;
-  std::vector<int> to_blame() const;  // those awaited, less any that came and timed out
+  std::vector<int> to_blame() const;  // those awaited, except any that called and timed out
   std::vector<int> calling() const;
   std::vector<int> callers() const;  // those calling that are neither gone nor excluded
   std::vector<int> acceptors(const Version& ballot) const;
@@ -27,7 +27,7 @@ class VoteCount {
   // `ranks` ascend.
   bool is_quorum(const std::vector<int>& ranks) const;
 
-  // After which a rank that nobody blames is no longer waited for.
+  // How long the leader waits for a silent rank that nobody blames.
   Duration longest_silence() const;
 
  private:
