@@ -29,7 +29,8 @@ Acceptor::Acceptor(EventLoop& loop, std::span<const os::Descriptor> listeners,
   }
 }
 
-// It takes one connection a turn, so that a greeting is read before newer visitors can displace it.
+// It accepts one connection in each turn of the loop, so that each one's greeting can be read
+// before newer connections evict it.
 Async<> Acceptor::listen(int listener) {
   Watch watch(loop_, listener);
   Time shortage_ends = kNever;

@@ -1,6 +1,6 @@
-// Accepts connections and takes them through the handshake. Anyone can connect, so what a stranger
-// may hold is bounded: one descriptor, for a few seconds, and only until it is the oldest of too
-// many.
+// Accepts connections and takes them through the handshake. Anyone can connect, so a connection
+// that has not identified itself as the job's is limited: it holds one descriptor for a few
+// seconds, and the oldest is dropped when there are too many.
 #pragma once
 
 #include <list>
@@ -14,23 +14,23 @@ inline constexpr size_t kMostStrangers = 64;
 
 class Acceptor {
  public:
-  // Nothing for a Unix socket.
+  // The dialler's address, or nothing on a Unix socket.
   using Source = std::optional<IpAddress>;
 
   class Service {
    public:
     virtual ~Service() = default;
 
-    // The connection closes when this ends, unless it has been moved away. It may throw
-    // BrokenStream.
+    // Serves a connection that has passed the handshake. The connection closes when this ends,
+    // unless it has been moved away. It may throw BrokenStream.
     virtual Async<> serve(Stream& stream, Source source) = 0;
 
     virtual void on_refused(const Greeting& /*refusal*/, Source /*source*/) {}
     virtual void on_out_of_descriptors(std::string message) = 0;
   };
 
-  // It borrows the listeners. While `capacity` visitors are being served, others wait in the
-  // kernel's backlog.
+  // The listeners must outlive it. While `capacity` identified connections are being served, new
+  // ones wait in the kernel's backlog.
   Acceptor(EventLoop& loop, std::span<const os::Descriptor> listeners, Credentials credentials,
            size_t capacity, Service& service);
 
@@ -52,7 +52,8 @@ class Acceptor {
   const size_t capacity_;
   Service& service_;
 
-  // Oldest first. They are kept apart so that strangers never displace one who has the key.
+  // Oldest first. With two lists, a flood of unidentified connections cannot evict an identified
+  // one.
   std::list<Visitor> strangers_;
   std::list<Visitor> known_;
   std::vector<Task> listening_;

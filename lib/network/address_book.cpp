@@ -126,7 +126,8 @@ std::optional<RailRoute> AddressBook::rail_route(MemberId self, MemberId member,
   route.needs_binding = route.interface != os::outgoing_interface(source.significant_bytes(),
                                                                   target.significant_bytes());
   if (!route.needs_binding) return route;
-  // A bound socket is reset by a packet that comes in through another interface.
+  // A socket that is bound to an interface is reset by a packet that comes in through another. So
+  // it is bound only if replies are sure to come back the same way.
   const bool may_bind =
       own->subnet_holds(target) && (!source.is_v4() || os::has_strict_arp(route.interface));
   return may_bind ? std::optional(route) : std::nullopt;

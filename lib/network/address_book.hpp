@@ -14,7 +14,7 @@
 
 namespace convoke::network {
 
-// How this host uses a rail.
+// How this host sends on a rail, which is a pair of interfaces on two hosts.
 struct RailRoute {
   RailEnds ends() const { return {source, target.address}; }
 
@@ -24,10 +24,10 @@ struct RailRoute {
   bool needs_binding = false;  // the routing table prefers another interface on the same subnet
 };
 
-// Makes a socket that is about to connect take the route.
+// Binds a socket to the route's source, before it connects. False on failure.
 bool tie_to_route(int socket, const RailRoute& route);
 
-// What a route's packets would travel over.
+// The network that a route's packets would cross. `nothing` if the kernel has no route.
 enum class Medium : uint8_t { payload, management, nothing };
 
 // Ends every message about payload that had no other way to go.
@@ -40,8 +40,8 @@ class AddressBook {
   explicit AddressBook(std::vector<InterfaceAddress> own_interfaces)
       : own_interfaces_(std::move(own_interfaces)) {}
 
-  // They are the members from `first` on. It looks for their beacons, to learn which share this
-  // host.
+  // Adds the members from `first` on. Those whose beacons (os/local_socket.hpp) it can see share
+  // this host.
   void add(MemberId first, std::vector<PeerAddresses> peers);
 
   const PeerAddresses& peer(MemberId member) const { return entries_.at(member).peer; }
@@ -54,7 +54,7 @@ class AddressBook {
   bool is_own(const IpAddress& address) const;
   bool has_own_management() const;
 
-  // Whether it has led to some member, or is on one of this host's subnets.
+  // Whether the address has led to some member, or is on one of this host's subnets.
   bool ought_to_work(const IpAddress& address) const;
 
   // Whether the member is on another host, and either host has a management interface. If not, all
@@ -72,7 +72,7 @@ class AddressBook {
   // Nothing, unless this host can send the rail's packets through the rail's own interface.
   std::optional<RailRoute> rail_route(MemberId self, MemberId member, size_t rail) const;
 
-  // How to dial the member again by the way that this connection takes.
+  // The route that an open connection takes, as needed to dial the member by it again.
   RailRoute route_of(MemberId member, int socket, bool dialled_here) const;
 
   // False while the kernel would send the route's packets through a management interface instead.
@@ -92,7 +92,7 @@ class AddressBook {
   struct Entry {
     PeerAddresses peer;
     bool shares_host = false;
-    std::vector<Endpoint> proven;  // the latest first
+    std::vector<Endpoint> proven;  // those that have led to it, the latest first
   };
 
   bool shares_subnet(const IpAddress& address) const;

@@ -53,7 +53,7 @@ class AddressTable {
 
   std::vector<std::string> hosts_;
   std::vector<Rank> ranks_;
-  std::map<std::string, uint32_t> host_numbers_;  // of those that were added
+  std::map<std::string, uint32_t> host_numbers_;  // filled by `add`, not by `decode`
 };
 
 }  // namespace convoke::network

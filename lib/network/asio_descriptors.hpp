@@ -1,5 +1,6 @@
-// Each event loop has three descriptors, which Asio opens itself and has no way to renumber. Those
-// of a few hundred loops would take every number that select() accepts. Include this before Asio.
+// Asio opens three descriptors for each event loop, and offers no way to renumber them. A few
+// hundred loops would take every number that the program's select() accepts, so these macros move
+// them higher. Include this before Asio.
 #pragma once
 
 #include <sys/epoll.h>

@@ -23,7 +23,7 @@ Async<std::optional<os::Mapping>> receive_segment(Stream& stream, Time until) {
   co_return std::nullopt;
 }
 
-// Gives the bytes that the socket has taken, if it has taken them all.
+// Returns the bytes as they went on the wire, or nothing unless the socket took them all.
 std::optional<std::string> reply(Stream& stream, ClaimReply reply) {
   const std::string bytes = stream.tls ? stream.tls->seal(serialize(reply)) : serialize(reply);
   const ssize_t sent = ::send(stream.fd(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
@@ -128,7 +128,7 @@ Error ConnectionManager::own_fault(std::string_view clause) const {
 }
 
 void ConnectionManager::flush(Time deadline) {
-  constexpr int kTickMilliseconds = 1;  // an acknowledgement wakes no poll
+  constexpr int kTickMilliseconds = 1;  // an acknowledgement does not wake poll()
   while (Clock::now() < deadline) {
     std::vector<pollfd> busy;
     for (auto& [member, entry] : links_) {
@@ -184,7 +184,8 @@ bool ConnectionManager::awaits_reply_from(MemberId member) const {
   });
 }
 
-// The lost reply is the next record of the connection's TLS session, so it must be read first.
+// The member wants to move a connection whose acceptance never reached this rank, and has sent that
+// reply again. It is the next record of the connection's TLS session, so it must be read first.
 void ConnectionManager::adopt_if_accepted(MemberId member, ConnectionId id,
                                           const std::string& acceptance) {
   auto unanswered = unanswered_.extract({member, id});
@@ -204,7 +205,7 @@ void ConnectionManager::on_out_of_descriptors(std::string message) {
 
 bool ConnectionManager::admits(const Claim& claim) const {
   const Target& target = claim.dialler;
-  // When two claims cross, the lower member's wins.
+  // When both ends claim a connection at once, the lower member's claim wins.
   const auto own = dials_.find(target);
   if (own != dials_.end() && own->second.dial.has_claim_outstanding() &&
       identity_.self < target.member) {
@@ -214,8 +215,9 @@ bool ConnectionManager::admits(const Claim& claim) const {
   if (!target.purpose.control) {
     return !lanes_.contains(target) && observer_->has_room_for(target.purpose.group);
   }
-  // A claim that names the present link comes from a member who has seen it fail. One that names
-  // an earlier link is stale, unless the member never heard that the present one was accepted.
+  // A claim that replaces the present link comes from a member that has seen it fail. One that
+  // replaces an earlier link is stale, unless the present one is not responding: the member may
+  // never have heard that it was accepted.
   return !host_responds(target.member) || claim.replaces == last_link_id(target.member);
 }
 
@@ -229,8 +231,8 @@ void ConnectionManager::on_accepted(Established connection, Acceptor::Source sou
   }
   adopt(std::move(connection));
 
-  // Only a route that has led to a member can later show that it is dead. So when a member dials
-  // first, this rank looks for the way back.
+  // A refusal suggests that a member has died only on a route that has led to it before. So when a
+  // member dials first, this rank looks for a route back.
   if (!purpose.control || book_.has_proven_route(member) || probes_.contains(member)) return;
   probes_.try_emplace(member, context(), Target{member}, DialOptions{peer_timeout_})
       .first->second.task = loop_.spawn(probe(member, source));
@@ -241,7 +243,8 @@ void ConnectionManager::start_dial(const Target& target, std::optional<RailRoute
                          .replaces = target.purpose.control ? last_link_id(target.member) : 0,
                          .only_route = std::move(only_route),
                          .has_seen_fin = closed_by_peer_.contains(target.member)};
-  // A further flow carries no payload until the dialler has spoken on it.
+  // A further flow can simply be dropped, since it carries no payload until the dialler has
+  // written.
   if (!target.purpose.control && target.purpose.flow == 0) {
     options.on_reply_lost = [this](Established connection) {
       unanswered_.emplace(std::pair(connection.target.member, connection.id),

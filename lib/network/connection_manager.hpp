@@ -1,4 +1,5 @@
-// The real ControlNetwork. It keeps one connection for each member and purpose, whoever dials.
+// The ControlNetwork that uses real sockets. It keeps one connection for each member and purpose,
+// whichever end dials.
 #pragma once
 
 #include <map>
@@ -16,7 +17,7 @@ class ConnectionManager final : public ControlNetwork,
                                 private Acceptor::Service,
                                 private Outages::Observer {
  public:
-  // It borrows the listeners.
+  // The listeners must outlive it.
   ConnectionManager(EventLoop& loop, Identity identity, AddressBook book,
                     const Listeners& listeners, Duration peer_timeout, size_t largest_frame);
 
@@ -50,10 +51,10 @@ class ConnectionManager final : public ControlNetwork,
   // Names members to which there is no control link yet, and says why.
   Error explain_missing_links(std::vector<MemberId> missing, Duration waited) const;
 
-  // An error of this rank's own, which `clause` describes.
+  // An error that blames this rank. `clause` follows the rank's name.
   Error own_fault(std::string_view clause) const;
 
-  // Whether this rank is still looking for the way back to a member that has dialled it.
+  // Whether this rank is still looking for a route back to some member that has dialled it.
   bool is_probing() const { return !probes_.empty(); }
 
   // The paths that the lanes have used, and those that are lost. Call it about once a second.
@@ -86,7 +87,7 @@ class ConnectionManager final : public ControlNetwork,
     bool is_being_replaced = false;
   };
 
-  // What a lane's further connections need to know of its first.
+  // What is needed to dial further rails and flows for a lane's connection.
   struct LanePaths {
     std::weak_ptr<PathSource> source;
     RailRoute route;
@@ -146,11 +147,12 @@ class ConnectionManager final : public ControlNetwork,
   std::map<MemberId, ConnectionId> last_link_ids_;
   std::set<MemberId> closed_by_peer_;  // those whose last link ended with a FIN
   std::map<MemberId, DialFailure> link_failures_;
-  std::set<Target> lanes_;                              // those that have been handed over
+  std::set<Target> lanes_;                              // those that have been given to their lanes
   std::map<Target, std::shared_ptr<LanePaths>> paths_;  // by lane
   std::map<Target, RunningDial> dials_;
   std::map<MemberId, RunningDial> probes_;
-  std::map<std::pair<MemberId, ConnectionId>, Established> unanswered_;  // claims of lanes
+  // Lane connections whose claim got no reply; see dial.hpp.
+  std::map<std::pair<MemberId, ConnectionId>, Established> unanswered_;
   std::optional<Acceptor> acceptor_;
 };
 

@@ -9,7 +9,8 @@ using namespace std::chrono_literals;
 
 constexpr Duration kCheckInterval = 50ms;
 
-// Each attempt starts with fresh packets. They grow longer, for a host that stays away.
+// The time allowed for one dial. Starting afresh avoids TCP's growing backoff, but dials get longer
+// for a host that stays away.
 constexpr Duration kShortestAttempt = 1s;
 constexpr Duration kLongestAttempt = 30s;
 
@@ -59,7 +60,7 @@ bool ConnectionManager::host_responds(MemberId member) const {
   return found != links_.end() && found->second.link.host_responds();
 }
 
-// Heartbeats make the checks regular, so a link that works costs no timer.
+// It runs on each send. Heartbeats make that regular, so a working link needs no timer.
 void ConnectionManager::check_link(MemberId member, ControlLink& entry) {
   if (!entry.route || entry.is_being_replaced || Clock::now() < entry.next_check) return;
   entry.next_check = from_now(kCheckInterval);
@@ -77,7 +78,7 @@ void ConnectionManager::on_link_ended(MemberId member) {
 }
 
 void ConnectionManager::close_link(MemberId member) {
-  links_.erase(member);  // and with it the replacer, which runs that dial
+  links_.erase(member);  // this also cancels the task that runs the dial below
   dials_.erase({member});
   observer_->on_link_closed(member);
 }

@@ -1,4 +1,4 @@
-// A lane's connection, and its further rails and flows. It does without any that cannot be made.
+// A lane's connection, and its further rails and flows. The lane does without any that fail.
 #include "base/log.hpp"
 #include "network/connection_manager.hpp"
 #include "os/routes.hpp"
@@ -36,8 +36,7 @@ Connection ConnectionManager::make_lane(Established connection) {
   return lane;
 }
 
-// The lane's thread calls the source's functions, so they leave all work on this object to the
-// loop.
+// The lane's thread calls the source's functions, so they only post work to the loop.
 std::shared_ptr<PathSource> ConnectionManager::offer_paths(const Target& lane,
                                                            const RailRoute& route,
                                                            bool dialled_here) {
@@ -93,7 +92,8 @@ void ConnectionManager::on_path_lost(const RailEnds& path) {
   }
 }
 
-// A lane that was made during the outage lacks the rail, and its dial may have backed off for long.
+// A lane that connected during the outage lacks the rail, and its dial may be in a long backoff. So
+// such dials start again.
 void ConnectionManager::on_path_back(const RailEnds& path) {
   failover_.for_each([](SocketKeeper& keeper) { keeper.wake(); });
   const auto leads_there = [&](const Target& target) {
@@ -113,8 +113,8 @@ bool ConnectionManager::has_dealings_with(MemberId member) const {
   return links_.contains(member) || failover_.has_socket_to(member);
 }
 
-// Lanes may differ about a path. Whatever else a host does can only slow one down, so the best
-// counts.
+// Lanes may measure different rates on one path. Other load on a host can only lower a measurement,
+// so the highest counts.
 PathReadings ConnectionManager::read_paths() {
   failover_.for_each([](SocketKeeper& keeper) { keeper.wake_if_receiving(); });
   PathReadings readings = failover_.meters().readings();
@@ -147,7 +147,7 @@ bool ConnectionManager::admits_path(const Target& path) const {
           book_.rail_route(identity_.self, path.member, path.purpose.rail));
 }
 
-// One that is dropped here closes before the member has put any payload on it.
+// It is safe to drop the connection here, since the member has put no payload on it yet.
 void ConnectionManager::adopt_path(Established connection) {
   const auto [member, purpose] = connection.target;
   if (purpose.flow == 0) lanes_.insert(connection.target);
@@ -172,7 +172,7 @@ void ConnectionManager::adopt_path(Established connection) {
                failover_.keep(connection, home), std::move(connection.stream.tls)});
 }
 
-// The member may yet dial a rail that this rank cannot, but not a further flow.
+// Only a failed flow is reported. If a rail fails, the member may still dial it from its end.
 void ConnectionManager::report_failed_path(const Target& path) {
   const auto source = source_for(path);
   if (source && path.purpose.flow != 0) {

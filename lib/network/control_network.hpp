@@ -22,7 +22,8 @@ struct Purpose {
   GroupId group = 0;
   LaneId lane = LaneId::collectives;
 
-  // The network keeps a lane's further connections from the protocol.
+  // A lane's further connections are the network's own business: the protocol always sees 0 in
+  // these.
   uint8_t rail = 0;
   uint8_t flow = 0;  // 0 for a rail's first. The dialler numbers the others as it likes
 };
@@ -30,18 +31,19 @@ struct Purpose {
 // Both ends know a connection by the same random number.
 using ConnectionId = uint64_t;
 
-// From one end of a lane's socket to the other end's control thread.
+// A request about a lane's socket, to the control thread at its other end.
 struct SocketRequest {
   ConnectionId socket = 0;
-  bool is_closing = false;  // so read all that it sends; otherwise, have the lane read it now
+  // True: buffer all that the sender writes; false: wake the lane to read it.
+  bool is_closing = false;
   uint32_t attempt = 0;
 };
 
 // Why a dial gave no connection.
 struct DialFailure {
-  // An address that has led to this member before (its local socket, if it shares this host) now
-  // refuses, or leads to another process, and no other answers. Silence never counts, nor does an
-  // untried address. A firewall can make a living member look the same.
+  // Set if an address that has led to this member before (its local socket, if it shares this host)
+  // now refuses or leads to another process, and no other address responds. Silence never counts,
+  // nor does an untried address. A firewall can make a living member look the same.
   bool member_gone = false;
   std::string attempts;  // each address with its error, and the setting that might help
   bool has_other_key = false;
@@ -66,14 +68,14 @@ class ControlNetwork {
     // False while too many connections wait for groups that are not open here. The dialler retries.
     virtual bool has_room_for(GroupId group) const = 0;
 
-    // Someone has dialled, and this rank has no descriptor to answer with.
+    // A connection has come, and this rank has no descriptor to accept it with.
     virtual void on_out_of_descriptors(std::string message) = 0;
 
     // A lane's socket could not be moved to a new connection. `reason` is a clause.
     virtual void on_unreachable(MemberId /*member*/, GroupId /*group*/,
                                 const std::string& /*reason*/) {}
 
-    // Takes the request to the member's ControlNetwork, unless it is lost on the way.
+    // Sends the request to the member's `on_request`, over the control graph. It may be lost.
     virtual void relay(MemberId /*member*/, const SocketRequest& /*request*/) {}
   };
 
@@ -86,9 +88,9 @@ class ControlNetwork {
   // both ends dial, they get the same single connection.
   virtual void dial(MemberId member, Purpose purpose) = 0;
 
-  // Frames on a control link arrive whole and in order. Without a link, they are dropped. A link
-  // that stalls or is reset only falls silent, until the member refuses a new one or takes it. In
-  // both cases on_link_closed follows.
+  // Frames on a control link arrive whole and in order. Without a link, they are dropped. If a link
+  // stalls or is reset, the network dials again and meanwhile reports nothing. on_link_closed
+  // follows once the member has either refused or accepted the new link.
   virtual void send(MemberId member, std::string frame) = 0;
 
   // Whether the member's kernel has acknowledged what was sent on the control link, which tells a
@@ -104,8 +106,8 @@ class ControlNetwork {
   // Forgets the group's connections and dials. What its lanes have sent is still delivered.
   virtual void forget(GroupId group) = 0;
 
-  // A lane's socket fails over, and is delivered when it closes, only while its peer is present and
-  // its group has not failed.
+  // A lane's socket fails over, and has its last bytes delivered after it closes, only while its
+  // peer is present and its group has not failed.
   virtual void set_present(MemberId /*member*/, bool /*is_present*/) {}
   virtual void on_group_failed(GroupId /*group*/) {}
 

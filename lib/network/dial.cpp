@@ -25,9 +25,9 @@ constexpr Duration kStallCheckInterval = 200ms;
 // another program may hold its own for ever.
 constexpr Duration kLongestCongestion = 10s;
 
-// A firewall may reject on one route alone. Once a proven route has refused, the others get this
-// long to connect, and twice the time that the refusal took. Those that ought to work get longer,
-// unless the member has closed its link.
+// A firewall may reject on one route alone. So once a proven route has refused, the others get
+// kTimeForOtherRoutes to connect, plus twice the time that the refusal took. Those that ought to
+// work get kTimeForLikelyRoutes, unless the member has closed its link.
 constexpr Duration kTimeForOtherRoutes = 15ms;
 constexpr Duration kTimeForLikelyRoutes = 3s;
 
@@ -69,7 +69,8 @@ Async<std::optional<Established>> Dial::run() {
     std::optional<Established> connection = co_await claim(std::move(stream), is_local);
     if (connection || failure_) co_return connection;
     is_claiming_ = false;
-    if (target_.purpose.flow != 0 || moves_a_socket()) break;  // whoever wants it asks again
+    // The caller tries again if it wants to.
+    if (target_.purpose.flow != 0 || moves_a_socket()) break;
     log(segments_pass_ ? CONVOKE_LOG_DEBUG : CONVOKE_LOG_INFO, "rank {} dials rank {} again: {}",
         context_.identity.self, target_.member, setback_);
     co_await context_.loop.sleep_until(std::min(deadline_, from_now(backoff.next())));
@@ -77,8 +78,8 @@ Async<std::optional<Established>> Dial::run() {
   co_return std::nullopt;
 }
 
-// If the member dialled from an address that it publishes, whatever accepts at its port there is
-// the member. That spares both a handshake.
+// If the member dialled from an address that it publishes, whatever accepts at its port there must
+// be the member. Connecting is then enough, which saves both ends a handshake.
 Async<> Dial::probe(std::optional<IpAddress> likely) {
   const PeerAddresses& peer = context_.book.peer(target_.member);
   if (likely && peer.host->nics.contains(*likely) && !context_.book.is_own(*likely)) {
@@ -92,7 +93,7 @@ Async<> Dial::probe(std::optional<IpAddress> likely) {
   co_await race();
 }
 
-// Gives the attempt that reached the member.
+// Returns the attempt that reached the member, or null.
 Async<Attempt*> Dial::race() {
   const auto start = [this] {
     const Race::Rules rules = {
@@ -154,12 +155,13 @@ Attempt* Dial::judge(Attempt& attempt) {
     attempt.remark = "not on this host";
   } else if (attempt.result == Result::hung_up && target_.purpose.flow == 0 &&
              (is_proven || attempt.tries < kMostTriesOnAnUnprovenRoute)) {
-    race_->retry(attempt, attempt.backoff.next());  // to tell a dying process from a crowded one
+    // A busy process accepts later; a dying one refuses.
+    race_->retry(attempt, attempt.backoff.next());
   }
   return nullptr;
 }
 
-// Whatever accepts at the member's own address and port is the member.
+// Whether some attempt at the member's own address and port has connected, or may still do so.
 bool Dial::may_yet_be_reached() const {
   const PeerAddresses& peer = context_.book.peer(target_.member);
   const bool is_patient =
@@ -179,7 +181,7 @@ void Dial::give_up(DialFailure failure, std::string_view cure) {
   failure_ = std::move(failure);
 }
 
-// Sets `setback_` if it gives nothing.
+// Sets `last_error_` if it returns nothing.
 Async<std::optional<Established>> Dial::claim(Stream socket, bool is_local) {
   const Identity& identity = context_.identity;
   const Purpose& purpose = target_.purpose;
@@ -196,8 +198,9 @@ Async<std::optional<Established>> Dial::claim(Stream socket, bool is_local) {
   Stream& stream = connection.stream;
   std::string reply;
 
-  // The member may adopt the connection at any moment now, so the claim gets a timeout of its own.
-  // If this end then drops it, a FIN would say that this process has closed it for good.
+  // The member may adopt the connection at any moment from now on, so the claim gets a timeout of
+  // its own. If this end then drops the socket, it must send a reset: the member would take a FIN
+  // to mean that this process has closed the connection for good.
   is_claiming_ = true;
   os::reset_on_close(fd, true);
   const Time earlier_deadline = std::exchange(deadline_, std::max(deadline_, from_now(timeout_)));
@@ -230,15 +233,15 @@ Async<std::optional<Established>> Dial::claim(Stream socket, bool is_local) {
   } else if (purpose.is_further_path() && ++refusals_ == kMostRefusalsOfARail) {
     failure_ = {.attempts = "its host cannot use the rail"};
   } else {
-    // Either the member's own dial is about to cancel this one, or the member has yet to make
-    // room. The latter lasts as long as the member likes, and is no failure.
+    // Either the member's own dial is about to cancel this one, or the member has no room yet. That
+    // may last any time and is not a failure, so a lane's deadline starts again.
     if (!purpose.control) deadline_ = after(from_now(kTimeToCatchUp), timeout_);
     setback_ = "it has this connection already, or no room for it yet";
   }
   co_return std::nullopt;
 }
 
-// It leaves the reply unread, so a failure does no harm to the TLS session.
+// It only peeks at the reply, so a failure leaves the TLS session intact.
 Async<bool> Dial::await_reply(Stream& stream, bool may_stall) {
   StallDetector detector;
   for (bool is_probing = false;;) {
@@ -279,7 +282,7 @@ bool Dial::pass_segment(int socket, os::Mapping& segment) try {
   return false;
 }
 
-// Time in which this process did not run is not the member's fault.
+// If this process was suspended past the deadline, the member gets a little more time.
 bool Dial::has_expired() {
   const Time now = Clock::now();
   if (now < deadline_) return false;

@@ -1,11 +1,12 @@
 // Gets one connection to a member: races its routes, then claims the winner.
 //
-// Both members may dial at once, and several routes may lead to the member. So after the handshake
-// the dialler claims one socket at a time, and the acceptor says whether that is the pair's one
-// connection for the purpose.
+// Both members may dial at once, and several routes may lead to the member, but the pair must end
+// up with one connection for each purpose. So after the handshake the dialler sends a claim on one
+// socket at a time, and the acceptor replies whether that socket is the one.
 //
-// If that reply is lost, the acceptor may be using a lane's connection that the dialler has not
-// adopted. The dialler keeps its end, and the acceptor repeats the reply when it asks to move it.
+// If an accepting reply is lost, the acceptor may start to use a lane's connection that the dialler
+// has not adopted. So the dialler keeps its end. The acceptor's failover then moves the stream to a
+// new connection, and repeats the reply in that claim.
 #pragma once
 
 #include "network/address_book.hpp"
@@ -14,7 +15,7 @@
 namespace convoke::network {
 
 struct Identity {
-  // What a member's listener demands.
+  // What the handshake with a member's listener must present.
   Credentials credentials_of(MemberId member, const AddressBook& book) const;
 
   // Whether a connection with the member goes on without TLS once it is claimed.
@@ -27,7 +28,7 @@ struct Identity {
   int size = 0;
   std::string key;
   bool encrypts_lanes = true;
-  bool is_meeting = false;  // the job has no key yet, so each listener demands its own
+  bool is_meeting = false;  // the job has no key yet, so each listener has its own
 };
 
 struct Target {
@@ -50,9 +51,9 @@ struct Claim {
 
   Target dialler;
   ConnectionId id = 0;
-  ConnectionId replaces = 0;  // the pair's last control link, or the lane's socket that moves here
-  bool is_plain = false;      // TLS ends with the reply
-  std::string acceptance;     // of the socket that moves here, if this member accepted it
+  ConnectionId replaces = 0;  // the pair's last control link, or the lane socket to move here
+  bool is_plain = false;      // both ends drop TLS after the reply
+  std::string acceptance;     // if the dialler had accepted the socket to move: its reply then
 };
 
 enum class ClaimReply : uint8_t { accepted, duplicate, no_segment, unknown };
@@ -64,10 +65,10 @@ struct Established {
   bool is_local = false;
   bool dialled_here = false;
   Stream stream;
-  RailRoute route;         // of TCP, after the meeting. A socket that is reset forgets its own.
+  RailRoute route;         // of TCP, after the meeting; a socket that is reset no longer tells it
   os::Mapping segment;     // of a local lane
   std::string acceptance;  // the TLS record that held this member's reply
-  bool is_broken = false;  // it failed before that reply came
+  bool is_broken = false;  // it failed before the reply to this member's claim came
 };
 
 struct DialContext {
@@ -82,10 +83,10 @@ struct DialOptions {
   std::optional<RailRoute> only_route;
   Duration connect_timeout = kForever;
   std::optional<IpAddress> last_resort;  // tried after the others
-  bool carries_payload = false;          // though the pair might have used RDMA
+  bool carries_payload = false;          // even if the pair could use RDMA
   bool has_seen_fin = false;             // the member closed its last control link
   std::string acceptance;                // as in Claim
-  std::function<bool()> before_claim;    // false calls the dial off
+  std::function<bool()> before_claim;    // returning false cancels the dial
   std::function<void(Established)> on_reply_lost;
 };
 
@@ -93,10 +94,10 @@ class Dial {
  public:
   Dial(DialContext context, Target target, DialOptions options);
 
-  // If it gives nothing, see `failure`.
+  // If it returns nothing, `failure` says why.
   Async<std::optional<Established>> run();
 
-  // Only finds a route that leads to the member. `likely` comes from a connection that it made.
+  // Finds a route to the member, and claims nothing. `likely` is the address from which it dialled.
   Async<> probe(std::optional<IpAddress> likely);
 
   bool has_claim_outstanding() const { return is_claiming_; }
@@ -130,18 +131,18 @@ class Dial {
   const Duration timeout_ = options_.timeout;
   Time deadline_ = from_now(timeout_);
   Time race_began_;
-  Time gone_at_ = kNever;  // a proven route has refused, and the others have until then to connect
+  Time gone_at_ = kNever;  // a proven route has refused; the others have until then to connect
 
   std::optional<Race> race_;
-  std::optional<DialFailure> failure_;  // set once trying on is pointless
+  std::optional<DialFailure> failure_;  // set once it is pointless to go on
   bool is_claiming_ = false;
-  std::string setback_;  // why the last claim came to nothing
+  std::string setback_;  // why the last claim failed
   int refusals_ = 0;
   bool segments_pass_ = true;
   Time congested_since_ = kNever;  // when passing a segment first had to wait
 
-  // A lane keeps off the management network. One that may use RDMA does so only until its other
-  // routes have had their time.
+  // A lane stays off the management network. If it may use RDMA, it may set that up over the
+  // management network from this time on, once its other routes have had their chance.
   Time management_allowed_from_ = kNever;
 };
 

@@ -44,12 +44,12 @@ struct Task::State : std::enable_shared_from_this<State> {
 
   EventLoop::State* loop = nullptr;
   bool is_cancelled = false;
-  uint64_t waits = 0;                  // that have ended
+  uint64_t waits = 0;                  // how many of its waits have ended
   std::function<void()> continuation;  // while it waits
 };
 
 struct EventLoop::State {
-  // Ends the present task's next wait, and no later one.
+  // Returns a function that ends the current task's next wait, and no later one.
   std::function<void()> waker() const {
     return [weak = std::weak_ptr(current), wait = current->waits] {
       if (const auto task = weak.lock(); task && task->waits == wait && task->continuation)
@@ -57,7 +57,7 @@ struct EventLoop::State {
     };
   }
 
-  // Every wait comes down to this.
+  // Every kind of wait is built on this.
   Async<> suspend(Time until) {
     const std::shared_ptr<Task::State> task = current;
     if (task->is_cancelled) throw Cancelled();
@@ -107,8 +107,8 @@ Task::~Task() {
   if (state_->continuation) state_->resume();
 }
 
-// Asio opens its descriptors for the first timer. If there are none left, the caller must hear of
-// it.
+// Asio opens its descriptors when the first timer is made. Making one here reports a lack of
+// descriptors to the caller.
 EventLoop::EventLoop() : state_(std::make_shared<State>()) {
   const asio::steady_timer first(state_->context);
 }
@@ -171,7 +171,8 @@ Async<bool> Event::wait_until(Time until) {
   co_return std::exchange(is_notified_, false);
 }
 
-// Asio only borrows the descriptor, which must stay hidden from children until it closes.
+// Asio must not close the descriptor, since its owner also removes it from the list of those that a
+// forked child closes.
 struct Watch::State {
   State(EventLoop::State& loop, int descriptor) : loop(loop), borrowed(loop.context, descriptor) {}
   ~State() { borrowed.release(); }

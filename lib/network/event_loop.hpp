@@ -22,7 +22,8 @@ using Async = asio::awaitable<T>;
 
 namespace convoke::network {
 
-// A running coroutine. It may destroy its own Task, and then ends at its next wait.
+// A running coroutine, which is cancelled when this is destroyed. A coroutine may destroy its own
+// Task, and then ends at its next wait.
 class Task {
  public:
   struct State;
@@ -56,8 +57,8 @@ class EventLoop {
   // Runs one turn, for which it waits until `until` at most.
   void run_one(Time until);
 
-  // Runs the loop until `body` has ended, and throws what that throws. `before_turn` gives the time
-  // for which a turn may wait. If it throws, `body` is cancelled.
+  // Runs the loop until `body` has ended, and throws what that throws. `before_turn` returns the
+  // time until which the next turn may wait. If it throws, `body` is cancelled.
   void run_to_end(Async<> body, const std::function<Time()>& before_turn);
 
   // A time that has passed only lets the other coroutines have a turn.

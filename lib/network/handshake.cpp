@@ -40,7 +40,8 @@ Async<Greeting> read_greeting(Stream& stream, Time until, std::string_view start
   co_return Greeting::decode(bytes);
 }
 
-// A refusal follows TLS's alert. If it came instead of one, TLS took its start for a header.
+// A refusal normally follows TLS's alert. If it came in place of one, libssl has consumed its first
+// bytes as a record's header.
 Async<Greeting> read_refusal(Stream& stream, Time until) try {
   const char next = co_await stream.peek(until);
   const size_t taken = next == kMagic[kTlsHeaderBytes] ? kTlsHeaderBytes : 0;
@@ -50,7 +51,8 @@ Async<Greeting> read_refusal(Stream& stream, Time until) try {
   co_return Greeting{Answer::other_program};
 }
 
-// A rank of release 1.0.0 waits for the store to speak. This lets each learn the other's version.
+// A rank of release 1.0.0 waits for the store to speak first. Greeting it lets both ends report
+// that their versions differ, where they would otherwise hang.
 Async<Greeting> greet_first(Stream& stream, Time until) {
   const Greeting own = {Answer::try_again};
   co_await stream.write(own.encode(), until);
@@ -139,7 +141,7 @@ Async<Greeting> introduce(Stream& stream, const Credentials& credentials, Time u
     co_return co_await read_greeting(stream, until, "");
   }
 
-  // Lacking a key, this end still learns whom it has reached, and tells it.
+  // Without a key, a random one still lets both ends learn why they cannot connect.
   const std::string key = credentials.key.empty() ? random_bytes(32) : credentials.key;
   stream.tls = std::make_unique<Tls>(stream.fd(), to_hex(greeting), key);
   while (true) {
@@ -157,7 +159,8 @@ Async<Greeting> admit(Stream& stream, const Credentials& credentials, Time until
   const bool is_own_user = os::leads_to_own_user(stream.fd());
   if (is_own_user) on_known();
 
-  // A visitor that closes without a word is common, since ranks probe each other so.
+  // A connection that closes without sending anything is normal, since ranks probe each other that
+  // way.
   const bool is_store = credentials.listener == kStoreListener;
   const Time patience = is_store ? from_now(kLongestSilence) : until;
   const std::optional<char> first = co_await stream.try_peek(patience);

@@ -1,11 +1,12 @@
 // The handshake that opens every connection, to a rank or to Convoke's store.
 //
 // The dialler's greeting names the wire version, the job and the listener that it wants. It travels
-// as the identity of TLS 1.3's pre-shared key, which both ends then prove. On a Unix socket whose
-// ends belong to one user, the kernel vouches for them, and they trade greetings without TLS.
+// as the identity of TLS 1.3's pre-shared key, and both ends then prove that they hold the key. On
+// a Unix socket whose ends belong to one user, the kernel authenticates them, and they exchange
+// greetings without TLS.
 //
-// An acceptor that refuses says why in a plain greeting. Anyone could forge that, so it can only
-// end an attempt.
+// An acceptor that refuses says why in a plain-text greeting. Anyone could forge that, so it can
+// only end an attempt.
 #pragma once
 
 #include "base/serialize.hpp"
@@ -18,7 +19,7 @@ inline constexpr int32_t kStoreListener = -1;
 // What the two ends must have in common.
 struct Credentials {
   uint64_t job = 0;
-  int32_t listener = kStoreListener;  // or a member
+  int32_t listener = kStoreListener;  // or a member's id
   bool authenticates = true;
   std::string key;  // without one, only this user's processes on this host get through
   bool own_user_needs_key = true;
@@ -54,11 +55,12 @@ struct Greeting {
   uint64_t key_hash = 0;  // only between processes of one user
 };
 
-// The dialler's part. It gives the acceptor's answer, and throws BrokenStream.
+// The dialler's part. It returns the acceptor's answer, or throws BrokenStream.
 Async<Greeting> introduce(Stream& stream, const Credentials& credentials, Time until);
 
-// The acceptor's part, likewise. It gives its own answer, with the dialler's version. `on_known`
-// runs once the dialler has shown that it is no passing stranger.
+// The acceptor's part. It returns its own answer, with the dialler's version, or throws
+// BrokenStream. `on_identified` runs once the dialler has named the right job and listener, or has
+// turned out to be this user's.
 Async<Greeting> admit(Stream& stream, const Credentials& credentials, Time until,
                       const std::function<void()>& on_known);
 

@@ -38,15 +38,14 @@ void mark_management(std::span<InterfaceAddress> interfaces, std::span<const std
 std::map<IpAddress, Nic> nics_of(std::span<const IpAddress> addresses,
                                  std::span<const InterfaceAddress> interfaces);
 
-// Of this host's interfaces that match those patterns, for transports that choose their own
-// devices.
+// The addresses of the interfaces that match, for transports that choose their own devices.
 std::set<IpAddress> management_addresses(std::span<const std::string> patterns);
 
-// In bits per second, over all that are up. It is 0 if any of those is virtual or states no speed,
-// since that one may be where the payload goes.
+// The sum over the NICs that are up, in bits per second. It is 0 if any of those is virtual or
+// states no speed, since the payload may go through that one.
 uint64_t combined_speed(std::span<const os::NicState> nics);
 
-// Of the interfaces that may carry this rank's payload.
+// The `combined_speed` of the interfaces that may carry this rank's payload.
 uint64_t host_speed(const JoinOptions& options);
 
 }  // namespace convoke::network

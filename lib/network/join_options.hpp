@@ -32,11 +32,12 @@ struct AdvertisedAddress {
 
 enum class Encryption : uint8_t { automatic, always, off };
 
-// What is known of how the job was started. It does not hold for a group that has grown.
+// What is known of how the job was started. It does not apply to a group that has grown.
 struct Launch {
   std::string launcher;     // empty: none was found
   std::string size_source;  // "Slurm (SLURM_NTASKS)" or "CONVOKE_SIZE"; empty: the caller
-  // Set where the store's host is known but rank 0's is not: whether this rank is the first there.
+  // Whether this rank is the first on the store's host. Set only if the launcher names that host
+  // but does not say where rank 0 is.
   std::optional<bool> first_on_store_host;
 };
 
@@ -45,7 +46,8 @@ struct JoinOptions {
   // Whether this rank leads the meeting, and so serves a TCP store.
   bool coordinates() const { return launch.first_on_store_host.value_or(rank == 0); }
 
-  // Ranks leave the store at different moments, so a short peer timeout does not bound start-up.
+  // Ranks finish meeting at different moments, so connecting gets at least 10 s, however short the
+  // peer timeout.
   Duration connect_timeout() const {
     return std::max<Duration>(peer_timeout, std::chrono::seconds(10));
   }

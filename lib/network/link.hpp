@@ -25,16 +25,18 @@ class Link {
 
   bool host_responds() const;
 
-  // A link that ends in this way has been ended by the network, for all that this rank knows.
+  // A reset may have come from the network, so it does not show that the peer has closed the link.
   bool was_reset() const { return !is_local_ && stream_.was_reset(); }
 
   // Whether it has stopped carrying packets. Only repeated calls can tell.
   bool is_stalled();
 
-  // Another link takes its place, so the peer must see no FIN.
+  // Closes the link with a reset, when another replaces it. The peer would take a FIN for a real
+  // close.
   void reset();
 
-  // Works toward a close that loses nothing. Gives what to wait for, or nothing once it is safe.
+  // Advances a close that loses no data. Returns what to poll for, or nothing once it is safe to
+  // close.
   std::optional<pollfd> continue_flush();
 
  private:

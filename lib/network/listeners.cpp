@@ -38,8 +38,8 @@ bool add_listener(TcpListeners& binding, const IpAddress& address) {
   return true;
 }
 
-// Ranks of one host start at different ports. Two that reach for one port at once can both miss
-// it, so the range is searched again before it counts as full.
+// Each rank of a host starts its search at a different port. Two that bind one port at once can
+// both fail, so the range is searched several times before it counts as full.
 TcpListeners find_port(const JoinOptions& options, std::span<const IpAddress> addresses) {
   constexpr int kSearches = 10;
   constexpr auto kPause = std::chrono::milliseconds(10);
@@ -106,7 +106,7 @@ PeerAddresses own_addresses(Member member, const Listeners& listeners, const Joi
            kMostAddresses);
   }
   HostAddresses host = {.addresses = listeners.addresses, .advertised = options.advertised};
-  // It goes first, so that it survives the limit.
+  // The address toward the store goes first, so that cutting the list to its limit keeps it.
   if (const auto found = std::ranges::find(host.addresses, toward_store);
       found != host.addresses.end()) {
     host.toward_store = toward_store;

@@ -11,15 +11,16 @@
 
 namespace convoke::network {
 
-// Listens on a port of this host's every address, or else of those given. It gives nothing if the
-// port is in use. Port 0 stands for any that is free.
+// Sockets that listen on one port. `open` listens on every address of this host if `everywhere`,
+// and otherwise on those given. It returns nothing if the port is in use. Port 0 means any free
+// one.
 struct TcpListeners {
   static std::optional<TcpListeners> open(uint16_t port, std::span<const IpAddress> addresses,
                                           bool everywhere);
 
   uint16_t port = 0;
   std::vector<os::Descriptor> sockets;
-  std::vector<IpAddress> addresses;  // those that lead to them
+  std::vector<IpAddress> addresses;  // those at which peers can reach the sockets
 };
 
 // On a port and the interfaces that the options allow. Throws if there is none.

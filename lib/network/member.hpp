@@ -14,7 +14,7 @@ using GroupId = uint64_t;
 
 enum class LaneId : uint8_t { collectives, messages };
 
-// For the layers above; the control plane only carries them.
+// Opaque bytes for the layers above. The control plane only carries them.
 struct MemberFacts {
   std::string of_host;  // stored once for all the members that give the same
   std::string of_rank;

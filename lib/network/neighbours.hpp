@@ -1,6 +1,6 @@
-// Members stand in a ring, and each is linked to those at a few distances from it: 1, 2, 4, 8, 16
-// in a small job, and 1, 2, 8, 32, 128... in a large one. The meeting's tree uses the same links,
-// so it needs no pair to be reachable that the control graph does not.
+// The shape of the control graph. Members form a ring, and each is linked to those at a few
+// distances from it: 1, 2, 4, 8, 16 in a small job, and 1, 2, 8, 32, 128... in a large one. The
+// meeting's tree uses the same links, so it needs no other pair to be reachable.
 #pragma once
 
 #include <algorithm>
@@ -17,8 +17,8 @@ inline int next_distance(int distance, int size) {
 
 inline bool is_link_distance(int distance, int size) { return 2 * distance <= size; }
 
-// How long one end of a link waits to be dialled before it dials too, which wastes a handshake. The
-// ranks of a large job may share a few cores.
+// How long the higher end of a link waits to be dialled before it dials too, which wastes a
+// handshake. It is longer in a large job, whose ranks may share a few cores.
 inline Duration head_start(int size) {
   return std::chrono::milliseconds(std::clamp(5 * size, 100, 2000));
 }

@@ -43,7 +43,7 @@ void PathMeters::add(MemberId peer, const RailRoute& route, const os::TcpFlow& b
   if (flow.delivered != before.delivered) path.round_trip = flow.usual_round_trip;
 }
 
-// A tick counts once, however many of the path's sockets it finds so.
+// An interval counts once, however many of the path's sockets are in that state.
 void PathMeters::sample(const RailRoute& route, const os::TcpFlow& flow, const os::TcpInput& input,
                         Time now) {
   const int64_t tick = now.time_since_epoch() / kTick;

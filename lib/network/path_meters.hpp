@@ -17,11 +17,11 @@ struct PathCounters {
   uint64_t bytes = 0;  // that the peer's kernel has acknowledged
   uint64_t segments = 0;
   uint64_t retransmissions = 0;
-  uint64_t needless = 0;  // of those
+  uint64_t needless = 0;  // retransmissions that proved to be spurious
   Duration backlogged{};  // time in which bulk data waited to be acknowledged
 
-  // Time in which bulk data had just come the other way, and lay unread. Linux then delays its
-  // acknowledgement, so that much of the peer's backlog says nothing of the network.
+  // Time in which bulk data from the peer had just come, and lay unread. Linux then delays its
+  // acknowledgement, so that much of the peer's `backlogged` time is not the network's fault.
   Duration unread{};
 };
 
@@ -29,10 +29,10 @@ struct PathReading {
   MemberId peer = 0;  // any of those that it leads to
   std::string interface;
   PathCounters counters;
-  Duration round_trip{};  // the latest, with its queues
+  Duration round_trip{};  // the latest, including queueing
   Duration shortest_round_trip = kForever;
-  double bytes_per_second = 0;  // as the lanes' schedulers have measured it; 0: they have not
-  bool is_set_aside = false;    // by them, for being far slower than another rail
+  double bytes_per_second = 0;  // as the lanes' schedulers measured it, or 0
+  bool is_set_aside = false;    // the schedulers avoid it, as far slower than another rail
   bool is_lost = false;
 };
 
@@ -40,14 +40,14 @@ using PathReadings = std::map<RailEnds, PathReading>;
 
 class PathMeters {
  public:
-  // A socket that is in use is looked at whenever the clock reaches a multiple of this.
+  // A socket that is in use is checked whenever the clock reaches a multiple of this.
   static constexpr Duration kTick = std::chrono::milliseconds(100);
 
-  // Notes what one socket has done between two looks.
+  // Adds what one socket has done between two checks.
   void add(MemberId peer, const RailRoute& route, const os::TcpFlow& before,
            const os::TcpFlow& flow);
 
-  // Notes how one socket stands at a tick. The kernel's own busy time would not do, since it counts
+  // Samples one socket's state. The kernel's own count of busy time would not do, since it includes
   // the wait for each delayed acknowledgement.
   void sample(const RailRoute& route, const os::TcpFlow& flow, const os::TcpInput& input, Time now);
 
@@ -55,7 +55,7 @@ class PathMeters {
 
  private:
   PathReadings readings_;
-  std::map<const Duration*, int64_t> last_ticks_;  // at which each time in the readings has grown
+  std::map<const Duration*, int64_t> last_ticks_;  // the last interval added to each duration
 };
 
 }  // namespace convoke::network

@@ -1,6 +1,6 @@
-// A rail is a way between two ranks through one pair of interfaces, and a flow is a TCP connection
-// on it. A lane's own connection is the first flow of rail 0. The control thread makes the others
-// on request, and leaves them here.
+// How a lane gets further connections to a peer. A rail is a route between two ranks through one
+// pair of interfaces, and a flow is a TCP connection on it. A lane's own connection is the first
+// flow of rail 0. The control thread dials the others on request, and queues them here.
 #pragma once
 
 #include <array>
@@ -32,14 +32,14 @@ class PathSource {
     std::unique_ptr<network::Tls> tls;            // null if the socket carries plain text
   };
 
-  // What the lane's scheduler makes of a rail.
+  // The lane's scheduler's measurement of a rail.
   struct alignas(8) Rate {
     float bytes_per_second = 0;  // 0: it is not measured yet
     bool is_set_aside = false;
   };
 
-  // `dial_rails` gets each other rail its first flow. Only the end that dialled a rail's first flow
-  // may call `dial_flow` for it.
+  // `dial_rails` dials the first flow of every other rail. Only the end that dialled a rail's first
+  // flow may call `dial_flow` for it.
   const std::function<void()> dial_rails;
   const std::function<void(size_t rail)> dial_flow;
   const bool dialled_first_here;

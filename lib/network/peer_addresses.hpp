@@ -41,15 +41,15 @@ struct HostAddresses {
 
 struct PeerAddresses {
   Member member;
-  std::string local_name;  // of its Unix socket and its beacon
+  std::string local_name;  // the name of its Unix socket and of its beacon
   uint16_t port = 0;
-  std::string meeting_key;  // random; its listener demands it until the job has a key
+  std::string meeting_key;  // random; dialling it takes this until the job has a key
   std::shared_ptr<const HostAddresses> host;
 };
 
 AddressEntry encode_peer(const PeerAddresses& peer);
 
-// Peers whose entries have the same host share it.
+// Decodes entries so that the peers of one host share one HostAddresses.
 class PeerDecoder {
  public:
   // Throws an Error that names `rank`.

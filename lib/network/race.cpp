@@ -90,7 +90,8 @@ void Race::start_due_routes() {
   attempt.route = std::move(untried_.front());
   untried_.pop_front();
   attempt.task = loop_.spawn(follow(attempt, Time()));
-  // The Unix socket runs alone: it fails at once elsewhere, and here it must not lose to TCP.
+  // The Unix socket is tried alone. On another host it fails at once, and on this one it must not
+  // lose the race to TCP.
   next_start_ = attempt.is_local() ? kNever : from_now(kStagger);
 }
 
@@ -116,7 +117,8 @@ Async<> Race::follow(Attempt& attempt, Time start) {
   news_.notify();
 }
 
-// The dialler resolves a name, since its owner may know it only as a loopback address.
+// The dialler resolves the name, since on the host that published it, it may mean a loopback
+// address.
 Async<> Race::look_up(Attempt& attempt) {
   const AdvertisedAddress name = std::get<AdvertisedAddress>(attempt.route);
   const auto found = std::make_shared<Resolution>();

@@ -1,5 +1,5 @@
-// Races the routes to one listener, staggered as in RFC 8305. Its user decides what each result
-// means, and whether to try a route again.
+// Races the routes to one listener, with staggered starts as in Happy Eyeballs (RFC 8305). The
+// caller decides what each result means, and whether to try a route again.
 #pragma once
 
 #include <deque>
@@ -31,9 +31,9 @@ struct Attempt {
     resolved,            // see `endpoints`
     closed_port,         // a reset, or no such Unix socket
     refused,             // see `refusal`
-    hung_up,             // a dying or crowded process closes what it has accepted
+    hung_up,             // accepted and then closed, as by a dying or overloaded process
     blocked,             // nothing is known about what is there
-    out_of_descriptors,  // here
+    out_of_descriptors,  // in this process
   };
 
   bool is_local() const { return std::holds_alternative<LocalRoute>(route); }
@@ -60,7 +60,7 @@ class Race {
     Duration connect_timeout = kForever;
     Duration handshake_timeout = kForever;
 
-    // Readies a socket, or says why the endpoint must not be dialled.
+    // Prepares a socket. Returns why the endpoint must not be dialled, or else an empty string.
     std::function<std::string(const Endpoint&, int socket)> prepare;
   };
 

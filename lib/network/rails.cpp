@@ -66,7 +66,7 @@ std::vector<RailEnds> pair_interfaces(const HostAddresses& own, const HostAddres
 
 bool share_interfaces(const RailEnds& a, const RailEnds& b, const HostAddresses& own,
                       const HostAddresses& peer) {
-  // An address that is not published has been translated, and could stand for any interface.
+  // An address that its host did not publish comes from NAT, and could stand for any interface.
   const auto may_share_nic = [](const HostAddresses& host, const IpAddress& x, const IpAddress& y) {
     return !host.nics.contains(x) || !host.nics.contains(y) ||
            host.nics.at(x).number == host.nics.at(y).number;

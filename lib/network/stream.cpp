@@ -12,7 +12,7 @@ namespace {
 
 using Cause = BrokenStream::Cause;
 
-// Follows a call that moved nothing, and throws unless it is worth waiting.
+// Call it after a read or write that moved nothing. It throws unless waiting may help.
 void check_may_wait(ssize_t result, Time until) {
   if (result < 0 && errno == EBADMSG) {
     throw BrokenStream{Cause::nonsense, "its bytes were corrupted or tampered with on the way"};

@@ -11,7 +11,7 @@
 
 namespace convoke::network {
 
-// The other end hung up, fell silent or talks nonsense. Each user decides what that means.
+// Thrown when the other end has closed, has fallen silent or breaks the protocol.
 struct BrokenStream {
   enum class Cause : uint8_t { closed, silence, nonsense };
 
@@ -35,9 +35,9 @@ class Stream {
   Async<std::string> read(size_t count, Time until);
   Async<std::string> read_some(size_t most, Time until);
   Async<std::string> read_frame(size_t limit, Time until);
-  Async<char> peek(Time until);  // beneath any TLS
+  Async<char> peek(Time until);  // the socket's next byte, before any decryption
 
-  // As that, but it gives nothing in place of throwing.
+  // As `peek`, but it returns nothing instead of throwing.
   Async<std::optional<char>> try_peek(Time until);
 
   // Writes what the socket has room for, and drops that from `bytes`. False if it has closed.

@@ -58,7 +58,8 @@ struct Tls::Library {
 
   Library() {
     check(OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, nullptr) == 1);
-    // If the program started libssl first, libssl frees its tables at exit all the same.
+    // If the program initialised libssl first, NO_ATEXIT has no effect, and libssl frees its tables
+    // at exit.
     OPENSSL_atexit([] { instance().close(); });
 
     // The cipher and the curve are the quickest that TLS 1.3 has, whatever the system prefers.
@@ -122,8 +123,9 @@ struct Tls::Library {
   SSL_CTX* context;
   BIO_METHOD* socket_method;
 
-  // Opening, shaking hands, updating a key and freeing use libssl's tables, so they stop once those
-  // are gone. Other records go on, so that a late exit handler can still destroy its communicator.
+  // Opening a session, its handshake, a key update and freeing it all use libssl's tables, so they
+  // stop once those are gone. Ordinary records still flow, so that a late exit handler can destroy
+  // its communicator.
   std::shared_timed_mutex tables;
   std::atomic<bool> is_closed = false;
 };

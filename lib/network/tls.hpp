@@ -60,10 +60,11 @@ class Tls {
   std::string seal(std::string_view bytes);
   std::string unseal(std::string record);
 
-  // The errno of the socket's last failure, which those two give as ECONNRESET. 0 after a FIN.
+  // The errno of the socket's last failure, which `read` and `write` report as ECONNRESET. 0 after
+  // a FIN.
   int socket_error() const { return socket_error_; }
 
-  // From now on the socket is not touched.
+  // From now on ciphertext goes through `buffers`, and the socket is not touched.
   void use_buffers(Buffers& buffers) { buffers_ = &buffers; }
 
   // Whether `read` has left a part of its last record for the next call.
@@ -74,7 +75,7 @@ class Tls {
 
   // A dropped byte or a changed length shows only when more bytes come, and perhaps none will. So
   // `read` fails with ETIMEDOUT once a record has stood unfinished for this long, twice in a row.
-  // A job that is suspended and resumed misses only one of those.
+  // Suspending the job uses up only one of the two waits.
   void set_patience(Duration patience) { patience_ = patience; }
 
  private:

@@ -26,8 +26,8 @@ std::shared_ptr<LaneSocket> Failover::keep(Established& connection, std::optiona
     if (home && !home->needs_binding) {
       shared->crossing = context_.dialling.book.management_crossing(lane.member, home->ends());
     }
-    // The lane's thread calls it. The keeper clears it when it ends, perhaps before the loop's
-    // turn.
+    // The lane's thread calls this. A keeper clears it when it ends, which may be before the posted
+    // call runs, so that call checks it.
     shared->wake_keeper = [this, member = lane.member, id, weak = std::weak_ptr(socket),
                            loop = context_.dialling.loop]() mutable {
       loop.post([this, member, id, weak] {

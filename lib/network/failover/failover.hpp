@@ -1,4 +1,4 @@
-// Keeps all of a rank's lane sockets.
+// Holds a SocketKeeper for each of a rank's lane sockets.
 #pragma once
 
 #include <map>
@@ -14,7 +14,8 @@ class Failover {
 
   void deliver_to(ControlNetwork::Observer& observer) { context_.observer = &observer; }
 
-  // Takes the connection's socket, and gives the lane's own pointer to it. Dropping that closes it.
+  // Takes over the connection's socket, and returns the lane's pointer to it. Dropping that pointer
+  // closes the socket. `primary` is the route to fail back to.
   std::shared_ptr<LaneSocket> keep(Established& connection, std::optional<RailRoute> home);
 
   // Null unless that socket leads to the member.

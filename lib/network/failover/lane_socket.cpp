@@ -14,7 +14,7 @@ namespace {
 
 using State = ResumableStream::State;
 
-// These are this rank's faults, for which neither the peer nor the network must be blamed.
+// These errors are local, so they must not be blamed on the peer or the network.
 ssize_t checked(ssize_t result) {
   if (result < 0 && (errno == EFAULT || errno == ENOMEM || errno == ENOBUFS || errno == EBADF)) {
     fail_with_errno("move a buffer over TCP");
@@ -64,7 +64,7 @@ void LaneSocket::check_route() {
   if (!crossing.empty()) fail(CONVOKE_ERROR_PEER_LOST, "{}; {}", crossing, kManagementAdvice);
 }
 
-// A socket that is between connections gets one that suits its use.
+// A socket that is between connections is not checked, since `resume` checks its next route.
 void LaneSocket::set_use(Use use) {
   lock()->use = use;
   if (!lock()->stream.needs_connection()) check_route();
@@ -75,7 +75,7 @@ void LaneSocket::wake_lane() {
   if (socket->wake_lane) socket->wake_lane();
 }
 
-// Closing a socket that has unread bytes would reset it.
+// It discards unread bytes first, since closing a socket that has any would reset it.
 void LaneSocket::close() {
   const Lock socket = lock();
   socket->is_closed = true;
@@ -114,7 +114,7 @@ void LaneSocket::end() {
   if (socket->wake_lane) socket->wake_lane();
 }
 
-// The calls for a single buffer cost less.
+// For a single buffer, send and recv cost less than sendmsg and recvmsg.
 ssize_t LaneSocket::send(std::span<iovec> parts, int flags) {
   flags |= MSG_DONTWAIT | MSG_NOSIGNAL;
   if (parts.size() == 1) return checked(::send(fd_, parts[0].iov_base, parts[0].iov_len, flags));

@@ -1,7 +1,7 @@
-// A lane's TCP socket. The lane moves the bytes. The control thread watches over it, replaces its
-// connection when that fails, and delivers what it still holds once the lane has let go.
+// A lane's TCP socket. The lane moves the bytes. The control thread monitors the socket, replaces
+// its connection when that fails, and delivers what it still holds after the lane has closed it.
 //
-// The descriptor's number never changes, but the socket behind it does.
+// The descriptor's number never changes, but the connection behind it does.
 #pragma once
 
 #include <poll.h>
@@ -20,21 +20,21 @@ class LaneSocket final : private Carrier {
   enum class Use : uint8_t {
     signalling,  // for an RDMA transport
     payload,
-    shared_route,  // signalling, for a provider whose own sockets take the same route
+    shared_route,  // signalling, for a libfabric provider whose own sockets take the same route
   };
 
-  // How closely the control thread must watch it.
+  // How often the control thread must check it.
   enum class Care : uint8_t { none, occasional, close, urgent };
 
-  // What both threads may touch, with the lock.
+  // What both threads use, under the lock.
   struct Shared {
     ResumableStream stream;
     Use use = Use::signalling;
     bool is_awaited = false;       // a call sleeps on it
     bool needs_peer_lane = false;  // the peer's lane must read it, even between calls
-    bool is_closed = false;        // the lane has let go
+    bool is_closed = false;        // the lane has closed it
     std::string crossing;          // as AddressBook::management_crossing
-    Care care = Care::none;        // that the control thread knows of
+    Care care = Care::none;        // the level that the control thread knows of
 
     // Tells the lane that the connection has changed, or that bytes wait which no poll would show.
     std::function<void()> wake_lane;
@@ -63,17 +63,17 @@ class LaneSocket final : private Carrier {
 
   // ---- For the lane. ----
 
-  // What to sleep on. There is nothing while the connection is being replaced.
+  // What to sleep on. Its descriptor is -1 while the connection is being replaced.
   pollfd handle(short events);
 
-  // Whether a write would take something. If not, a sleeper is woken when it would.
+  // Whether a write would take something. If not, `handle` becomes ready when it would.
   bool has_room();
 
   // As os::limit_unsent_bytes, for this connection and the later ones.
   void limit_unsent(size_t bytes);
 
-  // These throw if the socket's route crosses the management network. Call them before payload
-  // takes it.
+  // These throw if the socket's route crosses the management network. Call one before sending
+  // payload.
   void check_route();
   void set_use(Use use);
 
@@ -97,7 +97,7 @@ class LaneSocket final : private Carrier {
 
   const int fd_;
   std::mutex mutex_;
-  os::Descriptor socket_;  // closed early if the lane lets go with nothing to deliver
+  os::Descriptor socket_;  // closed at once if the lane closes with nothing to deliver
   size_t unsent_limit_ = 0;
   Shared shared_;
 };

@@ -9,13 +9,14 @@ using namespace std::chrono_literals;
 
 constexpr Duration kProbeInterval = 2s;
 
-// A path that passes every probe and yet loses payload, as one with a wrong MTU does, stays unused
-// for twice as long each time.
+// Flap damping: a path that passes every probe and yet loses payload, as one with a wrong MTU does,
+// stays unused for twice as long each time.
 constexpr Duration kFirstHoldDown = 1s;
 constexpr Duration kLongestHoldDown = 64s;
 constexpr Duration kShortestHealthySpell = 10s;
 
-// An interface takes its paths to all hosts with it, and they are missed one by one.
+// When an interface fails, its paths to all hosts are noticed one by one. Those within this time of
+// the first get no warning of their own.
 constexpr Duration kSameChange = 10s;
 
 }  // namespace
@@ -61,7 +62,7 @@ void Outages::note_reset(MemberId member, const RailRoute& route) {
       "rank {} had a connection {} reset, and has made it again", self_, name(member, route));
 }
 
-// The members take turns, since any of them may have ended.
+// It probes the path's members in turn, since any of them may have ended.
 Async<> Outages::probe(Path& path) {
   Time next = from_now(kFirstHoldDown);
   for (size_t turn = 0;; ++turn) {

@@ -1,5 +1,5 @@
 // The paths between this host and others that have stopped working. It warns of each loss and
-// return, and probes a lost path once for all the connections that have left it.
+// recovery, and probes a lost path once on behalf of all the connections that have left it.
 #pragma once
 
 #include <map>
@@ -34,7 +34,7 @@ class Outages {
     }
   }
 
-  // The route leads to the member. `sign` is a clause that says how the loss showed.
+  // The route leads to the member. `sign` is a clause that says how the loss was noticed.
   void note_lost(MemberId member, const RailRoute& route, std::string_view sign);
   void note_working(MemberId member, const RailRoute& route);
 
@@ -43,9 +43,9 @@ class Outages {
 
  private:
   struct Path {
-    std::map<MemberId, RailRoute> routes;  // to probe by. Empty while the path works
+    std::map<MemberId, RailRoute> routes;  // to probe with; empty while the path works
     Time changed;
-    Duration hold_down{};  // for which it stays unused, unless it fails a probe
+    Duration hold_down{};  // how long it stays unused even if probes succeed
     Task prober;
   };
 

@@ -27,7 +27,7 @@ class ReplayBuffer {
   // Counts bytes that need not be kept. The buffer must be empty.
   void skip(size_t bytes) { begin_ = end_ += bytes; }
 
-  // Points as many of `parts` as it needs, or has, at the bytes from `position` on.
+  // Fills `parts` with the bytes from `position` on, as far as they reach, and returns those used.
   std::span<iovec> view(uint64_t position, std::span<iovec> parts) const;
 
   // Their memory is kept for the next bytes, until `shrink_to_fit`.

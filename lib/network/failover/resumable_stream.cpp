@@ -14,7 +14,8 @@ namespace {
 // Asking the kernel what it has delivered costs system calls, so it is done once in so many bytes.
 constexpr uint64_t kBytesBetweenDrops = uint64_t{192} * 1024;
 
-// A proxy that ends TCP acknowledges bytes which it may yet lose. This much is kept beyond that.
+// A proxy that terminates TCP acknowledges bytes which it may yet lose. So this much is kept even
+// after it has been acknowledged.
 constexpr uint64_t kKeptAfterAcknowledgement = uint64_t{64} * 1024;
 
 constexpr size_t kSmallestStreamedCopy = size_t{32} * 1024;
@@ -84,7 +85,7 @@ void ResumableStream::shrink_to_fit() {
   kept_.shrink_to_fit();
 }
 
-// It returns less than is wanted only when the kernel has no more, so a sleeper misses nothing.
+// It returns less than is wanted only when the kernel has no more, so it is then safe to sleep.
 size_t ResumableStream::receive(std::span<iovec> parts) {
   size_t size = 0;
   while (!parts.empty()) {
@@ -130,7 +131,8 @@ size_t ResumableStream::note_received(ssize_t result) {
 
 size_t ResumableStream::read_ahead() { return state_ == State::open ? take_from_carrier() : 0; }
 
-// It stops short of the end of the stream or an error, which a later call would otherwise miss.
+// It reads only the bytes that are queued. Reading further would consume a FIN or an error, which a
+// later call must see.
 size_t ResumableStream::take_from_carrier() {
   const size_t before = ahead_.size();
   for (size_t unread = 0; (unread = carrier_.unread()) > 0;) {

@@ -1,15 +1,14 @@
-// A byte stream that outlives the TCP connection which carries it. It lies beneath TLS, whose
-// session therefore goes on too. It does no I/O and reads no clock, but through its Carrier.
+// A byte stream that outlives the TCP connection which carries it. It lies beneath TLS, so the TLS
+// session goes on too. It does no I/O and reads no clock, except through its Carrier.
 //
 // Each end keeps what it has sent until the peer's kernel has acknowledged it, so no call waits for
 // an acknowledgement and none is added to the wire. To move to a new connection:
+// - Both ends `suspend`, after which neither drops any more of what it has kept.
+// - Each then calls `detach`, which reads all that the old connection has brought, and tells the
+//   other how many bytes it has received.
+// - Each calls `resume` with the other's count, and sends the rest again.
 //
-//   1. Both ends `suspend`, after which neither drops any more of what it has kept.
-//   2. Each then calls `detach`, which takes all that the old connection has brought, and tells the
-//      other how many bytes it has.
-//   3. Each calls `resume` with the other's count, and sends the rest again.
-//
-// A FIN is the peer's own word that it has closed. A reset says nothing about the peer.
+// A FIN means that the peer has closed the stream. A reset says nothing about the peer.
 #pragma once
 
 #include <string>
@@ -43,16 +42,16 @@ class ResumableStream {
     over,
   };
 
-  // One that may not resume keeps no copies, and is over at its connection's first error.
+  // Unless `may_resume`, it keeps no copies, and ends at its connection's first error.
   ResumableStream(Carrier& carrier, bool may_resume) : carrier_(carrier), may_resume_(may_resume) {}
 
-  // ---- For its user. Nothing moves unless the stream is open. ----
+  // ---- For the lane. No bytes move unless the stream is open. ----
 
   // Returns how many bytes the kernel has taken.
   size_t send(std::span<iovec> parts);
 
-  // Adds bytes that `flush` will send. This saves a copy for those that must be copied anyway.
-  // Returns the position of their end.
+  // Adds bytes that `flush` will send, and returns the position of their end. For bytes that must
+  // be copied anyway, such as TLS records, this saves the second copy that `send` would make.
   uint64_t queue(std::string_view bytes);
 
   // Returns the position up to which a kernel has taken the stream. `has_more` is MSG_MORE.
@@ -71,7 +70,7 @@ class ResumableStream {
   // Its bytes are counted across connections. It also brings `has_hung_up` up to date.
   os::TcpFlow status();
 
-  // ---- For whoever finds it new connections. ----
+  // ---- For the SocketKeeper, which finds it new connections. ----
 
   bool may_resume() const { return may_resume_; }
   State state() const { return state_; }
@@ -91,7 +90,8 @@ class ResumableStream {
   void resume(uint64_t peer_has_received, bool is_detour);
   void end();
 
-  // Moves all that has come out of the kernel, to make room there. Returns how many bytes it is.
+  // Reads all that has come into this stream's own buffer, to make room in the kernel's. Returns
+  // how many bytes it read.
   size_t read_ahead();
 
   // Gives back the memory of all that has been acknowledged.
@@ -117,7 +117,7 @@ class ResumableStream {
   // acknowledged_ <= transmitted_ <= sent_ <= kept_.end()
   ReplayBuffer kept_;
   uint64_t acknowledged_ = 0;
-  uint64_t transmitted_ = 0;  // on the present connection, which falls behind when it is new
+  uint64_t transmitted_ = 0;  // on the present connection; less than `sent_` while replaying
   uint64_t sent_ = 0;         // on any connection
   uint64_t next_drop_ = 0;
   bool is_shut_down_ = false;

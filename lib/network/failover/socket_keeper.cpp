@@ -9,24 +9,26 @@ using namespace std::chrono_literals;
 using State = ResumableStream::State;
 using Care = LaneSocket::Care;
 
-// While something is on its way or was just now, and otherwise.
+// The first applies while bytes are on their way or were just now, and the second otherwise.
 constexpr Duration kLookInterval = PathMeters::kTick;
 constexpr Duration kOccasionalLookInterval = 500ms;
 constexpr Duration kShortestLookInterval = 1ms;
 
-// A socket that has sent nothing for this long gives back its memory, and is left alone.
+// A socket that has sent nothing for this long frees its buffers, and is no longer checked.
 constexpr Duration kIdleTime = 2s;
 
 // When a connection is lost, the others send keepalives for this long.
 constexpr Duration kProbingTime = 3s;
 
-// A process that is ending waits no longer for a peer that takes nothing. The kernel then tries on.
+// An exiting process waits at most this long for a peer that is not reading. The kernel then goes
+// on trying by itself.
 constexpr Duration kLongestWaitAtExit = 8s;
 
-// If the peer's whole host has gone, the heartbeats should be the ones to say so.
+// Extra time before giving up, so that if the peer's whole host has gone, the heartbeats report it
+// first.
 constexpr Duration kTimeForHeartbeats = 2s;
 
-// All sockets are looked at in the same turn of the loop.
+// Aligning the checks puts all sockets' in the same turn of the loop.
 Time next_multiple(Duration interval, Time now) {
   return now - now.time_since_epoch() % interval + interval;
 }
@@ -53,7 +55,8 @@ SocketKeeper::~SocketKeeper() {
   socket->wake_keeper = nullptr;
 }
 
-// An error of this rank's own, such as a lack of memory, ends the stream and not its keeper.
+// A local error, such as a lack of memory, ends the stream, but the keeper runs on until the lane
+// closes the socket.
 Async<> SocketKeeper::run(std::optional<Stream> claimed) {
   while (!status_.is_over || !socket_->lock()->is_closed) {
     try {
@@ -80,7 +83,7 @@ Async<> SocketKeeper::take_turn() {
   }
 }
 
-// Sets `trouble_`, and returns when to look again.
+// Sets `trouble_`, and returns when to check again.
 Time SocketKeeper::look() {
   const Time now = Clock::now();
   const LaneSocket::Lock socket = socket_->lock();
@@ -114,7 +117,8 @@ Time SocketKeeper::look() {
   return kNever;
 }
 
-// A look that the lane has caused follows a write, so it would be no fair sample.
+// Only scheduled checks are sampled. One that the lane has caused follows a write, and would be
+// biased.
 void SocketKeeper::measure(const os::TcpFlow& before, Time now) {
   context_.meters.add(lane_.member, route_, before, status_);
   if (status_.is_over) return;
@@ -123,7 +127,7 @@ void SocketKeeper::measure(const os::TcpFlow& before, Time now) {
   if (now >= next_look_) context_.meters.sample(route_, status_, input, now);
 }
 
-// A lane that lets go of a socket may close its descriptor, so it is read only under the lock.
+// The lane may close the descriptor when it closes the socket, so it is read only under the lock.
 void SocketKeeper::wake_if_receiving() {
   if (!home_ || next_look_ != kNever || status_.is_over) return;
   const LaneSocket::Lock socket = socket_->lock();
@@ -163,8 +167,8 @@ Time SocketKeeper::look_while_open(LaneSocket::Shared& socket, Time now) {
   return is_in_use ? next_multiple(kOccasionalLookInterval, now) : kNever;
 }
 
-// Bytes are safe once the peer's kernel has them. If it has no room, the peer is asked to make
-// some, so that this end need not wait for the peer's next call.
+// Bytes are safe once the peer's kernel has them. If that has no room, the peer's control thread is
+// asked to read them, so that this end need not wait for the peer's next call.
 void SocketKeeper::follow_delivery(const os::TcpFlow& flow, Time now) {
   if (!std::exchange(is_leaving_, true)) last_progress_ = counted_until_ = now;
   if (flow.backlog == 0 || flow.is_over || !is_peer_present_ || is_abandoned_) {
@@ -192,7 +196,8 @@ void SocketKeeper::on_request(const SocketRequest& request) {
   on_path_lost();
 }
 
-// What has struck one connection may have struck this one too.
+// Whatever broke another connection may have broken this one too, so it sends keepalives for a
+// while.
 void SocketKeeper::on_path_lost() {
   if (home_) probe_until_ = from_now(kProbingTime);
   wake();
@@ -244,7 +249,8 @@ bool SocketKeeper::should_go_home() const {
          Clock::now() >= next_try_home_ && !context_.outages.is_lost(*home_);
 }
 
-// A longer wait than was planned means that this process was suspended.
+// Each wait counts for little more than was planned, since a longer one means that this process was
+// suspended.
 bool SocketKeeper::has_run_out_of_patience() {
   const Time now = Clock::now();
   waited_ += std::min(now - std::exchange(counted_until_, now), 2 * attempt_time());

@@ -1,6 +1,6 @@
-// The control thread's care of one LaneSocket. It notices when the connection stalls or is reset,
-// and moves the stream to a new one: by the same route if that works, and otherwise by a detour,
-// until the route is back. Either end may dial.
+// The control thread's side of one LaneSocket. It notices when the connection stalls or is reset,
+// and moves the stream to a new one. It tries the same route first. If that fails it takes a
+// detour, and fails back once the primary route works again. Either end may dial.
 #pragma once
 
 #include "network/dial.hpp"
@@ -22,7 +22,8 @@ class SocketKeeper {
     std::function<void(MemberId, ConnectionId)> on_finished;  // it must destroy the keeper
   };
 
-  // A socket within one host has no `home` route, and is only delivered.
+  // A socket within one host has no `primary` route and never moves. Its keeper only delivers its
+  // last bytes.
   SocketKeeper(Context& context, Target lane, ConnectionId id, std::string acceptance,
                std::optional<RailRoute> home, std::shared_ptr<LaneSocket> socket);
   SocketKeeper(const SocketKeeper&) = delete;
@@ -30,22 +31,23 @@ class SocketKeeper {
 
   const Target& lane() const { return lane_; }
 
-  // Something has changed that it should look at.
+  // Makes it check the socket now.
   void wake() { news_.notify(); }
-  void wake_if_receiving();  // no event tells it that
+  void wake_if_receiving();  // polled, since no event tells of incoming bytes
   void on_path_lost();
   void on_routes_changed();
   void on_request(const SocketRequest& request);
 
-  // While its peer has gone, or once its group has failed, it is not worth a new connection.
+  // While the peer is absent, or once the group has failed, the socket is not reconnected.
   void set_peer_present(bool is_present);
   void abandon();
 
-  // The peer has claimed a new connection for it. If `consider` accepts, `take` follows the reply.
+  // The peer has claimed a new connection for this socket. `consider` gives the reply, and if that
+  // accepts, `take` must follow once it has been sent.
   ClaimReply consider(const Stream& stream);
   void take(Stream stream);
 
-  // The process is about to end, and waits while this is true.
+  // The process is about to end. It waits for as long as `is_delivering` is true.
   void begin_delivery();
   bool is_delivering() const { return is_leaving_; }
 
@@ -53,7 +55,7 @@ class SocketKeeper {
   enum class Trouble : uint8_t { none, reset, stall, lost_path, unfinished_move };
   enum class Outcome : uint8_t { settled, answers, unreachable, failed };
 
-  // Watching: socket_keeper.cpp.
+  // Monitoring: socket_keeper.cpp.
   Async<> run(std::optional<Stream> claimed);
   Async<> take_turn();
   Time look();
@@ -89,7 +91,7 @@ class SocketKeeper {
   bool is_peer_present_ = true;
   bool is_abandoned_ = false;
 
-  os::TcpFlow status_;  // at the last look
+  os::TcpFlow status_;  // at the last check
   bool is_receiving_ = false;
   Time next_look_ = kNever;
   StallDetector stall_;
@@ -100,8 +102,8 @@ class SocketKeeper {
   Time probe_until_;
   bool is_probing_ = false;
   Duration patience_ = context_.peer_timeout;
-  Duration waited_{};   // in vain, for a connection or for delivery
-  Time counted_until_;  // in `waited_`
+  Duration waited_{};   // without progress, for a connection or for delivery
+  Time counted_until_;  // the time up to which `waited_` has been counted
 
   bool is_leaving_ = false;
   bool reads_ahead_ = false;              // the peer is closing
@@ -110,7 +112,7 @@ class SocketKeeper {
   uint32_t requests_ = 0;
 
   std::weak_ptr<const Dial> dial_;  // the one under way
-  std::string attempts_;            // of the last that failed
+  std::string attempts_;            // what the last failed dial tried
   int slow_attempts_ = 0;
   Time last_move_;
   Time next_try_home_;

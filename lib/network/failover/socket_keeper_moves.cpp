@@ -10,7 +10,7 @@ namespace {
 using namespace std::chrono_literals;
 using State = ResumableStream::State;
 
-// A route on which a new connection stalls this soon is bad, though it passes a handshake.
+// If a new connection stalls this soon, its route is bad even though it passes a handshake.
 constexpr Duration kTimeToProveItself = 5s;
 
 constexpr Duration kPauseAfterFailedReturn = 1s;
@@ -72,7 +72,8 @@ Async<> SocketKeeper::go_home() {
   next_try_home_ = from_now(outcome == Outcome::settled ? Duration{} : kPauseAfterFailedReturn);
 }
 
-// The old connection stays in use until there is another to claim. A test claims none.
+// The old connection stays in use until there is a new one to claim. With `is_test` it only checks
+// that the route responds, and claims nothing.
 Async<SocketKeeper::Outcome> SocketKeeper::dial(std::optional<RailRoute> only_route, bool is_test) {
   const bool tries_all = !only_route;
   std::optional<Outcome> called_off;
@@ -115,7 +116,7 @@ bool SocketKeeper::suspend_if_needed() {
   return true;
 }
 
-// When two claims cross, the lower member's wins.
+// When both ends claim a connection at once, the lower member's claim wins.
 ClaimReply SocketKeeper::consider(const Stream& stream) {
   const LaneSocket::Lock socket = socket_->lock();
   if (!home_ || socket->stream.state() == State::over) return ClaimReply::unknown;
@@ -142,7 +143,8 @@ void SocketKeeper::take(Stream stream) {
   task_ = context_.dialling.loop.spawn(run(std::move(stream)));
 }
 
-// The peer may resume although this end does not. It must then see a reset, and not a FIN.
+// This end may fail after the peer has resumed. The peer must then see a reset, since it would take
+// a FIN for the end of the stream.
 Async<bool> SocketKeeper::resume_on(Stream stream, bool dialled_here) {
   const AddressBook& book = context_.dialling.book;
   os::reset_on_close(stream.fd(), true);
@@ -202,7 +204,7 @@ bool SocketKeeper::is_same_path(const RailRoute& a, const RailRoute& b) const {
   return share_interfaces(a.ends(), b.ends(), book.host(identity.self), book.host(lane_.member));
 }
 
-// Short attempts find a path soon after it is back. They grow if the peer is slow to answer.
+// Short attempts find a path soon after it is back. They get longer if the peer is slow to respond.
 Duration SocketKeeper::attempt_time() const {
   return (1s + 10 * status_.usual_round_trip) * (1 << std::min(slow_attempts_, kMostDoublings));
 }

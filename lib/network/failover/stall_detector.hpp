@@ -11,7 +11,7 @@ namespace convoke::network {
 // Clouds' firewalls forget a flow that is idle for 4 min or more.
 inline constexpr Duration kKeepaliveWhileIdle = std::chrono::seconds(60);
 
-// Only the sender of a packet can miss its answer, so an end that waits has the kernel send some.
+// An end notices a dead path only if it sends something, so one that is waiting sends keepalives.
 inline constexpr Duration kKeepaliveWhileAwaited = std::chrono::seconds(1);
 
 // How long a packet may go unanswered before its path is in doubt.
@@ -22,7 +22,7 @@ inline Duration patience_for(const os::TcpFlow& flow) {
 class StallDetector {
  public:
   // The wait starts at TCP's first retransmission or probe, so one lost packet is never a stall.
-  // Nor is a peer that does not read, or is stopped, since its kernel answers.
+  // Nor is a peer that is stopped or not reading, since its kernel still acknowledges.
   bool is_stalled(const os::TcpFlow& flow, Time now) {
     const bool has_moved = std::exchange(delivered_, flow.delivered) != flow.delivered;
     since_ = flow.is_retrying && !has_moved ? std::min(since_, now) : kNever;
