@@ -1,9 +1,9 @@
 // The slots of a pair's segment that one end may write.
 //
-// Some are traded: whoever has read a message keeps its slot for one of its own. The lines are then
-// in the writer's cache already, so they cross between cores once for each message, where a slot
-// that always has the same writer makes them cross twice. The others return to their owner, so that
-// messages can also flow one way.
+// Some slots are traded: the rank that reads a message keeps the slot, and sends its own next
+// message in it. The slot's cache lines are then already in the writer's cache, so they cross
+// between cores once for each message. With a fixed writer they would cross twice. The other slots
+// always return to their owner, so that messages can also flow in one direction only.
 #pragma once
 
 #include <array>

@@ -1,7 +1,8 @@
-// Limits the segments that a rank has passed to its peers and that they have not received yet.
+// Limits how many segments a rank has passed to its peers that they have not received yet.
 //
-// Linux lets a user have only `ulimit -n` descriptors in flight. A slab or a lent buffer only saves
-// copies, and may wait long for its peer, so these must leave room for new connections' segments.
+// Linux lets a user have only `ulimit -n` descriptors in flight. A slab or a zero-copy buffer only
+// saves copies, and may wait long for its peer, so these must leave room for the segments of new
+// connections.
 #pragma once
 
 #include <sys/resource.h>
@@ -16,7 +17,7 @@ namespace convoke::shm {
 
 class PassedSegments {
  public:
-  // A segment goes with one message on one channel.
+  // The message that a segment accompanies. Once the peer has taken that, it has the segment.
   struct Carrier {
     int socket;
     const Queue* peer;

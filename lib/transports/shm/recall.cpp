@@ -22,7 +22,7 @@ void recall(const Overwritable& tiles, const Queue& peer, int socket, Time limit
   while (const uint32_t claim = peer.claim.load(std::memory_order_seq_cst)) {
     const std::span tile = tiles[(claim - 1) % kCellsPerQueue];
     if (tile.empty() || has_gone(socket)) return;
-    // It was stopped in mid-write, and may wake at any time.
+    // The peer was stopped in mid-write, and may go on at any time.
     if (Clock::now() >= limit) return take_back_pages(tile);
     std::this_thread::sleep_for(100us);
   }

@@ -7,10 +7,12 @@
 
 namespace convoke::shm {
 
-// By turn in the queue: the last tile that was lent to overwrite.
+// For each message in the queue, the last tile that the peer was allowed to overwrite.
 using Overwritable = std::array<std::span<const std::byte>, kCellsPerQueue>;
 
-// The peer must have been told already. Once this returns, its writes reach none of these tiles.
+// Waits for the peer to finish overwriting one of these tiles. At `limit`, it replaces the tile's
+// pages instead. Either way, none of the peer's writes reach the tiles once this returns. This rank
+// must have set Queue::revoked first.
 void recall(const Overwritable& tiles, const Queue& peer, int socket, Time limit) noexcept;
 
 }  // namespace convoke::shm

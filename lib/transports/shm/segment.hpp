@@ -1,5 +1,5 @@
 // The layout of the segment that two ranks share: a queue in each direction, and then each rank's
-// payload slots. A rank writes only to its own slots, and to those that have been traded to it.
+// payload slots. A rank writes only its own slots, and those traded to it (see pair_slots.hpp).
 #pragma once
 
 #include <atomic>
@@ -16,20 +16,20 @@ inline constexpr uint32_t kSlotsPerPeer = 4;
 inline constexpr uint32_t kTradedSlotsPerPeer = 3;
 inline constexpr uint32_t kWindows = 64;
 
-// Values of Cell::slot, besides a slot's number, and flags that go with one.
-inline constexpr uint32_t kNoSlot = UINT32_MAX;    // the payload follows
-inline constexpr uint32_t kLent = UINT32_MAX - 1;  // a Loan follows
+// Cell::slot is one of the first two values, or else a slot's number with any of the flags.
+inline constexpr uint32_t kNoSlot = UINT32_MAX;    // the payload is in the cell
+inline constexpr uint32_t kLent = UINT32_MAX - 1;  // the cell holds a BufferRef
 inline constexpr uint32_t kTraded = 1U << 30;      // the receiver keeps the slot
-inline constexpr uint32_t kInSlab = 1U << 29;      // it is one of the sender's slab's
-inline constexpr uint32_t kOffersSlab = 1U << 28;  // that slab is the next segment on the socket
+inline constexpr uint32_t kInSlab = 1U << 29;      // the slot is in the sender's slab
+inline constexpr uint32_t kOffersSlab = 1U << 28;  // the next segment on the socket is that slab
 
 constexpr uint32_t number_of(uint32_t slot) { return slot & ~(kTraded | kInSlab | kOffersSlab); }
 
-// A payload that stays in the sender's buffer. See windows.hpp.
+// Zero copy: where a payload lies in the sender's own buffer. See shared_regions.hpp.
 struct Loan {
   uint64_t offset = 0;
   uint32_t window = 0;
-  uint16_t opens = 0;  // non-zero: the window now shows the next segment on the socket
+  uint16_t opens = 0;  // non-zero: map the next segment on the socket at this index
   uint16_t may_overwrite = 0;
 };
 
@@ -39,7 +39,7 @@ inline constexpr size_t kApart = 2 * kCacheLine;
 // One message. Its first cache line holds the flag, the header and 40 bytes of payload.
 struct alignas(kApart) Cell {
   std::atomic<uint32_t> number;  // counts the queue's messages from 1; stored last
-  uint32_t taken;                // Queue::taken, which saves the peer from fetching that line
+  uint32_t taken;                // a copy of Queue::taken, which saves the peer a cache miss
   uint64_t tag;
   uint32_t size;
   uint32_t slot;
@@ -47,10 +47,11 @@ struct alignas(kApart) Cell {
 };
 static_assert(sizeof(Cell) == 256 && std::atomic<uint32_t>::is_always_lock_free);
 
-// All that the owner tells one peer.
+// Everything that one rank, the queue's owner, writes for its peer to read.
 struct Queue {
-  // Each step is longer than the last, which visits every cell. With even steps the reader's
-  // prefetcher would take the next cell's line away just before its owner writes it.
+  // The cell of a message. The stride grows by one each time, which still visits every cell. With a
+  // constant stride, the reader's prefetcher would take the next cell's line just before it is
+  // written.
   static constexpr uint32_t place_of(uint32_t message) {
     const uint32_t turn = message % kCellsPerQueue;
     return turn * (turn + 1) / 2 % kCellsPerQueue;
@@ -58,11 +59,12 @@ struct Queue {
 
   alignas(kApart) std::atomic<uint32_t> taken;  // how many of the peer's messages are finished with
   alignas(kApart) std::atomic<uint32_t> sleep;  // non-zero while asleep, and different each time
-  std::atomic<uint32_t> recalled;  // non-zero once the owner's caller has its lent buffers back
-  std::atomic<int32_t> cpu;        // 1 + the one on which the owner last waited
-  alignas(kApart) std::atomic<uint32_t> claim;  // non-zero while overwriting a loan: 1 + its turn
-  alignas(kApart) std::atomic<bool> borrows;    // it maps the buffers that the peer lends
-  std::atomic<bool> maps_slab;                  // it has mapped the peer's slab
+  std::atomic<uint32_t> recalled;  // non-zero once the owner has failed and taken its buffers back
+  std::atomic<int32_t> cpu;        // 1 + the CPU on which the owner last waited
+  // While writing to the peer's buffer: 1 + the message's index in the queue.
+  alignas(kApart) std::atomic<uint32_t> claim;
+  alignas(kApart) std::atomic<bool> borrows;  // the owner is willing to map the peer's buffers
+  std::atomic<bool> maps_slab;                // it has mapped the peer's slab
   Cell cells[kCellsPerQueue];
 };
 

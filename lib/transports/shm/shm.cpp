@@ -60,7 +60,8 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
     topology::prefer_numa_node(address_of(SegmentLayout::first_slot(side)),
                                SegmentLayout::kSlotsPerSide * layout.slot_bytes(),
                                shared.numa_node);
-    // The peers' buffers could take up all the room that the program has.
+    // Under a limit on address space, mapping the peers' buffers could use up what the program
+    // needs.
     out_.borrows.store(!os::address_space_limit(), std::memory_order_relaxed);
   }
 
@@ -90,7 +91,8 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
 
   const std::byte* borrow() override { return payload_; }
 
-  // Either this sees the recall, or the owner's `outlast_claim` sees the claim.
+  // Both sides store and then load, so either this rank sees `revoked`, or the buffer's owner sees
+  // `overwriting` and waits in `await_overwrite`.
   std::byte* claim() override {
     if (claimable_ == nullptr) return nullptr;
     out_.claim.store(1 + taken_ % kCellsPerQueue, std::memory_order_seq_cst);
@@ -113,14 +115,14 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
     return complete;
   }
 
-  // Peers may go on reading what they were lent, but then find out that they cannot use it.
+  // Peers may go on reading this rank's buffers, but on `release` they find that the data is void.
   void quiesce() override {
     out_.claim.store(0, std::memory_order_release);
     out_.recalled.store(1, std::memory_order_seq_cst);
     fence(std::memory_order_release);
   }
 
-  // By a second call, the tiles are the caller's again.
+  // The list is cleared, since by a second call the tiles belong to the application again.
   void outlast_claim(Time limit) noexcept override {
     recall(std::exchange(overwritable_, {}), in_, socket_.get(), limit);
   }
@@ -153,7 +155,7 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
     return message.header.size <= sizeof(Cell::payload);
   }
 
-  // The number of the first message that lends a buffer which the peer still needs, or `sent_`.
+  // The number of the first zero-copy message that the peer has not released, or else `sent_`.
   [[gnu::noinline]] uint32_t first_open_loan() {
     reclaim_up_to(in_.taken.load(std::memory_order_acquire));
     uint32_t number = reclaimed_;
@@ -161,7 +163,8 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
     return number;
   }
 
-  // A rank that has read a message is likely to send one soon.
+  // It prefetches the next outgoing cell, since a rank that has read a message often sends one
+  // soon.
   void count_as_taken() {
     os::prefetch_to_write(&out_.cells[Queue::place_of(sent_)]);
     payload_ = nullptr;
@@ -169,7 +172,8 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
     wake_peer();
   }
 
-  // A seqlock's reader: had this rank seen a write from after the recall, it would see the recall.
+  // As a seqlock's reader does, this checks after reading. If the payload held any write made after
+  // the owner revoked it, the fence ensures that `revoked` is seen too.
   [[gnu::noinline]] void return_loan() {
     fence(std::memory_order_acquire);
     const bool recalled = in_.recalled.load(std::memory_order_relaxed) != 0;
@@ -194,7 +198,7 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
   }
 
   void reclaim_up_to(uint32_t taken) {
-    if (taken - reclaimed_ > sent_ - reclaimed_) return;  // older news than this rank has
+    if (taken - reclaimed_ > sent_ - reclaimed_) return;  // stale: this rank has seen a later count
     if (loans_ + slots_held_ > 0) free_payloads_up_to(taken);
     reclaimed_ = taken;
   }
@@ -225,7 +229,7 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
     cell.number.store(++sent_, std::memory_order_release);
   }
 
-  // Returns the cell's slot.
+  // Places a payload that does not fit in its cell, and returns the value for Cell::slot.
   [[gnu::noinline]] uint32_t stow(const Message& message, Cell& cell) {
     if (message.lending != Lending::none && in_.borrows.load(std::memory_order_relaxed)) {
       if (auto loan = lent_.lend(message.data, message.header.size, shared_.passed, carrier())) {
@@ -246,7 +250,7 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
     return fill(slots_.own.take(), message) | (offer_slab() ? kOffersSlab : 0);
   }
 
-  // True if it goes with this message.
+  // Passes the slab to the peer, once. Returns true if it goes with this message.
   bool offer_slab() {
     if (has_offered_slab_) return false;
     const os::Descriptor& segment = shared_.slab.segment();
@@ -305,7 +309,7 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
   Queue& out_;
   const Queue& in_;
   uint32_t sent_ = 0;
-  uint32_t finished_ = 0;  // those that `send` has said so of; a loan holds back the ones after it
+  uint32_t finished_ = 0;  // those reported complete; a zero-copy one holds back the rest
   uint32_t loans_ = 0;
   uint32_t reclaimed_ = 0;
   uint32_t slots_held_ = 0;
@@ -314,11 +318,11 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
   uint32_t taken_ = 0;
   Header header_;
   const std::byte* payload_ = nullptr;  // of the message that `peek` has found
-  std::byte* claimable_ = nullptr;      // the same, if it is lent to overwrite
+  std::byte* claimable_ = nullptr;      // the same, if this rank may overwrite it
   uint32_t in_slot_ = kNoSlot;
 
   uint32_t sleeps_ = 1;       // stays odd, so it is never zero
-  uint32_t sleep_ended_ = 0;  // the peer's last sleep that this rank has ended
+  uint32_t sleep_ended_ = 0;  // the last of the peer's sleeps that this rank has woken it from
   bool has_offered_slab_ = false;
   const int peer_;
   Shared& shared_;

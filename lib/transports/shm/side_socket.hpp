@@ -28,7 +28,7 @@ class SideSocket {
     return any;
   }
 
-  // It was sent before the cell that names it, but may lie behind some wake-up calls.
+  // A segment is sent before the cell that names it, but wake-up bytes may be ahead of it.
   os::Descriptor next_segment() {
     while (segments_.empty() && read()) continue;
     if (segments_.empty())

@@ -28,7 +28,7 @@ std::optional<uint32_t> Slab::hold(const Message& message) {
     ++slots_[slot].readers;
     return slot;
   }
-  // Half of the slots are kept for the messages that gain most.
+  // Half of the slots are reserved for messages with many receivers, which save the most copies.
   if (free_.size() <= (message.has_few_receivers ? kSlots / 2 : 0)) return std::nullopt;
   const uint32_t slot = free_.back();
   free_.pop_back();

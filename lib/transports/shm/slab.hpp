@@ -20,7 +20,8 @@ class Slab {
   // It is made on first need. Empty if that failed.
   const os::Descriptor& segment();
 
-  // Gives a slot that holds the message's payload, and counts one more reader of it.
+  // Returns a slot that holds the message's payload, and counts one more reader of it. Nothing if
+  // there is no room.
   std::optional<uint32_t> hold(const Message& message);
 
   void drop(uint32_t slot) {

@@ -1,5 +1,5 @@
-// How a rank reaches a peer's own buffers in place. Each channel has a few windows, and each window
-// shows one of the sender's shared regions.
+// Zero copy: how a rank maps its peer's own buffers. Each channel has a small table of the sender's
+// shared regions, and a message names its payload by an index in that table and an offset.
 #pragma once
 
 #include <array>
@@ -16,7 +16,7 @@ namespace convoke::shm {
 
 class OutgoingWindows {
  public:
-  // Passes the region's segment to the peer, unless a window shows it already. Nothing if the
+  // Passes the region's segment to the peer, unless it is in the table already. Nothing if the
   // bytes are in no shared region, or the segment cannot be passed now.
   std::optional<Loan> lend(const std::byte* data, size_t size, PassedSegments& passed,
                            PassedSegments::Carrier carrier);
@@ -32,7 +32,7 @@ class IncomingWindows {
     windows_[window % kWindows] = os::Mapping::of_segment(segment);
   }
 
-  // Throws if the loan lies outside its window.
+  // Throws if the bytes lie outside the region.
   std::byte* locate(const Loan& loan, size_t size) const;
 
  private:

@@ -1,5 +1,5 @@
-// Ciphertext on its way to libssl. A buffer borrows its memory for as long as it holds
-// bytes, so an idle connection has none, and a busy lane keeps using the same warm block.
+// Ciphertext on its way to libssl. A buffer takes memory from a pool only while it holds bytes, so
+// an idle connection has none, and a busy lane keeps using one block that stays in cache.
 #pragma once
 
 #include <array>
@@ -12,7 +12,7 @@
 
 namespace convoke::tcp {
 
-// A tile of 256 KiB and its frame. A send that ends sooner costs an extra, small packet.
+// Enough for a tile of 256 KiB and its frame. Splitting those would cost an extra, small packet.
 inline constexpr size_t kRecordsPerCall = 17;
 
 class CiphertextBuffer {
@@ -27,7 +27,7 @@ class CiphertextBuffer {
   size_t size() const { return end_ - begin_; }
   std::string_view bytes() const { return {block_->data() + begin_, size()}; }
 
-  // Has `source` write at the end. It takes the room that there is, and returns what it has used.
+  // Calls `source` with the free space at the end. It returns how many bytes it has written there.
   size_t append(auto source) {
     if (!block_) borrow();
     const size_t size = source(std::span(*block_).subspan(end_));

@@ -48,7 +48,7 @@ void Flow::look(RailReport& report) {
     if (opened_) report.padding_time = padding_time_;
     report.is_padding |= !opened_ && !is_closing();
   } else if (carries_bulk_ && !status_.is_detoured) {
-    // The connections are busy at the same times, so the longest stands for all.
+    // A rail's connections are busy at the same times, so the longest busy time is the rail's.
     report.delivered += delivered;
     report.busy = std::max(report.busy, growth(before.busy, status_.busy));
     report.network_busy = std::max(report.network_busy, network_busy);

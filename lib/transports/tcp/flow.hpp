@@ -1,4 +1,5 @@
-// One connection of a stream, from its padding to its close.
+// One TCP connection of a multipath stream (stream.hpp). All but a pair's first begin with padding,
+// which frame.hpp explains.
 #pragma once
 
 #include <memory>
@@ -20,11 +21,11 @@ class Flow {
   size_t rail() const { return rail_; }
   bool is_further() const { return is_further_; }  // rather than the rail's first
 
-  // Moves the padding and the close along, and adds what has happened since the last look.
+  // Advances the padding and the close, and adds what has happened since the last call to `report`.
   void look(RailReport& report);
 
-  // Sending. A connection is ready once its padding has crossed in both directions. The peer's
-  // stream then has it, and will send nothing more on it that this end does not wait for.
+  // Sending. A connection is ready once its padding has crossed in both directions. That shows that
+  // the peer's stream has adopted it, and that no more padding is to come.
   bool is_ready() const { return opened_ && padding_to_read_ == 0 && !is_closing(); }
   bool answers() const { return status_.answers; }
   bool has_room() const { return !batch_ && socket_->has_room(); }
@@ -47,7 +48,7 @@ class Flow {
   bool is_closing() const { return closing_ || socket_->has_hung_up(); }
   bool is_finished() const;
 
-  // Trouble, as of the last look.
+  // Losses, as of the last `refresh`.
   bool has_lost_sent_payload() const;
   bool has_lost_arriving_payload() const;
 
@@ -61,7 +62,7 @@ class Flow {
 
   size_t padding_to_write_ = 0;
   size_t padding_to_read_ = 0;
-  bool opened_ = true;          // the peer's kernel has all of this end's padding
+  bool opened_ = true;          // the peer's kernel has acknowledged all of this end's padding
   Duration padding_time_ = {};  // so far
   bool closing_ = false;
   bool shut_down_ = false;

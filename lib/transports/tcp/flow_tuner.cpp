@@ -11,30 +11,32 @@ namespace {
 using namespace std::chrono_literals;
 using Seconds = std::chrono::duration<double>;
 
-// Linux's default send buffer keeps about 3 MB in flight. A path starts with the flows that give
-// each two thirds of that at 1 Gbit/s, and gets more whenever they have more.
+// Linux's default send buffer keeps about 3 MB in flight. A path starts with one flow for each 16
+// ms of round trip, which at 1 Gbit/s is 2 MB each. The flows double whenever their buffers are
+// nearly full.
 constexpr Duration kRoundTripPerFlow = 16ms;
 constexpr double kNearlyFullBuffer = 2.4e6;
 
 constexpr Duration kShortestPeriod = 100ms;
 constexpr int kLeastPeriodsToSettle = 3;
-constexpr int kRoundTripsToSettle = 12;  // slow start's
+constexpr int kRoundTripsToSettle = 12;  // the length of slow start
 
-// With this many times the pair's traffic on its interface, there are flows enough already.
+// If the interface carries this many times the pair's traffic, it has enough flows already.
 constexpr double kMostSharers = 8.5;
 
-// On a long path, new flows' slow start upsets the others for a second or two. So with this many
-// on the interface, the first trial is put off.
+// On a long path, a new flow's slow start disturbs the others for a second or two. So the first
+// trial is put off if the interface has about this many flows already.
 constexpr double kAmpleFlowsOnLongPath = 1.5;
 
-// Under a cap, a second flow doubles the rate. Against n other flows at a distant bottleneck, it
-// gains 2 (n + 1) / (n + 2). Once a cap is known, any clear gain will do.
+// Under a cap on each flow, a second flow doubles the rate. If it merely competes with n other
+// flows at a distant bottleneck, the gain is only 2 (n + 1) / (n + 2). So a second flow must nearly
+// double the rate. Once a cap is known, any clear gain justifies more.
 constexpr double kLeastGainOfSecondFlow = 1.72;
 constexpr double kSureGainOfSecondFlow = 1.9;
 constexpr double kCloseGain = 1.4;
 constexpr double kLeastGain = 1.15;
 
-// In periods. A rest doubles with each trial that changes nothing.
+// The backoff between trials, in periods. It doubles with each trial that changes nothing.
 constexpr int kRestBeforeRetry = 2;
 constexpr int kShortRest = 10;
 constexpr int kLongRest = 300;
@@ -60,7 +62,8 @@ void FlowTuner::follow_peer(size_t flows) {
 
 bool FlowTuner::learn(const RailReport& report, Time now) {
   if (report.saturated) last_saturated_ = now;
-  // The traffic may never return. If it does, the next trial waits longer for it.
+  // A trial ends if the traffic stops, since it may never return. The next trial waits twice as
+  // long.
   if (is_on_trial() && now - last_saturated_ > kLongestPauseInTrial * (1 << pauses_)) {
     trying_ = kept_;
     pauses_ = std::min(pauses_ + 1, kMostPauseDoublings);
@@ -113,7 +116,7 @@ void FlowTuner::begin_trial(const Rates& rates, Duration round_trip) {
     return give_up(kLongRest);
   }
 
-  // Once two trials have changed nothing, every other one is of fewer flows.
+  // Once two trials have changed nothing, every other trial is of fewer flows instead of more.
   const bool fewer = kept_ > least_ && failures_ > 0 && failures_ % 2 == 0;
   const size_t flows = fewer ? std::max(kept_ / 2, least_) : std::min(2 * in_use(), kMostFlows);
   if (!fewer && flows == in_use()) return give_up(kLongRest);
@@ -127,9 +130,10 @@ void FlowTuner::judge_trial(const Rates& rates, Duration round_trip) {
   const Rates& fewer = tried_more ? kept_rates_ : rates;
   const bool adds_traffic = more.interface - fewer.interface >= (more.own - fewer.own) / 2;
 
-  // A second flow may double the rate by chance, so it is tried twice. On a short path a cap shows
-  // in the peaks, which a passing stall does not lower, and a clear doubling needs no second try.
-  // On a long one, the peaks are the moments when other hosts' flows have backed off.
+  // The rate may double by chance, so a second flow is tried twice. On a short path, peak rates are
+  // compared, since a passing stall does not lower them, and a clear doubling needs no second try.
+  // On a long path, means are compared, since a peak only shows that other hosts' flows had backed
+  // off.
   const bool is_of_second_flow = std::max(kept_, trying_) == 2;
   const bool trusts_peaks = is_of_second_flow && round_trip < kRoundTripPerFlow;
   const auto rate = trusts_peaks ? &Rates::peak : &Rates::own;
@@ -144,7 +148,8 @@ void FlowTuner::judge_trial(const Rates& rates, Duration round_trip) {
   const bool more_help =
       mean_gain >= (is_of_second_flow ? kLeastGainOfSecondFlow : kLeastGain) && gain >= kLeastGain;
   if (more_help != tried_more) {
-    // Chance may have spoilt a gain, or ended a run of them.
+    // Retry sooner if the result may have been noise: there was some gain, or the last trial had
+    // one.
     const bool is_in_doubt =
         tried_more && (mean_gain >= kLeastGain || (failures_ == 0 && kept_ > least_));
     const bool was_close = trusts_peaks && failures_ == 0 && mean_gain >= kCloseGain;

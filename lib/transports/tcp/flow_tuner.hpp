@@ -1,14 +1,14 @@
-// Decides how many connections a rail needs. It does no I/O and reads no clock.
+// Decides how many connections (flows) a rail needs. It does no I/O and reads no clock.
 //
-// One is too few in two cases. On a long path a socket's buffer holds less than a round trip's
-// worth, which the round trip shows. And a network may cap each flow, which only a trial shows:
-// while the rail is saturated, the tuner doubles the flows, and keeps them if they help.
+// One is too few in two cases. On a long path, a socket's buffer holds less than a round trip's
+// worth of data, which can be computed. And a network may cap each flow's rate, which only a trial
+// shows: while the rail is saturated, the tuner doubles the flows, and keeps them if they help.
 //
-// On a shared link more flows also win a larger share, at the others' expense. So the tuner watches
-// the whole interface's traffic, and counts only what adds to that.
+// On a shared link, more flows also win a larger share at the expense of other traffic. So the
+// tuner watches the whole interface, and counts a gain only if the interface's total grows.
 //
 // In most collectives, one direction can go no faster than the other. So both use the same number
-// of flows, and an end holds off its own trials once it sees its peer make one.
+// of flows, and an end postpones its own trials when it sees its peer make one.
 #pragma once
 
 #include <algorithm>
@@ -20,10 +20,10 @@ namespace convoke::tcp {
 
 class FlowTuner {
  public:
-  // Exactly one of a rail's two ends leads.
+  // Exactly one of a rail's two ends leads. Its trial goes on if both ends start one.
   explicit FlowTuner(bool leads = false);
 
-  // How many connections this end wants both to send on, and how many it wants open.
+  // How many connections this end wants both ends to send on, and how many it wants open.
   size_t chosen() const { return trying_; }
   size_t open() const { return std::max(kept_, trying_); }
 
@@ -46,7 +46,7 @@ class FlowTuner {
   struct Period {
     uint64_t interface_bytes_before = 0;
     uint64_t transmitted = 0;
-    uint64_t delivered = 0;  // while the rail was saturated
+    uint64_t delivered = 0;  // only while the rail was saturated
     Duration busy{};         // likewise
   };
 
@@ -58,7 +58,7 @@ class FlowTuner {
 
   bool leads_;
   size_t peer_ = 1;
-  size_t least_ = 0;  // for the round trip; 0 until the first period has ended
+  size_t least_ = 0;  // the fewest flows that the round trip needs; 0 until measured
   size_t kept_ = 1;
   size_t trying_ = 1;
 
@@ -67,11 +67,11 @@ class FlowTuner {
   double rate_before_last_ = 0;
   Rates kept_rates_;  // before the trial
   Time last_saturated_;
-  int pauses_ = 0;  // that have ended a trial
+  int pauses_ = 0;  // how many trials ended because the traffic paused
   int periods_to_skip_ = 0;
   int periods_without_flows_ = 0;
   int failures_ = 0;                  // trials in a row that changed nothing
-  std::optional<double> first_gain_;  // of a second flow
+  std::optional<double> first_gain_;  // in the first of the two trials of a second flow
 };
 
 }  // namespace convoke::tcp

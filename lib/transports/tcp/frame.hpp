@@ -1,9 +1,9 @@
-// What a connection carries. Any but a pair's first opens with kPaddingBytes in each direction.
-// After that it carries frames, each followed by its payload.
+// The wire format of a TCP connection. Every connection but a pair's first opens with kPaddingBytes
+// in each direction. After that it carries frames, each followed by its payload.
 //
 // A byte that reaches a process which has exited resets the connection, and the kernel then drops
 // what that process had yet to deliver. So an end writes only what its peer is sure to wait for:
-// chunks, and a request in front of a chunk. It relies on TCP's own acknowledgements.
+// chunks, and a request in front of a chunk. There are no acknowledgements but TCP's own.
 #pragma once
 
 #include <array>
@@ -31,7 +31,7 @@ using Wishes = std::array<Wish, kMostRails>;
 struct Frame {
   enum class Kind : uint32_t {
     chunk,    // a part of a message, or all of it. A connection's chunks are in ascending order
-    request,  // `header` holds Wishes
+    request,  // asks for connections; `header` holds FlowDemands
   };
 
   Kind kind = Kind::chunk;

@@ -1,8 +1,8 @@
-// Counts the chunks of posted messages as they come, in any order.
+// Tracks which posted receives are complete, as their chunks come in any order.
 //
-// It holds no payload. A chunk whose message is not posted yet stays in its socket, and holds up
-// that connection alone. The chunks that are needed first cannot be behind it, since every
-// connection's chunks are in ascending order.
+// It holds no payload. A chunk whose receive is not posted yet stays in its socket, and blocks only
+// that connection. No chunk that is needed sooner can be behind it, since every connection's chunks
+// are in ascending order.
 #pragma once
 
 #include <optional>
@@ -20,7 +20,7 @@ class Inbox {
   // Throws if no correct peer could have sent this chunk.
   void check(const Frame& chunk) const;
 
-  // Where the chunk's message goes. Null if it is not posted.
+  // The receive for the chunk's message, or null if that is not posted yet.
   const Receive* receive_for(const Frame& chunk, std::span<const Receive> queue);
 
   void note_placed(const Frame& chunk);
@@ -28,7 +28,8 @@ class Inbox {
   // How many of the leading messages are complete.
   size_t complete() const { return complete_; }
 
-  // The caller will drop them from the queue. Returns how many they are.
+  // Forgets the complete messages, which the caller drops from its queue. Returns how many they
+  // were.
   size_t finish();
 
   // The first message that has not been finished, and its header if it has begun to come.

@@ -1,4 +1,4 @@
-// What a connection is like whether or not its bytes are encrypted.
+// The part of a Socket that is the same with and without encryption.
 #pragma once
 
 #include <memory>

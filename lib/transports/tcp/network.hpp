@@ -1,5 +1,5 @@
-// All that a stream needs from outside. The kernel provides it in tcp.cpp and the sockets,
-// and a simulation does in the tests. Nothing here blocks.
+// All that a multipath stream needs from outside. tcp.cpp and the socket classes provide it from
+// the kernel, and the tests from a simulation. Nothing here blocks.
 #pragma once
 
 #include <sys/uio.h>
@@ -17,26 +17,27 @@ class Socket {
  public:
   virtual ~Socket() = default;
 
-  // These return how many bytes they moved. What `write` leaves must be offered again, unchanged
-  // and first. `read` may take more from the kernel and keep it for the next call, so that a
-  // sleeper would not hear of it. `discard` never does.
+  // These return how many bytes they moved. The next `write` must begin with what this one left,
+  // unchanged. `read` may buffer more than was asked for, and poll() does not see those bytes.
+  // `discard` never reads ahead.
   virtual size_t write(std::span<iovec> parts) = 0;
   virtual size_t read(std::span<std::byte> wanted) = 0;
   virtual size_t discard(size_t most) = 0;
 
-  // Whether a write would take something. If not, a sleeper is woken when it would.
+  // Whether a write would take something. If not, the socket becomes ready for poll() when it
+  // would.
   virtual bool has_room() = 0;
 
   // Whether a call has found that the peer has closed or reset the connection.
   virtual bool has_hung_up() const = 0;
 
-  // Whether that is so, and all that the peer sent has been read.
+  // Whether the peer has hung up, and all that it sent has been read.
   virtual bool is_drained() const = 0;
 
-  // Whether that is so, and the connection is known to have ended within one of the peer's writes.
+  // Whether it is drained, and is known to have ended in the middle of one of the peer's writes.
   virtual bool is_cut_short() const { return false; }
 
-  // Brings the last three up to date as well.
+  // Also brings `has_hung_up`, `is_drained` and `is_cut_short` up to date.
   virtual os::TcpFlow status() = 0;
 
   // Has `write` take nothing while this many bytes wait to leave. 0 lifts the limit.
@@ -49,7 +50,7 @@ class Socket {
   virtual void shut_down() = 0;
 };
 
-// A rail's first connection, or a further flow on it.
+// A new connection: a rail's first, or a further flow on it.
 struct Arrival {
   size_t rail = 0;
   bool is_further_flow = false;
@@ -57,7 +58,7 @@ struct Arrival {
   std::unique_ptr<Socket> socket;  // null if the flow could not be opened
 };
 
-// The ways to one peer.
+// Opens connections to one peer. A rail is a pair of interfaces, one on each host.
 class Network {
  public:
   virtual ~Network() = default;
@@ -67,7 +68,7 @@ class Network {
   // Both ends must ask for the rails, since either may be the one that can dial.
   virtual void dial_rails() = 0;
 
-  // Only for the end that dialled the rail. Each call leads to one arrival there.
+  // Only the end that dialled the rail may call this. Each call leads to one Arrival at that end.
   virtual void dial_flow(size_t rail) = 0;
 
   virtual bool has_arrivals() const = 0;

@@ -14,7 +14,7 @@ namespace convoke::tcp {
 struct Batch {
   std::optional<Frame> request;  // it goes first
   uint32_t message = 0;          // the first chunk's message
-  uint32_t offset = 0;           // and its place in it
+  uint32_t offset = 0;           // the first chunk's offset in that message
   uint32_t length = 0;
   uint32_t chunks = 0;  // those after the first are whole messages
   size_t size = 0;      // of all the chunks, with their frames
@@ -23,7 +23,8 @@ struct Batch {
 
 class Outbox {
  public:
-  // The bytes that are in no batch yet, with their frames. It counts only so far ahead.
+  // The bytes that are in no batch yet, with their frames. In a long queue it counts only the
+  // front.
   size_t waiting_bytes(std::span<const Message> queue) const;
   bool has_waiting(std::span<const Message> queue) const { return next_ - first_ < queue.size(); }
 
@@ -36,7 +37,7 @@ class Outbox {
   // The first message that is not wholly in batches.
   uint32_t next() const { return next_; }
 
-  // The caller will drop the messages before this one from the queue. Returns how many they are.
+  // Forgets the messages before this one, which the caller drops from its queue. Returns how many.
   size_t finish_before(uint32_t message) { return message - std::exchange(first_, message); }
 
  private:

@@ -9,13 +9,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A pair does without its other rails until it has sent this much, unless its first is this long.
+// A pair dials its other rails only once it has sent this much, or if its first rail's round trip
+// is at least this long.
 constexpr uint64_t kBytesWorthRails = uint64_t{32} * 1024;
 constexpr Duration kLongRoundTrip = 1ms;
 
 constexpr Duration kPauseAfterLostFlow = 10s;
 
-// Connections that differ by less are as good as each other, so small messages keep to one.
+// Backlogs are compared in steps of this size, so that small messages keep to one connection.
 constexpr uint64_t kUnsentStep = uint64_t{16} * 1024;
 
 }  // namespace
@@ -118,7 +119,7 @@ Paths::Choice Paths::choose(size_t waiting_bytes, Time now) {
   return {};
 }
 
-// Of those in use, the one with the least waiting to leave.
+// Of the rail's flows that are in use and have room, the one with the fewest unsent bytes.
 Flow* Paths::flow_with_room(size_t rail) {
   std::array<Flow*, kMostFlows> used;
   auto* end = used.begin();

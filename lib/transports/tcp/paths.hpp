@@ -1,7 +1,7 @@
 // A stream's changing set of connections: which to have, and which takes the next batch.
 //
 // Each rail keeps its first connection for good. Further flows come and go: each end says how many
-// it wants on each rail, and the end that dialled the rail dials or closes them to suit the larger
+// it wants on each rail, and the end that dialled the rail dials or closes them to match the larger
 // number. So it does not matter which end can dial.
 #pragma once
 
@@ -22,11 +22,11 @@ class Paths {
 
   Paths(Network& network, Arrival first);
 
-  // The pair's first connection leads. Only `look` changes the list.
+  // The pair's first connection is first in the list. Only `refresh` changes the list.
   std::span<Flow> flows() { return flows_; }
   std::span<const Flow> flows() const { return flows_; }
 
-  // Whether `look` has work to do, even for a stream of one connection that sends nothing.
+  // Whether `refresh` has work to do, even for a stream of one connection that sends nothing.
   bool has_news() const { return has_new_request_ || network_.has_arrivals(); }
 
   // Adopts, measures, dials and closes connections.
@@ -35,8 +35,8 @@ class Paths {
   Choice choose(size_t waiting_bytes, Time now);
   void give(Flow& flow, Batch batch, Time now);
 
-  // The request to put in front of the next chunk, if this end's wishes have changed. The first
-  // also has the peer dial the other rails.
+  // The request to put in front of the next chunk, if this end's demands have changed. The first
+  // request also makes the peer dial the other rails.
   std::optional<Frame> take_request();
   void on_request(const Frame& request);
 
@@ -48,8 +48,8 @@ class Paths {
     bool exists = false;
     bool dialled_here = false;
     FlowTuner tuner;
-    size_t flows_for_trial = 0;  // while it waits for a new connection's padding
-    size_t flows = 0;            // at the last look
+    size_t flows_for_trial = 0;  // non-zero while a new connection is wanted to measure the rail
+    size_t flows = 0;            // at the last `refresh`
     size_t dials = 0;            // under way
     Time next_dial;
   };

@@ -22,7 +22,7 @@ class PlainSocket final : public KernelSocket {
   size_t buffered() const { return ahead_end_ - ahead_begin_; }
   size_t take_buffered(std::span<std::byte> wanted);
 
-  // A small message comes with its frame, in one system call.
+  // Reading ahead brings a small message together with its frame, in one system call.
   size_t ahead_begin_ = 0;
   size_t ahead_end_ = 0;
   std::array<std::byte, 8192 + sizeof(Frame)> ahead_;

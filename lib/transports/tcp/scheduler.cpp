@@ -8,21 +8,23 @@ namespace {
 
 using Seconds = std::chrono::duration<double>;
 
-// The kernel counts busy time in ticks of about this length.
+// The kernel counts busy time in jiffies, of about this length.
 constexpr double kTick = 0.004;
 constexpr double kBusyTimePerSample = 5 * kTick;
-constexpr double kMemory = 0.8;  // what a sample keeps of the record
+constexpr double kMemory = 0.8;  // the weight that older samples keep at each new one
 
-// An outage, however long, is one sample of at most this many times the usual weight. So the rail
-// is used again as soon as it is back.
+// An outage, however long, counts as one sample of at most this many times the usual weight. So the
+// rail is used again as soon as it is back.
 constexpr double kHeaviestSample = 5;
 
 constexpr double kRoundTripsOfPadding = 6;  // in slow start
 
-// A rail with less of the best one's rate could delay a message far more than hasten it.
+// A rail with less than this share of the best one's rate is set aside. It could delay a message
+// far more than it could speed one up.
 constexpr double kLeastUsefulRate = 1.0 / 20;
 
-// Such a rail rests for this many lengths of a trial, doubled each time up to a limit.
+// Such a rail is measured again after this many times a trial's length. The backoff doubles each
+// time, up to a limit in seconds.
 constexpr double kRestInTrials = 50;
 constexpr double kLongestRest = 30;
 
@@ -30,7 +32,8 @@ constexpr size_t kSmallestBatch = size_t{32} * 1024;
 constexpr size_t kLargestBatch = size_t{256} * 1024;
 constexpr double kBatchTime = 0.004;
 
-// A connection asks for more at half of this, and must last until the lane's thread gets a CPU.
+// How many seconds of data a connection may hold unsent. It asks for more when half is left, and
+// that half must last until the lane's thread gets a CPU.
 constexpr double kUnsentTime = 0.04;
 
 // Bytes that overtake a batch may have to wait for it in their socket's receive buffer.
@@ -85,7 +88,8 @@ void Scheduler::learn_from_padding(Rail& rail, Duration time) const {
   const double taken = seconds(time) - kRoundTripsOfPadding * rail.round_trip;
   const double resolution = std::max(kTick, rail.round_trip);
   double rate = kPaddingBytes / std::max(taken, resolution);
-  // So quick a trial gives only a lower bound. A rail that has been slow before starts low.
+  // A trial too quick to time gives only a lower bound. A new rail is then taken to match the best,
+  // and one that has been slow before starts just above the limit for being set aside.
   if (taken <= resolution) {
     rate = std::max(rate, best_rate() * (rail.is_measured() ? 2 * kLeastUsefulRate : 1));
   }
@@ -107,7 +111,7 @@ std::optional<Scheduler::Choice> Scheduler::choose(size_t waiting_bytes, RailSet
   }
   if (usable.none()) return full[0] ? std::nullopt : std::optional(Choice{0, kSmallestBatch});
 
-  // A rail must beat the time in which a full one would deliver what is waiting.
+  // A rail with room is used only if it beats waiting for a full one to deliver the same data.
   const size_t ahead = std::min(waiting_bytes, kMostOvertaking);
   double soonest = std::numeric_limits<double>::infinity();
   for (size_t i = 0; i < rails_.size(); ++i) {
@@ -146,7 +150,7 @@ bool Scheduler::needs_trial(size_t index, Time now) const {
   return now >= rail.next_trial && std::ranges::any_of(rails_, &Rail::saturated);
 }
 
-// 0 if none is known.
+// 0 if no rail has been measured.
 double Scheduler::best_rate() const {
   double best = 0;
   for (const Rail& rail : rails_) {
@@ -155,7 +159,7 @@ double Scheduler::best_rate() const {
   return best;
 }
 
-// One that is not measured yet is taken to be as good as any.
+// A rail that is not measured yet is taken to be as fast as any.
 double Scheduler::rate_of(const Rail& rail) const {
   constexpr double kLeastRate = 1000;
   if (rail.is_measured()) return std::max(rail.record.bytes / rail.record.seconds, kLeastRate);

@@ -29,12 +29,13 @@ class Scheduler {
 
   void note_given(size_t rail, size_t bytes, Time now);
 
-  // How much each of the rail's connections should hold that has not left this host. Any more
-  // could only be regretted, if another connection turned out to be quicker.
+  // How many unsent bytes each of the rail's connections should hold. Bytes that a socket has taken
+  // cannot move to another connection that turns out to be quicker, so it should hold few.
   size_t unsent_limit(size_t rail) const;
 
-  // Whether the rail should be measured, with a new connection's padding. Payload cannot do that
-  // for a rail that has been set aside, or in a job that sends only small messages.
+  // Whether the rail should be measured, by opening a new connection and timing its padding.
+  // Payload cannot measure a rail that has been set aside as too slow, or a job of only small
+  // messages.
   bool needs_trial(size_t rail, Time now) const;
 
   // In bytes a second; 0 until it has been measured.
@@ -59,10 +60,10 @@ class Scheduler {
     size_t flows = 1;
     double round_trip = 0;
     Work recent;
-    Work record;   // with the older work fading
+    Work record;   // a moving average of the samples
     Time free_at;  // when it will have sent what it holds
     Time next_trial = kNever;
-    double rest = 0;  // before its last trial
+    double rest = 0;  // the backoff before its last trial
   };
 
   void learn_from_padding(Rail& rail, Duration time) const;

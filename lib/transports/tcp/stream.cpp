@@ -7,7 +7,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A look costs two system calls for each connection.
+// A refresh costs two system calls for each connection.
 constexpr Duration kLookIntervalPerFlow = 500us;
 
 constexpr size_t kLargestBatchOnOnlyFlow = size_t{512} * 1024;
@@ -38,8 +38,8 @@ size_t Stream::send(std::span<const Message> queue) {
   return finished;
 }
 
-// There is nothing to choose, so the connection is looked at afterwards, and seldom if the messages
-// are small.
+// With one connection there is nothing to choose. So the data goes first, and the refresh comes
+// afterwards, and seldom if the messages are small.
 void Stream::send_on_only_flow(std::span<const Message> queue) {
   Flow& flow = paths_.flows()[0];
   while (!flow.batch() && outbox_.has_waiting(queue)) {
@@ -81,7 +81,8 @@ void Stream::place_chunks(Flow& flow, std::span<const Receive> queue) {
     const Frame* chunk = next_chunk(flow);
     const Receive* receive = chunk != nullptr ? inbox_.receive_for(*chunk, queue) : nullptr;
     if (receive == nullptr || !flow.read_payload(receive->data)) return;
-    // The sender takes the time until the acknowledgement for the rail's.
+    // The sender measures the rail by the acknowledgement, so a delayed one would make it look
+    // slow.
     if (connections() > 1 && chunk->length >= kSmallestBulk) flow.socket().acknowledge();
     inbox_.note_placed(*chunk);
     flow.drop_frame();
@@ -121,7 +122,9 @@ bool Stream::closed() {
   const auto may_bring_next = [this](const Flow& flow) { return may_bring_next_message(flow); };
   if (broken_) return true;
   if (std::ranges::any_of(paths_.flows(), may_bring_next)) return false;
-  // The peer uses a connection only when all its padding is in this host's kernel.
+  // A connection that still lacks padding cannot bring a message, since the peer sends on it only
+  // after this host has acknowledged all of that. So read whatever padding has come, and look
+  // again.
   for (Flow& flow : paths_.flows()) flow.skip_padding();
   return std::ranges::none_of(paths_.flows(), may_bring_next);
 }
@@ -145,7 +148,7 @@ void Stream::look(Time now) {
   next_look_ = now + kLookIntervalPerFlow * std::max<int>(static_cast<int>(connections()), 2);
 }
 
-// If the peer has gone, what it sent on the other connections is still wanted.
+// A loss does not count once the peer has gone, since what it sent on other connections is wanted.
 void Stream::look_for_losses() {
   if (paths_.flows()[0].is_closing()) return;
   for (const Flow& flow : paths_.flows()) {

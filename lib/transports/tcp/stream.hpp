@@ -1,6 +1,6 @@
 // A pair's multipath stream: messages go as numbered chunks over a changing set of connections, and
-// come out in order. Each connection fails over by itself, beneath this (see network/failover).
-// It does no I/O and reads no clock, but through its Network and Sockets.
+// come out in order. Each connection fails over by itself, beneath this (see network/failover). It
+// does no I/O and reads no clock, except through its Network and Sockets.
 #pragma once
 
 #include "transports/tcp/inbox.hpp"
@@ -25,7 +25,7 @@ class Stream {
   const Header* peek();
   bool closed();
 
-  // Looks after the connections, if that is due. A sleeper must call it first.
+  // Maintains the set of connections, if that is due. Call it before sleeping.
   void maintain();
 
   size_t connections() const { return paths_.flows().size(); }

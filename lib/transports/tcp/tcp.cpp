@@ -1,4 +1,4 @@
-// Joins a multipath stream to the kernel, the control thread and a lane.
+// The TCP transport: connects a multipath stream to the kernel, the control thread and a lane.
 #include "transports/tcp/tcp.hpp"
 
 #include "base/error.hpp"
@@ -15,7 +15,7 @@ namespace {
 
 using network::LaneSocket;
 
-// With the rest of a TLS record, whatever the peer timeout.
+// The least time to wait for the rest of a TLS record, however short the peer timeout.
 constexpr Duration kLeastPatience = std::chrono::seconds(3);
 
 // Chunks that come early wait in their socket. Linux would grow its buffer only after they had
@@ -43,7 +43,7 @@ class TcpChannel final : public Channel, private Network {
   const Header* peek() override { return stream_.peek(); }
   bool closed(Check /*check*/) override { return stream_.closed(); }
 
-  // A socket has moved to a new connection.
+  // Failover has put a new connection behind a socket's descriptor, which must be watched afresh.
   bool attend() override {
     if (watches_first_) for_each_socket([this](LaneSocket& socket) { watch(socket); });
     return false;
@@ -73,7 +73,8 @@ class TcpChannel final : public Channel, private Network {
   void dial_rails() override { source_->dial_rails(); }
   void dial_flow(size_t rail) override { source_->dial_flow(rail); }
 
-  // The peer uses a connection once this end has taken it, which a sleeper would not hear of.
+  // No new connection is taken while the lane sleeps on the first alone. The peer would start to
+  // use it, and that would not wake the lane.
   bool has_arrivals() const override { return source_->has_arrivals() && !armed_on_first_; }
 
   std::vector<Arrival> take_arrivals() override {
@@ -160,7 +161,7 @@ class TcpTransport final : public Transport {
 
  private:
   LaneShape shape_;
-  std::optional<os::ChangeWatch> watch_;  // to sleep on, for all channels of several connections
+  std::optional<os::ChangeWatch> watch_;  // what every channel of several connections sleeps on
   CiphertextBuffer::Pool pool_;
 };
 

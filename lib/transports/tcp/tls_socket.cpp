@@ -67,7 +67,7 @@ void TlsSocket::encrypt(std::span<const iovec> parts, size_t begin, size_t end) 
   }
 }
 
-// Returns the plaintext of the records that it finishes.
+// Returns how many bytes of plaintext were in the records that it finished sending.
 size_t TlsSocket::send_records(size_t plaintext_left) {
   for (const Record& record : unsent_.items()) plaintext_left -= record.plaintext;
   const uint64_t sent = lock()->stream.flush(plaintext_left > 0);
@@ -79,7 +79,7 @@ size_t TlsSocket::send_records(size_t plaintext_left) {
   return finished;
 }
 
-// It returns less than is wanted only when the kernel has no more, so a sleeper misses nothing.
+// It returns less than is wanted only when the kernel has no more, so it is then safe to sleep.
 size_t TlsSocket::read(std::span<std::byte> wanted) {
   const std::span<char> room(reinterpret_cast<char*>(wanted.data()), wanted.size());
   size_t size = 0;
@@ -117,7 +117,7 @@ size_t TlsSocket::take_ciphertext(std::span<char> buffer) {
 }
 
 size_t TlsSocket::put_ciphertext(std::string_view bytes) {
-  if (!is_encrypting_) return bytes.size();  // an alert
+  if (!is_encrypting_) return bytes.size();  // an alert, which is dropped
   queued_ = lock()->stream.queue(bytes);
   return bytes.size();
 }

@@ -23,7 +23,7 @@ class TlsSocket final : public KernelSocket, private network::Tls::Buffers {
   bool is_cut_short() const override { return is_drained() && tls_->is_mid_record(); }
 
  private:
-  // One that the kernel has not taken whole.
+  // A record that the kernel has not taken all of.
   struct Record {
     size_t plaintext = 0;
     uint64_t end = 0;  // its position in the stream
