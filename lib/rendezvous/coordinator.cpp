@@ -1,4 +1,4 @@
-// The part of the rank that leads a meeting.
+// The coordinator's role in a meeting. meeting.hpp gives the steps.
 #include "base/log.hpp"
 #include "base/random.hpp"
 #include "rendezvous/outsiders.hpp"
@@ -11,7 +11,7 @@ using namespace std::chrono_literals;
 
 constexpr Duration kPatrolInterval = 100ms;
 
-// A meeting that is bound to fail stays open this long, so that ranks on their way learn why.
+// A meeting that is bound to fail stays open this long, so that late ranks can learn why.
 constexpr Duration kPatienceWithLatecomers = 1s;
 
 class Coordinator final : public Role {
@@ -47,7 +47,7 @@ class Coordinator final : public Role {
     while (!co_await tree_.await_subtree(clock_.now() + kPatrolInterval))
       co_await check_complaint();
 
-    // An announcement that was still posted is that of a job killed while it met.
+    // An announcement that was still posted belongs to a job that was killed while it met.
     if (earlier) co_await remove_keys(Keys(earlier->id), earlier->size);
     co_await remove_keys(keys_, 0);
     co_await store_.remove(keys_.entry(options_.rank));
@@ -57,7 +57,8 @@ class Coordinator final : public Role {
     co_return job;
   }
 
-  // A participant removes its entry once it knows the result. If one does not, the result stays.
+  // Each participant removes its entry once it has read the result. If one does not do so in time,
+  // the result is left in the store for it.
   Async<> leave(Error error) override {
     const Error failure = as_seen_by_others(error, options_.rank);
     tree_.flood(failure);
@@ -66,7 +67,8 @@ class Coordinator final : public Role {
     co_await store_.remove(keys_.entry(options_.rank));
 
     const Time limit = clock_.now() + time_between_visits(options_.size);
-    // Two processes with one rank share an entry, so only the first to leave shows.
+    // Two processes with one rank share an entry, so its removal shows only that the first has
+    // left. The second gets the full time.
     const bool has_twins = failure.ranks_at_fault.size() == 1 &&
                            failure.message == duplicate_rank(failure.ranks_at_fault[0]).message;
     while (has_twins && clock_.now() < limit) {
@@ -97,10 +99,10 @@ class Coordinator final : public Role {
       co_await post_who_is_missing();
       next_roll_call = clock_.now() + kRollCallInterval;
     }
-    // A rank that was restarted while the others were awaited has replaced its entry.
+    // Reads every entry again, since a rank that has restarted meanwhile has replaced its own.
     for (int rank = 0; rank < options_.size;)
       rank += std::max(1, co_await read_from(rank, kAtOnce));
-    co_await check_complaint();  // which is posted before its author's entry
+    co_await check_complaint();  // a rank posts its complaint before its entry
   }
 
   // Reading in rank order takes one successful request for each rank, or for each block.
@@ -119,7 +121,8 @@ class Coordinator final : public Role {
     co_return true;
   }
 
-  // Gives the number of entries that it has read. It waits only for a whole block.
+  // Reads one rank's entry, or the block that starts with it, and returns how many entries that
+  // gave. At the start of a block, it waits only for the whole block.
   Async<int> read_from(int rank, Time until) {
     if (rank == options_.rank) co_return 1;
     network::AddressTable found;
@@ -141,7 +144,8 @@ class Coordinator final : public Role {
     co_return absent;
   }
 
-  // It stops at as many as are worth naming, so a slow meeting puts little load on the store.
+  // It stops after as many ranks as a message would name, so a slow meeting puts little load on the
+  // store.
   Async<> post_who_is_missing() {
     constexpr size_t kMostNamed = 16;
     const std::vector<int> absent = co_await find_absentees(kMostNamed);
@@ -150,7 +154,7 @@ class Coordinator final : public Role {
     co_await store_.set(keys_.missing(), self_.awaited);
   }
 
-  // Returns if the last ranks have come in the nick of time.
+  // Throws, unless the last ranks have just come.
   Async<> blame_absentees() {
     const std::vector<int> absent = co_await find_absentees(kLargestJob);
     if (absent.empty()) co_return;
@@ -166,7 +170,8 @@ class Coordinator final : public Role {
                 absent);
   }
 
-  // A participant that has only run out of time names nobody, and is still listening.
+  // A complaint that blames nobody means that its participant has run out of time. That one is
+  // still waiting, to be told who is missing.
   Async<> check_complaint() {
     const std::optional<std::string> bytes = co_await store_.get(keys_.complaint(), kAtOnce);
     if (!bytes) co_return;
@@ -190,7 +195,7 @@ class Coordinator final : public Role {
     co_return Announcement::decode(bytes);
   }
 
-  // It may have expired, or another rank 0 may have replaced it.
+  // The announcement may have expired, or another rank 0 may have replaced it.
   Async<> keep_announcement_posted() {
     const std::optional<Announcement> posted = co_await read_announcement();
     if (!posted) {
@@ -215,7 +220,8 @@ class Coordinator final : public Role {
     return job;
   }
 
-  // The announcement goes first, so a rank that hurries on to its next meeting does not find it.
+  // The announcement is removed first, so a rank that goes straight on to its next meeting does not
+  // find it.
   Async<> post_result(const Message& result) {
     const std::optional<Announcement> posted = co_await read_announcement();
     if (posted && posted->id == announcement_.id) co_await store_.remove(announcement_key_);
@@ -245,7 +251,7 @@ class Coordinator final : public Role {
   std::vector<std::optional<network::AddressEntry>> entries_;
   int next_ = 0;  // the first rank whose entry is awaited
   bool is_out_of_time_ = false;
-  std::string refusal_;  // the latest
+  std::string refusal_;  // the latest reason for turning a process away
 };
 
 }  // namespace

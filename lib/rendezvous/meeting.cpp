@@ -20,7 +20,8 @@ std::string channel_of(std::string_view job, std::string_view secret) {
   std::string channel = text("{:016x}", mix(0, job));
   if (secret.empty()) return channel;
   std::array<char, EVP_MAX_MD_SIZE> tag = {};
-  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);  // as in Tls, which may start later
+  // As lib/network/tls.cpp does, since this may come first.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   HMAC(EVP_sha256(), secret.data(), static_cast<int>(secret.size()),
        reinterpret_cast<const unsigned char*>(channel.data()), channel.size(),
        reinterpret_cast<unsigned char*>(tag.data()), nullptr);

@@ -1,15 +1,15 @@
 // Ranks meet through a store, and each leaves with every rank's addresses and the job's key.
-//
-//   1. The coordinator, usually rank 0, posts an announcement with a random meeting id.
-//   2. Each participant posts its addresses, under a key made from that id.
-//   3. The coordinator collects them, and posts the result: met, or an error.
-//   4. The address table and the job's key spread down a tree of connections (tree.hpp), and the
-//      ranks remove their keys.
+// - The coordinator, usually rank 0, posts an announcement with a random meeting id.
+// - Each participant posts its addresses, under a key made from that id.
+// - The coordinator collects them, and posts the result: success, or an error.
+// - The address table and the job's key spread down a tree of connections (tree.hpp), and the ranks
+//   remove their keys.
 //
 // So the store never holds the job's key, and no rank sends the table more than a few times.
 //
-// Any announcement may be a dead job's. So a participant concludes nothing from one, but posts what
-// it finds wrong as a complaint, which only a live coordinator answers.
+// An announcement in the store may have been left by a dead job, so a participant never fails
+// because of one. If it finds something wrong, it posts that as a complaint, and fails only when a
+// live coordinator posts the result.
 #pragma once
 
 #include <functional>

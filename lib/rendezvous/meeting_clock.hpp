@@ -10,7 +10,7 @@ namespace convoke {
 
 class MeetingClock {
  public:
-  // `crowd` is the number of ranks that wait for the same thing.
+  // `waiters` is the number of ranks that wait for the same thing.
   MeetingClock(std::function<Time()> source, Time deadline, int crowd)
       : now(std::move(source)), start_(now()), deadline_(deadline), crowd_(crowd) {}
 
@@ -20,7 +20,7 @@ class MeetingClock {
   bool expired() const { return now() >= deadline_; }
   Duration elapsed() const { return now() - start_; }
 
-  // How long a healthy store may take to answer, if the whole crowd asks at once.
+  // How long a healthy store may take to answer, if all the waiters ask at once.
   Duration longest_answer() const {
     return std::chrono::milliseconds(500) + crowd_ * std::chrono::microseconds(200);
   }
@@ -29,8 +29,9 @@ class MeetingClock {
   // can still find out why.
   Time request_deadline() const { return after(std::max(deadline_, now()), longest_answer()); }
 
-  // How long to leave between two tries. It grows with the time already spent, so waiting adds a
-  // bounded fraction to that, and with the crowd, which may all share a few cores.
+  // How long to wait between two tries. It grows with the time already spent, so it adds only a
+  // bounded fraction to that. It also grows with the number of waiters, which may share a few
+  // cores.
   Duration retry_delay() const {
     using namespace std::chrono_literals;
     const Duration leisurely = std::max<Duration>(crowd_ * 400us, elapsed() / 50);
@@ -39,7 +40,7 @@ class MeetingClock {
     return std::clamp(elapsed() / 6, shortest, longest);
   }
 
-  // Leaves only a moment for each further request.
+  // Moves the deadline to now, which leaves each further request only `longest_answer`.
   void expire() { deadline_ = std::min(deadline_, now()); }
 
  private:

@@ -22,7 +22,8 @@ Async<> PublicAnnouncement::post() {
   co_await self_.store.set(Keys::public_announcement(), serialize(announcement));
 }
 
-// An answer that is there already may be a dead job's, so each one is followed by a new id.
+// Each answer is followed by a new announcement with a new id. A rank can then trust an answer to
+// its complaint, which could otherwise be an old one from a dead job.
 Async<std::string> PublicAnnouncement::answer_complaint() {
   if (ids_.empty()) co_return "";
   const Keys keys(ids_.back());

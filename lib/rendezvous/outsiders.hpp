@@ -1,6 +1,7 @@
-// A rank with another secret or another release looks under other keys, and so never sees the
-// announcement. It would only time out. So a coordinator also posts a public announcement, and
-// answers each complaint about that one with a refusal. The meeting itself goes on.
+// Tells a rank with another secret or release why it cannot join. Such a rank looks under other
+// keys, never sees the announcement, and would only time out. So a coordinator also posts a public
+// announcement under a fixed key, and answers each complaint about that one with a refusal. The
+// meeting itself goes on.
 #pragma once
 
 #include <deque>
@@ -16,7 +17,7 @@ class PublicAnnouncement {
 
   Async<> post();
 
-  // Gives a clause about a rank that it has refused, or "".
+  // Returns a clause about the rank that it has refused, or "" if there was no complaint.
   Async<std::string> answer_complaint();
 
   Async<> withdraw();
@@ -31,7 +32,8 @@ class Outsider {
  public:
   explicit Outsider(const Attendee& self) : self_(self) {}
 
-  // Throws a refusal. Otherwise it gives a clause about what else meets in the store, or "".
+  // Throws if this rank has been refused. Otherwise it returns a clause about the other meeting
+  // that it has found in the store, or "".
   Async<std::string> look();
 
   Async<> withdraw();

@@ -1,4 +1,4 @@
-// The part that every rank but the coordinator plays in a meeting.
+// The role of every rank but the coordinator in a meeting. meeting.hpp gives the steps.
 #include "base/log.hpp"
 #include "base/parse.hpp"
 #include "network/neighbours.hpp"
@@ -10,15 +10,16 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Between two ranks' looks for the announcement, and for the result. The latter is seldom needed,
-// since the table comes unasked.
+// The pause between a rank's polls, for each rank of the job, which bounds the load on the store.
+// The result is polled less often than the announcement, since the table normally comes by the
+// tree.
 constexpr Duration kAnnouncementSpacing = 25us;
 constexpr Duration kResultSpacing = 200us;
 
 constexpr Duration kPatienceWhenLeftOut = 2s;
 constexpr Duration kLongestPatrolInterval = 500ms;
 
-// One participant's answer to one announcement.
+// A participant's attempt to join the meeting of one announcement.
 class Visit {
  public:
   Visit(const Attendee& self, Announcement announcement)
@@ -32,7 +33,7 @@ class Visit {
 
   const Announcement& announcement() const { return announcement_; }
 
-  // Gives nothing if the announcement turns out to be for another meeting.
+  // Returns null if the announcement turns out to be for another meeting.
   Async<JobPtr> run() {
     // The caller's `remove` may have left the announcement of a finished meeting in place.
     if (options_.store->kind == StoreAddress::Kind::custom) {
@@ -66,7 +67,8 @@ class Visit {
     co_return job;
   }
 
-  // Taking the announcement down keeps this rank's next try out of the meeting that it has doomed.
+  // Removing the announcement keeps this rank's next try out of the meeting that it has just
+  // failed.
   Async<> leave(const Error& error) {
     if (!is_invited()) co_return;
     const Error failure = as_seen_by_others(error, options_.rank);
@@ -74,7 +76,7 @@ class Visit {
     if (!has_read_failure_ && !tree_.has_heard_of_failure()) {
       co_await store_.remove(announcement_key_);
       co_await complain(failure);
-      has_complained_ = false;  // the coordinator has yet to read it
+      has_complained_ = false;  // so that `withdraw` leaves the complaint for the coordinator
     }
     co_await withdraw();
   }
@@ -107,7 +109,7 @@ class Visit {
     co_return true;
   }
 
-  // False if there is none yet. It throws a failure.
+  // False if there is no result yet. It throws a result that is a failure.
   Async<bool> read_result(Time until) {
     const std::optional<std::string> bytes = co_await store_.get(keys_.result(), until);
     if (!bytes) co_return false;
@@ -120,7 +122,8 @@ class Visit {
     co_return true;
   }
 
-  // A rank that its parent could not reach has failed to reach its parent too.
+  // If the failure blames this rank for being unreachable, adds why its own dial to its parent
+  // failed.
   Error with_own_attempts(Error failure) const {
     const std::optional<Error> own = self_.links.find_unreached({tree_.parent()});
     if (own && std::ranges::count(failure.ranks_at_fault, options_.rank) > 0) {
@@ -129,7 +132,7 @@ class Visit {
     return failure;
   }
 
-  // Gives whether another meeting has been announced.
+  // The periodic checks while this rank waits. Returns whether another meeting has been announced.
   Async<bool> patrol() {
     const std::optional<std::string> bytes = co_await store_.get(announcement_key_, kAtOnce);
     const std::optional<Announcement> posted = Announcement::decode(bytes);
@@ -144,7 +147,7 @@ class Visit {
     co_return false;
   }
 
-  // It may have expired. Only a live process can have replaced it.
+  // The entry may have expired. If it has been replaced, another live process has this rank.
   Async<> keep_entry_posted() {
     const std::string key = keys_.entry(options_.rank);
     const std::optional<std::string> posted = co_await store_.get(key, kAtOnce);
@@ -153,7 +156,7 @@ class Visit {
     if (posted && *posted != own_entry_) co_await complain(duplicate);
   }
 
-  // A full block is collected anew at each roll call, in case one of its ranks has restarted.
+  // A block is collected again every kMissingListInterval, in case one of its ranks has restarted.
   Async<> collect_block() {
     const int count = std::min(kBlockSize, options_.size - options_.rank);
     if (block_.size() == count) co_return;
@@ -166,7 +169,8 @@ class Visit {
     co_await store_.set(keys_.block(options_.rank), serialize(block_));
   }
 
-  // An announcement with no list may be a dead job's, so then the coordinator counts as missing.
+  // With no list of missing ranks, the announcement may be a dead job's, so this rank goes on
+  // saying that it waits for the coordinator.
   Async<> read_who_is_missing() {
     constexpr size_t kLongestList = 400;
     next_roll_call_ = clock_.now() + kRollCallInterval;
@@ -190,7 +194,8 @@ class Visit {
         describe_sizes());
   }
 
-  // The parent usually dials first. If the meeting ends without this process, another had its rank.
+  // Waits for the table, and dials the parent if that has not dialled first. If the meeting ends
+  // without this process, another process had its rank.
   Async<> await_job() {
     store_.step_aside();
     if (!tree_.job()) co_await self_.links.wait(clock_.now() + network::head_start(options_.size));
@@ -207,7 +212,7 @@ class Visit {
         co_await self_.read_addresses(keys_.entry(tree_.parent()), kAtOnce);
     if (parent.size() > 0) self_.links.dial(tree_.parent(), parent[0]);
 
-    // The ranks above this one get the time to say what is wrong.
+    // Long enough for the ranks higher in the tree to time out first, and report what is wrong.
     const Time limit = std::min(after(clock_.request_deadline(), clock_.longest_answer()),
                                 clock_.now() + 3 * self_.tree_patience());
     for (tree_.receive(); !tree_.job(); tree_.receive()) {

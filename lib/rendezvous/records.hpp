@@ -1,7 +1,8 @@
 // What ranks leave in a store, and what they send along the tree. Nothing here does I/O.
 //
 // The public announcement, a complaint and a failed result keep their keys and their layout in
-// every wire version, so that different releases can refuse each other.
+// every wire version, so that different releases can refuse each other. That is why some keys say
+// "notice" and "verdict" for the announcement and the result.
 #pragma once
 
 #include <memory>
@@ -15,7 +16,7 @@ namespace convoke::rendezvous {
 inline constexpr size_t kMeetingIdBytes = 16;
 
 struct Keys {
-  // Jobs with different channels can use a store at the same time.
+  // Jobs with different tags can use a store at the same time.
   static std::string announcement(std::string_view channel) {
     return text("convoke.notice.{}", channel);
   }
@@ -26,14 +27,15 @@ struct Keys {
   std::string entry(int rank) const { return text("{}rank.{}", prefix, rank); }
   std::string block(int first_rank) const { return text("{}block.{}", prefix, first_rank); }
   std::string complaint() const { return prefix + "complaint"; }
-  std::string missing() const { return prefix + "missing"; }  // in words, once the meeting is slow
+  // A list for messages, once the meeting is slow.
+  std::string missing() const { return prefix + "missing"; }
   std::string result() const { return prefix + "verdict"; }
 
   std::string prefix;
 };
 
 struct Announcement {
-  // Anything else gives nothing, since anything may lie under a fixed key.
+  // Returns nothing for bytes that are not an announcement, since a fixed key may hold anything.
   static std::optional<Announcement> decode(const std::optional<std::string>& bytes);
 
   void fields(auto& io) {
@@ -57,10 +59,11 @@ struct JobDescription {
 };
 using JobPtr = std::shared_ptr<const JobDescription>;
 
-// As a result, every rank has arrived. On the tree, the sender's part is over.
+// As a result in the store, it says that every rank has arrived. On the tree, it says that the
+// sender's subtree has the table or, from a parent, that all ranks have it.
 struct Done {};
 
-// A result is one of the first two.
+// A result in the store is an Error or Done. The tree carries all three.
 using Message = std::variant<Error, Done, JobPtr>;
 
 std::string encode_message(const Message& message);

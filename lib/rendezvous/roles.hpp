@@ -1,5 +1,5 @@
-// The two parts that a rank can play in the meeting that meeting.hpp describes. They reach the
-// world only through an Attendee, so that a simulation can run them.
+// The two roles that a rank can have in the meeting that meeting.hpp describes. They do I/O and
+// read the clock only through a MeetingContext, so that a simulation can run them.
 #pragma once
 
 #include "rendezvous/stores/store.hpp"
@@ -7,19 +7,21 @@
 
 namespace convoke::rendezvous {
 
-// How often the coordinator looks up who is missing. The others have its list before they warn.
+// How often the coordinator posts a list of the missing ranks. It is short enough that the others
+// have the list before they warn of a slow meeting.
 inline constexpr Duration kRollCallInterval = std::chrono::seconds(3);
 
-// Where the store is another program, the first rank of each block of this many collects the
-// block's addresses, so that the coordinator need not ask for each.
+// Where the store is another program, ranks are grouped in blocks of this many. The first rank of
+// each collects the block's addresses, so that the coordinator need not ask for each rank's.
 inline constexpr int kBlockSize = 256;
 
 struct Attendee {
-  // Waits before the next look at the store, until `until` at most. To spare a crowded store it may
-  // wait longer, and then at least `spacing` for each rank. News on the tree ends the wait.
+  // Waits before the next poll of the store, normally until `until` at most. To spare a busy store
+  // it waits at least `spacing` times the number of ranks, and for as long as the store asks. A
+  // message on the tree ends the wait.
   Async<> pause(Time until, Duration spacing = {}) const;
 
-  // The ranks from `first` on that a key holds: none if it is absent.
+  // The entry or block of entries under a key. It is empty if the key is absent.
   Async<network::AddressTable> read_addresses(std::string key, Time until) const;
 
   bool leads_block(int rank) const {
@@ -44,14 +46,15 @@ class Role {
 
   virtual Async<JobPtr> run() = 0;
 
-  // Follows a `run` that has failed or been cancelled: tells the others, and tidies the store.
+  // Call it after a `run` that has failed or been cancelled. It tells the others, and tidies the
+  // store.
   virtual Async<> leave(Error error) = 0;
 };
 
 std::unique_ptr<Role> make_coordinator(const Attendee& self);
 std::unique_ptr<Role> make_participant(const Attendee& self);
 
-// What to tell the others of an error that this rank has met with.
+// This rank's error, reworded for the other ranks.
 Error as_seen_by_others(const Error& error, int rank);
 
 }  // namespace convoke::rendezvous

@@ -18,7 +18,7 @@ Secret chosen_secret(const JoinOptions& options) {
   }
 }
 
-// Trouble with the user's own file is no error yet, since ranks on one host do without it.
+// A problem with the user's own file is not an error yet, since ranks on one host do without it.
 Secret chosen_or_own_secret(const JoinOptions& options, bool may_create) {
   Secret chosen = chosen_secret(options);
   if (!chosen.bytes.empty() || !options.authenticates) return chosen;

@@ -19,7 +19,8 @@ struct Secret {
 // empty if neither is set, or without authentication. Throws if the named file is of no use.
 Secret chosen_secret(const JoinOptions& options);
 
-// As that, or else the user's own secret file. A missing one is made only if `may_create`.
+// As `chosen_secret`, or else the user's own secret file. A missing file is made only if
+// `may_create`.
 Secret chosen_or_own_secret(const JoinOptions& options, bool may_create);
 
 // Says where this rank's secret comes from, and how to give every rank the same one.

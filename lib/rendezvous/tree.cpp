@@ -17,7 +17,8 @@ int distance_to_parent(int position, int size) {
   return distance;
 }
 
-// Ranks that expect some pairs to be cut need only reach the root, if it has descriptors for all.
+// If some pairs may be cut off, as in `convoke probe`, every rank hangs from the root so that it
+// needs to reach only that. The size is limited by the root's descriptors.
 bool is_flat(const JoinOptions& options) {
   constexpr int kLargestFlatTree = 256;
   return !options.needs_every_link && options.size <= kLargestFlatTree;
@@ -114,7 +115,7 @@ Async<bool> Tree::await_subtree(Time until) {
   co_return true;
 }
 
-// Whoever dials from now on wants the control thread.
+// It stops accepting first, since any later connection is meant for the control thread.
 Async<> Tree::finish() {
   links_.stop_accepting();
   const Message done = Done();

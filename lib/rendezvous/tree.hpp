@@ -17,33 +17,35 @@ class TreeLinks {
  public:
   virtual ~TreeLinks() = default;
 
-  // It keeps trying, unless there is a link already.
+  // It keeps trying until there is a link.
   virtual void dial(int rank, const network::AddressEntry& entry) = 0;
 
   // The message waits until there is a link.
   virtual void send(int rank, const Message& message) = 0;
 
-  // A link that closes, or a rank that cannot ever be reached, gives an Error.
+  // The next message with its sender, if any. A link that closes, or a rank that can never be
+  // reached, appears as an Error message.
   virtual std::optional<std::pair<int, Message>> receive() = 0;
 
   // It ends early if something has arrived since the last wait.
   virtual Async<> wait(Time until) = 0;
 
-  // Names those of the ranks that were dialled in vain, if there are any.
+  // An error that names those of `ranks` that were dialled and are not connected, if there are any.
   virtual std::optional<Error> find_unreached(const std::vector<int>& ranks) const = 0;
 
   virtual void stop_accepting() = 0;
 };
 
-// The real ones. `book` holds this rank's own addresses.
+// The TreeLinks that use real sockets. `book` holds this rank's own addresses.
 std::unique_ptr<TreeLinks> make_tree_links(network::EventLoop& loop,
                                            const network::Identity& identity,
                                            network::AddressBook book,
                                            const network::Listeners& listeners,
                                            Duration peer_timeout);
 
-// Relative to the root, a rank's parent is the longest link's length below it that divides it. So
-// a subtree is a range of ranks, and most links stay within a host.
+// Counting from the root, a rank's parent is d below it, where d is the longest link distance
+// (network/neighbours.hpp) that divides its number. So a subtree is a range of ranks, and most
+// links stay within a host.
 int parent_of(int rank, int root, int size);
 std::vector<int> children_of(int rank, int root, int size);
 
@@ -55,16 +57,17 @@ class Tree {
   const JobPtr& job() const { return job_; }
   bool has_heard_of_failure() const { return has_heard_of_failure_; }
 
-  // Takes in what has arrived, and throws a failure that it brings.
+  // Handles the messages that have come. If one is a failure, it throws that.
   void receive();
 
-  // A child may take `patience` to be reached.
+  // Sends the table to the children, each of which may take `max_wait` to be reached.
   void pass_down(JobPtr job, Duration patience);
 
   // False if `until` came before the whole subtree had the table.
   Async<bool> await_subtree(Time until);
 
-  // Tells the parent so, and waits to be released. Then it releases the children.
+  // Tells the parent that the subtree has the table, waits to be released, and releases the
+  // children.
   Async<> finish();
 
   void flood(const Error& failure);

@@ -1,4 +1,4 @@
-// The real TreeLinks: control links that last only for the meeting.
+// The TreeLinks that use real sockets: control links that last only for the meeting.
 #include <deque>
 
 #include "network/connection_manager.hpp"

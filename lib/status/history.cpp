@@ -7,7 +7,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The time between marks: within the status window, and before it.
+// The time between stored totals: fine within the status window, and coarse before it.
 constexpr Duration kFineSpacing = 900ms;
 constexpr Duration kCoarseSpacing = 4s;
 
@@ -38,7 +38,7 @@ void History::add_calls(const Observation& now) {
     collectives += group.collectives - before.collectives;
     messages += group.messages - before.messages;
     for (size_t transport = 0; transport < group.bytes_sent.size(); ++transport) {
-      // A pair that changes its transport takes its bytes along.
+      // A count can fall, since a pair that changes its transport moves its bytes to the new one.
       totals_.bytes_sent[transport] +=
           std::max(group.bytes_sent[transport], before.bytes_sent[transport]) -
           before.bytes_sent[transport];
@@ -55,8 +55,7 @@ void History::add_calls(const Observation& now) {
     totals_.waiting += after.waiting - before.waiting;
   };
   add_time(last_.collectives, now.collectives);
-  // A receive that just sits there while collectives go on is another thread's, and holds up
-  // nothing.
+  // A receive that stays pending while collectives go on is another thread's, and holds up nothing.
   if (messages > 0 || collectives == 0) add_time(last_.messages, now.messages);
 }
 
@@ -118,7 +117,8 @@ std::vector<PathSample> History::paths_since(const Totals& start) const {
   return paths;
 }
 
-// The call that has stalled longest, or else any that is under way, or else the last collective.
+// Picks the call that has stalled longest, or else any that is under way, or else the last
+// collective.
 void History::describe_call(Sample& sample) const {
   const Time now = last_.time;
   const auto consider = [&](const std::optional<Stall>& stall, Time not_before) {

@@ -1,5 +1,5 @@
-// A rank's running totals over the last minute, from which it answers with a Sample. It does no I/O
-// and reads no clock.
+// A rank's running totals over the last minute, from which it makes a Sample. It does no I/O and
+// reads no clock.
 #pragma once
 
 #include <deque>
@@ -28,7 +28,7 @@ class History {
   // Call it about once a second, and before each `sample`.
   void add(Observation observation);
 
-  // Over at least the window, or since the start.
+  // Covers at least the last `window`, or all the time since the start if that is less.
   Sample sample(Duration window) const;
 
  private:
@@ -38,7 +38,7 @@ class History {
     uint64_t forgone_bytes = 0;
   };
 
-  // Unlike an observation's, these outlive the groups that they came from.
+  // Unlike an observation's counters, these outlive the groups that they came from.
   struct Totals {
     Time time;
     uint64_t calls = 0;
@@ -58,8 +58,8 @@ class History {
   Totals totals_;
   std::deque<Totals> marks_;  // earlier totals, oldest first
   Observation last_;
-  std::optional<GroupId> last_used_;  // for a collective
-  Time last_collective_;              // by when it had been made
+  std::optional<GroupId> last_used_;  // the group that made the last collective
+  Time last_collective_;              // when that was first observed
 };
 
 }  // namespace convoke::status

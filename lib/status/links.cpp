@@ -10,13 +10,13 @@ namespace {
 
 constexpr double kTimesSlower = 4;
 
-// An interface that carries this much more than others is the first to fill up. Whether it is also
-// slow cannot be told, unless the others have been full for some seconds too.
+// An interface that carries this many times the others' traffic fills up first even if it is
+// healthy. It can be called slow only if the others have been backlogged for some seconds too.
 constexpr double kBusiest = 1.5;
 constexpr double kSecondsOfEvidence = 2;
 
-// Traffic leaves a rail that is slower than its host's others, so that it is seldom full. It then
-// has under this part of its usual share.
+// The schedulers move traffic off a rail that is slower than its host's others, so it is seldom
+// backlogged. It counts as avoided if it has under this part of its usual share.
 constexpr double kAvoided = 0.4;
 constexpr double kSecondsToSettle = 4;  // for the schedulers, whose first measurements are rough
 constexpr double kSecondsOfEvidenceIfAvoided = 0.5;
@@ -38,7 +38,8 @@ std::string describe_rate(double bytes_per_second) {
   return megabits < 1000 ? text("{:.1f} Mbit/s", megabits) : text("{:.1f} Gbit/s", megabits / 1000);
 }
 
-// Keeps the worst. Where a pair explains as much as one of its ends, either end may be at fault.
+// Keeps the worst suspect. In a tie a pair wins over one of its ends, since either end may be at
+// fault.
 class Worst {
  public:
   void consider(const Suspect& suspect, double badness, Verdict verdict) {
@@ -73,7 +74,8 @@ class Examination {
     }
   }
 
-  // Loss makes a path slow too, and a rail that is avoided loads the host's others.
+  // In order of cause and effect: loss also makes a path slow, and an avoided rail overloads the
+  // others.
   std::optional<Verdict> verdict() const {
     if (lossiest_.verdict()) return lossiest_.verdict();
     return most_avoided_.verdict() ? most_avoided_.verdict() : slowest_.verdict();
@@ -106,7 +108,7 @@ class Examination {
       slowest_.consider(suspect, times_slower, blame_for_rate(suspect, rate, held_up));
   }
 
-  // A slow reader can mislead its sender about a rail, but not in both directions.
+  // Both directions must be avoided, since a slow reader can make one direction look slow.
   void look_for_avoidance(const Suspect& suspect, const Evidence& evidence) {
     const Load load = evidence.both_ways();
     if (std::max(suspects_.use(suspect, kOut), suspects_.use(suspect, kIn)) > kAvoided ||
@@ -119,7 +121,8 @@ class Examination {
       most_avoided_.consider(suspect, times_slower, blame_for_rate(suspect, rate, 1));
   }
 
-  // Paths that no tick has found backlogged may yet have been so for almost a tick.
+  // Backlog is sampled, so paths in which none was seen may still have had almost one interval's
+  // worth.
   double usual_rate(const Suspect& suspect) const {
     const Load others = suspects_.others(suspect);
     return others.rate_in(others.backlogged +
@@ -132,7 +135,7 @@ class Examination {
     return blame(CONVOKE_HEALTH_SLOW_LINK, suspect, fault, most_lost);
   }
 
-  // One of a host's several rails costs only its part of the waiting.
+  // A bad rail is charged only its share of the waiting, if its host has several.
   Verdict blame(convoke_health health, const Suspect& suspect, const std::string& fault,
                 double most_lost) const {
     const auto count = table_.interface_counts.find(suspect.interface.host_name);

@@ -7,19 +7,19 @@
 
 namespace convoke::status {
 
-// What some paths have carried. Each figure is for one second.
+// What some paths have carried. Each figure is per second.
 struct Load {
   Load& operator+=(const Load& other);
   Load operator-(const Load& part) const;
 
-  // In bytes a second, if they needed this share of the time.
+  // The rate in bytes a second, if the bytes took this share of the time.
   double rate_in(double share) const { return std::max(bytes + forgone, 1.0) / share; }
 
   double paths = 0;
   double bytes = 0;
   double forgone = 0;     // the bytes that they could have carried while they were set aside
-  double backlogged = 0;  // summed over the paths. A path that is set aside counts as full
-  double held_up = 0;     // the part in which data really waited, and not for a slow reader
+  double backlogged = 0;  // the share of time, summed over the paths; all of it while set aside
+  double held_up = 0;     // the part of that which a slow reader does not explain
   double segments = 0;
   double lost_segments = 0;
 };
@@ -28,7 +28,7 @@ struct Load {
 struct Network {
   auto operator<=>(const Network&) const = default;
 
-  std::string interface;  // empty for a host's only one, whatever its name
+  std::string interface;  // empty if it is its host's only one, so that all such compare alike
   bool is_far = false;
 };
 

@@ -1,4 +1,4 @@
-// Every rank's sample, and the figures that are shown of each.
+// The status of a whole job: every rank's sample, and the figures that are derived from them.
 #pragma once
 
 #include <optional>
@@ -41,12 +41,12 @@ struct Report {
   std::vector<RankReport> ranks;
 };
 
-// Changes the silent ranks whose hosts are silent too from stopped to unreachable.
+// Changes a silent rank from stopped to unreachable if its whole host is silent.
 void mark_unreachable(Report& report);
 
 struct Rail {
   convoke_transport transport = CONVOKE_TRANSPORT_NONE;
-  std::string interface;  // for TCP between hosts, as are the figures after the rate
+  std::string interface;  // this and the last two are set only for TCP between hosts
   double bits_per_second = 0;
   Duration round_trip{};
   double retransmitted_share = 0;
@@ -54,7 +54,7 @@ struct Rail {
 
 std::vector<Rail> rails_of(const Sample& sample);
 
-// The lower one, if there are two; 0 if there is none.
+// Of an even number of values, the lower middle one. 0 if there are none.
 double median(std::vector<double> values);
 
 }  // namespace convoke::status

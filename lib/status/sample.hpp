@@ -11,10 +11,10 @@
 
 namespace convoke::status {
 
-// Stands for several, or for one that is not in the job.
+// In place of a peer: several peers, or one that is not in the job.
 inline constexpr MemberId kOtherPeers = -1;
 
-// One path, or the sum of an interface's unremarkable ones.
+// One path, or the sum of an interface's paths that `Sample::shorten` has not kept.
 struct PathSample {
   void fields(auto& io) {
     io(interface, own_address, peer_address, peer, count, counters, set_aside, forgone_bytes,
@@ -50,8 +50,8 @@ struct Sample {
        waiting_for, failure, quiet_peers);
   }
 
-  // Adds what the same process has done in another job. `own_number` gives each of that job's
-  // members its number in this one.
+  // Adds what the same process has done in another job. `own_number` maps that job's members to
+  // this one's.
   void merge(const Sample& other, const std::function<MemberId(MemberId)>& own_number);
 
   // Keeps the few peers that it has waited for most, and the paths that look worst. It sums the

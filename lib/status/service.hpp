@@ -1,6 +1,6 @@
 // Each rank has an abstract Unix socket at which `convoke status` asks for its job's Report. The
-// handshake lets in only this user. The visitor then sends one frame, with how long it will wait
-// for the other ranks, and gets one back.
+// handshake lets in only this user. The client then sends one frame, which says how long to wait
+// for the other ranks, and gets the report in one frame.
 #pragma once
 
 #include "network/acceptor.hpp"

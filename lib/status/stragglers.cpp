@@ -1,6 +1,6 @@
-// In a job whose ranks keep in step, all take equally long for a step. So a slow link lengthens
-// every rank's calls alike, while a rank that computes slowly is the one whose calls are short.
-// That tells it from the ranks that only pass its delay on.
+// Finds ranks that compute slowly. Where ranks keep in step, each step takes equally long on all of
+// them. A slow link then lengthens every rank's calls alike, but a straggler is the rank whose
+// calls are short, since it arrives last. That tells it from the ranks that only pass its delay on.
 #include <algorithm>
 
 #include "base/text.hpp"
@@ -12,7 +12,7 @@ namespace {
 // Small calls that never wait are not timed, so a rank that makes nothing else seems to compute.
 constexpr Duration kLongestUntimedCall = std::chrono::microseconds(20);
 
-// A little under the least share that is named, since a rank's waits are spread over its peers.
+// A little under kLeastLostShare, since a rank's waits are spread over several peers.
 constexpr double kLeastWaitForOne = 0.75 * kLeastLostShare;
 
 // For each rank, those that have waited long for it.
@@ -76,7 +76,8 @@ std::optional<Verdict> find_stragglers(const Report& report) {
   if (stragglers.empty()) return std::nullopt;
   std::ranges::stable_sort(stragglers, std::greater(), computing);
 
-  // A rank also waits least if it runs ahead, as the root of a broadcast may, or has other work.
+  // A rank's calls are also short if it runs ahead, as the root of a broadcast may, or has other
+  // work. So only the time of ranks that really wait for it counts as lost.
   const std::vector<bool> is_held_up = find_held_up(stragglers, waiters);
   std::vector<double> waits_of_others;
   waits_of_others.reserve(others.size());

@@ -50,7 +50,7 @@ bool has_missed_heartbeats(const Report& report, int silent) {
   });
 }
 
-// Ranks in the state of the first, and what that is.
+// Describes those of the ranks that are in the same state as the first.
 std::string describe_culprits(const Report& report, std::vector<int> ranks) {
   const convoke_rank_state state = report.ranks[ranks.front()].state;
   std::erase_if(ranks, [&](int rank) { return report.ranks[rank].state != state; });
@@ -81,7 +81,8 @@ std::optional<StuckCall> find_stuck_call(const Report& report) {
                 parse::printable(longest.sample->call), seconds_in(stall), cause);
   };
 
-  // The survey has waited for these since the others answered, so any wait for them is long by now.
+  // The survey has been waiting for these since the others answered, so any wait for them is long
+  // by now.
   const std::vector<int> silent =
       ranks_where(report, [&](int rank) { return report.ranks[rank].is_silent(); });
   if (!silent.empty()) {
@@ -110,7 +111,7 @@ std::optional<StuckCall> find_stuck_call(const Report& report) {
     return found;
   }
 
-  // Every rank that is needed is in a call. If none of those moves, they wait in a circle.
+  // Every rank that is needed is in a call. If none of those makes progress, they are deadlocked.
   needed = ranks_where(report, [&](int rank) { return awaited[rank]; });
   const auto moves = [&](int rank) { return stall_of(report.ranks[rank]) < kStuck; };
   if (needed.empty() || std::ranges::any_of(needed, moves)) return std::nullopt;

@@ -1,5 +1,5 @@
-// A bad interface spoils a path of every host that talks to it. So each interface, and each pair of
-// them, is a suspect, whose paths are compared with all the others.
+// A bad interface affects a path of every host that talks to it. So each interface, and each pair
+// of interfaces, is a suspect, whose paths are compared with all the others.
 #pragma once
 
 #include <array>
@@ -35,14 +35,15 @@ class Suspects {
 
   const std::map<Suspect, Evidence>& all() const { return all_; }
 
-  // The paths of its network that it has no part in.
+  // The load of the paths in its network that do not use it.
   Load others(const Suspect& suspect) const;
 
   // How many times the usual traffic its busier end carries, as the root of a gather does. Each of
-  // its paths is that much slower with no fault.
+  // its paths is then that much slower without any fault.
   double crowding(const Suspect& suspect, Direction direction) const;
 
-  // An interface's share of its host's traffic, beside the share that its network has elsewhere.
+  // An interface's share of its host's traffic, divided by the share that its network has on other
+  // hosts.
   double use(const Suspect& suspect, Direction direction) const;
 
  private:

@@ -37,8 +37,8 @@ Verdict describe_health(const Report& report) {
               percent(report.typical_waiting_share()))};
 }
 
-// A link that is slow or lossy also delays the answers of the ranks behind it, and the calls that
-// cross it. So it goes before a stuck call, unless that is certain.
+// A slow or lossy link also delays the answers of the ranks behind it, and the calls that cross it.
+// So it takes precedence over a stuck call, unless that is certain.
 Verdict find_cause(const Report& report, const std::optional<StuckCall>& stuck) {
   if (auto failure = find_failure(report)) return *failure;
   if (stuck && stuck->is_certain) return stuck->verdict;
@@ -54,7 +54,7 @@ Verdict find_cause(const Report& report, const std::optional<StuckCall>& stuck) 
 
 std::string percent(double share) { return text("{:.0f}%", 100 * share); }
 
-// Bytes also wait in the network for a rank that is late to read them, so ranks are judged first.
+// Stragglers are checked first, since a rank that reads late also makes its links look backlogged.
 std::optional<Verdict> find_slowdown(const Report& report) {
   if (has_just_started(report)) return std::nullopt;
   const std::optional<Verdict> stragglers = find_stragglers(report);

@@ -39,7 +39,7 @@ Verdict judge(const Report& report);
 // A straggler, or a slow or lossy link, whatever the ranks are doing at this moment.
 std::optional<Verdict> find_slowdown(const Report& report);
 
-// ---- The parts of those, each in a file of its own. A message starts in lower case. ----
+// ---- The checks behind those two. Their messages start in lower case. ----
 
 std::optional<Verdict> find_stragglers(const Report& report);
 std::optional<Verdict> find_dead_link(const Report& report);
@@ -47,7 +47,7 @@ std::optional<Verdict> find_bad_link(const Report& report);
 
 struct StuckCall {
   Verdict verdict;
-  bool is_certain = false;  // rather than a late answer, or a wait that may yet be usual
+  bool is_certain = false;  // false if it may be only a late answer or an ordinary wait
 };
 
 std::optional<StuckCall> find_stuck_call(const Report& report);

@@ -32,7 +32,7 @@ class CustomStore final : public Store {
                     "set", key);
   }
 
-  // The callback blocks the loop, which must get a turn between two of them.
+  // The callback blocks the event loop, so the loop gets a turn before each call.
   Async<std::optional<std::string>> get(std::string key, Time until) override {
     co_await loop_.sleep_until(Time());
     std::optional<std::string> value = call_get(key, until);

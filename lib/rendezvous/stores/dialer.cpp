@@ -10,7 +10,8 @@ namespace {
 using namespace std::chrono_literals;
 using namespace network;
 
-// The kernel leaves ever longer gaps between its SYNs, which would keep a late store waiting.
+// A connect is started afresh after this long. The kernel's growing gaps between SYNs would be slow
+// to notice a store that has come up late.
 constexpr Duration kConnectTimeout = 1500ms;
 constexpr Duration kHandshakeTimeout = 10s;
 
@@ -21,7 +22,8 @@ bool leads_to_this_host(const Route& route) {
           std::ranges::count(list_interfaces(), endpoint->address, &InterfaceAddress::address) > 0);
 }
 
-// When the store comes up, whichever route is tried next would win. This one would need a secret.
+// Refuses a TCP route to this host if the store's Unix socket is there. Otherwise TCP could win the
+// race just as the store comes up, and it needs a secret where the Unix socket does not.
 std::string defer_to_unix_socket(const std::string& name, const Endpoint& endpoint,
                                  int /*socket*/) {
   const bool is_needless = !name.empty() && leads_to_this_host(endpoint) &&
@@ -56,7 +58,7 @@ Async<Attempt*> StoreDialer::next(Time until) {
   }
 }
 
-// A handshake costs its listener more than a reset does.
+// It waits longer after a refusal, since a handshake costs the listener more than a reset does.
 void StoreDialer::retry(Attempt& attempt) {
   const bool was_refused = attempt.result == Attempt::Result::refused;
   race_.retry(attempt, std::max<Duration>(clock_.retry_delay(), was_refused ? 100ms : 0ms));

@@ -44,7 +44,8 @@ class FileStore final : public Store {
     if (drafting_) ::unlink(draft_.c_str());
   }
 
-  // A file server may give this user's files another owner than the one that this host knows.
+  // It learns the owner from a file that it creates, since a file server may map this user to
+  // another id.
   Async<> open() override {
     const os::Descriptor draft(create_draft());
     struct stat status = {};
@@ -154,7 +155,7 @@ class FileStore final : public Store {
   const std::string folder_;
   const std::string draft_ = path_of("convoke.draft." + to_hex(random_bytes(16)));
   const mode_t permissions_;
-  std::optional<uid_t> owner_;  // of every file that it will read
+  std::optional<uid_t> owner_;  // it ignores files with any other owner
   bool drafting_ = false;
   std::string remark_;
 };

@@ -44,8 +44,8 @@ class RedisStore final : public Store {
   std::optional<network::IpAddress> local_address() const override { return local_address_; }
 
  private:
-  // Every command may be repeated, so a lost connection is simply made again. One that an exception
-  // leaves in the middle of a reply is not kept.
+  // Every command is safe to repeat, so after a lost connection it connects and tries again. A
+  // connection that an exception leaves in the middle of a reply is dropped.
   Async<Reply> run(const Command& command) {
     while (true) {
       std::optional<Stream> stream = std::exchange(stream_, std::nullopt);

@@ -10,14 +10,14 @@ namespace {
 using namespace std::chrono_literals;
 using namespace network;
 
-// A process that is on its way out, or a passing connection, may hold the port for a moment.
+// An exiting process, or an outgoing connection, may hold the port for a moment.
 constexpr Duration kPatienceWithBusyPort = 1s;
 
 class ServedStore final : public OwnStore {
  public:
   using OwnStore::OwnStore;
 
-  // Another job's store ends with its meeting, so this one waits its turn.
+  // If another job's store holds the port, this one waits, since that store ends with its meeting.
   Async<> open() override {
     Time next_look = from_now(kPatienceWithBusyPort);
     while (!try_to_serve()) {
@@ -48,7 +48,8 @@ class ServedStore final : public OwnStore {
  private:
   Async<std::optional<std::string>> exchange(Request request) override {
     if (!server_) co_return std::nullopt;
-    // The coordinator first waits once it has announced the meeting, so every client finds that.
+    // Serving starts at the coordinator's first wait. By then it has posted the announcement, so
+    // every client finds that at once.
     if (request.wait > 0s) {
       server_->start(access_.credentials, options_.size);
       const std::string shortage = server_->trouble().shortage;

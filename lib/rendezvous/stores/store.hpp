@@ -16,7 +16,8 @@ inline constexpr size_t kLongestKey = 128;
 inline constexpr size_t kLargestValue = size_t{17} << 20;  // a block of the largest entries
 inline constexpr Time kAtOnce = Time();
 
-// How long a rank stays away from a crowded store, which then has a thousand visits a second.
+// How long a client that has hung up waits before it connects again. That limits the store to a
+// thousand connections a second.
 inline Duration time_between_visits(int size) {
   return std::chrono::milliseconds(std::max(size, 1000));
 }
@@ -36,22 +37,23 @@ class Store {
 
   virtual Async<> remove(std::string key) = 0;
 
-  // This rank will make no request for a while. Gives the earliest time for its next.
+  // This rank will make no request for a while, so the store may hang up. Returns the earliest time
+  // for its next request.
   virtual Time step_aside() { return {}; }
 
-  // This rank has finished with it. Gives the last remark.
+  // This rank has finished with the store. Returns the last `remark`.
   virtual std::string close() { return remark(); }
 
   // Whether the coordinator serves it, so that it starts empty and ends with the meeting.
   virtual bool is_transient() const { return false; }
 
-  // By which this rank reached the store.
+  // The address from which this rank reached the store.
   virtual std::optional<network::IpAddress> local_address() const { return std::nullopt; }
 
   // A clause that may explain why ranks are missing, or "".
   virtual std::string remark() const { return ""; }
 
-  // Each try at an absent key counts.
+  // How many requests it has made, counting each try at an absent key.
   uint64_t requests() const { return requests_; }
 
  protected:

@@ -33,8 +33,8 @@ class Client final : public OwnStore {
   std::optional<IpAddress> local_address() const override { return local_address_; }
 
  private:
-  // Every request may be repeated, so a lost connection is made again. One that is cancelled in the
-  // middle of a request is not kept.
+  // Every request is safe to repeat, so after a lost connection it connects and tries again. A
+  // connection that is cancelled in the middle of a request is dropped.
   Async<std::optional<std::string>> exchange(Request request) override {
     while (true) {
       std::optional<Stream> stream = std::exchange(stream_, std::nullopt);
@@ -57,7 +57,8 @@ class Client final : public OwnStore {
     }
   }
 
-  // Until this rank has written, the server may be yet to start, or be that of an earlier meeting.
+  // Until this rank has written, the server may not have started yet, or may be an earlier
+  // meeting's, so it keeps trying. After that, a server that has gone is a failure.
   Async<Stream> connect() {
     const bool is_up = has_written_ || !is_transient();
     StoreDialer dialer(loop_, clock_, has_written_ ? std::vector{route_} : access_.routes(),
@@ -98,13 +99,14 @@ class Client final : public OwnStore {
         {0});
   }
 
-  // Another job or program may give the port up in time.
+  // Whether waiting cannot help. Another job or program, by contrast, may give the port up in time.
   static bool is_final(const Greeting& refusal) {
     return refusal.answer == Answer::other_version || refusal.answer == Answer::other_key ||
            refusal.answer == Answer::other_authentication;
   }
 
-  // The store of release 1.0.0 cannot read TLS, so it needs a plain greeting to say why it waits.
+  // The store of release 1.0.0 cannot read TLS. A plain greeting lets it report the version
+  // mismatch.
   Async<> state_version(const Route& route) {
     Race race(loop_, {route}, {});
     Attempt* attempt = co_await race.next(from_now(kPatienceAfterRefusal));

@@ -11,14 +11,14 @@ namespace convoke::tcp_store {
 
 inline constexpr size_t kLargestFrame = kLongestKey + kLargestValue + 64;
 
-// The server notices that a client has gone only once its wait is over.
+// A `get` waits at most this long, since the server notices that a client has gone only afterwards.
 inline constexpr Duration kLongestWait = std::chrono::seconds(1);
 
-// Where the store is, and what it demands.
+// Where the store is, and the credentials for it.
 struct Access {
   explicit Access(const JoinOptions& options);
 
-  // Ranks on one host meet on loopback, whatever name they were given.
+  // The options' address, but on loopback if all ranks are on one host.
   StoreAddress address;
   Secret secret;
   network::Credentials credentials;
@@ -48,13 +48,13 @@ struct Request {
 struct Reply {
   void fields(auto& io) { io(may_stay, value); }
 
-  // The server keeps only a few connections open. The other clients cannot wait for a key, and
-  // hang up whenever they pause.
+  // Whether the client may keep its connection. The server keeps only a few open. The other clients
+  // cannot wait for a key, and hang up whenever they pause.
   bool may_stay = false;
   std::optional<std::string> value;
 };
 
-// The store as its server and its clients both use it.
+// What the serving rank's Store and the clients' have in common.
 class OwnStore : public Store {
  public:
   OwnStore(const JoinOptions& options, network::EventLoop& loop, const MeetingClock& clock)

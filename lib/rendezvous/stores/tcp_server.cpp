@@ -42,7 +42,7 @@ class Server::Worker final : private Acceptor::Service {
 
  private:
   Async<> serve(Stream& stream, Acceptor::Source /*source*/) override {
-    // Each client that stays holds a copy of this.
+    // Each client that keeps its connection holds a copy of `places_`, whose use count counts them.
     std::shared_ptr<int> place;
     if (std::cmp_less_equal(places_.use_count(), most_that_stay_) &&
         os::is_spare_descriptor(stream.fd())) {

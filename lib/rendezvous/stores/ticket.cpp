@@ -1,4 +1,4 @@
-// A ticket leads to a store that some process serves for as long as it runs, and admits its bearer.
+// A ticket holds the address and key of a store that some process serves for as long as it runs.
 // That process need not be rank 0, or a rank at all.
 #include <unistd.h>
 
