@@ -17,7 +17,8 @@ namespace {
 constexpr size_t kShortCopy = 2048;
 
 // AMD's `rep movsb` is up to 20 times slower if its target lies a few bytes further into a page
-// than its source (glibc's bug 30994). That is just how a large buffer from malloc lies to a slot.
+// than its source (glibc's bug 30994). A copy from a page-aligned slot of shared memory to a large
+// buffer from malloc, which starts 16 bytes into a page, is just that case.
 bool is_just_ahead(const void* to, const void* from) {
   constexpr uintptr_t kPage = 4096;
   constexpr uintptr_t kSafeLead = 32;
@@ -48,8 +49,8 @@ void copy_past_caches(void* to, const void* from, size_t size) {
   const auto* in = static_cast<const std::byte*>(from);
   size_t at = std::min(size, -reinterpret_cast<uintptr_t>(to) % kCacheLine);
   copy(out, in, at);
-  // Two lines are read before either is written. Loads and streaming stores that take turns are
-  // a fifth slower on Zen 3, and wider ones gain nothing.
+  // Two lines are read before either is written. Alternating loads and streaming stores is a fifth
+  // slower on Zen 3, and wider vectors gain nothing.
   constexpr size_t kRun = 2 * kCacheLine;
   constexpr size_t kVectors = kRun / sizeof(__m128i);
   for (; at + kRun <= size; at += kRun) {

@@ -9,10 +9,10 @@ namespace convoke {
 // Not inline, since g++ turns a memcpy whose size it can bound into a slow string instruction.
 void copy(void* to, const void* from, size_t size);
 
-// Never uses a string instruction.
+// As `copy`, in pieces so short that memcpy never uses a string instruction.
 void copy_in_pieces(std::byte* to, const std::byte* from, size_t size);
 
-// Writes straight to memory where the processor can, without first reading what it replaces.
+// As `copy`, with non-temporal stores where the processor has them, which bypass its caches.
 void copy_past_caches(void* to, const void* from, size_t size);
 
 // Starts to fetch the first line of each page. The processor's own prefetcher stops at the end of a

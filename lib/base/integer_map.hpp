@@ -53,7 +53,7 @@ class IntegerMap {
 
   size_t wrap(size_t place) const { return place & (cells_.size() - 1); }
 
-  // Two rounds, since after one multiplication some strides of keys still crowd together.
+  // Two rounds, since after one multiplication some strides of keys still cluster.
   size_t home_of(uint64_t key) const {
     constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
     key *= kGoldenRatio;

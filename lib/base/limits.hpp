@@ -4,8 +4,8 @@
 
 namespace convoke {
 
-// For an errno value that means a limit was reached: a clause in brackets that names the limit and
-// the cure, after a space. Otherwise nothing.
+// For an errno value that means a limit was reached: a space, then a clause in brackets that names
+// the limit and the cure. Otherwise an empty string.
 std::string limit_behind(int code);
 
 }  // namespace convoke

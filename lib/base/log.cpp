@@ -44,7 +44,8 @@ void emit(convoke_log_level level, const std::string& line) {
   }
 }
 
-// A line stays in the backlog while it is emitted, so an empty backlog means that no thread drains.
+// A line stays in the backlog while it is emitted, so an empty backlog means that no thread is
+// draining it.
 void drain_backlog() {
   Log& state = the_log();
   std::unique_lock lock(state.backlog_mutex);

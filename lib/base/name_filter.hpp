@@ -20,8 +20,8 @@ std::optional<std::vector<std::string>> parse(std::string_view list);
 
 inline bool excludes(std::string_view entry) { return entry.starts_with('^'); }
 
-// `present` has all the names on this host. An entry that is one of them is no prefix of the
-// others, and no prefix ends inside a number, so "eth1" never means eth10.
+// `present` has all the names on this host. An entry that equals one of them is not used as a
+// prefix. Nor may a prefix end inside a number, so "eth1" never means eth10.
 bool matches(std::string_view entry, const std::string& name, Entries present);
 
 bool allows(Entries filter, const std::string& name, Entries present);

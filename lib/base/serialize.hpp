@@ -14,7 +14,8 @@
 
 namespace convoke {
 
-// A schema of another kind lists the fields of types that lack the member, or checks what is read.
+// The default schema. Another can list the fields of types that lack that member, or check what is
+// read.
 struct PlainSchema {
   static void fields(auto& io, auto& value) { value.fields(io); }
   void check(const auto& /*value*/) const {}

@@ -12,7 +12,8 @@ struct Cgroups {
   std::vector<std::string> folders;  // its own first, then each parent; some may not be visible
 };
 
-// Version 1 has a tree for each controller, under its `name` and marked so in /proc/self/cgroup.
+// In version 1 each controller has its own tree, which is mounted at `name`. `marker` is text that
+// picks its line in /proc/self/cgroup.
 Cgroups cgroups_of(std::string_view name, std::string_view marker);
 
 }  // namespace convoke::os

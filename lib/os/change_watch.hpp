@@ -6,8 +6,9 @@
 
 namespace convoke::os {
 
-// One handle to sleep on for several descriptors. Only news makes it ready: bytes that arrive, or
-// room after a write that found none. Bytes that are left unread do not keep it so.
+// One handle to sleep on for several descriptors, by edge-triggered epoll. It becomes ready when
+// bytes arrive, or when there is room after a write that found none. Unread bytes do not keep it
+// so.
 class ChangeWatch {
  public:
   ChangeWatch();
@@ -16,7 +17,7 @@ class ChangeWatch {
   void add(int descriptor);
   void remove(int descriptor);
 
-  // Forgets the news so far.
+  // Forgets the events so far.
   pollfd arm();
 
  private:

@@ -34,7 +34,7 @@ class HiddenDescriptors {
                    [] { instance().enter_child(); });
   }
 
-  // Replacing a descriptor, rather than closing it, keeps its number from being used again while an
+  // Each descriptor is replaced rather than closed, so that its number is not used again while an
   // object inherited from the parent still refers to it.
   void enter_child() {
     ++generation;

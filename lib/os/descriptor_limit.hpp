@@ -12,8 +12,8 @@ namespace convoke::os {
 int renumber_descriptor(int fd);
 
 // A rank that has run out of descriptors could not meet its peers, even to tell them so. A process
-// that has used half of its hard limit therefore holds some back, and frees them for each meeting.
-// Holding them again throws if too few are left.
+// that has used half of its hard limit therefore keeps a few in reserve, and frees them for each
+// meeting. `hold_descriptor_reserve` throws if too few are left.
 void hold_descriptor_reserve();
 void free_descriptor_reserve();
 

@@ -30,7 +30,8 @@ size_t back_with_huge_pages(std::span<std::byte> mapping) {
   const size_t page = huge_page_size();
   size_t backed = 0;
   for (; page > 0 && backed + page <= mapping.size(); backed += page) {
-    // Nothing refuses a segment that is too large, and other ranks may be filling theirs too.
+    // The kernel does not refuse a segment that is too large, and other ranks may be filling theirs
+    // too. So this checks now and then that there is memory to spare.
     const bool looks = backed / page % kPagesBetweenLooks == 0;
     if (looks && mapping.size() - backed > spare_memory() / 2) break;
     mapping[backed] = std::byte{0};  // the kernel refuses a range with no page in it

@@ -18,7 +18,8 @@ Descriptor listen_locally(std::string_view name);
 // EAGAIN if the listener's backlog is full.
 Descriptor connect_locally(std::string_view name);
 
-// A beacon holds a name that others can look for without waking its owner.
+// A beacon is a socket that only holds a name. Other processes can check for the name without
+// waking its owner, and so learn that it is on this host and alive.
 Descriptor light_beacon(std::string_view name);
 
 class BeaconFinder {

@@ -33,7 +33,8 @@ inline void spin_pause() {
 #endif
 }
 
-// Starts to take a cache line away from other cores. On x86 the built-in would only share it.
+// Prefetches a cache line for exclusive use. On x86, __builtin_prefetch would fetch only a shared
+// copy.
 inline void prefetch_to_write(const void* address) {
 #if defined(__x86_64__)
   asm volatile("prefetchw %0" : : "m"(*static_cast<const char*>(address)));

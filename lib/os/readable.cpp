@@ -8,7 +8,8 @@
 
 namespace convoke::os {
 
-// Linux reads the new signal mask before it sees that the request makes no sense.
+// Linux reads the new signal mask before it checks the request, so an invalid request fails with
+// EFAULT only if the address is unreadable.
 bool is_readable(const void* address) {
   constexpr uintptr_t kMaskBytes = 8;
   constexpr int kNoSuchRequest = -1;

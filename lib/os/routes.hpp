@@ -11,8 +11,8 @@ namespace convoke::os {
 // `source` may have none.
 std::string outgoing_interface(std::span<const uint8_t> source, std::span<const uint8_t> target);
 
-// Whether ARP sends an address's packets to the interface that holds it. By default, Linux lets any
-// of a host's interfaces on that network attract them.
+// Whether an address's packets come only to the interface that holds it. By default, Linux lets any
+// of a host's interfaces on that network answer ARP for it.
 bool has_strict_arp(const std::string& interface);
 
 // The socket then sends and receives through that interface alone. Before Linux 5.7 this needs

@@ -56,7 +56,7 @@ class Mapping {
 
 size_t page_size();
 
-// Maps zeroed pages, which no other process has, in place of all that these bytes touch.
+// Replaces every page that these bytes touch with a zeroed one, which no other process has mapped.
 void replace_pages(std::span<const std::byte> bytes);
 
 // Sends one byte with the descriptor over a Unix socket, without blocking. Sets errno if false.

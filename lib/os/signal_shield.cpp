@@ -9,7 +9,7 @@
 namespace convoke::os {
 namespace {
 
-// A second shield would otherwise take the library's handlers for the program's.
+// Shields are serialised, or a second one would take the library's handlers for the program's.
 std::mutex& one_at_a_time() {
   static std::mutex& mutex = *new std::mutex;
   return mutex;

@@ -34,8 +34,8 @@ std::optional<size_t> queue_length(int socket, unsigned long queue) {
   return bytes;
 }
 
-// Probes replace retransmissions while the window is shut, or while packets cannot leave this host.
-// One may be on its way.
+// TCP sends probes in place of retransmissions while the window is shut, or while packets cannot
+// leave this host. One unanswered probe is not overdue, since it may still be on its way.
 bool is_overdue(const tcp_info& info) { return info.tcpi_retransmits > 0 || info.tcpi_probes > 1; }
 
 }  // namespace
@@ -46,7 +46,8 @@ TcpFlow read_flow(int socket) {
   socklen_t size = sizeof info;
   ::getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size);
   const uint8_t state = info.tcpi_state;
-  // Linux answers only two probes a second, and those of a shut window may come faster.
+  // Linux answers only two probes a second, and a shut window's may be sent faster. So those do not
+  // count as retries.
   const bool is_window_shut = info.tcpi_notsent_bytes > 0 && info.tcpi_snd_wnd < info.tcpi_snd_mss;
   return {
       .delivered = info.tcpi_bytes_acked,

@@ -1,4 +1,4 @@
-// How the bytes that were written to a TCP socket are getting on.
+// The state of a TCP socket's sending side, and the options that control it.
 #pragma once
 
 #include <cstddef>
@@ -8,7 +8,7 @@
 
 namespace convoke::os {
 
-// The kernel counts the busy times in its ticks.
+// The kernel counts the busy times in jiffies, so they are coarse.
 struct TcpFlow {
   uint64_t delivered = 0;          // the bytes that the peer's kernel has acknowledged
   uint64_t backlog = 0;            // those that it has not
@@ -17,15 +17,15 @@ struct TcpFlow {
   Duration network_busy{};         // the part of it in which the receiver had room
   Duration round_trip = kForever;  // the shortest of the last few minutes
   Duration usual_round_trip{};     // smoothed, so it counts the queues on the way
-  uint32_t segments = 0;           // of data, that it has sent. These three wrap round
+  uint32_t segments = 0;           // data segments sent. This and the next two wrap round
   uint32_t retransmissions = 0;
   uint32_t needless_retransmissions = 0;  // the peer had those segments already
   bool is_window_shut = false;            // bytes wait for the receiver to make room
   bool answers = true;                    // the connection is open, and nothing is overdue
   bool is_retrying = false;               // a retransmission or a probe is unanswered so far
-  bool is_detoured = false;  // failover has moved it off its own route; the kernel never says so
+  bool is_detoured = false;      // set by failover, while the socket is off its primary route
   bool peer_has_closed = false;  // nothing more will come
-  bool is_over = false;          // nor leave
+  bool is_over = false;          // nor can anything more be sent
 };
 
 // What the kernel does not say keeps its default. Linux says it all from 5.4 on.
@@ -53,7 +53,7 @@ void limit_unsent_bytes(int socket, size_t bytes);
 // Grows the receive buffer now, as far as net.ipv4.tcp_rmem allows. It needs Linux 4.18.
 void reserve_receive_buffer(int socket, size_t bytes);
 
-// Has an idle socket probe its peer after this long, so that `is_retrying` shows a dead path.
+// Turns on keepalives after this much idle time, so that `is_retrying` shows a dead path.
 void probe_when_idle(int socket, Duration idle);
 
 // For a connection within one host, which has no congestion to control.

@@ -1,4 +1,4 @@
-// How the bytes that reach a TCP socket are getting on.
+// The state of a TCP socket's receiving side.
 #pragma once
 
 #include <cstddef>

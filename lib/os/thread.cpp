@@ -9,7 +9,8 @@
 namespace convoke::os {
 namespace {
 
-// A new thread inherits its creator's mask, so it is never open to a signal.
+// A new thread inherits its creator's mask. Blocking signals around its creation leaves no moment
+// at which it could take one.
 class SignalsBlocked {
  public:
   SignalsBlocked() {

@@ -14,8 +14,8 @@ class WatchList {
   void add(int fd);
   void remove(int fd);
 
-  // This one is listed once for each change, and not for as long as it can be read. It may be added
-  // again, which is needed once its number stands for another file.
+  // Edge-triggered: the descriptor is listed once for each change, not for as long as it can be
+  // read. It may be added again, which is needed once its number stands for another file.
   void add_changes_of(int fd);
 
   pollfd handle() const { return {descriptor_.get(), POLLIN, 0}; }

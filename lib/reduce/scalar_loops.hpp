@@ -13,7 +13,7 @@ namespace convoke::kernels {
 
 using Sources = std::span<const void* const>;
 
-// These take their divisor within the fold, so that they are narrowed only once.
+// These divide within the fold, so that the result is narrowed only once.
 template <class Format, class Op>
 concept FloatSum = std::same_as<Op, Sum> && std::floating_point<typename Format::Wide>;
 

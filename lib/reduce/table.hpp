@@ -108,7 +108,8 @@ class TableBuilder {
     for (T& sum : std::span(static_cast<T*>(out), count)) sum = divide(sum, divisor);
   }
 
-  // A product with a short run of copies of the factor, piece by piece.
+  // Multiplies by a short array of copies of the factor, piece by piece, to reuse the product's
+  // kernel.
   template <class Format>
   static void scale(void* out, const void* in, const void* factor, size_t count) {
     using Stored = typename Format::Stored;

@@ -111,14 +111,16 @@ struct Vectorised<BFloat16> : LanesOf<uint16_t> {
     return {as_floats(hn::ShiftLeft<16>(both)), as_floats(hn::And(both, words(0xffff0000)))};
   }
 
-  // Rounds after packing, where each instruction serves twice the elements. A NaN here was loaded
-  // or is quiet, so its upper half shows it.
+  // Rounds after packing, where each instruction serves twice the elements. Any NaN here is either
+  // an input's or a quiet one, so its upper half is enough to recognise it.
   static HWY_INLINE void store(VectorPair values, uint16_t* to) {
     const auto even = hn::BitCast(Tag<uint32_t>(), values.even);
     const auto odd = hn::BitCast(Tag<uint32_t>(), values.odd);
     const Halves upper = hn::OddEven(as_halves(odd), as_halves(hn::ShiftRight<16>(even)));
     const Halves lower = hn::OddEven(as_halves(hn::ShiftLeft<16>(odd)), as_halves(even));
-    // An average adds 1 and keeps the sum's 17th bit. Ties carry only into an odd upper half.
+    // AverageRound computes (a + b + 1) / 2 without overflow, so its top bit is the carry out of
+    // the lower half. The bias makes a tie carry only if the upper half is odd, which rounds to
+    // even.
     const Halves bias = hn::Or(hn::And(upper, halves(1)), halves(0x7ffe));
     const Halves rounded = hn::Add(upper, hn::ShiftRight<15>(hn::AverageRound(lower, bias)));
     const auto magnitude = hn::BitCast(Tag<int16_t>(), hn::And(upper, halves(0x7fff)));
