@@ -14,7 +14,7 @@ namespace convoke::tool {
 struct Command {
   const CLI::App* parser = nullptr;
   std::function<int()> run;    // after parsing; returns the exit status
-  int* local_ranks = nullptr;  // -n: if above 0, the command is run again as so many ranks
+  int* local_ranks = nullptr;  // -n: if above 0, the command is run again as that many ranks
 };
 
 // Each adds a subcommand. CLI11 is slow to compile, so keep it to main.cpp and each command.cpp.
@@ -23,7 +23,7 @@ Command add_probe(CLI::App& app);
 Command add_plan(CLI::App& app);
 Command add_status(CLI::App& app);
 
-// Adds -n to a command that runs as a job. It must last until the command has run.
+// Adds -n to a command that runs as a job. `local_ranks` must last until the command has run.
 void add_local_ranks(CLI::App& command, int& local_ranks);
 
 // For Option::transform: a decimal number in this range. CLI11 alone would read 010 as eight.

@@ -90,7 +90,8 @@ void check_on_this_host(std::vector<SettingReport>& reports) {
   }
 }
 
-// Other stores than Convoke's own decide who gets in, unless the user has chosen a secret.
+// Only Convoke's own store uses the user's default secret. The others have their own access
+// control.
 Secret secret_of(const JoinOptions& join) {
   using Kind = StoreAddress::Kind;
   const Kind kind = join.store ? join.store->kind : Kind::tcp;

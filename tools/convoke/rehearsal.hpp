@@ -1,4 +1,5 @@
-// What starting a job here would come to, found without meeting a peer or changing a file.
+// A dry run of starting a job on this host, for `convoke info`. It meets no peer and changes no
+// file.
 #pragma once
 
 #include <optional>
@@ -18,10 +19,10 @@ struct JobReport {
   std::string store;  // without credentials; empty: none
   bool has_secret = false;
   std::string secret_source;  // or why there is none
-  std::string problem;        // why a rank would find no place in a job
+  std::string problem;        // why a rank could not start
 };
 
-// Also gives a problem to each setting that is well formed but cannot work on this host.
+// Also sets `problem` in each setting that is well formed but cannot work on this host.
 JobReport rehearse_job(std::vector<SettingReport>& settings);
 
 }  // namespace convoke::tool

@@ -25,7 +25,7 @@ struct Grid {
 
   std::string to_text() const;
 
-  // Below what the picture holds already. A large grid gets colours alone.
+  // Draws it below what the picture holds already. A large grid gets colours and no text.
   void draw(Picture& picture) const;
 
   std::string title;

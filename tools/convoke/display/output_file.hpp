@@ -5,14 +5,14 @@
 
 namespace convoke::tool {
 
-// Replaces the file at once or not at all. It keeps its permissions, and a symbolic link to it
-// stays. A pipe, a device or this process's own output is written to as it is.
+// Replaces the file atomically. It keeps its permissions, and a symbolic link to it stays. A pipe,
+// a device or this process's own output is written to as it is.
 void write_file(const std::string& path, const std::string& content);
 
 // What write_file would replace. Empty if there is nothing.
 std::string old_content(const std::string& path);
 
-// They need not exist.
+// Whether two paths lead to the same file, which need not exist.
 bool are_one_file(const std::string& path, const std::string& other);
 
 }  // namespace convoke::tool

@@ -22,7 +22,7 @@ bool is_one_of(Operation operation, std::initializer_list<Operation> operations)
   return std::ranges::count(operations, operation) > 0;
 }
 
-// How many times a call's count goes into its larger buffer.
+// How many times a call's count fits in its larger buffer.
 int counts_per_buffer(Operation operation, int ranks) {
   return is_one_of(operation,
                    {barrier, broadcast, allreduce, reduce, scan, reduce_scatterv, allgatherv})
@@ -43,8 +43,9 @@ PlanReport::Candidate weigh(const DecisionTable& table, const Algorithm& algorit
           objection};
 }
 
-// Each schedule takes time in proportion to the ranks, so a large job has only a few counted: the
-// root and its neighbour, the first of the emptiest host, and some from all over.
+// Building a schedule takes time in proportion to the number of ranks, so in a large job only a few
+// ranks' messages are counted: the root, its neighbour, the first ranks of the second and of the
+// emptiest host, the middle rank and the last.
 std::set<int> ranks_to_count(const Layout& layout) {
   constexpr int kMostCountedInFull = 256;
   const int size = layout.size();

@@ -12,7 +12,7 @@
 
 namespace convoke::tool {
 
-// A job that is only imagined. Zero or empty: not given.
+// A hypothetical job, as the flags describe it. Zero or empty means that a flag was not given.
 struct JobShape {
   std::string cluster_file;
   int hosts = 0;

@@ -38,8 +38,8 @@ std::string subnet_of(const network::InterfaceAddress& interface) {
   return text("{}/{}", base.to_string(), length);
 }
 
-// A pair times each of its rails, in order to spread its messages over them. A very slow rail may
-// still be busy with its first test. 0: neither says anything yet.
+// The rate that the TCP transport has measured for the rail. A very slow rail may still be in its
+// first measurement, so its counters are used instead. 0 if neither says anything yet.
 double bytes_per_second(const network::PathReading& path) {
   if (path.bytes_per_second > 0) return path.bytes_per_second;
   const network::PathCounters& sent = path.counters;

@@ -14,7 +14,7 @@ std::vector<Rank> list_ranks(convoke_comm* comm);
 // Adds all else about them, on rank 0.
 void gather_ranks(const Team& team, std::vector<Rank>& ranks);
 
-// Other ranks get none. The links are in the order of their pairs.
+// Rank 0 gets every rank's, and the others get none. The links are in the order of their pairs.
 std::vector<Link> gather_links(const Team& team, const std::vector<Link>& own);
 std::vector<Rail> gather_rails(const Team& team);
 

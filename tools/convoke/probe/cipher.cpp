@@ -18,7 +18,7 @@ constexpr size_t kStep = 16;
 
 }  // namespace
 
-// Whatever else the machine is doing can only slow a record down, so the quickest counts.
+// Times many records in memory. Other load can only slow one down, so the quickest counts.
 double cipher_bits_per_second() {
   std::string out;
   std::string back;
@@ -32,7 +32,7 @@ double cipher_bits_per_second() {
     (flight % 2 == 0 ? writer : reader).handshake();
   }
 
-  // A copy's speed depends on where its two ends lie, so both places keep changing.
+  // A copy's speed depends on the alignment of its source and target, so both keep changing.
   const std::string plaintext(2 * Tls::kLargestPlaintext, '\0');
   Duration quickest = kForever;
   for (size_t offset = 0; offset < Tls::kLargestPlaintext; offset += kStep) {

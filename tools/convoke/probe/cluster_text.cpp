@@ -29,7 +29,7 @@ std::string member_text(std::string_view key, const std::string& value) {
   return text("\"{}\": {}", key, value);
 }
 
-// Of a measured link, which has both.
+// The JSON members of a measured link.
 std::array<std::pair<std::string_view, std::string>, 2> members_of(LinkSpeed speed) {
   return {{{"gbit_per_second", text("{}", speed.bits_per_second / 1e9)},
            {"latency_microseconds", text("{}", speed.latency_nanoseconds / 1e3)}}};
@@ -40,7 +40,7 @@ std::string link_text(LinkSpeed speed, Texts members = {}) {
   return text("{{{}}}", joined(members));
 }
 
-// Makes the text of one cluster file say what another does.
+// Edits the text of the file `before`, so that it says what `after` does.
 class Rewriter {
  public:
   Rewriter(const std::string& old_text, const ClusterFile& before, const ClusterFile& after)
@@ -175,7 +175,8 @@ class Rewriter {
   const ClusterFile& after_;
 };
 
-// A file's hosts are numbered as it first names them, which may be site by site.
+// The order of the hosts is ignored, since a file numbers them as it first names them, which may be
+// site by site.
 bool say_the_same(const ClusterFile& a, const ClusterFile& b) {
   const auto plain = [](const ClusterFile& cluster) {
     nlohmann::json json = nlohmann::json::parse(to_json(cluster));

@@ -8,10 +8,12 @@
 
 namespace convoke::tool::probe {
 
-// An empty text is a new file. These throw an Error that names `path` if the old text has a fault.
+// An empty text stands for a new file. These throw an Error that names `path` if the old text is
+// invalid.
 ClusterFile old_cluster(const std::string& old_text, const std::string& path);
 
-// Rewrites only the values that `updated` changes.
+// Changes only the values that `updated` (cluster_update.hpp) changes, and keeps comments and
+// layout.
 std::string updated_text(const std::string& old_text, const std::string& path,
                          const Survey& survey);
 

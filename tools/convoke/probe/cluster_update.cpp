@@ -18,7 +18,7 @@ LinkSpeed speed(double bits_per_second, double microseconds) {
           static_cast<uint64_t>(std::clamp(microseconds * 1000, 1.0, 1e9))};
 }
 
-// A new host could belong to any site in which the job has no host to measure it against.
+// A new host cannot be placed unless the job has a host in every site to measure it against.
 void require_every_site(const ClusterFile& cluster, const std::vector<int>& places,
                         const std::string& new_host) {
   const std::set<int> in_job(places.begin(), places.end());
@@ -31,8 +31,8 @@ void require_every_site(const ClusterFile& cluster, const std::vector<int>& plac
   }
 }
 
-// Each rank's place among the file's hosts. Containers may share a name, and the file can tell
-// hosts apart by nothing else.
+// Adds the job's new hosts, and returns each rank's index among the file's hosts. Containers that
+// share a name count as one host, since the file has only names.
 std::vector<int> add_hosts(ClusterFile& cluster, const std::vector<Rank>& ranks) {
   std::map<std::string, int> places;
   std::vector<std::string> new_hosts;
@@ -98,7 +98,8 @@ std::optional<std::string> add_sites(ClusterFile& cluster, const Survey& survey,
 void update_between_sites(ClusterFile& cluster, const Survey& survey) {
   if (cluster.sites.size() < 2) return;
   LinkSpeed& slowest = cluster.between_sites;
-  // Otherwise the old figure may be that of a site which this job leaves out.
+  // The old figure is dropped only if the job covers every site. Otherwise it may be that of
+  // another.
   bool replaces = survey.site_names.size() == cluster.sites.size();
   for (const auto& [sites, link] : links_between_sites(survey)) {
     const LinkSpeed measured = speed(link.bits_per_second, link.microseconds);
@@ -109,7 +110,7 @@ void update_between_sites(ClusterFile& cluster, const Survey& survey) {
   }
 }
 
-// Sites take over from the pairs that stood for their links.
+// A file that gains sites no longer needs the pairs that described the links between them.
 void remove_pairs_between_sites(ClusterFile& cluster) {
   const std::vector<int> site_of = cluster.site_of_host();
   std::erase_if(cluster.pairs, [&](const ClusterFile::Pair& pair) {
@@ -134,7 +135,8 @@ void update_links_within_sites(ClusterFile& cluster, const Survey& survey,
   const auto is_measured = [&](const ClusterFile::Pair& pair) {
     return measured.contains(ordered(pair.first, pair.second));
   };
-  // Links that are known to be slow say nothing of what is typical.
+  // If the job measured only pairs that the file lists as slow, it says nothing of the typical
+  // link.
   if (std::ranges::count_if(cluster.pairs, is_measured) == std::ssize(measured)) {
     slow = measured;
   } else if (const std::optional<Typical> usual = typical_between_hosts(survey)) {

@@ -1,4 +1,4 @@
-// What the probe makes of its figures, in words.
+// The probe's conclusions, in words.
 #pragma once
 
 #include "probe/survey.hpp"

@@ -6,8 +6,8 @@
 namespace convoke::tool::probe {
 namespace {
 
-// A rail's rate is a by-product, and rougher than a link's. So the host's links must bear it out,
-// by falling below this share of the typical one.
+// A rail's rate is a by-product, and rougher than a link's. So the host's links must confirm it, by
+// falling below this share of the typical one.
 constexpr double kShareOfFullLink = 0.85;
 
 enum Direction { kOut, kIn };
@@ -17,13 +17,13 @@ using Port = std::pair<int, std::string>;  // a host, and its interface
 // The rates of an interface's rails, in each direction and by the other host.
 using Rates = std::array<std::map<int, double>, 2>;
 
-// `part` of the values are higher.
+// The value that `part` of the values exceed.
 double quantile(std::vector<double> values, double part) {
   std::ranges::sort(values, std::greater());
   return values.empty() ? 0 : values[static_cast<size_t>(part * values.size())];
 }
 
-// Whatever else the hosts do can only slow a rail down, so its best figure counts.
+// Other load can only slow a rail down, so its best figure counts.
 std::map<Port, Rates> rates_within_sites(const Survey& survey) {
   std::map<Port, Rates> ports;
   const auto note = [](double& best, double rate) { best = std::max(best, rate); };
@@ -75,7 +75,7 @@ std::vector<SlowInterface> find_slow_interfaces(const Survey& survey, double thr
     for (const Direction direction : {kOut, kIn}) {
       std::vector<double> values;
       for (const auto& [peer, rate] : rates[direction]) values.push_back(rate);
-      // A direction that has no figure is not said to be sound.
+      // A direction that has no figure counts as slow, so that the report does not call it sound.
       const double least = threshold * slow.typical;
       (direction == kOut ? slow.directions.sending : slow.directions.receiving) =
           quantile(values, 0.5) < least;
@@ -90,7 +90,7 @@ std::vector<SlowInterface> find_slow_interfaces(const Survey& survey, double thr
       ++sound_ports[host];
     }
   }
-  // If all are slow, it is the host.
+  // If all of a host's interfaces are slow, the host is reported instead.
   std::erase_if(found, [&](const SlowInterface& slow) { return !sound_ports.contains(slow.host); });
   return found;
 }

@@ -1,4 +1,4 @@
-// Finds the one of a host's interfaces that is slow.
+// Finds a slow interface on a host that has several.
 #pragma once
 
 #include <set>
@@ -7,8 +7,8 @@
 
 namespace convoke::tool::probe {
 
-// Its rails to nearly all other hosts of its site, or from them, are below `threshold` times the
-// typical rate of rails through interfaces of that name.
+// An interface is slow if its rails to nearly all other hosts of its site, or from them, are below
+// `threshold` times the typical rate of rails through interfaces of that name.
 std::vector<SlowInterface> find_slow_interfaces(const Survey& survey, double threshold);
 
 // The pairs of hosts that have several rails, of which one has no figure yet.

@@ -61,7 +61,7 @@ void JsonEditor::change_items(Span container, const std::vector<size_t>& removed
   if (comma && added.empty()) replace({*comma, *comma + 1}, "");
   if (last_kept && !comma && !added.empty()) replace({last_kept->end, last_kept->end}, ",");
 
-  // They follow any comment on the last item.
+  // New items go after any comment on the last item.
   const size_t end = original_.find_last_not_of(kSpaces, container.end - 2) + 1;
   const std::string separator = separator_in(container);
   std::string appended;
@@ -100,13 +100,13 @@ size_t JsonEditor::end_of_item(size_t begin) const {
   return strict_.find_last_not_of(kSpaces, at - 1) + 1;
 }
 
-// The strict text lacks trailing commas, but a piece that starts with the comma keeps it.
+// `strict_` lacks trailing commas. Converting only the text after the item keeps one.
 std::optional<size_t> JsonEditor::comma_after(Span item) const {
   const size_t comma = to_strict_json(text_of({item.end, skip_spaces(item.end) + 1})).find(',');
   return comma == std::string::npos ? std::nullopt : std::optional(item.end + comma);
 }
 
-// An item that has its lines to itself takes them along.
+// If the item is alone on its lines, those go too.
 void JsonEditor::remove(Span item) {
   const std::optional<size_t> comma = comma_after(item);
   if (comma == item.end) {

@@ -1,5 +1,5 @@
-// Changes values in a JSON text, and leaves its comments and layout alone. A parser would drop
-// them.
+// Changes values in a JSON text, and leaves its comments and layout alone. Parsing it and writing
+// it out again would lose them.
 #pragma once
 
 #include <optional>

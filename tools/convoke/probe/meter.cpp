@@ -72,12 +72,12 @@ Link Meter::time_pings(Pair ranks, double seconds) {
           .is_encrypted = (peer.flags & CONVOKE_PEER_ENCRYPTED) != 0};
 }
 
-// Bursts grow until they are long enough to time. Whatever else the machines are doing can only
-// slow one down, so the fastest of that size counts.
+// Bursts grow until they are long enough to time. Other load can only slow one down, so the fastest
+// of that size counts.
 double Meter::bandwidth(Timing timing) {
   // The link is idle for two round trips: while the messages are offered, and for the answer.
   const auto time = [&](uint64_t bytes) { return deliver(bytes) - 2 * timing.round_trip; };
-  deliver(kSmallestBurst);  // opens TCP's window, and spends what a shaper has saved up
+  deliver(kSmallestBurst);  // opens TCP's window, and uses up a traffic shaper's burst
   for (uint64_t bytes = kSmallestBurst;;) {
     double fastest = time(bytes);
     for (int burst = 1; burst < kBursts && fastest >= timing.burst; ++burst) {

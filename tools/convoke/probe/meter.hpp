@@ -14,7 +14,7 @@ class Meter {
   Meter(const Meter&) = delete;
   ~Meter();
 
-  // Both ranks call these, and only the first rank's answer is complete. `measure` takes about
+  // Both ranks call these, and only the first rank's result is complete. `measure` takes about
   // `seconds`, or some 150 round trips if that is longer. `ping` measures no bandwidth, and takes a
   // tenth of that.
   Link ping(Pair ranks, double seconds);
@@ -31,12 +31,13 @@ class Meter {
   Link time_pings(Pair ranks, double seconds);
   double bandwidth(Timing timing);
 
-  // The seconds until the peer says that it has received so many bytes.
+  // Sends this many bytes, and returns the seconds until the peer has acknowledged them.
   double deliver(uint64_t bytes);
   enum class Direction { send, receive };
   void move_bulk(Direction direction, uint64_t bytes);
 
-  // Takes and answers the peer's bursts until it has finished. Returns what it finishes with.
+  // Receives and acknowledges the peer's bursts until it calls `finish`, and returns what it
+  // passed.
   template <class Result>
   Result serve();
   template <class Result>

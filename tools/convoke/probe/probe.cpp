@@ -86,8 +86,9 @@ std::vector<Link> play(const Team& team, const Survey& survey, const std::vector
   return gather_links(team, links);
 }
 
-// Pings between every two hosts, and tells every rank the sites. Rank 0 gets the pings. A passing
-// disturbance must not make a site, so the sites that appear get a longer second try.
+// Finds the sites by pinging between every two hosts, and tells every rank. Rank 0 gets the pings.
+// The links between the sites that appear are pinged again for longer, so that a passing
+// disturbance does not make a site.
 std::vector<Link> locate(const Team& team, double seconds, const ClusterFile& file,
                          Survey& survey) {
   std::vector<Link> pings;
@@ -102,7 +103,8 @@ std::vector<Link> locate(const Team& team, double seconds, const ClusterFile& fi
   return pings;
 }
 
-// A passing disturbance must not give a link a bad name, so each suspect gets a longer second try.
+// Measures each link that looks slow again for longer, so that a passing disturbance is not
+// reported.
 void check_suspects(const Team& team, std::vector<Round> rounds, double seconds, Survey& survey) {
   std::vector<Pair> suspects;
   for (const SlowLink& slow : survey.slow_links) {
@@ -133,8 +135,8 @@ std::string cluster_file_text(const std::string& path, const Survey& survey) {
   return updated_text(old_content(path), path, survey);
 }
 
-// Finds a fault in the file before any time is spent. Rank 0 throws it, and the others get nothing.
-// Otherwise rank 0 gets what the file says.
+// Reads the cluster file, and checks that it can be updated before any time is spent. If it cannot,
+// rank 0 throws and the others get nothing. Otherwise rank 0 gets its contents.
 std::optional<ClusterFile> file_to_update(const Team& team, const std::string& path,
                                           Survey survey) {
   ClusterFile file;
@@ -216,7 +218,8 @@ int run(const Options& options) {
   check_suspects(team, rounds, options.seconds, survey);
   if (is_reporter) report(options, sites, pings, survey);
 
-  // A launcher ends the job when a rank fails, so none does until the report is out.
+  // A launcher ends the job when a rank fails, so the broadcast holds them all until the report is
+  // out.
   return options.check && broadcast_flag(team, has_fault(survey)) ? 1 : 0;
 }
 

@@ -8,21 +8,22 @@
 namespace convoke::tool::probe {
 namespace {
 
-// TCP tries three times in this span.
+// Long enough for TCP to send three SYNs.
 constexpr int64_t kPatienceMilliseconds = 4000;
 
-// A host tries so many on each side of it at once.
+// A host tests this many hosts on each side of it at once.
 constexpr int kDistancesInBatch = 16;
 
-// On a communicator that has failed, an agreement runs over the control graph, which finds its way
-// round a cut. So the probe fails one on purpose.
+// A vote among all ranks that works when some pairs cannot connect. On a communicator that has
+// failed, an agreement runs over the control graph, which routes round a cut. So this aborts a copy
+// of the communicator on purpose.
 class Poll {
  public:
   explicit Poll(convoke_comm* comm) : twin_(make_twin(comm)) {
     require(convoke_comm_abort(twin_.get()));
   }
 
-  // It also waits for every rank.
+  // It is also a barrier.
   bool all_say(bool yes) const {
     int ok = yes ? 1 : 0;
     require(convoke_comm_agree(twin_.get(), &ok, nullptr));
@@ -33,7 +34,7 @@ class Poll {
   Comm twin_;
 };
 
-// Each pair has a communicator of its own, which is all that fails with it.
+// Each pair gets a communicator of its own, so that a failure affects only that pair.
 std::vector<int> ranks_not_reached(convoke_comm* comm, const std::set<int>& peers) {
   std::vector<Comm> pairs;
   std::vector<RequestHandle> barriers;
@@ -86,7 +87,7 @@ Reach test_reach(convoke_comm* comm, const Survey& survey) {
       peers.insert({first_rank_of[(own_host + distance) % hosts],
                     first_rank_of[(own_host + hosts - distance) % hosts]});
     }
-    poll.all_say(true);  // so that no rank's patience goes on waiting for another to begin
+    poll.all_say(true);  // so that no rank times out waiting for another to begin
     for (const int peer : ranks_not_reached(comm, peers)) {
       reach.unreachable.push_back(ordered(own_host, survey.ranks[peer].host));
     }

@@ -16,7 +16,7 @@ struct Reach {
   std::optional<int> hub;         // if any rank has found such a pair: a rank that all can reach
 };
 
-// All ranks call it. It throws if there is need of a hub, and no host will do.
+// All ranks call it. It throws if some pair is cut off and no host reaches all the others.
 Reach test_reach(convoke_comm* comm, const Survey& survey);
 
 }  // namespace convoke::tool::probe

@@ -31,7 +31,7 @@ std::string transport_of(const Link& link) {
   return text("{}{}", kTransportNames[link.transport], link.is_encrypted ? "+tls" : "");
 }
 
-// `describe` gives the cell for a link, in one direction, which has its sender first.
+// `describe` gives the cell for a link in one direction, which is a pair with the sender first.
 template <class Describe>
 Grid make_grid(const Survey& survey, const char* title, Describe describe) {
   const std::vector<int> ranks = ranks_in_links(survey);

@@ -1,4 +1,4 @@
-// A survey for people, and for programs.
+// A survey's results as text, as a picture and as JSON.
 #pragma once
 
 #include <string>
@@ -8,7 +8,7 @@
 
 namespace convoke::tool::probe {
 
-// It needs no measurement, so it can be shown before a fault stalls one.
+// It needs no measurement, so it can be shown before a fault in the setup stalls one.
 std::string describe_setup(const Survey& survey);
 std::string describe_warning(const Warning& warning);
 std::string describe_links(const Survey& survey);

@@ -3,7 +3,7 @@
 namespace convoke::tool::probe {
 namespace {
 
-// A round-robin tournament, by the circle method: one seat stays, and the others turn around it.
+// A round-robin tournament, by the circle method: one player stays put, and the others rotate.
 std::vector<Round> tournament(int players) {
   const int turning = players + players % 2 - 1;
   std::vector<Round> rounds(players < 2 ? 0 : turning);

@@ -10,12 +10,13 @@
 namespace convoke::tool::probe {
 namespace {
 
-// Round trips in microseconds. 2 ms is 200 km of fibre. One host alone has to be farther, since a
-// host that is overloaded or has a bad network card can take several milliseconds to answer.
+// The least round trips that separate sites, in microseconds. 2 ms is 200 km of fibre. A single
+// host must be farther to be a site, since an overloaded one can take several milliseconds to
+// answer.
 constexpr double kLeastBetweenSites = 2'000;
 constexpr double kLeastToLoneHost = 10'000;
 
-// A site is at least this many times as far from others as its closest two hosts from each other.
+// Between two sites, a round trip is at least this many times the quickest inside either.
 constexpr double kLeastContrast = 4;
 
 // `inner` and `other_inner` are the quickest round trips inside two groups. A lone host has none.

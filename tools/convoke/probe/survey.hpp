@@ -68,7 +68,7 @@ struct SlowLink {
   std::vector<Pair> ways;  // the slow directions, each with its sender first
 };
 
-// What one rank has measured of a way out of its host.
+// What one rank has measured of a route out of one of its host's interfaces.
 struct Rail {
   int rank = 0;
   int peer = 0;  // any rank of the host that it leads to
@@ -82,7 +82,7 @@ struct Directions {
   bool receiving = false;
 };
 
-// One of a host's several, whose others are not slow.
+// A slow interface of a host that has others which are not.
 struct SlowInterface {
   int host = 0;
   std::string name;

@@ -1,5 +1,5 @@
-// The probe's own collectives. Where some hosts cannot reach each other, the library's algorithms
-// might need just that pair, so everything goes through a hub: a rank that all can reach.
+// The probe's own collectives. If some hosts cannot reach each other, the library's algorithms
+// might need just that pair, so everything then goes through a hub: a rank that all can reach.
 #pragma once
 
 #include <optional>
@@ -35,7 +35,8 @@ class Team {
   convoke_comm* comm_;
   std::optional<int> hub_;
   Comm messages_{nullptr,
-                 convoke_comm_destroy};  // through the hub, apart from those that are timed
+                 // For the hub's messages, which must not mix with timed ones.
+                 convoke_comm_destroy};
 };
 
 }  // namespace convoke::tool::probe

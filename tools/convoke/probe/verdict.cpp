@@ -14,7 +14,8 @@ using Cause = SlowLink::Cause;
 // A few more switches on the way add this much, and are no fault.
 constexpr double kHarmlessMicroseconds = 20;
 
-// Links are compared within these, whatever their transports: one that fell back on TCP is slow.
+// Links are compared within each of these classes, whatever their transports. So one that fell back
+// on TCP shows as slow.
 enum class Reach { numa_node, host, network };
 
 Reach reach_of(const Survey& survey, Pair pair) {
@@ -24,7 +25,7 @@ Reach reach_of(const Survey& survey, Pair pair) {
   return a.numa_node == b.numa_node ? Reach::numa_node : Reach::host;
 }
 
-// The better quartile, since one slow host of four already spoils half of the links.
+// The better quartile rather than the median, since one slow host of four spoils half of the links.
 Typical typical(const std::vector<const Link*>& links) {
   std::vector<double> rates;
   std::vector<double> times;
@@ -43,8 +44,8 @@ std::map<int, std::set<int>> hosts_by_site(const Survey& survey) {
   return hosts;
 }
 
-// Sites may have different hardware, so each is its own standard. But a site of one or two hosts
-// has too few links for that, and goes by those within all sites.
+// Sites may have different hardware, so each is compared only with itself. A site of one or two
+// hosts has too few links for that, and is compared with the links inside all sites.
 std::map<std::pair<int, Reach>, Typical> find_typicals(const Survey& survey) {
   std::map<std::pair<int, Reach>, std::vector<const Link*>> in_site;
   std::map<Reach, std::vector<const Link*>> in_any_site;
@@ -70,7 +71,8 @@ std::vector<SlowLink> find_slow_links(const Survey& survey, double threshold) {
     if (survey.crosses_sites(link.ranks)) continue;
     const Reach reach = reach_of(survey, link.ranks);
     const Typical& usual = typicals.at({survey.ranks[link.ranks.first].site, reach});
-    // Ranks that wait for a core time the scheduler, except in long bursts on a wire.
+    // Ranks that wait for a core measure the scheduler, not the link. Only long bursts over a
+    // network still count.
     const bool waits = crowded[link.ranks.first] || crowded[link.ranks.second];
     const bool is_narrow = (!waits || reach == Reach::network) &&
                            link.bits_per_second() < threshold * usual.bits_per_second;
@@ -99,8 +101,8 @@ std::vector<SlowLink> find_slow_links(const Survey& survey, double threshold) {
   return slow_links;
 }
 
-// A host is to blame if nearly all its links in its site are slow, and there are other links to go
-// by.
+// A host is slow if nearly all its links in its site are, unless that is true of all the site's
+// hosts.
 std::vector<int> find_slow_hosts(const Survey& survey) {
   std::map<int, std::set<int>> slow_partners;
   for (const SlowLink& slow : survey.slow_links) {
@@ -145,7 +147,8 @@ bool has_slow_interface(const Survey& survey, Pair ranks) {
          });
 }
 
-// A stray link in the other direction may have a cause of its own.
+// A direction counts only if it has over half as many slow links as the other, since a stray one
+// may have a cause of its own.
 Directions slow_directions(const Survey& survey, int host) {
   int out = 0;
   int in = 0;
@@ -173,8 +176,8 @@ double cipher_share(const Survey& survey, const Link& link) {
                                            survey.ranks[link.ranks.second].cipher_bits_per_second);
 }
 
-// One thread both encrypts and sends, and the kernel's work can take it twice as long as the
-// cipher's. So at this share the core may have no time left, unless a NIC explains the rate.
+// One thread both encrypts and sends, and the kernel's work can take twice as long as the cipher's.
+// So at a share of 0.3 the core may have no time left, unless a full NIC explains the rate.
 bool is_limited_by_cipher(const Survey& survey, const Link& link) {
   constexpr double kShareOnFullCore = 0.3;
   constexpr double kShareOfFullNic = 0.85;

@@ -1,4 +1,4 @@
-// What the measurements mean.
+// Decides which links, hosts and interfaces are slow.
 #pragma once
 
 #include <optional>
@@ -8,16 +8,17 @@
 namespace convoke::tool::probe {
 
 // Fills in the slow links, hosts and interfaces. A link is slow below `threshold` times the typical
-// bandwidth of links like it, or as far above their latency. Links between sites are not judged.
+// bandwidth of links like it, or above their typical latency divided by `threshold`. Links between
+// sites are not judged.
 void judge(Survey& survey, double threshold);
 
 // Whether a slow interface of either rank's host lies between them.
 bool has_slow_interface(const Survey& survey, Pair ranks);
 
-// In which of them the host's links to others are slow.
+// The directions in which the host's links to others are slow.
 Directions slow_directions(const Survey& survey, int host);
 
-// Whether the cluster needs repair. How the probe itself was started and asked does not count.
+// Whether the cluster needs repair. Warnings about how the probe itself was started do not count.
 bool has_fault(const Survey& survey);
 
 // The part of a core's time that the cipher takes at the link's rate, at its slower end.

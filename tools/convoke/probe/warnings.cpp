@@ -17,7 +17,7 @@ struct Crowd {
   size_t cores = 0;
 };
 
-// The ranks that can run only on some rank's cores, and outnumber them. None is part of another.
+// Each set of ranks that are confined to one rank's cores, and outnumber them. No two sets overlap.
 std::vector<Crowd> find_crowds(const std::vector<Rank>& ranks) {
   std::map<std::string, std::vector<int>> machines;
   for (int rank = 0; rank < std::ssize(ranks); ++rank) {
@@ -70,7 +70,7 @@ void check_mtus(const std::vector<Rank>& ranks, std::vector<Warning>& warnings) 
     }
   }
   for (const auto& [prefix, subnet] : subnets) {
-    // One address on every host, as Docker's bridge has, joins none of them.
+    // An address that every host has, as Docker's bridge does, is not a shared subnet.
     if (subnet.mtus.size() < 2 || subnet.addresses.size() < 2) continue;
     std::vector<std::string> sides;
     std::set<int> affected;

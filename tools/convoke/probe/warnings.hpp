@@ -9,7 +9,7 @@ namespace convoke::tool::probe {
 
 std::vector<Warning> find_setup_faults(const std::vector<Rank>& ranks);
 
-// For each rank, whether it is among ranks that have fewer cores than they number.
+// For each rank, whether it is one of a set of ranks that outnumber the cores which they may use.
 std::vector<bool> short_of_cores(const std::vector<Rank>& ranks);
 
 }  // namespace convoke::tool::probe

@@ -41,7 +41,7 @@ std::map<uint64_t, std::map<int, SocketName>> find_sockets() {
   return sockets;
 }
 
-// One job's ranks on this host. The first to answer its greeting is asked.
+// Gets one job's report. It greets the job's ranks on this host, and asks the first that answers.
 class Inquiry {
  public:
   Inquiry(network::EventLoop& loop, const std::map<int, SocketName>& sockets, Time deadline)

@@ -20,7 +20,7 @@ inline bool is_known(const status::RankReport& rank) {
   return !rank.host_name.empty() || rank.pid != 0;
 }
 
-// Those with this name or id, or else all. It takes under 2 s.
+// The jobs with this name or id, or else all of them. It takes under 2 s.
 std::vector<JobStatus> ask_jobs(const std::optional<std::string>& wanted);
 
 }  // namespace convoke::tool

@@ -46,7 +46,7 @@ std::string render(const JobStatus& job, const Options& options) {
   return options.json ? to_json(job) : to_table(job);
 }
 
-// It keeps to the first job that it finds, and ends with that.
+// It follows the job that it is given, and returns when that ends.
 void watch(JobStatus job, const Options& options) {
   const char* start = ::isatty(STDOUT_FILENO) != 0 ? "\033[H\033[2J" : "";
   const char* end = *start == 0 && !options.json ? "\n" : "";

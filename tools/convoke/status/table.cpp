@@ -18,7 +18,7 @@ using Row = std::vector<std::string>;
 constexpr int kMostRanksInFull = 32;
 constexpr size_t kMostOutliersOfAKind = 4;
 
-// Names come from users and from other hosts, and must not steer the terminal.
+// Names come from users and from other hosts, and must not carry terminal escape sequences.
 std::string harmless(std::string words) {
   std::ranges::replace_if(
       words, [](unsigned char byte) { return byte < ' ' || byte > '~'; }, '?');

@@ -38,7 +38,7 @@ std::string one_word(std::string name) {
   return name;
 }
 
-// What the ranks on a NUMA node choose from.
+// The NICs from which the ranks on a NUMA node choose.
 std::string nearest_nics(const Machine& machine, int node) {
   const std::vector<int> nics = machine.all(CONVOKE_PART_NIC);
   const std::vector<int> best = machine.rank_nics({&node, 1}, nics).front();

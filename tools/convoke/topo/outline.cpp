@@ -18,7 +18,8 @@ class Outliner {
  public:
   explicit Outliner(const Machine& machine) : machine_(machine) {}
 
-  // `alike` are all the parts that the outline stands for; each parent holds `count` of them.
+  // `alike` are all the parts that the outline stands for. Each of their parents holds `count` of
+  // them.
   Outline describe(Parts alike, size_t count) const {
     std::vector<std::string> private_caches;
     while (is_private_cache(alike.front())) {
@@ -62,7 +63,7 @@ class Outliner {
            (machine_.parts[inside[0]].kind == CONVOKE_PART_CORE || is_private_cache(inside[0]));
   }
 
-  // Equal for parts that one outline can stand for. No device is like another.
+  // Equal for parts that one outline can stand for. Devices are never folded together.
   std::string shape(int number) const {
     const Part& part = machine_.parts[number];
     if (part.kind >= CONVOKE_PART_BRIDGE) return text("#{}", number);
