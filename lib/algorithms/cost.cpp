@@ -24,23 +24,23 @@ int64_t pairs_divided_by(std::span<const int> group_of_rank) {
   return most;
 }
 
-Prices when_crowded(Prices prices, const Layout& layout, Tuning::Crowding crowding) {
-  if (!layout.crowded()) return prices;
-  prices.round += crowding.round;
-  prices.common_exchange = crowding.common_exchange;
+Prices with_oversubscription(Prices prices, const Layout& layout, Tuning::Oversubscription extra) {
+  if (!layout.oversubscribed()) return prices;
+  prices.round += extra.round;
+  prices.common_exchange = extra.common_exchange;
   return prices;
 }
 
-Prices on_network(const Prices& uncrowded, const Layout& layout) {
-  return when_crowded(uncrowded, layout, layout.tuning.crowded_sockets);
+Prices on_network(const Prices& usual, const Layout& layout) {
+  return with_oversubscription(usual, layout, layout.tuning.oversubscribed_sockets);
 }
 
-Prices in_memory(const Prices& uncrowded, const Layout& layout) {
-  if (!layout.crowded() || !layout.is_one_host()) {
-    return when_crowded(uncrowded, layout, layout.tuning.crowded_tier);
+Prices in_memory(const Prices& usual, const Layout& layout) {
+  if (!layout.oversubscribed() || !layout.is_one_host()) {
+    return with_oversubscription(usual, layout, layout.tuning.oversubscribed_tier);
   }
-  Prices prices = layout.tuning.crowded_host;
-  prices.link_byte = uncrowded.link_byte;
+  Prices prices = layout.tuning.oversubscribed_host;
+  prices.link_byte = usual.link_byte;
   prices.turns = layout.ranks_per_cpu;
   return prices;
 }
@@ -100,7 +100,7 @@ struct Pace {
 CostModel::CostModel(const Layout& layout)
     : shape_(layout),
       sizes_(layout),
-      takes_turns_(layout.shared_memory && layout.is_one_host() && layout.crowded()) {
+      takes_turns_(layout.shared_memory && layout.is_one_host() && layout.oversubscribed()) {
   const Tuning& tuning = layout.tuning;
   const Prices network = at_speed(layout.rdma ? tuning.rdma : tuning.tcp, layout.between_hosts);
   inside_numa_node_ = in_memory(tuning.cache, layout);

@@ -46,9 +46,9 @@ std::string_view DecisionTable::objection_to(const Algorithm& algorithm, bool in
   if (in_rank_order && !algorithm.in_rank_order) return "does not combine ranks in order";
   const bool follows_layout = algorithm.shaped_work != nullptr;
   if (!shape().is_on_torus()) {
-    const bool has_a_twin =
+    const bool is_redundant =
         follows_layout && shape().axes().size() < 2 && !saves_root_link(algorithm, shape());
-    return has_a_twin ? "there is only one tier" : "";
+    return is_redundant ? "there is only one tier" : "";
   }
   if (follows_layout || !can_follow_layout(algorithm.operation, in_rank_order)) return "";
   return "does not keep to the torus's links";

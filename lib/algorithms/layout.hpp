@@ -14,7 +14,7 @@ namespace convoke {
 struct Layout {
   int size() const { return static_cast<int>(host_of_rank.size()); }
   bool is_one_host() const { return std::ranges::max(host_of_rank) == 0; }
-  bool crowded() const { return ranks_per_cpu > 1; }
+  bool oversubscribed() const { return ranks_per_cpu > 1; }
 
   // Fills in the racks, the sites, the torus and the links. `listed_hosts` has each rank's host in
   // the file.

@@ -144,7 +144,7 @@ SpanningTree span_places(const std::vector<int>& places, std::span<const int> sh
 }  // namespace
 
 Shape::Shape(const Layout& layout)
-    : shared_memory_(layout.shared_memory), crowded_(layout.crowded()) {
+    : shared_memory_(layout.shared_memory), oversubscribed_(layout.oversubscribed()) {
   std::vector<Level> levels{{Kind::ranks, count_up_to(layout.size())}};
   if (numa_nodes_matter(layout)) levels.push_back({Kind::numa_nodes, layout.numa_node_of_rank});
   levels.push_back({Kind::hosts, layout.host_of_rank});

@@ -78,13 +78,13 @@ class Shape {
   bool spans_hosts() const { return !axes().empty() && !axes().back().is_inside_host(); }
   bool is_on_torus() const { return !axes().empty() && axes().back().is_on_torus(); }
   bool shares_memory(const Axis& axis) const { return shared_memory_ && axis.is_inside_host(); }
-  bool crowded() const { return crowded_; }
+  bool oversubscribed() const { return oversubscribed_; }
 
  private:
   std::vector<Nest> nests_;
   SpanningTree patch_;
   bool shared_memory_;
-  bool crowded_;
+  bool oversubscribed_;
 };
 
 }  // namespace convoke

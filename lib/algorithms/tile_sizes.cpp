@@ -75,8 +75,8 @@ Footprint Footprint::of(const ShapedWork& work) {
 // cost it more in context switches than they save in cache misses, so it gets the largest.
 TileSizes::TileSizes(const Layout& layout)
     : usual_tile_bytes_(usual_tile_bytes_on(layout)),
-      message_bytes_(is_shared_memory(layout) && layout.crowded() ? kLargestSharedTile
-                                                                  : usual_tile_bytes_) {}
+      message_bytes_(is_shared_memory(layout) && layout.oversubscribed() ? kLargestSharedTile
+                                                                         : usual_tile_bytes_) {}
 
 size_t TileSizes::tile_bytes(const Footprint& footprint) const {
   size_t bytes = footprint.is_star ? message_bytes_ : usual_tile_bytes_;

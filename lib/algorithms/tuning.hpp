@@ -39,7 +39,7 @@ constexpr Prices on_link(Prices prices, int64_t round, int64_t link_byte) {
 struct Tuning {
   // Extra costs where ranks outnumber CPUs and the job uses sockets too: a rank that is waiting for
   // a CPU also holds up the links.
-  struct Crowding {
+  struct Oversubscription {
     int64_t round = 0;            // added to each round
     int64_t common_exchange = 0;  // every rank's exchanges take time from all the others
   };
@@ -60,7 +60,7 @@ struct Tuning {
 
   // Where all ranks are on one host and outnumber its CPUs. A round is then a context switch. Each
   // exchange starts with cold caches, but most bytes never leave one CPU's cache.
-  Prices crowded_host{
+  Prices oversubscribed_host{
       .round = 600 * kNanosecond,
       .exchange = 290 * kNanosecond,
       .message = 15 * kNanosecond,
@@ -98,8 +98,8 @@ struct Tuning {
   // Between sites, over TCP. A site's hosts share 10 Gbit/s, with a round trip of 10 ms.
   Prices sites = on_link(tcp, 5000 * kMicrosecond, 800);
 
-  Crowding crowded_sockets{5 * kMicrosecond, 0};
-  Crowding crowded_tier{5 * kMicrosecond, 200 * kNanosecond};
+  Oversubscription oversubscribed_sockets{5 * kMicrosecond, 0};
+  Oversubscription oversubscribed_tier{5 * kMicrosecond, 200 * kNanosecond};
 };
 
 std::string encode(const Tuning& tuning);

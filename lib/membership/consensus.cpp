@@ -7,14 +7,14 @@
 namespace convoke::membership {
 namespace {
 
-constexpr Duration kTick = 25ms;
+constexpr Duration kPollInterval = 25ms;
 
 // A leader repeats its ballot, since votes are lost when a member that forwards them dies. The
 // repeats also show that the leader is alive. A member waits longer for another leader after each
 // campaign of its own, so that two leaders do not keep preempting each other.
 constexpr Duration kFirstRepeat = 50ms;
 constexpr Duration kLongestRepeat = 400ms;
-constexpr Duration kLeaderPatience = 1s;
+constexpr Duration kLeaderTimeout = 1s;
 
 }  // namespace
 
@@ -92,7 +92,7 @@ void Consensus::resign(RangeSet outvoted) {
 void Consensus::progress() {
   if (!request_) return;
   if (group_.context.now() >= request_->deadline) return time_out();
-  timer_.fire_within(kTick);
+  timer_.fire_within(kPollInterval);
   if (!campaign_) {
     if (group_.context.now() < own_turn_) return timer_.fire_by(own_turn_);
     if (!has_leader()) begin_campaign();
@@ -106,7 +106,7 @@ void Consensus::progress() {
 bool Consensus::has_leader() const {
   return leader_ && *leader_ != group_.self && !group_.is_gone(*leader_) &&
          group_.context.now() - leader_heard_ <
-             (kLeaderPatience + 2 * group_.gather_time()) * std::max(1, campaigns_);
+             (kLeaderTimeout + 2 * group_.gather_time()) * std::max(1, campaigns_);
 }
 
 void Consensus::begin_campaign() {
@@ -172,7 +172,7 @@ void Consensus::vote() {
   Vote vote{.ballot = promised_, .accepted = accepted_, .instance = instance_};
   if (timed_out_) vote.state = Vote::State::timed_out;
   if (withdrawal_) vote.state = Vote::State::withdrawn;
-  if (request_ || objects_) {
+  if (request_ || votes_not_ok_) {
     vote.state = Vote::State::calling;
     vote.blamed = group_.blamed_for_absence();
   }

@@ -49,7 +49,7 @@ class Consensus {
   void abandon();
 
   // From now on, this member votes as if it had made the call with `ok` false.
-  void object() { objects_ = true; }
+  void vote_not_ok() { votes_not_ok_ = true; }
 
   // Tells everyone of a decision that needed no ballot, unless there is a decision already.
   void decide(const Decision& decision);
@@ -101,7 +101,7 @@ class Consensus {
   std::optional<Error> withdrawal_;
   std::optional<Decision> decision_;
   bool delivered_ = false;
-  bool objects_ = false;
+  bool votes_not_ok_ = false;
   bool timed_out_ = false;
 
   Version promised_;

@@ -10,12 +10,12 @@ constexpr Duration kTimeToHearWhy = 15ms;
 
 // The coordinator waits this long for replies, plus the time to read them all. It is longer than a
 // delayed TCP acknowledgement, so by the repeat it is known whether a silent rank's host responds.
-constexpr Duration kAnswerTime = 220ms;
+constexpr Duration kReplyTime = 220ms;
 
 // A slow call is not a failure, so routine queries about one are spaced out and expire slowly.
 constexpr Duration kRoutineInterval = 900ms;
 constexpr Duration kRoutineExpiry = 3s;
-constexpr Duration kUrgentExpiry = 2 * kAnswerTime + 60ms;
+constexpr Duration kUrgentExpiry = 2 * kReplyTime + 60ms;
 
 constexpr uint32_t kUrgentPrecedence = 1U << 31;
 
@@ -119,19 +119,19 @@ void Diagnosis::follow(const Announcement& announcement, const StatusQuery& quer
   const Duration gather_time = group_.gather_time();
   running_ = {announcement.version, announcement.author, query.urgent,
               now + (query.urgent ? kUrgentExpiry : kRoutineExpiry) + 2 * gather_time};
-  sequence_in_question_ = query.sequence;
+  queried_sequence_ = query.sequence;
   next_routine_query_ = now + kRoutineInterval + gather_time;
   own_turn_ = kNever;
   if (query.urgent) suspects_silence_ = false;
 
   own_query_.reset();
-  answers_timer_.cancel();
+  replies_timer_.cancel();
   if (announcement.author == group_.context.self) {
     // A rank that takes over from a stopped coordinator has less time left before the failure is
     // due.
-    const Duration wait = std::min(kAnswerTime + gather_time, (failure_due_ - now) / 5 * 2);
+    const Duration wait = std::min(kReplyTime + gather_time, (failure_due_ - now) / 5 * 2);
     own_query_.emplace(OwnQuery{announcement.version, local_snapshot(), wait});
-    answers_timer_.fire_within(wait);
+    replies_timer_.fire_within(wait);
   }
   query_timer_.fire_within({});
 }
@@ -172,7 +172,7 @@ RankStatus Diagnosis::status() const {
   const uint64_t latest = activity.recent_calls.empty() ? 0 : activity.recent_calls.back().sequence;
   std::erase_if(activity.recent_calls, [&](const Call& call) {
     const auto leads_up_to = [&](uint64_t end) { return end - call.sequence < count; };
-    return !leads_up_to(latest) && !leads_up_to(sequence_in_question_);
+    return !leads_up_to(latest) && !leads_up_to(queried_sequence_);
   });
   activity.waiting_for = group_.roster.checked(std::move(activity.waiting_for));
   return {true, std::move(activity), group_.since_last_call(), report_};
@@ -207,8 +207,8 @@ void Diagnosis::repeat_or_conclude() {
   for (int& member : members) member = group_.roster.member(member);
   group_.router.announce(group_.id, own_query_->version,
                          StatusQuery{group_.roster.member_set(), RangeSet::of(std::move(members)),
-                                     sequence_in_question_, running_ && running_->urgent});
-  answers_timer_.fire_within(own_query_->wait);
+                                     queried_sequence_, running_ && running_->urgent});
+  replies_timer_.fire_within(own_query_->wait);
 }
 
 void Diagnosis::conclude() {
@@ -219,7 +219,7 @@ void Diagnosis::conclude() {
                            explain_slow_calls(own_query_->snapshot));
   }
   own_query_.reset();
-  answers_timer_.cancel();
+  replies_timer_.cancel();
 }
 
 }  // namespace convoke::membership

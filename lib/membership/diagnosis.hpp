@@ -62,13 +62,13 @@ class Diagnosis {
   Time failure_due_ = kNever;
   bool suspects_silence_ = false;
   std::optional<Running> running_;
-  uint64_t sequence_in_question_ = 0;
+  uint64_t queried_sequence_ = 0;
   Time next_routine_query_;
   Time own_turn_ = kNever;
   std::optional<OwnQuery> own_query_;
   Timer query_timer_{group_.context.timers, [this] { query_if_needed(); }};
   Timer check_timer_{group_.context.timers, [this] { conclude_if_complete(); }};
-  Timer answers_timer_{group_.context.timers, [this] { repeat_or_conclude(); }};
+  Timer replies_timer_{group_.context.timers, [this] { repeat_or_conclude(); }};
   Timer last_resort_timer_{group_.context.timers, [this] { fail_without_coordinator(); }};
 };
 

@@ -11,7 +11,7 @@ namespace {
 
 // Repair waits a little, since at the end of a job the other members are about to go too.
 constexpr Duration kRepairDelay = 50ms;
-constexpr Duration kDialPatience = 100ms;
+constexpr Duration kDialWait = 100ms;
 
 // A dying process may still accept a connection, so the first redials follow closely.
 constexpr Duration kBackoffAfterClose = 5ms;
@@ -49,7 +49,7 @@ void Graph::on_dial_failed(MemberId member) {
   Link& link = links_[member];
   if (link.state != State::dialling) return;
   link.state = State::down;
-  link.patience_ends = context_.now();
+  link.wait_ends = context_.now();
   link.redial_at = context_.now() + link.backoff;
   link.backoff = std::min(2 * link.backoff, kLongestBackoff);
   repair_timer_.fire_within(kBackoffAfterClose);
@@ -61,7 +61,7 @@ void Graph::on_closed(MemberId member) {
   std::erase(neighbours_, member);
   links_[member].backoff = kBackoffAfterClose;
   dial(member);
-  repair_timer_.fire_within(kDialPatience);
+  repair_timer_.fire_within(kDialWait);
 }
 
 void Graph::retire(MemberId member) {
@@ -108,7 +108,7 @@ int Graph::distance(MemberId from, MemberId to) const {
 void Graph::dial(MemberId member) {
   Link& link = links_[member];
   link.state = State::dialling;
-  link.patience_ends = std::min(link.patience_ends, context_.now() + kDialPatience);
+  link.wait_ends = std::min(link.wait_ends, context_.now() + kDialWait);
   if (link.backoff == Duration{}) link.backoff = kFirstBackoff;
   context_.network.dial(member, Purpose{});
 }
@@ -156,11 +156,11 @@ void Graph::close_ring(int direction) {
 
     link.next_in_line = !passed_quiet_link;
     redial_if_due(member);
-    if (link.patience_ends <= context_.now()) {
+    if (link.wait_ends <= context_.now()) {
       ++dials_left;
     } else {
       --dials_left;
-      repair_timer_.fire_by(link.patience_ends);
+      repair_timer_.fire_by(link.wait_ends);
     }
   }
 }

@@ -52,7 +52,7 @@ class Graph {
     bool was_up = false;
     bool next_in_line = false;
     Time heard;
-    Time patience_ends = kNever;  // when repair stops waiting for it; kNever: not dialled yet
+    Time wait_ends = kNever;  // when repair stops waiting for it; kNever: not dialled yet
     Time redial_at;
     Duration backoff{};
   };

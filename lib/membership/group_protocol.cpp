@@ -13,7 +13,7 @@ Overloaded(Handlers...) -> Overloaded<Handlers...>;
 }  // namespace
 
 void GroupProtocol::on_presence(int rank, Time since) {
-  lanes.on_presence(rank, since);
+  connector.on_presence(rank, since);
   diagnosis.on_presence(rank);
   recovery.on_presence();
 }
@@ -39,7 +39,7 @@ void GroupProtocol::on_message(MemberId sender, const Message& message) {
   const std::optional<int> rank = roster.rank_of(sender);
   if (!rank) return;
   std::visit(
-      Overloaded{[&](const DialFailed& said) { lanes.on_dial_back_failed(*rank, said); },
+      Overloaded{[&](const DialFailed& said) { connector.on_dial_back_failed(*rank, said); },
                  [&](const Closed& said) { on_closed_by(*rank, said.activity); },
                  [&](const RankStatus& said) { diagnosis.on_status(*rank, said); },
                  [&](const Vote& said) { recovery.on_vote(*rank, said); }, [](const auto&) {}},

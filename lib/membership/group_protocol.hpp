@@ -1,7 +1,7 @@
 // An open group with the protocols that run in it. It passes each message to the one concerned.
 #pragma once
 
-#include "membership/lanes.hpp"
+#include "membership/lane_connector.hpp"
 #include "membership/recovery.hpp"
 
 namespace convoke::membership {
@@ -18,7 +18,7 @@ struct GroupProtocol : OpenGroup {
   void resign();
 
   Diagnosis diagnosis{*this};
-  Lanes lanes{*this, diagnosis};
+  LaneConnector connector{*this, diagnosis};
   Recovery recovery{*this};
 };
 

@@ -86,11 +86,11 @@ std::vector<ClosedGroup> InactiveGroups::recently_closed() const {
   return closed_groups;
 }
 
-void InactiveGroups::answer(const Announcement& question, const RangeSet& members,
+void InactiveGroups::answer(const Announcement& asked, const RangeSet& members,
                             Message if_unopened) {
   if (!members.contains(context_.self)) return;
-  const Activity* activity = closed(question.subject);
-  router_.reply(question.topic(), activity != nullptr ? Closed{*activity} : std::move(if_unopened));
+  const Activity* activity = closed(asked.subject);
+  router_.reply(asked.topic(), activity != nullptr ? Closed{*activity} : std::move(if_unopened));
 }
 
 void InactiveGroups::send_notices() {

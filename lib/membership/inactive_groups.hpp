@@ -45,7 +45,7 @@ class InactiveGroups {
   std::vector<ClosedGroup> recently_closed() const;
 
  private:
-  void answer(const Announcement& question, const RangeSet& members, Message if_unopened);
+  void answer(const Announcement& asked, const RangeSet& members, Message if_unopened);
   void send_notices();
 
   Context& context_;

@@ -40,7 +40,8 @@ class Job::ControlThread : public std::enable_shared_from_this<ControlThread> {
         Membership::create(*connections_, self, members, options.peer_timeout, other_jobs);
     connections_->deliver_to(*membership_);
     monitor_.emplace(Monitor::Setup{loop_, *membership_, *connections_, call_clock, members, self,
-                                    meeting.job, options.job, Membership::pace(other_jobs)});
+                                    meeting.job, options.job,
+                                    Membership::longest_heartbeat_interval(other_jobs)});
   }
 
   // The thread shares ownership until it ends.
@@ -101,7 +102,7 @@ class Job::ControlThread : public std::enable_shared_from_this<ControlThread> {
 
   // A rank whose start-up cannot succeed stays this long, so that its neighbours can still connect
   // and learn why.
-  static constexpr Duration kTimeToBeUnderstood = 500ms;
+  static constexpr Duration kLingerAfterFailure = 500ms;
 
   // Start-up waits this long for the probes of peers' addresses. One that a firewall drops goes on
   // in the background.
@@ -109,12 +110,12 @@ class Job::ControlThread : public std::enable_shared_from_this<ControlThread> {
 
   // Calls `request` on the control thread with a callback, and waits for the callback's argument.
   template <class Value>
-  Value ask(auto question) {
+  Value ask(auto request) {
     constexpr Duration kLongestWait = 30s;  // the thread is gone if the process is exiting
     const auto promise = std::make_shared<std::promise<Value>>();
     std::future<Value> answer = promise->get_future();
-    loop_.post([question, promise] {
-      question([promise](const Value& value) { promise->set_value(value); });
+    loop_.post([request, promise] {
+      request([promise](const Value& value) { promise->set_value(value); });
     });
     if (answer.wait_for(kLongestWait) == std::future_status::timeout) {
       fail(CONVOKE_ERROR_TIMEOUT, "this rank's control thread does not answer");
@@ -147,12 +148,12 @@ class Job::ControlThread : public std::enable_shared_from_this<ControlThread> {
   Time check_start_up() {
     const Time now = Clock::now();
     const std::vector<MemberId> missing = membership_->missing_neighbours();
-    const bool hopeless = std::ranges::any_of(
-        missing, [this](MemberId member) { return connections_->is_beyond_hope(member); });
-    hopeless_deadline_ =
-        hopeless ? std::min(hopeless_deadline_, now + kTimeToBeUnderstood) : kNever;
+    const bool has_failed = std::ranges::any_of(
+        missing, [this](MemberId member) { return connections_->has_failed_for_good(member); });
+    failure_deadline_ =
+        has_failed ? std::min(failure_deadline_, now + kLingerAfterFailure) : kNever;
 
-    Time due = std::min(start_up_deadline_, hopeless_deadline_);
+    Time due = std::min(start_up_deadline_, failure_deadline_);
     if (missing.empty()) {
       due = probes_deadline_ = std::min(probes_deadline_, now + kLongestWaitForProbes);
       if (!connections_->is_probing() || now >= due) end_start_up(std::nullopt);
@@ -183,7 +184,7 @@ class Job::ControlThread : public std::enable_shared_from_this<ControlThread> {
   const Time start_time_ = Clock::now();
   const bool needs_every_link_;
   const Time start_up_deadline_;
-  Time hopeless_deadline_ = kNever;
+  Time failure_deadline_ = kNever;
   Time probes_deadline_ = kNever;
 
   std::mutex mutex_;

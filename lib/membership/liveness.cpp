@@ -13,17 +13,18 @@ constexpr Duration kReconnectTime = 30ms;
 constexpr Duration kSameSilence = 200ms;
 
 // A dying process may close its port some time before it has ended.
-constexpr Duration kFirstLookPause = 2ms;
-constexpr Duration kLongestLookPause = 500ms;
+constexpr Duration kFirstConfirmPause = 2ms;
+constexpr Duration kLongestConfirmPause = 500ms;
 
 }  // namespace
 
-Liveness::Liveness(Context& context, Graph& graph, Router& router, Heartbeat pace,
+Liveness::Liveness(Context& context, Graph& graph, Router& router, Heartbeat heartbeat,
                    std::function<void()> after_heartbeat)
     : context_(context),
       graph_(graph),
       router_(router),
-      pace_{std::clamp<Duration>(pace.peer_timeout, 1ms, kLongestSpan), pace.longest_interval},
+      heartbeat_{std::clamp<Duration>(heartbeat.peer_timeout, 1ms, kLongestSpan),
+                 heartbeat.longest_interval},
       after_heartbeat_(std::move(after_heartbeat)) {
   if (context.size() > 1) heartbeat_timer_.fire_within(heartbeat_interval());
 }
@@ -49,11 +50,12 @@ void Liveness::on_dial_failed(MemberId member, const Purpose& purpose, const Dia
 
 void Liveness::on_heartbeat(const Heartbeat& heartbeat) {
   const Duration timeout = std::max<Duration>(heartbeat.peer_timeout, 1ms);
-  if (timeout >= peer_timeout() && heartbeat.longest_interval >= pace_.longest_interval) return;
+  if (timeout >= peer_timeout() && heartbeat.longest_interval >= heartbeat_.longest_interval)
+    return;
   // The neighbours have been using the longer interval, so their silence so far does not count.
   for (const MemberId neighbour : graph_.neighbours()) graph_.on_heard(neighbour);
-  pace_ = {std::min(timeout, peer_timeout()),
-           std::min(heartbeat.longest_interval, pace_.longest_interval)};
+  heartbeat_ = {std::min(timeout, peer_timeout()),
+                std::min(heartbeat.longest_interval, heartbeat_.longest_interval)};
   heartbeat_timer_.fire_within({});
 }
 
@@ -68,8 +70,8 @@ void Liveness::on_state(MemberId member, const MemberState& state) {
   if (state.presence >= Presence::refused) graph_.retire(member);
   if (state.presence != Presence::present && holds(context_.on_host, member)) {
     absent_here_.insert(member);
-    look_pause_ = kFirstLookPause;
-    look_timer_.fire_within(look_pause_);
+    confirm_pause_ = kFirstConfirmPause;
+    confirm_timer_.fire_within(confirm_pause_);
   }
 }
 
@@ -89,7 +91,7 @@ void Liveness::report_links(Topic query, const RangeSet& unresponsive) {
 }
 
 void Liveness::send_heartbeat() {
-  router_.send_heartbeat(pace_);
+  router_.send_heartbeat(heartbeat_);
   graph_.bypass_links_quiet_for(3 * heartbeat_interval());
   watch_for_silence();
   after_heartbeat_();
@@ -134,7 +136,7 @@ void Liveness::announce_due_suspicions() {
 
 // Other hosts can only suspect a death, so this member confirms those on its own host. It waits
 // until its link to the dead member has closed, so that it has forwarded all that the member sent.
-void Liveness::look_for_deaths() {
+void Liveness::confirm_deaths() {
   std::erase_if(absent_here_, [this](MemberId member) {
     const Presence presence = peer(member).state.presence;
     if (presence == Presence::present || presence >= Presence::died) return true;
@@ -143,8 +145,8 @@ void Liveness::look_for_deaths() {
     announce(member, {Presence::died});
     return true;
   });
-  look_pause_ = std::min(2 * look_pause_, kLongestLookPause);
-  if (!absent_here_.empty()) look_timer_.fire_within(look_pause_);
+  confirm_pause_ = std::min(2 * confirm_pause_, kLongestConfirmPause);
+  if (!absent_here_.empty()) confirm_timer_.fire_within(confirm_pause_);
 }
 
 // Suspicions and refutations each take a new round, so the later one wins. The final states take

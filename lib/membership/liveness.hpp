@@ -12,7 +12,7 @@ namespace convoke::membership {
 
 class Liveness {
  public:
-  Liveness(Context& context, Graph& graph, Router& router, Heartbeat pace,
+  Liveness(Context& context, Graph& graph, Router& router, Heartbeat heartbeat,
            std::function<void()> after_heartbeat);
 
   void on_connected(MemberId member) { suspicions_.erase(member); }
@@ -38,9 +38,9 @@ class Liveness {
   const std::map<MemberId, Peer>& known_peers() const { return peers_; }
 
   // The shortest that any member has set, since each relies on others to watch most of its peers.
-  Duration peer_timeout() const { return pace_.peer_timeout; }
+  Duration peer_timeout() const { return heartbeat_.peer_timeout; }
   Duration heartbeat_interval() const {
-    return std::max<Duration>(std::min(peer_timeout() / 8, pace_.longest_interval), 10ms);
+    return std::max<Duration>(std::min(peer_timeout() / 8, heartbeat_.longest_interval), 10ms);
   }
 
  private:
@@ -54,19 +54,19 @@ class Liveness {
   void watch_for_silence();
   void suspect(MemberId member, Presence presence, Duration delay);
   void announce_due_suspicions();
-  void look_for_deaths();
+  void confirm_deaths();
   void announce(MemberId member, MemberState state);
 
   Context& context_;
   Graph& graph_;
   Router& router_;
-  Heartbeat pace_;
+  Heartbeat heartbeat_;
   std::function<void()> after_heartbeat_;
   std::map<MemberId, Peer> peers_;
   std::map<MemberId, Suspicion> suspicions_;
   std::set<MemberId> absent_here_;  // members on this host that may have died
-  Duration look_pause_{};
-  Timer look_timer_{context_.timers, [this] { look_for_deaths(); }};
+  Duration confirm_pause_{};
+  Timer confirm_timer_{context_.timers, [this] { confirm_deaths(); }};
   Timer heartbeat_timer_{context_.timers, [this] { send_heartbeat(); }};
   Timer silence_timer_{context_.timers, [this] { watch_for_silence(); }};
   Timer suspicion_timer_{context_.timers, [this] { announce_due_suspicions(); }};

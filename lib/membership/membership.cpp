@@ -15,9 +15,10 @@ constexpr size_t kCallsInClosedGroup = 32;
 
 class Protocol final : public Membership, private Router::Listener {
  public:
-  Protocol(ControlNetwork& network, MemberId self, std::span<const Member> members, Heartbeat pace)
+  Protocol(ControlNetwork& network, MemberId self, std::span<const Member> members,
+           Heartbeat heartbeat)
       : context_{network, self, members, TimerQueue(network.now())},
-        liveness_(context_, graph_, router_, pace, [this] { sample_activity(); }) {}
+        liveness_(context_, graph_, router_, heartbeat, [this] { sample_activity(); }) {}
 
   void on_connected(MemberId member, Purpose purpose, Connection connection) override {
     if (!is_peer(member) || purpose.lane > LaneId::messages) return;
@@ -32,7 +33,7 @@ class Protocol final : public Membership, private Router::Listener {
       if (group == nullptr) {
         inactive_.hold(purpose.group, {member, purpose.lane, std::move(connection)});
       } else if (const auto rank = group->roster.rank_of(member)) {
-        group->lanes.on_connected(purpose.lane, *rank, std::move(connection));
+        group->connector.on_connected(purpose.lane, *rank, std::move(connection));
       }
     });
   }
@@ -49,7 +50,7 @@ class Protocol final : public Membership, private Router::Listener {
       }
       GroupProtocol* group = find(purpose.group);
       if (const auto rank = group != nullptr ? group->roster.rank_of(member) : std::nullopt) {
-        group->lanes.on_dial_failed(purpose.lane, *rank, failure);
+        group->connector.on_dial_failed(purpose.lane, *rank, failure);
       }
     });
   }
@@ -92,7 +93,7 @@ class Protocol final : public Membership, private Router::Listener {
     handle([&] {
       GroupProtocol* group = find(id);
       if (const auto rank = group != nullptr ? group->roster.rank_of(member) : std::nullopt) {
-        return group->lanes.on_unreachable(*rank, reason);
+        return group->connector.on_unreachable(*rank, reason);
       }
       log(CONVOKE_LOG_WARNING, "rank {} could not deliver its last messages to rank {}: {}",
           context_.self, member, reason);
@@ -132,7 +133,7 @@ class Protocol final : public Membership, private Router::Listener {
   }
 
   void connect(GroupId id, LaneId lane, int rank) override {
-    with_group(id, [&](GroupProtocol& group) { group.lanes.connect(lane, rank); });
+    with_group(id, [&](GroupProtocol& group) { group.connector.connect(lane, rank); });
   }
 
   void report(GroupId id, FailureReport report) override {
@@ -165,8 +166,8 @@ class Protocol final : public Membership, private Router::Listener {
     with_group(id, [&](GroupProtocol& group) { group.recovery.abandon_agreement(); });
   }
 
-  void survey(std::chrono::seconds window, Duration patience, SurveyCallback done) override {
-    handle([&] { surveys_.start(window, patience, std::move(done)); });
+  void survey(std::chrono::seconds window, Duration max_wait, SurveyCallback done) override {
+    handle([&] { surveys_.start(window, max_wait, std::move(done)); });
   }
 
   Surveys& surveys() override { return surveys_; }
@@ -217,7 +218,7 @@ class Protocol final : public Membership, private Router::Listener {
     const Roster& roster = group.roster;
     for (auto& [member, lane, connection] : arrivals.connections) {
       if (const auto rank = roster.rank_of(member)) {
-        group.lanes.on_connected(lane, *rank, std::move(connection));
+        group.connector.on_connected(lane, *rank, std::move(connection));
       }
     }
     for (const Topic topic : {Topic::of<GroupFailure>(group.id), Topic::of<Decision>(group.id),
@@ -228,7 +229,7 @@ class Protocol final : public Membership, private Router::Listener {
       if (const auto rank = roster.rank_of(member)) group.on_closed_by(*rank, activity);
     }
     for (const int rank : group.absent_ranks()) {
-      group.lanes.on_presence(rank, liveness_.peer(roster.member(rank)).state_since);
+      group.connector.on_presence(rank, liveness_.peer(roster.member(rank)).state_since);
     }
   }
 
@@ -241,7 +242,7 @@ class Protocol final : public Membership, private Router::Listener {
     for (int rank = 0; rank < group.roster.size() && !group.failure(); ++rank) {
       if (!group.is_gone(rank)) peers.push_back(group.roster.member(rank));
     }
-    if (const auto survivors = group.recovery.unclaimed_survivors()) decline(id, *survivors);
+    if (const auto survivors = group.recovery.undelivered_survivors()) decline(id, *survivors);
     inactive_.on_closed(id, group.activity(kCallsInClosedGroup), std::move(peers));
     std::erase_if(dial_backs_, [&](const auto& entry) { return get<0>(entry.first) == id; });
     groups_.erase(id);
@@ -344,7 +345,7 @@ namespace convoke {
 std::unique_ptr<Membership> Membership::create(ControlNetwork& network, MemberId self,
                                                std::span<const Member> members,
                                                Duration peer_timeout, int other_jobs) {
-  const membership::Heartbeat heartbeat{peer_timeout, pace(other_jobs)};
+  const membership::Heartbeat heartbeat{peer_timeout, longest_heartbeat_interval(other_jobs)};
   return std::make_unique<membership::Protocol>(network, self, members, heartbeat);
 }
 

@@ -37,7 +37,9 @@ class Membership : public ControlNetwork::Observer {
 
   // The longest time between heartbeats. Each job sends its own, so a process that is in hundreds
   // of jobs sends them less often, or they would keep a core busy.
-  static Duration pace(int other_jobs) { return std::chrono::seconds(1 + other_jobs / 32); }
+  static Duration longest_heartbeat_interval(int other_jobs) {
+    return std::chrono::seconds(1 + other_jobs / 32);
+  }
 
   // Any other call may change when on_timer is next due.
   virtual Time next_timer() const = 0;
@@ -77,7 +79,7 @@ class Membership : public ControlNetwork::Observer {
   virtual void abandon_agreement(GroupId group) = 0;
 
   // As Surveys::start. `done` runs on the control thread.
-  virtual void survey(std::chrono::seconds window, Duration patience, SurveyCallback done) = 0;
+  virtual void survey(std::chrono::seconds window, Duration max_wait, SurveyCallback done) = 0;
   virtual membership::Surveys& surveys() = 0;
 
   // Sends the goodbye. The network then flushes its links and closes them.

@@ -45,8 +45,8 @@ Monitor::Monitor(Setup setup)
   lead_or_follow();
 }
 
-void Monitor::survey(std::chrono::seconds window, Duration patience, status::ReportCallback done) {
-  setup_.membership.survey(window, patience, [this, done = std::move(done)](const auto& samples) {
+void Monitor::survey(std::chrono::seconds window, Duration max_wait, status::ReportCallback done) {
+  setup_.membership.survey(window, max_wait, [this, done = std::move(done)](const auto& samples) {
     done(make_report(samples));
   });
 }

@@ -30,7 +30,7 @@ class Monitor {
   explicit Monitor(Setup setup);
   Monitor(const Monitor&) = delete;
 
-  void survey(std::chrono::seconds window, Duration patience, status::ReportCallback done);
+  void survey(std::chrono::seconds window, Duration max_wait, status::ReportCallback done);
 
  private:
   Async<> keep_observing();

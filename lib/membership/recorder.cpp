@@ -39,7 +39,7 @@ void Recorder::update(std::vector<Group> groups, network::PathReadings paths, st
   failure_ = std::move(failure);
 }
 
-std::vector<std::shared_ptr<Recorder>> Recorder::family() const {
+std::vector<std::shared_ptr<Recorder>> Recorder::related_recorders() const {
   auto& recorders = os::per_process<Recorders>();
   const std::lock_guard lock(recorders.mutex);
   std::vector<std::shared_ptr<Recorder>> found;
@@ -54,12 +54,12 @@ std::vector<std::shared_ptr<Recorder>> Recorder::family() const {
 
 bool Recorder::leads() const {
   const auto size = [](const auto& recorder) { return recorder->processes_.size(); };
-  const std::vector<std::shared_ptr<Recorder>> all = family();
+  const std::vector<std::shared_ptr<Recorder>> all = related_recorders();
   return std::ranges::max_element(all, {}, size)->get() == this;
 }
 
 void Recorder::observe() {
-  for (const auto& recorder : family()) recorder->observe_own();
+  for (const auto& recorder : related_recorders()) recorder->observe_own();
 }
 
 void Recorder::observe_own() {
@@ -84,7 +84,7 @@ void Recorder::observe_own() {
 status::Sample Recorder::sample(Duration window) {
   observe();
   status::Sample sample = own_sample(window);
-  for (const auto& other : family()) {
+  for (const auto& other : related_recorders()) {
     if (other.get() == this) continue;
     sample.merge(other->own_sample(window),
                  [&](MemberId member) { return member_in(other->processes_[member]); });

@@ -38,7 +38,7 @@ class Recorder {
   status::Sample sample(Duration window);
 
  private:
-  std::vector<std::shared_ptr<Recorder>> family() const;  // with this one, oldest first
+  std::vector<std::shared_ptr<Recorder>> related_recorders() const;  // with this one, oldest first
   void observe_own();
   status::Sample own_sample(Duration window);
   MemberId member_in(uint64_t process);

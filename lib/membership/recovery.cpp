@@ -34,7 +34,7 @@ void Recovery::shrink(std::vector<int> exclude, Time deadline, ShrinkCallback do
                             .done = std::move(deliver)});
 }
 
-std::optional<std::vector<MemberId>> Recovery::unclaimed_survivors() {
+std::optional<std::vector<MemberId>> Recovery::undelivered_survivors() {
   const std::optional<Decision>& decision = consensus(kShrink).decision();
   if (!decision || consensus(kShrink).has_delivered()) return std::nullopt;
   if (!holds(decision->survivors, group_.context.self)) return std::nullopt;
@@ -62,7 +62,8 @@ void Recovery::on_ballot(const Announcement& announcement, const Ballot& ballot)
   if (ballot.instance <= status.finished) return publish_last(status);
   // A rank that shrinks without having joined the agreement votes "not ok" in it. Otherwise it
   // would wait for the others in the shrink, while they waited for it in the agreement.
-  if (consensus(kShrink).has_request() && !status.under_way) consensus(ballot.instance).object();
+  if (consensus(kShrink).has_request() && !status.under_way)
+    consensus(ballot.instance).vote_not_ok();
   consensus(ballot.instance).on_ballot(announcement, ballot);
 }
 

@@ -22,7 +22,7 @@ class Recovery {
   void abandon_shrink() { consensus(kShrink).abandon(); }
 
   // The survivors of a shrink, if they include this member but its caller has not been told.
-  std::optional<std::vector<MemberId>> unclaimed_survivors();
+  std::optional<std::vector<MemberId>> undelivered_survivors();
 
   // Joins the agreement after the last one that this member has finished.
   void agree(bool ok, Time deadline, AgreementCallback done);

@@ -32,9 +32,8 @@ void Router::announce(uint64_t subject, Version version, Content content) {
 }
 
 void Router::reply(Topic topic, Message message) {
-  const Announcement* question = latest(topic);
-  if (question != nullptr)
-    forward({context_.self, topic, question->version, 0, std::move(message)});
+  const Announcement* asked = latest(topic);
+  if (asked != nullptr) forward({context_.self, topic, asked->version, 0, std::move(message)});
 }
 
 void Router::send(std::vector<MemberId> recipients, GroupId group, Message message,
@@ -110,8 +109,8 @@ Duration Router::delay_for(const Announcement& announcement) {
 void Router::forward(Reply reply) {
   const auto found = topics_.find(reply.topic);
   if (found == topics_.end() || reply.hops++ > context_.members.size()) return;
-  const auto& [question, next] = *found->second;
-  if (!question.version.same_attempt(reply.version)) return;
+  const auto& [asked, next] = *found->second;
+  if (!asked.version.same_attempt(reply.version)) return;
   if (next == kNobody) return deliver(reply.sender, reply.topic.subject, reply.message);
   enqueue(next, encode(std::move(reply)), context_.size() / 1024 * 30us);
 }

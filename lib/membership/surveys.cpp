@@ -4,12 +4,12 @@
 
 namespace convoke::membership {
 
-void Surveys::start(std::chrono::seconds window, Duration patience, SurveyCallback done) {
+void Surveys::start(std::chrono::seconds window, Duration max_wait, SurveyCallback done) {
   const auto seconds = static_cast<uint32_t>(window.count());
   const auto [entry, is_new] = surveys_.try_emplace(seconds);
   Survey& survey = entry->second;
   survey.callbacks.push_back(std::move(done));
-  survey.deadline = std::min(survey.deadline, context_.now() + patience);
+  survey.deadline = std::min(survey.deadline, context_.now() + max_wait);
   timer_.fire_by(survey.deadline);
   if (!is_new) return;
 

@@ -22,7 +22,7 @@ class Surveys {
 
   // The survey ends when all have replied or are gone, or else after `max_wait`. If one for the
   // same window is under way, the caller joins it.
-  void start(std::chrono::seconds window, Duration patience, SurveyCallback done);
+  void start(std::chrono::seconds window, Duration max_wait, SurveyCallback done);
 
   void on_query(const Announcement& announcement, const SurveyQuery& query);
   void on_reply(MemberId sender, const SurveyReply& reply);

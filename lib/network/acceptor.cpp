@@ -35,7 +35,7 @@ Async<> Acceptor::listen(int listener) {
   Watch watch(loop_, listener);
   Time shortage_ends = kNever;
   while (true) {
-    while (known_.size() >= capacity_) co_await loop_.sleep_until(from_now(kPauseWhenFull));
+    while (identified_.size() >= capacity_) co_await loop_.sleep_until(from_now(kPauseWhenFull));
     co_await watch.until_readable(kNever);
 
     sockaddr_storage storage = {};
@@ -45,9 +45,9 @@ Async<> Acceptor::listen(int listener) {
     const int code = socket ? 0 : errno;
     if (code == 0 || would_block() || code == ECONNABORTED) {
       shortage_ends = kNever;
-      if (socket) welcome(std::move(socket), IpAddress::of(source));
-    } else if (!strangers_.empty()) {
-      strangers_.pop_front();
+      if (socket) add(std::move(socket), IpAddress::of(source));
+    } else if (!unidentified_.empty()) {
+      unidentified_.pop_front();
     } else {
       shortage_ends = std::min(shortage_ends, from_now(kLongestShortage));
       if (is_out_of_descriptors(code) && Clock::now() >= shortage_ends) {
@@ -58,27 +58,28 @@ Async<> Acceptor::listen(int listener) {
   }
 }
 
-void Acceptor::welcome(os::Descriptor socket, Source source) try {
-  if (strangers_.size() == kMostStrangers) strangers_.pop_front();
-  const auto visit =
-      strangers_.insert(strangers_.end(), {Stream(loop_, std::move(socket)), source});
-  visit->task = loop_.spawn(attend(visit));
+void Acceptor::add(os::Descriptor socket, Source source) try {
+  if (unidentified_.size() == kMostUnidentified) unidentified_.pop_front();
+  const auto entry =
+      unidentified_.insert(unidentified_.end(), {Stream(loop_, std::move(socket)), source});
+  entry->task = loop_.spawn(handle(entry));
 } catch (const std::exception& error) {
   log(CONVOKE_LOG_INFO, "cannot take a connection: {}", error.what());
 }
 
-Async<> Acceptor::attend(Visit visit) {
-  const std::function<void()> promote = [this, visit] {
-    if (!std::exchange(visit->is_known, true)) known_.splice(known_.end(), strangers_, visit);
+Async<> Acceptor::handle(Entry entry) {
+  const std::function<void()> promote = [this, entry] {
+    if (!std::exchange(entry->is_identified, true))
+      identified_.splice(identified_.end(), unidentified_, entry);
   };
   try {
-    const Greeting outcome =
-        co_await admit(visit->stream, credentials_, from_now(kTimeToGreet), promote);
-    if (outcome.answer == Answer::welcome) {
+    const Greeting outcome = co_await handshake_as_acceptor(entry->stream, credentials_,
+                                                            from_now(kTimeToGreet), promote);
+    if (outcome.answer == Answer::accepted) {
       promote();
-      co_await service_.serve(visit->stream, visit->source);
+      co_await service_.serve(entry->stream, entry->source);
     } else {
-      service_.on_refused(outcome, visit->source);
+      service_.on_refused(outcome, entry->source);
     }
   } catch (const BrokenStream& broken) {
     if (broken.cause == BrokenStream::Cause::nonsense) {
@@ -87,7 +88,7 @@ Async<> Acceptor::attend(Visit visit) {
   } catch (const std::exception& error) {
     log(CONVOKE_LOG_INFO, "dropped a connection: {}", error.what());
   }
-  (visit->is_known ? known_ : strangers_).erase(visit);
+  (entry->is_identified ? identified_ : unidentified_).erase(entry);
 }
 
 }  // namespace convoke::network

@@ -10,7 +10,7 @@
 
 namespace convoke::network {
 
-inline constexpr size_t kMostStrangers = 64;
+inline constexpr size_t kMostUnidentified = 64;
 
 class Acceptor {
  public:
@@ -35,17 +35,17 @@ class Acceptor {
            size_t capacity, Service& service);
 
  private:
-  struct Visitor {
+  struct Incoming {
     Stream stream;
     Source source;
-    bool is_known = false;
+    bool is_identified = false;
     Task task;
   };
-  using Visit = std::list<Visitor>::iterator;
+  using Entry = std::list<Incoming>::iterator;
 
   Async<> listen(int listener);
-  void welcome(os::Descriptor socket, Source source);
-  Async<> attend(Visit visit);
+  void add(os::Descriptor socket, Source source);
+  Async<> handle(Entry entry);
 
   EventLoop& loop_;
   const Credentials credentials_;
@@ -54,8 +54,8 @@ class Acceptor {
 
   // Oldest first. With two lists, a flood of unidentified connections cannot evict an identified
   // one.
-  std::list<Visitor> strangers_;
-  std::list<Visitor> known_;
+  std::list<Incoming> unidentified_;
+  std::list<Incoming> identified_;
   std::vector<Task> listening_;
 };
 

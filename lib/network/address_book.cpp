@@ -10,7 +10,7 @@
 
 namespace convoke::network {
 
-using Sighting = os::BeaconFinder::Sighting;
+using Lookup = os::BeaconFinder::Lookup;
 
 bool tie_to_route(int socket, const RailRoute& route) {
   const SocketAddress source({route.source, 0, route.target.scope});
@@ -23,7 +23,7 @@ void AddressBook::add(MemberId first, std::vector<PeerAddresses> peers) {
   std::set<const HostAddresses*> other_hosts;
   for (PeerAddresses& peer : peers) {
     const bool shares_host = !other_hosts.contains(peer.host.get()) &&
-                             finder.look_for(peer.local_name) == Sighting::present;
+                             finder.look_for(peer.local_name) == Lookup::present;
     if (!shares_host) other_hosts.insert(peer.host.get());
     entries_[first++] = {std::move(peer), shares_host};
   }
@@ -177,8 +177,7 @@ bool AddressBook::has_proven_route(MemberId member) const {
 
 bool AddressBook::has_left_this_host(MemberId member) const {
   const Entry& entry = entries_.at(member);
-  return entry.shares_host &&
-         os::BeaconFinder().look_for(entry.peer.local_name) == Sighting::absent;
+  return entry.shares_host && os::BeaconFinder().look_for(entry.peer.local_name) == Lookup::absent;
 }
 
 }  // namespace convoke::network

@@ -42,7 +42,7 @@ ConnectionManager::ConnectionManager(EventLoop& loop, Identity identity, Address
       largest_frame_(largest_frame) {
   Acceptor::Service& service = *this;
   acceptor_.emplace(loop, listeners.sockets, identity_.credentials_of(identity_.self, book_),
-                    kMostStrangers + kClaimsPerMember * identity_.size, service);
+                    kMostUnidentified + kClaimsPerMember * identity_.size, service);
 }
 
 void ConnectionManager::dial(MemberId member, Purpose purpose) {
@@ -87,7 +87,7 @@ void ConnectionManager::begin_delivery() {
   failover_.for_each([](SocketKeeper& keeper) { keeper.begin_delivery(); });
 }
 
-bool ConnectionManager::is_beyond_hope(MemberId member) const {
+bool ConnectionManager::has_failed_for_good(MemberId member) const {
   const auto last = link_failures_.find(member);
   if (last == link_failures_.end()) return false;
   return last->second.has_other_key || last->second.member_gone || last->second.is_own_fault;

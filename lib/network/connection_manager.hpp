@@ -46,7 +46,7 @@ class ConnectionManager final : public ControlNetwork,
   void on_request(MemberId member, const SocketRequest& request) override;
 
   bool is_linked(MemberId member) const { return links_.contains(member); }
-  bool is_beyond_hope(MemberId member) const;
+  bool has_failed_for_good(MemberId member) const;
 
   // Names members to which there is no control link yet, and says why.
   Error explain_missing_links(std::vector<MemberId> missing, Duration waited) const;
@@ -123,7 +123,7 @@ class ConnectionManager final : public ControlNetwork,
   // connection_manager_paths.cpp
   void on_path_lost(const RailEnds& path) override;
   void on_path_back(const RailEnds& path) override;
-  bool has_dealings_with(MemberId member) const override;
+  bool is_connected_to(MemberId member) const override;
   Connection make_lane(Established connection);
   std::shared_ptr<PathSource> offer_paths(const Target& lane, const RailRoute& route,
                                           bool dialled_here);

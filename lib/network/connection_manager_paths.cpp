@@ -109,7 +109,7 @@ void ConnectionManager::on_path_back(const RailEnds& path) {
   }
 }
 
-bool ConnectionManager::has_dealings_with(MemberId member) const {
+bool ConnectionManager::is_connected_to(MemberId member) const {
   return links_.contains(member) || failover_.has_socket_to(member);
 }
 

@@ -72,7 +72,7 @@ Async<std::optional<Established>> Dial::run() {
     // The caller tries again if it wants to.
     if (target_.purpose.flow != 0 || moves_a_socket()) break;
     log(segments_pass_ ? CONVOKE_LOG_DEBUG : CONVOKE_LOG_INFO, "rank {} dials rank {} again: {}",
-        context_.identity.self, target_.member, setback_);
+        context_.identity.self, target_.member, last_error_);
     co_await context_.loop.sleep_until(std::min(deadline_, from_now(backoff.next())));
   }
   co_return std::nullopt;
@@ -164,7 +164,7 @@ Attempt* Dial::judge(Attempt& attempt) {
 // Whether some attempt at the member's own address and port has connected, or may still do so.
 bool Dial::may_yet_be_reached() const {
   const PeerAddresses& peer = context_.book.peer(target_.member);
-  const bool is_patient =
+  const bool waits_longer =
       !options_.has_seen_fin && Clock::now() - race_began_ < kTimeForLikelyRoutes;
   return race_->has_pending([&](const Attempt& attempt) {
     const auto* endpoint = std::get_if<Endpoint>(&attempt.route);
@@ -172,7 +172,7 @@ bool Dial::may_yet_be_reached() const {
         !peer.host->nics.contains(endpoint->address)) {
       return false;
     }
-    return attempt.is_connected || (is_patient && context_.book.ought_to_work(endpoint->address));
+    return attempt.is_connected || (waits_longer && context_.book.ought_to_work(endpoint->address));
   });
 }
 
@@ -217,7 +217,7 @@ Async<std::optional<Established>> Dial::claim(Stream socket, bool is_local) {
   deadline_ = std::max(earlier_deadline, std::min(deadline_, Clock::now()));
 
   if (reply.empty()) {
-    setback_ = "the connection ended during the handshake";
+    last_error_ = "the connection ended during the handshake";
     if (connection.is_broken && has_route && options_.on_reply_lost) {
       options_.on_reply_lost(std::move(connection));
     }
@@ -227,7 +227,7 @@ Async<std::optional<Established>> Dial::claim(Stream socket, bool is_local) {
     co_return std::move(connection);
   } else if (static_cast<ClaimReply>(reply[0]) == ClaimReply::no_segment) {
     segments_pass_ = false;
-    setback_ = "it cannot use a shared segment";
+    last_error_ = "it cannot use a shared segment";
   } else if (static_cast<ClaimReply>(reply[0]) == ClaimReply::unknown) {
     failure_ = {.member_gone = true, .attempts = "it has closed that connection"};
   } else if (purpose.is_further_path() && ++refusals_ == kMostRefusalsOfARail) {
@@ -236,7 +236,7 @@ Async<std::optional<Established>> Dial::claim(Stream socket, bool is_local) {
     // Either the member's own dial is about to cancel this one, or the member has no room yet. That
     // may last any time and is not a failure, so a lane's deadline starts again.
     if (!purpose.control) deadline_ = after(from_now(kTimeToCatchUp), timeout_);
-    setback_ = "it has this connection already, or no room for it yet";
+    last_error_ = "it has this connection already, or no room for it yet";
   }
   co_return std::nullopt;
 }
@@ -271,13 +271,13 @@ bool Dial::pass_segment(int socket, os::Mapping& segment) try {
     segments_pass_ = !may_use_tcp() ||
                      Clock::now() - congested_since_ < std::min(kLongestCongestion, timeout_ / 2);
   }
-  setback_ = "cannot pass it a shared segment: " + explain(code);
+  last_error_ = "cannot pass it a shared segment: " + explain(code);
   return false;
 } catch (const Error& error) {
   segments_pass_ = false;
-  setback_ = error.message;
+  last_error_ = error.message;
   if (!may_use_tcp() && !os::Descriptor(::dup(socket))) {  // no descriptor is free
-    failure_ = {.attempts = setback_, .is_own_fault = true};
+    failure_ = {.attempts = last_error_, .is_own_fault = true};
   }
   return false;
 }
@@ -296,7 +296,7 @@ DialFailure Dial::failure() const {
   if (is_claiming_) {
     return {.attempts = "it answered, but did not finish the handshake", .was_slow = true};
   }
-  std::string attempts = setback_.empty() ? "" : setback_ + "; ";
+  std::string attempts = last_error_.empty() ? "" : last_error_ + "; ";
   const std::string tried = race_ ? race_->describe_attempts() : "";
   if (!tried.empty()) attempts += text("tried {}; ", tried);
   return {.attempts = attempts + advice(),

@@ -136,7 +136,7 @@ class Dial {
   std::optional<Race> race_;
   std::optional<DialFailure> failure_;  // set once it is pointless to go on
   bool is_claiming_ = false;
-  std::string setback_;  // why the last claim failed
+  std::string last_error_;  // why the last claim failed
   int refusals_ = 0;
   bool segments_pass_ = true;
   Time congested_since_ = kNever;  // when passing a segment first had to wait

@@ -21,11 +21,11 @@ Greeting greeting_for(const Credentials& own, bool is_own_user) {
 }
 
 Greeting answer_to(const Greeting& theirs, const Greeting& own) {
-  if (theirs.answer != Answer::welcome) return {theirs.answer, theirs.version};
+  if (theirs.answer != Answer::accepted) return {theirs.answer, theirs.version};
   if (theirs.job != own.job) return {Answer::other_job};
   if (theirs.listener != own.listener) return {Answer::other_rank};
   if (theirs.authenticates != own.authenticates) return {Answer::other_authentication};
-  return {theirs.key_hash == own.key_hash ? Answer::welcome : Answer::other_key};
+  return {theirs.key_hash == own.key_hash ? Answer::accepted : Answer::other_key};
 }
 
 // It stops at the first byte that shows another program or another version.
@@ -46,7 +46,7 @@ Async<Greeting> read_refusal(Stream& stream, Time until) try {
   const char next = co_await stream.peek(until);
   const size_t taken = next == kMagic[kTlsHeaderBytes] ? kTlsHeaderBytes : 0;
   const Greeting refusal = co_await read_greeting(stream, until, kMagic.substr(0, taken));
-  co_return refusal.answer == Answer::welcome ? Greeting{Answer::other_program} : refusal;
+  co_return refusal.answer == Answer::accepted ? Greeting{Answer::other_program} : refusal;
 } catch (const BrokenStream&) {
   co_return Greeting{Answer::other_program};
 }
@@ -73,22 +73,22 @@ Async<Tls::Progress> advance_tls(Stream& stream, Time until) {
   co_return progress;
 }
 
-Async<Greeting> admit_by_tls(Stream& stream, const Credentials& credentials, Time until,
-                             const std::function<void()>& on_known) {
+Async<Greeting> accept_tls(Stream& stream, const Credentials& credentials, Time until,
+                           const std::function<void()>& on_identified) {
   const auto outcome = std::make_shared<Greeting>(Greeting{Answer::other_program});
   stream.tls = std::make_unique<Tls>(stream.fd(), [outcome, credentials](std::string_view name) {
     *outcome = answer_to(Greeting::decode(from_hex(name)), greeting_for(credentials, false));
-    return outcome->answer == Answer::welcome ? credentials.key : "";
+    return outcome->answer == Answer::accepted ? credentials.key : "";
   });
   while (true) {
     const Tls::Progress progress = co_await advance_tls(stream, until);
     if (progress == Tls::Progress::done) co_return *outcome;
     if (progress != Tls::Progress::wants_input) break;
-    if (outcome->answer == Answer::welcome) on_known();
+    if (outcome->answer == Answer::accepted) on_identified();
     co_await stream.peek(until);
   }
   stream.tls.reset();
-  if (outcome->answer == Answer::welcome) outcome->answer = Answer::other_key;
+  if (outcome->answer == Answer::accepted) outcome->answer = Answer::other_key;
   co_return *outcome;
 }
 
@@ -111,7 +111,7 @@ std::string Greeting::encode() const {
 
 std::string Greeting::explain() const {
   switch (answer) {
-    case Answer::welcome:
+    case Answer::accepted:
       return "";
     case Answer::try_again:
       return "closed without an answer";
@@ -133,7 +133,7 @@ std::string Greeting::explain() const {
   return "it has a different secret";
 }
 
-Async<Greeting> introduce(Stream& stream, const Credentials& credentials, Time until) {
+Async<Greeting> handshake_as_dialler(Stream& stream, const Credentials& credentials, Time until) {
   const bool is_own_user = os::leads_to_own_user(stream.fd());
   const std::string greeting = greeting_for(credentials, is_own_user).encode();
   if (is_own_user) {
@@ -154,27 +154,27 @@ Async<Greeting> introduce(Stream& stream, const Credentials& credentials, Time u
   co_return co_await read_refusal(stream, std::min(until, from_now(kLongestSilence)));
 }
 
-Async<Greeting> admit(Stream& stream, const Credentials& credentials, Time until,
-                      const std::function<void()>& on_known) {
+Async<Greeting> handshake_as_acceptor(Stream& stream, const Credentials& credentials, Time until,
+                                      const std::function<void()>& on_identified) {
   const bool is_own_user = os::leads_to_own_user(stream.fd());
-  if (is_own_user) on_known();
+  if (is_own_user) on_identified();
 
   // A connection that closes without sending anything is normal, since ranks probe each other that
   // way.
   const bool is_store = credentials.listener == kStoreListener;
-  const Time patience = is_store ? from_now(kLongestSilence) : until;
-  const std::optional<char> first = co_await stream.try_peek(patience);
+  const Time first_byte_by = is_store ? from_now(kLongestSilence) : until;
+  const std::optional<char> first = co_await stream.try_peek(first_byte_by);
   if (!first && is_store && !stream.has_closed()) co_return co_await greet_first(stream, until);
   if (!first) co_return Greeting{Answer::try_again};
 
   Greeting outcome;
   if (first == kTlsHandshakeRecord) {
-    outcome = co_await admit_by_tls(stream, credentials, until, on_known);
-    if (outcome.answer == Answer::welcome) co_return outcome;
+    outcome = co_await accept_tls(stream, credentials, until, on_identified);
+    if (outcome.answer == Answer::accepted) co_return outcome;
   } else {
     const Greeting theirs = co_await read_greeting(stream, until, "");
     outcome = answer_to(theirs, greeting_for(credentials, is_own_user));
-    if (outcome.answer == Answer::welcome && !is_own_user) outcome.answer = Answer::other_key;
+    if (outcome.answer == Answer::accepted && !is_own_user) outcome.answer = Answer::other_key;
   }
   std::string reply = outcome.encode();
   if (outcome.answer != Answer::other_program) stream.write_now(reply);

@@ -26,7 +26,7 @@ struct Credentials {
 };
 
 enum class Answer : uint8_t {
-  welcome,
+  accepted,
   try_again,
   other_program,
   other_version,
@@ -47,7 +47,7 @@ struct Greeting {
   // Why there is no connection, as a clause about the other end.
   std::string explain() const;
 
-  Answer answer = Answer::welcome;
+  Answer answer = Answer::accepted;
   uint32_t version = kWireVersion;
   uint64_t job = 0;
   int32_t listener = 0;
@@ -56,12 +56,12 @@ struct Greeting {
 };
 
 // The dialler's part. It returns the acceptor's answer, or throws BrokenStream.
-Async<Greeting> introduce(Stream& stream, const Credentials& credentials, Time until);
+Async<Greeting> handshake_as_dialler(Stream& stream, const Credentials& credentials, Time until);
 
 // The acceptor's part. It returns its own answer, with the dialler's version, or throws
 // BrokenStream. `on_identified` runs once the dialler has named the right job and listener, or has
 // turned out to be this user's.
-Async<Greeting> admit(Stream& stream, const Credentials& credentials, Time until,
-                      const std::function<void()>& on_known);
+Async<Greeting> handshake_as_acceptor(Stream& stream, const Credentials& credentials, Time until,
+                                      const std::function<void()>& on_identified);
 
 }  // namespace convoke::network

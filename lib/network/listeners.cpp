@@ -94,7 +94,7 @@ Listeners Listeners::open(const JoinOptions& options,
                           std::span<const InterfaceAddress> interfaces) {
   Listeners listeners = {listen_within(options, interfaces), "convoke-" + to_hex(random_bytes(8))};
   listeners.sockets.push_back(os::listen_locally(listeners.local_name));
-  listeners.beacon = os::light_beacon(listeners.local_name);
+  listeners.beacon = os::open_beacon(listeners.local_name);
   return listeners;
 }
 

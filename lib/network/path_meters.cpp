@@ -46,9 +46,9 @@ void PathMeters::add(MemberId peer, const RailRoute& route, const os::TcpFlow& b
 // An interval counts once, however many of the path's sockets are in that state.
 void PathMeters::sample(const RailRoute& route, const os::TcpFlow& flow, const os::TcpInput& input,
                         Time now) {
-  const int64_t tick = now.time_since_epoch() / kTick;
+  const int64_t tick = now.time_since_epoch() / kSampleInterval;
   const auto count = [&](Duration& time) {
-    if (std::exchange(last_ticks_[&time], tick) != tick) time += kTick;
+    if (std::exchange(last_ticks_[&time], tick) != tick) time += kSampleInterval;
   };
   PathCounters& counters = readings_[route.ends()].counters;
   const uint64_t backlog = flow.is_window_shut ? flow.backlog - flow.unsent : flow.backlog;

@@ -41,7 +41,7 @@ using PathReadings = std::map<RailEnds, PathReading>;
 class PathMeters {
  public:
   // A socket that is in use is checked whenever the clock reaches a multiple of this.
-  static constexpr Duration kTick = std::chrono::milliseconds(100);
+  static constexpr Duration kSampleInterval = std::chrono::milliseconds(100);
 
   // Adds what one socket has done between two checks.
   void add(MemberId peer, const RailRoute& route, const os::TcpFlow& before,

@@ -42,13 +42,16 @@ Route route_to(const AdvertisedAddress& address) {
 }
 
 Race::Race(EventLoop& loop, const std::vector<Route>& routes, Rules rules)
-    : loop_(loop), rules_(std::move(rules)), untried_(routes.begin(), routes.end()), news_(loop) {}
+    : loop_(loop),
+      rules_(std::move(rules)),
+      untried_(routes.begin(), routes.end()),
+      changed_(loop) {}
 
 Async<Attempt*> Race::next(Time until) {
   while (ended_.empty()) {
     start_due_routes();
     if (is_over() || Clock::now() >= until) co_return nullptr;
-    co_await news_.wait_until(untried_.empty() ? until : std::min(until, next_start_));
+    co_await changed_.wait_until(untried_.empty() ? until : std::min(until, next_start_));
   }
   Attempt* attempt = ended_.front();
   ended_.pop_front();
@@ -114,7 +117,7 @@ Async<> Race::follow(Attempt& attempt, Time start) {
   }
   if (attempt.result != Result::reached) attempt.stream.reset();
   ended_.push_back(&attempt);
-  news_.notify();
+  changed_.notify();
 }
 
 // The dialler resolves the name, since on the host that published it, it may mean a loopback
@@ -173,10 +176,10 @@ Async<> Race::greet(Attempt& attempt) {
   attempt.remark = "connected, but no answer";
   if (rules_.credentials) {
     const Time limit = from_now(rules_.handshake_timeout);
-    attempt.refusal = co_await introduce(*attempt.stream, *rules_.credentials, limit);
+    attempt.refusal = co_await handshake_as_dialler(*attempt.stream, *rules_.credentials, limit);
   }
   Result result = Result::refused;
-  if (attempt.refusal.answer == Answer::welcome) result = Result::reached;
+  if (attempt.refusal.answer == Answer::accepted) result = Result::reached;
   if (attempt.refusal.answer == Answer::try_again) result = Result::hung_up;
   end(attempt, result, attempt.refusal.explain());
 }

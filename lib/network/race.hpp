@@ -98,7 +98,7 @@ class Race {
   const Rules rules_;
   std::deque<Route> untried_;
   Time next_start_;
-  Event news_;
+  Event changed_;
   std::deque<Attempt*> ended_;
   std::deque<Attempt> attempts_;
 };

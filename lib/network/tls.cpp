@@ -193,7 +193,7 @@ ssize_t Tls::read(std::span<char> buffer) {
 
   clear_errors();
   const ssize_t size = outcome_of(SSL_read(ssl_, buffer.data(), size_for_libssl(buffer.size())));
-  if (size < 0) return errno == EAGAIN && has_run_out_of_patience() ? fail_with(ETIMEDOUT) : size;
+  if (size < 0) return errno == EAGAIN && has_timed_out() ? fail_with(ETIMEDOUT) : size;
   if (begins_record) records_read_ = records_read_ % kRecordsPerKey + 1;
   is_mid_record_ = false;
   return size;
@@ -268,13 +268,13 @@ ssize_t Tls::outcome_of(int result) {
   return fail_with(is_corrupt_ ? EBADMSG : ECONNRESET);
 }
 
-bool Tls::has_run_out_of_patience() {
-  if (!is_mid_record_ || patience_ == kForever) return false;
+bool Tls::has_timed_out() {
+  if (!is_mid_record_ || timeout_ == kForever) return false;
   const Time now = Clock::now();
   if (waits_begun_ > 0 && now < wait_ends_) return false;
   if (waits_begun_ == 2) return true;
   ++waits_begun_;
-  wait_ends_ = after(now, patience_);
+  wait_ends_ = after(now, timeout_);
   return false;
 }
 

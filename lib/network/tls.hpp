@@ -76,7 +76,7 @@ class Tls {
   // A dropped byte or a changed length shows only when more bytes come, and perhaps none will. So
   // `read` fails with ETIMEDOUT once a record has stood unfinished for this long, twice in a row.
   // Suspending the job uses up only one of the two waits.
-  void set_patience(Duration patience) { patience_ = patience; }
+  void set_patience(Duration timeout) { timeout_ = timeout; }
 
  private:
   struct Library;
@@ -85,7 +85,7 @@ class Tls {
   ssize_t receive_ciphertext(std::span<char> buffer);
   ssize_t send_ciphertext(std::string_view bytes);
   ssize_t outcome_of(int result);
-  bool has_run_out_of_patience();
+  bool has_timed_out();
 
   int socket_;
   std::string identity_;
@@ -99,7 +99,7 @@ class Tls {
   uint32_t records_written_ = 0;
 
   bool is_mid_record_ = false;
-  Duration patience_ = kForever;
+  Duration timeout_ = kForever;
   int waits_begun_ = 0;  // since the last byte came
   Time wait_ends_;
 };

@@ -51,15 +51,15 @@ Descriptor connect_locally(std::string_view name) {
   return {};
 }
 
-Descriptor light_beacon(std::string_view name) { return open_named_socket(SOCK_DGRAM, name); }
+Descriptor open_beacon(std::string_view name) { return open_named_socket(SOCK_DGRAM, name); }
 
 BeaconFinder::BeaconFinder() : socket_(open_socket(SOCK_DGRAM)) {}
 
 // Connecting a datagram socket only looks the name up, and can be repeated.
-BeaconFinder::Sighting BeaconFinder::look_for(std::string_view name) const {
+BeaconFinder::Lookup BeaconFinder::look_for(std::string_view name) const {
   const LocalAddress address(name);
-  if (::connect(socket_.get(), address.get(), address.size) == 0) return Sighting::present;
-  return errno == ECONNREFUSED ? Sighting::absent : Sighting::unknown;
+  if (::connect(socket_.get(), address.get(), address.size) == 0) return Lookup::present;
+  return errno == ECONNREFUSED ? Lookup::absent : Lookup::unknown;
 }
 
 }  // namespace convoke::os

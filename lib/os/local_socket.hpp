@@ -20,15 +20,15 @@ Descriptor connect_locally(std::string_view name);
 
 // A beacon is a socket that only holds a name. Other processes can check for the name without
 // waking its owner, and so learn that it is on this host and alive.
-Descriptor light_beacon(std::string_view name);
+Descriptor open_beacon(std::string_view name);
 
 class BeaconFinder {
  public:
-  enum class Sighting { present, absent, unknown };
+  enum class Lookup { present, absent, unknown };
 
   BeaconFinder();
 
-  Sighting look_for(std::string_view name) const;
+  Lookup look_for(std::string_view name) const;
 
  private:
   Descriptor socket_;

@@ -61,7 +61,7 @@ TcpFlow read_flow(int socket) {
       .retransmissions = info.tcpi_total_retrans,
       .needless_retransmissions = info.tcpi_dsack_dups,
       .is_window_shut = is_window_shut,
-      .answers = state == kEstablished && !is_overdue(info),
+      .is_responsive = state == kEstablished && !is_overdue(info),
       .is_retrying = info.tcpi_retransmits > 0 || (info.tcpi_probes > 0 && !is_window_shut),
       .peer_has_closed = state != kEstablished && state != kFinWait1 && state != kFinWait2,
       .is_over = state == kClosed};

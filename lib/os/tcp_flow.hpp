@@ -21,7 +21,7 @@ struct TcpFlow {
   uint32_t retransmissions = 0;
   uint32_t needless_retransmissions = 0;  // the peer had those segments already
   bool is_window_shut = false;            // bytes wait for the receiver to make room
-  bool answers = true;                    // the connection is open, and nothing is overdue
+  bool is_responsive = true;              // the connection is open, and nothing is overdue
   bool is_retrying = false;               // a retransmission or a probe is unanswered so far
   bool is_detoured = false;      // set by failover, while the socket is off its primary route
   bool peer_has_closed = false;  // nothing more will come

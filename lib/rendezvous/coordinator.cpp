@@ -9,19 +9,19 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration kPatrolInterval = 100ms;
+constexpr Duration kPollInterval = 100ms;
 
 // A meeting that is bound to fail stays open this long, so that late ranks can learn why.
-constexpr Duration kPatienceWithLatecomers = 1s;
+constexpr Duration kWaitForLateRanks = 1s;
 
 class Coordinator final : public Role {
  public:
-  explicit Coordinator(const Attendee& self)
+  explicit Coordinator(const MeetingContext& self)
       : self_(self),
         options_(self.options),
         store_(self.store),
         clock_(self.clock),
-        announcement_{random_bytes(kMeetingIdBytes), kWireVersion, options_.size, self.channel,
+        announcement_{random_bytes(kMeetingIdBytes), kWireVersion, options_.size, self.job_tag,
                       options_.rank},
         keys_(announcement_.id),
         public_announcement_(self),
@@ -43,9 +43,8 @@ class Coordinator final : public Role {
     const Message met = Done();
     co_await post_result(met);
 
-    tree_.pass_down(job, self_.tree_patience());
-    while (!co_await tree_.await_subtree(clock_.now() + kPatrolInterval))
-      co_await check_complaint();
+    tree_.pass_down(job, self_.tree_timeout());
+    while (!co_await tree_.await_subtree(clock_.now() + kPollInterval)) co_await check_complaint();
 
     // An announcement that was still posted belongs to a job that was killed while it met.
     if (earlier) co_await remove_keys(Keys(earlier->id), earlier->size);
@@ -66,12 +65,12 @@ class Coordinator final : public Role {
     co_await post_result(result);
     co_await store_.remove(keys_.entry(options_.rank));
 
-    const Time limit = clock_.now() + time_between_visits(options_.size);
+    const Time limit = clock_.now() + reconnect_interval(options_.size);
     // Two processes with one rank share an entry, so its removal shows only that the first has
     // left. The second gets the full time.
-    const bool has_twins = failure.ranks_at_fault.size() == 1 &&
-                           failure.message == duplicate_rank(failure.ranks_at_fault[0]).message;
-    while (has_twins && clock_.now() < limit) {
+    const bool has_duplicate = failure.ranks_at_fault.size() == 1 &&
+                               failure.message == duplicate_rank(failure.ranks_at_fault[0]).message;
+    while (has_duplicate && clock_.now() < limit) {
       co_await self_.pause(limit);
     }
     int rank = 0;
@@ -88,16 +87,16 @@ class Coordinator final : public Role {
 
  private:
   Async<> collect_entries() {
-    Time next_roll_call = clock_.now() + kRollCallInterval;
-    while (!co_await await_entries(clock_.now() + kPatrolInterval)) {
+    Time next_missing_list = clock_.now() + kMissingListInterval;
+    while (!co_await await_entries(clock_.now() + kPollInterval)) {
       co_await check_complaint();
       co_await keep_announcement_posted();
       note_refusal(co_await public_announcement_.answer_complaint());
       note_refusal(store_.remark());
-      if (is_out_of_time_ || clock_.expired()) co_await blame_absentees();
-      if (clock_.now() < next_roll_call) continue;
+      if (is_out_of_time_ || clock_.expired()) co_await fail_if_missing();
+      if (clock_.now() < next_missing_list) continue;
       co_await post_who_is_missing();
-      next_roll_call = clock_.now() + kRollCallInterval;
+      next_missing_list = clock_.now() + kMissingListInterval;
     }
     // Reads every entry again, since a rank that has restarted meanwhile has replaced its own.
     for (int rank = 0; rank < options_.size;)
@@ -135,7 +134,7 @@ class Coordinator final : public Role {
     co_return count;
   }
 
-  Async<std::vector<int>> find_absentees(size_t most) {
+  Async<std::vector<int>> find_missing(size_t most) {
     std::vector<int> absent;
     for (int rank = next_; rank < options_.size && absent.size() < most; ++rank) {
       if (!entries_[rank]) co_await read_from(rank, kAtOnce);
@@ -148,15 +147,15 @@ class Coordinator final : public Role {
   // store.
   Async<> post_who_is_missing() {
     constexpr size_t kMostNamed = 16;
-    const std::vector<int> absent = co_await find_absentees(kMostNamed);
+    const std::vector<int> absent = co_await find_missing(kMostNamed);
     if (absent.empty()) co_return;
     self_.awaited = name_ranks(absent) + (absent.size() == kMostNamed ? " and perhaps more" : "");
     co_await store_.set(keys_.missing(), self_.awaited);
   }
 
   // Throws, unless the last ranks have just come.
-  Async<> blame_absentees() {
-    const std::vector<int> absent = co_await find_absentees(kLargestJob);
+  Async<> fail_if_missing() {
+    const std::vector<int> absent = co_await find_missing(kLargestJob);
     if (absent.empty()) co_return;
     const std::string advice =
         !refusal_.empty()
@@ -179,7 +178,7 @@ class Coordinator final : public Role {
     is_out_of_time_ = complaint.ranks_at_fault.empty();
     if (is_out_of_time_) co_return;
     if (complaint.status == CONVOKE_ERROR_MISMATCH) {
-      co_await await_entries(clock_.now() + kPatienceWithLatecomers);
+      co_await await_entries(clock_.now() + kWaitForLateRanks);
     }
     throw Error(complaint);
   }
@@ -238,11 +237,11 @@ class Coordinator final : public Role {
     co_await store_.remove(keys.result());
   }
 
-  const Attendee& self_;
+  const MeetingContext& self_;
   const JoinOptions& options_;
   Store& store_;
   const MeetingClock& clock_;
-  const std::string announcement_key_ = Keys::announcement(self_.channel);
+  const std::string announcement_key_ = Keys::announcement(self_.job_tag);
   const Announcement announcement_;
   const Keys keys_;
   PublicAnnouncement public_announcement_;
@@ -256,7 +255,7 @@ class Coordinator final : public Role {
 
 }  // namespace
 
-std::unique_ptr<Role> make_coordinator(const Attendee& self) {
+std::unique_ptr<Role> make_coordinator(const MeetingContext& self) {
   return std::make_unique<Coordinator>(self);
 }
 

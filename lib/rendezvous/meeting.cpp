@@ -16,16 +16,16 @@ using namespace rendezvous;
 
 constexpr Duration kLongestSilence = std::chrono::seconds(10);
 
-std::string channel_of(std::string_view job, std::string_view secret) {
-  std::string channel = text("{:016x}", mix(0, job));
-  if (secret.empty()) return channel;
+std::string job_tag_of(std::string_view job, std::string_view secret) {
+  std::string job_tag = text("{:016x}", mix(0, job));
+  if (secret.empty()) return job_tag;
   std::array<char, EVP_MAX_MD_SIZE> tag = {};
   // As lib/network/tls.cpp does, since this may come first.
   OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   HMAC(EVP_sha256(), secret.data(), static_cast<int>(secret.size()),
-       reinterpret_cast<const unsigned char*>(channel.data()), channel.size(),
+       reinterpret_cast<const unsigned char*>(job_tag.data()), job_tag.size(),
        reinterpret_cast<unsigned char*>(tag.data()), nullptr);
-  return text("{}.{}", channel, to_hex({tag.data(), 8}));
+  return text("{}.{}", job_tag, to_hex({tag.data(), 8}));
 }
 
 // Runs one rank's part on the calling thread.
@@ -55,10 +55,11 @@ class Session {
         loop_, {mix(0, options_.job), options_.rank, options_.size, secret, true, true},
         std::move(book), meeting.listeners, options_.peer_timeout);
 
-    const std::string channel = channel_of(options_.job, secret);
-    const Attendee self = {options_, clock_, *store, *links, checked_entry(own), channel, awaited_};
+    const std::string job_tag = job_tag_of(options_.job, secret);
+    const MeetingContext self = {options_,           clock_,  *store,  *links,
+                                 checked_entry(own), job_tag, awaited_};
     const auto role = options_.coordinates() ? make_coordinator(self) : make_participant(self);
-    const JobPtr job = play(*role, stop);
+    const JobPtr job = run_role(*role, stop);
     log(CONVOKE_LOG_DEBUG, "met {} ranks in {} after {} store requests", options_.size,
         describe(clock_.elapsed()), store->requests());
 
@@ -83,7 +84,7 @@ class Session {
     return entry;
   }
 
-  JobPtr play(Role& role, const std::stop_token& stop) {
+  JobPtr run_role(Role& role, const std::stop_token& stop) {
     JobPtr job;
     const auto keep_job = [&]() -> Async<> { job = co_await role.run(); };
     try {

@@ -11,8 +11,8 @@ namespace convoke {
 class MeetingClock {
  public:
   // `waiters` is the number of ranks that wait for the same thing.
-  MeetingClock(std::function<Time()> source, Time deadline, int crowd)
-      : now(std::move(source)), start_(now()), deadline_(deadline), crowd_(crowd) {}
+  MeetingClock(std::function<Time()> source, Time deadline, int waiters)
+      : now(std::move(source)), start_(now()), deadline_(deadline), waiters_(waiters) {}
 
   const std::function<Time()> now;
 
@@ -22,7 +22,7 @@ class MeetingClock {
 
   // How long a healthy store may take to answer, if all the waiters ask at once.
   Duration longest_answer() const {
-    return std::chrono::milliseconds(500) + crowd_ * std::chrono::microseconds(200);
+    return std::chrono::milliseconds(500) + waiters_ * std::chrono::microseconds(200);
   }
 
   // When to give up on a request. It is past the deadline, so that a rank that has run out of time
@@ -34,9 +34,9 @@ class MeetingClock {
   // cores.
   Duration retry_delay() const {
     using namespace std::chrono_literals;
-    const Duration leisurely = std::max<Duration>(crowd_ * 400us, elapsed() / 50);
+    const Duration leisurely = std::max<Duration>(waiters_ * 400us, elapsed() / 50);
     const Duration longest = std::clamp<Duration>(leisurely, 5ms, 250ms);
-    const Duration shortest = std::min<Duration>(crowd_ * 25us, longest);
+    const Duration shortest = std::min<Duration>(waiters_ * 25us, longest);
     return std::clamp(elapsed() / 6, shortest, longest);
   }
 
@@ -46,7 +46,7 @@ class MeetingClock {
  private:
   const Time start_;
   Time deadline_;
-  const int crowd_;
+  const int waiters_;
 };
 
 }  // namespace convoke

@@ -7,7 +7,7 @@ namespace {
 
 constexpr size_t kRefusalsKept = 32;
 
-std::string_view job_of(std::string_view channel) { return channel.substr(0, channel.find('.')); }
+std::string_view job_of(std::string_view job_tag) { return job_tag.substr(0, job_tag.find('.')); }
 
 Async<std::optional<Announcement>> read_public_announcement(Store& store) {
   const std::optional<std::string> bytes = co_await store.get(Keys::public_announcement(), kAtOnce);
@@ -18,7 +18,7 @@ Async<std::optional<Announcement>> read_public_announcement(Store& store) {
 
 Async<> PublicAnnouncement::post() {
   const Announcement announcement = {ids_.emplace_back(random_bytes(kMeetingIdBytes)), kWireVersion,
-                                     self_.options.size, self_.channel};
+                                     self_.options.size, self_.job_tag};
   co_await self_.store.set(Keys::public_announcement(), serialize(announcement));
 }
 
@@ -60,7 +60,7 @@ Async<std::string> Outsider::look() {
     const auto* refusal = std::get_if<Error>(&message);
     if (refusal != nullptr && refusal->status == CONVOKE_ERROR_MISMATCH) throw Error(*refusal);
   }
-  if (!posted || posted->channel == self_.channel) co_return "";
+  if (!posted || posted->job_tag == self_.job_tag) co_return "";
 
   Error complaint(CONVOKE_ERROR_MISMATCH, "", {rank});
   if (posted->wire_version != kWireVersion) {
@@ -68,7 +68,7 @@ Async<std::string> Outsider::look() {
         "rank {} speaks wire version {}, but rank 0 speaks {}: give every rank the same release of "
         "Convoke",
         rank, kWireVersion, posted->wire_version);
-  } else if (job_of(posted->channel) == job_of(self_.channel)) {
+  } else if (job_of(posted->job_tag) == job_of(self_.job_tag)) {
     complaint.message = text(
         "rank {} has a different secret from rank 0: give every rank the same CONVOKE_SECRET or "
         "CONVOKE_SECRET_FILE, and each job its own CONVOKE_JOB",

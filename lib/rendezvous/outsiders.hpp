@@ -13,7 +13,7 @@ namespace convoke::rendezvous {
 // The coordinator's side.
 class PublicAnnouncement {
  public:
-  explicit PublicAnnouncement(const Attendee& self) : self_(self) {}
+  explicit PublicAnnouncement(const MeetingContext& self) : self_(self) {}
 
   Async<> post();
 
@@ -23,14 +23,14 @@ class PublicAnnouncement {
   Async<> withdraw();
 
  private:
-  const Attendee& self_;
+  const MeetingContext& self_;
   std::deque<std::string> ids_;  // the latest last
 };
 
 // The side of a participant that finds no announcement.
 class Outsider {
  public:
-  explicit Outsider(const Attendee& self) : self_(self) {}
+  explicit Outsider(const MeetingContext& self) : self_(self) {}
 
   // Throws if this rank has been refused. Otherwise it returns a clause about the other meeting
   // that it has found in the store, or "".
@@ -39,7 +39,7 @@ class Outsider {
   Async<> withdraw();
 
  private:
-  const Attendee& self_;
+  const MeetingContext& self_;
   std::optional<Keys> complained_to_;
 };
 

@@ -16,13 +16,13 @@ using namespace std::chrono_literals;
 constexpr Duration kAnnouncementSpacing = 25us;
 constexpr Duration kResultSpacing = 200us;
 
-constexpr Duration kPatienceWhenLeftOut = 2s;
-constexpr Duration kLongestPatrolInterval = 500ms;
+constexpr Duration kWarnWhenLeftOutFor = 2s;
+constexpr Duration kLongestPollInterval = 500ms;
 
 // A participant's attempt to join the meeting of one announcement.
-class Visit {
+class Participation {
  public:
-  Visit(const Attendee& self, Announcement announcement)
+  Participation(const MeetingContext& self, Announcement announcement)
       : self_(self),
         options_(self.options),
         store_(self.store),
@@ -58,8 +58,8 @@ class Visit {
     if (job->addresses.size() != options_.size || job->addresses[options_.rank] != self_.entry) {
       throw duplicate_rank(options_.rank);
     }
-    store_.step_aside();
-    tree_.pass_down(job, self_.tree_patience());
+    store_.go_idle();
+    tree_.pass_down(job, self_.tree_timeout());
     co_await tree_.await_subtree(kNever);
     if (!store_.is_transient()) co_await withdraw();
     store_.close();
@@ -87,7 +87,7 @@ class Visit {
 
   Async<bool> await_result() {
     Time limit = clock_.deadline();
-    Time next_patrol = clock_.now() + 20ms;
+    Time next_poll = clock_.now() + 20ms;
     for (tree_.receive(); !tree_.job(); tree_.receive()) {
       bool is_over = false;
       if (clock_.now() >= limit) {
@@ -95,12 +95,12 @@ class Visit {
         limit = clock_.now() + 2 * clock_.longest_answer();  // to hear who is missing
         const Error out_of_time(CONVOKE_ERROR_TIMEOUT, "");
         if (!is_over && !has_complained_) co_await complain(out_of_time);
-      } else if (clock_.now() >= next_patrol) {
-        is_over = co_await patrol();
-        next_patrol =
-            clock_.now() + std::clamp<Duration>(clock_.elapsed(), 20ms, kLongestPatrolInterval);
+      } else if (clock_.now() >= next_poll) {
+        is_over = co_await poll_store();
+        next_poll =
+            clock_.now() + std::clamp<Duration>(clock_.elapsed(), 20ms, kLongestPollInterval);
       }
-      const Time until = is_over ? kAtOnce : std::min(limit, next_patrol);
+      const Time until = is_over ? kAtOnce : std::min(limit, next_poll);
       const bool has_met = co_await read_result(until);
       if (has_met || is_over) co_return has_met;
       const Duration spacing = self_.leads_block(options_.rank) ? 0us : kResultSpacing;
@@ -133,7 +133,7 @@ class Visit {
   }
 
   // The periodic checks while this rank waits. Returns whether another meeting has been announced.
-  Async<bool> patrol() {
+  Async<bool> poll_store() {
     const std::optional<std::string> bytes = co_await store_.get(announcement_key_, kAtOnce);
     const std::optional<Announcement> posted = Announcement::decode(bytes);
     if (posted && posted->id != announcement_.id) co_return true;
@@ -142,7 +142,7 @@ class Visit {
     } else if (posted && !has_complained_) {
       co_await keep_entry_posted();
       if (self_.leads_block(options_.rank)) co_await collect_block();
-      if (clock_.now() >= next_roll_call_) co_await read_who_is_missing();
+      if (clock_.now() >= next_missing_list_) co_await read_who_is_missing();
     }
     co_return false;
   }
@@ -173,7 +173,7 @@ class Visit {
   // saying that it waits for the coordinator.
   Async<> read_who_is_missing() {
     constexpr size_t kLongestList = 400;
-    next_roll_call_ = clock_.now() + kRollCallInterval;
+    next_missing_list_ = clock_.now() + kMissingListInterval;
     block_ = {};
     const std::optional<std::string> names = co_await store_.get(keys_.missing(), kAtOnce);
     if (!names) co_return;
@@ -187,7 +187,7 @@ class Visit {
   }
 
   void warn_if_left_out() {
-    if (clock_.now() - began_ < kPatienceWhenLeftOut || std::exchange(has_warned_, true)) return;
+    if (clock_.now() - began_ < kWarnWhenLeftOutFor || std::exchange(has_warned_, true)) return;
     log(CONVOKE_LOG_WARNING,
         "{}, which leaves it out: it waits for a later meeting. If none is meant to follow, give "
         "every rank the same CONVOKE_SIZE",
@@ -197,7 +197,7 @@ class Visit {
   // Waits for the table, and dials the parent if that has not dialled first. If the meeting ends
   // without this process, another process had its rank.
   Async<> await_job() {
-    store_.step_aside();
+    store_.go_idle();
     if (!tree_.job()) co_await self_.links.wait(clock_.now() + network::head_start(options_.size));
     if (tree_.receive(); tree_.job()) co_return;
 
@@ -214,7 +214,7 @@ class Visit {
 
     // Long enough for the ranks higher in the tree to time out first, and report what is wrong.
     const Time limit = std::min(after(clock_.request_deadline(), clock_.longest_answer()),
-                                clock_.now() + 3 * self_.tree_patience());
+                                clock_.now() + 3 * self_.tree_timeout());
     for (tree_.receive(); !tree_.job(); tree_.receive()) {
       const bool is_open = co_await read_result(kAtOnce);
       if (!is_open) throw duplicate_rank(options_.rank);
@@ -240,18 +240,18 @@ class Visit {
     co_await store_.remove(keys_.entry(options_.rank));
   }
 
-  const Attendee& self_;
+  const MeetingContext& self_;
   const JoinOptions& options_;
   Store& store_;
   const MeetingClock& clock_;
-  const std::string announcement_key_ = Keys::announcement(self_.channel);
+  const std::string announcement_key_ = Keys::announcement(self_.job_tag);
   const std::string own_entry_ = encode_entry(self_.entry);
   const Announcement announcement_;
   const Keys keys_;
   Tree tree_;
 
   const Time began_ = clock_.now();
-  Time next_roll_call_ = began_ + kRollCallInterval;
+  Time next_missing_list_ = began_ + kMissingListInterval;
   network::AddressTable block_;
   bool has_complained_ = false;
   bool has_warned_ = false;
@@ -260,7 +260,7 @@ class Visit {
 
 class Participant final : public Role {
  public:
-  explicit Participant(const Attendee& self) : self_(self), outsider_(self) {}
+  explicit Participant(const MeetingContext& self) : self_(self), outsider_(self) {}
 
   Async<JobPtr> run() override {
     const MeetingClock& clock = self_.clock;
@@ -271,17 +271,17 @@ class Participant final : public Role {
       self_.awaited = name_coordinator(self_.options) + (remark.empty() ? "" : " (" + remark + ")");
       const Time until = std::min(clock.deadline(), next_look);
       const std::optional<std::string> bytes =
-          co_await self_.store.get(Keys::announcement(self_.channel), until);
+          co_await self_.store.get(Keys::announcement(self_.job_tag), until);
       const std::optional<Announcement> posted = Announcement::decode(bytes);
       if (posted && (!last || last->id != posted->id)) {
         last = posted;
         co_await outsider_.withdraw();
-        const JobPtr job = co_await visit_.emplace(self_, *posted).run();
+        const JobPtr job = co_await participation_.emplace(self_, *posted).run();
         if (job) co_return job;
-        visit_.reset();
+        participation_.reset();
       } else if (clock.now() >= next_look) {
         remark = co_await outsider_.look();
-        next_look = clock.now() + kLongestPatrolInterval;
+        next_look = clock.now() + kLongestPollInterval;
       } else {
         co_await self_.pause(until, kAnnouncementSpacing);
       }
@@ -302,19 +302,19 @@ class Participant final : public Role {
   }
 
   Async<> leave(Error error) override {
-    if (visit_) co_await visit_->leave(error);
+    if (participation_) co_await participation_->leave(error);
     co_await outsider_.withdraw();
   }
 
  private:
-  const Attendee& self_;
+  const MeetingContext& self_;
   Outsider outsider_;
-  std::optional<Visit> visit_;
+  std::optional<Participation> participation_;
 };
 
 }  // namespace
 
-std::unique_ptr<Role> make_participant(const Attendee& self) {
+std::unique_ptr<Role> make_participant(const MeetingContext& self) {
   return std::make_unique<Participant>(self);
 }
 

@@ -17,8 +17,8 @@ inline constexpr size_t kMeetingIdBytes = 16;
 
 struct Keys {
   // Jobs with different tags can use a store at the same time.
-  static std::string announcement(std::string_view channel) {
-    return text("convoke.notice.{}", channel);
+  static std::string announcement(std::string_view job_tag) {
+    return text("convoke.notice.{}", job_tag);
   }
   static std::string public_announcement() { return "convoke.notice"; }
 
@@ -39,14 +39,14 @@ struct Announcement {
   static std::optional<Announcement> decode(const std::optional<std::string>& bytes);
 
   void fields(auto& io) {
-    io(magic, id, wire_version, size, channel);
+    io(magic, id, wire_version, size, job_tag);
     if (wire_version == kWireVersion) io(coordinator);
   }
 
   std::string id;
   uint32_t wire_version = kWireVersion;
   int size = 0;
-  std::string channel;
+  std::string job_tag;
   int coordinator = 0;
   std::string magic = "convoke notice";
 };

@@ -2,20 +2,20 @@
 
 namespace convoke::rendezvous {
 
-Async<> Attendee::pause(Time until, Duration spacing) const {
+Async<> MeetingContext::pause(Time until, Duration spacing) const {
   const Time now = clock.now();
-  const Time next_visit = std::max(store.step_aside(), now + spacing * options.size);
-  return links.wait(
-      std::max(std::min(next_visit, clock.deadline()), std::min(until, now + clock.retry_delay())));
+  const Time next_request = std::max(store.go_idle(), now + spacing * options.size);
+  return links.wait(std::max(std::min(next_request, clock.deadline()),
+                             std::min(until, now + clock.retry_delay())));
 }
 
-Async<network::AddressTable> Attendee::read_addresses(std::string key, Time until) const {
+Async<network::AddressTable> MeetingContext::read_addresses(std::string key, Time until) const {
   const std::optional<std::string> bytes = co_await store.get(key, until);
   co_return bytes ? network::AddressTable::decode(*bytes) : network::AddressTable();
 }
 
-Duration Attendee::tree_patience() const {
-  return std::clamp<Duration>(options.connect_timeout(), 2 * time_between_visits(options.size),
+Duration MeetingContext::tree_timeout() const {
+  return std::clamp<Duration>(options.connect_timeout(), 2 * reconnect_interval(options.size),
                               std::chrono::hours(24));
 }
 

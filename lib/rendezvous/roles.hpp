@@ -9,13 +9,13 @@ namespace convoke::rendezvous {
 
 // How often the coordinator posts a list of the missing ranks. It is short enough that the others
 // have the list before they warn of a slow meeting.
-inline constexpr Duration kRollCallInterval = std::chrono::seconds(3);
+inline constexpr Duration kMissingListInterval = std::chrono::seconds(3);
 
 // Where the store is another program, ranks are grouped in blocks of this many. The first rank of
 // each collects the block's addresses, so that the coordinator need not ask for each rank's.
 inline constexpr int kBlockSize = 256;
 
-struct Attendee {
+struct MeetingContext {
   // Waits before the next poll of the store, normally until `until` at most. To spare a busy store
   // it waits at least `spacing` times the number of ranks, and for as long as the store asks. A
   // message on the tree ends the wait.
@@ -29,14 +29,14 @@ struct Attendee {
   }
 
   // How long a rank on the tree may take to be reached.
-  Duration tree_patience() const;
+  Duration tree_timeout() const;
 
   const JoinOptions& options;
   MeetingClock& clock;
   Store& store;
   TreeLinks& links;
   network::AddressEntry entry;
-  std::string channel;   // the job's name, hashed; then a dot and a hash of any secret
+  std::string job_tag;   // the job's name, hashed; then a dot and a hash of any secret
   std::string& awaited;  // kept current for the warning about a slow meeting
 };
 
@@ -51,8 +51,8 @@ class Role {
   virtual Async<> leave(Error error) = 0;
 };
 
-std::unique_ptr<Role> make_coordinator(const Attendee& self);
-std::unique_ptr<Role> make_participant(const Attendee& self);
+std::unique_ptr<Role> make_coordinator(const MeetingContext& self);
+std::unique_ptr<Role> make_participant(const MeetingContext& self);
 
 // This rank's error, reworded for the other ranks.
 Error as_seen_by_others(const Error& error, int rank);

@@ -81,9 +81,9 @@ void Tree::receive() {
   }
 }
 
-void Tree::pass_down(JobPtr job, Duration patience) {
+void Tree::pass_down(JobPtr job, Duration max_wait) {
   job_ = std::move(job);
-  patience_ = patience;
+  max_wait_ = max_wait;
   passed_down_ = clock_.now();
   deadline_ = clock_.request_deadline();
   for (const int child : children_) {
@@ -94,7 +94,7 @@ void Tree::pass_down(JobPtr job, Duration patience) {
 
 // A child that has been reached gets twice the time, since it may be about to name a rank below it.
 Async<bool> Tree::await_subtree(Time until) {
-  const Time reach_by = std::min(passed_down_ + patience_, deadline_);
+  const Time reach_by = std::min(passed_down_ + max_wait_, deadline_);
   const Time finish_by = reach_by + (reach_by - passed_down_);
   for (receive(); !unfinished_.empty(); receive()) {
     const Time now = clock_.now();
@@ -121,7 +121,7 @@ Async<> Tree::finish() {
   const Message done = Done();
   if (parent_ >= 0) {
     links_.send(parent_, done);
-    const Time limit = after(clock_.now(), 3 * std::min(patience_, deadline_ - passed_down_));
+    const Time limit = after(clock_.now(), 3 * std::min(max_wait_, deadline_ - passed_down_));
     for (receive(); !is_released_; receive()) {
       if (clock_.now() >= limit) {
         throw Error(CONVOKE_ERROR_TIMEOUT,

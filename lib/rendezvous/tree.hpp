@@ -61,7 +61,7 @@ class Tree {
   void receive();
 
   // Sends the table to the children, each of which may take `max_wait` to be reached.
-  void pass_down(JobPtr job, Duration patience);
+  void pass_down(JobPtr job, Duration max_wait);
 
   // False if `until` came before the whole subtree had the table.
   Async<bool> await_subtree(Time until);
@@ -79,7 +79,7 @@ class Tree {
   const std::vector<int> children_;
 
   JobPtr job_;
-  Duration patience_ = {};
+  Duration max_wait_ = {};
   Time passed_down_;
   Time deadline_;
   std::vector<int> unfinished_ = children_;

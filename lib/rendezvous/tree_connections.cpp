@@ -65,7 +65,7 @@ class TreeConnections final : public TreeLinks, private ControlNetwork::Observer
   }
 
   void on_dial_failed(MemberId member, Purpose /*purpose*/, DialFailure /*failure*/) override {
-    if (manager_.is_beyond_hope(member)) {
+    if (manager_.has_failed_for_good(member)) {
       deliver(member, manager_.explain_missing_links({member}, Clock::now() - first_dial_));
     } else {
       redials_[member] = loop_.spawn(dial_again(member));

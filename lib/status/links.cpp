@@ -13,13 +13,13 @@ constexpr double kTimesSlower = 4;
 // An interface that carries this many times the others' traffic fills up first even if it is
 // healthy. It can be called slow only if the others have been backlogged for some seconds too.
 constexpr double kBusiest = 1.5;
-constexpr double kSecondsOfEvidence = 2;
+constexpr double kLeastBackloggedSeconds = 2;
 
 // The schedulers move traffic off a rail that is slower than its host's others, so it is seldom
 // backlogged. It counts as avoided if it has under this part of its usual share.
 constexpr double kAvoided = 0.4;
 constexpr double kSecondsToSettle = 4;  // for the schedulers, whose first measurements are rough
-constexpr double kSecondsOfEvidenceIfAvoided = 0.5;
+constexpr double kLeastBackloggedSecondsIfAvoided = 0.5;
 
 constexpr double kLeastLoss = 0.01;
 constexpr double kTimesLossier = 8;
@@ -59,17 +59,17 @@ class Worst {
   std::optional<Verdict> verdict_;
 };
 
-class Examination {
+class LinkAnalysis {
  public:
-  explicit Examination(const Report& report)
+  explicit LinkAnalysis(const Report& report)
       : table_(report), waiting_(report.typical_waiting_share()) {
-    for (const auto& [suspect, evidence] : suspects_.all()) {
+    for (const auto& [suspect, measured] : suspects_.all()) {
       if (suspects_.others(suspect).paths < 1) continue;
       if (!suspect.is_pair() && table_.seconds >= kSecondsToSettle)
-        look_for_avoidance(suspect, evidence);
+        look_for_avoidance(suspect, measured);
       for (const Direction direction : {kOut, kIn}) {
-        if (waiting_ >= kLeastLostShare / 2) look_for_loss(suspect, evidence.loads[direction]);
-        if (waiting_ >= kLeastLostShare) look_for_backlog(suspect, evidence, direction);
+        if (waiting_ >= kLeastLostShare / 2) look_for_loss(suspect, measured.loads[direction]);
+        if (waiting_ >= kLeastLostShare) look_for_backlog(suspect, measured, direction);
       }
     }
   }
@@ -95,24 +95,24 @@ class Examination {
     lossiest_.consider(suspect, loss / usual, blame(CONVOKE_HEALTH_LOSSY_LINK, suspect, fault, 1));
   }
 
-  void look_for_backlog(const Suspect& suspect, const Evidence& evidence, Direction direction) {
-    const double held_up = evidence.held_up[direction];
+  void look_for_backlog(const Suspect& suspect, const SuspectLoad& measured, Direction direction) {
+    const double held_up = measured.held_up[direction];
     if (held_up < least_lost_share(table_.seconds)) return;
-    const double crowding = suspects_.crowding(suspect, direction);
-    if (crowding > kBusiest &&
-        suspects_.others(suspect).backlogged * table_.seconds < kSecondsOfEvidence)
+    const double relative_load = suspects_.relative_load(suspect, direction);
+    if (relative_load > kBusiest &&
+        suspects_.others(suspect).backlogged * table_.seconds < kLeastBackloggedSeconds)
       return;
-    const double rate = evidence.loads[direction].rate_in(evidence.loads[direction].held_up);
-    const double times_slower = usual_rate(suspect) / rate / crowding;
+    const double rate = measured.loads[direction].rate_in(measured.loads[direction].held_up);
+    const double times_slower = usual_rate(suspect) / rate / relative_load;
     if (times_slower >= kTimesSlower)
       slowest_.consider(suspect, times_slower, blame_for_rate(suspect, rate, held_up));
   }
 
   // Both directions must be avoided, since a slow reader can make one direction look slow.
-  void look_for_avoidance(const Suspect& suspect, const Evidence& evidence) {
-    const Load load = evidence.both_ways();
+  void look_for_avoidance(const Suspect& suspect, const SuspectLoad& measured) {
+    const Load load = measured.both_ways();
     if (std::max(suspects_.use(suspect, kOut), suspects_.use(suspect, kIn)) > kAvoided ||
-        load.backlogged * table_.seconds < kSecondsOfEvidenceIfAvoided) {
+        load.backlogged * table_.seconds < kLeastBackloggedSecondsIfAvoided) {
       return;
     }
     const double rate = load.rate_in(load.backlogged);
@@ -126,7 +126,7 @@ class Examination {
   double usual_rate(const Suspect& suspect) const {
     const Load others = suspects_.others(suspect);
     return others.rate_in(others.backlogged +
-                          seconds_in(network::PathMeters::kTick) / table_.seconds);
+                          seconds_in(network::PathMeters::kSampleInterval) / table_.seconds);
   }
 
   Verdict blame_for_rate(const Suspect& suspect, double rate, double most_lost) const {
@@ -160,15 +160,17 @@ std::optional<Verdict> find_dead_link(const Report& report) {
   const PathTable table(report);
   const Suspects suspects(table);
   Worst worst;
-  for (const auto& [suspect, evidence] : suspects.all()) {
-    if (evidence.lost_paths == 0) continue;
-    const char* fault = evidence.is_down ? " is down" : " is dead: nothing gets through";
-    worst.consider(suspect, evidence.lost_paths + (evidence.is_down ? table.paths.size() : 0),
+  for (const auto& [suspect, measured] : suspects.all()) {
+    if (measured.lost_paths == 0) continue;
+    const char* fault = measured.is_down ? " is down" : " is dead: nothing gets through";
+    worst.consider(suspect, measured.lost_paths + (measured.is_down ? table.paths.size() : 0),
                    {CONVOKE_HEALTH_DEAD_LINK, describe(suspect) + fault});
   }
   return worst.verdict();
 }
 
-std::optional<Verdict> find_bad_link(const Report& report) { return Examination(report).verdict(); }
+std::optional<Verdict> find_bad_link(const Report& report) {
+  return LinkAnalysis(report).verdict();
+}
 
 }  // namespace convoke::status

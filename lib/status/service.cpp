@@ -12,9 +12,9 @@ namespace convoke::status {
 namespace {
 
 constexpr std::string_view kPrefix = "convoke-status-";
-constexpr size_t kMostVisitors = 16;
+constexpr size_t kMostClients = 16;
 constexpr size_t kLargestRequest = 64;
-constexpr Duration kLongestVisit = std::chrono::seconds(5);
+constexpr Duration kClientTimeout = std::chrono::seconds(5);
 
 }  // namespace
 
@@ -41,14 +41,14 @@ Service::Service(network::EventLoop& loop, const SocketName& name, Surveyor surv
     : loop_(loop),
       survey_(std::move(survey)),
       listener_(os::listen_locally(name.to_string())),
-      acceptor_(loop, {&listener_, 1}, name.credentials(), kMostVisitors, *this) {}
+      acceptor_(loop, {&listener_, 1}, name.credentials(), kMostClients, *this) {}
 
 Async<> Service::serve(network::Stream& stream, network::Acceptor::Source /*source*/) {
   struct Answer {
     network::Event came;
     std::string bytes;
   };
-  const Time until = from_now(kLongestVisit);
+  const Time until = from_now(kClientTimeout);
   const std::string request = co_await stream.read_frame(kLargestRequest, until);
   const auto answer = std::make_shared<Answer>(Answer{network::Event(loop_)});
   survey_(std::clamp<Duration>(deserialize<Duration>(request), {}, kLongestSurvey),

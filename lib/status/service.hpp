@@ -34,7 +34,7 @@ using ReportCallback = std::function<void(const Report&)>;
 
 class Service final : private network::Acceptor::Service {
  public:
-  using Surveyor = std::function<void(Duration patience, ReportCallback done)>;
+  using Surveyor = std::function<void(Duration max_wait, ReportCallback done)>;
 
   Service(network::EventLoop& loop, const SocketName& name, Surveyor survey);
 

@@ -16,24 +16,24 @@ Suspects::Suspects(const PathTable& table) {
     const auto [first, second] = std::minmax(path.from, path.to);
     add({first, second, path.network}, first == path.from ? kOut : kIn, path);
   }
-  for (const auto& [suspect, evidence] : all_) {
+  for (const auto& [suspect, measured] : all_) {
     if (!suspect.is_pair()) ++interface_counts_[suspect.network];
   }
 }
 
-Evidence& Suspects::add(const Suspect& suspect, Direction direction, const Path& path) {
-  Evidence& evidence = all_[suspect];
-  evidence.loads[direction] += path.load;
-  evidence.held_up[direction] = std::max(evidence.held_up[direction], path.load.held_up);
-  evidence.lost_paths += path.is_lost ? 1 : 0;
-  return evidence;
+SuspectLoad& Suspects::add(const Suspect& suspect, Direction direction, const Path& path) {
+  SuspectLoad& measured = all_[suspect];
+  measured.loads[direction] += path.load;
+  measured.held_up[direction] = std::max(measured.held_up[direction], path.load.held_up);
+  measured.lost_paths += path.is_lost ? 1 : 0;
+  return measured;
 }
 
 Load Suspects::others(const Suspect& suspect) const {
   return networks_.at(suspect.network) - all_.at(suspect).both_ways();
 }
 
-double Suspects::crowding(const Suspect& suspect, Direction direction) const {
+double Suspects::relative_load(const Suspect& suspect, Direction direction) const {
   const double usual = networks_.at(suspect.network).bytes / interface_counts_.at(suspect.network);
   double bytes = all_.at({suspect.interface, {}, suspect.network}).loads[direction].bytes;
   if (suspect.is_pair()) {

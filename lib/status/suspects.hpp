@@ -20,7 +20,7 @@ struct Suspect {
 
 enum Direction : uint8_t { kOut, kIn };
 
-struct Evidence {
+struct SuspectLoad {
   Load both_ways() const { return Load(loads[kOut]) += loads[kIn]; }
 
   std::array<Load, 2> loads;           // by direction
@@ -33,23 +33,23 @@ class Suspects {
  public:
   explicit Suspects(const PathTable& table);
 
-  const std::map<Suspect, Evidence>& all() const { return all_; }
+  const std::map<Suspect, SuspectLoad>& all() const { return all_; }
 
   // The load of the paths in its network that do not use it.
   Load others(const Suspect& suspect) const;
 
   // How many times the usual traffic its busier end carries, as the root of a gather does. Each of
   // its paths is then that much slower without any fault.
-  double crowding(const Suspect& suspect, Direction direction) const;
+  double relative_load(const Suspect& suspect, Direction direction) const;
 
   // An interface's share of its host's traffic, divided by the share that its network has on other
   // hosts.
   double use(const Suspect& suspect, Direction direction) const;
 
  private:
-  Evidence& add(const Suspect& suspect, Direction direction, const Path& path);
+  SuspectLoad& add(const Suspect& suspect, Direction direction, const Path& path);
 
-  std::map<Suspect, Evidence> all_;
+  std::map<Suspect, SuspectLoad> all_;
   std::map<Network, Load> networks_;
   std::map<Network, int> interface_counts_;
   std::map<std::string, std::array<double, 2>> bytes_of_hosts_;

@@ -15,7 +15,7 @@ constexpr uint64_t kSmall = 8;
 constexpr uint64_t kLarge = 256 * kKiB * kKiB;
 
 // On two CPUs a host, or else with two ranks on each.
-Layout crowded(Layout layout) {
+Layout oversubscribed(Layout layout) {
   const auto on_first_host = static_cast<int>(std::ranges::count(layout.host_of_rank, 0));
   layout.ranks_per_cpu = std::max(2, (on_first_host + 1) / 2);
   return layout;
@@ -43,11 +43,12 @@ void for_each_call(Visit visit) {
 }
 
 TEST_CASE("one or two ranks take one shot, but for a long allreduce in shared memory") {
-  for (const Layout& layout : {hosts(1, 1), hosts(1, 2), crowded(hosts(1, 2)), hosts(2, 1)}) {
+  for (const Layout& layout :
+       {hosts(1, 1), hosts(1, 2), oversubscribed(hosts(1, 2)), hosts(2, 1)}) {
     const DecisionTable table(layout, "");
     for_each_call([&](Operation operation, uint64_t bytes) {
       const bool halves = layout.host_of_rank == std::vector{0, 0} && operation == allreduce &&
-                          bytes >= (layout.crowded() ? kLarge : 64 * kKiB);
+                          bytes >= (layout.oversubscribed() ? kLarge : 64 * kKiB);
       CHECK(table.choose(operation, bytes, false).name == (halves ? "two_shot" : "one_shot"));
     });
   }
@@ -56,8 +57,9 @@ TEST_CASE("one or two ranks take one shot, but for a long allreduce in shared me
 }
 
 TEST_CASE("shared memory takes one shot when small and two when large") {
-  for (const Layout& layout : {hosts(1, 3), hosts(1, 4), hosts(1, 8), crowded(hosts(1, 4))}) {
-    CAPTURE(layout.host_of_rank.size(), layout.crowded());
+  for (const Layout& layout :
+       {hosts(1, 3), hosts(1, 4), hosts(1, 8), oversubscribed(hosts(1, 4))}) {
+    CAPTURE(layout.host_of_rank.size(), layout.oversubscribed());
     for (const Operation operation : {allreduce, reduce}) {
       CHECK(choice(layout, operation, kSmall) == "one_shot");
       CHECK(choice(layout, operation, kLarge) == "two_shot");
@@ -79,8 +81,10 @@ TEST_CASE("ranks that share CPUs also share the summing, from tens of kilobytes"
   for (const int ranks : {3, 4, 8}) {
     CAPTURE(ranks);
     const uint64_t near_the_change = (ranks < 8 ? 25 : 80) * kKiB;
-    CHECK(choice(crowded(hosts(1, ranks)), allreduce, near_the_change * 2 / 3) != "two_shot");
-    CHECK(choice(crowded(hosts(1, ranks)), allreduce, near_the_change * 3 / 2) == "two_shot");
+    CHECK(choice(oversubscribed(hosts(1, ranks)), allreduce, near_the_change * 2 / 3) !=
+          "two_shot");
+    CHECK(choice(oversubscribed(hosts(1, ranks)), allreduce, near_the_change * 3 / 2) ==
+          "two_shot");
   }
 }
 
@@ -92,7 +96,7 @@ TEST_CASE("one rank does not work for a hundred while their CPUs stand idle") {
 }
 
 TEST_CASE("many ranks on few CPUs take the fewest messages when small") {
-  const Layout layout = crowded(hosts(1, GENERATE(8, 64)));
+  const Layout layout = oversubscribed(hosts(1, GENERATE(8, 64)));
   CHECK(choice(layout, barrier, 0) == "star");
   CHECK(choice(layout, allreduce, kSmall) == "star");
   CHECK(choice(layout, reduce, kSmall) == "one_shot");
@@ -163,13 +167,13 @@ TEST_CASE("tiles follow the size of a core's cache") {
 }
 
 TEST_CASE("a star keeps the widest tiles where ranks take turns") {
-  CHECK(tile_bytes(crowded(hosts(1, 16)), "star") == 64 * kKiB);
-  CHECK(tile_bytes(crowded(hosts(1, 16)), "two_shot") == 8 * kKiB);
+  CHECK(tile_bytes(oversubscribed(hosts(1, 16)), "star") == 64 * kKiB);
+  CHECK(tile_bytes(oversubscribed(hosts(1, 16)), "two_shot") == 8 * kKiB);
   CHECK(tile_bytes(hosts(1, 16), "star") == 32 * kKiB);
 }
 
 TEST_CASE("where ranks take turns, a star is chosen only for calls that it ends in one turn") {
-  const Layout layout = crowded(hosts(1, GENERATE(16, 32, 128)));
+  const Layout layout = oversubscribed(hosts(1, GENERATE(16, 32, 128)));
   const uint64_t three_tiles = 3 * tile_bytes(layout, "star");
   CHECK(choice(layout, allreduce, three_tiles) == "star");
   CHECK(choice(layout, allreduce, three_tiles + 1) == "two_shot");
@@ -177,7 +181,7 @@ TEST_CASE("where ranks take turns, a star is chosen only for calls that it ends 
 }
 
 TEST_CASE("where ranks take turns, no block is forwarded to save on peers") {
-  const Layout layout = crowded(hosts(1, GENERATE(16, 32, 64)));
+  const Layout layout = oversubscribed(hosts(1, GENERATE(16, 32, 64)));
   for (const Operation operation : {allgather, reduce_scatter, alltoall, gather, scatter}) {
     CAPTURE(name_of(operation), layout.size());
     CHECK(choice(layout, operation, kSmall) == "one_shot");

@@ -14,18 +14,18 @@ namespace {
 
 constexpr size_t kLargestFrame = 100;
 
-// The input does not have the key, so it must never be welcome where the key is checked.
+// The input does not have the key, so it must never be accepted where the key is checked.
 Async<> accept(Stream& stream, std::string_view /*input*/) {
   const Credentials credentials = {7, 1, true, "a key that is in no input"};
   const std::function<void()> ignore = [] {};
-  const Greeting outcome = co_await admit(stream, credentials, kNever, ignore);
+  const Greeting outcome = co_await handshake_as_acceptor(stream, credentials, kNever, ignore);
   fuzz::require(!outcome.explain().empty(), "a stranger is refused");
 }
 
 Async<> dial(Stream& stream, std::string_view input) {
   const Credentials credentials = {7, 1, true, "key"};
-  const Greeting answer = co_await introduce(stream, credentials, kNever);
-  fuzz::require(answer.answer != Answer::welcome || input.starts_with("CNVKSTOR"),
+  const Greeting answer = co_await handshake_as_dialler(stream, credentials, kNever);
+  fuzz::require(answer.answer != Answer::accepted || input.starts_with("CNVKSTOR"),
                 "only a greeting is a welcome");
 }
 

@@ -62,7 +62,7 @@ class Node final : public Store, public TreeLinks {
     MeetingClock& clock =
         clock_.emplace(now, world_.now + scenario.timeout, coordinates() ? 1 : scenario.size);
     std::string awaited;
-    const Attendee self = {options, clock, *this, *this, entry(), "channel", awaited};
+    const MeetingContext self = {options, clock, *this, *this, entry(), "channel", awaited};
     const auto role = coordinates() ? make_coordinator(self) : make_participant(self);
     world_.is_store_up |= coordinates();
     try {
@@ -159,10 +159,10 @@ class Node final : public Store, public TreeLinks {
     world_.values.erase(key);
   }
 
-  Time step_aside() override {
+  Time go_idle() override {
     if (may_stay_) return {};
     is_connected_ = false;
-    return world_.now + time_between_visits(world_.scenario.size);
+    return world_.now + reconnect_interval(world_.scenario.size);
   }
 
   std::string close() override {

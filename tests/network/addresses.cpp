@@ -91,7 +91,7 @@ TEST_CASE("routes come best first") {
     CHECK_FALSE(book.is_proven(1, worked));
   }
   SECTION("on this host") {
-    const os::Descriptor beacon = os::light_beacon(peer.local_name);
+    const os::Descriptor beacon = os::open_beacon(peer.local_name);
     CHECK(routes_to(book_of({peer}), 0).front() == "127.0.0.1:9");
   }
 }

@@ -36,12 +36,12 @@ struct Wire {
 
   Async<> accept(Credentials credentials) {
     const std::function<void()> ignore = [] {};
-    admitted = co_await admit(*acceptor, credentials, kNever, ignore);
+    admitted = co_await handshake_as_acceptor(*acceptor, credentials, kNever, ignore);
   }
 
   Greeting shake_hands(const Credentials& offered, const Credentials& demanded) {
     const Task task = rig.loop.spawn(accept(demanded));
-    const Greeting answer = rig.await(introduce(*dialler, offered, kNever));
+    const Greeting answer = rig.await(handshake_as_dialler(*dialler, offered, kNever));
     rig.run_until([&] { return admitted.has_value(); });
     return answer;
   }
@@ -91,7 +91,7 @@ bool serve_with_certificate(int socket) {
 
 TEST_CASE("both ends learn what differs") {
   const auto [offered, answer] = GENERATE(table<Credentials, Answer>({
-      {kAcceptor, Answer::welcome},
+      {kAcceptor, Answer::accepted},
       {{8, 1, true, "sesame"}, Answer::other_job},
       {{7, 2, true, "sesame"}, Answer::other_rank},
       {{7, 1, false, "anyone"}, Answer::other_authentication},
@@ -102,12 +102,12 @@ TEST_CASE("both ends learn what differs") {
   Wire wire(is_local);
   CHECK(wire.shake_hands(offered, kAcceptor).answer == answer);
   CHECK(wire.admitted->answer == answer);
-  CHECK((wire.dialler->tls != nullptr) == (answer == Answer::welcome && !is_local));
+  CHECK((wire.dialler->tls != nullptr) == (answer == Answer::accepted && !is_local));
 }
 
 TEST_CASE("without a key, only a user's own processes get through") {
   const Credentials keyless = {7, 1};
-  CHECK(Wire(true).shake_hands(keyless, keyless).answer == Answer::welcome);
+  CHECK(Wire(true).shake_hands(keyless, keyless).answer == Answer::accepted);
   CHECK(Wire(false).shake_hands(keyless, keyless).answer == Answer::other_key);
 }
 
@@ -131,7 +131,7 @@ TEST_CASE("a recorded handshake cannot be replayed") {
       recording.append(bytes, size);
     return first.admitted.has_value();
   });
-  REQUIRE(first.admitted->answer == Answer::welcome);
+  REQUIRE(first.admitted->answer == Answer::accepted);
   CHECK(Wire(false).answer_to(recording, kAcceptor).answer == Answer::other_key);
 }
 
@@ -142,7 +142,7 @@ TEST_CASE("a certificate is no proof of the key") {
     was_refused = serve_with_certificate(wire.acceptor->fd());
     ::shutdown(wire.acceptor->fd(), SHUT_RDWR);
   });
-  CHECK(wire.rig.await(introduce(*wire.dialler, kAcceptor, kNever)).answer ==
+  CHECK(wire.rig.await(handshake_as_dialler(*wire.dialler, kAcceptor, kNever)).answer ==
         Answer::other_program);
   server.join();
   CHECK(was_refused);
@@ -155,7 +155,7 @@ TEST_CASE("release 1.0.0 and this one learn each other's version at a store") {
   SECTION("its store speaks first") {
     std::string greeting = greeting_of_release_1(29);
     wire.acceptor->write_now(greeting);
-    outcome = wire.rig.await(introduce(*wire.dialler, store, kNever));
+    outcome = wire.rig.await(handshake_as_dialler(*wire.dialler, store, kNever));
   }
   SECTION("its client waits to be greeted") {
     const Task task = wire.rig.loop.spawn(wire.accept(store));

@@ -22,7 +22,7 @@ struct HandDialler {
 
   Answer greet() {
     const Credentials credentials = {rig[1].identity.job, 0, true, rig[1].identity.key};
-    return rig.await(introduce(stream, credentials, kNever)).answer;
+    return rig.await(handshake_as_dialler(stream, credentials, kNever)).answer;
   }
 
   // The link then goes on without TLS.
@@ -34,7 +34,7 @@ struct HandDialler {
   }
 
   ClaimReply connect(ConnectionId replaces = 0) {
-    REQUIRE(greet() == Answer::welcome);
+    REQUIRE(greet() == Answer::accepted);
     return claim(replaces);
   }
 
@@ -177,12 +177,12 @@ TEST_CASE("strangers cost only their own connections") {
   }
   SECTION("those that are silent hold few descriptors, and displace no member") {
     HandDialler member(rig);
-    REQUIRE(member.greet() == Answer::welcome);
+    REQUIRE(member.greet() == Answer::accepted);
     const int before = count_entries("/proc/self/fd");
-    std::vector<os::Descriptor> strangers(4 * kMostStrangers);
+    std::vector<os::Descriptor> strangers(4 * kMostUnidentified);
     for (os::Descriptor& stranger : strangers) stranger = connect_to_loopback(port);
     rig.connect(1, 0, kLane);
-    CHECK(count_entries("/proc/self/fd") - before - strangers.size() <= kMostStrangers + 2);
+    CHECK(count_entries("/proc/self/fd") - before - strangers.size() <= kMostUnidentified + 2);
     CHECK(member.claim() == ClaimReply::accepted);
   }
   CHECK(rig[0].seen.connected[0].member == 1);

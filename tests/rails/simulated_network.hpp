@@ -112,7 +112,7 @@ class SimulatedSocket final : public Socket {
             .busy = pipe.busy,
             .network_busy = pipe.network_busy,
             .round_trip = wire_.link.round_trip,
-            .answers = !has_hung_up() && !pipe.shut_down,
+            .is_responsive = !has_hung_up() && !pipe.shut_down,
             .peer_has_closed = has_hung_up(),
             .is_over = pipe.reset};
   }

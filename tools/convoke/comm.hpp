@@ -30,7 +30,7 @@ inline Comm make_subgroup(convoke_comm* parent, const std::vector<int>& ranks) {
 }
 
 // Another communicator of the same ranks.
-inline Comm make_twin(convoke_comm* parent) {
+inline Comm duplicate_comm(convoke_comm* parent) {
   std::vector<int> everyone(convoke_comm_size(parent));
   std::iota(everyone.begin(), everyone.end(), 0);
   return make_subgroup(parent, everyone);

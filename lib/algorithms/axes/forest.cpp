@@ -41,12 +41,12 @@ int member_picked_by(int digit, int radix, int width) {
 // One block's tree.
 class Tree {
  public:
-  Tree(const Shape& shape, Cut cut, int lane)
+  Tree(const Shape& shape, Cut cut, int orientation)
       : shape_(shape),
-        nest_(shape.nests()[lane % shape.nests().size()]),
+        nest_(shape.nests()[orientation % shape.nests().size()]),
         cut_(cut),
-        lane_(lane),
-        mirrored_(lane / shape.nests().size() % 2 == 1),
+        orientation_(orientation),
+        mirrored_(orientation / shape.nests().size() % 2 == 1),
         radices_(radices_of(shape, nest_, cut)),
         digits_(nest_.axes.size()) {}
 
@@ -75,7 +75,7 @@ class Tree {
                                            .target = target_in(k, group),
                                            .relay = relay_in(k, group),
                                            .mirrored = mirrored_ && axis.is_on_torus()});
-      tree = mix(mix(tree, digits_[k]), axis.is_on_torus() ? lane_ : 0);
+      tree = mix(mix(tree, digits_[k]), axis.is_on_torus() ? orientation_ : 0);
       const auto between_ranks = [&](Hop hop) {
         return Hop{rank_for(k, axis.first_member[group] + hop.peer), first_round + hop.round,
                    pattern.kind() == Pattern::Kind::halving ? 0 : tree};
@@ -117,7 +117,7 @@ class Tree {
   const Shape& shape_;
   const Nest& nest_;
   Cut cut_;
-  int lane_;
+  int orientation_;
   bool mirrored_;
   std::vector<int> radices_;
   std::vector<int> digits_;
@@ -125,16 +125,16 @@ class Tree {
 };
 
 Tree tree_of_block(const Shape& shape, Position at, Cut cut, int block) {
-  const int lanes = count_lanes(shape, cut);
+  const int orientations = count_orientations(shape, cut);
   if (cut == Cut::by_rank) {
     // Neighbours along any axis get different orientations.
     const std::vector<int> digits = address_of(shape.nests().front(), block);
-    Tree tree(shape, cut, std::reduce(digits.begin(), digits.end()) % lanes);
+    Tree tree(shape, cut, std::reduce(digits.begin(), digits.end()) % orientations);
     tree.address_to_rank(block);
     return tree;
   }
-  Tree tree(shape, cut, block % lanes);
-  tree.address_by_number(block / lanes);
+  Tree tree(shape, cut, block % orientations);
+  tree.address_by_number(block / orientations);
   if (cut != Cut::shared) tree.root_at(at.root);
   return tree;
 }
@@ -184,7 +184,7 @@ std::vector<int> radices_of(const Shape& shape, const Nest& nest, Cut cut) {
 
 // Going the other way round gives a different tree only if the ring is used one way, or is of even
 // length, so that the opposite node is as near by either way.
-int count_lanes(const Shape& shape, Cut cut) {
+int count_orientations(const Shape& shape, Cut cut) {
   const auto has_two_forms = [&](const Axis& axis) {
     return axis.kind == Axis::Kind::ring && axis.widest > 2 &&
            (cut == Cut::rooted || axis.widest % 2 == 0);
@@ -197,12 +197,12 @@ int count_lanes(const Shape& shape, Cut cut) {
 int count_blocks(const Shape& shape, Cut cut) {
   if (cut == Cut::whole) return 1;
   if (cut == Cut::by_rank) return shape.size();
-  int blocks = count_lanes(shape, cut);
+  int blocks = count_orientations(shape, cut);
   for (const int radix : radices_of(shape, shape.nests().front(), cut)) blocks *= radix;
   return blocks;
 }
 
-Forest grow_forest(const Shape& shape, Position at, Cut cut) {
+Forest build_forest(const Shape& shape, Position at, Cut cut) {
   const size_t axes = shape.axes().size();
   Forest forest{.rounds = count_rounds(shape, cut, axes),
                 .near_rounds = count_near_rounds(shape, cut, axes)};
@@ -212,14 +212,14 @@ Forest grow_forest(const Shape& shape, Position at, Cut cut) {
   return forest;
 }
 
-Grove grow_grove(const Shape& shape, int rank, size_t axes) {
+Subtrees build_subtrees(const Shape& shape, int rank, size_t axes) {
   const Tree tree(shape, Cut::whole, 0);
-  Grove grove{{{tree.branch_of(rank, axes)},
-               count_rounds(shape, Cut::whole, axes),
-               count_near_rounds(shape, Cut::whole, axes)}};
+  Subtrees subtrees{{{tree.branch_of(rank, axes)},
+                     count_rounds(shape, Cut::whole, axes),
+                     count_near_rounds(shape, Cut::whole, axes)}};
   const int tops = axes < shape.axes().size() ? shape.axes()[axes].members() : 1;
-  for (int top = 0; top < tops; ++top) grove.leaders.push_back(tree.rank_for(axes, top));
-  return grove;
+  for (int top = 0; top < tops; ++top) subtrees.leaders.push_back(tree.rank_for(axes, top));
+  return subtrees;
 }
 
 }  // namespace convoke::axes

@@ -30,17 +30,17 @@ int count_blocks(const Shape& shape, Cut cut);
 
 // On a torus, blocks take turns to use different orientations, so that every link is busy. An
 // orientation is an order of the axes and a direction round the rings. Elsewhere there is one.
-int count_lanes(const Shape& shape, Cut cut);
+int count_orientations(const Shape& shape, Cut cut);
 
-Forest grow_forest(const Shape& shape, Position at, Cut cut);
+Forest build_forest(const Shape& shape, Position at, Cut cut);
 
 // The trees that bring an uncut buffer along the first `axes` axes only, and the ranks at their
 // tops.
-struct Grove {
+struct Subtrees {
   Forest forest;
   std::vector<int> leaders;
 };
 
-Grove grow_grove(const Shape& shape, int rank, size_t axes);
+Subtrees build_subtrees(const Shape& shape, int rank, size_t axes);
 
 }  // namespace convoke::axes

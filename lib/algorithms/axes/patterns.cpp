@@ -78,7 +78,8 @@ Pattern::Kind kind_for(const Shape& shape, const Axis& axis, Cut cut) {
   if (!shape.shares_memory(axis)) {
     return cut != Cut::whole && axis.widest <= kWidestNetworkStar ? star : halving;
   }
-  const bool swamps_leader = cut == Cut::whole && axis.widest > kWidestStar && !shape.crowded();
+  const bool swamps_leader =
+      cut == Cut::whole && axis.widest > kWidestStar && !shape.oversubscribed();
   return swamps_leader ? halving : star;
 }
 
@@ -98,35 +99,36 @@ Pattern::Pattern(const Shape& shape, const Axis& axis, Cut cut)
       rounds_(has_relay_ ? rounds_of(kind_, axis.widest - 1, patch_) + 1
                          : rounds_of(kind_, axis.widest, patch_)) {}
 
-Branch Pattern::branch(const Seat& seat) const {
-  return has_relay_ && seat.relay && seat.width > 1 ? through_relay(seat) : without_relay(seat);
+Branch Pattern::branch(const GroupPlace& place) const {
+  return has_relay_ && place.relay && place.width > 1 ? through_relay(place) : without_relay(place);
 }
 
-Branch Pattern::without_relay(const Seat& seat) const {
-  if (kind_ == spanning) return along(patch_, seat.position, seat.target);
+Branch Pattern::without_relay(const GroupPlace& place) const {
+  if (kind_ == spanning) return along(patch_, place.position, place.target);
 
-  const int direction = seat.mirrored ? -1 : 1;
-  const int node = (direction * (seat.position - seat.target) + seat.width) % seat.width;
-  Branch branch = kind_ == star      ? in_star(seat.width, node)
-                  : kind_ == halving ? by_halving(seat.width, node)
-                                     : in_ring(seat.width, node, rounds_);
-  rename_peers(
-      branch, [&](int peer) { return (seat.target + direction * peer + seat.width) % seat.width; });
+  const int direction = place.mirrored ? -1 : 1;
+  const int node = (direction * (place.position - place.target) + place.width) % place.width;
+  Branch branch = kind_ == star      ? in_star(place.width, node)
+                  : kind_ == halving ? by_halving(place.width, node)
+                                     : in_ring(place.width, node, rounds_);
+  rename_peers(branch, [&](int peer) {
+    return (place.target + direction * peer + place.width) % place.width;
+  });
   return branch;
 }
 
 // The members other than the target form a group of their own, numbered from the one after the
 // target. They bring the block to the relay, which passes it on in the last round.
-Branch Pattern::through_relay(const Seat& seat) const {
-  const int others = seat.width - 1;
-  const int relay = seat.relay.value_or(0);
-  const auto position_of = [&](int other) { return (seat.target + 1 + other) % seat.width; };
-  if (seat.position == seat.target) return {.children = {{position_of(relay), rounds_ - 1}}};
+Branch Pattern::through_relay(const GroupPlace& place) const {
+  const int others = place.width - 1;
+  const int relay = place.relay.value_or(0);
+  const auto position_of = [&](int other) { return (place.target + 1 + other) % place.width; };
+  if (place.position == place.target) return {.children = {{position_of(relay), rounds_ - 1}}};
 
   Branch branch =
-      without_relay({others, (seat.position + others - seat.target) % seat.width, relay});
+      without_relay({others, (place.position + others - place.target) % place.width, relay});
   rename_peers(branch, position_of);
-  if (!branch.parent) branch.parent = {seat.target, rounds_ - 1};
+  if (!branch.parent) branch.parent = {place.target, rounds_ - 1};
   return branch;
 }
 

@@ -39,7 +39,7 @@ enum class Cut : uint8_t {
 };
 
 // Where a member and one block's target are in their group. Peers are positions in the group too.
-struct Seat {
+struct GroupPlace {
   int width = 1;
   int position = 0;
   int target = 0;
@@ -69,11 +69,11 @@ class Pattern {
   // The same for every group of the axis, so that all ranks have the same stages.
   int rounds() const { return rounds_; }
 
-  Branch branch(const Seat& seat) const;
+  Branch branch(const GroupPlace& place) const;
 
  private:
-  Branch without_relay(const Seat& seat) const;
-  Branch through_relay(const Seat& seat) const;
+  Branch without_relay(const GroupPlace& place) const;
+  Branch through_relay(const GroupPlace& place) const;
 
   const SpanningTree& patch_;
   Kind kind_;

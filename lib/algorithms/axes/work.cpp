@@ -37,13 +37,13 @@ AxisWork of_rooted(const Shape& shape, const Pattern& pattern, const Axis& axis)
   const int extra = pattern.kind() == halving ? ceil_log2(members_each) : members_each - 1;
   const int64_t blocks = parts + parts * extra / radix;
   const int64_t passed_on = axis.widest > 2 ? share(parts, axis.fewest_ranks) : 0;
-  const int64_t lanes =
-      axis.widest > 2 ? count_lanes(shape, Cut::rooted) : std::ssize(shape.nests());
+  const int64_t orientations =
+      axis.widest > 2 ? count_orientations(shape, Cut::rooted) : std::ssize(shape.nests());
   const int64_t peers =
       pattern.has_relay() ? std::min<int64_t>(peers_heard(pattern, axis), pattern.rounds() + parts)
                           : peers_heard(pattern, axis);
   const Work root{.exchanges = peers, .sent = passed_on, .received = blocks};
-  return {{root, root}, blocks, share(blocks, lanes)};
+  return {{root, root}, blocks, share(blocks, orientations)};
 }
 
 // A member keeps its own share of the blocks. The rest leave it, divided among its ranks and hosts.

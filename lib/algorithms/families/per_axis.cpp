@@ -67,14 +67,16 @@ Shape shape_of(Position at) { return at.shape != nullptr ? *at.shape : Shape::fl
 
 Schedule reduce_scatter(Position at) {
   Schedule s;
-  converge(s, grow_forest(shape_of(at), at, Cut::by_rank), Then::stop);
+  converge(s, build_forest(shape_of(at), at, Cut::by_rank), Then::stop);
   return s;
 }
 
-void allgather(Schedule& s, Position at) { spread(s, grow_forest(shape_of(at), at, Cut::by_rank)); }
+void allgather(Schedule& s, Position at) {
+  spread(s, build_forest(shape_of(at), at, Cut::by_rank));
+}
 
 Schedule allreduce(Position at) {
-  const Forest forest = grow_forest(shape_of(at), at, Cut::shared);
+  const Forest forest = build_forest(shape_of(at), at, Cut::shared);
   Schedule s(static_cast<int>(forest.branches.size()));
   converge(s, forest, Then::spread);
   spread(s, forest);
@@ -83,7 +85,7 @@ Schedule allreduce(Position at) {
 
 template <Cut cut>
 Schedule reduce(Position at) {
-  const Forest forest = grow_forest(shape_of(at), at, cut);
+  const Forest forest = build_forest(shape_of(at), at, cut);
   Schedule s(static_cast<int>(forest.branches.size()));
   converge(s, forest, Then::stop);
   return s;
@@ -91,7 +93,7 @@ Schedule reduce(Position at) {
 
 template <Cut cut>
 Schedule broadcast(Position at) {
-  const Forest forest = grow_forest(shape_of(at), at, cut);
+  const Forest forest = build_forest(shape_of(at), at, cut);
   Schedule s(static_cast<int>(forest.branches.size()));
   spread(s, forest);
   return s;
@@ -111,7 +113,7 @@ size_t axes_below_leaders(const Shape& shape) {
 // This also serves as a barrier, since no rank can finish before all have contributed.
 Schedule allreduce_by_leaders(Position at) {
   const Shape shape = shape_of(at);
-  const auto [forest, leaders] = grow_grove(shape, at.rank, axes_below_leaders(shape));
+  const auto [forest, leaders] = build_subtrees(shape, at.rank, axes_below_leaders(shape));
   Schedule s;
   if (leaders.size() == 1) {
     converge(s, forest, Then::spread);

@@ -52,13 +52,13 @@ void doubling_allreduce(Schedule& s, std::span<const int> ranks, int rank, Block
   const int node = static_cast<int>(std::ranges::find(ranks, rank) - ranks.begin());
   const int cube = 1 << floor_log2(size);
   const bool in_cube = node < cube;
-  const bool is_guest = !in_cube && node < size;
-  const bool is_host = node + cube < size;
+  const bool is_extra = !in_cube && node < size;
+  const bool has_extra = node + cube < size;
 
   if (size > cube) {
-    if (is_guest) s.send(partial, ranks[node - cube]);
+    if (is_extra) s.send(partial, ranks[node - cube]);
     s.next_stage();
-    if (is_host) {
+    if (has_extra) {
       const Operands pair{partial, from(ranks[node + cube])};
       partial = s.scratch(0);
       s.reduce(partial, pair);
@@ -83,9 +83,9 @@ void doubling_allreduce(Schedule& s, std::span<const int> ranks, int rank, Block
   if (size == 1) s.finish(output(0), {partial});
 
   if (size > cube) {
-    if (is_host) s.send(output(0), ranks[node + cube]);
+    if (has_extra) s.send(output(0), ranks[node + cube]);
     s.next_stage();
-    if (is_guest) s.receive(output(0), ranks[node - cube]);
+    if (is_extra) s.receive(output(0), ranks[node - cube]);
   }
 }
 

@@ -15,16 +15,18 @@ Failover::Failover(DialContext dialling, Outages& outages, Duration peer_timeout
                   [this] { for_each([](SocketKeeper& keeper) { keeper.on_routes_changed(); }); });
 }
 
-std::shared_ptr<LaneSocket> Failover::keep(Established& connection, std::optional<RailRoute> home) {
+std::shared_ptr<LaneSocket> Failover::keep(Established& connection,
+                                           std::optional<RailRoute> primary) {
   const ConnectionId id = connection.id;
   Target lane = connection.target;
   lane.purpose.rail = lane.purpose.flow = 0;
-  const auto socket = std::make_shared<LaneSocket>(connection.stream.release(), home.has_value());
+  const auto socket =
+      std::make_shared<LaneSocket>(connection.stream.release(), primary.has_value());
   if (connection.is_broken) socket->detach();
   {
     const LaneSocket::Lock shared = socket->lock();
-    if (home && !home->needs_binding) {
-      shared->crossing = context_.dialling.book.management_crossing(lane.member, home->ends());
+    if (primary && !primary->needs_binding) {
+      shared->crossing = context_.dialling.book.management_crossing(lane.member, primary->ends());
     }
     // The lane's thread calls this. A keeper clears it when it ends, which may be before the posted
     // call runs, so that call checks it.
@@ -37,7 +39,7 @@ std::shared_ptr<LaneSocket> Failover::keep(Established& connection, std::optiona
     };
   }
   keepers_.try_emplace({lane.member, id}, context_, lane, id, connection.acceptance,
-                       std::move(home), socket);
+                       std::move(primary), socket);
   return {socket.get(), [socket](LaneSocket*) { socket->close(); }};
 }
 

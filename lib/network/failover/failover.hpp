@@ -16,7 +16,7 @@ class Failover {
 
   // Takes over the connection's socket, and returns the lane's pointer to it. Dropping that pointer
   // closes the socket. `primary` is the route to fail back to.
-  std::shared_ptr<LaneSocket> keep(Established& connection, std::optional<RailRoute> home);
+  std::shared_ptr<LaneSocket> keep(Established& connection, std::optional<RailRoute> primary);
 
   // Null unless that socket leads to the member.
   SocketKeeper* find(MemberId member, ConnectionId id);

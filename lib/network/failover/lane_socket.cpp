@@ -22,8 +22,8 @@ ssize_t checked(ssize_t result) {
   return result;
 }
 
-LaneSocket::Care care_needed(const LaneSocket::Shared& socket) {
-  using enum LaneSocket::Care;
+LaneSocket::Monitoring monitoring_needed(const LaneSocket::Shared& socket) {
+  using enum LaneSocket::Monitoring;
   if (socket.stream.needs_connection() || socket.is_closed) return urgent;
   if (socket.stream.state() == State::over) return none;
   if (socket.needs_peer_lane) return close;
@@ -34,9 +34,9 @@ LaneSocket::Care care_needed(const LaneSocket::Shared& socket) {
 }  // namespace
 
 LaneSocket::Lock::~Lock() {
-  const Care needed = care_needed(shared_);
-  if (needed <= shared_.care || !shared_.wake_keeper) return;
-  shared_.care = needed;
+  const Monitoring needed = monitoring_needed(shared_);
+  if (needed <= shared_.monitoring || !shared_.wake_keeper) return;
+  shared_.monitoring = needed;
   shared_.wake_keeper();
 }
 

@@ -24,17 +24,17 @@ class LaneSocket final : private Carrier {
   };
 
   // How often the control thread must check it.
-  enum class Care : uint8_t { none, occasional, close, urgent };
+  enum class Monitoring : uint8_t { none, occasional, close, urgent };
 
   // What both threads use, under the lock.
   struct Shared {
     ResumableStream stream;
     Use use = Use::signalling;
-    bool is_awaited = false;       // a call sleeps on it
-    bool needs_peer_lane = false;  // the peer's lane must read it, even between calls
-    bool is_closed = false;        // the lane has closed it
-    std::string crossing;          // as AddressBook::management_crossing
-    Care care = Care::none;        // the level that the control thread knows of
+    bool is_awaited = false;                   // a call sleeps on it
+    bool needs_peer_lane = false;              // the peer's lane must read it, even between calls
+    bool is_closed = false;                    // the lane has closed it
+    std::string crossing;                      // as AddressBook::management_crossing
+    Monitoring monitoring = Monitoring::none;  // the level that the control thread knows of
 
     // Tells the lane that the connection has changed, or that bytes wait which no poll would show.
     std::function<void()> wake_lane;

@@ -69,7 +69,7 @@ Async<> Outages::probe(Path& path) {
     co_await loop_.sleep_until(next);
     next = from_now(kProbeInterval);
     std::erase_if(path.routes,
-                  [this](const auto& entry) { return !observer_.has_dealings_with(entry.first); });
+                  [this](const auto& entry) { return !observer_.is_connected_to(entry.first); });
     if (path.routes.empty()) co_return;
     const auto entry = *std::next(path.routes.begin(), static_cast<int>(turn % path.routes.size()));
     const bool has_answered = co_await answers(entry.second);

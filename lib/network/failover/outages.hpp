@@ -16,7 +16,7 @@ class Outages {
     virtual void on_path_back(const RailEnds& path) = 0;
 
     // Whether this rank still has a connection of any kind with the member.
-    virtual bool has_dealings_with(MemberId member) const = 0;
+    virtual bool is_connected_to(MemberId member) const = 0;
 
    protected:
     ~Observer() = default;

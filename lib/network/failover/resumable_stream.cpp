@@ -160,7 +160,7 @@ os::TcpFlow ResumableStream::status() {
   flow.delivered = acknowledged_;
   flow.backlog = undelivered();
   flow.unsent = std::min(flow.backlog, status_.unsent + (sent_ - transmitted_));
-  flow.answers &= state_ == State::open && !is_detour_;
+  flow.is_responsive &= state_ == State::open && !is_detour_;
   flow.is_detoured = is_detour_;
   flow.peer_has_closed = has_hung_up();
   flow.is_over = state_ == State::over;

@@ -7,12 +7,12 @@ namespace {
 
 using namespace std::chrono_literals;
 using State = ResumableStream::State;
-using Care = LaneSocket::Care;
+using Monitoring = LaneSocket::Monitoring;
 
 // The first applies while bytes are on their way or were just now, and the second otherwise.
-constexpr Duration kLookInterval = PathMeters::kTick;
-constexpr Duration kOccasionalLookInterval = 500ms;
-constexpr Duration kShortestLookInterval = 1ms;
+constexpr Duration kCheckInterval = PathMeters::kSampleInterval;
+constexpr Duration kOccasionalCheckInterval = 500ms;
+constexpr Duration kShortestCheckInterval = 1ms;
 
 // A socket that has sent nothing for this long frees its buffers, and is no longer checked.
 constexpr Duration kIdleTime = 2s;
@@ -36,17 +36,17 @@ Time next_multiple(Duration interval, Time now) {
 }  // namespace
 
 SocketKeeper::SocketKeeper(Context& context, Target lane, ConnectionId id, std::string acceptance,
-                           std::optional<RailRoute> home, std::shared_ptr<LaneSocket> socket)
+                           std::optional<RailRoute> primary, std::shared_ptr<LaneSocket> socket)
     : context_(context),
       lane_(lane),
       id_(id),
       acceptance_(std::move(acceptance)),
-      home_(std::move(home)),
+      primary_(std::move(primary)),
       socket_(std::move(socket)),
-      route_(home_.value_or(RailRoute())),
-      news_(context.dialling.loop),
+      route_(primary_.value_or(RailRoute())),
+      changed_(context.dialling.loop),
       task_(context.dialling.loop.spawn(run(std::nullopt))) {
-  if (home_) os::probe_when_idle(socket_->fd(), kKeepaliveWhileIdle);
+  if (primary_) os::probe_when_idle(socket_->fd(), kKeepaliveWhileIdle);
 }
 
 SocketKeeper::~SocketKeeper() {
@@ -70,21 +70,21 @@ Async<> SocketKeeper::run(std::optional<Stream> claimed) {
 }
 
 Async<> SocketKeeper::take_turn() {
-  next_look_ = look();
+  next_check_ = check();
   if (request_) context_.observer->relay(lane_.member, *std::exchange(request_, std::nullopt));
   if (trouble_ != Trouble::none && !is_wanted()) {
     socket_->end();
   } else if (trouble_ != Trouble::none) {
     co_await reconnect();
-  } else if (should_go_home()) {
-    co_await go_home();
+  } else if (should_fail_back()) {
+    co_await fail_back();
   } else {
-    co_await news_.wait_until(is_detoured_ ? std::min(next_look_, from_now(1s)) : next_look_);
+    co_await changed_.wait_until(is_detoured_ ? std::min(next_check_, from_now(1s)) : next_check_);
   }
 }
 
 // Sets `trouble_`, and returns when to check again.
-Time SocketKeeper::look() {
+Time SocketKeeper::check() {
   const Time now = Clock::now();
   const LaneSocket::Lock socket = socket_->lock();
   ResumableStream& stream = socket->stream;
@@ -92,7 +92,7 @@ Time SocketKeeper::look() {
   const bool had_hung_up = stream.has_hung_up();
   if (stream.is_replaying()) stream.flush();
   status_ = stream.status();
-  if (home_) measure(before, now);
+  if (primary_) measure(before, now);
   if (status_.delivered != before.delivered ||
       (status_.backlog == 0 && !stream.needs_connection())) {
     last_progress_ = counted_until_ = now;
@@ -104,16 +104,16 @@ Time SocketKeeper::look() {
   if (socket->is_closed) stream.discard(INT32_MAX);
   if (socket->is_closed && !is_leaving_) stream.end();
 
-  socket->care = Care::urgent;
+  socket->monitoring = Monitoring::urgent;
   if (stream.needs_connection()) {
     if (trouble_ == Trouble::none) trouble_ = Trouble::reset;
     return now;
   }
   trouble_ = Trouble::none;
   status_.is_over = stream.state() == State::over;
-  if (!status_.is_over) return look_while_open(*socket, now);
+  if (!status_.is_over) return check_while_open(*socket, now);
   if (socket->is_closed) return now;
-  socket->care = Care::none;
+  socket->monitoring = Monitoring::none;
   return kNever;
 }
 
@@ -124,21 +124,21 @@ void SocketKeeper::measure(const os::TcpFlow& before, Time now) {
   if (status_.is_over) return;
   const os::TcpInput input = os::read_input(socket_->fd());
   is_receiving_ = input.since_arrival < kIdleTime;
-  if (now >= next_look_) context_.meters.sample(route_, status_, input, now);
+  if (now >= next_check_) context_.meters.sample(route_, status_, input, now);
 }
 
 // The lane may close the descriptor when it closes the socket, so it is read only under the lock.
 void SocketKeeper::wake_if_receiving() {
-  if (!home_ || next_look_ != kNever || status_.is_over) return;
+  if (!primary_ || next_check_ != kNever || status_.is_over) return;
   const LaneSocket::Lock socket = socket_->lock();
   if (socket->is_closed || os::read_input(socket_->fd()).since_arrival >= kIdleTime) return;
   if (socket->wake_keeper) socket->wake_keeper();
 }
 
-Time SocketKeeper::look_while_open(LaneSocket::Shared& socket, Time now) {
+Time SocketKeeper::check_while_open(LaneSocket::Shared& socket, Time now) {
   ResumableStream& stream = socket.stream;
-  if (home_ && stall_.is_stalled(status_, now)) trouble_ = Trouble::stall;
-  if (home_ && is_wanted() && context_.outages.is_lost(route_)) trouble_ = Trouble::lost_path;
+  if (primary_ && stall_.is_stalled(status_, now)) trouble_ = Trouble::stall;
+  if (primary_ && is_wanted() && context_.outages.is_lost(route_)) trouble_ = Trouble::lost_path;
   if (socket.needs_peer_lane) ask_peer(false, now);
   if (reads_ahead_ && stream.read_ahead() > 0) {
     last_progress_ = last_use_ = now;
@@ -146,7 +146,7 @@ Time SocketKeeper::look_while_open(LaneSocket::Shared& socket, Time now) {
   }
   reads_ahead_ &= !stream.has_hung_up();
 
-  if (socket.is_awaited && home_) probe_until_ = std::max(probe_until_, now + kLookInterval);
+  if (socket.is_awaited && primary_) probe_until_ = std::max(probe_until_, now + kCheckInterval);
   if (is_probing_ != (now < probe_until_)) {
     is_probing_ = !is_probing_;
     os::probe_when_idle(socket_->fd(), is_probing_ ? kKeepaliveWhileAwaited : kKeepaliveWhileIdle);
@@ -154,17 +154,17 @@ Time SocketKeeper::look_while_open(LaneSocket::Shared& socket, Time now) {
   if (std::exchange(last_sent_, stream.sent()) != stream.sent()) last_use_ = now;
   if (now - last_use_ >= kIdleTime) stream.shrink_to_fit();
 
-  if (!socket.is_closed) socket.care = Care::close;
+  if (!socket.is_closed) socket.monitoring = Monitoring::close;
   if (is_leaving_ || stream.is_replaying() || reads_ahead_) {
     const Duration quiet = now - (reads_ahead_ ? last_use_ : last_progress_);
-    return now + std::clamp(quiet / 4, kShortestLookInterval, kLookInterval);
+    return now + std::clamp(quiet / 4, kShortestCheckInterval, kCheckInterval);
   }
   const bool is_busy = status_.backlog > 0 || status_.is_retrying || is_receiving_ ||
-                       now - last_use_ < kOccasionalLookInterval;
-  if (socket.needs_peer_lane || (home_ && is_busy)) return next_multiple(kLookInterval, now);
+                       now - last_use_ < kOccasionalCheckInterval;
+  if (socket.needs_peer_lane || (primary_ && is_busy)) return next_multiple(kCheckInterval, now);
   const bool is_in_use = stream.keeps_bytes() || is_probing_;
-  socket.care = is_in_use ? Care::occasional : Care::none;
-  return is_in_use ? next_multiple(kOccasionalLookInterval, now) : kNever;
+  socket.monitoring = is_in_use ? Monitoring::occasional : Monitoring::none;
+  return is_in_use ? next_multiple(kOccasionalCheckInterval, now) : kNever;
 }
 
 // Bytes are safe once the peer's kernel has them. If that has no room, the peer's control thread is
@@ -173,7 +173,7 @@ void SocketKeeper::follow_delivery(const os::TcpFlow& flow, Time now) {
   if (!std::exchange(is_leaving_, true)) last_progress_ = counted_until_ = now;
   if (flow.backlog == 0 || flow.is_over || !is_peer_present_ || is_abandoned_) {
     is_leaving_ = false;
-  } else if (has_run_out_of_patience()) {
+  } else if (has_timed_out()) {
     log(CONVOKE_LOG_WARNING, "rank {} leaves with {} bytes that rank {} has not taken in {}",
         context_.dialling.identity.self, flow.backlog, lane_.member, convoke::describe(waited_));
     is_leaving_ = false;
@@ -185,7 +185,7 @@ void SocketKeeper::follow_delivery(const os::TcpFlow& flow, Time now) {
 // A request may be lost, so it is repeated.
 void SocketKeeper::ask_peer(bool is_closing, Time now) {
   if (now < next_request_) return;
-  next_request_ = now + kLookInterval;
+  next_request_ = now + kCheckInterval;
   request_ = {id_, is_closing, requests_++};
 }
 
@@ -199,20 +199,20 @@ void SocketKeeper::on_request(const SocketRequest& request) {
 // Whatever broke another connection may have broken this one too, so it sends keepalives for a
 // while.
 void SocketKeeper::on_path_lost() {
-  if (home_) probe_until_ = from_now(kProbingTime);
+  if (primary_) probe_until_ = from_now(kProbingTime);
   wake();
 }
 
 // When a data interface goes down, the kernel moves its connections to the next best route, which
 // is often a default route through the management interface.
 void SocketKeeper::on_routes_changed() {
-  if (!home_ || route_.needs_binding || status_.is_over) return;
+  if (!primary_ || route_.needs_binding || status_.is_over) return;
   LaneSocket::Use use = LaneSocket::Use::signalling;
   std::string crossing;
   {
     const LaneSocket::Lock socket = socket_->lock();
     use = socket->use;
-    const RailRoute& route = use == LaneSocket::Use::shared_route ? *home_ : route_;
+    const RailRoute& route = use == LaneSocket::Use::shared_route ? *primary_ : route_;
     crossing = context_.dialling.book.management_crossing(lane_.member, route.ends());
     if (!crossing.empty() || !socket->stream.needs_connection()) socket->crossing = crossing;
     if (crossing.empty() || socket->stream.status().peer_has_closed) return;
@@ -238,23 +238,23 @@ void SocketKeeper::abandon() {
 }
 
 void SocketKeeper::begin_delivery() {
-  patience_ = std::min(patience_, kLongestWaitAtExit);
+  timeout_ = std::min(timeout_, kLongestWaitAtExit);
   const LaneSocket::Lock socket = socket_->lock();
   follow_delivery(socket->stream.status(), Clock::now());
   if (is_leaving_) wake();
 }
 
-bool SocketKeeper::should_go_home() const {
+bool SocketKeeper::should_fail_back() const {
   return is_detoured_ && is_wanted() && !status_.peer_has_closed && !is_leaving_ &&
-         Clock::now() >= next_try_home_ && !context_.outages.is_lost(*home_);
+         Clock::now() >= next_fail_back_ && !context_.outages.is_lost(*primary_);
 }
 
 // Each wait counts for little more than was planned, since a longer one means that this process was
 // suspended.
-bool SocketKeeper::has_run_out_of_patience() {
+bool SocketKeeper::has_timed_out() {
   const Time now = Clock::now();
   waited_ += std::min(now - std::exchange(counted_until_, now), 2 * attempt_time());
-  return waited_ - kTimeForHeartbeats >= patience_;
+  return waited_ - kTimeForHeartbeats >= timeout_;
 }
 
 void SocketKeeper::give_up(const std::string& reason) {

@@ -25,14 +25,14 @@ class SocketKeeper {
   // A socket within one host has no `primary` route and never moves. Its keeper only delivers its
   // last bytes.
   SocketKeeper(Context& context, Target lane, ConnectionId id, std::string acceptance,
-               std::optional<RailRoute> home, std::shared_ptr<LaneSocket> socket);
+               std::optional<RailRoute> primary, std::shared_ptr<LaneSocket> socket);
   SocketKeeper(const SocketKeeper&) = delete;
   ~SocketKeeper();
 
   const Target& lane() const { return lane_; }
 
   // Makes it check the socket now.
-  void wake() { news_.notify(); }
+  void wake() { changed_.notify(); }
   void wake_if_receiving();  // polled, since no event tells of incoming bytes
   void on_path_lost();
   void on_routes_changed();
@@ -58,21 +58,21 @@ class SocketKeeper {
   // Monitoring: socket_keeper.cpp.
   Async<> run(std::optional<Stream> claimed);
   Async<> take_turn();
-  Time look();
+  Time check();
   void measure(const os::TcpFlow& before, Time now);
-  Time look_while_open(LaneSocket::Shared& socket, Time now);
+  Time check_while_open(LaneSocket::Shared& socket, Time now);
   void follow_delivery(const os::TcpFlow& flow, Time now);
   void ask_peer(bool is_closing, Time now);
-  bool is_wanted() const { return home_ && is_peer_present_ && !is_abandoned_; }
-  bool should_go_home() const;
-  bool has_run_out_of_patience();
+  bool is_wanted() const { return primary_ && is_peer_present_ && !is_abandoned_; }
+  bool should_fail_back() const;
+  bool has_timed_out();
   void give_up(const std::string& reason);
 
   // Moving: socket_keeper_moves.cpp.
   Async<> reconnect();
   bool still_needs_connection();
   bool has_recovered(const LaneSocket::Shared& socket, const os::TcpFlow& flow) const;
-  Async<> go_home();
+  Async<> fail_back();
   Async<Outcome> dial(std::optional<RailRoute> only_route, bool is_test = false);
   bool suspend_if_needed();
   Async<bool> resume_on(Stream stream, bool dialled_here);
@@ -84,7 +84,7 @@ class SocketKeeper {
   const Target lane_;
   const ConnectionId id_;
   const std::string acceptance_;  // as in Established
-  const std::optional<RailRoute> home_;
+  const std::optional<RailRoute> primary_;
   const std::shared_ptr<LaneSocket> socket_;
   RailRoute route_;  // the present connection's
   bool is_detoured_ = false;
@@ -93,7 +93,7 @@ class SocketKeeper {
 
   os::TcpFlow status_;  // at the last check
   bool is_receiving_ = false;
-  Time next_look_ = kNever;
+  Time next_check_ = kNever;
   StallDetector stall_;
   Trouble trouble_ = Trouble::none;
   Time last_use_ = Clock::now();
@@ -101,7 +101,7 @@ class SocketKeeper {
   Time last_progress_;
   Time probe_until_;
   bool is_probing_ = false;
-  Duration patience_ = context_.peer_timeout;
+  Duration timeout_ = context_.peer_timeout;
   Duration waited_{};   // without progress, for a connection or for delivery
   Time counted_until_;  // the time up to which `waited_` has been counted
 
@@ -115,9 +115,9 @@ class SocketKeeper {
   std::string attempts_;            // what the last failed dial tried
   int slow_attempts_ = 0;
   Time last_move_;
-  Time next_try_home_;
+  Time next_fail_back_;
 
-  Event news_;
+  Event changed_;
   Task task_;
 };
 

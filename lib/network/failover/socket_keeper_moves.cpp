@@ -52,8 +52,8 @@ bool SocketKeeper::still_needs_connection() {
       return !socket->is_closed;
     }
   }
-  if (!has_run_out_of_patience()) return true;
-  give_up(text("no path has worked for {} (CONVOKE_PEER_TIMEOUT): {}", convoke::describe(patience_),
+  if (!has_timed_out()) return true;
+  give_up(text("no path has worked for {} (CONVOKE_PEER_TIMEOUT): {}", convoke::describe(timeout_),
                attempts_));
   return false;
 }
@@ -64,12 +64,12 @@ bool SocketKeeper::has_recovered(const LaneSocket::Shared& socket, const os::Tcp
          !context_.outages.is_lost(route_);
 }
 
-Async<> SocketKeeper::go_home() {
-  const Outcome outcome = co_await dial(home_);
+Async<> SocketKeeper::fail_back() {
+  const Outcome outcome = co_await dial(primary_);
   if (outcome == Outcome::unreachable) {
-    context_.outages.note_lost(lane_.member, *home_, "it does not answer");
+    context_.outages.note_lost(lane_.member, *primary_, "it does not answer");
   }
-  next_try_home_ = from_now(outcome == Outcome::settled ? Duration{} : kPauseAfterFailedReturn);
+  next_fail_back_ = from_now(outcome == Outcome::settled ? Duration{} : kPauseAfterFailedReturn);
 }
 
 // The old connection stays in use until there is a new one to claim. With `is_test` it only checks
@@ -79,7 +79,7 @@ Async<SocketKeeper::Outcome> SocketKeeper::dial(std::optional<RailRoute> only_ro
   std::optional<Outcome> called_off;
   DialOptions options = {.timeout = attempt_time(), .replaces = id_, .acceptance = acceptance_};
   options.only_route = std::move(only_route);
-  options.connect_timeout = tries_all ? kForever : patience_for(status_);
+  options.connect_timeout = tries_all ? kForever : stall_timeout(status_);
   options.last_resort = route_.target.address;
   options.carries_payload = socket_->lock()->use == LaneSocket::Use::payload;
   options.before_claim = [&] {
@@ -119,13 +119,14 @@ bool SocketKeeper::suspend_if_needed() {
 // When both ends claim a connection at once, the lower member's claim wins.
 ClaimReply SocketKeeper::consider(const Stream& stream) {
   const LaneSocket::Lock socket = socket_->lock();
-  if (!home_ || socket->stream.state() == State::over) return ClaimReply::unknown;
+  if (!primary_ || socket->stream.state() == State::over) return ClaimReply::unknown;
   const std::shared_ptr<const Dial> own = dial_.lock();
   if (own && own->has_claim_outstanding() && context_.dialling.identity.self < lane_.member) {
     return ClaimReply::duplicate;
   }
   const RailEnds ends = ends_of(stream.fd());
-  if (socket->use == LaneSocket::Use::payload && !(ends == home_->ends() && home_->needs_binding) &&
+  if (socket->use == LaneSocket::Use::payload &&
+      !(ends == primary_->ends() && primary_->needs_binding) &&
       !context_.dialling.book.management_crossing(lane_.member, ends).empty()) {
     return ClaimReply::duplicate;
   }
@@ -149,7 +150,7 @@ Async<bool> SocketKeeper::resume_on(Stream stream, bool dialled_here) {
   const AddressBook& book = context_.dialling.book;
   os::reset_on_close(stream.fd(), true);
   RailRoute route = book.route_of(lane_.member, stream.fd(), dialled_here);
-  if (route.ends() == home_->ends()) route = *home_;
+  if (route.ends() == primary_->ends()) route = *primary_;
   if (route.needs_binding) os::bind_to_interface(stream.fd(), route.interface);
 
   uint64_t peer_has_received = 0;
@@ -163,7 +164,7 @@ Async<bool> SocketKeeper::resume_on(Stream stream, bool dialled_here) {
   }
 
   const os::Descriptor connection = stream.release();
-  const bool is_detour = !is_same_path(route, *home_);
+  const bool is_detour = !is_same_path(route, *primary_);
   const std::string crossing =
       route.needs_binding ? "" : book.management_crossing(lane_.member, route.ends());
   socket_->lock()->crossing = crossing;

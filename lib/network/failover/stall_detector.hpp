@@ -15,7 +15,7 @@ inline constexpr Duration kKeepaliveWhileIdle = std::chrono::seconds(60);
 inline constexpr Duration kKeepaliveWhileAwaited = std::chrono::seconds(1);
 
 // How long a packet may go unanswered before its path is in doubt.
-inline Duration patience_for(const os::TcpFlow& flow) {
+inline Duration stall_timeout(const os::TcpFlow& flow) {
   return std::chrono::milliseconds(250) + 2 * flow.usual_round_trip;
 }
 
@@ -26,7 +26,7 @@ class StallDetector {
   bool is_stalled(const os::TcpFlow& flow, Time now) {
     const bool has_moved = std::exchange(delivered_, flow.delivered) != flow.delivered;
     since_ = flow.is_retrying && !has_moved ? std::min(since_, now) : kNever;
-    return since_ != kNever && now - since_ >= patience_for(flow);
+    return since_ != kNever && now - since_ >= stall_timeout(flow);
   }
 
  private:

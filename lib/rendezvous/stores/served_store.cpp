@@ -11,7 +11,7 @@ using namespace std::chrono_literals;
 using namespace network;
 
 // An exiting process, or an outgoing connection, may hold the port for a moment.
-constexpr Duration kPatienceWithBusyPort = 1s;
+constexpr Duration kWaitForBusyPort = 1s;
 
 class ServedStore final : public OwnStore {
  public:
@@ -19,13 +19,13 @@ class ServedStore final : public OwnStore {
 
   // If another job's store holds the port, this one waits, since that store ends with its meeting.
   Async<> open() override {
-    Time next_look = from_now(kPatienceWithBusyPort);
+    Time next_look = from_now(kWaitForBusyPort);
     while (!try_to_serve()) {
       if (Clock::now() >= std::min(next_look, clock_.deadline())) {
         const Answer holder = co_await identify_holder();
         if (try_to_serve()) break;
         if (holder != Answer::other_job || clock_.expired()) fail_as_busy(holder);
-        next_look = from_now(kPatienceWithBusyPort);
+        next_look = from_now(kWaitForBusyPort);
       }
       co_await loop_.sleep_until(from_now(clock_.retry_delay()));
     }
@@ -86,7 +86,7 @@ class ServedStore final : public OwnStore {
   Async<Answer> identify_holder() {
     const Race::Rules rules = {access_.credentials};
     Race race(loop_, {LocalRoute{local_name_of(access_.address)}}, rules);
-    const Attempt* attempt = co_await race.next(from_now(kPatienceWithBusyPort));
+    const Attempt* attempt = co_await race.next(from_now(kWaitForBusyPort));
     const bool has_answered = attempt != nullptr && (attempt->result == Attempt::Result::reached ||
                                                      attempt->result == Attempt::Result::refused);
     co_return has_answered ? attempt->refusal.answer : Answer::other_program;
@@ -94,7 +94,7 @@ class ServedStore final : public OwnStore {
 
   [[noreturn]] void fail_as_busy(Answer holder) const {
     const std::string store = access_.address.describe();
-    if (holder == Answer::welcome) {
+    if (holder == Answer::accepted) {
       throw Error(CONVOKE_ERROR_MISMATCH,
                   text("rank 0 is a duplicate: the store's address {} is in use by another rank 0; "
                        "give each process its own rank, and each job its own CONVOKE_JOB or "

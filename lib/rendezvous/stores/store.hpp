@@ -18,7 +18,7 @@ inline constexpr Time kAtOnce = Time();
 
 // How long a client that has hung up waits before it connects again. That limits the store to a
 // thousand connections a second.
-inline Duration time_between_visits(int size) {
+inline Duration reconnect_interval(int size) {
   return std::chrono::milliseconds(std::max(size, 1000));
 }
 
@@ -39,7 +39,7 @@ class Store {
 
   // This rank will make no request for a while, so the store may hang up. Returns the earliest time
   // for its next request.
-  virtual Time step_aside() { return {}; }
+  virtual Time go_idle() { return {}; }
 
   // This rank has finished with the store. Returns the last `remark`.
   virtual std::string close() { return remark(); }

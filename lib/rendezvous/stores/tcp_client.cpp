@@ -11,7 +11,7 @@ using namespace network;
 using Result = Attempt::Result;
 
 // After one route leads to a store that refuses this rank, the others get this long to do better.
-constexpr Duration kPatienceAfterRefusal = 500ms;
+constexpr Duration kWaitAfterRefusal = 500ms;
 
 class Client final : public OwnStore {
  public:
@@ -19,10 +19,10 @@ class Client final : public OwnStore {
 
   Async<> open() override { stream_ = co_await connect(); }
 
-  Time step_aside() override {
+  Time go_idle() override {
     if (may_stay_ || options_.coordinates()) return {};
     stream_.reset();
-    return from_now(has_written_ ? time_between_visits(options_.size) : options_.size * 1ms);
+    return from_now(has_written_ ? reconnect_interval(options_.size) : options_.size * 1ms);
   }
 
   std::string close() override {
@@ -78,10 +78,10 @@ class Client final : public OwnStore {
           co_await state_version(attempt->route);
         }
         refusal = attempt->refusal;
-        until = std::min(until, from_now(kPatienceAfterRefusal));
+        until = std::min(until, from_now(kWaitAfterRefusal));
       }
-      const bool may_be_crowded = attempt->result == Result::hung_up || attempt->is_silent;
-      if (!is_up || may_be_crowded) dialer.retry(*attempt);
+      const bool may_be_overloaded = attempt->result == Result::hung_up || attempt->is_silent;
+      if (!is_up || may_be_overloaded) dialer.retry(*attempt);
     }
 
     if (is_up) fail_as_lost(CONVOKE_ERROR_PEER_LOST, dialer.describe_attempts());
@@ -109,7 +109,7 @@ class Client final : public OwnStore {
   // mismatch.
   Async<> state_version(const Route& route) {
     Race race(loop_, {route}, {});
-    Attempt* attempt = co_await race.next(from_now(kPatienceAfterRefusal));
+    Attempt* attempt = co_await race.next(from_now(kWaitAfterRefusal));
     std::string greeting = Greeting().encode();
     if (attempt != nullptr && attempt->stream) attempt->stream->write_now(greeting);
   }

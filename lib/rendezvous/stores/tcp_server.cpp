@@ -13,7 +13,7 @@ using Verb = Request::Verb;
 
 constexpr size_t kMostConnections = 128;
 constexpr size_t kMostThatStay = 32;
-constexpr Duration kLongestIdleVisit = 10s;
+constexpr Duration kLongestIdleTime = 10s;
 
 // A handshake takes about 0.25 ms, so each thread spends two seconds on its share.
 constexpr int kRanksPerThread = 8192;
@@ -49,7 +49,7 @@ class Server::Worker final : private Acceptor::Service {
       place = places_;
     }
     while (true) {
-      const Time limit = place ? kNever : from_now(kLongestIdleVisit);
+      const Time limit = place ? kNever : from_now(kLongestIdleTime);
       const std::string frame = co_await stream.read_frame(kLargestFrame, limit);
       Request request = Request::decode(frame);
       if (!place) request.wait = {};

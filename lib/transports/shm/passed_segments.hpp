@@ -18,7 +18,7 @@ namespace convoke::shm {
 class PassedSegments {
  public:
   // The message that a segment accompanies. Once the peer has taken that, it has the segment.
-  struct Carrier {
+  struct Envelope {
     int socket;
     const Queue* peer;
     uint32_t message;  // how many were sent before it
@@ -32,24 +32,24 @@ class PassedSegments {
   }
 
   // False if it cannot be passed now.
-  bool pass(const os::Descriptor& segment, Carrier carrier) {
-    std::erase_if(in_flight_, [](const Carrier& earlier) {
+  bool pass(const os::Descriptor& segment, Envelope envelope) {
+    std::erase_if(in_flight_, [](const Envelope& earlier) {
       const uint32_t taken = earlier.peer->taken.load(std::memory_order_relaxed);
       return static_cast<int32_t>(taken - earlier.message) > 0;
     });
-    if (in_flight_.size() >= most_ || !os::send_descriptor(carrier.socket, segment)) return false;
-    in_flight_.push_back(carrier);
+    if (in_flight_.size() >= most_ || !os::send_descriptor(envelope.socket, segment)) return false;
+    in_flight_.push_back(envelope);
     return true;
   }
 
   // The channel is closing.
   void forget(const Queue& peer) {
-    std::erase_if(in_flight_, [&](const Carrier& carrier) { return carrier.peer == &peer; });
+    std::erase_if(in_flight_, [&](const Envelope& envelope) { return envelope.peer == &peer; });
   }
 
  private:
   size_t most_;
-  std::vector<Carrier> in_flight_;
+  std::vector<Envelope> in_flight_;
 };
 
 }  // namespace convoke::shm

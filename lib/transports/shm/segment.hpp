@@ -14,21 +14,21 @@ namespace convoke::shm {
 inline constexpr uint32_t kCellsPerQueue = 16;
 inline constexpr uint32_t kSlotsPerPeer = 4;
 inline constexpr uint32_t kTradedSlotsPerPeer = 3;
-inline constexpr uint32_t kWindows = 64;
+inline constexpr uint32_t kRegionsPerChannel = 64;
 
 // Cell::slot is one of the first two values, or else a slot's number with any of the flags.
-inline constexpr uint32_t kNoSlot = UINT32_MAX;    // the payload is in the cell
-inline constexpr uint32_t kLent = UINT32_MAX - 1;  // the cell holds a BufferRef
-inline constexpr uint32_t kTraded = 1U << 30;      // the receiver keeps the slot
-inline constexpr uint32_t kInSlab = 1U << 29;      // the slot is in the sender's slab
+inline constexpr uint32_t kNoSlot = UINT32_MAX;        // the payload is in the cell
+inline constexpr uint32_t kZeroCopy = UINT32_MAX - 1;  // the cell holds a BufferRef
+inline constexpr uint32_t kTraded = 1U << 30;          // the receiver keeps the slot
+inline constexpr uint32_t kInSlab = 1U << 29;          // the slot is in the sender's slab
 inline constexpr uint32_t kOffersSlab = 1U << 28;  // the next segment on the socket is that slab
 
 constexpr uint32_t number_of(uint32_t slot) { return slot & ~(kTraded | kInSlab | kOffersSlab); }
 
 // Zero copy: where a payload lies in the sender's own buffer. See shared_regions.hpp.
-struct Loan {
+struct BufferRef {
   uint64_t offset = 0;
-  uint32_t window = 0;
+  uint32_t index = 0;
   uint16_t opens = 0;  // non-zero: map the next segment on the socket at this index
   uint16_t may_overwrite = 0;
 };
@@ -59,12 +59,12 @@ struct Queue {
 
   alignas(kApart) std::atomic<uint32_t> taken;  // how many of the peer's messages are finished with
   alignas(kApart) std::atomic<uint32_t> sleep;  // non-zero while asleep, and different each time
-  std::atomic<uint32_t> recalled;  // non-zero once the owner has failed and taken its buffers back
-  std::atomic<int32_t> cpu;        // 1 + the CPU on which the owner last waited
+  std::atomic<uint32_t> revoked;  // non-zero once the owner has failed and taken its buffers back
+  std::atomic<int32_t> cpu;       // 1 + the CPU on which the owner last waited
   // While writing to the peer's buffer: 1 + the message's index in the queue.
-  alignas(kApart) std::atomic<uint32_t> claim;
-  alignas(kApart) std::atomic<bool> borrows;  // the owner is willing to map the peer's buffers
-  std::atomic<bool> maps_slab;                // it has mapped the peer's slab
+  alignas(kApart) std::atomic<uint32_t> overwriting;
+  alignas(kApart) std::atomic<bool> maps_buffers;  // the owner is willing to map the peer's buffers
+  std::atomic<bool> maps_slab;                     // it has mapped the peer's slab
   Cell cells[kCellsPerQueue];
 };
 

@@ -11,11 +11,11 @@
 #include "os/shared_memory.hpp"
 #include "topology/placement.hpp"
 #include "transports/shm/pair_slots.hpp"
-#include "transports/shm/recall.hpp"
+#include "transports/shm/revoke.hpp"
 #include "transports/shm/segment.hpp"
+#include "transports/shm/shared_regions.hpp"
 #include "transports/shm/side_socket.hpp"
 #include "transports/shm/slab.hpp"
-#include "transports/shm/windows.hpp"
 #include "transports/zero_copy.hpp"
 
 namespace convoke::shm {
@@ -62,7 +62,7 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
                                shared.numa_node);
     // Under a limit on address space, mapping the peers' buffers could use up what the program
     // needs.
-    out_.borrows.store(!os::address_space_limit(), std::memory_order_relaxed);
+    out_.maps_buffers.store(!os::address_space_limit(), std::memory_order_relaxed);
   }
 
   ~ShmChannel() override { shared_.passed.forget(in_); }
@@ -73,7 +73,7 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
     while (published < queue.size() && make_room_for(queue[published])) publish(queue[published++]);
     if (sent_ != sent_before) wake_peer();
     const uint32_t finished_before = finished_;
-    finished_ = loans_ == 0 ? sent_ : first_open_loan();
+    finished_ = unreleased_ == 0 ? sent_ : first_unreleased();
     return finished_ - finished_before;
   }
 
@@ -94,13 +94,13 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
   // Both sides store and then load, so either this rank sees `revoked`, or the buffer's owner sees
   // `overwriting` and waits in `await_overwrite`.
   std::byte* claim() override {
-    if (claimable_ == nullptr) return nullptr;
-    out_.claim.store(1 + taken_ % kCellsPerQueue, std::memory_order_seq_cst);
-    return in_.recalled.load(std::memory_order_seq_cst) == 0 ? claimable_ : nullptr;
+    if (writable_ == nullptr) return nullptr;
+    out_.overwriting.store(1 + taken_ % kCellsPerQueue, std::memory_order_seq_cst);
+    return in_.revoked.load(std::memory_order_seq_cst) == 0 ? writable_ : nullptr;
   }
 
   void release() override {
-    if (in_slot_ == kLent) return return_loan();
+    if (in_slot_ == kZeroCopy) return release_zero_copy();
     if (in_slot_ != kNoSlot && (in_slot_ & kTraded) != 0) slots_.traded.put(number_of(in_slot_));
     count_as_taken();
   }
@@ -117,14 +117,14 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
 
   // Peers may go on reading this rank's buffers, but on `release` they find that the data is void.
   void quiesce() override {
-    out_.claim.store(0, std::memory_order_release);
-    out_.recalled.store(1, std::memory_order_seq_cst);
+    out_.overwriting.store(0, std::memory_order_release);
+    out_.revoked.store(1, std::memory_order_seq_cst);
     fence(std::memory_order_release);
   }
 
   // The list is cleared, since by a second call the tiles belong to the application again.
   void outlast_claim(Time limit) noexcept override {
-    recall(std::exchange(overwritable_, {}), in_, socket_.get(), limit);
+    revoke(std::exchange(overwritable_, {}), in_, socket_.get(), limit);
   }
 
   bool closed(Check check) override {
@@ -156,10 +156,10 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
   }
 
   // The number of the first zero-copy message that the peer has not released, or else `sent_`.
-  [[gnu::noinline]] uint32_t first_open_loan() {
+  [[gnu::noinline]] uint32_t first_unreleased() {
     reclaim_up_to(in_.taken.load(std::memory_order_acquire));
     uint32_t number = reclaimed_;
-    while (number != sent_ && slot_of_message_[number % kCellsPerQueue] != kLent) ++number;
+    while (number != sent_ && slot_of_message_[number % kCellsPerQueue] != kZeroCopy) ++number;
     return number;
   }
 
@@ -174,12 +174,12 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
 
   // As a seqlock's reader does, this checks after reading. If the payload held any write made after
   // the owner revoked it, the fence ensures that `revoked` is seen too.
-  [[gnu::noinline]] void return_loan() {
+  [[gnu::noinline]] void release_zero_copy() {
     fence(std::memory_order_acquire);
-    const bool recalled = in_.recalled.load(std::memory_order_relaxed) != 0;
-    if (std::exchange(claimable_, nullptr)) out_.claim.store(0, std::memory_order_release);
+    const bool revoked = in_.revoked.load(std::memory_order_relaxed) != 0;
+    if (std::exchange(writable_, nullptr)) out_.overwriting.store(0, std::memory_order_release);
     count_as_taken();
-    if (recalled) throw LoanRecalled{peer_};
+    if (revoked) throw LoanRecalled{peer_};
   }
 
   bool has_room_for(const Message& message) const {
@@ -199,14 +199,14 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
 
   void reclaim_up_to(uint32_t taken) {
     if (taken - reclaimed_ > sent_ - reclaimed_) return;  // stale: this rank has seen a later count
-    if (loans_ + slots_held_ > 0) free_payloads_up_to(taken);
+    if (unreleased_ + slots_held_ > 0) free_payloads_up_to(taken);
     reclaimed_ = taken;
   }
 
   [[gnu::noinline]] void free_payloads_up_to(uint32_t taken) {
     for (; reclaimed_ != taken; ++reclaimed_) {
       const uint32_t slot = slot_of_message_[reclaimed_ % kCellsPerQueue];
-      if (slot == kLent) --loans_;
+      if (slot == kZeroCopy) --unreleased_;
       if (slot >= kTraded) continue;
       (slot & kInSlab) != 0 ? shared_.slab.drop(number_of(slot)) : slots_.own.put(number_of(slot));
       --slots_held_;
@@ -231,15 +231,16 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
 
   // Places a payload that does not fit in its cell, and returns the value for Cell::slot.
   [[gnu::noinline]] uint32_t stow(const Message& message, Cell& cell) {
-    if (message.lending != Lending::none && in_.borrows.load(std::memory_order_relaxed)) {
-      if (auto loan = lent_.lend(message.data, message.header.size, shared_.passed, carrier())) {
+    if (message.lending != Lending::none && in_.maps_buffers.load(std::memory_order_relaxed)) {
+      if (auto ref =
+              exported_.share(message.data, message.header.size, shared_.passed, envelope())) {
         if (message.lending == Lending::to_overwrite) {
-          loan->may_overwrite = 1;
+          ref->may_overwrite = 1;
           overwritable_[sent_ % kCellsPerQueue] = {message.data, message.header.size};
         }
-        std::memcpy(cell.payload, &*loan, sizeof *loan);
-        ++loans_;
-        return kLent;
+        std::memcpy(cell.payload, &*ref, sizeof *ref);
+        ++unreleased_;
+        return kZeroCopy;
       }
     }
     if (can_trade(message)) return fill(slots_.traded.take(), message) | kTraded;
@@ -254,11 +255,11 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
   bool offer_slab() {
     if (has_offered_slab_) return false;
     const os::Descriptor& segment = shared_.slab.segment();
-    has_offered_slab_ = segment && shared_.passed.pass(segment, carrier());
+    has_offered_slab_ = segment && shared_.passed.pass(segment, envelope());
     return has_offered_slab_;
   }
 
-  PassedSegments::Carrier carrier() const { return {socket_.get(), &in_, sent_}; }
+  PassedSegments::Envelope envelope() const { return {socket_.get(), &in_, sent_}; }
 
   uint32_t fill(uint32_t slot, const Message& message) {
     copy(address_of(slot), message.data, message.header.size);
@@ -269,12 +270,12 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
     return segment_.data() + shared_.layout.slot_offset(slot);
   }
 
-  [[gnu::noinline]] const std::byte* locate_loan(const Cell& cell) {
-    Loan loan;
-    std::memcpy(&loan, cell.payload, sizeof loan);
-    if (loan.opens != 0) borrowed_.open(loan.window, socket_.next_segment());
-    std::byte* payload = borrowed_.locate(loan, header_.size);
-    claimable_ = loan.may_overwrite != 0 ? payload : nullptr;
+  [[gnu::noinline]] const std::byte* locate_zero_copy(const Cell& cell) {
+    BufferRef ref;
+    std::memcpy(&ref, cell.payload, sizeof ref);
+    if (ref.opens != 0) imported_.open(ref.index, socket_.next_segment());
+    std::byte* payload = imported_.locate(ref, header_.size);
+    writable_ = ref.may_overwrite != 0 ? payload : nullptr;
     return payload;
   }
 
@@ -282,7 +283,7 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
     const uint32_t number = number_of(in_slot_);
     const size_t slot_bytes = shared_.layout.slot_bytes();
     if (header_.size <= slot_bytes) {
-      if (in_slot_ == kLent) return locate_loan(cell);
+      if (in_slot_ == kZeroCopy) return locate_zero_copy(cell);
       if ((in_slot_ & kInSlab) == 0 && number < SegmentLayout::kSlots) {
         if ((in_slot_ & kOffersSlab) != 0) map_slab();
         return address_of(number);
@@ -310,7 +311,7 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
   const Queue& in_;
   uint32_t sent_ = 0;
   uint32_t finished_ = 0;  // those reported complete; a zero-copy one holds back the rest
-  uint32_t loans_ = 0;
+  uint32_t unreleased_ = 0;
   uint32_t reclaimed_ = 0;
   uint32_t slots_held_ = 0;
   uint32_t slot_of_message_[kCellsPerQueue] = {};
@@ -318,7 +319,7 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
   uint32_t taken_ = 0;
   Header header_;
   const std::byte* payload_ = nullptr;  // of the message that `peek` has found
-  std::byte* claimable_ = nullptr;      // the same, if this rank may overwrite it
+  std::byte* writable_ = nullptr;       // the same, if this rank may overwrite it
   uint32_t in_slot_ = kNoSlot;
 
   uint32_t sleeps_ = 1;       // stays odd, so it is never zero
@@ -330,8 +331,8 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
   SideSocket socket_;
   os::Mapping segment_;
   os::Mapping peer_slab_;
-  OutgoingWindows lent_;
-  IncomingWindows borrowed_;
+  ExportedRegions exported_;
+  ImportedRegions imported_;
   Overwritable overwritable_;
 };
 

@@ -29,7 +29,7 @@ class CiphertextBuffer {
 
   // Calls `source` with the free space at the end. It returns how many bytes it has written there.
   size_t append(auto source) {
-    if (!block_) borrow();
+    if (!block_) take_block();
     const size_t size = source(std::span(*block_).subspan(end_));
     end_ += size;
     if (empty()) give_back();
@@ -44,7 +44,7 @@ class CiphertextBuffer {
  private:
   static constexpr size_t kMostSpareBlocks = 4;
 
-  void borrow() {
+  void take_block() {
     if (pool_.empty()) pool_.push_back(std::make_unique_for_overwrite<Block>());
     block_ = std::move(pool_.back());
     pool_.pop_back();

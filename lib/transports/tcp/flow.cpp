@@ -26,7 +26,7 @@ Flow::Flow(std::unique_ptr<Socket> socket, size_t rail, bool is_further)
       opened_(false),
       status_(socket_->status()) {}
 
-void Flow::look(RailReport& report) {
+void Flow::refresh(RailReport& report) {
   skip_padding();
   if (!is_closing()) write_padding();
   if (is_closing() && !batch_ && !std::exchange(shut_down_, true)) {
@@ -35,7 +35,7 @@ void Flow::look(RailReport& report) {
   }
 
   const os::TcpFlow before = std::exchange(status_, socket_->status());
-  given_since_look_ = 0;
+  given_since_refresh_ = 0;
   const uint64_t delivered = growth(before.delivered, status_.delivered);
   const Duration network_busy = growth(before.network_busy, status_.network_busy);
   report.transmitted += growth(transmitted(before), transmitted(status_));
@@ -56,7 +56,7 @@ void Flow::look(RailReport& report) {
   }
   if (is_ready()) {
     ++report.ready_flows;
-    report.answers |= status_.answers;
+    report.is_responsive |= status_.is_responsive;
     report.backlog += status_.backlog;
   }
 }
@@ -84,8 +84,8 @@ void Flow::limit_unsent(size_t bytes) {
 
 void Flow::give(const Batch& batch) {
   batch_ = batch;
-  given_since_look_ += batch.size;
-  carries_bulk_ = status_.unsent + given_since_look_ >= kSmallestBulk &&
+  given_since_refresh_ += batch.size;
+  carries_bulk_ = status_.unsent + given_since_refresh_ >= kSmallestBulk &&
                   (batch.size >= kSmallestBulk || status_.unsent > 0);
 }
 

@@ -22,14 +22,14 @@ class Flow {
   bool is_further() const { return is_further_; }  // rather than the rail's first
 
   // Advances the padding and the close, and adds what has happened since the last call to `report`.
-  void look(RailReport& report);
+  void refresh(RailReport& report);
 
   // Sending. A connection is ready once its padding has crossed in both directions. That shows that
   // the peer's stream has adopted it, and that no more padding is to come.
   bool is_ready() const { return opened_ && padding_to_read_ == 0 && !is_closing(); }
-  bool answers() const { return status_.answers; }
+  bool is_responsive() const { return status_.is_responsive; }
   bool has_room() const { return !batch_ && socket_->has_room(); }
-  uint64_t unsent() const { return status_.unsent + given_since_look_; }
+  uint64_t unsent() const { return status_.unsent + given_since_refresh_; }
   void limit_unsent(size_t bytes);
   void give(const Batch& batch);
   void write(const Outbox& outbox, std::span<const Message> queue);
@@ -69,7 +69,7 @@ class Flow {
   bool is_closing_in_order_ = false;  // the connection was open when this end shut it down
 
   os::TcpFlow status_;
-  uint64_t given_since_look_ = 0;
+  uint64_t given_since_refresh_ = 0;
   bool carries_bulk_ = false;
   size_t unsent_limit_ = 0;
   std::optional<Batch> batch_;

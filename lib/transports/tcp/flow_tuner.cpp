@@ -37,9 +37,9 @@ constexpr double kCloseGain = 1.4;
 constexpr double kLeastGain = 1.15;
 
 // The backoff between trials, in periods. It doubles with each trial that changes nothing.
-constexpr int kRestBeforeRetry = 2;
-constexpr int kShortRest = 10;
-constexpr int kLongRest = 300;
+constexpr int kBackoffBeforeRetry = 2;
+constexpr int kShortBackoff = 10;
+constexpr int kLongBackoff = 300;
 constexpr int kMostDoublings = 4;
 constexpr int kLongestWaitForFlows = 30;
 
@@ -50,14 +50,14 @@ Duration period_for(Duration round_trip) { return std::max(kShortestPeriod, 2 * 
 
 }  // namespace
 
-FlowTuner::FlowTuner(bool leads) : leads_(leads), periods_to_skip_(leads ? 1 : kShortRest / 2) {}
+FlowTuner::FlowTuner(bool leads) : leads_(leads), periods_to_skip_(leads ? 1 : kShortBackoff / 2) {}
 
 void FlowTuner::follow_peer(size_t flows) {
   if (std::exchange(peer_, flows) == flows) return;
   if (leads_ && (is_on_trial() || first_gain_)) return;
   trying_ = kept_;
   first_gain_.reset();
-  periods_to_skip_ = std::max(periods_to_skip_, kLongRest);
+  periods_to_skip_ = std::max(periods_to_skip_, kLongBackoff);
 }
 
 bool FlowTuner::learn(const RailReport& report, Time now) {
@@ -99,7 +99,7 @@ void FlowTuner::review(const RailReport& report, uint64_t interface_bytes) {
     least_ = kept_ = std::min(2 * in_use(), kMostFlows);
     use(kept_, report.round_trip);
   } else if (trying_ > kept_ && report.ready_flows < trying_) {
-    if (++periods_without_flows_ == kLongestWaitForFlows) give_up(kLongRest);
+    if (++periods_without_flows_ == kLongestWaitForFlows) give_up(kLongBackoff);
   } else if (periods_to_skip_ > 0) {
     --periods_to_skip_;
   } else if (is_on_trial()) {
@@ -113,13 +113,13 @@ void FlowTuner::begin_trial(const Rates& rates, Duration round_trip) {
   const double flows_on_interface = static_cast<double>(kept_) * rates.interface / rates.own;
   if (round_trip >= kRoundTripPerFlow && flows_on_interface >= kAmpleFlowsOnLongPath &&
       kept_ == least_ && failures_ == 0) {
-    return give_up(kLongRest);
+    return give_up(kLongBackoff);
   }
 
   // Once two trials have changed nothing, every other trial is of fewer flows instead of more.
   const bool fewer = kept_ > least_ && failures_ > 0 && failures_ % 2 == 0;
   const size_t flows = fewer ? std::max(kept_ / 2, least_) : std::min(2 * in_use(), kMostFlows);
-  if (!fewer && flows == in_use()) return give_up(kLongRest);
+  if (!fewer && flows == in_use()) return give_up(kLongBackoff);
   kept_rates_ = rates;
   use(flows, round_trip);
 }
@@ -153,9 +153,9 @@ void FlowTuner::judge_trial(const Rates& rates, Duration round_trip) {
     const bool is_in_doubt =
         tried_more && (mean_gain >= kLeastGain || (failures_ == 0 && kept_ > least_));
     const bool was_close = trusts_peaks && failures_ == 0 && mean_gain >= kCloseGain;
-    return give_up(tried_more && was_close ? kRestBeforeRetry
-                   : is_in_doubt           ? kShortRest
-                                           : kLongRest);
+    return give_up(tried_more && was_close ? kBackoffBeforeRetry
+                   : is_in_doubt           ? kShortBackoff
+                                           : kLongBackoff);
   }
   kept_ = trying_;
   failures_ = 0;
@@ -169,9 +169,9 @@ void FlowTuner::use(size_t flows, Duration round_trip) {
   periods_to_skip_ = std::max(periods, kLeastPeriodsToSettle);
 }
 
-void FlowTuner::give_up(int rest) {
+void FlowTuner::give_up(int backoff) {
   trying_ = kept_;
-  periods_to_skip_ = rest << std::min(failures_++, kMostDoublings);
+  periods_to_skip_ = backoff << std::min(failures_++, kMostDoublings);
 }
 
 }  // namespace convoke::tcp

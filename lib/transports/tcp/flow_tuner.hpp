@@ -54,7 +54,7 @@ class FlowTuner {
   void begin_trial(const Rates& rates, Duration round_trip);
   void judge_trial(const Rates& rates, Duration round_trip);
   void use(size_t flows, Duration round_trip);
-  void give_up(int rest);
+  void give_up(int backoff);
 
   bool leads_;
   size_t peer_ = 1;

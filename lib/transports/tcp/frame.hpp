@@ -19,14 +19,14 @@ namespace convoke::tcp {
 inline constexpr size_t kPaddingBytes = size_t{256} * 1024;
 
 // The connections that an end wants on a rail, beyond the rail's first.
-struct Wish {
-  bool operator==(const Wish&) const = default;
+struct FlowDemand {
+  bool operator==(const FlowDemand&) const = default;
 
   uint8_t in_use : 4 = 0;
   uint8_t open : 4 = 0;
 };
 
-using Wishes = std::array<Wish, kMostRails>;
+using FlowDemands = std::array<FlowDemand, kMostRails>;
 
 struct Frame {
   enum class Kind : uint32_t {
@@ -41,7 +41,7 @@ struct Frame {
   Header header;        // the message's
 };
 
-static_assert(sizeof(Frame) == 32 && sizeof(Wishes) == sizeof(Header) && kMostFlows <= 16);
+static_assert(sizeof(Frame) == 32 && sizeof(FlowDemands) == sizeof(Header) && kMostFlows <= 16);
 
 constexpr bool comes_before(uint32_t a, uint32_t b) { return static_cast<int32_t>(a - b) < 0; }
 

@@ -29,7 +29,7 @@ Paths::Paths(Network& network, Arrival first) : network_(network) {
   flows_.emplace_back(std::move(first.socket));
 }
 
-void Paths::look(Time now) {
+void Paths::refresh(Time now) {
   has_new_request_ = false;
   if (network_.has_arrivals()) {
     for (Arrival& arrival : network_.take_arrivals()) adopt(std::move(arrival), now);
@@ -39,7 +39,7 @@ void Paths::look(Time now) {
   for (Flow& flow : flows_) {
     // The stream ends with its first connection.
     if (flows_[0].is_closing()) flow.close();
-    flow.look(reports[flow.rail()]);
+    flow.refresh(reports[flow.rail()]);
   }
   const auto finished = std::remove_if(flows_.begin() + 1, flows_.end(),
                                        [](const Flow& flow) { return flow.is_finished(); });
@@ -77,7 +77,7 @@ void Paths::adopt(Arrival arrival, Time now) {
 
 void Paths::review(size_t index, const RailReport& report, Time now) {
   Rail& rail = rails_[index];
-  rail.tuner.follow_peer(1 + peer_wishes_[index].in_use);
+  rail.tuner.follow_peer(1 + peer_demands_[index].in_use);
   if (rail.tuner.learn(report, now)) rail.tuner.review(report, network_.interface_bytes(index));
   scheduler_.learn(index, report, std::min(rail.tuner.in_use(), report.ready_flows), now);
   network_.show_rate(index, scheduler_.measured_rate(index), scheduler_.is_set_aside(index));
@@ -87,15 +87,15 @@ void Paths::review(size_t index, const RailReport& report, Time now) {
     rail.flows_for_trial = report.flows + 1;
   }
   const size_t open = std::min(std::max(rail.tuner.open(), rail.flows_for_trial), kMostFlows);
-  own_wishes_[index].in_use = rail.tuner.chosen() - 1;
-  own_wishes_[index].open = open - 1;
-  if (rail.dialled_here) match_wishes(index, report.flows, now);
+  own_demands_[index].in_use = rail.tuner.chosen() - 1;
+  own_demands_[index].open = open - 1;
+  if (rail.dialled_here) match_demands(index, report.flows, now);
 }
 
-void Paths::match_wishes(size_t index, size_t open, Time now) {
+void Paths::match_demands(size_t index, size_t open, Time now) {
   Rail& rail = rails_[index];
   if (std::exchange(rail.flows, open) > open) rail.next_dial = now + kPauseAfterLostFlow;
-  const size_t wanted = 1 + std::max<size_t>(own_wishes_[index].open, peer_wishes_[index].open);
+  const size_t wanted = 1 + std::max<size_t>(own_demands_[index].open, peer_demands_[index].open);
   if (open > 0 && now >= rail.next_dial) {
     for (; open + rail.dials < wanted; ++rail.dials) network_.dial_flow(index);
   }
@@ -127,9 +127,9 @@ Flow* Paths::flow_with_room(size_t rail) {
     if (end == used.begin() + rails_[rail].tuner.in_use()) break;
     if (flow.rail() == rail && flow.is_ready()) *end++ = &flow;
   }
-  const bool any_answers = std::any_of(used.begin(), end, std::mem_fn(&Flow::answers));
+  const bool any_responsive = std::any_of(used.begin(), end, std::mem_fn(&Flow::is_responsive));
   end = std::remove_if(used.begin(), end,
-                       [&](const Flow* flow) { return flow->answers() != any_answers; });
+                       [&](const Flow* flow) { return flow->is_responsive() != any_responsive; });
   const auto backlog = [](Flow* flow) { return std::pair(flow->unsent() / kUnsentStep, flow); };
   // Asking a flow for room is a system call, so the best is asked first.
   while (end != used.begin()) {
@@ -146,18 +146,18 @@ void Paths::give(Flow& flow, Batch batch, Time now) {
 }
 
 std::optional<Frame> Paths::take_request() {
-  if (!wants_rails_ || own_wishes_ == told_wishes_) return std::nullopt;
-  told_wishes_ = own_wishes_;
+  if (!wants_rails_ || own_demands_ == told_demands_) return std::nullopt;
+  told_demands_ = own_demands_;
   return Frame{.kind = Frame::Kind::request,
                .number = ++own_request_,
-               .header = std::bit_cast<Header>(own_wishes_)};
+               .header = std::bit_cast<Header>(own_demands_)};
 }
 
 // Requests may overtake each other, on different connections.
 void Paths::on_request(const Frame& request) {
   if (!comes_before(peer_request_, request.number)) return;
   peer_request_ = request.number;
-  peer_wishes_ = std::bit_cast<Wishes>(request.header);
+  peer_demands_ = std::bit_cast<FlowDemands>(request.header);
   has_new_request_ = true;
   ask_for_rails();
 }

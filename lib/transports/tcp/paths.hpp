@@ -27,10 +27,10 @@ class Paths {
   std::span<const Flow> flows() const { return flows_; }
 
   // Whether `refresh` has work to do, even for a stream of one connection that sends nothing.
-  bool has_news() const { return has_new_request_ || network_.has_arrivals(); }
+  bool needs_refresh() const { return has_new_request_ || network_.has_arrivals(); }
 
   // Adopts, measures, dials and closes connections.
-  void look(Time now);
+  void refresh(Time now);
 
   Choice choose(size_t waiting_bytes, Time now);
   void give(Flow& flow, Batch batch, Time now);
@@ -56,7 +56,7 @@ class Paths {
 
   void adopt(Arrival arrival, Time now);
   void review(size_t rail, const RailReport& report, Time now);
-  void match_wishes(size_t rail, size_t open, Time now);
+  void match_demands(size_t rail, size_t open, Time now);
   void ask_for_rails();
   Flow* flow_with_room(size_t rail);
 
@@ -67,9 +67,9 @@ class Paths {
   uint64_t transmitted_ = 0;
   bool wants_rails_ = false;
 
-  Wishes own_wishes_ = {};
-  std::optional<Wishes> told_wishes_;
-  Wishes peer_wishes_ = {};
+  FlowDemands own_demands_ = {};
+  std::optional<FlowDemands> told_demands_;
+  FlowDemands peer_demands_ = {};
   uint32_t own_request_ = 0;  // the number of the latest
   uint32_t peer_request_ = 0;
   bool has_new_request_ = false;

@@ -23,7 +23,7 @@ struct RailReport {
 
   size_t flows = 0;                // the connections that are not closing
   size_t ready_flows = 0;          // those of them that can take payload
-  bool answers = false;            // on at least one of those, no acknowledgement is overdue
+  bool is_responsive = false;      // on at least one of those, no acknowledgement is overdue
   uint64_t backlog = 0;            // payload that is not acknowledged yet
   Duration round_trip = kForever;  // the shortest seen
 };

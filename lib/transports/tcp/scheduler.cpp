@@ -9,8 +9,8 @@ namespace {
 using Seconds = std::chrono::duration<double>;
 
 // The kernel counts busy time in jiffies, of about this length.
-constexpr double kTick = 0.004;
-constexpr double kBusyTimePerSample = 5 * kTick;
+constexpr double kJiffy = 0.004;
+constexpr double kBusyTimePerSample = 5 * kJiffy;
 constexpr double kMemory = 0.8;  // the weight that older samples keep at each new one
 
 // An outage, however long, counts as one sample of at most this many times the usual weight. So the
@@ -25,8 +25,8 @@ constexpr double kLeastUsefulRate = 1.0 / 20;
 
 // Such a rail is measured again after this many times a trial's length. The backoff doubles each
 // time, up to a limit in seconds.
-constexpr double kRestInTrials = 50;
-constexpr double kLongestRest = 30;
+constexpr double kBackoffInTrials = 50;
+constexpr double kLongestBackoff = 30;
 
 constexpr size_t kSmallestBatch = size_t{32} * 1024;
 constexpr size_t kLargestBatch = size_t{256} * 1024;
@@ -53,7 +53,7 @@ Duration span(double seconds) { return std::chrono::duration_cast<Duration>(Seco
 void Scheduler::learn(size_t index, const RailReport& report, size_t flows, Time now) {
   if (index >= rails_.size()) rails_.resize(index + 1);
   Rail& rail = rails_[index];
-  rail.works = report.answers;
+  rail.works = report.is_responsive;
   rail.is_padding = report.is_padding;
   rail.saturated = report.saturated;
   rail.flows = std::max<size_t>(flows, 1);
@@ -75,9 +75,9 @@ void Scheduler::learn(size_t index, const RailReport& report, size_t flows, Time
   if (!is_set_aside(rail)) {
     rail.next_trial = kNever;
   } else if (rail.next_trial == kNever) {
-    const double trial = std::max(kPaddingBytes / rate_of(rail), kTick);
-    rail.rest = std::min(std::max(kRestInTrials * trial, 2 * rail.rest), kLongestRest);
-    rail.next_trial = now + span(rail.rest);
+    const double trial = std::max(kPaddingBytes / rate_of(rail), kJiffy);
+    rail.backoff = std::min(std::max(kBackoffInTrials * trial, 2 * rail.backoff), kLongestBackoff);
+    rail.next_trial = now + span(rail.backoff);
   }
 
   const double to_deliver = static_cast<double>(report.backlog) / rate_of(rail);
@@ -86,7 +86,7 @@ void Scheduler::learn(size_t index, const RailReport& report, size_t flows, Time
 
 void Scheduler::learn_from_padding(Rail& rail, Duration time) const {
   const double taken = seconds(time) - kRoundTripsOfPadding * rail.round_trip;
-  const double resolution = std::max(kTick, rail.round_trip);
+  const double resolution = std::max(kJiffy, rail.round_trip);
   double rate = kPaddingBytes / std::max(taken, resolution);
   // A trial too quick to time gives only a lower bound. A new rail is then taken to match the best,
   // and one that has been slow before starts just above the limit for being set aside.
@@ -163,7 +163,7 @@ double Scheduler::best_rate() const {
 double Scheduler::rate_of(const Rail& rail) const {
   constexpr double kLeastRate = 1000;
   if (rail.is_measured()) return std::max(rail.record.bytes / rail.record.seconds, kLeastRate);
-  return std::max(best_rate(), kPaddingBytes / kTick);
+  return std::max(best_rate(), kPaddingBytes / kJiffy);
 }
 
 bool Scheduler::is_set_aside(const Rail& rail) const {

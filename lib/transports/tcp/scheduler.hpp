@@ -63,7 +63,7 @@ class Scheduler {
     Work record;   // a moving average of the samples
     Time free_at;  // when it will have sent what it holds
     Time next_trial = kNever;
-    double rest = 0;  // the backoff before its last trial
+    double backoff = 0;  // the backoff before its last trial
   };
 
   void learn_from_padding(Rail& rail, Duration time) const;

@@ -8,7 +8,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // A refresh costs two system calls for each connection.
-constexpr Duration kLookIntervalPerFlow = 500us;
+constexpr Duration kRefreshIntervalPerFlow = 500us;
 
 constexpr size_t kLargestBatchOnOnlyFlow = size_t{512} * 1024;
 
@@ -46,8 +46,8 @@ void Stream::send_on_only_flow(std::span<const Message> queue) {
     flow.give(cut(queue, kLargestBatchOnOnlyFlow));
     flow.write(outbox_, queue);
   }
-  if (options_.may_branch && (flow.batch() || bytes_since_look_ >= kSmallestBulk)) {
-    look(network_.now());
+  if (options_.may_branch && (flow.batch() || bytes_since_refresh_ >= kSmallestBulk)) {
+    refresh(network_.now());
   }
 }
 
@@ -64,7 +64,7 @@ void Stream::send_on_several(std::span<const Message> queue) {
 Batch Stream::cut(std::span<const Message> queue, size_t most) {
   Batch batch = outbox_.cut(queue, most);
   batch.request = paths_.take_request();
-  bytes_since_look_ += batch.size;
+  bytes_since_refresh_ += batch.size;
   return batch;
 }
 
@@ -136,16 +136,16 @@ bool Stream::may_bring_next_message(const Flow& flow) const {
 
 void Stream::maintain() {
   if (!options_.may_branch) return;
-  if (paths_.has_news()) next_look_ = {};
-  if (connections() > 1 || paths_.has_news()) look(network_.now());
+  if (paths_.needs_refresh()) next_refresh_ = {};
+  if (connections() > 1 || paths_.needs_refresh()) refresh(network_.now());
 }
 
-void Stream::look(Time now) {
-  if (now < next_look_) return;
-  paths_.look(now);
+void Stream::refresh(Time now) {
+  if (now < next_refresh_) return;
+  paths_.refresh(now);
   if (connections() > 1) look_for_losses();
-  bytes_since_look_ = 0;
-  next_look_ = now + kLookIntervalPerFlow * std::max<int>(static_cast<int>(connections()), 2);
+  bytes_since_refresh_ = 0;
+  next_refresh_ = now + kRefreshIntervalPerFlow * std::max<int>(static_cast<int>(connections()), 2);
 }
 
 // A loss does not count once the peer has gone, since what it sent on other connections is wanted.

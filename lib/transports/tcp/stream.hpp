@@ -37,7 +37,7 @@ class Stream {
   const Frame* next_chunk(Flow& flow);
   void place_chunks(Flow& flow, std::span<const Receive> queue);
   bool may_bring_next_message(const Flow& flow) const;
-  void look(Time now);
+  void refresh(Time now);
   void look_for_losses();
 
   Network& network_;
@@ -48,8 +48,8 @@ class Stream {
 
   Header peeked_;
   size_t last_source_ = 0;  // the index of the flow that brought the last chunk
-  size_t bytes_since_look_ = kSmallestBulk;
-  Time next_look_;
+  size_t bytes_since_refresh_ = kSmallestBulk;
+  Time next_refresh_;
   bool broken_ = false;
 };
 

@@ -16,7 +16,7 @@ namespace {
 using network::LaneSocket;
 
 // The least time to wait for the rest of a TLS record, however short the peer timeout.
-constexpr Duration kLeastPatience = std::chrono::seconds(3);
+constexpr Duration kShortestRecordTimeout = std::chrono::seconds(3);
 
 // Chunks that come early wait in their socket. Linux would grow its buffer only after they had
 // stalled the connection.
@@ -100,7 +100,7 @@ class TcpChannel final : public Channel, private Network {
   std::unique_ptr<Socket> make_socket(std::shared_ptr<LaneSocket> socket,
                                       std::unique_ptr<network::Tls> tls) const {
     if (!tls) return std::make_unique<PlainSocket>(std::move(socket));
-    tls->set_patience(std::max(peer_timeout(), kLeastPatience));
+    tls->set_patience(std::max(peer_timeout(), kShortestRecordTimeout));
     return std::make_unique<TlsSocket>(std::move(socket), std::move(tls), pool_, ranks_);
   }
 

@@ -8,9 +8,9 @@
 #include "comm.hpp"
 #include "display/output_file.hpp"
 #include "print.hpp"
-#include "probe/census.hpp"
 #include "probe/cluster_text.hpp"
 #include "probe/cluster_update.hpp"
+#include "probe/gather.hpp"
 #include "probe/interfaces.hpp"
 #include "probe/meter.hpp"
 #include "probe/reach.hpp"
@@ -67,9 +67,10 @@ std::vector<Site> ranks_to_measure(const Survey& survey, bool one_per_host) {
   return sites;
 }
 
-std::vector<Link> play(const Team& team, const Survey& survey, const std::vector<Round>& rounds,
-                       double seconds, const char* label,
-                       Link (Meter::*method)(Pair, double) = &Meter::measure) {
+std::vector<Link> measure_rounds(const Team& team, const Survey& survey,
+                                 const std::vector<Round>& rounds, double seconds,
+                                 const char* label,
+                                 Link (Meter::*method)(Pair, double) = &Meter::measure) {
   const int rank = team.rank();
   Meter meter(team.comm());
   ProgressBar progress(rank == 0, label, rounds.size());
@@ -93,7 +94,7 @@ std::vector<Link> locate(const Team& team, double seconds, const ClusterFile& fi
                          Survey& survey) {
   std::vector<Link> pings;
   const auto ping = [&](const std::vector<Round>& rounds, double seconds_each) {
-    std::ranges::copy(play(team, survey, rounds, seconds_each, "locating", &Meter::ping),
+    std::ranges::copy(measure_rounds(team, survey, rounds, seconds_each, "locating", &Meter::ping),
                       std::back_inserter(pings));
     if (team.rank() == 0) find_sites(survey, pings, file);
     broadcast_sites(team, survey.ranks);
@@ -122,7 +123,7 @@ void check_suspects(const Team& team, std::vector<Round> rounds, double seconds,
   }
   std::erase(rounds, Round());
 
-  for (const Link& again : play(team, survey, rounds, 3 * seconds, "checking")) {
+  for (const Link& again : measure_rounds(team, survey, rounds, 3 * seconds, "checking")) {
     Link& link = *std::ranges::lower_bound(survey.links, again.ranks, {}, &Link::ranks);
     link.microseconds = std::min(link.microseconds, again.microseconds);
     link.bits_per_second_out = std::max(link.bits_per_second_out, again.bits_per_second_out);
@@ -212,7 +213,7 @@ int run(const Options& options) {
   const std::vector<Site> sites = ranks_to_measure(survey, options.one_per_host);
   std::vector<Round> rounds = plan_rounds_within(sites);
   std::ranges::move(plan_rounds_between(sites), std::back_inserter(rounds));
-  survey.links = play(team, survey, rounds, options.seconds, "probing");
+  survey.links = measure_rounds(team, survey, rounds, options.seconds, "probing");
   survey.rails = gather_rails(team);
   judge(survey, options.threshold);
   check_suspects(team, rounds, options.seconds, survey);

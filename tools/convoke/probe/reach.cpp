@@ -9,7 +9,7 @@ namespace convoke::tool::probe {
 namespace {
 
 // Long enough for TCP to send three SYNs.
-constexpr int64_t kPatienceMilliseconds = 4000;
+constexpr int64_t kTimeoutMilliseconds = 4000;
 
 // A host tests this many hosts on each side of it at once.
 constexpr int kDistancesInBatch = 16;
@@ -17,21 +17,21 @@ constexpr int kDistancesInBatch = 16;
 // A vote among all ranks that works when some pairs cannot connect. On a communicator that has
 // failed, an agreement runs over the control graph, which routes round a cut. So this aborts a copy
 // of the communicator on purpose.
-class Poll {
+class Vote {
  public:
-  explicit Poll(convoke_comm* comm) : twin_(make_twin(comm)) {
-    require(convoke_comm_abort(twin_.get()));
+  explicit Vote(convoke_comm* comm) : failed_comm_(duplicate_comm(comm)) {
+    require(convoke_comm_abort(failed_comm_.get()));
   }
 
   // It is also a barrier.
   bool all_say(bool yes) const {
     int ok = yes ? 1 : 0;
-    require(convoke_comm_agree(twin_.get(), &ok, nullptr));
+    require(convoke_comm_agree(failed_comm_.get(), &ok, nullptr));
     return ok != 0;
   }
 
  private:
-  Comm twin_;
+  Comm failed_comm_;
 };
 
 // Each pair gets a communicator of its own, so that a failure affects only that pair.
@@ -44,7 +44,7 @@ std::vector<int> ranks_not_reached(convoke_comm* comm, const std::set<int>& peer
     convoke_request* request = nullptr;
     convoke_options options = CONVOKE_OPTIONS_INIT;
     options.request = &request;
-    options.timeout_ms = kPatienceMilliseconds;
+    options.timeout_ms = kTimeoutMilliseconds;
     require(convoke_barrier(pairs.back().get(), &options));
     barriers.emplace_back(request, convoke_request_free);
   }
@@ -78,7 +78,7 @@ Reach test_reach(convoke_comm* comm, const Survey& survey) {
   const int own_host = survey.ranks[convoke_comm_rank(comm)].host;
   const bool is_first = first_rank_of[own_host] == convoke_comm_rank(comm);
 
-  const Poll poll(comm);
+  const Vote vote(comm);
   Reach reach;
   for (int nearest = 1; nearest <= hosts / 2; nearest += kDistancesInBatch) {
     std::set<int> peers;
@@ -87,18 +87,18 @@ Reach test_reach(convoke_comm* comm, const Survey& survey) {
       peers.insert({first_rank_of[(own_host + distance) % hosts],
                     first_rank_of[(own_host + hosts - distance) % hosts]});
     }
-    poll.all_say(true);  // so that no rank times out waiting for another to begin
+    vote.all_say(true);  // so that no rank times out waiting for another to begin
     for (const int peer : ranks_not_reached(comm, peers)) {
       reach.unreachable.push_back(ordered(own_host, survey.ranks[peer].host));
     }
   }
-  if (poll.all_say(reach.unreachable.empty())) return reach;
+  if (vote.all_say(reach.unreachable.empty())) return reach;
 
   for (int host = 0; host < hosts && !reach.hub; ++host) {
     const auto is_cut_from = [host](Pair pair) {
       return pair.first == host || pair.second == host;
     };
-    if (poll.all_say(std::ranges::none_of(reach.unreachable, is_cut_from)))
+    if (vote.all_say(std::ranges::none_of(reach.unreachable, is_cut_from)))
       reach.hub = first_rank_of[host];
   }
   if (reach.hub) return reach;

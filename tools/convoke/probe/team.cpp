@@ -5,7 +5,7 @@
 namespace convoke::tool::probe {
 
 Team::Team(convoke_comm* comm, std::optional<int> hub) : comm_(comm), hub_(hub) {
-  if (hub) messages_ = make_twin(comm);
+  if (hub) messages_ = duplicate_comm(comm);
 }
 
 void Team::barrier() const {

@@ -65,7 +65,7 @@ std::map<std::pair<int, Reach>, Typical> find_typicals(const Survey& survey) {
 
 std::vector<SlowLink> find_slow_links(const Survey& survey, double threshold) {
   const std::map<std::pair<int, Reach>, Typical> typicals = find_typicals(survey);
-  const std::vector<bool> crowded = short_of_cores(survey.ranks);
+  const std::vector<bool> oversubscribed = short_of_cores(survey.ranks);
   std::map<std::pair<Pair, Cause>, SlowLink> found;
   for (const Link& link : survey.links) {
     if (survey.crosses_sites(link.ranks)) continue;
@@ -73,7 +73,7 @@ std::vector<SlowLink> find_slow_links(const Survey& survey, double threshold) {
     const Typical& usual = typicals.at({survey.ranks[link.ranks.first].site, reach});
     // Ranks that wait for a core measure the scheduler, not the link. Only long bursts over a
     // network still count.
-    const bool waits = crowded[link.ranks.first] || crowded[link.ranks.second];
+    const bool waits = oversubscribed[link.ranks.first] || oversubscribed[link.ranks.second];
     const bool is_narrow = (!waits || reach == Reach::network) &&
                            link.bits_per_second() < threshold * usual.bits_per_second;
     const bool is_late =

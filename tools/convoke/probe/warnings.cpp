@@ -12,20 +12,20 @@ namespace {
 // A training job registers buffers of this order.
 constexpr uint64_t kEnoughMemlock = uint64_t{1} << 30;
 
-struct Crowd {
+struct SharedCores {
   std::vector<int> ranks;
   size_t cores = 0;
 };
 
 // Each set of ranks that are confined to one rank's cores, and outnumber them. No two sets overlap.
-std::vector<Crowd> find_crowds(const std::vector<Rank>& ranks) {
+std::vector<SharedCores> find_shared_cores(const std::vector<Rank>& ranks) {
   std::map<std::string, std::vector<int>> machines;
   for (int rank = 0; rank < std::ssize(ranks); ++rank) {
     const std::string& kernel = ranks[rank].kernel;
     if (ranks[rank].cores.empty()) continue;
     machines[kernel.empty() ? ranks[rank].host_name : kernel].push_back(rank);
   }
-  std::vector<Crowd> crowds;
+  std::vector<SharedCores> all_shared;
   for (auto& [kernel, left] : machines) {
     std::vector<int> widest_first = left;
     std::ranges::sort(widest_first, std::greater(), [&](int r) { return ranks[r].cores.size(); });
@@ -33,14 +33,14 @@ std::vector<Crowd> find_crowds(const std::vector<Rank>& ranks) {
       const auto is_confined = [&](int other) {
         return std::ranges::includes(ranks[rank].cores, ranks[other].cores);
       };
-      Crowd crowd{.cores = ranks[rank].cores.size()};
-      std::ranges::copy_if(left, std::back_inserter(crowd.ranks), is_confined);
-      if (crowd.ranks.size() <= crowd.cores) continue;
-      crowds.push_back(std::move(crowd));
+      SharedCores shared{.cores = ranks[rank].cores.size()};
+      std::ranges::copy_if(left, std::back_inserter(shared.ranks), is_confined);
+      if (shared.ranks.size() <= shared.cores) continue;
+      all_shared.push_back(std::move(shared));
       std::erase_if(left, is_confined);
     }
   }
-  return crowds;
+  return all_shared;
 }
 
 std::string name_hosts(const std::vector<Rank>& ranks, const std::vector<int>& some) {
@@ -107,23 +107,23 @@ std::vector<Warning> find_setup_faults(const std::vector<Rank>& ranks) {
   std::vector<Warning> warnings;
   check_mtus(ranks, warnings);
   check_memlock(ranks, warnings);
-  for (const Crowd& crowd : find_crowds(ranks)) {
-    warnings.push_back(
-        {"shared_core",
-         text("ranks {} on {} share {}, and will wait for each other. Start fewer "
-              "ranks, or bind each to a core of its own.",
-              in_ranges(crowd.ranks), name_hosts(ranks, crowd.ranks), counted(crowd.cores, "core")),
-         crowd.ranks});
+  for (const SharedCores& shared : find_shared_cores(ranks)) {
+    warnings.push_back({"shared_core",
+                        text("ranks {} on {} share {}, and will wait for each other. Start fewer "
+                             "ranks, or bind each to a core of its own.",
+                             in_ranges(shared.ranks), name_hosts(ranks, shared.ranks),
+                             counted(shared.cores, "core")),
+                        shared.ranks});
   }
   return warnings;
 }
 
 std::vector<bool> short_of_cores(const std::vector<Rank>& ranks) {
-  std::vector<bool> crowded(ranks.size());
-  for (const Crowd& crowd : find_crowds(ranks)) {
-    for (const int rank : crowd.ranks) crowded[rank] = true;
+  std::vector<bool> oversubscribed(ranks.size());
+  for (const SharedCores& shared : find_shared_cores(ranks)) {
+    for (const int rank : shared.ranks) oversubscribed[rank] = true;
   }
-  return crowded;
+  return oversubscribed;
 }
 
 }  // namespace convoke::tool::probe

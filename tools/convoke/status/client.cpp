@@ -42,22 +42,22 @@ std::map<uint64_t, std::map<int, SocketName>> find_sockets() {
 }
 
 // Gets one job's report. It greets the job's ranks on this host, and asks the first that answers.
-class Inquiry {
+class JobQuery {
  public:
-  Inquiry(network::EventLoop& loop, const std::map<int, SocketName>& sockets, Time deadline)
+  JobQuery(network::EventLoop& loop, const std::map<int, SocketName>& sockets, Time deadline)
       : deadline_(deadline) {
     for (const auto& [rank, name] : sockets) {
       os::Descriptor socket = os::connect_locally(name.to_string());
       if (!socket || !os::leads_to_own_user(socket.get())) continue;
       pids_[rank] = os::peer_process(socket.get()).value_or(0);
       name_ = name;
-      ++visiting_;
-      visits_.push_back(loop.spawn(visit(network::Stream(loop, std::move(socket)), name)));
-      if (visits_.size() == kMostRanksGreeted) break;
+      ++pending_;
+      tasks_.push_back(loop.spawn(ask_rank(network::Stream(loop, std::move(socket)), name)));
+      if (tasks_.size() == kMostRanksGreeted) break;
     }
   }
 
-  bool is_over() const { return report_ || visiting_ == 0; }
+  bool is_over() const { return report_ || pending_ == 0; }
 
   // Nothing, if the job is another user's or has just ended.
   std::optional<JobStatus> result() const {
@@ -70,17 +70,18 @@ class Inquiry {
   }
 
  private:
-  Async<> visit(network::Stream stream, SocketName name) {
+  Async<> ask_rank(network::Stream stream, SocketName name) {
     bool is_asked = false;
     try {
       const network::Credentials credentials = name.credentials();
-      const network::Greeting greeting = co_await introduce(stream, credentials, deadline_);
-      if (greeting.answer != network::Answer::welcome) {
+      const network::Greeting greeting =
+          co_await handshake_as_dialler(stream, credentials, deadline_);
+      if (greeting.answer != network::Answer::accepted) {
         refusal_ = greeting.explain();
       } else if (!std::exchange(has_asked_, true)) {
         is_asked = true;
-        const Duration patience = deadline_ - kTimeToReply - Clock::now();
-        co_await stream.write(network::make_frame(serialize(patience)), deadline_);
+        const Duration max_wait = deadline_ - kTimeToReply - Clock::now();
+        co_await stream.write(network::make_frame(serialize(max_wait)), deadline_);
         const std::string bytes = co_await stream.read_frame(kLargestReport, deadline_);
         report_ = deserialize<status::Report>(bytes);
       }
@@ -89,7 +90,7 @@ class Inquiry {
       if (has_ended) pids_.erase(name.rank);
       if (has_ended && is_asked) pids_.clear();
     }
-    --visiting_;
+    --pending_;
   }
 
   // All that can be said when no rank on this host answers.
@@ -115,11 +116,11 @@ class Inquiry {
   const Time deadline_;
   SocketName name_;
   std::map<int, int> pids_;  // by rank
-  int visiting_ = 0;
+  int pending_ = 0;
   bool has_asked_ = false;
   std::string refusal_;
   std::optional<status::Report> report_;
-  std::vector<network::Task> visits_;
+  std::vector<network::Task> tasks_;
 };
 
 }  // namespace
@@ -127,19 +128,19 @@ class Inquiry {
 std::vector<JobStatus> ask_jobs(const std::optional<std::string>& wanted) {
   const Time deadline = from_now(kLongestWait);
   network::EventLoop loop;
-  std::list<Inquiry> inquiries;
+  std::list<JobQuery> queries;
   for (const auto& [job, sockets] : find_sockets()) {
     const uint64_t name_hash = sockets.begin()->second.name_hash;
     if (!wanted || *wanted == id_of(job) || SocketName::hash_of(job, *wanted) == name_hash) {
-      inquiries.emplace_back(loop, sockets, deadline);
+      queries.emplace_back(loop, sockets, deadline);
     }
   }
-  while (Clock::now() < deadline && !std::ranges::all_of(inquiries, &Inquiry::is_over)) {
+  while (Clock::now() < deadline && !std::ranges::all_of(queries, &JobQuery::is_over)) {
     loop.run_one(deadline);
   }
   std::vector<JobStatus> jobs;
-  for (const Inquiry& inquiry : inquiries) {
-    if (std::optional<JobStatus> job = inquiry.result()) jobs.push_back(std::move(*job));
+  for (const JobQuery& query : queries) {
+    if (std::optional<JobStatus> job = query.result()) jobs.push_back(std::move(*job));
   }
   return jobs;
 }

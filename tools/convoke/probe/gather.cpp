@@ -1,4 +1,4 @@
-#include "probe/census.hpp"
+#include "probe/gather.hpp"
 
 #include <sys/resource.h>
 
@@ -43,8 +43,9 @@ std::string subnet_of(const network::InterfaceAddress& interface) {
 double bytes_per_second(const network::PathReading& path) {
   if (path.bytes_per_second > 0) return path.bytes_per_second;
   const network::PathCounters& sent = path.counters;
-  return sent.backlogged > network::PathMeters::kTick ? sent.bytes / seconds_in(sent.backlogged)
-                                                      : 0;
+  return sent.backlogged > network::PathMeters::kSampleInterval
+             ? sent.bytes / seconds_in(sent.backlogged)
+             : 0;
 }
 
 Rank this_rank() {

@@ -14,29 +14,29 @@
 
 namespace convoke::shm {
 
-class OutgoingWindows {
+class ExportedRegions {
  public:
   // Passes the region's segment to the peer, unless it is in the table already. Nothing if the
   // bytes are in no shared region, or the segment cannot be passed now.
-  std::optional<Loan> lend(const std::byte* data, size_t size, PassedSegments& passed,
-                           PassedSegments::Carrier carrier);
+  std::optional<BufferRef> share(const std::byte* data, size_t size, PassedSegments& passed,
+                                 PassedSegments::Envelope envelope);
 
  private:
-  std::array<std::weak_ptr<const Region>, kWindows> regions_;
+  std::array<std::weak_ptr<const Region>, kRegionsPerChannel> regions_;
   uint32_t next_ = 0;
 };
 
-class IncomingWindows {
+class ImportedRegions {
  public:
-  void open(uint32_t window, const os::Descriptor& segment) {
-    windows_[window % kWindows] = os::Mapping::of_segment(segment);
+  void open(uint32_t index, const os::Descriptor& segment) {
+    mappings_[index % kRegionsPerChannel] = os::Mapping::of_segment(segment);
   }
 
   // Throws if the bytes lie outside the region.
-  std::byte* locate(const Loan& loan, size_t size) const;
+  std::byte* locate(const BufferRef& ref, size_t size) const;
 
  private:
-  std::array<os::Mapping, kWindows> windows_;
+  std::array<os::Mapping, kRegionsPerChannel> mappings_;
 };
 
 }  // namespace convoke::shm

@@ -11,9 +11,9 @@
 
 namespace convoke::membership {
 
-class Lanes {
+class LaneConnector {
  public:
-  Lanes(OpenGroup& group, Diagnosis& diagnosis) : group_(group), diagnosis_(diagnosis) {}
+  LaneConnector(OpenGroup& group, Diagnosis& diagnosis) : group_(group), diagnosis_(diagnosis) {}
 
   void connect(LaneId lane, int rank);
   void on_connected(LaneId lane, int rank, Connection connection);

@@ -1,4 +1,4 @@
-#include "transports/shm/recall.hpp"
+#include "transports/shm/revoke.hpp"
 
 #include <poll.h>
 
@@ -18,9 +18,9 @@ bool has_gone(int socket) {
 
 }  // namespace
 
-void recall(const Overwritable& tiles, const Queue& peer, int socket, Time limit) noexcept {
-  while (const uint32_t claim = peer.claim.load(std::memory_order_seq_cst)) {
-    const std::span tile = tiles[(claim - 1) % kCellsPerQueue];
+void revoke(const Overwritable& tiles, const Queue& peer, int socket, Time limit) noexcept {
+  while (const uint32_t overwriting = peer.overwriting.load(std::memory_order_seq_cst)) {
+    const std::span tile = tiles[(overwriting - 1) % kCellsPerQueue];
     if (tile.empty() || has_gone(socket)) return;
     // The peer was stopped in mid-write, and may go on at any time.
     if (Clock::now() >= limit) return take_back_pages(tile);

@@ -1,4 +1,4 @@
-#include "membership/lanes.hpp"
+#include "membership/lane_connector.hpp"
 
 #include <algorithm>
 
@@ -17,11 +17,11 @@ constexpr Duration kHandshakeTime = 50ms;
 constexpr Duration kOwnDialTime = 300ms;
 
 // A member that is only suspected of being disconnected has this long to refute it.
-constexpr Duration kDenialTime = 1s;
+constexpr Duration kTimeToRefute = 1s;
 
 }  // namespace
 
-void Lanes::connect(LaneId lane, int rank) {
+void LaneConnector::connect(LaneId lane, int rank) {
   const Key key{rank, lane};
   if (connected_.contains(key) || attempts_.contains(key)) return;
   if (departed_.contains(rank)) {
@@ -32,7 +32,7 @@ void Lanes::connect(LaneId lane, int rank) {
   timer_.fire_within(kDialAloneTime);
 }
 
-void Lanes::on_connected(LaneId lane, int rank, Connection connection) {
+void LaneConnector::on_connected(LaneId lane, int rank, Connection connection) {
   if (departed_.contains(rank) || !connected_.insert({rank, lane}).second) return;
   attempts_.erase({rank, lane});
   group_.context.defer([observer = group_.observer, lane, rank,
@@ -41,7 +41,7 @@ void Lanes::on_connected(LaneId lane, int rank, Connection connection) {
   });
 }
 
-void Lanes::on_dial_failed(LaneId lane, int rank, const DialFailure& failure) {
+void LaneConnector::on_dial_failed(LaneId lane, int rank, const DialFailure& failure) {
   const auto found = attempts_.find({rank, lane});
   if (failure.is_own_fault) return fail_for_shortage(group_.self, lane, failure.attempts);
   if (found == attempts_.end()) return;
@@ -52,7 +52,7 @@ void Lanes::on_dial_failed(LaneId lane, int rank, const DialFailure& failure) {
   fail_if_both_failed(found->first, attempt);
 }
 
-void Lanes::on_dial_back_failed(int rank, const DialFailed& failure) {
+void LaneConnector::on_dial_back_failed(int rank, const DialFailed& failure) {
   const auto found = attempts_.find({rank, failure.lane});
   if (found == attempts_.end()) return;
   if (failure.is_own_fault) return fail_for_shortage(rank, failure.lane, failure.attempts);
@@ -60,13 +60,13 @@ void Lanes::on_dial_back_failed(int rank, const DialFailed& failure) {
   fail_if_both_failed(found->first, found->second);
 }
 
-void Lanes::on_unreachable(int rank, const std::string& reason) {
+void LaneConnector::on_unreachable(int rank, const std::string& reason) {
   const std::string message = text("{} cannot be reached from {}: {}", group_.roster.name(rank),
                                    group_.roster.name(group_.self), reason);
   group_.fail({{CONVOKE_ERROR_PEER_LOST, message, {rank}}});
 }
 
-void Lanes::on_presence(int rank, Time since) {
+void LaneConnector::on_presence(int rank, Time since) {
   if (group_.presence(rank) == Presence::present) {
     departing_.erase(rank);
   } else if (!departed_.contains(rank)) {
@@ -75,7 +75,7 @@ void Lanes::on_presence(int rank, Time since) {
   }
 }
 
-void Lanes::on_timer() {
+void LaneConnector::on_timer() {
   const Time now = group_.context.now();
   for (const auto& [rank, since] : std::map(departing_)) {
     const Time due = departure_due(rank, since);
@@ -92,7 +92,7 @@ void Lanes::on_timer() {
 }
 
 // A member on the route may be stopped, so each repeat takes a different route.
-void Lanes::request_dial_back(Key key, Attempt& attempt) {
+void LaneConnector::request_dial_back(Key key, Attempt& attempt) {
   const auto [rank, lane] = key;
   group_.router.send({group_.roster.member(rank)}, group_.id, DialRequest{lane, attempt.requests},
                      attempt.requests);
@@ -100,7 +100,7 @@ void Lanes::request_dial_back(Key key, Attempt& attempt) {
   attempt.next_request = group_.context.now() + factor * kFirstRequestInterval;
 }
 
-void Lanes::fail_if_both_failed(Key key, const Attempt& attempt) {
+void LaneConnector::fail_if_both_failed(Key key, const Attempt& attempt) {
   const auto [rank, lane] = key;
   if (!attempt.our_failure || !attempt.their_failure || group_.is_gone(rank)) return;
   const std::string message =
@@ -112,13 +112,13 @@ void Lanes::fail_if_both_failed(Key key, const Attempt& attempt) {
 }
 
 // The rank has no descriptor for a connection that a call needs.
-void Lanes::fail_for_shortage(int rank, LaneId lane, const std::string& cause) {
+void LaneConnector::fail_for_shortage(int rank, LaneId lane, const std::string& cause) {
   const std::string message = text("{} cannot go on: {}", group_.roster.name(rank), cause);
   group_.fail({{CONVOKE_ERROR_SYSTEM, message, {rank}}, waiting_call(lane).sequence});
 }
 
-Time Lanes::departure_due(int rank, Time since) const {
-  if (!group_.is_gone(rank)) return since + kDenialTime;
+Time LaneConnector::departure_due(int rank, Time since) const {
+  if (!group_.is_gone(rank)) return since + kTimeToRefute;
   for (const LaneId lane : {LaneId::collectives, LaneId::messages}) {
     const auto found = attempts_.find({rank, lane});
     if (found != attempts_.end() && !found->second.our_failure) return since + kOwnDialTime;
@@ -126,7 +126,7 @@ Time Lanes::departure_due(int rank, Time since) const {
   return since + kHandshakeTime;
 }
 
-void Lanes::tell_departure(int rank) {
+void LaneConnector::tell_departure(int rank) {
   departing_.erase(rank);
   departed_.insert(rank);
   const bool orderly = group_.presence(rank) == Presence::left;
@@ -137,7 +137,7 @@ void Lanes::tell_departure(int rank) {
 }
 
 // The collective that needs the lane. Sends and receives are not recorded.
-Call Lanes::waiting_call(LaneId lane) const {
+Call LaneConnector::waiting_call(LaneId lane) const {
   if (lane == LaneId::collectives) {
     const Activity activity = group_.observer->activity();
     for (const Call& call : activity.recent_calls) {
