@@ -27,8 +27,10 @@ install(FILES cmake/ConvokeConfig.cmake ${PROJECT_BINARY_DIR}/ConvokeConfigVersi
 
 file(RELATIVE_PATH pkgconfig_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
      ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-configure_file(cmake/convoke.pc.in convoke.pc @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/convoke.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+foreach(file convoke.pc convoke-shared.pc)
+  configure_file(cmake/${file}.in ${file} @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${file} DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endforeach()
 
 if(PROJECT_IS_TOP_LEVEL)
   include(${CMAKE_CURRENT_LIST_DIR}/Package.cmake)

@@ -59,6 +59,7 @@ def installed_files():
         "lib/libconvoke.so",
         "lib/libconvoke.so.1",
         f"lib/libconvoke.so.{VERSION}",
+        "lib/pkgconfig/convoke-shared.pc",
         "lib/pkgconfig/convoke.pc",
         "share/doc/convoke/copyright",
     }

@@ -35,7 +35,7 @@ class Installed(unittest.TestCase):
         self.assertEqual(support.files_in(self.prefix), support.installed_files())
 
     def test_the_package_files_hold_no_absolute_path(self):
-        files = [*self.lib.glob("cmake/Convoke/*"), self.lib / "pkgconfig/convoke.pc"]
+        files = [*self.lib.glob("cmake/Convoke/*"), *self.lib.glob("pkgconfig/*")]
         self.assertGreater(len(files), 4)
         for file in files:
             code = re.sub(r"#.*", "", file.read_text())
@@ -79,11 +79,13 @@ class Installed(unittest.TestCase):
     def test_a_c_program_builds_through_pkg_config(self):
         program = self.work / "through_pkg_config"
         run(CC, *STRICT_C, *C_PROGRAM, *self.pkg_config("--cflags", "--libs"), "-o", program)
+        self.assertIn("libconvoke", needed_by(program))
         self.check_job(program, LD_LIBRARY_PATH=str(self.lib))
 
+        # Only some compilers pass --as-needed by default.
         flags = self.pkg_config("--cflags", "--libs", "--static")
-        flags[flags.index("-lconvoke")] = "-l:libconvoke.a"
-        run(CC, *STRICT_C, *C_PROGRAM, *flags, "-o", program)
+        run(CC, *STRICT_C, *C_PROGRAM, "-Wl,--no-as-needed", *flags, "-o", program)
+        self.assertNotIn("libconvoke", needed_by(program))
         self.check_job(program)
 
     def test_the_cpp_header_stands_alone(self):
