@@ -52,6 +52,14 @@ class Plan(unittest.TestCase):
                 self.assertAlmostEqual(answer["predicted_us"] / WIRE_MICROSECONDS, buffers, 2)
                 self.assertEqual(answer["candidates"][0]["limited_by"], "host_link")
 
+    def test_the_headline_multiplies_out_or_says_that_it_does_not(self):
+        for ranks, headline in (
+            ("2,2", "4 ranks on 2 hosts: 2 ranks x 2 hosts"),
+            ("1,3", "4 ranks on 2 hosts, spread unevenly: at most 3 ranks x 2 hosts"),
+        ):
+            output = convoke("plan", "--ranks-per-host", ranks).stdout
+            self.assertEqual(output.splitlines()[0], headline)
+
     def test_16384_ranks(self):
         shape = "--hosts", 128, "--ranks-per-host", 128, "--numa-nodes", 4, "--racks", 8
         answer = plan(*shape, "-b", "1G")

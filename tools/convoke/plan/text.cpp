@@ -12,17 +12,21 @@ std::string in_words(std::string name) {
   return name.starts_with("numa") ? name.replace(0, 4, "NUMA") : name;
 }
 
-// ": 8 ranks x 4 hosts x 2 racks", or ", in a torus of 3x3".
+// ": 8 ranks x 4 hosts x 2 racks", or ", in a torus of 3x3". Each tier gives its widest group, so
+// the product exceeds the number of ranks if groups differ.
 std::string describe_tiers(const PlanReport& report) {
   std::string tiers;
   std::string torus;
+  int64_t places = 1;
   for (const auto& [members, widest] : report.tiers) {
     if (members == "torus_patch") return ", in a part of a torus";
     if (members == "torus_ring") torus = text("{}{}{}", widest, torus.empty() ? "" : "x", torus);
-    tiers += text("{}{} {}", tiers.empty() ? ": " : " x ", widest, in_words(members));
+    tiers += text("{}{} {}", tiers.empty() ? "" : " x ", widest, in_words(members));
+    places *= widest;
   }
   if (!torus.empty()) return text(", in a torus of {}", torus);
-  return report.tiers.size() > 1 ? tiers : "";
+  if (report.tiers.size() < 2) return "";
+  return text("{}{}", places == report.ranks ? ": " : ", spread unevenly: at most ", tiers);
 }
 
 std::string row(auto algorithm, auto time, auto fixed, auto remark) {
