@@ -21,6 +21,11 @@ inline Time from_now(Duration span) {
   return span == kForever ? kNever : after(Clock::now(), span);
 }
 
+// The first multiple of `interval` after `now`. Tasks that wake at these times share one wake-up.
+constexpr Time next_multiple(Duration interval, Time now) {
+  return now - now.time_since_epoch() % interval + interval;
+}
+
 inline double seconds_in(Duration span) { return std::chrono::duration<double>(span).count(); }
 
 // "250 ms", "1.5 s", "600 s".

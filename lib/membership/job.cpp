@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <climits>
 #include <condition_variable>
 #include <future>
 
@@ -11,6 +10,7 @@
 #include "membership/monitor.hpp"
 #include "network/connection_manager.hpp"
 #include "os/per_process.hpp"
+#include "os/processors.hpp"
 #include "os/thread.hpp"
 #include "rendezvous/meeting.hpp"
 
@@ -257,9 +257,7 @@ class LiveThreads {
 std::shared_ptr<Job> Job::join(const JoinOptions& options, MemberFacts facts,
                                const std::stop_token& stop) {
   const Time deadline = from_now(options.timeout);
-  char host_name[HOST_NAME_MAX + 1] = {};
-  ::gethostname(host_name, HOST_NAME_MAX);
-  const Member member = {host_name, ::getpid(), options.transports, std::move(facts)};
+  const Member member = {os::host_name(), ::getpid(), options.transports, std::move(facts)};
 
   std::vector<network::InterfaceAddress> interfaces;
   Meeting meeting = {.peers = {{.member = member}}};

@@ -55,9 +55,7 @@ void Monitor::survey(std::chrono::seconds window, Duration max_wait, status::Rep
 // both.
 Async<> Monitor::keep_observing() {
   while (true) {
-    const Time now = Clock::now();
-    co_await setup_.loop.sleep_until(now - now.time_since_epoch() % setup_.interval +
-                                     setup_.interval);
+    co_await setup_.loop.sleep_until(next_multiple(setup_.interval, Clock::now()));
     update_recorder();
     lead_or_follow();
     if (recorder_->leads()) recorder_->observe();

@@ -5,14 +5,6 @@
 #include "os/tcp_flow.hpp"
 
 namespace convoke::network {
-namespace {
-
-Target lane_of(Target path) {
-  path.purpose.rail = path.purpose.flow = 0;
-  return path;
-}
-
-}  // namespace
 
 Connection ConnectionManager::make_lane(Established connection) {
   const auto [member, purpose] = connection.target;
@@ -137,7 +129,7 @@ PathReadings ConnectionManager::read_paths() {
 }
 
 std::shared_ptr<PathSource> ConnectionManager::source_for(const Target& path) const {
-  const auto paths = paths_.find(lane_of(path));
+  const auto paths = paths_.find(path.lane());
   return paths != paths_.end() ? paths->second->source.lock() : nullptr;
 }
 
@@ -161,15 +153,15 @@ void ConnectionManager::adopt_path(Established connection) {
   if (route) source->set_interface(purpose.rail, route->interface);
   if (route && route->needs_binding)
     os::bind_to_interface(connection.stream.fd(), route->interface);
-  const RailRoute home = route.value_or(connection.route);
-  paths_.at(lane_of(connection.target))->rails.try_emplace(purpose.rail, home.ends());
+  const RailRoute primary = route.value_or(connection.route);
+  paths_.at(connection.target.lane())->rails.try_emplace(purpose.rail, primary.ends());
   log(CONVOKE_LOG_DEBUG, "rank {} has a {} to rank {}: {} to {}", identity_.self,
       purpose.flow == 0 ? "rail" : "further flow", member, source->interface(purpose.rail),
-      home.target.address.to_string());
+      primary.target.address.to_string());
   // The member may have found the path working before this rank's own probe has.
-  outages_.note_working(member, home);
+  outages_.note_working(member, primary);
   source->add({purpose.rail, purpose.flow != 0, connection.dialled_here,
-               failover_.keep(connection, home), std::move(connection.stream.tls)});
+               failover_.keep(connection, primary), std::move(connection.stream.tls)});
 }
 
 // Only a failed flow is reported. If a rail fails, the member may still dial it from its end.

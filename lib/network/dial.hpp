@@ -34,6 +34,9 @@ struct Identity {
 struct Target {
   auto operator<=>(const Target&) const = default;
 
+  // The lane's first connection, if this is one of its further rails or flows.
+  Target lane() const { return {member, {purpose.control, purpose.group, purpose.lane}}; }
+
   MemberId member = 0;
   Purpose purpose;
 };

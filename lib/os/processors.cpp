@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <climits>
 #include <cstdlib>
 
 #include "base/hash.hpp"
@@ -53,13 +54,15 @@ CpuQuota cpu_quota() {
   return tightest;
 }
 
+std::string host_name() {
+  char name[HOST_NAME_MAX + 1] = {};
+  ::gethostname(name, HOST_NAME_MAX);
+  return name;
+}
+
 uint64_t host_identity() {
   std::string kernel = small_file("/proc/sys/kernel/random/boot_id");
-  if (kernel.empty()) {
-    char name[256] = {};
-    ::gethostname(name, sizeof name - 1);
-    kernel = name;
-  }
+  if (kernel.empty()) kernel = host_name();
   return mix(inode_of("/proc/thread-self/ns/net"), kernel);
 }
 

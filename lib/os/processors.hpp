@@ -20,6 +20,8 @@ struct CpuQuota {
 };
 CpuQuota cpu_quota();
 
+std::string host_name();
+
 // Equal in processes that share a kernel and a network namespace. It only guides planning: whether
 // two ranks share memory is decided by trying.
 uint64_t host_identity();

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <climits>
 #include <filesystem>
 
 #include "base/error.hpp"
 #include "network/listeners.hpp"
+#include "os/processors.hpp"
 #include "rendezvous/secret.hpp"
 #include "rendezvous/stores/address.hpp"
 #include "topology/cluster_file.hpp"
@@ -56,8 +56,7 @@ void check_secret_file(const Settings& settings) { chosen_secret(settings.join);
 void check_cluster_file(const Settings& settings) {
   if (settings.topology_file.empty()) return;
   const ClusterFile cluster = read_cluster_file(settings.topology_file);
-  char host[HOST_NAME_MAX + 1] = {};
-  ::gethostname(host, HOST_NAME_MAX);
+  const std::string host = os::host_name();
   if (!cluster.hosts.empty() && !cluster.find_host(host)) {
     refuse("cluster file {} does not list this host, '{}'", settings.topology_file, host);
   }

@@ -18,8 +18,7 @@ Failover::Failover(DialContext dialling, Outages& outages, Duration peer_timeout
 std::shared_ptr<LaneSocket> Failover::keep(Established& connection,
                                            std::optional<RailRoute> primary) {
   const ConnectionId id = connection.id;
-  Target lane = connection.target;
-  lane.purpose.rail = lane.purpose.flow = 0;
+  const Target lane = connection.target.lane();
   const auto socket =
       std::make_shared<LaneSocket>(connection.stream.release(), primary.has_value());
   if (connection.is_broken) socket->detach();

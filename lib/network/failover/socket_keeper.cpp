@@ -28,11 +28,6 @@ constexpr Duration kLongestWaitAtExit = 8s;
 // first.
 constexpr Duration kTimeForHeartbeats = 2s;
 
-// Aligning the checks puts all sockets' in the same turn of the loop.
-Time next_multiple(Duration interval, Time now) {
-  return now - now.time_since_epoch() % interval + interval;
-}
-
 }  // namespace
 
 SocketKeeper::SocketKeeper(Context& context, Target lane, ConnectionId id, std::string acceptance,

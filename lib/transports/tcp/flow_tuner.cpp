@@ -9,7 +9,6 @@ namespace convoke::tcp {
 namespace {
 
 using namespace std::chrono_literals;
-using Seconds = std::chrono::duration<double>;
 
 // Linux's default send buffer keeps about 3 MB in flight. A path starts with one flow for each 16
 // ms of round trip, which at 1 Gbit/s is 2 MB each. The flows double whenever their buffers are
@@ -82,16 +81,16 @@ void FlowTuner::review(const RailReport& report, uint64_t interface_bytes) {
   const uint64_t all = interface_bytes - std::min(interface_bytes, period->interface_bytes_before);
   const double sharers =
       std::max(static_cast<double>(all) / static_cast<double>(period->transmitted), 1.0);
-  const double rate = static_cast<double>(period->delivered) / Seconds(period->busy).count();
+  const double rate = static_cast<double>(period->delivered) / seconds_in(period->busy);
   // Acknowledgements come in bursts, so one period alone is off by a tenth or so.
   const Rates latest = {rate, rate * sharers};
   const Rates before = std::exchange(last_rates_, latest);
   const Rates rates = {(before.own + latest.own) / 2, (before.interface + latest.interface) / 2,
                        std::max({std::exchange(rate_before_last_, before.own), before.own, rate})};
 
-  const double round_trip = Seconds(report.round_trip).count();
+  const double round_trip = seconds_in(report.round_trip);
   if (least_ == 0) {
-    const double flows = round_trip / Seconds(kRoundTripPerFlow).count() / sharers;
+    const double flows = round_trip / seconds_in(kRoundTripPerFlow) / sharers;
     least_ = kept_ = std::clamp<size_t>(std::lround(flows), 1, kMostFlows);
     if (kept_ > 1) use(kept_, report.round_trip);
   } else if (!is_on_trial() && report.ready_flows >= in_use() && in_use() < kMostFlows &&

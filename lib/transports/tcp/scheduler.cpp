@@ -45,7 +45,6 @@ constexpr double kLeastSaving = 50e-6;
 
 constexpr size_t kPacketHeaderBytes = 66;
 
-double seconds(Duration span) { return Seconds(span).count(); }
 Duration span(double seconds) { return std::chrono::duration_cast<Duration>(Seconds(seconds)); }
 
 }  // namespace
@@ -57,10 +56,10 @@ void Scheduler::learn(size_t index, const RailReport& report, size_t flows, Time
   rail.is_padding = report.is_padding;
   rail.saturated = report.saturated;
   rail.flows = std::max<size_t>(flows, 1);
-  if (report.round_trip != kForever) rail.round_trip = seconds(report.round_trip);
+  if (report.round_trip != kForever) rail.round_trip = seconds_in(report.round_trip);
 
   rail.recent.bytes += static_cast<double>(report.delivered);
-  rail.recent.seconds += seconds(report.network_busy);
+  rail.recent.seconds += seconds_in(report.network_busy);
   const double sample_time = std::max(kBusyTimePerSample, 2 * rail.round_trip);
   if (rail.recent.seconds >= sample_time && rail.recent.bytes > 0) {
     const Work recent = std::exchange(rail.recent, {});
@@ -85,7 +84,7 @@ void Scheduler::learn(size_t index, const RailReport& report, size_t flows, Time
 }
 
 void Scheduler::learn_from_padding(Rail& rail, Duration time) const {
-  const double taken = seconds(time) - kRoundTripsOfPadding * rail.round_trip;
+  const double taken = seconds_in(time) - kRoundTripsOfPadding * rail.round_trip;
   const double resolution = std::max(kJiffy, rail.round_trip);
   double rate = kPaddingBytes / std::max(taken, resolution);
   // A trial too quick to time gives only a lower bound. A new rail is then taken to match the best,
@@ -171,7 +170,7 @@ bool Scheduler::is_set_aside(const Rail& rail) const {
 }
 
 double Scheduler::arrival(const Rail& rail, size_t bytes, Time now) const {
-  return seconds(std::max(rail.free_at, now) - now) +
+  return seconds_in(std::max(rail.free_at, now) - now) +
          static_cast<double>(bytes + kPacketHeaderBytes) / rate_of(rail) + rail.round_trip / 2;
 }
 

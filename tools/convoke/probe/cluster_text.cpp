@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/parse.hpp"
+#include "display/words.hpp"
 #include "probe/cluster_update.hpp"
 #include "probe/json_editor.hpp"
 
@@ -13,12 +14,6 @@ namespace {
 
 using Span = JsonEditor::Span;
 using Texts = std::vector<std::string>;
-
-std::string joined(const Texts& items) {
-  std::string list;
-  for (const std::string& item : items) list.append(list.empty() ? "" : ", ").append(item);
-  return list;
-}
 
 std::string in_quotes(const std::string& name) {
   using Json = nlohmann::json;

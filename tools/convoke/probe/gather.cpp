@@ -4,7 +4,7 @@
 
 #include <bit>
 
-#include "base/wire.hpp"
+#include "base/serialize.hpp"
 #include "handles.hpp"
 #include "network/interfaces.hpp"
 #include "os/nic_state.hpp"
@@ -72,30 +72,15 @@ Rank this_rank() {
 }
 
 std::string encode(const Rank& rank) {
-  WireWriter writer;
-  writer.put_string(rank.kernel).put<uint8_t>(rank.has_rdma).put(rank.memlock_bytes);
-  writer.put(static_cast<uint64_t>(rank.cipher_bits_per_second));
-  writer.put<uint32_t>(rank.cores.size());
-  for (const int core : rank.cores) writer.put(core);
-  writer.put<uint32_t>(rank.interfaces.size());
-  for (const auto& [name, address, subnet, mtu, bits_per_second] : rank.interfaces) {
-    writer.put_string(name).put_string(address).put_string(subnet).put(mtu).put(bits_per_second);
-  }
-  return writer.bytes();
+  return serialize(rank.kernel, rank.has_rdma, rank.memlock_bytes,
+                   static_cast<uint64_t>(rank.cipher_bits_per_second), rank.cores, rank.interfaces);
 }
 
 void decode(WireReader& reader, Rank& rank) {
-  const auto get_string = [&reader] { return std::string(reader.get_string()); };
-  rank.kernel = get_string();
-  rank.has_rdma = reader.get<uint8_t>() != 0;
-  rank.memlock_bytes = reader.get<uint64_t>();
-  rank.cipher_bits_per_second = static_cast<double>(reader.get<uint64_t>());
-  for (auto left = reader.get<uint32_t>(); left > 0; --left)
-    rank.cores.push_back(reader.get<int>());
-  for (auto left = reader.get<uint32_t>(); left > 0; --left) {
-    rank.interfaces.push_back(
-        {get_string(), get_string(), get_string(), reader.get<uint32_t>(), reader.get<uint64_t>()});
-  }
+  uint64_t cipher_bits_per_second = 0;
+  FieldReader(reader, PlainSchema())(rank.kernel, rank.has_rdma, rank.memlock_bytes,
+                                     cipher_bits_per_second, rank.cores, rank.interfaces);
+  rank.cipher_bits_per_second = static_cast<double>(cipher_bits_per_second);
 }
 
 }  // namespace

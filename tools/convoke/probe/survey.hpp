@@ -12,6 +12,8 @@
 namespace convoke::tool::probe {
 
 struct Interface {
+  void fields(auto& io) { io(name, address, subnet, mtu, bits_per_second); }
+
   std::string name;
   std::string address;
   std::string subnet;  // "10.1.0.0/24"

@@ -2,13 +2,13 @@
 
 #include <unistd.h>
 
-#include <climits>
 #include <fstream>
 #include <list>
 #include <set>
 
 #include "base/text.hpp"
 #include "os/local_socket.hpp"
+#include "os/processors.hpp"
 #include "os/unix_socket_facts.hpp"
 #include "status/service.hpp"
 
@@ -95,13 +95,11 @@ class JobQuery {
 
   // All that can be said when no rank on this host answers.
   JobStatus describe_silence() const {
-    char host_name[HOST_NAME_MAX + 1] = {};
-    ::gethostname(host_name, HOST_NAME_MAX);
     JobStatus job{id_of(name_.job)};
     job.report.ranks.resize(name_.size, {.state = CONVOKE_RANK_UNREACHABLE});
     std::vector<int> stopped;
     for (const auto& [rank, pid] : pids_) {
-      job.report.ranks[rank] = {host_name, pid, CONVOKE_RANK_STOPPED};
+      job.report.ranks[rank] = {os::host_name(), pid, CONVOKE_RANK_STOPPED};
       stopped.push_back(rank);
     }
     job.verdict = {
