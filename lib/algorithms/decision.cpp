@@ -23,8 +23,9 @@ bool can_follow_layout(Operation operation, bool in_rank_order) {
   });
 }
 
-// On one tier, the algorithms that follow the layout are twins of simpler ones. But none of those
-// moves the buffer through the root's link just once.
+// On one tier, the algorithms that follow the layout only duplicate simpler ones. The exception is
+// a broadcast or reduce through relays, which alone moves the buffer over the root's link just
+// once.
 bool saves_root_link(const Algorithm& algorithm, const Shape& shape) {
   const bool rooted =
       algorithm.operation == Operation::broadcast || algorithm.operation == Operation::reduce;
@@ -45,15 +46,15 @@ std::string_view DecisionTable::objection_to(const Algorithm& algorithm, bool in
   if (in_rank_order && !algorithm.in_rank_order) return "does not combine ranks in order";
   const bool follows_layout = algorithm.shaped_work != nullptr;
   if (!shape().is_on_torus()) {
-    const bool has_a_twin =
+    const bool is_redundant =
         follows_layout && shape().axes().size() < 2 && !saves_root_link(algorithm, shape());
-    return has_a_twin ? "there is only one tier" : "";
+    return is_redundant ? "there is only one tier" : "";
   }
   if (follows_layout || !can_follow_layout(algorithm.operation, in_rank_order)) return "";
   return "does not keep to the torus's links";
 }
 
-// Follows the lowest of the algorithms' lines, from 0 bytes upwards.
+// Walks the lower envelope of the algorithms' cost lines, from 0 bytes upwards.
 std::vector<DecisionTable::Range> DecisionTable::plan(Operation operation, bool in_rank_order,
                                                       std::string_view preferred) const {
   std::vector<Cost> costs;

@@ -1,8 +1,8 @@
 // Turns the ranks' failure reports into one failure for the whole group.
 //
-// A rank with a report asks all the others for their status, unless such a query is running. When
-// several ask at once, the highest version wins, and its author is the coordinator. It asks again
-// if some do not answer, finds the root cause, and announces it.
+// A rank with a report queries all the others for their status, unless a query is running already.
+// If several query at once, the highest version wins, and its author coordinates. It repeats the
+// query once if some ranks do not reply, then finds the root cause and announces it.
 #pragma once
 
 #include <optional>
@@ -40,7 +40,7 @@ class Diagnosis {
   struct OwnQuery {
     Version version;  // step 1 is the repeat
     Snapshot snapshot;
-    Duration wait;  // for the answers to each step
+    Duration wait;  // for the replies to each step
   };
 
   bool has_fatal_report() const { return report_ && severity(*report_) > 0; }
@@ -62,13 +62,13 @@ class Diagnosis {
   Time failure_due_ = kNever;
   bool suspects_silence_ = false;
   std::optional<Running> running_;
-  uint64_t sequence_in_question_ = 0;
+  uint64_t queried_sequence_ = 0;
   Time next_routine_query_;
   Time own_turn_ = kNever;
   std::optional<OwnQuery> own_query_;
   Timer query_timer_{group_.context.timers, [this] { query_if_needed(); }};
   Timer check_timer_{group_.context.timers, [this] { conclude_if_complete(); }};
-  Timer answers_timer_{group_.context.timers, [this] { repeat_or_conclude(); }};
+  Timer replies_timer_{group_.context.timers, [this] { repeat_or_conclude(); }};
   Timer last_resort_timer_{group_.context.timers, [this] { fail_without_coordinator(); }};
 };
 

@@ -9,9 +9,9 @@
 namespace convoke::membership {
 namespace {
 
-// When a job ends, most members are gone before their repairs are due.
+// Repair waits a little, since at the end of a job the other members are about to go too.
 constexpr Duration kRepairDelay = 50ms;
-constexpr Duration kDialPatience = 100ms;
+constexpr Duration kDialWait = 100ms;
 
 // A dying process may still accept a connection, so the first redials follow closely.
 constexpr Duration kBackoffAfterClose = 5ms;
@@ -27,7 +27,8 @@ Graph::Graph(Context& context) : context_(context) {
     if (2 * offset < context.size()) missing_.push_back(at_offset(-offset));
   }
   std::sort(missing_.begin(), missing_.end());
-  // The lower member of a pair dials first. Unless that way is closed, the other never has to.
+  // The lower member of a pair dials first. The higher one dials only if that has not worked in
+  // time.
   const Duration head_start = network::head_start(context.size());
   for (const MemberId member : missing_) {
     links_[member].redial_at = context.now() + (member < context.self ? head_start : Duration{});
@@ -48,7 +49,7 @@ void Graph::on_dial_failed(MemberId member) {
   Link& link = links_[member];
   if (link.state != State::dialling) return;
   link.state = State::down;
-  link.patience_ends = context_.now();
+  link.wait_ends = context_.now();
   link.redial_at = context_.now() + link.backoff;
   link.backoff = std::min(2 * link.backoff, kLongestBackoff);
   repair_timer_.fire_within(kBackoffAfterClose);
@@ -60,7 +61,7 @@ void Graph::on_closed(MemberId member) {
   std::erase(neighbours_, member);
   links_[member].backoff = kBackoffAfterClose;
   dial(member);
-  repair_timer_.fire_within(kDialPatience);
+  repair_timer_.fire_within(kDialWait);
 }
 
 void Graph::retire(MemberId member) {
@@ -107,7 +108,7 @@ int Graph::distance(MemberId from, MemberId to) const {
 void Graph::dial(MemberId member) {
   Link& link = links_[member];
   link.state = State::dialling;
-  link.patience_ends = std::min(link.patience_ends, context_.now() + kDialPatience);
+  link.wait_ends = std::min(link.wait_ends, context_.now() + kDialWait);
   if (link.backoff == Duration{}) link.backoff = kFirstBackoff;
   context_.network.dial(member, Purpose{});
 }
@@ -130,8 +131,9 @@ void Graph::repair() {
   close_ring(-1);
 }
 
-// A member may vouch for the death of another on its host, and must then know all that the other
-// knew. So each host's members are chained together, whatever becomes of the network.
+// A member that announces the death of another on its host must first have heard all that the other
+// sent (see consensus.hpp). So each host's members form a chain, which no network failure can
+// break.
 void Graph::link_to_next_on_host() {
   for (const MemberId member : context_.on_host) {
     if (member > context_.self && link_to(member).state != State::retired) {
@@ -140,8 +142,8 @@ void Graph::link_to_next_on_host() {
   }
 }
 
-// Walks round the ring to the first member that answers. Each dial that leads nowhere earns one
-// more, so a wide gap is crossed in a logarithmic number of steps.
+// Dials round the ring until a member responds. Each dial that fails allows two more in its place,
+// so a wide gap is crossed in a logarithmic number of steps.
 void Graph::close_ring(int direction) {
   int dials_left = 1;
   bool passed_quiet_link = false;
@@ -154,11 +156,11 @@ void Graph::close_ring(int direction) {
 
     link.next_in_line = !passed_quiet_link;
     redial_if_due(member);
-    if (link.patience_ends <= context_.now()) {
+    if (link.wait_ends <= context_.now()) {
       ++dials_left;
     } else {
       --dials_left;
-      repair_timer_.fire_by(link.patience_ends);
+      repair_timer_.fire_by(link.wait_ends);
     }
   }
 }

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <climits>
 #include <condition_variable>
 #include <future>
 
@@ -11,6 +10,7 @@
 #include "membership/monitor.hpp"
 #include "network/connection_manager.hpp"
 #include "os/per_process.hpp"
+#include "os/processors.hpp"
 #include "os/thread.hpp"
 #include "rendezvous/meeting.hpp"
 
@@ -40,7 +40,8 @@ class Job::ControlThread : public std::enable_shared_from_this<ControlThread> {
         Membership::create(*connections_, self, members, options.peer_timeout, other_jobs);
     connections_->deliver_to(*membership_);
     monitor_.emplace(Monitor::Setup{loop_, *membership_, *connections_, call_clock, members, self,
-                                    meeting.job, options.job, Membership::pace(other_jobs)});
+                                    meeting.job, options.job,
+                                    Membership::longest_heartbeat_interval(other_jobs)});
   }
 
   // The thread shares ownership until it ends.
@@ -57,7 +58,8 @@ class Job::ControlThread : public std::enable_shared_from_this<ControlThread> {
     if (start_up_error_) throw Error(*start_up_error_);
   }
 
-  // In a forked child the loop's descriptors are the parent's, and its lock may be held.
+  // Does nothing in a forked child, where the loop's descriptors are the parent's and its lock may
+  // be held.
   void post(std::function<void(Membership&)> call) {
     if (generation_ != os::fork_generation()) return;
     loop_.post([this, call = std::move(call)] { call(*membership_); });
@@ -98,20 +100,22 @@ class Job::ControlThread : public std::enable_shared_from_this<ControlThread> {
   static constexpr Duration kWaitForOptionalLinks = 2s;
   static constexpr Duration kLongestGoodbye = 250ms;
 
-  // A rank whose start-up cannot succeed stays this long, so that its neighbours can learn why.
-  static constexpr Duration kTimeToBeUnderstood = 500ms;
+  // A rank whose start-up cannot succeed stays this long, so that its neighbours can still connect
+  // and learn why.
+  static constexpr Duration kLingerAfterFailure = 500ms;
 
-  // Start-up waits this long for probes. They run on if a firewall keeps them silent.
+  // Start-up waits this long for the probes of peers' addresses. One that a firewall drops goes on
+  // in the background.
   static constexpr Duration kLongestWaitForProbes = 100ms;
 
-  // Has the thread call `question` with a callback, and waits for the value that this gets.
+  // Calls `request` on the control thread with a callback, and waits for the callback's argument.
   template <class Value>
-  Value ask(auto question) {
-    constexpr Duration kLongestWait = 30s;  // no answer comes once the process is exiting
+  Value ask(auto request) {
+    constexpr Duration kLongestWait = 30s;  // the thread is gone if the process is exiting
     const auto promise = std::make_shared<std::promise<Value>>();
     std::future<Value> answer = promise->get_future();
-    loop_.post([question, promise] {
-      question([promise](const Value& value) { promise->set_value(value); });
+    loop_.post([request, promise] {
+      request([promise](const Value& value) { promise->set_value(value); });
     });
     if (answer.wait_for(kLongestWait) == std::future_status::timeout) {
       fail(CONVOKE_ERROR_TIMEOUT, "this rank's control thread does not answer");
@@ -144,12 +148,12 @@ class Job::ControlThread : public std::enable_shared_from_this<ControlThread> {
   Time check_start_up() {
     const Time now = Clock::now();
     const std::vector<MemberId> missing = membership_->missing_neighbours();
-    const bool hopeless = std::ranges::any_of(
-        missing, [this](MemberId member) { return connections_->is_beyond_hope(member); });
-    hopeless_deadline_ =
-        hopeless ? std::min(hopeless_deadline_, now + kTimeToBeUnderstood) : kNever;
+    const bool has_failed = std::ranges::any_of(
+        missing, [this](MemberId member) { return connections_->has_failed_for_good(member); });
+    failure_deadline_ =
+        has_failed ? std::min(failure_deadline_, now + kLingerAfterFailure) : kNever;
 
-    Time due = std::min(start_up_deadline_, hopeless_deadline_);
+    Time due = std::min(start_up_deadline_, failure_deadline_);
     if (missing.empty()) {
       due = probes_deadline_ = std::min(probes_deadline_, now + kLongestWaitForProbes);
       if (!connections_->is_probing() || now >= due) end_start_up(std::nullopt);
@@ -180,7 +184,7 @@ class Job::ControlThread : public std::enable_shared_from_this<ControlThread> {
   const Time start_time_ = Clock::now();
   const bool needs_every_link_;
   const Time start_up_deadline_;
-  Time hopeless_deadline_ = kNever;
+  Time failure_deadline_ = kNever;
   Time probes_deadline_ = kNever;
 
   std::mutex mutex_;
@@ -218,7 +222,7 @@ class LiveThreads {
   }
 
   // The exiting thread may hold a lock that a control thread needs, if it is in a signal handler or
-  // a callback. So another thread does the work, and this one waits only while that shows life.
+  // a callback. So another thread does the work, and this one waits only while that makes progress.
   void end_all_at_exit() {
     constexpr Duration kLongestWait = std::chrono::seconds(1);
     const std::unique_lock lock(mutex_, std::try_to_lock);
@@ -253,9 +257,7 @@ class LiveThreads {
 std::shared_ptr<Job> Job::join(const JoinOptions& options, MemberFacts facts,
                                const std::stop_token& stop) {
   const Time deadline = from_now(options.timeout);
-  char host_name[HOST_NAME_MAX + 1] = {};
-  ::gethostname(host_name, HOST_NAME_MAX);
-  const Member member = {host_name, ::getpid(), options.transports, std::move(facts)};
+  const Member member = {os::host_name(), ::getpid(), options.transports, std::move(facts)};
 
   std::vector<network::InterfaceAddress> interfaces;
   Meeting meeting = {.peers = {{.member = member}}};

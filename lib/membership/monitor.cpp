@@ -21,7 +21,7 @@ constexpr size_t kLongestFailure = 1000;
 
 status::SocketName socket_name(const Monitor::Setup& setup) {
   const auto salt = deserialize<uint64_t>(random_bytes(sizeof(uint64_t)));
-  const uint64_t job = setup.members.size() > 1 ? setup.job : salt;  // one rank has no meeting
+  const uint64_t job = setup.members.size() > 1 ? setup.job : salt;  // a job of one rank has no id
   return {job, status::SocketName::hash_of(job, setup.job_name), setup.self,
           static_cast<int>(setup.members.size()), salt};
 }
@@ -45,18 +45,17 @@ Monitor::Monitor(Setup setup)
   lead_or_follow();
 }
 
-void Monitor::survey(std::chrono::seconds window, Duration patience, status::ReportCallback done) {
-  setup_.membership.survey(window, patience, [this, done = std::move(done)](const auto& samples) {
+void Monitor::survey(std::chrono::seconds window, Duration max_wait, status::ReportCallback done) {
+  setup_.membership.survey(window, max_wait, [this, done = std::move(done)](const auto& samples) {
     done(make_report(samples));
   });
 }
 
-// It wakes when the keepers of sockets do.
+// It wakes on multiples of the interval, as failover's checks do, so the thread wakes once for
+// both.
 Async<> Monitor::keep_observing() {
   while (true) {
-    const Time now = Clock::now();
-    co_await setup_.loop.sleep_until(now - now.time_since_epoch() % setup_.interval +
-                                     setup_.interval);
+    co_await setup_.loop.sleep_until(next_multiple(setup_.interval, Clock::now()));
     update_recorder();
     lead_or_follow();
     if (recorder_->leads()) recorder_->observe();

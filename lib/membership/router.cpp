@@ -8,7 +8,7 @@ namespace {
 
 constexpr size_t kGroupTopicsKept = 4096;
 
-// How long a record may wait at each hop, unless a more urgent one takes it along.
+// How long a record may wait at each hop. A more urgent record sends the waiting ones with it.
 constexpr Duration kAtOnce{};
 constexpr Duration kSoon = 10ms;
 constexpr Duration kEventually = 250ms;
@@ -32,9 +32,8 @@ void Router::announce(uint64_t subject, Version version, Content content) {
 }
 
 void Router::reply(Topic topic, Message message) {
-  const Announcement* question = latest(topic);
-  if (question != nullptr)
-    forward({context_.self, topic, question->version, 0, std::move(message)});
+  const Announcement* asked = latest(topic);
+  if (asked != nullptr) forward({context_.self, topic, asked->version, 0, std::move(message)});
 }
 
 void Router::send(std::vector<MemberId> recipients, GroupId group, Message message,
@@ -90,9 +89,9 @@ bool Router::store(const Announcement& announcement, MemberId came_from) {
   return true;
 }
 
-// When a job ends, every member leaves or exits, and a prompt flood for each would be a storm. So
-// goodbyes travel slowly, and deaths slow down as they mount up. Whoever needs them sooner starts a
-// query or a ballot, whose frames take them along.
+// When a job ends, every member leaves or exits, and flooding each of those at once would be a
+// storm. So goodbyes travel slowly, and so do deaths when there are many. A member that needs the
+// news sooner starts a query or a ballot, which flushes the queues on its way.
 Duration Router::delay_for(const Announcement& announcement) {
   if (const auto* query = std::get_if<StatusQuery>(&announcement.content)) {
     return query->urgent ? kAtOnce : kSoon;
@@ -110,8 +109,8 @@ Duration Router::delay_for(const Announcement& announcement) {
 void Router::forward(Reply reply) {
   const auto found = topics_.find(reply.topic);
   if (found == topics_.end() || reply.hops++ > context_.members.size()) return;
-  const auto& [question, next] = *found->second;
-  if (!question.version.same_attempt(reply.version)) return;
+  const auto& [asked, next] = *found->second;
+  if (!asked.version.same_attempt(reply.version)) return;
   if (next == kNobody) return deliver(reply.sender, reply.topic.subject, reply.message);
   enqueue(next, encode(std::move(reply)), context_.size() / 1024 * 30us);
 }

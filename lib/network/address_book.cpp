@@ -10,7 +10,7 @@
 
 namespace convoke::network {
 
-using Sighting = os::BeaconFinder::Sighting;
+using Lookup = os::BeaconFinder::Lookup;
 
 bool tie_to_route(int socket, const RailRoute& route) {
   const SocketAddress source({route.source, 0, route.target.scope});
@@ -23,7 +23,7 @@ void AddressBook::add(MemberId first, std::vector<PeerAddresses> peers) {
   std::set<const HostAddresses*> other_hosts;
   for (PeerAddresses& peer : peers) {
     const bool shares_host = !other_hosts.contains(peer.host.get()) &&
-                             finder.look_for(peer.local_name) == Sighting::present;
+                             finder.look_for(peer.local_name) == Lookup::present;
     if (!shares_host) other_hosts.insert(peer.host.get());
     entries_[first++] = {std::move(peer), shares_host};
   }
@@ -126,7 +126,8 @@ std::optional<RailRoute> AddressBook::rail_route(MemberId self, MemberId member,
   route.needs_binding = route.interface != os::outgoing_interface(source.significant_bytes(),
                                                                   target.significant_bytes());
   if (!route.needs_binding) return route;
-  // A bound socket is reset by a packet that comes in through another interface.
+  // A socket that is bound to an interface is reset by a packet that comes in through another. So
+  // it is bound only if replies are sure to come back the same way.
   const bool may_bind =
       own->subnet_holds(target) && (!source.is_v4() || os::has_strict_arp(route.interface));
   return may_bind ? std::optional(route) : std::nullopt;
@@ -176,8 +177,7 @@ bool AddressBook::has_proven_route(MemberId member) const {
 
 bool AddressBook::has_left_this_host(MemberId member) const {
   const Entry& entry = entries_.at(member);
-  return entry.shares_host &&
-         os::BeaconFinder().look_for(entry.peer.local_name) == Sighting::absent;
+  return entry.shares_host && os::BeaconFinder().look_for(entry.peer.local_name) == Lookup::absent;
 }
 
 }  // namespace convoke::network

@@ -58,7 +58,8 @@ struct Tls::Library {
 
   Library() {
     check(OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, nullptr) == 1);
-    // If the program started libssl first, libssl frees its tables at exit all the same.
+    // If the program initialised libssl first, NO_ATEXIT has no effect, and libssl frees its tables
+    // at exit.
     OPENSSL_atexit([] { instance().close(); });
 
     // The cipher and the curve are the quickest that TLS 1.3 has, whatever the system prefers.
@@ -122,8 +123,9 @@ struct Tls::Library {
   SSL_CTX* context;
   BIO_METHOD* socket_method;
 
-  // Opening, shaking hands, updating a key and freeing use libssl's tables, so they stop once those
-  // are gone. Other records go on, so that a late exit handler can still destroy its communicator.
+  // Opening a session, its handshake, a key update and freeing it all use libssl's tables, so they
+  // stop once those are gone. Ordinary records still flow, so that a late exit handler can destroy
+  // its communicator.
   std::shared_timed_mutex tables;
   std::atomic<bool> is_closed = false;
 };
@@ -191,7 +193,7 @@ ssize_t Tls::read(std::span<char> buffer) {
 
   clear_errors();
   const ssize_t size = outcome_of(SSL_read(ssl_, buffer.data(), size_for_libssl(buffer.size())));
-  if (size < 0) return errno == EAGAIN && has_run_out_of_patience() ? fail_with(ETIMEDOUT) : size;
+  if (size < 0) return errno == EAGAIN && has_timed_out() ? fail_with(ETIMEDOUT) : size;
   if (begins_record) records_read_ = records_read_ % kRecordsPerKey + 1;
   is_mid_record_ = false;
   return size;
@@ -266,13 +268,13 @@ ssize_t Tls::outcome_of(int result) {
   return fail_with(is_corrupt_ ? EBADMSG : ECONNRESET);
 }
 
-bool Tls::has_run_out_of_patience() {
-  if (!is_mid_record_ || patience_ == kForever) return false;
+bool Tls::has_timed_out() {
+  if (!is_mid_record_ || timeout_ == kForever) return false;
   const Time now = Clock::now();
   if (waits_begun_ > 0 && now < wait_ends_) return false;
   if (waits_begun_ == 2) return true;
   ++waits_begun_;
-  wait_ends_ = after(now, patience_);
+  wait_ends_ = after(now, timeout_);
   return false;
 }
 

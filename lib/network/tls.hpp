@@ -60,10 +60,11 @@ class Tls {
   std::string seal(std::string_view bytes);
   std::string unseal(std::string record);
 
-  // The errno of the socket's last failure, which those two give as ECONNRESET. 0 after a FIN.
+  // The errno of the socket's last failure, which `read` and `write` report as ECONNRESET. 0 after
+  // a FIN.
   int socket_error() const { return socket_error_; }
 
-  // From now on the socket is not touched.
+  // From now on ciphertext goes through `buffers`, and the socket is not touched.
   void use_buffers(Buffers& buffers) { buffers_ = &buffers; }
 
   // Whether `read` has left a part of its last record for the next call.
@@ -74,8 +75,8 @@ class Tls {
 
   // A dropped byte or a changed length shows only when more bytes come, and perhaps none will. So
   // `read` fails with ETIMEDOUT once a record has stood unfinished for this long, twice in a row.
-  // A job that is suspended and resumed misses only one of those.
-  void set_patience(Duration patience) { patience_ = patience; }
+  // Suspending the job uses up only one of the two waits.
+  void set_patience(Duration timeout) { timeout_ = timeout; }
 
  private:
   struct Library;
@@ -84,7 +85,7 @@ class Tls {
   ssize_t receive_ciphertext(std::span<char> buffer);
   ssize_t send_ciphertext(std::string_view bytes);
   ssize_t outcome_of(int result);
-  bool has_run_out_of_patience();
+  bool has_timed_out();
 
   int socket_;
   std::string identity_;
@@ -98,7 +99,7 @@ class Tls {
   uint32_t records_written_ = 0;
 
   bool is_mid_record_ = false;
-  Duration patience_ = kForever;
+  Duration timeout_ = kForever;
   int waits_begun_ = 0;  // since the last byte came
   Time wait_ends_;
 };

@@ -20,6 +20,8 @@ struct CpuQuota {
 };
 CpuQuota cpu_quota();
 
+std::string host_name();
+
 // Equal in processes that share a kernel and a network namespace. It only guides planning: whether
 // two ranks share memory is decided by trying.
 uint64_t host_identity();
@@ -33,7 +35,8 @@ inline void spin_pause() {
 #endif
 }
 
-// Starts to take a cache line away from other cores. On x86 the built-in would only share it.
+// Prefetches a cache line for exclusive use. On x86, __builtin_prefetch would fetch only a shared
+// copy.
 inline void prefetch_to_write(const void* address) {
 #if defined(__x86_64__)
   asm volatile("prefetchw %0" : : "m"(*static_cast<const char*>(address)));

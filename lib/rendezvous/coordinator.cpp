@@ -1,4 +1,4 @@
-// The part of the rank that leads a meeting.
+// The coordinator's role in a meeting. meeting.hpp gives the steps.
 #include "base/log.hpp"
 #include "base/random.hpp"
 #include "rendezvous/outsiders.hpp"
@@ -9,19 +9,19 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration kPatrolInterval = 100ms;
+constexpr Duration kPollInterval = 100ms;
 
-// A meeting that is bound to fail stays open this long, so that ranks on their way learn why.
-constexpr Duration kPatienceWithLatecomers = 1s;
+// A meeting that is bound to fail stays open this long, so that late ranks can learn why.
+constexpr Duration kWaitForLateRanks = 1s;
 
 class Coordinator final : public Role {
  public:
-  explicit Coordinator(const Attendee& self)
+  explicit Coordinator(const MeetingContext& self)
       : self_(self),
         options_(self.options),
         store_(self.store),
         clock_(self.clock),
-        announcement_{random_bytes(kMeetingIdBytes), kWireVersion, options_.size, self.channel,
+        announcement_{random_bytes(kMeetingIdBytes), kWireVersion, options_.size, self.job_tag,
                       options_.rank},
         keys_(announcement_.id),
         public_announcement_(self),
@@ -43,11 +43,10 @@ class Coordinator final : public Role {
     const Message met = Done();
     co_await post_result(met);
 
-    tree_.pass_down(job, self_.tree_patience());
-    while (!co_await tree_.await_subtree(clock_.now() + kPatrolInterval))
-      co_await check_complaint();
+    tree_.pass_down(job, self_.tree_timeout());
+    while (!co_await tree_.await_subtree(clock_.now() + kPollInterval)) co_await check_complaint();
 
-    // An announcement that was still posted is that of a job killed while it met.
+    // An announcement that was still posted belongs to a job that was killed while it met.
     if (earlier) co_await remove_keys(Keys(earlier->id), earlier->size);
     co_await remove_keys(keys_, 0);
     co_await store_.remove(keys_.entry(options_.rank));
@@ -57,7 +56,8 @@ class Coordinator final : public Role {
     co_return job;
   }
 
-  // A participant removes its entry once it knows the result. If one does not, the result stays.
+  // Each participant removes its entry once it has read the result. If one does not do so in time,
+  // the result is left in the store for it.
   Async<> leave(Error error) override {
     const Error failure = as_seen_by_others(error, options_.rank);
     tree_.flood(failure);
@@ -65,11 +65,12 @@ class Coordinator final : public Role {
     co_await post_result(result);
     co_await store_.remove(keys_.entry(options_.rank));
 
-    const Time limit = clock_.now() + time_between_visits(options_.size);
-    // Two processes with one rank share an entry, so only the first to leave shows.
-    const bool has_twins = failure.ranks_at_fault.size() == 1 &&
-                           failure.message == duplicate_rank(failure.ranks_at_fault[0]).message;
-    while (has_twins && clock_.now() < limit) {
+    const Time limit = clock_.now() + reconnect_interval(options_.size);
+    // Two processes with one rank share an entry, so its removal shows only that the first has
+    // left. The second gets the full time.
+    const bool has_duplicate = failure.ranks_at_fault.size() == 1 &&
+                               failure.message == duplicate_rank(failure.ranks_at_fault[0]).message;
+    while (has_duplicate && clock_.now() < limit) {
       co_await self_.pause(limit);
     }
     int rank = 0;
@@ -86,21 +87,21 @@ class Coordinator final : public Role {
 
  private:
   Async<> collect_entries() {
-    Time next_roll_call = clock_.now() + kRollCallInterval;
-    while (!co_await await_entries(clock_.now() + kPatrolInterval)) {
+    Time next_missing_list = clock_.now() + kMissingListInterval;
+    while (!co_await await_entries(clock_.now() + kPollInterval)) {
       co_await check_complaint();
       co_await keep_announcement_posted();
       note_refusal(co_await public_announcement_.answer_complaint());
       note_refusal(store_.remark());
-      if (is_out_of_time_ || clock_.expired()) co_await blame_absentees();
-      if (clock_.now() < next_roll_call) continue;
+      if (is_out_of_time_ || clock_.expired()) co_await fail_if_missing();
+      if (clock_.now() < next_missing_list) continue;
       co_await post_who_is_missing();
-      next_roll_call = clock_.now() + kRollCallInterval;
+      next_missing_list = clock_.now() + kMissingListInterval;
     }
-    // A rank that was restarted while the others were awaited has replaced its entry.
+    // Reads every entry again, since a rank that has restarted meanwhile has replaced its own.
     for (int rank = 0; rank < options_.size;)
       rank += std::max(1, co_await read_from(rank, kAtOnce));
-    co_await check_complaint();  // which is posted before its author's entry
+    co_await check_complaint();  // a rank posts its complaint before its entry
   }
 
   // Reading in rank order takes one successful request for each rank, or for each block.
@@ -119,7 +120,8 @@ class Coordinator final : public Role {
     co_return true;
   }
 
-  // Gives the number of entries that it has read. It waits only for a whole block.
+  // Reads one rank's entry, or the block that starts with it, and returns how many entries that
+  // gave. At the start of a block, it waits only for the whole block.
   Async<int> read_from(int rank, Time until) {
     if (rank == options_.rank) co_return 1;
     network::AddressTable found;
@@ -132,7 +134,7 @@ class Coordinator final : public Role {
     co_return count;
   }
 
-  Async<std::vector<int>> find_absentees(size_t most) {
+  Async<std::vector<int>> find_missing(size_t most) {
     std::vector<int> absent;
     for (int rank = next_; rank < options_.size && absent.size() < most; ++rank) {
       if (!entries_[rank]) co_await read_from(rank, kAtOnce);
@@ -141,18 +143,19 @@ class Coordinator final : public Role {
     co_return absent;
   }
 
-  // It stops at as many as are worth naming, so a slow meeting puts little load on the store.
+  // It stops after as many ranks as a message would name, so a slow meeting puts little load on the
+  // store.
   Async<> post_who_is_missing() {
     constexpr size_t kMostNamed = 16;
-    const std::vector<int> absent = co_await find_absentees(kMostNamed);
+    const std::vector<int> absent = co_await find_missing(kMostNamed);
     if (absent.empty()) co_return;
     self_.awaited = name_ranks(absent) + (absent.size() == kMostNamed ? " and perhaps more" : "");
     co_await store_.set(keys_.missing(), self_.awaited);
   }
 
-  // Returns if the last ranks have come in the nick of time.
-  Async<> blame_absentees() {
-    const std::vector<int> absent = co_await find_absentees(kLargestJob);
+  // Throws, unless the last ranks have just come.
+  Async<> fail_if_missing() {
+    const std::vector<int> absent = co_await find_missing(kLargestJob);
     if (absent.empty()) co_return;
     const std::string advice =
         !refusal_.empty()
@@ -166,7 +169,8 @@ class Coordinator final : public Role {
                 absent);
   }
 
-  // A participant that has only run out of time names nobody, and is still listening.
+  // A complaint that blames nobody means that its participant has run out of time. That one is
+  // still waiting, to be told who is missing.
   Async<> check_complaint() {
     const std::optional<std::string> bytes = co_await store_.get(keys_.complaint(), kAtOnce);
     if (!bytes) co_return;
@@ -174,7 +178,7 @@ class Coordinator final : public Role {
     is_out_of_time_ = complaint.ranks_at_fault.empty();
     if (is_out_of_time_) co_return;
     if (complaint.status == CONVOKE_ERROR_MISMATCH) {
-      co_await await_entries(clock_.now() + kPatienceWithLatecomers);
+      co_await await_entries(clock_.now() + kWaitForLateRanks);
     }
     throw Error(complaint);
   }
@@ -190,7 +194,7 @@ class Coordinator final : public Role {
     co_return Announcement::decode(bytes);
   }
 
-  // It may have expired, or another rank 0 may have replaced it.
+  // The announcement may have expired, or another rank 0 may have replaced it.
   Async<> keep_announcement_posted() {
     const std::optional<Announcement> posted = co_await read_announcement();
     if (!posted) {
@@ -215,7 +219,8 @@ class Coordinator final : public Role {
     return job;
   }
 
-  // The announcement goes first, so a rank that hurries on to its next meeting does not find it.
+  // The announcement is removed first, so a rank that goes straight on to its next meeting does not
+  // find it.
   Async<> post_result(const Message& result) {
     const std::optional<Announcement> posted = co_await read_announcement();
     if (posted && posted->id == announcement_.id) co_await store_.remove(announcement_key_);
@@ -232,11 +237,11 @@ class Coordinator final : public Role {
     co_await store_.remove(keys.result());
   }
 
-  const Attendee& self_;
+  const MeetingContext& self_;
   const JoinOptions& options_;
   Store& store_;
   const MeetingClock& clock_;
-  const std::string announcement_key_ = Keys::announcement(self_.channel);
+  const std::string announcement_key_ = Keys::announcement(self_.job_tag);
   const Announcement announcement_;
   const Keys keys_;
   PublicAnnouncement public_announcement_;
@@ -245,12 +250,12 @@ class Coordinator final : public Role {
   std::vector<std::optional<network::AddressEntry>> entries_;
   int next_ = 0;  // the first rank whose entry is awaited
   bool is_out_of_time_ = false;
-  std::string refusal_;  // the latest
+  std::string refusal_;  // the latest reason for turning a process away
 };
 
 }  // namespace
 
-std::unique_ptr<Role> make_coordinator(const Attendee& self) {
+std::unique_ptr<Role> make_coordinator(const MeetingContext& self) {
   return std::make_unique<Coordinator>(self);
 }
 

@@ -1,4 +1,4 @@
-// The part that every rank but the coordinator plays in a meeting.
+// The role of every rank but the coordinator in a meeting. meeting.hpp gives the steps.
 #include "base/log.hpp"
 #include "base/parse.hpp"
 #include "network/neighbours.hpp"
@@ -10,18 +10,19 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Between two ranks' looks for the announcement, and for the result. The latter is seldom needed,
-// since the table comes unasked.
+// The pause between a rank's polls, for each rank of the job, which bounds the load on the store.
+// The result is polled less often than the announcement, since the table normally comes by the
+// tree.
 constexpr Duration kAnnouncementSpacing = 25us;
 constexpr Duration kResultSpacing = 200us;
 
-constexpr Duration kPatienceWhenLeftOut = 2s;
-constexpr Duration kLongestPatrolInterval = 500ms;
+constexpr Duration kWarnWhenLeftOutFor = 2s;
+constexpr Duration kLongestPollInterval = 500ms;
 
-// One participant's answer to one announcement.
-class Visit {
+// A participant's attempt to join the meeting of one announcement.
+class Participation {
  public:
-  Visit(const Attendee& self, Announcement announcement)
+  Participation(const MeetingContext& self, Announcement announcement)
       : self_(self),
         options_(self.options),
         store_(self.store),
@@ -32,7 +33,7 @@ class Visit {
 
   const Announcement& announcement() const { return announcement_; }
 
-  // Gives nothing if the announcement turns out to be for another meeting.
+  // Returns null if the announcement turns out to be for another meeting.
   Async<JobPtr> run() {
     // The caller's `remove` may have left the announcement of a finished meeting in place.
     if (options_.store->kind == StoreAddress::Kind::custom) {
@@ -57,8 +58,8 @@ class Visit {
     if (job->addresses.size() != options_.size || job->addresses[options_.rank] != self_.entry) {
       throw duplicate_rank(options_.rank);
     }
-    store_.step_aside();
-    tree_.pass_down(job, self_.tree_patience());
+    store_.go_idle();
+    tree_.pass_down(job, self_.tree_timeout());
     co_await tree_.await_subtree(kNever);
     if (!store_.is_transient()) co_await withdraw();
     store_.close();
@@ -66,7 +67,8 @@ class Visit {
     co_return job;
   }
 
-  // Taking the announcement down keeps this rank's next try out of the meeting that it has doomed.
+  // Removing the announcement keeps this rank's next try out of the meeting that it has just
+  // failed.
   Async<> leave(const Error& error) {
     if (!is_invited()) co_return;
     const Error failure = as_seen_by_others(error, options_.rank);
@@ -74,7 +76,7 @@ class Visit {
     if (!has_read_failure_ && !tree_.has_heard_of_failure()) {
       co_await store_.remove(announcement_key_);
       co_await complain(failure);
-      has_complained_ = false;  // the coordinator has yet to read it
+      has_complained_ = false;  // so that `withdraw` leaves the complaint for the coordinator
     }
     co_await withdraw();
   }
@@ -85,7 +87,7 @@ class Visit {
 
   Async<bool> await_result() {
     Time limit = clock_.deadline();
-    Time next_patrol = clock_.now() + 20ms;
+    Time next_poll = clock_.now() + 20ms;
     for (tree_.receive(); !tree_.job(); tree_.receive()) {
       bool is_over = false;
       if (clock_.now() >= limit) {
@@ -93,12 +95,12 @@ class Visit {
         limit = clock_.now() + 2 * clock_.longest_answer();  // to hear who is missing
         const Error out_of_time(CONVOKE_ERROR_TIMEOUT, "");
         if (!is_over && !has_complained_) co_await complain(out_of_time);
-      } else if (clock_.now() >= next_patrol) {
-        is_over = co_await patrol();
-        next_patrol =
-            clock_.now() + std::clamp<Duration>(clock_.elapsed(), 20ms, kLongestPatrolInterval);
+      } else if (clock_.now() >= next_poll) {
+        is_over = co_await poll_store();
+        next_poll =
+            clock_.now() + std::clamp<Duration>(clock_.elapsed(), 20ms, kLongestPollInterval);
       }
-      const Time until = is_over ? kAtOnce : std::min(limit, next_patrol);
+      const Time until = is_over ? kAtOnce : std::min(limit, next_poll);
       const bool has_met = co_await read_result(until);
       if (has_met || is_over) co_return has_met;
       const Duration spacing = self_.leads_block(options_.rank) ? 0us : kResultSpacing;
@@ -107,7 +109,7 @@ class Visit {
     co_return true;
   }
 
-  // False if there is none yet. It throws a failure.
+  // False if there is no result yet. It throws a result that is a failure.
   Async<bool> read_result(Time until) {
     const std::optional<std::string> bytes = co_await store_.get(keys_.result(), until);
     if (!bytes) co_return false;
@@ -120,7 +122,8 @@ class Visit {
     co_return true;
   }
 
-  // A rank that its parent could not reach has failed to reach its parent too.
+  // If the failure blames this rank for being unreachable, adds why its own dial to its parent
+  // failed.
   Error with_own_attempts(Error failure) const {
     const std::optional<Error> own = self_.links.find_unreached({tree_.parent()});
     if (own && std::ranges::count(failure.ranks_at_fault, options_.rank) > 0) {
@@ -129,8 +132,8 @@ class Visit {
     return failure;
   }
 
-  // Gives whether another meeting has been announced.
-  Async<bool> patrol() {
+  // The periodic checks while this rank waits. Returns whether another meeting has been announced.
+  Async<bool> poll_store() {
     const std::optional<std::string> bytes = co_await store_.get(announcement_key_, kAtOnce);
     const std::optional<Announcement> posted = Announcement::decode(bytes);
     if (posted && posted->id != announcement_.id) co_return true;
@@ -139,12 +142,12 @@ class Visit {
     } else if (posted && !has_complained_) {
       co_await keep_entry_posted();
       if (self_.leads_block(options_.rank)) co_await collect_block();
-      if (clock_.now() >= next_roll_call_) co_await read_who_is_missing();
+      if (clock_.now() >= next_missing_list_) co_await read_who_is_missing();
     }
     co_return false;
   }
 
-  // It may have expired. Only a live process can have replaced it.
+  // The entry may have expired. If it has been replaced, another live process has this rank.
   Async<> keep_entry_posted() {
     const std::string key = keys_.entry(options_.rank);
     const std::optional<std::string> posted = co_await store_.get(key, kAtOnce);
@@ -153,7 +156,7 @@ class Visit {
     if (posted && *posted != own_entry_) co_await complain(duplicate);
   }
 
-  // A full block is collected anew at each roll call, in case one of its ranks has restarted.
+  // A block is collected again every kMissingListInterval, in case one of its ranks has restarted.
   Async<> collect_block() {
     const int count = std::min(kBlockSize, options_.size - options_.rank);
     if (block_.size() == count) co_return;
@@ -166,10 +169,11 @@ class Visit {
     co_await store_.set(keys_.block(options_.rank), serialize(block_));
   }
 
-  // An announcement with no list may be a dead job's, so then the coordinator counts as missing.
+  // With no list of missing ranks, the announcement may be a dead job's, so this rank goes on
+  // saying that it waits for the coordinator.
   Async<> read_who_is_missing() {
     constexpr size_t kLongestList = 400;
-    next_roll_call_ = clock_.now() + kRollCallInterval;
+    next_missing_list_ = clock_.now() + kMissingListInterval;
     block_ = {};
     const std::optional<std::string> names = co_await store_.get(keys_.missing(), kAtOnce);
     if (!names) co_return;
@@ -183,16 +187,17 @@ class Visit {
   }
 
   void warn_if_left_out() {
-    if (clock_.now() - began_ < kPatienceWhenLeftOut || std::exchange(has_warned_, true)) return;
+    if (clock_.now() - began_ < kWarnWhenLeftOutFor || std::exchange(has_warned_, true)) return;
     log(CONVOKE_LOG_WARNING,
         "{}, which leaves it out: it waits for a later meeting. If none is meant to follow, give "
         "every rank the same CONVOKE_SIZE",
         describe_sizes());
   }
 
-  // The parent usually dials first. If the meeting ends without this process, another had its rank.
+  // Waits for the table, and dials the parent if that has not dialled first. If the meeting ends
+  // without this process, another process had its rank.
   Async<> await_job() {
-    store_.step_aside();
+    store_.go_idle();
     if (!tree_.job()) co_await self_.links.wait(clock_.now() + network::head_start(options_.size));
     if (tree_.receive(); tree_.job()) co_return;
 
@@ -207,9 +212,9 @@ class Visit {
         co_await self_.read_addresses(keys_.entry(tree_.parent()), kAtOnce);
     if (parent.size() > 0) self_.links.dial(tree_.parent(), parent[0]);
 
-    // The ranks above this one get the time to say what is wrong.
+    // Long enough for the ranks higher in the tree to time out first, and report what is wrong.
     const Time limit = std::min(after(clock_.request_deadline(), clock_.longest_answer()),
-                                clock_.now() + 3 * self_.tree_patience());
+                                clock_.now() + 3 * self_.tree_timeout());
     for (tree_.receive(); !tree_.job(); tree_.receive()) {
       const bool is_open = co_await read_result(kAtOnce);
       if (!is_open) throw duplicate_rank(options_.rank);
@@ -235,18 +240,18 @@ class Visit {
     co_await store_.remove(keys_.entry(options_.rank));
   }
 
-  const Attendee& self_;
+  const MeetingContext& self_;
   const JoinOptions& options_;
   Store& store_;
   const MeetingClock& clock_;
-  const std::string announcement_key_ = Keys::announcement(self_.channel);
+  const std::string announcement_key_ = Keys::announcement(self_.job_tag);
   const std::string own_entry_ = encode_entry(self_.entry);
   const Announcement announcement_;
   const Keys keys_;
   Tree tree_;
 
   const Time began_ = clock_.now();
-  Time next_roll_call_ = began_ + kRollCallInterval;
+  Time next_missing_list_ = began_ + kMissingListInterval;
   network::AddressTable block_;
   bool has_complained_ = false;
   bool has_warned_ = false;
@@ -255,7 +260,7 @@ class Visit {
 
 class Participant final : public Role {
  public:
-  explicit Participant(const Attendee& self) : self_(self), outsider_(self) {}
+  explicit Participant(const MeetingContext& self) : self_(self), outsider_(self) {}
 
   Async<JobPtr> run() override {
     const MeetingClock& clock = self_.clock;
@@ -266,17 +271,17 @@ class Participant final : public Role {
       self_.awaited = name_coordinator(self_.options) + (remark.empty() ? "" : " (" + remark + ")");
       const Time until = std::min(clock.deadline(), next_look);
       const std::optional<std::string> bytes =
-          co_await self_.store.get(Keys::announcement(self_.channel), until);
+          co_await self_.store.get(Keys::announcement(self_.job_tag), until);
       const std::optional<Announcement> posted = Announcement::decode(bytes);
       if (posted && (!last || last->id != posted->id)) {
         last = posted;
         co_await outsider_.withdraw();
-        const JobPtr job = co_await visit_.emplace(self_, *posted).run();
+        const JobPtr job = co_await participation_.emplace(self_, *posted).run();
         if (job) co_return job;
-        visit_.reset();
+        participation_.reset();
       } else if (clock.now() >= next_look) {
         remark = co_await outsider_.look();
-        next_look = clock.now() + kLongestPatrolInterval;
+        next_look = clock.now() + kLongestPollInterval;
       } else {
         co_await self_.pause(until, kAnnouncementSpacing);
       }
@@ -297,19 +302,19 @@ class Participant final : public Role {
   }
 
   Async<> leave(Error error) override {
-    if (visit_) co_await visit_->leave(error);
+    if (participation_) co_await participation_->leave(error);
     co_await outsider_.withdraw();
   }
 
  private:
-  const Attendee& self_;
+  const MeetingContext& self_;
   Outsider outsider_;
-  std::optional<Visit> visit_;
+  std::optional<Participation> participation_;
 };
 
 }  // namespace
 
-std::unique_ptr<Role> make_participant(const Attendee& self) {
+std::unique_ptr<Role> make_participant(const MeetingContext& self) {
   return std::make_unique<Participant>(self);
 }
 

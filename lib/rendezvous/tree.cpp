@@ -17,7 +17,8 @@ int distance_to_parent(int position, int size) {
   return distance;
 }
 
-// Ranks that expect some pairs to be cut need only reach the root, if it has descriptors for all.
+// If some pairs may be cut off, as in `convoke probe`, every rank hangs from the root so that it
+// needs to reach only that. The size is limited by the root's descriptors.
 bool is_flat(const JoinOptions& options) {
   constexpr int kLargestFlatTree = 256;
   return !options.needs_every_link && options.size <= kLargestFlatTree;
@@ -80,9 +81,9 @@ void Tree::receive() {
   }
 }
 
-void Tree::pass_down(JobPtr job, Duration patience) {
+void Tree::pass_down(JobPtr job, Duration max_wait) {
   job_ = std::move(job);
-  patience_ = patience;
+  max_wait_ = max_wait;
   passed_down_ = clock_.now();
   deadline_ = clock_.request_deadline();
   for (const int child : children_) {
@@ -93,7 +94,7 @@ void Tree::pass_down(JobPtr job, Duration patience) {
 
 // A child that has been reached gets twice the time, since it may be about to name a rank below it.
 Async<bool> Tree::await_subtree(Time until) {
-  const Time reach_by = std::min(passed_down_ + patience_, deadline_);
+  const Time reach_by = std::min(passed_down_ + max_wait_, deadline_);
   const Time finish_by = reach_by + (reach_by - passed_down_);
   for (receive(); !unfinished_.empty(); receive()) {
     const Time now = clock_.now();
@@ -114,13 +115,13 @@ Async<bool> Tree::await_subtree(Time until) {
   co_return true;
 }
 
-// Whoever dials from now on wants the control thread.
+// It stops accepting first, since any later connection is meant for the control thread.
 Async<> Tree::finish() {
   links_.stop_accepting();
   const Message done = Done();
   if (parent_ >= 0) {
     links_.send(parent_, done);
-    const Time limit = after(clock_.now(), 3 * std::min(patience_, deadline_ - passed_down_));
+    const Time limit = after(clock_.now(), 3 * std::min(max_wait_, deadline_ - passed_down_));
     for (receive(); !is_released_; receive()) {
       if (clock_.now() >= limit) {
         throw Error(CONVOKE_ERROR_TIMEOUT,

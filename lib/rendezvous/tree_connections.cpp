@@ -1,4 +1,4 @@
-// The real TreeLinks: control links that last only for the meeting.
+// The TreeLinks that use real sockets: control links that last only for the meeting.
 #include <deque>
 
 #include "network/connection_manager.hpp"
@@ -65,7 +65,7 @@ class TreeConnections final : public TreeLinks, private ControlNetwork::Observer
   }
 
   void on_dial_failed(MemberId member, Purpose /*purpose*/, DialFailure /*failure*/) override {
-    if (manager_.is_beyond_hope(member)) {
+    if (manager_.has_failed_for_good(member)) {
       deliver(member, manager_.explain_missing_links({member}, Clock::now() - first_dial_));
     } else {
       redials_[member] = loop_.spawn(dial_again(member));

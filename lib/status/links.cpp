@@ -10,16 +10,16 @@ namespace {
 
 constexpr double kTimesSlower = 4;
 
-// An interface that carries this much more than others is the first to fill up. Whether it is also
-// slow cannot be told, unless the others have been full for some seconds too.
+// An interface that carries this many times the others' traffic fills up first even if it is
+// healthy. It can be called slow only if the others have been backlogged for some seconds too.
 constexpr double kBusiest = 1.5;
-constexpr double kSecondsOfEvidence = 2;
+constexpr double kLeastBackloggedSeconds = 2;
 
-// Traffic leaves a rail that is slower than its host's others, so that it is seldom full. It then
-// has under this part of its usual share.
+// The schedulers move traffic off a rail that is slower than its host's others, so it is seldom
+// backlogged. It counts as avoided if it has under this part of its usual share.
 constexpr double kAvoided = 0.4;
 constexpr double kSecondsToSettle = 4;  // for the schedulers, whose first measurements are rough
-constexpr double kSecondsOfEvidenceIfAvoided = 0.5;
+constexpr double kLeastBackloggedSecondsIfAvoided = 0.5;
 
 constexpr double kLeastLoss = 0.01;
 constexpr double kTimesLossier = 8;
@@ -38,7 +38,8 @@ std::string describe_rate(double bytes_per_second) {
   return megabits < 1000 ? text("{:.1f} Mbit/s", megabits) : text("{:.1f} Gbit/s", megabits / 1000);
 }
 
-// Keeps the worst. Where a pair explains as much as one of its ends, either end may be at fault.
+// Keeps the worst suspect. In a tie a pair wins over one of its ends, since either end may be at
+// fault.
 class Worst {
  public:
   void consider(const Suspect& suspect, double badness, Verdict verdict) {
@@ -58,22 +59,23 @@ class Worst {
   std::optional<Verdict> verdict_;
 };
 
-class Examination {
+class LinkAnalysis {
  public:
-  explicit Examination(const Report& report)
+  explicit LinkAnalysis(const Report& report)
       : table_(report), waiting_(report.typical_waiting_share()) {
-    for (const auto& [suspect, evidence] : suspects_.all()) {
+    for (const auto& [suspect, measured] : suspects_.all()) {
       if (suspects_.others(suspect).paths < 1) continue;
       if (!suspect.is_pair() && table_.seconds >= kSecondsToSettle)
-        look_for_avoidance(suspect, evidence);
+        look_for_avoidance(suspect, measured);
       for (const Direction direction : {kOut, kIn}) {
-        if (waiting_ >= kLeastLostShare / 2) look_for_loss(suspect, evidence.loads[direction]);
-        if (waiting_ >= kLeastLostShare) look_for_backlog(suspect, evidence, direction);
+        if (waiting_ >= kLeastLostShare / 2) look_for_loss(suspect, measured.loads[direction]);
+        if (waiting_ >= kLeastLostShare) look_for_backlog(suspect, measured, direction);
       }
     }
   }
 
-  // Loss makes a path slow too, and a rail that is avoided loads the host's others.
+  // In order of cause and effect: loss also makes a path slow, and an avoided rail overloads the
+  // others.
   std::optional<Verdict> verdict() const {
     if (lossiest_.verdict()) return lossiest_.verdict();
     return most_avoided_.verdict() ? most_avoided_.verdict() : slowest_.verdict();
@@ -93,24 +95,24 @@ class Examination {
     lossiest_.consider(suspect, loss / usual, blame(CONVOKE_HEALTH_LOSSY_LINK, suspect, fault, 1));
   }
 
-  void look_for_backlog(const Suspect& suspect, const Evidence& evidence, Direction direction) {
-    const double held_up = evidence.held_up[direction];
+  void look_for_backlog(const Suspect& suspect, const SuspectLoad& measured, Direction direction) {
+    const double held_up = measured.held_up[direction];
     if (held_up < least_lost_share(table_.seconds)) return;
-    const double crowding = suspects_.crowding(suspect, direction);
-    if (crowding > kBusiest &&
-        suspects_.others(suspect).backlogged * table_.seconds < kSecondsOfEvidence)
+    const double relative_load = suspects_.relative_load(suspect, direction);
+    if (relative_load > kBusiest &&
+        suspects_.others(suspect).backlogged * table_.seconds < kLeastBackloggedSeconds)
       return;
-    const double rate = evidence.loads[direction].rate_in(evidence.loads[direction].held_up);
-    const double times_slower = usual_rate(suspect) / rate / crowding;
+    const double rate = measured.loads[direction].rate_in(measured.loads[direction].held_up);
+    const double times_slower = usual_rate(suspect) / rate / relative_load;
     if (times_slower >= kTimesSlower)
       slowest_.consider(suspect, times_slower, blame_for_rate(suspect, rate, held_up));
   }
 
-  // A slow reader can mislead its sender about a rail, but not in both directions.
-  void look_for_avoidance(const Suspect& suspect, const Evidence& evidence) {
-    const Load load = evidence.both_ways();
+  // Both directions must be avoided, since a slow reader can make one direction look slow.
+  void look_for_avoidance(const Suspect& suspect, const SuspectLoad& measured) {
+    const Load load = measured.both_ways();
     if (std::max(suspects_.use(suspect, kOut), suspects_.use(suspect, kIn)) > kAvoided ||
-        load.backlogged * table_.seconds < kSecondsOfEvidenceIfAvoided) {
+        load.backlogged * table_.seconds < kLeastBackloggedSecondsIfAvoided) {
       return;
     }
     const double rate = load.rate_in(load.backlogged);
@@ -119,11 +121,12 @@ class Examination {
       most_avoided_.consider(suspect, times_slower, blame_for_rate(suspect, rate, 1));
   }
 
-  // Paths that no tick has found backlogged may yet have been so for almost a tick.
+  // Backlog is sampled, so paths in which none was seen may still have had almost one interval's
+  // worth.
   double usual_rate(const Suspect& suspect) const {
     const Load others = suspects_.others(suspect);
     return others.rate_in(others.backlogged +
-                          seconds_in(network::PathMeters::kTick) / table_.seconds);
+                          seconds_in(network::PathMeters::kSampleInterval) / table_.seconds);
   }
 
   Verdict blame_for_rate(const Suspect& suspect, double rate, double most_lost) const {
@@ -132,7 +135,7 @@ class Examination {
     return blame(CONVOKE_HEALTH_SLOW_LINK, suspect, fault, most_lost);
   }
 
-  // One of a host's several rails costs only its part of the waiting.
+  // A bad rail is charged only its share of the waiting, if its host has several.
   Verdict blame(convoke_health health, const Suspect& suspect, const std::string& fault,
                 double most_lost) const {
     const auto count = table_.interface_counts.find(suspect.interface.host_name);
@@ -157,15 +160,17 @@ std::optional<Verdict> find_dead_link(const Report& report) {
   const PathTable table(report);
   const Suspects suspects(table);
   Worst worst;
-  for (const auto& [suspect, evidence] : suspects.all()) {
-    if (evidence.lost_paths == 0) continue;
-    const char* fault = evidence.is_down ? " is down" : " is dead: nothing gets through";
-    worst.consider(suspect, evidence.lost_paths + (evidence.is_down ? table.paths.size() : 0),
+  for (const auto& [suspect, measured] : suspects.all()) {
+    if (measured.lost_paths == 0) continue;
+    const char* fault = measured.is_down ? " is down" : " is dead: nothing gets through";
+    worst.consider(suspect, measured.lost_paths + (measured.is_down ? table.paths.size() : 0),
                    {CONVOKE_HEALTH_DEAD_LINK, describe(suspect) + fault});
   }
   return worst.verdict();
 }
 
-std::optional<Verdict> find_bad_link(const Report& report) { return Examination(report).verdict(); }
+std::optional<Verdict> find_bad_link(const Report& report) {
+  return LinkAnalysis(report).verdict();
+}
 
 }  // namespace convoke::status

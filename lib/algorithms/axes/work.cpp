@@ -26,8 +26,9 @@ AxisWork of_whole(const Pattern& pattern, const Axis& axis) {
   return {{leader, leader}, crossing, crossing};
 }
 
-// The root takes every part along every axis. A relay takes as many, and passes them on. With fewer
-// relays than members, each also hears its own part from all the members up to the next relay.
+// The root receives every part along every axis. A relay receives as many blocks, and passes them
+// on. With fewer relays than members, each relay also collects its part from the members between it
+// and the next relay.
 AxisWork of_rooted(const Shape& shape, const Pattern& pattern, const Axis& axis) {
   const int64_t parts = count_blocks(shape, Cut::rooted);
   const int radix =
@@ -36,16 +37,16 @@ AxisWork of_rooted(const Shape& shape, const Pattern& pattern, const Axis& axis)
   const int extra = pattern.kind() == halving ? ceil_log2(members_each) : members_each - 1;
   const int64_t blocks = parts + parts * extra / radix;
   const int64_t passed_on = axis.widest > 2 ? share(parts, axis.fewest_ranks) : 0;
-  const int64_t lanes =
-      axis.widest > 2 ? count_lanes(shape, Cut::rooted) : std::ssize(shape.nests());
+  const int64_t orientations =
+      axis.widest > 2 ? count_orientations(shape, Cut::rooted) : std::ssize(shape.nests());
   const int64_t peers =
       pattern.has_relay() ? std::min<int64_t>(peers_heard(pattern, axis), pattern.rounds() + parts)
                           : peers_heard(pattern, axis);
   const Work root{.exchanges = peers, .sent = passed_on, .received = blocks};
-  return {{root, root}, blocks, share(blocks, lanes)};
+  return {{root, root}, blocks, share(blocks, orientations)};
 }
 
-// A member keeps its own share of the blocks, and its ranks and hosts divide the rest between them.
+// A member keeps its own share of the blocks. The rest leave it, divided among its ranks and hosts.
 AxisWork of_dealt(const Shape& shape, const Pattern& pattern, const Axis& axis, Cut cut) {
   const int64_t blocks = count_blocks(shape, cut);
   const bool keeps_own_ranks = cut == Cut::by_rank && &axis == &shape.axes().back();
@@ -78,7 +79,8 @@ ShapedWork converging_work(const Shape& shape, Cut cut) {
     if (axis.is_inside_host()) along.on_host_link = 0;
     work.axes.push_back(along);
 
-    // The blocks that leave along a first star go straight from the input.
+    // If the first axis is a star, the blocks that leave are sent from the input and need no
+    // scratch.
     const bool holds_only_own = pattern.kind() == star && &axis == &shape.axes().front();
     const int64_t held = share(blocks, holds_only_own ? axis.widest : axis.fewest_ranks);
     work.tiles_held +=

@@ -1,7 +1,8 @@
-// The algorithms that follow the layout. Each block has a tree that climbs the axes from the
-// innermost (axes/forest.hpp). A reduction converges up the trees, and data spreads down them, so
-// an allreduce is a reduce-scatter along each axis in turn and then an allgather back. A block
-// leaves each NUMA node, host, rack and site once, and on a torus moves only between neighbours.
+// The hierarchical algorithms, which follow the layout. Each block has a tree that climbs the axes
+// from the innermost (axes/forest.hpp). A reduction converges up the trees, and data spreads down
+// them, so an allreduce is a reduce-scatter along each axis in turn and then an allgather back. A
+// block leaves each NUMA node, host, rack and site once, and on a torus moves only between
+// neighbours.
 //
 // `per_axis` cuts the buffer so that every rank and link works. `leaders` keeps it whole.
 #include <algorithm>
@@ -66,14 +67,16 @@ Shape shape_of(Position at) { return at.shape != nullptr ? *at.shape : Shape::fl
 
 Schedule reduce_scatter(Position at) {
   Schedule s;
-  converge(s, grow_forest(shape_of(at), at, Cut::by_rank), Then::stop);
+  converge(s, build_forest(shape_of(at), at, Cut::by_rank), Then::stop);
   return s;
 }
 
-void allgather(Schedule& s, Position at) { spread(s, grow_forest(shape_of(at), at, Cut::by_rank)); }
+void allgather(Schedule& s, Position at) {
+  spread(s, build_forest(shape_of(at), at, Cut::by_rank));
+}
 
 Schedule allreduce(Position at) {
-  const Forest forest = grow_forest(shape_of(at), at, Cut::shared);
+  const Forest forest = build_forest(shape_of(at), at, Cut::shared);
   Schedule s(static_cast<int>(forest.branches.size()));
   converge(s, forest, Then::spread);
   spread(s, forest);
@@ -82,7 +85,7 @@ Schedule allreduce(Position at) {
 
 template <Cut cut>
 Schedule reduce(Position at) {
-  const Forest forest = grow_forest(shape_of(at), at, cut);
+  const Forest forest = build_forest(shape_of(at), at, cut);
   Schedule s(static_cast<int>(forest.branches.size()));
   converge(s, forest, Then::stop);
   return s;
@@ -90,15 +93,16 @@ Schedule reduce(Position at) {
 
 template <Cut cut>
 Schedule broadcast(Position at) {
-  const Forest forest = grow_forest(shape_of(at), at, cut);
+  const Forest forest = build_forest(shape_of(at), at, cut);
   Schedule s(static_cast<int>(forest.branches.size()));
   spread(s, forest);
   return s;
 }
 
-// Leaders that can all reach each other halve the rounds of a tree by recursive doubling. They are
-// those of the hosts, or on one host those of the outermost axis. Sites are few and far apart, so
-// each has one leader, and those all send to each other at once.
+// How many axes the trees climb before the leaders at their tops combine directly. Recursive
+// doubling among the leaders takes half the rounds of going up a tree and down again. There is a
+// leader for each host, or on one host for each member of the outermost axis. Sites are few and far
+// apart, so each has one leader, and those all send to each other in one round.
 size_t axes_below_leaders(const Shape& shape) {
   const std::vector<Axis>& axes = shape.axes();
   if (shape.is_on_torus() || axes.empty()) return axes.size();
@@ -106,10 +110,10 @@ size_t axes_below_leaders(const Shape& shape) {
   return std::min<size_t>(std::ranges::count_if(axes, &Axis::is_inside_host), axes.size() - 1);
 }
 
-// A barrier too, since no rank can finish before all have contributed.
+// This also serves as a barrier, since no rank can finish before all have contributed.
 Schedule allreduce_by_leaders(Position at) {
   const Shape shape = shape_of(at);
-  const auto [forest, leaders] = grow_grove(shape, at.rank, axes_below_leaders(shape));
+  const auto [forest, leaders] = build_subtrees(shape, at.rank, axes_below_leaders(shape));
   Schedule s;
   if (leaders.size() == 1) {
     converge(s, forest, Then::spread);

@@ -13,7 +13,7 @@ using Verb = Request::Verb;
 
 constexpr size_t kMostConnections = 128;
 constexpr size_t kMostThatStay = 32;
-constexpr Duration kLongestIdleVisit = 10s;
+constexpr Duration kLongestIdleTime = 10s;
 
 // A handshake takes about 0.25 ms, so each thread spends two seconds on its share.
 constexpr int kRanksPerThread = 8192;
@@ -42,14 +42,14 @@ class Server::Worker final : private Acceptor::Service {
 
  private:
   Async<> serve(Stream& stream, Acceptor::Source /*source*/) override {
-    // Each client that stays holds a copy of this.
+    // Each client that keeps its connection holds a copy of `places_`, whose use count counts them.
     std::shared_ptr<int> place;
     if (std::cmp_less_equal(places_.use_count(), most_that_stay_) &&
         os::is_spare_descriptor(stream.fd())) {
       place = places_;
     }
     while (true) {
-      const Time limit = place ? kNever : from_now(kLongestIdleVisit);
+      const Time limit = place ? kNever : from_now(kLongestIdleTime);
       const std::string frame = co_await stream.read_frame(kLargestFrame, limit);
       Request request = Request::decode(frame);
       if (!place) request.wait = {};

@@ -1,7 +1,8 @@
-// Limits the segments that a rank has passed to its peers and that they have not received yet.
+// Limits how many segments a rank has passed to its peers that they have not received yet.
 //
-// Linux lets a user have only `ulimit -n` descriptors in flight. A slab or a lent buffer only saves
-// copies, and may wait long for its peer, so these must leave room for new connections' segments.
+// Linux lets a user have only `ulimit -n` descriptors in flight. A slab or a zero-copy buffer only
+// saves copies, and may wait long for its peer, so these must leave room for the segments of new
+// connections.
 #pragma once
 
 #include <sys/resource.h>
@@ -16,8 +17,8 @@ namespace convoke::shm {
 
 class PassedSegments {
  public:
-  // A segment goes with one message on one channel.
-  struct Carrier {
+  // The message that a segment accompanies. Once the peer has taken that, it has the segment.
+  struct Envelope {
     int socket;
     const Queue* peer;
     uint32_t message;  // how many were sent before it
@@ -31,24 +32,24 @@ class PassedSegments {
   }
 
   // False if it cannot be passed now.
-  bool pass(const os::Descriptor& segment, Carrier carrier) {
-    std::erase_if(in_flight_, [](const Carrier& earlier) {
+  bool pass(const os::Descriptor& segment, Envelope envelope) {
+    std::erase_if(in_flight_, [](const Envelope& earlier) {
       const uint32_t taken = earlier.peer->taken.load(std::memory_order_relaxed);
       return static_cast<int32_t>(taken - earlier.message) > 0;
     });
-    if (in_flight_.size() >= most_ || !os::send_descriptor(carrier.socket, segment)) return false;
-    in_flight_.push_back(carrier);
+    if (in_flight_.size() >= most_ || !os::send_descriptor(envelope.socket, segment)) return false;
+    in_flight_.push_back(envelope);
     return true;
   }
 
   // The channel is closing.
   void forget(const Queue& peer) {
-    std::erase_if(in_flight_, [&](const Carrier& carrier) { return carrier.peer == &peer; });
+    std::erase_if(in_flight_, [&](const Envelope& envelope) { return envelope.peer == &peer; });
   }
 
  private:
   size_t most_;
-  std::vector<Carrier> in_flight_;
+  std::vector<Envelope> in_flight_;
 };
 
 }  // namespace convoke::shm

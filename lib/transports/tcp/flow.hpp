@@ -1,4 +1,5 @@
-// One connection of a stream, from its padding to its close.
+// One TCP connection of a multipath stream (stream.hpp). All but a pair's first begin with padding,
+// which frame.hpp explains.
 #pragma once
 
 #include <memory>
@@ -20,15 +21,15 @@ class Flow {
   size_t rail() const { return rail_; }
   bool is_further() const { return is_further_; }  // rather than the rail's first
 
-  // Moves the padding and the close along, and adds what has happened since the last look.
-  void look(RailReport& report);
+  // Advances the padding and the close, and adds what has happened since the last call to `report`.
+  void refresh(RailReport& report);
 
-  // Sending. A connection is ready once its padding has crossed in both directions. The peer's
-  // stream then has it, and will send nothing more on it that this end does not wait for.
+  // Sending. A connection is ready once its padding has crossed in both directions. That shows that
+  // the peer's stream has adopted it, and that no more padding is to come.
   bool is_ready() const { return opened_ && padding_to_read_ == 0 && !is_closing(); }
-  bool answers() const { return status_.answers; }
+  bool is_responsive() const { return status_.is_responsive; }
   bool has_room() const { return !batch_ && socket_->has_room(); }
-  uint64_t unsent() const { return status_.unsent + given_since_look_; }
+  uint64_t unsent() const { return status_.unsent + given_since_refresh_; }
   void limit_unsent(size_t bytes);
   void give(const Batch& batch);
   void write(const Outbox& outbox, std::span<const Message> queue);
@@ -47,7 +48,7 @@ class Flow {
   bool is_closing() const { return closing_ || socket_->has_hung_up(); }
   bool is_finished() const;
 
-  // Trouble, as of the last look.
+  // Losses, as of the last `refresh`.
   bool has_lost_sent_payload() const;
   bool has_lost_arriving_payload() const;
 
@@ -61,14 +62,14 @@ class Flow {
 
   size_t padding_to_write_ = 0;
   size_t padding_to_read_ = 0;
-  bool opened_ = true;          // the peer's kernel has all of this end's padding
+  bool opened_ = true;          // the peer's kernel has acknowledged all of this end's padding
   Duration padding_time_ = {};  // so far
   bool closing_ = false;
   bool shut_down_ = false;
   bool is_closing_in_order_ = false;  // the connection was open when this end shut it down
 
   os::TcpFlow status_;
-  uint64_t given_since_look_ = 0;
+  uint64_t given_since_refresh_ = 0;
   bool carries_bulk_ = false;
   size_t unsent_limit_ = 0;
   std::optional<Batch> batch_;

@@ -1,6 +1,6 @@
 // A pair's multipath stream: messages go as numbered chunks over a changing set of connections, and
-// come out in order. Each connection fails over by itself, beneath this (see network/failover).
-// It does no I/O and reads no clock, but through its Network and Sockets.
+// come out in order. Each connection fails over by itself, beneath this (see network/failover). It
+// does no I/O and reads no clock, except through its Network and Sockets.
 #pragma once
 
 #include "transports/tcp/inbox.hpp"
@@ -25,7 +25,7 @@ class Stream {
   const Header* peek();
   bool closed();
 
-  // Looks after the connections, if that is due. A sleeper must call it first.
+  // Maintains the set of connections, if that is due. Call it before sleeping.
   void maintain();
 
   size_t connections() const { return paths_.flows().size(); }
@@ -37,7 +37,7 @@ class Stream {
   const Frame* next_chunk(Flow& flow);
   void place_chunks(Flow& flow, std::span<const Receive> queue);
   bool may_bring_next_message(const Flow& flow) const;
-  void look(Time now);
+  void refresh(Time now);
   void look_for_losses();
 
   Network& network_;
@@ -48,8 +48,8 @@ class Stream {
 
   Header peeked_;
   size_t last_source_ = 0;  // the index of the flow that brought the last chunk
-  size_t bytes_since_look_ = kSmallestBulk;
-  Time next_look_;
+  size_t bytes_since_refresh_ = kSmallestBulk;
+  Time next_refresh_;
   bool broken_ = false;
 };
 

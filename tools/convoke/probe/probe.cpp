@@ -8,9 +8,9 @@
 #include "comm.hpp"
 #include "display/output_file.hpp"
 #include "print.hpp"
-#include "probe/census.hpp"
 #include "probe/cluster_text.hpp"
 #include "probe/cluster_update.hpp"
+#include "probe/gather.hpp"
 #include "probe/interfaces.hpp"
 #include "probe/meter.hpp"
 #include "probe/reach.hpp"
@@ -67,9 +67,10 @@ std::vector<Site> ranks_to_measure(const Survey& survey, bool one_per_host) {
   return sites;
 }
 
-std::vector<Link> play(const Team& team, const Survey& survey, const std::vector<Round>& rounds,
-                       double seconds, const char* label,
-                       Link (Meter::*method)(Pair, double) = &Meter::measure) {
+std::vector<Link> measure_rounds(const Team& team, const Survey& survey,
+                                 const std::vector<Round>& rounds, double seconds,
+                                 const char* label,
+                                 Link (Meter::*method)(Pair, double) = &Meter::measure) {
   const int rank = team.rank();
   Meter meter(team.comm());
   ProgressBar progress(rank == 0, label, rounds.size());
@@ -86,13 +87,14 @@ std::vector<Link> play(const Team& team, const Survey& survey, const std::vector
   return gather_links(team, links);
 }
 
-// Pings between every two hosts, and tells every rank the sites. Rank 0 gets the pings. A passing
-// disturbance must not make a site, so the sites that appear get a longer second try.
+// Finds the sites by pinging between every two hosts, and tells every rank. Rank 0 gets the pings.
+// The links between the sites that appear are pinged again for longer, so that a passing
+// disturbance does not make a site.
 std::vector<Link> locate(const Team& team, double seconds, const ClusterFile& file,
                          Survey& survey) {
   std::vector<Link> pings;
   const auto ping = [&](const std::vector<Round>& rounds, double seconds_each) {
-    std::ranges::copy(play(team, survey, rounds, seconds_each, "locating", &Meter::ping),
+    std::ranges::copy(measure_rounds(team, survey, rounds, seconds_each, "locating", &Meter::ping),
                       std::back_inserter(pings));
     if (team.rank() == 0) find_sites(survey, pings, file);
     broadcast_sites(team, survey.ranks);
@@ -102,7 +104,8 @@ std::vector<Link> locate(const Team& team, double seconds, const ClusterFile& fi
   return pings;
 }
 
-// A passing disturbance must not give a link a bad name, so each suspect gets a longer second try.
+// Measures each link that looks slow again for longer, so that a passing disturbance is not
+// reported.
 void check_suspects(const Team& team, std::vector<Round> rounds, double seconds, Survey& survey) {
   std::vector<Pair> suspects;
   for (const SlowLink& slow : survey.slow_links) {
@@ -120,7 +123,7 @@ void check_suspects(const Team& team, std::vector<Round> rounds, double seconds,
   }
   std::erase(rounds, Round());
 
-  for (const Link& again : play(team, survey, rounds, 3 * seconds, "checking")) {
+  for (const Link& again : measure_rounds(team, survey, rounds, 3 * seconds, "checking")) {
     Link& link = *std::ranges::lower_bound(survey.links, again.ranks, {}, &Link::ranks);
     link.microseconds = std::min(link.microseconds, again.microseconds);
     link.bits_per_second_out = std::max(link.bits_per_second_out, again.bits_per_second_out);
@@ -133,8 +136,8 @@ std::string cluster_file_text(const std::string& path, const Survey& survey) {
   return updated_text(old_content(path), path, survey);
 }
 
-// Finds a fault in the file before any time is spent. Rank 0 throws it, and the others get nothing.
-// Otherwise rank 0 gets what the file says.
+// Reads the cluster file, and checks that it can be updated before any time is spent. If it cannot,
+// rank 0 throws and the others get nothing. Otherwise rank 0 gets its contents.
 std::optional<ClusterFile> file_to_update(const Team& team, const std::string& path,
                                           Survey survey) {
   ClusterFile file;
@@ -210,13 +213,14 @@ int run(const Options& options) {
   const std::vector<Site> sites = ranks_to_measure(survey, options.one_per_host);
   std::vector<Round> rounds = plan_rounds_within(sites);
   std::ranges::move(plan_rounds_between(sites), std::back_inserter(rounds));
-  survey.links = play(team, survey, rounds, options.seconds, "probing");
+  survey.links = measure_rounds(team, survey, rounds, options.seconds, "probing");
   survey.rails = gather_rails(team);
   judge(survey, options.threshold);
   check_suspects(team, rounds, options.seconds, survey);
   if (is_reporter) report(options, sites, pings, survey);
 
-  // A launcher ends the job when a rank fails, so none does until the report is out.
+  // A launcher ends the job when a rank fails, so the broadcast holds them all until the report is
+  // out.
   return options.check && broadcast_flag(team, has_fault(survey)) ? 1 : 0;
 }
 

@@ -12,6 +12,8 @@
 namespace convoke::tool::probe {
 
 struct Interface {
+  void fields(auto& io) { io(name, address, subnet, mtu, bits_per_second); }
+
   std::string name;
   std::string address;
   std::string subnet;  // "10.1.0.0/24"
@@ -68,7 +70,7 @@ struct SlowLink {
   std::vector<Pair> ways;  // the slow directions, each with its sender first
 };
 
-// What one rank has measured of a way out of its host.
+// What one rank has measured of a route out of one of its host's interfaces.
 struct Rail {
   int rank = 0;
   int peer = 0;  // any rank of the host that it leads to
@@ -82,7 +84,7 @@ struct Directions {
   bool receiving = false;
 };
 
-// One of a host's several, whose others are not slow.
+// A slow interface of a host that has others which are not.
 struct SlowInterface {
   int host = 0;
   std::string name;

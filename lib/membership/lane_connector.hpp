@@ -1,4 +1,5 @@
-// Gets a group its connections, in whichever direction works, and tells it of departures.
+// Opens the connections of a group's lanes, and tells the group when ranks depart. If a dial does
+// not get through, it asks the peer to dial back, so only one direction has to work.
 #pragma once
 
 #include <map>
@@ -10,9 +11,9 @@
 
 namespace convoke::membership {
 
-class Lanes {
+class LaneConnector {
  public:
-  Lanes(OpenGroup& group, Diagnosis& diagnosis) : group_(group), diagnosis_(diagnosis) {}
+  LaneConnector(OpenGroup& group, Diagnosis& diagnosis) : group_(group), diagnosis_(diagnosis) {}
 
   void connect(LaneId lane, int rank);
   void on_connected(LaneId lane, int rank, Connection connection);

@@ -1,10 +1,10 @@
-#include "probe/census.hpp"
+#include "probe/gather.hpp"
 
 #include <sys/resource.h>
 
 #include <bit>
 
-#include "base/wire.hpp"
+#include "base/serialize.hpp"
 #include "handles.hpp"
 #include "network/interfaces.hpp"
 #include "os/nic_state.hpp"
@@ -38,13 +38,14 @@ std::string subnet_of(const network::InterfaceAddress& interface) {
   return text("{}/{}", base.to_string(), length);
 }
 
-// A pair times each of its rails, in order to spread its messages over them. A very slow rail may
-// still be busy with its first test. 0: neither says anything yet.
+// The rate that the TCP transport has measured for the rail. A very slow rail may still be in its
+// first measurement, so its counters are used instead. 0 if neither says anything yet.
 double bytes_per_second(const network::PathReading& path) {
   if (path.bytes_per_second > 0) return path.bytes_per_second;
   const network::PathCounters& sent = path.counters;
-  return sent.backlogged > network::PathMeters::kTick ? sent.bytes / seconds_in(sent.backlogged)
-                                                      : 0;
+  return sent.backlogged > network::PathMeters::kSampleInterval
+             ? sent.bytes / seconds_in(sent.backlogged)
+             : 0;
 }
 
 Rank this_rank() {
@@ -71,30 +72,15 @@ Rank this_rank() {
 }
 
 std::string encode(const Rank& rank) {
-  WireWriter writer;
-  writer.put_string(rank.kernel).put<uint8_t>(rank.has_rdma).put(rank.memlock_bytes);
-  writer.put(static_cast<uint64_t>(rank.cipher_bits_per_second));
-  writer.put<uint32_t>(rank.cores.size());
-  for (const int core : rank.cores) writer.put(core);
-  writer.put<uint32_t>(rank.interfaces.size());
-  for (const auto& [name, address, subnet, mtu, bits_per_second] : rank.interfaces) {
-    writer.put_string(name).put_string(address).put_string(subnet).put(mtu).put(bits_per_second);
-  }
-  return writer.bytes();
+  return serialize(rank.kernel, rank.has_rdma, rank.memlock_bytes,
+                   static_cast<uint64_t>(rank.cipher_bits_per_second), rank.cores, rank.interfaces);
 }
 
 void decode(WireReader& reader, Rank& rank) {
-  const auto get_string = [&reader] { return std::string(reader.get_string()); };
-  rank.kernel = get_string();
-  rank.has_rdma = reader.get<uint8_t>() != 0;
-  rank.memlock_bytes = reader.get<uint64_t>();
-  rank.cipher_bits_per_second = static_cast<double>(reader.get<uint64_t>());
-  for (auto left = reader.get<uint32_t>(); left > 0; --left)
-    rank.cores.push_back(reader.get<int>());
-  for (auto left = reader.get<uint32_t>(); left > 0; --left) {
-    rank.interfaces.push_back(
-        {get_string(), get_string(), get_string(), reader.get<uint32_t>(), reader.get<uint64_t>()});
-  }
+  uint64_t cipher_bits_per_second = 0;
+  FieldReader(reader, PlainSchema())(rank.kernel, rank.has_rdma, rank.memlock_bytes,
+                                     cipher_bits_per_second, rank.cores, rank.interfaces);
+  rank.cipher_bits_per_second = static_cast<double>(cipher_bits_per_second);
 }
 
 }  // namespace
