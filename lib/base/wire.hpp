@@ -16,7 +16,7 @@ static_assert(std::endian::native == std::endian::little && sizeof(void*) == 8);
 
 // Ranks work together only if this is equal. Raise it with any change to what they exchange,
 // schedules and tile sizes included.
-inline constexpr uint32_t kWireVersion = 9;
+inline constexpr uint32_t kWireVersion = 10;
 
 template <class T>
 concept WireScalar = (std::is_integral_v<T> || std::is_enum_v<T>)&&!std::is_same_v<T, bool>;
