@@ -32,8 +32,8 @@ convoke_status guarded(const convoke_comm* comm, Body body) noexcept {
   }
 }
 
-// The same for a call whose options or config, which may be null, can ask for a request. Whatever
-// the call is refused for, it leaves a null one.
+// The same for a call whose options or config, which may be null, can ask for a request. If the
+// call is refused for any reason, that request is set to null.
 template <class Struct, class Body>
 convoke_status guarded(const convoke_comm* comm, const Struct* given, Body body) noexcept {
   const bool has_request_field = given != nullptr && given->struct_size <= kLargestStruct &&

@@ -62,9 +62,7 @@ void end_thread(std::thread thread) {
 convoke_comm* make_handle(Communicator::Maker make, Communicator::Ptr parent,
                           RequestOutlet& outlet) {
   auto handle = std::make_unique<convoke_comm>();
-  auto work = [make = std::move(make), cradle = handle->cradle] {
-    cradle->deliver(make(cradle->stop()));
-  };
+  auto work = [make = std::move(make), slot = handle->slot] { slot->deliver(make(slot->stop())); };
   if (!outlet) {
     work();
     return handle.release();
@@ -100,9 +98,8 @@ convoke_status convoke_comm_split(convoke_comm* comm, int color, int key,
     Options parsed(options);
     convoke_comm*& result = cleared(part);
     auto handle = std::make_unique<convoke_comm>();
-    handle->creation = parent.split(color, key, parsed, [cradle = handle->cradle](auto child) {
-      cradle->deliver(std::move(child));
-    });
+    handle->creation = parent.split(
+        color, key, parsed, [slot = handle->slot](auto child) { slot->deliver(std::move(child)); });
     parsed.outlet.put(handle->creation);
     if (color != CONVOKE_NO_COLOR) result = handle.release();
   });
@@ -115,7 +112,7 @@ convoke_status convoke_comm_subgroup(convoke_comm* comm, const int* members, siz
     convoke_comm*& result = cleared(subgroup);
     Options parsed(options);
     auto handle = std::make_unique<convoke_comm>();
-    handle->cradle->deliver(
+    handle->slot->deliver(
         communicator_of(comm).subgroup(array_of(members, member_count, "members"), tag));
     if (parsed.outlet) {
       const auto request = std::make_shared<Request>();
@@ -141,7 +138,7 @@ convoke_status convoke_comm_agree(convoke_comm* comm, int* ok, const convoke_opt
     end_thread(comm->take_agreer());
     const auto request = std::make_shared<Request>();
     const std::lock_guard lock(comm->mutex);
-    comm->agreer = work_for("convoke-agree", request, comm->cradle->share(), std::move(work));
+    comm->agreer = work_for("convoke-agree", request, comm->slot->share(), std::move(work));
     parsed->outlet.put(request);
   });
 }
@@ -153,7 +150,7 @@ convoke_status convoke_comm_shrink(convoke_comm* comm, const int* exclude, size_
     Options parsed(options);
     auto shrink =
         communicator_of(comm).prepare_shrink(array_of(exclude, exclude_count, "exclude"), parsed);
-    result = make_handle(std::move(shrink), comm->cradle->share(), parsed.outlet);
+    result = make_handle(std::move(shrink), comm->slot->share(), parsed.outlet);
   });
 }
 
@@ -165,22 +162,23 @@ convoke_status convoke_comm_grow(convoke_comm* comm, int size, convoke_store* st
     os::reserve_standard_descriptors();
     auto grow = communicator_of(comm).prepare_grow(
         size, store != nullptr ? store->address : nullptr, parsed);
-    result = make_handle(std::move(grow), comm->cradle->share(), parsed.outlet);
+    result = make_handle(std::move(grow), comm->slot->share(), parsed.outlet);
   });
 }
 
 convoke_status convoke_comm_abort(convoke_comm* comm) {
   return guarded(comm, [&] {
     if (required(comm, "comm").is_inherited()) refuse_handle(comm);
-    comm->cradle->abort();
+    comm->slot->abort();
   });
 }
 
 convoke_status convoke_comm_destroy(convoke_comm* comm) {
-  // A forked child has none of the threads to stop, and must not say the parent's goodbye.
+  // A forked child has none of the threads to stop, and must not tell the peers that its parent is
+  // leaving.
   if (comm == nullptr || comm->is_inherited()) return CONVOKE_OK;
   return guarded(nullptr, [&] {
-    if (!comm->cradle->close()) return;  // this is a callback that the first destroy is running
+    if (!comm->slot->close()) return;  // this is a callback that the first destroy is running
     end_thread(std::move(comm->maker));
     end_thread(comm->take_agreer());
     delete comm;

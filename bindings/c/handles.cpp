@@ -13,12 +13,12 @@ std::thread convoke_comm::take_agreer() {
 
 namespace convoke::abi {
 
-Communicator::Ptr Cradle::share() const {
+Communicator::Ptr CommunicatorSlot::share() const {
   const std::lock_guard lock(mutex_);
   return communicator_;
 }
 
-void Cradle::deliver(Communicator::Ptr communicator) {
+void CommunicatorSlot::deliver(Communicator::Ptr communicator) {
   const std::lock_guard lock(mutex_);
   if (closed_) return;
   if (stop_.stop_requested()) communicator->abort();
@@ -26,12 +26,12 @@ void Cradle::deliver(Communicator::Ptr communicator) {
   ready_.store(communicator_.get(), std::memory_order_release);
 }
 
-void Cradle::abort() {
+void CommunicatorSlot::abort() {
   stop_.request_stop();
   if (const Communicator::Ptr communicator = share()) communicator->abort();
 }
 
-bool Cradle::close() {
+bool CommunicatorSlot::close() {
   stop_.request_stop();
   std::unique_lock lock(mutex_);
   if (std::exchange(closed_, true)) return false;
@@ -58,7 +58,8 @@ void refuse_handle(const convoke_comm* comm) {
 
 void Options::read(const convoke_options* given, bool takes_stream) {
   constexpr uint32_t kStreamFlags = CONVOKE_OPTION_STREAM | CONVOKE_OPTION_AFTER_STREAM;
-  constexpr uint32_t kFlags = kStreamFlags | CONVOKE_OPTION_EXACT | CONVOKE_OPTION_AWAITED | CONVOKE_OPTION_ONE_KERNEL;
+  constexpr uint32_t kFlags =
+      kStreamFlags | CONVOKE_OPTION_EXACT | CONVOKE_OPTION_AWAITED | CONVOKE_OPTION_ONE_KERNEL;
   const auto options = read_struct(given, kFlags, "options");
   outlet = RequestOutlet(options.request);
   asynchronous = options.request != nullptr;

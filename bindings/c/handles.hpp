@@ -21,8 +21,9 @@ struct convoke_request {
 
 namespace convoke::abi {
 
-// Where a communicator appears once it has been made. Its maker may outlive the handle.
-class Cradle {
+// Holds a communicator once it has been made. It is shared with the thread that makes it, which may
+// outlive the handle.
+class CommunicatorSlot {
  public:
   Communicator* get() const { return ready_.load(std::memory_order_acquire); }
   Communicator::Ptr share() const;
@@ -47,12 +48,13 @@ class Cradle {
 
 struct convoke_comm {
   // Null until it has been made.
-  convoke::Communicator* get() const { return cradle->get(); }
+  convoke::Communicator* get() const { return slot->get(); }
   bool is_inherited() const { return fork_generation != convoke::os::fork_generation(); }
   void remember(const std::string& message) const;
   std::thread take_agreer();
 
-  const std::shared_ptr<convoke::abi::Cradle> cradle = std::make_shared<convoke::abi::Cradle>();
+  const std::shared_ptr<convoke::abi::CommunicatorSlot> slot =
+      std::make_shared<convoke::abi::CommunicatorSlot>();
   const uint32_t fork_generation = convoke::os::fork_generation();
   std::shared_ptr<convoke::Request> creation;  // null if that was a blocking call
   std::thread maker;
@@ -102,7 +104,8 @@ struct Options : CallOptions {
     if (given != nullptr) read(given, takes_stream);
   }
 
-  // A call on a stream that has no request can still tell of a failure that came before it.
+  // Gives the caller its request. A call on a stream need not ask for one, and then reports a
+  // failure that is already known through its status.
   void hand_back(std::shared_ptr<Request> request) {
     if (!request) return;
     outlet ? outlet.put(std::move(request)) : hand_back_failure(*request);
@@ -115,7 +118,8 @@ struct Options : CallOptions {
   static void hand_back_failure(const Request& request);
 };
 
-// Runs a collective's `body`. One that is refused still takes its turn.
+// Runs a collective's `body`. A refused call still uses up a sequence number, so that later calls
+// keep the same numbers as on the other ranks.
 template <class Body>
 convoke_status take_turn(convoke_comm* comm, Operation operation, const convoke_options* options,
                          Body body) noexcept {

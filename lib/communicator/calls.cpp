@@ -25,11 +25,13 @@ namespace {
        named == nullptr ? text("run {}", name_of(operation)) : "combine ranks in order", choices);
 }
 
-// From these sizes, a call gains more from a vote than the vote costs.
+// From these sizes, it pays for the ranks to agree first on a window or on wide tiles, at the cost
+// of a small allreduce. See progress/collective_lane_votes.cpp.
 constexpr size_t kWorthAWindow = size_t{1} << 20;
 constexpr size_t kWorthWideTiles = size_t{256} << 10;
 
-// Ranks do not know each other's counts in an alltoallv.
+// Whether the call may have `least` bytes on some rank. All ranks must decide alike, and in an
+// alltoallv they do not know each other's counts.
 bool may_reach(size_t least, Operation operation, size_t bytes) {
   return bytes >= least || operation == Operation::alltoallv;
 }
@@ -43,7 +45,7 @@ void register_for_call(Task& task, std::span<std::byte> bytes) {
   task.registrations.emplace_back(std::make_shared<Region>(bytes));
 }
 
-// The gaps between uneven blocks are not the call's, and may be unmapped while it runs.
+// The gaps between uneven blocks do not belong to the call, and may be unmapped while it runs.
 [[gnu::noinline]] void register_blocks(Task& task, const CallBuffer& blocks) {
   const std::span<std::byte> extent = blocks.extent();
   if (extent.size() < kWorthPinning || (task.gpu && task.gpu->has_on_gpu(extent.data()))) return;
@@ -66,8 +68,9 @@ std::shared_ptr<Request> Communicator::collective(const CollectiveArguments& arg
   return submit_collective(arguments, options);
 }
 
-// Between two calls, counts may change in their array, an operator may be destroyed, and memory
-// may change its kind or its registration.
+// Whether the call's prepared task can be reused when the same arguments come again. Equal
+// arguments are not always enough: an array of counts may change, an operator may be destroyed, and
+// memory may change its kind or its registration.
 bool Communicator::is_repeatable(const CollectiveArguments& arguments,
                                  const CallOptions& options) const {
   const bool has_options =

@@ -13,7 +13,8 @@ class Communicator::Observer final : public GroupObserver {
  public:
   explicit Observer(Communicator& communicator) : communicator_(&communicator) {}
 
-  // It keeps answering with the last activity, which goes out with the goodbye.
+  // Saves the communicator's last activity, which the control plane still needs when it tells the
+  // peers that this rank is leaving.
   void detach() {
     Activity last = activity();
     const AgreementStatus status = agreement_status();
@@ -148,8 +149,10 @@ void Communicator::report(FailureReport report) {
   family_->job->post(&Membership::report, id_, std::move(report));
 }
 
-// The peers may finish what this rank has finished; here, everything ends at once. They are told
-// first, because a thread that learns of it may exit. The lock holds back the control plane's echo.
+// Fails the communicator on every rank. Peers may still complete the collectives that this rank has
+// completed, but this rank's calls all end at once. The peers are told first, because a local
+// thread that sees the failure may exit the process. The lock keeps the control plane from
+// delivering the same failure back here before this one is recorded.
 void Communicator::announce(Error cause) {
   std::unique_lock lock(mutex_);
   family_->job->post(&Membership::announce, id_, {cause, collectives_->calls().finished() + 1});

@@ -69,8 +69,8 @@ class Communicator final : private LaneOwner {
   Maker prepare_grow(int size, std::shared_ptr<const StoreAddress> store,
                      const CallOptions& options);
 
-  // Agreeing: agree.cpp. The result blocks until it has the answer, or until an abort or a close.
-  // This communicator must outlive it.
+  // Agreeing: agree.cpp. The returned function blocks until the ranks have agreed, or until an
+  // abort or a close. This communicator must outlive it.
   using Agreer = std::function<bool()>;
   Agreer begin_agreement(bool ok, const CallOptions& options);
 
@@ -88,7 +88,7 @@ class Communicator final : private LaneOwner {
 
   void abort();
 
-  // Ends pending calls. What remains serves only a shrink or a grow that is under way.
+  // Ends pending calls. Afterwards the object is used only by a shrink or a grow that is under way.
   void close();
 
   int rank() const { return rank_; }
@@ -169,7 +169,7 @@ class Communicator final : private LaneOwner {
   RecentCalls recent_calls_;
   std::atomic<KernelGroup*> kernel_group_ = nullptr;  // made on first use, and never destroyed
 
-  Trouble trouble_;  // its failure, or a rank's departure: either dooms a grow
+  Trouble trouble_;  // its failure, or a rank's departure; either stops a grow
 
   mutable std::mutex mutex_;
   std::optional<Error> failure_;

@@ -1,16 +1,13 @@
 #include "communicator/facts.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <bit>
-#include <climits>
 #include <map>
 
 #include "base/aligned_buffer.hpp"
 #include "base/wire.hpp"
-#include "network/interfaces.hpp"
 #include "memory/vendor.hpp"
+#include "network/interfaces.hpp"
 #include "os/processors.hpp"
 #include "topology/placement.hpp"
 
@@ -93,7 +90,7 @@ void check_settings_agree(std::span<const Facts> facts) {
               odd);
 }
 
-// A host of the file that has no rank may be the missing one, misspelt.
+// The error also names hosts of the file that have no rank, since one may be a misspelling.
 void check_hosts_are_listed(std::span<const Member> members, std::span<const Facts> facts,
                             const ClusterFile& cluster, std::string_view path) {
   if (cluster.hosts.empty()) return;
@@ -122,9 +119,7 @@ void check_hosts_are_listed(std::span<const Member> members, std::span<const Fac
 }
 
 int32_t own_listed_host(const ClusterFile& cluster) {
-  char name[HOST_NAME_MAX + 1] = {};
-  ::gethostname(name, HOST_NAME_MAX);
-  return cluster.find_host(name).value_or(kNotListed);
+  return cluster.find_host(os::host_name()).value_or(kNotListed);
 }
 
 }  // namespace

@@ -10,8 +10,8 @@
 namespace convoke {
 namespace {
 
-// Ids are the process's, so that one communicator does not mistake another's operator for its own.
-// They wrap, since a program may create one for each call.
+// Ids are unique in the process, so that a communicator does not mistake another's operator for its
+// own. They wrap, since a program may create an operator for each call.
 convoke_op next_id() {
   constexpr convoke_op kFirst = 256;  // leaves room for more built-in ones
   static std::atomic<uint64_t> created = 0;

@@ -13,8 +13,8 @@ namespace convoke {
 
 class RecentCalls {
  public:
-  // Makes the call, unless another is still using its place. `prepare` fills in a task, which must
-  // depend on nothing but the values of `arguments`.
+  // Makes the call, or returns false if another call is using its cache entry. `prepare` fills in a
+  // task, which must depend on nothing but the values of `arguments`.
   bool try_run(Lane& lane, const CollectiveArguments& arguments, auto prepare) {
     Entry& entry = entry_for(arguments);
     if (entry.in_use.exchange(true, std::memory_order_acquire)) return false;

@@ -34,7 +34,8 @@ class EitherStop {
 };
 
 // Calls `ask` with a callback, and returns the value that the callback gets, or throws its error.
-// On a stop it calls `abandon`, though an answer that came first still stands.
+// If a stop is requested it calls `abandon`, but still returns a result that was already on its
+// way.
 template <class Value>
 Value await_answer(std::string_view name, const std::stop_token& stop, auto ask, auto abandon) {
   // No answer comes once the process is exiting.

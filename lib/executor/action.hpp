@@ -1,4 +1,4 @@
-// A step with the addresses of one call's memory.
+// An action is a schedule's step, with the addresses of one call's memory filled in.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +11,8 @@
 
 namespace convoke {
 
-// Where a block's tiles lie. Those of a scratch block take turns in a few slots.
+// The addresses of a block's tiles. A scratch block has room for only a few tiles, so it reuses its
+// slots in rotation.
 struct Place {
   std::byte* tile(size_t index) const {
     return index == 0 ? first : first + (index < slots ? index : index % slots) * stride;
@@ -24,10 +25,10 @@ struct Place {
 
 // Equally long blocks that are evenly spaced in memory.
 struct Run {
-  Place place;  // of the first
+  Place place;  // of the first block
   ptrdiff_t pitch = 0;
   size_t block_bytes = 0;
-  int begin = 0;  // where they stand among their step's blocks
+  int begin = 0;  // their positions in the step's list of blocks
   int end = 0;
 };
 
@@ -52,12 +53,12 @@ struct Action {
   Lending lending = Lending::none;  // of a send
   bool has_few_receivers = true;
   bool streams = false;       // a copy that would only push more useful things out of the caches
-  bool answers = false;       // a reduce whose result the next action sends
-  bool sends_result = false;  // that next action
-  bool takes_answer = false;  // a copy into a block that was lent to overwrite
-  const std::byte* cold = nullptr;  // a block that it is the first to read, and that no cache holds
+  bool answers = false;       // a reduce whose result may go straight into peers' buffers
+  bool sends_result = false;  // a send of the result of the reduce just before it
+  bool takes_answer = false;  // a copy that the peer's in-place reduction may make needless
+  const std::byte* cold = nullptr;  // a block to prefetch, since no cache is likely to hold it
 
-  Memory target;        // or what it sends
+  Memory target;        // what it writes or, in a send, what it sends
   size_t bytes = 0;     // of all its blocks together
   size_t slices = 1;    // the messages that one tile of its blocks fills
   uint64_t serial = 0;  // of its first piece; see Program::serial_of
@@ -78,7 +79,7 @@ struct Piece {
   int end = 1;
 };
 
-// Some blocks' tiles that lie side by side.
+// Tiles of consecutive blocks that are contiguous in memory.
 struct Stretch {
   std::byte* data = nullptr;
   size_t bytes_each = 0;

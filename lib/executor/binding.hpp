@@ -31,7 +31,8 @@ struct CallBuffer {
     return all;
   }
 
-  // The blocks' bytes in as few pieces as they can be, without the gaps, which are not the call's.
+  // The blocks' memory, with adjacent blocks merged. The gaps between blocks are left out, since
+  // they do not belong to the call.
   std::vector<std::span<std::byte>> runs() const {
     std::vector<std::span<std::byte>> blocks = uneven.empty() ? std::vector{extent()} : uneven;
     std::ranges::sort(blocks, {}, [](std::span<std::byte> block) { return block.data(); });

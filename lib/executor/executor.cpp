@@ -94,7 +94,8 @@ void Executor::begin(const Action& action, const Piece& piece) {
   waiting_ = action.takes_answer ? Waiting::for_answer : way_to_take(action, piece);
 }
 
-// A copy past the caches is the executor's own, so it reads its message in shared memory.
+// A channel cannot copy past the caches, so an action that streams views its message in shared
+// memory, and copies it itself.
 Executor::Waiting Executor::way_to_take(const Action& action, const Piece& piece) const {
   const Source& source = action.sources[0];
   if (action.verb != Verb::copy || !source.is_message() || piece.is_scattered) {
@@ -150,7 +151,8 @@ void Executor::compute(const Action& action, const Piece& piece) {
   }
 }
 
-// A message's blocks lie side by side. The others are taken for as long as they all do.
+// Computes a piece of several blocks. They are contiguous in a message, but need not be in local
+// memory, so each round takes as many as are contiguous in every operand.
 [[gnu::noinline]] void Executor::compute_joined(const Action& action, Piece piece) {
   const std::span operands(operands_.data(), action.sources.size());
   for (int block = piece.begin; block < piece.end;) {

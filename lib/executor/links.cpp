@@ -3,7 +3,8 @@
 namespace convoke {
 namespace {
 
-// A tile takes microseconds. This allows for a peer that must first wait for its turn on a CPU.
+// How long a failed rank waits for a peer that is writing into its buffer. The write takes
+// microseconds, but the peer may first have to wait for a CPU.
 constexpr Duration kLongestClaim = std::chrono::milliseconds(30);
 
 }  // namespace
@@ -29,7 +30,8 @@ void Links::detach_all() {
 
 void Links::quiesce() {
   for (const int peer : attached_) links_[peer].channel->quiesce();
-  // Only now has this rank ended its own claims, which its peers may be waiting for.
+  // Wait only after every channel has been quiesced. That ends this rank's own writes into its
+  // peers' buffers, which those peers may be waiting for in the same way.
   const Time limit = from_now(kLongestClaim);
   for (const int peer : attached_) {
     if (LocalPeer* local = local_peer(peer)) local->outlast_claim(limit);

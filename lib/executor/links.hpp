@@ -11,10 +11,10 @@
 
 namespace convoke {
 
-// What has passed between this rank and one peer. Any thread may read it.
+// Counters of the traffic between this rank and one peer. Any thread may read them.
 struct Traffic {
   std::atomic<convoke_transport> transport = CONVOKE_TRANSPORT_NONE;
-  std::atomic<bool> has_tls = false;  // its TCP connections have; RDMA's payload does not use them
+  std::atomic<bool> has_tls = false;  // on its TCP connections; RDMA's payload bypasses them
   Counter bytes_sent;
   Counter bytes_received;
   Counter wait_nanoseconds;
@@ -64,7 +64,7 @@ class Links {
   // The peers whose receives that were posted ahead may be incomplete.
   std::span<const int> posted() const { return posted_; }
 
-  // Visits those, and then forgets the ones that are complete.
+  // Visits each peer in `posted`, and then drops those whose receives are complete.
   void for_each_posted(auto visit) {
     for (const int peer : posted_) visit(peer);
     std::erase_if(posted_, [this](int peer) {
@@ -74,8 +74,8 @@ class Links {
     });
   }
 
-  // Queues the message for each peer. Its data is read until it is sent, and its serial must not be
-  // below the last.
+  // Queues the message for each peer. Its data must stay valid until it has been sent. Serials must
+  // never decrease from one message to the next.
   void send(std::span<const int> peers, const Message& message) {
     last_serial_ = message.serial;
     for (const int peer : peers) enqueue(peer, message);

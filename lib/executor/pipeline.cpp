@@ -11,11 +11,13 @@
 namespace convoke {
 namespace {
 
-// A GPU answers late but copies many tiles at once, so it gets this many sends beyond the window.
+// A GPU's copies have a long latency but run many at once, so a call on a GPU may have this many
+// sends outstanding beyond the window.
 constexpr size_t kGpuLead = 32;
 
-// No further tick is posted while so many bytes wait in buffers, and no piece at twice as many.
-// Payloads that go straight to their places do not count.
+// Limits the memory of receives that are posted ahead into buffers. At this many bytes no new tick
+// is posted, and at twice as many the current tick stops too. Payloads that go straight to the
+// output do not count.
 constexpr size_t kMostBytesBuffered = size_t{8} << 20;
 
 }  // namespace
@@ -30,7 +32,7 @@ constexpr size_t kMostBytesBuffered = size_t{8} << 20;
     return false;
   }
 
-  // The send that flushes a stage may be of a block that has ended.
+  // A stage's last send normally flushes, but it is skipped once its block has run out of tiles.
   links_.flush();
   poll_posted();
   at_.is_in_tick = false;
@@ -40,8 +42,9 @@ constexpr size_t kMostBytesBuffered = size_t{8} << 20;
   return true;
 }
 
-// Only the sends of the window's ticks may be outstanding. A question is outstanding until it has
-// been answered, so without one more tick, ranks would wait for each other at every tile.
+// A tick may begin only when the sends from before the window have ended. A tile that is offered
+// for in-place reduction stays outstanding until the peer has reduced it. That needs one more tick
+// of window, or ranks would wait for each other at every tile.
 bool Executor::begin_tick() {
   size_t window = program_->pipeline().lag;
   if (program_->may_outrun_window()) {

@@ -41,7 +41,8 @@ class BlockHistory {
     std::vector<std::pair<const Node*, Buffer>> sends;  // since the last write
   };
 
-  // An input and an output with the same index count as one, since they are in a call in place.
+  // An input block and an output block with the same index are tracked as one, since they are the
+  // same memory when a call is in place.
   Use& use_of(const Range& block) {
     if (block.buffer != Buffer::scratch) return uses_[block.first];
     return uses_[(uint64_t{1} + block.area) << 32 | block.offset];
@@ -157,8 +158,8 @@ void PlanCache::look_up(const Key& key) {
   only_form_ = last_entry_->plan->joins_blocks() ? nullptr : last_entry_->plan.get();
 }
 
-// Long blocks travel alone in any case. With a step for each, they need no packing, and shared
-// memory can lend them.
+// A long block fills messages of its own anyway. Giving each such block its own step avoids
+// packing, and allows zero copy in shared memory.
 const Plan& PlanCache::form_for(const Binding& binding) {
   const Plan& plan = *last_entry_->plan;
   if (plan.tiling.blocks_per_message(plan.longest_block(binding)) > 1) return plan;

@@ -1,4 +1,5 @@
-// A schedule, and what running it takes. A plan holds no addresses, so it serves many calls.
+// A plan is a schedule, with what each step must wait for and the scratch memory that it needs. It
+// holds no addresses, so it serves many calls.
 #pragma once
 
 #include <array>
@@ -51,9 +52,10 @@ struct Plan {
     size_t stage = 0;
     int packing_area = kNone;  // of a send of several blocks, which may not lie side by side
     bool writes_only_output = false;
-    int last_use_stage = kNone;  // of its target, by an earlier step
+    int last_use_stage = kNone;  // the last stage in which an earlier step uses its target
 
-    // The sends that read its target, and so must end first: out of place, and in place.
+    // The earlier sends that read its target, and so must end before it writes there. Index 0 is
+    // for a call out of place, and 1 for a call in place.
     std::array<std::vector<const Node*>, 2> overwrites;
   };
 
@@ -109,7 +111,7 @@ class PlanCache {
     return only_form_ != nullptr ? *only_form_ : form_for(binding);
   }
 
-  // Call it when the tiling rule's answers have changed.
+  // Call it when the tiling rule would give different results.
   void clear();
 
  private:

@@ -16,18 +16,20 @@ namespace {
 
 using Verb = Step::Verb;
 
-// A few receivers each get a copy of a message, since one slot for them all passes from cache to
-// cache as they read it, and must then be won back. A rank that reads as many messages can afford
-// more copies of a reduce's result or of a small block, unless a pipeline needs the room in the
-// caches.
+// When a message has few receivers, each gets its own copy. One shared slot would move from cache
+// to cache as they read it, and the sender would then have to fetch it back. The limit is higher
+// for a reply (a reduce's result, or a small block from a rank that reads as many messages as it
+// sends), unless a pipeline needs the room in the caches.
 constexpr size_t kMostCopies = 3;
 constexpr size_t kMostCopiesOfReply = 7;
 constexpr size_t kSmallReply = 8192;
 
-// Lending saves a copy, but adds a wait at the end of the call, which only a pipeline can afford.
+// With zero copy the sender must wait for its readers at the end of the call. Only a call of
+// several tiles saves enough to pay for that.
 constexpr size_t kFewestTilesToLend = 4;
 
-// A call that touches this much leaves nothing of itself in the caches for the next.
+// A call that touches this many bytes evicts its own data, so the next call finds none of it
+// cached.
 size_t bytes_past_the_caches() {
   static const size_t bytes = [] {
     const uint64_t cache = topology::cache_sizes().last_level_bytes;
@@ -44,8 +46,9 @@ size_t distinct_bytes(std::span<const std::byte> a, std::span<const std::byte> b
 
 }  // namespace
 
-// Blocks that share a message are short, so their program takes only the hint on copies.
-void Program::add_hints(const Binding& binding, bool may_ask) {
+// A plan that joins blocks into one message has only short blocks, so the only hint worth giving it
+// is which messages to copy for each receiver.
+void Program::add_hints(const Binding& binding, bool may_offer_in_place) {
   const bool takes_all = !plan_->joins_blocks();
   asks_questions_ = false;
   if (takes_all) mark_answers();
@@ -54,13 +57,14 @@ void Program::add_hints(const Binding& binding, bool may_ask) {
   if (takes_all && pipeline_.tiles >= kFewestTilesToLend) {
     const std::span input = binding.input.extent();
     const std::span output = binding.output.extent();
-    // Loans and early reads pay off sooner than streaming, so for them a byte may count twice.
+    // Zero copy and prefetching pay off at smaller sizes than streaming does, so this test counts
+    // the bytes of a call in place twice.
     const bool is_past_caches = input.size() + output.size() >= bytes_past_the_caches();
     mark_lendable_sends(is_past_caches);
     if (is_past_caches) mark_cold_reads();
     if (distinct_bytes(input, output) >= bytes_past_the_caches()) mark_streaming_copies();
   }
-  if (takes_all && may_ask && binding.longest() >= kSmallestAnswer) {
+  if (takes_all && may_offer_in_place && binding.longest() >= kSmallestAnswer) {
     mark_questions(binding.output.extent());
   }
 }
@@ -78,7 +82,8 @@ void Program::mark_answers() {
   }
 }
 
-// Where a result is all that a rank sends, only its copies give the peers their slots back.
+// A rank that sends nothing but a result always copies it for each peer. Shared memory trades slots
+// between the two ranks of a pair, and only such a copy gives the peer its slot back.
 void Program::mark_copied_replies() {
   for (Action& action : actions_) {
     const size_t peers = action.peers.size();
@@ -90,8 +95,9 @@ void Program::mark_copied_replies() {
   }
 }
 
-// A question is a send whose block is used for nothing else until the peer's answer replaces it.
-// The answer must be the peer's only message of its stage, so that it cannot be taken for another.
+// Marks the sends whose receiver may reduce in place. The block must go to one peer, and its next
+// use must be to receive that peer's result. The result must be the peer's only message of its
+// stage, so that its acknowledgement cannot be mistaken for another message.
 void Program::mark_questions(std::span<std::byte> output) {
   if (!find_shared_region(output.data(), output.size())) return;
   const size_t page = os::page_size();
@@ -110,12 +116,12 @@ void Program::mark_questions(std::span<std::byte> output) {
   }
   for (const auto& [block, in_order] : uses) {
     if (in_order.size() < 2) continue;
-    const auto [send, asked_in] = in_order[0];
-    const auto [copy, answered_in] = in_order[1];
+    const auto [send, sent_in] = in_order[0];
+    const auto [copy, replaced_in] = in_order[1];
     if (send->verb != Verb::send || copy->verb != Verb::copy) continue;
     const int peer = copy->sources[0].peer;
-    if (std::ranges::equal(send->peers, std::array{peer}) && answered_in == asked_in + 2 &&
-        copy->bytes == send->bytes && messages_from(peer, answered_in) == 1) {
+    if (std::ranges::equal(send->peers, std::array{peer}) && replaced_in == sent_in + 2 &&
+        copy->bytes == send->bytes && messages_from(peer, replaced_in) == 1) {
       send->lending = Lending::to_overwrite;
       send->cold = nullptr;  // it is the peer that reads it
       copy->takes_answer = asks_questions_ = true;
@@ -131,9 +137,10 @@ size_t Program::messages_from(int peer, size_t stage) const {
   return messages;
 }
 
-// A line that a peer has read must be won back from its cache before it can be written, which costs
-// more than the copy that lending saves. So a block is never lent before the call writes it. After
-// that, it is lent only if it will have left the caches by the time of the next such call.
+// Writing a cache line that a peer has read must first invalidate the peer's copy, which costs more
+// than zero copy saves. So a block that the call has yet to write is always copied. One that it has
+// already written goes by zero copy only if it will have left the caches before the next call
+// writes it again.
 void Program::mark_lendable_sends(bool is_past_caches) {
   std::map<const std::byte*, const Action*> last_write;
   for (const Action& action : actions_) {

@@ -12,11 +12,12 @@
 namespace convoke {
 namespace {
 
-// A shared buffer takes one of the program's descriptors, so only large ones are, and not too many.
+// Each buffer that peers can map uses up a file descriptor. So only large buffers are shared, and
+// their number is limited.
 constexpr size_t kSmallestSharedBuffer = size_t{64} * 1024;
 constexpr size_t kMostSharedBuffers = 256;
 
-// One of the places for a shared buffer, if any was left.
+// Counts one shared buffer against the limit, unless that has been reached.
 class Permit {
  public:
   Permit() : is_valid_(taken.fetch_add(1) < kMostSharedBuffers) {}
@@ -32,7 +33,7 @@ class Permit {
 
 class Buffer {
  public:
-  // With no permit, it is private.
+  // Without a permit, the buffer is private to this process.
   Buffer(size_t bytes, std::unique_ptr<Permit> permit) : permit_(std::move(permit)) {
     os::Descriptor segment = permit_ ? os::create_segment(bytes) : os::Descriptor();
     pages_ = permit_ ? os::Mapping::of_buffer(segment) : os::Mapping::anonymous(bytes);
@@ -40,7 +41,7 @@ class Buffer {
                                                    std::move(segment)));
   }
 
-  // Peers may keep their mappings for long, and must not keep the pages with them.
+  // Frees the pages explicitly, since a peer's mapping may outlive the buffer and would keep them.
   ~Buffer() {
     if (permit_ && generation_ == os::fork_generation()) pages_.discard();
   }

@@ -57,7 +57,7 @@ bool CollectiveLane::advance() {
   return true;
 }
 
-// The executor still holds the program of a task that follows itself.
+// When a task repeats the previous call, the executor still holds its program and only restarts it.
 inline void CollectiveLane::begin(CollectiveTask& task) {
   if (task.call.count >= least_timed_count_) time_start(task);
   if (!task.follows_itself() || task.involves_gpus()) return begin_afresh(task);
@@ -67,7 +67,7 @@ inline void CollectiveLane::begin(CollectiveTask& task) {
 }
 
 [[gnu::noinline]] void CollectiveLane::begin_afresh(CollectiveTask& task) {
-  if (task.is_doomed) fail(CONVOKE_ERROR_ABORTED, "the communicator has failed");
+  if (task.must_fail) fail(CONVOKE_ERROR_ABORTED, "the communicator has failed");
   if (task.algorithm == nullptr) return calls_.record(task.call);
   const Plan& plan = plan_of(task);
   if (task.last_run == 0) {
@@ -102,12 +102,13 @@ void CollectiveLane::report(const CollectiveTask& task, const ForeignMessage& me
 void CollectiveLane::for_each_awaited(auto visit) const {
   executor_.for_each_awaited(visit);
   for (const int peer : links_.backlog()) visit(peer);
-  std::vector<int> borrowers;
-  if (device_) list_borrowers(borrowers);
-  for (const int peer : borrowers) visit(peer);
+  std::vector<int> unsettled;
+  if (device_) list_unsettled_peers(unsettled);
+  for (const int peer : unsettled) visit(peer);
 }
 
-// Follows an attempt that moved nothing, so all that a closed channel held has been taken.
+// Call it only after a step that moved nothing, which shows that a closed channel has no message
+// left to read.
 bool CollectiveLane::halt_if_peer_has_gone(const Task& task) {
   std::optional<int> gone;
   for_each_awaited([&](int peer) {
@@ -126,7 +127,8 @@ void CollectiveLane::list_waits(const Task& task, std::vector<int>& ranks) const
   }
 }
 
-// A rank that this one has heard from is waiting too. Of the others, it cannot know.
+// This is known only in a step that reads from every rank. A rank whose message has come is then
+// waiting too, so it is enough that all the missing ones run on other CPUs.
 bool CollectiveLane::waits_for_other_cpus(int cpu) const {
   if (!running_ || executor_.sources_of_wait() < static_cast<size_t>(setup_.size)) return false;
   bool elsewhere = true;
@@ -141,7 +143,7 @@ void CollectiveLane::list_senders(std::vector<int>& peers) const {
   if (!running_) return;
   executor_.for_each_awaited([&](int peer) { peers.push_back(peer); });
   peers.insert(peers.end(), links_.posted().begin(), links_.posted().end());
-  if (device_) list_borrowers(peers);
+  if (device_) list_unsettled_peers(peers);
 }
 
 }  // namespace convoke

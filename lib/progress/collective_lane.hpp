@@ -22,7 +22,8 @@ struct CollectiveTask final : Task {
     return kernels != nullptr ? !kernels->awaited_ranks().empty() : Task::may_begin();
   }
 
-  // A kernel poisons its own, and a broadcast only reads the root's buffer.
+  // A call that runs as one kernel poisons its outputs itself. At a broadcast's root, the buffer is
+  // only read.
   std::vector<std::span<std::byte>> outputs() const override {
     return kernels == nullptr && !is_broadcast_root ? binding.output.runs() : Task::outputs();
   }
@@ -34,11 +35,12 @@ struct CollectiveTask final : Task {
     done = false;
   }
 
+  // True if this task was also the lane's previous call.
   bool follows_itself() const { return last_run != 0 && last_run + 1 == call.sequence; }
   uint64_t signature() const { return mix(fingerprint, call.sequence); }
 
   const Algorithm* algorithm = nullptr;  // null in a refused call, which only takes its turn
-  bool may_be_long = false;              // and so worth a vote; the same on every rank
+  bool may_be_long = false;              // worth a vote on the window; equal on all ranks
   bool votes_on_tiles = false;           // since every rank may have its buffers on a GPU
   bool is_broadcast_root = false;
   const KernelGroup* kernels = nullptr;  // set instead of the algorithm, if it runs as one kernel
@@ -49,7 +51,7 @@ struct CollectiveTask final : Task {
   std::function<void()> on_success;
 
   uint64_t last_run = 0;     // its sequence number then, if it has been rewound
-  uint64_t fingerprint = 0;  // its call's, from the time that it first begins
+  uint64_t fingerprint = 0;  // of `call`; set when the task first begins
 };
 
 // Runs collectives one at a time, in the order made.
@@ -57,10 +59,12 @@ class CollectiveLane final : public Lane {
  public:
   CollectiveLane(const LaneSetup& setup, const DecisionTable& decisions);
 
-  // Uses up the sequence number of a call that was refused.
+  // Uses up the sequence number of a call that was refused, so that later calls keep the same
+  // numbers as on the other ranks.
   void skip_turn(Operation operation);
 
-  // For the program's thread, before it queues a task that has a workspace.
+  // Allocates the GPU buffers for the task's peers. It may call the driver, so the program's thread
+  // must call it, before queueing the task.
   void reserve_workspace(const CollectiveTask& task);
 
   // Any thread may read these.
@@ -104,9 +108,10 @@ class CollectiveLane final : public Lane {
   DeviceRun set_up_gpu(const CollectiveTask& task, const Plan& plan, size_t agreed_tile);
   bool pump_gpu();
   bool end_with_gpus();  // false while the GPU or a peer is still at work
-  void list_borrowers(std::vector<int>& ranks) const;
+  void list_unsettled_peers(std::vector<int>& ranks) const;
 
-  // Beside a call of so many elements, reading the clock twice costs little.
+  // Calls of at least this many elements are always timed, since reading the clock adds little to
+  // them.
   const uint64_t least_timed_count_ = setup_.trace ? 0 : 16384;
 
   const DecisionTable& decisions_;

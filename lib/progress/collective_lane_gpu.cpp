@@ -14,14 +14,15 @@ bool kernels_can_run(const CollectiveTask& task, const Plan& plan) {
          plan.most_sources <= kMostDeviceSources;
 }
 
-// Wide tiles are a window in themselves.
+// One wide tile already keeps enough bytes in flight, so the stages run only one tile apart.
 Tiling wide_tiling(const Plan& plan, size_t tile_bytes) {
   return {.tile_bytes = tile_bytes, .message_bytes = plan.tiling.message_bytes, .lag = 1};
 }
 
 }  // namespace
 
-// The lane's own plans need its lock, which must not be held while the driver is called.
+// This builds a plan of its own to find the peers. The cached plans need the lane's lock, which
+// must not be held while the driver is called.
 void CollectiveLane::reserve_workspace(const CollectiveTask& task) {
   Workspace& workspace = *task.gpu->workspace;
   if (workspace.has_every_share()) return;
@@ -33,7 +34,8 @@ void CollectiveLane::reserve_workspace(const CollectiveTask& task) {
   reserved_for_.insert(key);
 }
 
-// Such calls need nothing of the lane but to be watched, so it ends all that have succeeded.
+// A call that runs as one kernel needs no work from the lane. This ends those at the front of the
+// queue that have finished, and reports a kernel's failure.
 bool CollectiveLane::watch_kernels() {
   bool moved = false;
   while (!tasks_.empty()) {
@@ -120,7 +122,7 @@ bool CollectiveLane::end_with_gpus() {
   return true;
 }
 
-void CollectiveLane::list_borrowers(std::vector<int>& ranks) const {
+void CollectiveLane::list_unsettled_peers(std::vector<int>& ranks) const {
   device_->for_each_awaited([&](int peer) { ranks.push_back(peer); });
 }
 

@@ -1,19 +1,20 @@
-// The figures that ranks agree on before a long call, since they set the order of its messages.
+// Before a long call, ranks agree on the window and the tile size, since those set the order of its
+// messages. Each agreement is a small allreduce, called a vote.
 //
 // The window follows the group's longest round trip. Before their first long call, ranks on several
 // hosts make one small allreduce to connect, and a second to share what their connections show.
 //
 // A GPU needs far wider tiles than a CPU, yet where one rank's buffers live must not change what
 // the others expect on the wire. So before each long call among ranks that may all have GPUs, each
-// names the widest tile that it can take, and the least counts. Jobs that only use the CPUs of
-// GPU hosts would pay for that in every long call, so they vote ever more seldom.
+// votes for the widest tile that it can take, and the minimum wins. A job that uses only the CPUs
+// of GPU hosts would pay for that in every long call, so it votes less and less often.
 #include "base/log.hpp"
 #include "progress/collective_lane.hpp"
 
 namespace convoke {
 namespace {
 
-// The votes on tiles that are not a width.
+// A vote on tiles is a width in bytes, or one of these.
 constexpr uint64_t kHasNeverUsedGpu = 0;
 constexpr uint64_t kNoWideTiles = 1;
 
@@ -33,7 +34,8 @@ void CollectiveLane::begin_with_votes(CollectiveTask& task) {
   start_call(task, 0);
 }
 
-// The lane may already know of later calls, but a vote must not depend on how far ahead it is.
+// This looks only at calls that have begun. How many later ones are queued depends on timing, which
+// must not change a vote.
 uint64_t CollectiveLane::vote_on_tiles(const CollectiveTask& task) {
   log(CONVOKE_LOG_DEBUG, "rank {} votes on the tiles of {}", setup_.rank, describe(task.call));
   has_used_gpu_ = has_used_gpu_ || (task.gpu && task.gpu->workspace);

@@ -10,21 +10,25 @@
 namespace convoke {
 namespace {
 
-// Some microseconds. Unbound ranks may share a core for a while, where a longer spin only delays.
+// The spin lasts a few microseconds. Ranks that are not bound to cores may share one for a while,
+// and a longer spin would then only delay the peer.
 constexpr int kSpins = 256;
-constexpr int kEagerSpins = 32;  // a pause would be a large part of so short a wait
-// A few context switches, which is what the ranks on another CPU need to take their turns.
+constexpr int kEagerSpins = 32;  // the first spins skip the CPU's pause instruction, for latency
+// On an oversubscribed host, a rank that waits only for other CPUs spins this long before it
+// yields. It is a few context switches: enough for the ranks on those CPUs to run.
 constexpr Duration kLongestCrowdedSpin = std::chrono::microseconds(5);
 constexpr Duration kLongestYield = std::chrono::milliseconds(1);
 
-constexpr Duration kLongestFarewell = std::chrono::milliseconds(500);
+// How long closing waits for the channels to send what they still hold.
+constexpr Duration kLongestLinger = std::chrono::milliseconds(500);
 
 // Below this, waking the progress thread would cost more than the call.
 constexpr size_t kWorthAThread = size_t{32} * 1024;
 
 }  // namespace
 
-// A user's thread in the lane, for which the progress thread steps aside.
+// Holds the lane's lock for a user's thread. The progress thread stops driving while one exists,
+// and is handed any remaining work when it leaves.
 class Lane::Caller {
  public:
   explicit Caller(Lane& lane) : lock(lane.mutex_), lane_(lane) { count(+1); }
@@ -111,16 +115,16 @@ void Lane::close(const Error& cause) {
   progress_thread_.stop();
   callback_thread_.finish();
 
-  // Unread connections close after the unlock, since a socket posts news while it holds its own
-  // lock.
-  std::vector<News> unread;
-  const std::lock_guard news_lock(news_mutex_);
-  unread.swap(news_);
+  // `unread` is declared before the lock so that its connections close after the unlock. A socket
+  // posts events while it holds its own lock, so the other order could deadlock.
+  std::vector<ControlEvent> unread;
+  const std::lock_guard events_lock(events_mutex_);
+  unread.swap(events_);
 }
 
 // A libfabric provider sends only while it is polled.
 void Lane::let_sends_leave() {
-  const Time limit = from_now(kLongestFarewell);
+  const Time limit = from_now(kLongestLinger);
   for (const int peer : links_.attached()) {
     while (!links_.channel(peer)->wind_down() && Clock::now() < limit) {
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
@@ -134,7 +138,7 @@ void Lane::enqueue(Task& task) {
   try {
     admit(task);
     if (task.gpu) adopt(*task.gpu);
-    if (has_news_.load(std::memory_order_relaxed)) read_news();
+    if (has_events_.load(std::memory_order_relaxed)) read_events();
     if (failure_) apply_failure();
   } catch (...) {
     fail_locally();
@@ -191,7 +195,7 @@ void Lane::drive_in_background() {
 bool Lane::has_work() const {
   if (!tasks_.empty() || !notifications_.empty()) return true;
   if (is_woken_.load(std::memory_order_relaxed)) return !failure_;
-  return listens_ && !failure_ && (has_news_ || !links_.attached().empty());
+  return listens_ && !failure_ && (has_events_ || !links_.attached().empty());
 }
 
 void Lane::hand_over(Urgency urgency) try {
@@ -206,11 +210,11 @@ void Lane::hand_over(Urgency urgency) try {
 
 // True if anything moved.
 bool Lane::step() {
-  bool moved = has_news_.load(std::memory_order_relaxed);
+  bool moved = has_events_.load(std::memory_order_relaxed);
   try {
-    if (moved) read_news();
+    if (moved) read_events();
     if (!halted_ && advance()) moved = true;
-    if (moved && (++steps_ & unchecked_steps_) == 0) look_up_from_work();
+    if (moved && (++steps_ & unchecked_steps_) == 0) check_while_busy();
   } catch (...) {
     fail_locally();
     moved = true;
@@ -221,12 +225,13 @@ bool Lane::step() {
   return true;
 }
 
-[[gnu::noinline]] void Lane::look_up_from_work() {
+[[gnu::noinline]] void Lane::check_while_busy() {
   attend_to_woken();
   check_deadlines(Clock::now());
 }
 
-// Follows a step that moved nothing. True if something has moved since.
+// Waits a little after a step that moved nothing: by yielding at first, and later by sleeping. True
+// if something has moved since.
 [[gnu::noinline]] bool Lane::pause(Lock& lock, Time until) try {
   if (attend_to_woken()) return true;
   const Time now = Clock::now();
@@ -255,8 +260,8 @@ bool Lane::step() {
   return true;
 }
 
-// Yielding to ranks that can only yield back would leave this one off the CPU when its message
-// comes.
+// If the other ranks on this CPU are waiting too, yielding helps none of them, and may leave this
+// rank off the CPU when its message comes.
 bool Lane::has_nobody_to_yield_to() {
   const int cpu = os::current_cpu();
   if (std::exchange(shown_cpu_, cpu) != cpu) {
@@ -306,7 +311,8 @@ bool Lane::sleep(Lock& lock, Time until) {
   return moved;
 }
 
-// What the sleeper waits for has changed, and its own task may have ended.
+// Wakes the thread that sleeps on the channels, because its task may have ended, or it may have to
+// wait on other channels now.
 void Lane::wake_sleeper() {
   if (has_sleeper_ && !std::exchange(sleeper_woken_, true)) doorbell_.ring();
 }

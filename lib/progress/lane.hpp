@@ -1,6 +1,8 @@
-// A lane is one communicator's queue of calls of one kind, with its own connections and its own
-// lock. Whichever thread waits for a call drives the whole lane. When none does, the lane's
-// progress thread takes over.
+// A lane is a queue of calls, with its own connections and its own lock. A communicator has two:
+// one for collectives, and one for sends and receives.
+//
+// Calls move only while a thread drives the lane, which means calling `advance` in a loop. A thread
+// that waits for one call drives them all. When no thread waits, the lane's progress thread does.
 #pragma once
 
 #include <atomic>
@@ -16,7 +18,7 @@
 #include "membership/group.hpp"
 #include "os/doorbell.hpp"
 #include "progress/callback_thread.hpp"
-#include "progress/polite_mutex.hpp"
+#include "progress/handoff_mutex.hpp"
 #include "progress/progress_thread.hpp"
 #include "progress/task.hpp"
 #include "progress/trace.hpp"
@@ -34,7 +36,8 @@ class LaneOwner {
 
   virtual void connect(LaneId lane, int rank) = 0;
 
-  // Asks for a diagnosis, which comes back as a Failure.
+  // Asks the control plane to find the rank at fault. The result is posted to the lane as a
+  // Failure.
   virtual void report(FailureReport report) = 0;
 
   // Fails the communicator on every rank, this one included.
@@ -49,7 +52,7 @@ struct LaneSetup {
   GroupId group;
   int rank;
   int size;
-  bool may_spin;  // false where ranks outnumber the host's CPUs
+  bool may_spin;  // false if the host is oversubscribed
   std::shared_ptr<Trace> trace;
   std::shared_ptr<status::CallClock> clock;
   RdmaOptions rdma;
@@ -67,18 +70,19 @@ class Lane : public std::enable_shared_from_this<Lane> {
     int rank;
     bool orderly;
   };
-  struct Woken {  // by its socket to that rank
+  struct Woken {  // the socket to that rank needs maintenance, as after a failover
     int rank;
   };
-  using News = std::variant<Connected, Departed, Woken, Failure>;
+  using ControlEvent = std::variant<Connected, Departed, Woken, Failure>;
 
   virtual ~Lane() = default;
 
   // Makes a blocking call. Throws if it fails.
   void run(Task& task);
 
-  // Makes an asynchronous call. A small one starts on this thread, in the hope of a prompt `wait`.
-  // So does one that is `awaited`, whose caller has promised that.
+  // Makes an asynchronous call. A small one takes its first step on this thread, since waking the
+  // progress thread would cost more. So does one that is `awaited`, whose caller is about to
+  // `wait`.
   std::shared_ptr<Request> start(std::unique_ptr<Task> task, size_t bytes, bool awaited = false);
   void wait(const Request& request, Duration longest);
   void catch_up();  // ends the calls that need no more work
@@ -89,8 +93,8 @@ class Lane : public std::enable_shared_from_this<Lane> {
 
   // These never wait for the lane's lock.
   void interrupt_operator();
-  void post(News news);
-  std::optional<status::Stall> stall() const;  // if it has outlasted the yielding
+  void post(ControlEvent event);
+  std::optional<status::Stall> stall() const;  // set once a wait is long enough to sleep
   std::vector<int> connected_peers() const;
   const Traffic& traffic(int peer) const { return links_.traffic(peer); }
 
@@ -99,7 +103,8 @@ class Lane : public std::enable_shared_from_this<Lane> {
   std::shared_ptr<Workspace> workspace_on(Device& gpu);
 
  protected:
-  // `largest_placed`: of messages that are only ever placed, if those can be larger.
+  // `largest_placed` is a higher limit for messages that are always received straight into their
+  // destination, and so need no buffer.
   Lane(const LaneSetup& setup, LaneId id, size_t largest_message, size_t largest_placed = 0);
 
   // Gives a new task its sequence number, if the lane has them.
@@ -114,7 +119,8 @@ class Lane : public std::enable_shared_from_this<Lane> {
   // The peers whose next message would let `advance` move.
   virtual void list_senders(std::vector<int>& peers) const = 0;
 
-  // Whether the ranks on this CPU are all waiting, as this one is, for ranks on others.
+  // True if this rank waits only for ranks on other CPUs, and the ranks that share its CPU are
+  // known to be waiting too.
   virtual bool waits_for_other_cpus(int /*cpu*/) const { return false; }
 
   virtual void on_departure(Departed /*departed*/) {}
@@ -125,15 +131,15 @@ class Lane : public std::enable_shared_from_this<Lane> {
   // The spin is over, and nothing has moved since it began.
   bool is_stalled() const { return stalled_; }
 
-  // For a task that is worth timing even if it never waits.
+  // Starts timing a task. Without this, a task is timed only once it stalls.
   void time_start(Task& task);
 
-  // Stops the lane until the diagnosis comes.
+  // Reports a problem, and stops the lane until the control plane has named the rank at fault.
   void halt(FailureReport report);
 
-  // A user's operator runs under the lane's lock, and may block in the GPU's driver until a stream
-  // that the lane holds goes on. So between these two, `interrupt_operator` may release the streams
-  // from another thread. They throw if it has.
+  // Call these around a user's reduction operator. It runs under the lane's lock, and may block in
+  // the GPU's driver on a stream that is waiting for this lane. To break that deadlock, another
+  // thread may release the streams meanwhile with `interrupt_operator`. These throw if it has.
   void enter_operator();
   void leave_operator();
 
@@ -144,10 +150,11 @@ class Lane : public std::enable_shared_from_this<Lane> {
   Duration longest_round_trip_{};  // of the connections so far
 
  private:
-  using Lock = std::unique_lock<PoliteMutex>;
+  using Lock = std::unique_lock<HandoffMutex>;
   class Caller;
 
-  // A call that never stalls must still notice its deadline.
+  // A call that never stalls must still notice its deadline, so a busy lane reads the clock once in
+  // every 256 steps.
   static constexpr uint32_t kUsualUncheckedSteps = 255;
 
   // A stall is first reported after this long.
@@ -176,15 +183,15 @@ class Lane : public std::enable_shared_from_this<Lane> {
   enum class Urgency : uint8_t { eventually, soon, now };
   void hand_over(Urgency urgency);
   bool step();
-  void look_up_from_work();
+  void check_while_busy();
   bool pause(Lock& lock, Time until);
   bool has_nobody_to_yield_to();
   bool sleep(Lock& lock, Time until);
   void wake_sleeper();
   void notify(Lock& lock);
 
-  // lane_news.cpp.
-  void read_news();
+  // Events from the control thread: lane_events.cpp.
+  void read_events();
   void attach(Connected connected);
   bool attend_to_woken();
 
@@ -222,7 +229,7 @@ class Lane : public std::enable_shared_from_this<Lane> {
   const bool listens_;  // it reads messages even while it has no task
   Transports transports_;
 
-  PoliteMutex mutex_;
+  HandoffMutex mutex_;
   std::atomic<int> callers_ = 0;  // changes under the lock
   uint32_t steps_ = 0;
   std::vector<Notification> notifications_;
@@ -244,8 +251,8 @@ class Lane : public std::enable_shared_from_this<Lane> {
   bool halted_ = false;
   std::optional<FailureReport> report_;  // why it halted, while it waits for the diagnosis
   Time diagnosis_due_;
-  Time next_deadline_;  // no noted task's is earlier
-  Time last_check_;     // of the deadlines
+  Time next_deadline_;  // the earliest among the tasks with `deadline_noted`, or before it
+  Time last_check_;     // when the deadlines were last checked
   Duration check_interval_{};
   uint32_t unchecked_steps_ = kUsualUncheckedSteps;  // a mask for `steps_`
   std::optional<Failure> failure_;
@@ -259,10 +266,10 @@ class Lane : public std::enable_shared_from_this<Lane> {
   bool is_interrupted_ = false;
   bool has_released_early_ = false;
 
-  mutable std::mutex news_mutex_;
-  std::atomic<bool> has_news_ = false;
-  std::atomic<bool> is_woken_ = false;  // by some of the news, or for `woken_`
-  std::vector<News> news_;
+  mutable std::mutex events_mutex_;
+  std::atomic<bool> has_events_ = false;
+  std::atomic<bool> is_woken_ = false;  // a Woken event is unread, or `woken_` is not empty
+  std::vector<ControlEvent> events_;
   std::optional<status::Stall> published_stall_;
   std::vector<int> connected_peers_;
 

@@ -16,8 +16,8 @@ constexpr Duration kGrace = 50ms;
 // How late the control thread may be with its diagnosis.
 constexpr Duration kLongestLateness = 2s;
 
-// A lane with calls checks their deadlines several times in what is left of the next. If twice its
-// interval passes, its process was suspended.
+// A lane with calls checks the clock several times before the next deadline. If twice the interval
+// passes between two checks, it concludes that its process was suspended.
 constexpr int kChecksBeforeDeadline = 8;
 constexpr Duration kShortestCheckInterval = 250ms;
 constexpr Duration kLongestCheckInterval = 1s;
@@ -48,7 +48,8 @@ Error current_error_with_names(const LaneOwner& owner) try {
 
 }  // namespace
 
-// Looks a stalled lane over before a thread sleeps. Returns when to look again.
+// Checks a stalled lane's deadlines and reports, before a thread sleeps. Returns when to check
+// again.
 Time Lane::inspect(Time now) {
   discount_suspension(now);
   if (!halted_) {
@@ -79,8 +80,9 @@ Time Lane::check_stall(Time now) {
   return stall_.next_report;
 }
 
-// A scheduler may suspend a whole job, and no rank is late for that. Steps that are slow in
-// themselves are each followed by a check, so that they do not look the same.
+// A scheduler may suspend a whole job, which must not make its calls time out. So a long gap
+// between two checks postpones the deadlines. When steps are slow, each is followed by a check, so
+// that a run of them is not mistaken for a suspension.
 void Lane::discount_suspension(Time now) {
   const Time last = std::exchange(last_check_, now);
   const Task* oldest = tasks_.front();
@@ -186,9 +188,10 @@ void Lane::apply_failure() {
   for (Task* task = tasks_.front(); task != nullptr;) {
     Task& current = *std::exchange(task, task->next);
     if (spared(current)) continue;
-    // Its poison must not reach a buffer that an earlier call is still using.
-    current.is_doomed = !halted_ && is_read_by_stream(current);
-    if (!current.is_doomed) fail_task(current);
+    // Failing a call fills its outputs with poison if a stream may read them. An earlier call may
+    // still be using those buffers, so such a call fails only when its turn comes.
+    current.must_fail = !halted_ && is_read_by_stream(current);
+    if (!current.must_fail) fail_task(current);
   }
 }
 

@@ -1,5 +1,5 @@
-// Where a lane's time goes, for the counters, `convoke status` and traces. A small call that ends
-// within its spin comes to none of this.
+// Measures where a lane's time goes, for the counters, `convoke status` and traces. A small call
+// that ends while its thread is still spinning is not timed, unless there is a trace.
 #include <algorithm>
 
 #include "progress/lane.hpp"
@@ -18,12 +18,12 @@ void Lane::sort_without_repeats(std::vector<int>& ranks) {
 }
 
 std::optional<status::Stall> Lane::stall() const {
-  const std::lock_guard lock(news_mutex_);
+  const std::lock_guard lock(events_mutex_);
   return published_stall_;
 }
 
 std::vector<int> Lane::connected_peers() const {
-  const std::lock_guard lock(news_mutex_);
+  const std::lock_guard lock(events_mutex_);
   return connected_peers_;
 }
 
@@ -46,7 +46,7 @@ void Lane::begin_stall(Time now) {
 void Lane::publish_stall() {
   stall_.published = true;
   status::Stall stall{tasks_.front()->call, stall_.since, stall_.ranks};
-  const std::lock_guard lock(news_mutex_);
+  const std::lock_guard lock(events_mutex_);
   published_stall_ = std::move(stall);
 }
 
@@ -60,13 +60,14 @@ void Lane::end_stall() {
   }
   for (const auto& [task, rank] : stall_.tasks) traced_waits_[task][rank] += waited;
   if (!halted_ && std::exchange(stall_.published, false)) {
-    const std::lock_guard lock(news_mutex_);
+    const std::lock_guard lock(events_mutex_);
     published_stall_.reset();
   }
 }
 
-// A receive may be posted long before it is needed, so messages count only while a caller waits. A
-// collective that needs no rank is waiting for its own GPU to compute.
+// Records whether the lane is waiting for peers. A receive may be posted long before it is needed,
+// so the message lane counts as waiting only while a caller is. A collective that needs no other
+// rank is waiting for its own GPU, which does not count.
 void Lane::time_pause(Time now) {
   const bool waits = listens_ ? callers_ > 0 && !tasks_.empty() : !stall_.ranks.empty();
   set_state(waits ? State::waiting : State::outside, now);

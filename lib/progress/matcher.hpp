@@ -12,7 +12,7 @@
 
 namespace convoke::matching {
 
-// A receive's may have CONVOKE_ANY_SOURCE, CONVOKE_ANY_TAG or both.
+// In a receive, the source may be CONVOKE_ANY_SOURCE and the tag CONVOKE_ANY_TAG.
 struct Envelope {
   int source = 0;
   int tag = 0;

@@ -1,9 +1,12 @@
 // Tagged sends and receives.
 //
-// A small message goes at once, for as long as the receiver's credit lasts. Any other is offered,
-// and its data follows when the receiver accepts; a tiny one's data is in the offer, so its receive
-// waits for no round trip. Credit returns only on frames that the sender is waiting for anyway: a
-// frame that came after it had exited would reset its TCP connection, and lose what it had sent.
+// A small message is sent eagerly, while the sender has credit: a count of the bytes that the
+// receiver will buffer for it. Any other message uses a rendezvous. The sender makes an offer, and
+// sends the data once the receiver accepts. A tiny message's data is inside its offer, so its
+// receive needs no round trip.
+//
+// Credit is returned only on frames that are sent anyway. A frame of its own could arrive after the
+// sender had exited, which would reset the TCP connection and lose data still in flight.
 #pragma once
 
 #include <deque>
@@ -59,7 +62,7 @@ class MessageLane final : public Lane {
     uint32_t offer = 0;
     MessageTask* local_send = nullptr;  // the offer is this rank's own
     MessageTask* receive = nullptr;     // once it is matched
-    bool buffered = false;              // it has room in `buffer`, for want of a receive
+    bool buffered = false;              // no receive matched it, so its data goes to `buffer`
     bool on_credit = false;
     bool came_in_offer = false;
     bool accepted = false;
@@ -79,7 +82,7 @@ class MessageLane final : public Lane {
     uint64_t buffered_cost = 0;
     uint32_t offers_seen = 0;
     std::deque<ArrivalPtr> flowing;        // in the order accepted
-    std::optional<Header> first_fragment;  // of the oldest, once that has begun to come
+    std::optional<Header> first_fragment;  // of the front of `flowing`, once it starts to arrive
     size_t fragments_ahead = 0;            // how many of its receives are posted at a time
   };
 
@@ -145,10 +148,10 @@ class MessageLane final : public Lane {
   uint64_t turns_ = 0;
   Queues ending_;  // only the GPU's part is left
 
-  std::map<int, bool> departed_;                // whether in good order
+  std::map<int, bool> departed_;                // by rank: whether it left in good order
   std::set<int> drained_;                       // their channels have closed, and hold nothing more
   std::unordered_map<int, size_t> begun_with_;  // tasks that have not ended, by peer
-  std::vector<int> to_check_;                   // peers that may both have gone and be needed
+  std::vector<int> to_check_;  // peers that a call may need, and that may have gone
 
   Counter sends_made_;
   Counter receives_made_;

@@ -26,8 +26,9 @@ bool MessageLane::has_gone(int rank) const {
   return links_.channel(rank) != nullptr ? drained_.contains(rank) : departed_.contains(rank);
 }
 
-// A receive from any source needs a rank that died, which may have been the sender. It needs those
-// that left in good order only when no other remains.
+// Returns a departed rank that makes a call with this peer fail. A receive from any source fails if
+// any rank has died, since that may have been the sender. Ranks that left in good order fail it
+// only when no other rank remains.
 std::optional<int> MessageLane::missing_rank(int peer) const {
   if (peer != CONVOKE_ANY_SOURCE) return has_gone(peer) ? std::optional(peer) : std::nullopt;
   int gone = 0;

@@ -40,7 +40,8 @@ bool MessageLane::is_behind_another(const MessageTask& task) const {
   return from_any != held_up_receives_.end() && is_earlier(*from_any);
 }
 
-// Those that wait for their streams are passed by any that they could not be confused with.
+// Begins the held-up tasks whose streams are ready. A task may overtake one that is still waiting
+// only if the two could not match the same message.
 bool MessageLane::begin_held_up() {
   const auto is_due = [this](MessageTask& task) {
     return task.may_begin() && !is_behind_another(task);

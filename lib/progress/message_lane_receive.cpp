@@ -34,7 +34,8 @@ void MessageLane::begin_receive(MessageTask& task) {
 bool MessageLane::poll(int rank) {
   if (drained_.contains(rank)) return false;
   Channel& channel = *links_.channel(rank);
-  // A lane that other peers keep busy never sleeps, which is how some channels learn of their end.
+  // Some channels notice that their peer has closed only when the lane sleeps, and a busy lane
+  // never does. So check thoroughly once the peer is known to have left.
   const bool was_closed = channel.closed(departed_.contains(rank) ? Check::thorough : Check::cheap);
   if (read_frame(rank, channel)) return true;
   if (was_closed && channel.closed(Check::cheap)) {
@@ -94,7 +95,7 @@ void MessageLane::read_message(int rank, Frame frame, std::span<const std::byte>
   arrive(arrival, payload.data());
 }
 
-// The first fragment's header tells those of the rest.
+// The headers of the later fragments follow from that of the first.
 void MessageLane::begin_data(int rank, Header header) {
   Peer& peer = peers_[rank];
   if (peer.flowing.empty()) fail_on_bad_frame(rank);
@@ -148,7 +149,8 @@ void MessageLane::arrive(const ArrivalPtr& arrival, std::optional<const std::byt
 
   unexpected_.add(envelope, arrival);
   if (payload) arrival->buffer.assign(*payload, *payload + arrival->bytes);
-  // A small offer means that the sender has run out of credit, of which it may not have heard.
+  // A small message is offered only when its sender believes that it has no credit. There may be
+  // room by now, and then the message is accepted into a buffer.
   uint64_t& buffered_cost = peers_[arrival->source].buffered_cost;
   const bool has_room = arrival->bytes <= Frame::kLargestEager &&
                         buffered_cost + Frame::cost_of(arrival->bytes) <= Frame::kCredit;
@@ -201,7 +203,8 @@ void MessageLane::accept(const ArrivalPtr& arrival) {
 
 void MessageLane::send_accept(Arrival& arrival) {
   arrival.accepted = true;
-  // A receive is pending, so some thread will soon take another step.
+  // The accept may wait to be batched with others only if a receive is pending, since some thread
+  // is then sure to take another step.
   const bool may_wait = arrival.receive != nullptr && arrival.bytes <= Frame::kLargestEager;
   if (!may_wait || links_.backlog().empty()) steps_before_flush_ = may_wait ? kStepsToGather : 0;
   const bool wide = arrival.from_gpu && arrival.receive != nullptr && arrival.receive->is_on_gpu();

@@ -9,8 +9,9 @@
 
 namespace convoke {
 
-// Runs `work` when asked, on a thread that starts on first use. After each run it naps rather than
-// sleeps, so that a stream of `run_soon` calls makes no system calls.
+// Runs `work` when asked, on a thread that starts on first use. After each run the thread takes a
+// nap, a short timed wait, and looks for more work before it sleeps for good. So frequent calls of
+// `run_soon` only set a flag, and make no system call.
 class ProgressThread {
  public:
   // The thread keeps its owner alive, since a callback in `work` may drop all other references.
@@ -31,7 +32,7 @@ class ProgressThread {
     if (asleep_) run_now();
   }
 
-  // `work` must be about to return. It may be the caller.
+  // Ends the thread. If `work` is running, it must be about to return. `work` itself may call this.
   void stop();
 
  private:

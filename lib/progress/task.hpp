@@ -11,14 +11,16 @@
 
 namespace convoke {
 
-// One call in a lane. A blocking call's lives on its stack; the lane owns an asynchronous call's.
+// One call in a lane. A blocking call keeps its task on the stack. The lane owns the task of an
+// asynchronous call.
 struct Task {
   virtual ~Task() = default;
 
   // False while its stream is busy with earlier work.
   virtual bool may_begin() const { return !gpu || gpu->may_begin(); }
 
-  // What is filled with poison if the call fails, and a stream might go on to read it.
+  // The buffers to fill with a poison pattern if the call fails, so that later work on its stream
+  // cannot mistake them for a result.
   virtual std::vector<std::span<std::byte>> outputs() const { return {}; }
 
   // For a trace.
@@ -34,7 +36,7 @@ struct Task {
   std::unique_ptr<GpuUse> gpu;
 
   bool deadline_noted = false;  // its lane's next deadline takes this one into account
-  bool is_doomed = false;       // it is to fail, once the calls before it have ended
+  bool must_fail = false;       // it is to fail, once the calls before it have ended
   bool done = false;
   std::optional<Error> error;
 

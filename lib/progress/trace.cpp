@@ -95,8 +95,8 @@ std::string describe_wait(std::span<const int> ranks, Duration waited) {
   return text(R"(,"waited_for":[{}],"waited_us":{})", list, microseconds(waited));
 }
 
-// A replacement has the rank of an earlier process, but needs a track of its own. The rank is in
-// the low bits, so that the ranks of one meeting never share one.
+// A process that replaces a failed one has the same rank, but needs a track of its own. The rank is
+// in the low bits, so that ranks which start together never share a track.
 int track_of(int rank) {
   const uint64_t birth = mix(::getpid(), Clock::now().time_since_epoch().count());
   return static_cast<int>((birth % 0x7fff + 1) << 16) + rank;

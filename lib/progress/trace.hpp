@@ -32,8 +32,8 @@ class Trace {
   Trace(std::string path, int rank);
   ~Trace();
 
-  // Once the ranks have met: this process's later meetings add to the file, and do not empty it.
-  // From then on, events are written every second.
+  // Call it once start-up has succeeded. Events are then written every second, and communicators
+  // that this process creates later append to the file instead of emptying it.
   void keep();
 
   // The call has just ended. `waits` are by the rank that it needed. `error` is null if it

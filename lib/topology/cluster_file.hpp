@@ -60,7 +60,7 @@ struct ClusterFile {
 
   std::vector<std::string> hosts;  // in lower case; empty: the file serves any hosts
   std::vector<HostGroup> racks;    // none, or each host is in one
-  std::vector<HostGroup> sites;    // likewise. A rack lies within one, and a torus has none
+  std::vector<HostGroup> sites;    // likewise. No rack spans two, and a torus has no sites
   Torus torus;
   LinkSpeed default_link;
   LinkSpeed between_racks;  // a rack's uplink, which its hosts share

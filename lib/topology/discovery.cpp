@@ -63,8 +63,9 @@ void inspect_nic(Part& nic) {
 
 Machine discover() {
   const Hwloc hwloc = start_hwloc(HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
-  // Linux tells us all that these would. x86 moves the thread from CPU to CPU, gl dials X servers,
-  // and the rest start drivers that the program may never want. nvml stays, for NVLink.
+  // Leave out the hwloc components that add nothing to what Linux reports. x86 moves the thread
+  // from CPU to CPU, gl connects to X servers, and the rest start drivers that the program may
+  // never want. nvml stays, for NVLink.
   for (const char* component : {"x86", "gl", "pci", "opencl", "cuda", "rsmi", "levelzero"}) {
     hwloc_topology_set_components(hwloc.get(), HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, component);
   }

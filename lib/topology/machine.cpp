@@ -52,7 +52,7 @@ bool are_on_one_card(const Part& a, const Part& b) {
   return a.parent == b.parent && !a.pci_address.empty() && slot(a) == slot(b);
 }
 
-// What speaks against a NIC, the gravest first.
+// The reasons to prefer another NIC, the most serious first.
 struct Drawbacks {
   auto operator<=>(const Drawbacks&) const = default;
 
@@ -171,7 +171,7 @@ std::vector<int> Machine::share_nics(std::span<const int> users, std::span<const
   std::vector<std::vector<int>> best;
   for (const int& user : users) best.push_back(rank_nics({&user, 1}, nics).front());
 
-  // Those with the least choice choose first.
+  // The users with the fewest NICs to choose from choose first.
   std::vector<int> turns(users.size());
   std::iota(turns.begin(), turns.end(), 0);
   std::ranges::sort(turns, {}, [&](int user) { return std::pair(best[user].size(), user); });

@@ -8,7 +8,8 @@
 
 namespace convoke {
 
-// Thrown on releasing a lent payload whose owner has since failed, and so may have changed it.
+// Thrown by `release` if the payload was in the sender's own buffer and the sender has since
+// failed. The data that was read may be wrong.
 struct LoanRecalled {
   int peer = 0;
 };
@@ -21,8 +22,9 @@ class Lender {
   virtual const std::byte* borrow() = 0;
   virtual void release() = 0;
 
-  // The borrowed payload, if it is the sender's own memory and may be overwritten. A sender that
-  // has failed waits for the `release`, so that must follow at once.
+  // A writable pointer to the payload being viewed. Null unless it is in the sender's own buffer
+  // and the sender allows overwriting. Call `release` promptly, since a sender that has failed
+  // waits for it.
   virtual std::byte* claim() = 0;
 
  protected:
@@ -32,12 +34,13 @@ class Lender {
 // A peer that shares memory with this rank.
 class LocalPeer {
  public:
-  // Follows `Channel::quiesce`, after which the peer may still be writing to a payload that it has
-  // claimed. Waits for it to finish, or at the limit cuts it off.
+  // Call it after `Channel::quiesce`, when the peer may still be overwriting a payload in this
+  // rank's buffer. It waits for the peer to finish. At the limit, it cuts the peer off from that
+  // memory.
   virtual void outlast_claim(Time limit) noexcept = 0;
 
-  // Where ranks outnumber CPUs, each shows the one that it runs on, so that a rank gives its CPU up
-  // only to peers that need it.
+  // On an oversubscribed host each rank publishes the CPU that it runs on, so that a waiting rank
+  // yields only when a peer needs its CPU.
   virtual void show_cpu(int cpu) = 0;
   virtual std::optional<int> peer_cpu() const = 0;
 

@@ -1,4 +1,5 @@
-// How a pair chooses its path.
+// How a pair of ranks chooses between IPC, GPUDirect RDMA and staging, and handles control
+// messages.
 #include "executor/device/channel.hpp"
 
 namespace convoke {
@@ -30,22 +31,23 @@ void DeviceChannel::quiesce() {
 }
 
 pollfd DeviceChannel::arm(Interest interest) {
-  const bool awaits_note = ipc_.awaits_answer() || !has_settled(loans_);
-  return inner_->arm(
-      {.reading = (interest.reading && !lacks_room_) || awaits_note, .writing = !ready_.empty()});
+  const bool awaits_control = ipc_.awaits_answer() || !has_settled(reads_);
+  return inner_->arm({.reading = (interest.reading && !lacks_room_) || awaits_control,
+                      .writing = !ready_.empty()});
 }
 
 void DeviceChannel::pump() {
   if (engine_.mode == DeviceEngine::Mode::wide && peer_.transport == CONVOKE_TRANSPORT_SHM) {
-    read_notes();
+    read_control_messages();
   }
-  // In a collective both ends must change paths at once, so there they start again at the next call.
+  // In a collective both ranks must change paths together, so a late mapping is not reported when
+  // it finishes. They repeat the handshake at the next call instead.
   if (const auto answer = ipc_.take_answer(/*corrects=*/!workspace_.shape.reduces)) {
-    send_note({Note::answer, static_cast<uint64_t>(*answer)});
+    send_control({ControlMessage::answer, static_cast<uint64_t>(*answer)});
   }
   uint64_t read = 0;
   for (; !last_reads_.empty() && engine_.done(last_reads_.front()); last_reads_.pop_front()) ++read;
-  if (read > 0) send_note({Note::returned, read});
+  if (read > 0) send_control({ControlMessage::read_done, read});
   push();
 }
 
@@ -63,8 +65,9 @@ std::optional<bool> DeviceChannel::can_go_direct(size_t size) {
   return direct_obstacle_ ? std::optional(direct_obstacle_->empty()) : std::nullopt;
 }
 
-// It must work both ways, or else a loan's return could wait behind the other way's fragments.
-std::optional<bool> DeviceChannel::can_lend() {
+// IPC is used only if it works in both directions. Otherwise the report that a read is done could
+// be stuck behind fragments that travel the same way.
+std::optional<bool> DeviceChannel::can_use_ipc() {
   if (peer_.transport == CONVOKE_TRANSPORT_NONE) inner_->peek();
   if (peer_.transport == CONVOKE_TRANSPORT_NONE) return std::nullopt;
   if (peer_.transport != CONVOKE_TRANSPORT_SHM) return false;
@@ -74,31 +77,31 @@ std::optional<bool> DeviceChannel::can_lend() {
 
 void DeviceChannel::offer_outbox() {
   if (ipc_.take_turn_to_offer()) {
-    send_note({.kind = Note::offer, .handle = share().on_device->handle});
+    send_control({.kind = ControlMessage::offer, .handle = share().on_device->handle});
   }
 }
 
-void DeviceChannel::act_on(const Note& note) {
-  switch (note.kind) {
-    case Note::offer:
+void DeviceChannel::act_on(const ControlMessage& control) {
+  switch (control.kind) {
+    case ControlMessage::offer:
       offer_outbox();
-      return ipc_.on_offer(workspace_.device, note.handle);
-    case Note::answer:
-      return ipc_.on_answer(static_cast<IpcHandshake::Answer>(note.value));
-    case Note::loan:
-    case Note::fragments:
-      if (note.header.size > workspace_.wide_tile_bytes()) break;
-      return announced_.push_back(note);
-    case Note::returned:
-      if (note.value > loans_.given - loans_back_) break;
-      loans_back_ += note.value;
-      for (uint64_t loan = 0; loan < note.value; ++loan) rings().outbox.give_back();
-      return send_note({Note::confirmed, note.value});
-    case Note::confirmed:
-      settled_.taken += note.value;
+      return ipc_.on_offer(workspace_.device, control.handle);
+    case ControlMessage::answer:
+      return ipc_.on_answer(static_cast<IpcHandshake::Answer>(control.value));
+    case ControlMessage::in_outbox:
+    case ControlMessage::fragments:
+      if (control.header.size > workspace_.wide_tile_bytes()) break;
+      return announced_.push_back(control);
+    case ControlMessage::read_done:
+      if (control.value > reads_.by_peer - reads_done_by_peer_) break;
+      reads_done_by_peer_ += control.value;
+      for (uint64_t i = 0; i < control.value; ++i) rings().outbox.give_back();
+      return send_control({ControlMessage::confirmed, control.value});
+    case ControlMessage::confirmed:
+      settled_.by_this_rank += control.value;
       return;
   }
-  fail_on_bad_note();
+  fail_on_bad_message();
 }
 
 }  // namespace convoke

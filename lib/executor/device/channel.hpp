@@ -1,9 +1,11 @@
-// Wraps any channel so that it takes memory on a GPU.
+// Wraps any channel so that it can send from and receive into memory on a GPU.
 //
-// An ordinary message passes through a ring in pinned memory, or in device memory where the NIC can
-// reach that, and looks on the wire like one from the host. A wide message is sent only to a peer
-// that is known to have this wrapper too. A note announces it, and says either where the peer can
-// read it, in this rank's outbox, or that it follows in fragments.
+// An ordinary message is staged through a ring in pinned memory, or in device memory if the NIC can
+// reach that. On the wire it looks like a message from host memory.
+//
+// A wide message may be larger than the inner channel allows, so it goes only to a peer that is
+// known to have this wrapper too. A control message announces it. The peer then either reads it in
+// place from this rank's outbox, which it has mapped by IPC, or receives it in fragments.
 #pragma once
 
 #include <deque>
@@ -12,9 +14,9 @@
 #include <string>
 #include <vector>
 
-#include "executor/device/transfer_event.hpp"
 #include "executor/device/ipc_handshake.hpp"
 #include "executor/device/ring.hpp"
+#include "executor/device/transfer_event.hpp"
 #include "executor/receiver.hpp"
 
 namespace convoke {
@@ -48,36 +50,38 @@ class DeviceChannel final : public Channel, public Lender {
   pollfd arm(Interest interest) override;
   void disarm(short ready_events) override { inner_->disarm(ready_events); }
 
-  // While kernels compute, a borrowed payload lies where they can read it.
+  // If kernels do the call's arithmetic, the payload is put where they can read it.
   const std::byte* borrow() override;
   void release() override;
   std::byte* claim() override { return nullptr; }
 
-  // Reads and answers notes, which the peer may need whatever this rank is waiting for.
+  // Handles control messages. Call it whatever this rank is waiting for, since the peer may be
+  // waiting for a reply.
   void pump();
 
-  // A loan is settled when the reader has returned it, and the owner has confirmed that it had not
-  // given up meanwhile. Until then, neither's call may end.
-  Loans loans() const { return loans_; }
-  bool has_settled(Loans loans) const {
-    return settled_.given >= loans.given && settled_.taken >= loans.taken;
+  // A read of an outbox is settled when the reader has reported it done, and the owner has
+  // confirmed that it had not failed meanwhile. Until then, neither rank's call may end.
+  OutboxReads reads() const { return reads_; }
+  bool has_settled(OutboxReads reads) const {
+    return settled_.by_peer >= reads.by_peer && settled_.by_this_rank >= reads.by_this_rank;
   }
 
-  // Both ends must call it, with nothing on its way between them.
+  // Tries IPC again if mapping was too slow before. Both ranks must call it, with no message in
+  // flight between them.
   void reconsider_ipc() { ipc_.restart_if_late(); }
 
  private:
-  static constexpr uint64_t kNoteTag = UINT64_MAX;
+  static constexpr uint64_t kControlTag = UINT64_MAX;
   static constexpr uint64_t kFragmentTag = UINT64_MAX - 1;
 
-  struct Note {
+  struct ControlMessage {
     enum Kind : uint64_t {
       offer,      // `handle`
       answer,     // `value`: an IpcHandshake::Answer
-      loan,       // `header`; `value`: the payload's offset in the offered memory
+      in_outbox,  // `header`; `value`: the payload's offset in the offered memory
       fragments,  // `header`
-      returned,   // `value`: how many loans
-      confirmed,  // `value`: how many loans
+      read_done,  // `value`: how many reads of the outbox
+      confirmed,  // `value`: how many of those reports
     };
 
     Kind kind = offer;
@@ -90,8 +94,8 @@ class DeviceChannel final : public Channel, public Lender {
     Message message;
     Ticket ready = 0;
     Ring* ring = nullptr;  // has the payload
-    bool is_last = false;  // of one of the lane's messages
-    std::optional<Note> note;
+    bool is_last = false;  // sending it completes one of the lane's messages
+    std::optional<ControlMessage> control;
   };
 
   struct Rings {
@@ -102,30 +106,30 @@ class DeviceChannel final : public Channel, public Lender {
   const Workspace::PeerShare& share() const { return workspace_.share_of(peer_.rank); }
   Rings& rings();
 
-  // Sending: channel_send.cpp. Those that give a bool give false while they must wait.
+  // Sending: channel_send.cpp. Those that return a bool return false while they must wait.
   bool take(const Message& message);
-  bool lend(const Message& message);
+  bool send_through_outbox(const Message& message);
   bool send_in_fragments(const Message& message);
   bool stage(Header header, const std::byte* data, bool is_last);
-  void send_note(const Note& note, Ticket ready = 0, bool is_last = false);
+  void send_control(const ControlMessage& control, Ticket ready = 0, bool is_last = false);
   void push();
   void report_path(convoke_gpu_path path);
   std::string why_staged() const;
 
   // Receiving: channel_receive.cpp.
-  const Header* read_notes();
-  void act_on(const Note& note);
+  const Header* read_control_messages();
+  void act_on(const ControlMessage& control);
   bool receive_on_gpu(const Receive& receive);
   bool fill_slot(Header header);
   bool unstage(std::byte* destination, Header header);
   bool assemble(std::byte* destination);
-  const std::byte* lent_payload() const;
-  void finish_with_loan();
-  [[noreturn]] void fail_on_bad_note() const;
+  const std::byte* payload_in_outbox() const;
+  void finish_outbox_read();
+  [[noreturn]] void fail_on_bad_message() const;
 
-  // Choosing a path: channel.cpp. Null until it is known.
+  // Choosing a path: channel.cpp. An empty result means that it is not known yet.
   std::optional<bool> can_go_direct(size_t size);
-  std::optional<bool> can_lend();
+  std::optional<bool> can_use_ipc();
   void offer_outbox();
 
   std::unique_ptr<Channel> inner_;
@@ -137,22 +141,22 @@ class DeviceChannel final : public Channel, public Lender {
   std::optional<Rings> rings_;
 
   std::deque<Outgoing> outgoing_;
-  std::vector<Message> ready_;  // those of `outgoing_` that the channel was last offered and left
-  size_t taken_ = 0;            // of the lane's queue
-  size_t finished_ = 0;         // of those
+  std::vector<Message> ready_;          // the front of `outgoing_`: staged, but not yet sent
+  size_t taken_ = 0;                    // how many of the lane's queued messages have been taken up
+  size_t finished_ = 0;                 // how many of those have been sent
   std::optional<size_t> bytes_staged_;  // of a wide message that has been announced
 
-  std::deque<Note> announced_;
+  std::deque<ControlMessage> announced_;
   size_t bytes_placed_ = 0;
-  std::byte* slot_ = nullptr;  // is being filled, or is lent to the lane
+  std::byte* slot_ = nullptr;  // is being filled, or the lane is viewing it
   Ring* slot_ring_ = nullptr;
   bool lacks_room_ = false;
-  enum class Borrowed : uint8_t { from_channel, slot, loan, assembly } borrowed_ = {};
+  enum class Viewed : uint8_t { from_channel, slot, peer_outbox, assembly } viewed_ = {};
 
-  Loans loans_;
-  Loans settled_;
-  uint64_t loans_back_ = 0;
-  std::deque<Ticket> last_reads_;  // of the loans that this rank has yet to return
+  OutboxReads reads_;
+  OutboxReads settled_;
+  uint64_t reads_done_by_peer_ = 0;
+  std::deque<Ticket> last_reads_;  // of this rank's reads that it has yet to report done
 
   std::optional<std::string> direct_obstacle_;
   IpcHandshake ipc_;

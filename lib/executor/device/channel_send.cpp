@@ -25,21 +25,21 @@ bool DeviceChannel::take(const Message& message) {
   const bool on_gpu = size > 0 && engine_.is_on_gpu(message.data);
   if (engine_.mode == DeviceEngine::Mode::wide ||
       (on_gpu && size > workspace_.shape.largest_message)) {
-    const std::optional<bool> lends = bytes_staged_ ? false : can_lend();
-    return lends && (*lends ? lend(message) : send_in_fragments(message));
+    const std::optional<bool> uses_ipc = bytes_staged_ ? false : can_use_ipc();
+    return uses_ipc && (*uses_ipc ? send_through_outbox(message) : send_in_fragments(message));
   }
   if (on_gpu) return stage(message.header, message.data, true);
   outgoing_.push_back({.message = message, .is_last = true});
   return true;
 }
 
-bool DeviceChannel::lend(const Message& message) {
+bool DeviceChannel::send_through_outbox(const Message& message) {
   std::byte* slot = rings().outbox.take(message.header.size);
   if (slot == nullptr) return false;
   const uint64_t offset = slot - share().on_device->bytes.data();
-  send_note({Note::loan, offset, message.header},
-            engine_.start_copy(slot, message.data, message.header.size), true);
-  ++loans_.given;
+  send_control({ControlMessage::in_outbox, offset, message.header},
+               engine_.start_copy(slot, message.data, message.header.size), true);
+  ++reads_.by_peer;
   report_path(CONVOKE_GPU_PATH_IPC);
   return true;
 }
@@ -47,7 +47,7 @@ bool DeviceChannel::lend(const Message& message) {
 bool DeviceChannel::send_in_fragments(const Message& message) {
   const size_t size = message.header.size;
   if (!bytes_staged_) {
-    send_note({Note::fragments, 0, message.header}, 0, size == 0);
+    send_control({ControlMessage::fragments, 0, message.header}, 0, size == 0);
     bytes_staged_ = 0;
   }
   for (size_t& offset = *bytes_staged_; offset < size;) {
@@ -77,11 +77,12 @@ bool DeviceChannel::stage(Header header, const std::byte* data, bool is_last) {
   return true;
 }
 
-void DeviceChannel::send_note(const Note& note, Ticket ready, bool is_last) {
+void DeviceChannel::send_control(const ControlMessage& control, Ticket ready, bool is_last) {
   Outgoing& entry = outgoing_.emplace_back(Outgoing{.ready = ready, .is_last = is_last});
-  const auto* payload = reinterpret_cast<const std::byte*>(&entry.note.emplace(note));
-  const size_t size = note.kind == Note::offer ? sizeof note : offsetof(Note, handle);
-  entry.message = {{kNoteTag, size}, payload, ++common_.last_serial};
+  const auto* payload = reinterpret_cast<const std::byte*>(&entry.control.emplace(control));
+  const size_t size =
+      control.kind == ControlMessage::offer ? sizeof control : offsetof(ControlMessage, handle);
+  entry.message = {{kControlTag, size}, payload, ++common_.last_serial};
   common_.moved = true;
 }
 
@@ -96,7 +97,8 @@ void DeviceChannel::push() {
     const Outgoing& entry = outgoing_.front();
     if (entry.ring != nullptr) entry.ring->give_back();
     if (entry.is_last) ++finished_;
-    if (entry.note && entry.note->kind == Note::confirmed) settled_.given += entry.note->value;
+    if (entry.control && entry.control->kind == ControlMessage::confirmed)
+      settled_.by_peer += entry.control->value;
     common_.moved = true;
   }
 }

@@ -34,7 +34,8 @@ class DeviceLinks {
 
   // Keeps the GPU and the peers going. True if anything has moved since it was last called.
   bool pump() {
-    // While messages flow, copies are left to gather.
+    // Asking about a ticket starts the pending copies. While messages are moving, hold that back so
+    // that one launch takes more of them.
     if (!common_.moved) engine().done(engine().last_ticket());
     for (const auto& [peer, channel] : channels_) channel->pump();
     return std::exchange(common_.moved, false);
@@ -43,21 +44,21 @@ class DeviceLinks {
   TransferEvent event(int peer) {
     const auto found = channels_.find(peer);
     if (found == channels_.end()) return {engine().last_ticket()};
-    return {engine().last_ticket(), found->second, found->second->loans()};
+    return {engine().last_ticket(), found->second, found->second->reads()};
   }
 
   static bool awaits_peer(const TransferEvent& event) {
-    return event.channel != nullptr && !event.channel->has_settled(event.loans);
+    return event.channel != nullptr && !event.channel->has_settled(event.reads);
   }
 
   bool has_reached(const TransferEvent& event) {
     return !awaits_peer(event) && engine().done(event.ticket);
   }
 
-  // Visits the peers that have loans to settle.
+  // Visits the peers with which a read of an outbox is not settled yet.
   void for_each_awaited(auto visit) const {
     for (const auto& [peer, channel] : channels_) {
-      if (!channel->has_settled(channel->loans())) visit(peer);
+      if (!channel->has_settled(channel->reads())) visit(peer);
     }
   }
 

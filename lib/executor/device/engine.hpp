@@ -18,7 +18,7 @@ class DeviceEngine {
   enum class Mode : uint8_t {
     host,  // the CPU computes, on copies of those operands that are on the GPU
     gpu,   // all its buffers are on the GPU, and kernels compute
-    wide,  // that holds for every rank, so they use wide tiles
+    wide,  // as `gpu`, on every rank, so they all use larger tiles
   };
 
   explicit DeviceEngine(std::shared_ptr<Workspace> workspace);
@@ -55,7 +55,7 @@ class DeviceEngine {
 
   std::shared_ptr<Workspace> workspace_;
   std::multiset<std::pair<uintptr_t, size_t>> on_gpu_;  // starts and sizes
-  size_t largest_ = 0;                                      // bounds a search
+  size_t largest_ = 0;                                  // bounds a search
   Ticket last_ticket_ = 0;
   AlignedBuffer host_copies_;
   AlignedBuffer callback_workspace_;

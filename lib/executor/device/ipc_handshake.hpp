@@ -1,8 +1,8 @@
 // How two ranks on one host find out whether each can map the other's outbox. It does no I/O.
 //
-// Each sends its handle, maps the other's, and answers. The driver may not map until a stream that
-// waits for this very call has been released, so the answer may be "late". The pair then stages its
-// data for the time being.
+// Each sends its handle, maps the other's, and replies with the outcome. The driver may block the
+// mapping until a stream is released, and that stream may be waiting for this very call. So after a
+// timeout the reply is `late`, and the pair stages its data through host memory for the time being.
 #pragma once
 
 #include <future>
@@ -30,7 +30,8 @@ class IpcHandshake {
 
   void on_answer(Answer answer) { peers_answer_ = answer; }
 
-  // The answer that is to be sent now, if any. With `corrects`, a second follows one that was late.
+  // The reply to send now, if any. With `corrects`, a `late` reply is followed by the real outcome
+  // once the mapping has finished.
   std::optional<Answer> take_answer(bool corrects) {
     if (!answer_due_ && !(corrects && own_answer_ == Answer::late)) return std::nullopt;
     if (mapping_.valid() && mapping_.wait_for(Duration::zero()) == std::future_status::ready) {
@@ -38,11 +39,13 @@ class IpcHandshake {
     }
     if (!memory_ && (!answer_due_ || Clock::now() < answer_due_)) return std::nullopt;
     answer_due_.reset();
-    own_answer_ = !memory_ ? Answer::late : memory_->bytes.empty() ? Answer::failed : Answer::mapped;
+    own_answer_ = !memory_                 ? Answer::late
+                  : memory_->bytes.empty() ? Answer::failed
+                                           : Answer::mapped;
     return own_answer_;
   }
 
-  // Both ranks must call it, with nothing on its way between them.
+  // Both ranks must call it, with no message in flight between them.
   void restart_if_late() {
     if (own_answer_ != Answer::late && peers_answer_ != Answer::late) return;
     has_offered_ = false;
@@ -57,9 +60,10 @@ class IpcHandshake {
     return own_answer_ == Answer::mapped && peers_answer_ == Answer::mapped;
   }
 
-  // Empty unless one of the answers stands in the way.
+  // Why IPC cannot be used, for the log. Empty if nothing is known to prevent it.
   std::string obstacle() const {
-    if (own_answer_ == Answer::failed) return "one cannot map the other's memory: " + memory_->problem;
+    if (own_answer_ == Answer::failed)
+      return "one cannot map the other's memory: " + memory_->problem;
     if (peers_answer_ == Answer::failed) return "one cannot map the other's memory";
     const bool is_late = own_answer_ == Answer::late || peers_answer_ == Answer::late;
     return is_late ? "the driver was slow to map the other's memory" : "";

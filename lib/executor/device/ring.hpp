@@ -17,7 +17,8 @@ class Ring {
   // Null while there is no room.
   std::byte* take(size_t size) {
     size = round_up(std::max<size_t>(size, 1), kCacheLine);
-    // Asking about the latest copies would start them, before others could join them.
+    // Reclaim only when half full. Asking whether a recent copy is done would launch it before
+    // others could join its batch.
     while (2 * (used_ + size) > bytes_.size() && reclaim_oldest()) continue;
     size_t start = 0;
     if (!slots_.empty()) {
@@ -31,7 +32,7 @@ class Ring {
     return bytes_.data() + start;
   }
 
-  // The oldest slot that is still out is free once the GPU has done this task.
+  // Returns the oldest slot in use. It becomes free once the GPU has done the task `last_use`.
   void give_back(Ticket last_use = 0) { last_uses_.push_back(last_use); }
 
  private:

@@ -6,17 +6,18 @@ namespace convoke {
 
 class DeviceChannel;
 
-// Counts the messages that a pair's GPUs have read in place, in each direction.
-struct Loans {
-  uint64_t given = 0;
-  uint64_t taken = 0;
+// Counts the messages between two ranks that are read in place, from the sender's outbox.
+struct OutboxReads {
+  uint64_t by_peer = 0;
+  uint64_t by_this_rank = 0;
 };
 
-// All that a lane has started so far, with the GPU and with one peer.
+// Marks the work that a lane has started so far, on the GPU and with one peer, so that a call can
+// wait for exactly that work.
 struct TransferEvent {
   uint64_t ticket = 0;
   const DeviceChannel* channel = nullptr;
-  Loans loans;
+  OutboxReads reads;
 };
 
 }  // namespace convoke

@@ -12,7 +12,7 @@ namespace {
 constexpr size_t kMiB = size_t{1} << 20;
 constexpr size_t kAlignment = 256;
 
-// Each pair is for all peers together, and then for any one of them.
+// A budget is divided among all peers. The limit after it caps any one peer's share.
 constexpr size_t kStagingBudget = 16 * kMiB;
 constexpr size_t kLargestStaging = 4 * kMiB;
 constexpr size_t kWideTileBudget = 32 * kMiB;
@@ -57,7 +57,8 @@ void Workspace::reserve_all() {
 void Workspace::reserve(std::span<const int> peers) {
   const std::lock_guard lock(reserving_);
   std::vector<int> lacking(peers.begin(), peers.end());
-  std::erase_if(lacking, [&](int peer) { return peer == shape.rank || share_of_[peer] != nullptr; });
+  std::erase_if(lacking,
+                [&](int peer) { return peer == shape.rank || share_of_[peer] != nullptr; });
   if (lacking.empty()) return;
 
   const size_t outbox = 2 * wide_tile_bytes_;

@@ -1,5 +1,5 @@
-// One lane's buffers on a GPU and in pinned memory. The program's thread allocates what a call needs
-// before the call is queued, since the lane may not allocate while a stream waits for it.
+// One lane's buffers on a GPU and in pinned memory. The program's thread allocates what a call
+// needs before the call is queued, since the lane may not allocate while a stream waits for it.
 #pragma once
 
 #include <atomic>
@@ -16,8 +16,8 @@ namespace convoke {
 struct WorkspaceShape {
   int rank = 0;
   int size = 1;
-  size_t largest_message = 0;  // that any channel takes
-  size_t largest_arrival = 0;  // from a peer that knows its channel to take more
+  size_t largest_message = 0;  // that every channel can send
+  size_t largest_arrival = 0;  // that can arrive, since some channels can send more
   bool reduces = false;
   bool for_nics = false;
 };

@@ -17,7 +17,8 @@ constexpr unsigned kIntel = 0x8086;
 constexpr unsigned kCray = 0x17db;
 constexpr unsigned kHpe = 0x1590;
 
-// Their display adapters only show a console. OpenCL may still claim one, for a device elsewhere.
+// Vendors whose display adapters only show a console, and so are not GPUs. OpenCL may still list
+// such an adapter, when the real device is elsewhere.
 constexpr unsigned kConsoleVendors[] = {
     // In management controllers
     0x102b,  // Matrox
@@ -45,7 +46,7 @@ std::string name_of(hwloc_obj_t object) {
   return object->name == nullptr ? "" : parse::printable(object->name);
 }
 
-// The object itself, if it is one.
+// The object's OS devices, or the object itself if it is an OS device.
 Objects os_devices(hwloc_obj_t object) {
   if (object->type == HWLOC_OBJ_OS_DEVICE) return {object};
   Objects found;
@@ -82,8 +83,8 @@ bool is_gpu(hwloc_obj_t object) {
   }
 }
 
-// Old exports call an RDMA device a network interface, but only the first has a GUID or such a
-// name.
+// Old exports give an RDMA device the type of a network interface. It can still be recognised by
+// its GUID or its name.
 bool is_rdma(hwloc_obj_t device) {
   if (is_a(device, HWLOC_OBJ_OSDEV_OPENFABRICS)) return true;
   if (!is_a(device, HWLOC_OBJ_OSDEV_NETWORK)) return false;
@@ -129,7 +130,7 @@ Part describe_gpu(hwloc_obj_t object) {
   return gpu;
 }
 
-// A function that the system has no name for, such as an idle virtual one, is of no use.
+// Ignores a PCI function that has no device name, such as an unused virtual function.
 std::optional<Part> describe_nic(hwloc_obj_t object) {
   Part nic{.kind = CONVOKE_PART_NIC, .model = info(object, "PCIDevice")};
   std::vector<std::string> interfaces;

@@ -12,7 +12,7 @@ namespace convoke::topology {
 // An object's attribute, fit to print. Empty if it has none.
 std::string info(hwloc_obj_t object, const char* name);
 
-// Of a PCI device, or of an OS device that is on none. A GPU is left for the caller to name.
+// Describes a PCI device, or an OS device that has no PCI parent. The caller must name a GPU.
 std::optional<Part> describe_device(hwloc_obj_t object);
 
 Part describe_bridge(hwloc_obj_t bridge);

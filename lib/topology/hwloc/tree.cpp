@@ -113,7 +113,8 @@ class Builder {
   void add_processor(hwloc_obj_t object, int parent) {
     if (auto part = describe_processor(topology_, object)) parent = add(object, *part, parent);
 
-    // hwloc hangs memory beside what is near it. Here the nearest node holds those things.
+    // hwloc attaches a NUMA node beside the cores and devices that are near it. In a Machine, the
+    // nearest node is their parent instead.
     int holder = parent;
     for (hwloc_obj_t node : siblings_from(object->memory_first_child)) {
       if (node->type != HWLOC_OBJ_NUMANODE) continue;
@@ -131,8 +132,8 @@ class Builder {
     for (hwloc_obj_t child : branches_with_devices(object)) add_io(child, holder, false);
   }
 
-  // PCI calls each port a bridge too, so ports alternate with what they are ports of. A port is a
-  // part only where a GPU shares it.
+  // PCI shows each port as a bridge too, so levels of ports alternate with levels of switches. A
+  // port becomes a part only if a GPU shares it with another device.
   void add_io(hwloc_obj_t object, int parent, bool is_port) {
     if (object->type != HWLOC_OBJ_BRIDGE) {
       if (auto device = describe_device(object)) add(object, *device, parent);
@@ -145,7 +146,7 @@ class Builder {
     for (hwloc_obj_t branch : branches) add_io(branch, parent, !is_port);
   }
 
-  // A part's node is the one that holds it, or else the only one that it holds.
+  // A part's NUMA node is the one above it in the tree, or else the only one below it.
   void find_numa_nodes() {
     std::vector<Part>& parts = machine_.parts;
     std::map<int, std::vector<int>> held;

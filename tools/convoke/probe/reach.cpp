@@ -65,7 +65,7 @@ Comm create_comm_despite_cuts() {
   Settings settings = load_settings({});
   settings.join.needs_every_link = false;
   auto handle = std::make_unique<convoke_comm>();
-  handle->cradle->deliver(Communicator::create(settings, {}));
+  handle->slot->deliver(Communicator::create(settings, {}));
   return {handle.release(), convoke_comm_destroy};
 }
 

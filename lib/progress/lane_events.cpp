@@ -15,30 +15,30 @@ Duration round_trip_of(const Connection& connection) {
 
 }  // namespace
 
-void Lane::post(News news) {
-  const bool connected = std::holds_alternative<Connected>(news);
-  const bool woken = std::holds_alternative<Woken>(news);
-  const bool failed = std::holds_alternative<Failure>(news);
+void Lane::post(ControlEvent event) {
+  const bool connected = std::holds_alternative<Connected>(event);
+  const bool woken = std::holds_alternative<Woken>(event);
+  const bool failed = std::holds_alternative<Failure>(event);
   {
-    const std::lock_guard lock(news_mutex_);
-    news_.push_back(std::move(news));
+    const std::lock_guard lock(events_mutex_);
+    events_.push_back(std::move(event));
     if (woken) is_woken_ = true;
-    has_news_ = true;
+    has_events_ = true;
   }
   doorbell_.ring();
   if (failed) interrupt_operator();
   if (woken || (connected && listens_)) progress_thread_.run_soon();
 }
 
-void Lane::read_news() {
-  std::vector<News> news;
+void Lane::read_events() {
+  std::vector<ControlEvent> events;
   {
-    const std::lock_guard lock(news_mutex_);
-    news.swap(news_);
-    has_news_ = false;
+    const std::lock_guard lock(events_mutex_);
+    events.swap(events_);
+    has_events_ = false;
   }
   if (closed_) return;
-  for (News& item : news) {
+  for (ControlEvent& item : events) {
     if (auto* connected = std::get_if<Connected>(&item)) {
       attach(std::move(*connected));
     } else if (const auto* departed = std::get_if<Departed>(&item)) {
@@ -63,21 +63,21 @@ void Lane::attach(Connected connected) try {
                 transports_.open(peer, std::move(connection), links_.traffic(peer).transport));
   if (device_) wrap_channel(peer);
   shown_cpu_ = -1;
-  const std::lock_guard lock(news_mutex_);
+  const std::lock_guard lock(events_mutex_);
   connected_peers_.push_back(peer);
 } catch (...) {
   fail_locally();
 }
 
-// True if that has ended some of the work.
+// Maintains the channels whose sockets asked for it. True if any of that work has finished.
 bool Lane::attend_to_woken() {
   if (!is_woken_) return false;
   const size_t finished = std::erase_if(woken_, [this](int peer) {
     Channel* channel = links_.channel(peer);
     return halted_ || channel == nullptr || !channel->attend();
   });
-  const std::lock_guard lock(news_mutex_);
-  is_woken_ = !woken_.empty() || has_news_;
+  const std::lock_guard lock(events_mutex_);
+  is_woken_ = !woken_.empty() || has_events_;
   return finished > 0 || !is_woken_;
 }
 

@@ -7,10 +7,10 @@
 
 namespace convoke {
 
-// A mutex that a busy holder can pass on, and that costs one atomic exchange when nobody else wants
-// it. Those who do want it poll, since its holder offers it after every step and never sleeps on
-// it.
-class PoliteMutex {
+// A mutex that a busy holder can hand to a waiting thread. Uncontended, it costs one atomic
+// exchange. Waiters poll instead of blocking, since the holder offers it after every step and
+// unlocks it before sleeping.
+class HandoffMutex {
  public:
   void lock() {
     if (locked_.exchange(true, std::memory_order_acquire)) wait_for_turn();
@@ -36,7 +36,8 @@ class PoliteMutex {
     ++turns_;
   }
 
-  // A user's operator can make one step last long, and a thread of lower priority needs the CPU.
+  // Yields at first, and then sleeps: a user's operator can make a step last long, and yielding
+  // alone would starve a holder of lower priority.
   template <class Condition>
   [[gnu::noinline]] static void wait_until(Condition holds) {
     constexpr int kYields = 200;

@@ -1,6 +1,9 @@
-// Answers in place. A rank that sends a tile only to get its sum back lends it to overwrite. The
-// peer writes the sum there while it holds the lines anyway, and then sends an empty message as a
-// receipt. Either end may decline, tile by tile, so the ranks need not agree on anything.
+// In-place reduction, which saves copies in shared memory.
+//
+// A rank that sends a tile only to get the reduced tile back lets its peer overwrite that tile. The
+// peer writes the result there while the tile is still in its cache, and then sends an empty
+// message as an acknowledgement. Either rank may fall back to an ordinary message for any tile, so
+// they need not agree beforehand.
 #include <algorithm>
 #include <bit>
 
@@ -10,7 +13,8 @@
 namespace convoke {
 namespace {
 
-// So much of each source is still in the first-level cache when its answer is written.
+// The reduction runs in chunks, small enough that each source's chunk is still in the first-level
+// cache when the result overwrites it.
 size_t chunk_bytes(size_t sources) {
   constexpr size_t kHalfOfSmallestCache = size_t{16} * 1024;
   constexpr size_t kSmallestChunk = 2048;
@@ -19,13 +23,16 @@ size_t chunk_bytes(size_t sources) {
 
 }  // namespace
 
+// A failed call replaces the pages that a peer may still write to. So the peer may overwrite a tile
+// only if those pages hold nothing but the call's output.
 Lending Executor::lending_of(const Action& send, Piece piece) const {
   const bool may_lend =
       send.lending == Lending::to_read || program_->owns_pages_of(piece.target, piece.bytes);
   return may_lend ? send.lending : Lending::none;
 }
 
-// True if any peer of the send is to be answered in place.
+// Sorts the send's peers into those whose tiles can be overwritten and those that need a copy of
+// the result. True if there is any of the first kind.
 bool Executor::claim_questions(const Action& send) {
   claimed_.clear();
   unanswered_.clear();
@@ -50,13 +57,14 @@ void Executor::reduce_and_answer(const Action& action, Piece piece) {
   }
 }
 
-void Executor::send_receipts(const Message& answer) {
-  if (!unanswered_.empty()) links_.send(unanswered_, answer);
-  links_.send_now(answered_, {.header = {answer.header.tag, 0}, .serial = answer.serial});
+void Executor::send_receipts(const Message& result) {
+  if (!unanswered_.empty()) links_.send(unanswered_, result);
+  links_.send_now(answered_, {.header = {result.header.tag, 0}, .serial = result.serial});
   answered_.clear();
 }
 
-// True if the answer is in place. If it has come as a message instead, the wait goes on for that.
+// True once the peer has acknowledged that it wrote the result in place. If the peer sent the
+// result as an ordinary message, this switches the action to waiting for that.
 bool Executor::take_receipt(const Action& action, Piece piece) {
   const int peer = action.sources[0].peer;
   Channel* channel = links_.channel(peer);
@@ -68,8 +76,8 @@ bool Executor::take_receipt(const Action& action, Piece piece) {
     waiting_ = way_to_take(action, piece);
     return false;
   }
-  const Receive receipt{*header, piece.target};
-  if (channel->receive({&receipt, 1}) == 0) return false;
+  const Receive ack{*header, piece.target};
+  if (channel->receive({&ack, 1}) == 0) return false;
   links_.traffic(peer).bytes_received.add(piece.bytes);
   waiting_ = Waiting::not_yet;
   return true;
