@@ -8,7 +8,8 @@
  *   means the default; where zero is a real value, a flag says that the field is set. Unknown flags
  *   and non-zero unknown bytes are refused.
  * - Structs, strings and count arrays are copied before a call returns. Data buffers are not: they
- *   belong to the library until the operation ends, and nothing touches them after it.
+ *   belong to the library until the operation ends, and nothing touches them after it. The one
+ *   exception is a call on a stream that fails: its stream may yet fill its outputs with poison.
  * - The library never exits, aborts, throws or installs a signal handler.
  */
 #ifndef CONVOKE_H
@@ -142,7 +143,8 @@ enum {
   CONVOKE_OPTION_AWAITED = 8,
   /* With CONVOKE_OPTION_STREAM, promises that every rank sets this flag and has its buffers on a
    * GPU. On one host, a small allreduce, reduce-scatter, allgather or alltoall then runs as one
-   * kernel, and follows only its stream's earlier work. The first such call waits for every rank. */
+   * kernel, and follows only its stream's earlier work. The first such call waits for every rank.
+   */
   CONVOKE_OPTION_ONE_KERNEL = 16
 };
 

@@ -94,7 +94,7 @@ void Communicator::prepare(CollectiveTask& task, const CollectiveArguments& argu
                            const CallOptions& options) {
   Call& call = task.call;
   bind_collective(arguments, rank_, size(), call, task.binding);
-  task.is_broadcast_root = call.operation == Operation::broadcast && call.root == rank_;
+  task.rank = rank_;
   if (reduces(call.operation)) {
     const int contributions = call.operation == Operation::scan ? rank_ + 1 : size();
     call.op = operators_.resolve(arguments.op, arguments.dtype, contributions, task.reduction);
@@ -108,7 +108,7 @@ void Communicator::prepare(CollectiveTask& task, const CollectiveArguments& argu
         layout_.all_may_have_gpus && may_reach(kWorthWideTiles, call.operation, bytes);
   }
   if (may_have_gpu_memory() || options.stream) prepare_for_gpu(task, options);
-  if (family_->offers_rdma) {
+  if (family_->offers_rdma && task.kernels == nullptr) {
     register_blocks(task, task.binding.input);
     register_blocks(task, task.binding.output);
   }

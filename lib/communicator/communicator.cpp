@@ -123,15 +123,17 @@ Communicator::~Communicator() {
 
 void Communicator::close() {
   closing_.request_stop();
-  collectives_->interrupt_operator();
-  if (KernelGroup* kernels = kernel_group_) {
-    kernels->stop();
-    collectives_->catch_up();
-  }
-  observer_->detach();
   const Error cause(CONVOKE_ERROR_ABORTED, "the communicator was destroyed");
-  messages_->close(cause);  // first, since an operator may be waiting for a stream that it holds
+  KernelGroup* kernels = kernel_group_;
+  if (kernels != nullptr) kernels->stop();
+  // An operator has the collectives' lock, and may be waiting for a stream that either lane holds.
+  collectives_->interrupt_operator();
+  messages_->close(cause);
+  if (kernels != nullptr) collectives_->catch_up();
+  observer_->detach();
   collectives_->close(cause);
+  // A callback may wait for any of the calls, so all have ended first.
+  for (Lane* lane : lanes()) lane->stop_threads();
   if (family_->trace) family_->trace->flush();
 }
 

@@ -124,7 +124,8 @@ std::shared_ptr<Request> Communicator::start_on_stream(std::unique_ptr<Collectiv
   KernelGroup& group = *kernel_group_;
   if (task->gpu->is_captured) {
     check_usable();
-    group.device.launch(group.describe(*task, /*for_graph=*/true), order.stream);
+    group.device.launch(group.describe(*task, collectives_made(), /*for_graph=*/true),
+                        order.stream);
     auto ended = std::make_shared<Request>();
     ended->complete(std::nullopt).run();
     return ended;
@@ -132,11 +133,12 @@ std::shared_ptr<Request> Communicator::start_on_stream(std::unique_ptr<Collectiv
 
   // The lane gets the task first, since the launch may block until the kernel has ended. If the
   // call fails, a stream that is held through its request waits for the event behind the kernel.
-  const KernelCollective kernel = group.describe(*task, /*for_graph=*/false);
+  const KernelCollective kernel = group.describe(*task, collectives_made(), /*for_graph=*/false);
   const auto event = order.has_request ? group.device.create_event({}) : nullptr;
   task->ticket = kernel.ticket;
   task->gpu->event = event;
   std::shared_ptr<Request> request = collectives_->start(std::move(task), 0, /*awaited=*/true);
+  if (fails_at_once(*request, order)) return request;
   try {
     group.device.launch(kernel, order.stream);
     if (event) event->record(order.stream);

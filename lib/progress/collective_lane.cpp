@@ -76,7 +76,8 @@ inline void CollectiveLane::begin(CollectiveTask& task) {
   }
   calls_.record(task.call);
   running_ = true;
-  if (task.reduction.callback != nullptr && Device::any_is_open()) guard_operator(task);
+  if (task.reduction.callback != nullptr && task.request && Device::any_is_open())
+    guard_operator(task);
   if (task.involves_gpus() || task.may_be_long) return begin_with_votes(task);
   executor_.start(plan, task.binding, task.reduction, task.signature());
 }

@@ -22,11 +22,7 @@ struct CollectiveTask final : Task {
     return kernels != nullptr ? !kernels->awaited_ranks().empty() : Task::may_begin();
   }
 
-  // A call that runs as one kernel poisons its outputs itself. At a broadcast's root, the buffer is
-  // only read.
-  std::vector<std::span<std::byte>> outputs() const override {
-    return kernels == nullptr && !is_broadcast_root ? binding.output.runs() : Task::outputs();
-  }
+  std::vector<std::span<std::byte>> outputs() const override;
 
   // Readies a blocking call's task, which has succeeded, to run again.
   void rewind() {
@@ -42,7 +38,7 @@ struct CollectiveTask final : Task {
   const Algorithm* algorithm = nullptr;  // null in a refused call, which only takes its turn
   bool may_be_long = false;              // worth a vote on the window; equal on all ranks
   bool votes_on_tiles = false;           // since every rank may have its buffers on a GPU
-  bool is_broadcast_root = false;
+  int rank = 0;
   const KernelGroup* kernels = nullptr;  // set instead of the algorithm, if it runs as one kernel
   uint64_t ticket = 0;                   // of that kernel
   Binding binding;
@@ -103,6 +99,8 @@ class CollectiveLane final : public Lane {
   // collective_lane_gpu.cpp
   bool watch_kernels();
   void guard_operator(CollectiveTask& task);
+  convoke_status call_operator(const void* left, const void* right, void* out, size_t count,
+                               convoke_dtype dtype);
   void fetch_factor(Reduction& reduction);
   size_t widest_tile(const CollectiveTask& task);
   DeviceRun set_up_gpu(const CollectiveTask& task, const Plan& plan, size_t agreed_tile);
@@ -130,6 +128,7 @@ class CollectiveLane final : public Lane {
   uint64_t tile_votes_to_skip_ = 0;
   uint64_t last_watched_ = 0;  // the sequence number of a call that runs as one kernel
   std::pair<convoke_reduce_fn, void*> users_operator_;
+  AlignedBuffer operator_copies_;
   std::mutex reserving_;
   std::set<PlanCache::Key> reserved_for_;
 };

@@ -1,5 +1,6 @@
 // Collectives that may involve GPUs.
 #include <algorithm>
+#include <cstring>
 
 #include "executor/device/device_links.hpp"
 #include "progress/collective_lane.hpp"
@@ -20,6 +21,26 @@ Tiling wide_tiling(const Plan& plan, size_t tile_bytes) {
 }
 
 }  // namespace
+
+// A kernel poisons its own. A block that is in place already may be the only copy of its data.
+std::vector<std::span<std::byte>> CollectiveTask::outputs() const {
+  if (kernels != nullptr) return {};
+  const Operation operation = call.operation;
+  const bool keeps_own_block = operation == Operation::broadcast
+                                   ? rank == call.root
+                                   : !reduces(operation) && binding.is_in_place(rank);
+  if (!keeps_own_block) return binding.output.runs();
+
+  const std::span<std::byte> own = binding.output[rank];
+  std::vector<std::span<std::byte>> others;
+  for (const std::span<std::byte> run : binding.output.runs()) {
+    std::byte* const end = run.data() + run.size();
+    others.emplace_back(run.data(), std::clamp(own.data(), run.data(), end));
+    others.emplace_back(std::clamp(own.data() + own.size(), run.data(), end), end);
+  }
+  std::erase_if(others, [](std::span<std::byte> run) { return run.empty(); });
+  return others;
+}
 
 // This builds a plan of its own to find the peers. The cached plans need the lane's lock, which
 // must not be held while the driver is called.
@@ -62,21 +83,32 @@ bool CollectiveLane::watch_kernels() {
 void CollectiveLane::guard_operator(CollectiveTask& task) {
   users_operator_ = {task.reduction.callback, task.reduction.context};
   task.reduction.context = this;
-  task.reduction.callback = [](void* context, const void* left, const void* right, void* out,
+  task.reduction.callback = [](void* lane, const void* left, const void* right, void* out,
                                size_t count, convoke_dtype dtype) {
-    auto& lane = *static_cast<CollectiveLane*>(context);
-    const auto [function, users_context] = lane.users_operator_;
-    lane.enter_operator();
-    convoke_status status = CONVOKE_OK;
-    try {
-      status = function(users_context, left, right, out, count, dtype);
-    } catch (...) {
-      lane.leave_operator();
-      throw;
-    }
-    lane.leave_operator();
-    return status;
+    return static_cast<CollectiveLane*>(lane)->call_operator(left, right, out, count, dtype);
   };
+}
+
+// The operator gets copies, since the call may give up its buffers while the operator runs.
+convoke_status CollectiveLane::call_operator(const void* left, const void* right, void* out,
+                                             size_t count, convoke_dtype dtype) {
+  const size_t bytes = count * type_info(dtype).size;
+  const size_t stride = round_up(bytes, kCacheLine);
+  std::byte* copies = operator_copies_.reserve(3 * stride);
+  std::memcpy(copies, left, bytes);
+  std::memcpy(copies + stride, right, bytes);
+  const auto [function, context] = users_operator_;
+  convoke_status status = CONVOKE_OK;
+  enter_operator();
+  try {
+    status = function(context, copies, copies + stride, copies + 2 * stride, count, dtype);
+  } catch (...) {
+    leave_operator();
+    throw;
+  }
+  leave_operator();
+  std::memcpy(out, copies + 2 * stride, bytes);
+  return status;
 }
 
 void CollectiveLane::fetch_factor(Reduction& reduction) {

@@ -123,8 +123,12 @@ std::shared_ptr<Request> start_at_event(Lane& lane, std::unique_ptr<Task> task,
   use.event = event;
   // Nobody may ever wait for the call, so it goes to the progress thread at once.
   std::shared_ptr<Request> request = lane.start(std::move(task), SIZE_MAX);
-  event->record(order.stream);
+  if (!fails_at_once(*request, order)) event->record(order.stream);
   return request;
+}
+
+bool fails_at_once(const Request& request, const StreamOrder& order) {
+  return !order.has_request && request.error() != nullptr;
 }
 
 bool is_read_by_stream(const Task& task) {

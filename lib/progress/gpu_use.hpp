@@ -57,6 +57,9 @@ struct GpuUse {
 std::shared_ptr<Request> start_at_event(Lane& lane, std::unique_ptr<Task> task,
                                         const StreamOrder& order);
 
+// Whether a call that has just started will itself return an error. Its stream then gets nothing.
+bool fails_at_once(const Request& request, const StreamOrder& order);
+
 // Whether a stream may go on to read the task's outputs, with no look at how it ended.
 bool is_read_by_stream(const Task& task);
 

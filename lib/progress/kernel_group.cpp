@@ -34,25 +34,28 @@ std::string KernelGroup::map_windows(std::span<const MemoryHandle> handles) {
   return "";
 }
 
-KernelCollective KernelGroup::describe(const CollectiveTask& task, bool for_graph) {
+KernelCollective KernelGroup::describe(const CollectiveTask& task, uint64_t calls_made,
+                                       bool for_graph) {
   const auto& [input, output] = task.binding;
   // The lane keeps the deadline of a call that it knows of.
   const bool has_timeout = for_graph && task.timeout != kForever;
-  const uint64_t timeout = has_timeout ? std::chrono::nanoseconds(task.timeout).count() : UINT64_MAX;
-  KernelCollective call{.status = &status_,
-                        .input = input.data,
-                        .output = output.data,
-                        .bytes = input.longest,
-                        .input_stride = input.stride,
-                        .output_stride = output.stride,
-                        .signature = mix(task.call.fingerprint(), ++kernels_described_),
-                        .ticket = for_graph ? 0 : ++last_ticket_,
-                        .timeout_nanoseconds = timeout,
-                        .rank = rank_,
-                        .size = size_,
-                        .dtype = task.reduction.dtype,
-                        .op = task.reduction.op,
-                        .divisor = task.reduction.divisor};
+  const uint64_t timeout =
+      has_timeout ? std::chrono::nanoseconds(task.timeout).count() : UINT64_MAX;
+  KernelCollective call{
+      .status = &status_,
+      .input = input.data,
+      .output = output.data,
+      .bytes = input.longest,
+      .input_stride = input.stride,
+      .output_stride = output.stride,
+      .signature = mix(mix(task.call.fingerprint(), calls_made), ++kernels_described_),
+      .ticket = for_graph ? 0 : ++last_ticket_,
+      .timeout_nanoseconds = timeout,
+      .rank = rank_,
+      .size = size_,
+      .dtype = task.reduction.dtype,
+      .op = task.reduction.op,
+      .divisor = task.reduction.divisor};
   for (int rank = 0; rank < size_; ++rank) {
     call.windows[rank] = (rank == rank_ ? window_->bytes : peer_windows_[rank]->bytes).data();
   }

@@ -27,8 +27,9 @@ class KernelGroup {
   const MemoryHandle& handle() const { return window_->handle; }
   std::string map_windows(std::span<const MemoryHandle> handles);
 
-  // The arguments of the task's kernel. Unless that is for a graph, it gets the next ticket.
-  KernelCollective describe(const CollectiveTask& task, bool for_graph);
+  // The arguments of the kernel for a task that follows so many collectives. Unless it is for a
+  // graph, it gets the next ticket.
+  KernelCollective describe(const CollectiveTask& task, uint64_t calls_made, bool for_graph);
 
   // Any thread may use the rest.
   bool has_finished(uint64_t ticket) const;

@@ -110,6 +110,10 @@ void Lane::close(const Error& cause) {
   links_.detach_all();
   transports_.clear();
   leave_gpu();
+}
+
+void Lane::stop_threads() {
+  Lock lock(mutex_);
   notify(lock);
   lock.unlock();
   progress_thread_.stop();

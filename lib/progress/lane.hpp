@@ -91,6 +91,9 @@ class Lane : public std::enable_shared_from_this<Lane> {
   // Ends every call with `cause` and drops the connections. The owner is not used again.
   void close(const Error& cause);
 
+  // Follows `close`, and runs the callbacks that are still due.
+  void stop_threads();
+
   // These never wait for the lane's lock.
   void interrupt_operator();
   void post(ControlEvent event);

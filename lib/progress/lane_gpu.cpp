@@ -81,6 +81,11 @@ void Lane::release_streams_early() {
     has_released_early_ = has_released_early_ || is_read_by_stream(*task);
   }
   if (!has_released_early_) return;
+  try {
+    links_.quiesce();
+  } catch (...) {
+    // The streams must go on all the same.
+  }
   if (device_) quiesce_gpu();
   for (Task* task = tasks_.front(); task != nullptr; task = task->next) {
     poison_outputs(*task);

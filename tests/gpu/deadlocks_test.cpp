@@ -44,6 +44,22 @@ TEST_CASE("a completion callback may free GPU memory while a later call holds it
   CHECK(buffers[0].read(streams[0]) == Numbers{6});
 }
 
+TEST_CASE("destroy ends a collective before it waits for a message's callback") {
+  use_gpu();
+  Ranks ranks(2);
+  const Memory buffer(Numbers{1}), received(Numbers{0}, CONVOKE_MEMORY_HOST);
+  const Stream stream;
+  Freer freer;
+  Request message;
+  ok(convoke_recv(ranks[0], received.data(), 1, CONVOKE_INT32, 1, 0, nullptr, &message.options));
+  ok(convoke_request_on_completion(
+      message.handle, [](void* context, convoke_status) { static_cast<Freer*>(context)->free(); },
+      &freer));
+  ok(sum_on(stream, ranks[0], buffer, 1));
+  ranks.destroy(0);
+  CHECK(freer.has_ended);
+}
+
 TEST_CASE("abort and destroy release a stream for which an operator waits") {
   use_gpu();
   const bool destroys = GENERATE(false, true);
@@ -78,7 +94,8 @@ TEST_CASE("abort and destroy release a stream for which an operator waits") {
 TEST_CASE("calls on streams end even if each launch waits for its kernel", "[blocking]") {
   use_gpu();
   const size_t count = GENERATE(kFew, kMany);
-  const uint32_t flags = GENERATE(as<uint32_t>(), CONVOKE_OPTION_STREAM, CONVOKE_OPTION_AFTER_STREAM);
+  const uint32_t flags =
+      GENERATE(as<uint32_t>(), CONVOKE_OPTION_STREAM, CONVOKE_OPTION_AFTER_STREAM);
   Ranks ranks(2);
   const Memory buffers[] = {Memory(ramp(count, 1)), Memory(ramp(count, 5, 2), CONVOKE_MEMORY_HOST)};
   const Stream stream;

@@ -161,7 +161,9 @@ TEST_CASE("a kernel that cannot end poisons its output, and the error names the 
   const bool in_graph = GENERATE(false, true);
   CAPTURE(cause, in_graph);
   Group group(2);
-  const auto add = [&] { ok(group.add(0, kFew, nullptr, cause == CONVOKE_ERROR_TIMEOUT ? 300 : 0)); };
+  const auto add = [&] {
+    ok(group.add(0, kFew, nullptr, cause == CONVOKE_ERROR_TIMEOUT ? 300 : 0));
+  };
   in_graph ? Graph(group.streams[0], add).launch(group.streams[0]) : add();
 
   if (cause == CONVOKE_ERROR_ABORTED) ok(convoke_comm_abort(group.ranks[1]));
@@ -173,8 +175,31 @@ TEST_CASE("a kernel that cannot end poisons its output, and the error names the 
   CAPTURE(result.message);
   CHECK(result.status == cause);
   if (cause != CONVOKE_ERROR_MISMATCH) CHECK(result.ranks_at_fault == std::vector{1});
-  CHECK(group.add(0, 1) == cause);
-  CHECK(group.read(0, 1) == Numbers{kPoison});
+  CHECK(group.add(0, kFew + 1) == cause);
+  CHECK(group.read(0, kFew + 1).back() == int{kFew});
+}
+
+TEST_CASE("a kernel does not meet the call that follows a peer's refused one") {
+  use_gpu();
+  Group group(2);
+  const convoke_options options = group.streams[0].options(kOneKernel);
+  check_invalid(
+      convoke_allreduce(group.ranks[0], nullptr, nullptr, 1, CONVOKE_INT32, CONVOKE_SUM, &options),
+      "null");
+  for (const int rank : {0, 1}) ok(group.add(rank, 1));
+  for (const int rank : {0, 1}) CHECK(group.read(rank, 1) == Numbers{kPoison});
+  eventually([&] { return result_of(group.ranks[1]).status == CONVOKE_ERROR_MISMATCH; });
+}
+
+TEST_CASE("a failed allgather in place keeps the rank's own block") {
+  use_gpu();
+  Group group(3);
+  const convoke_options options =
+      group.streams[1].options(GENERATE(kOneKernel, uint32_t{CONVOKE_OPTION_STREAM}));
+  uint8_t* data = group.buffers[1].data();
+  ok(convoke_allgather(group.ranks[1], data + sizeof(int32_t), data, 1, CONVOKE_INT32, &options));
+  ok(convoke_comm_abort(group.ranks[1]));
+  CHECK(group.read(1, 4) == Numbers{kPoison, 2, kPoison, 4});
 }
 
 TEST_CASE("what one kernel cannot do is refused in a graph, with the reason") {

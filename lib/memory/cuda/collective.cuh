@@ -51,6 +51,7 @@ class CollectiveBlock {
     if (call_.ticket != 0) await_turn(&own_->last_ticket, call_.ticket - 1);
     shared_.round = atomicAdd(&own_->rounds_begun[blockIdx.x], rounds);
     await_turn(&own_->rounds_ended[blockIdx.x], shared_.round);
+    __threadfence();  // the input may be the output of the launch before
   }
 
   CONVOKE_INLINE void await_turn(const uint64_t* word, uint64_t wanted) {
@@ -154,6 +155,10 @@ class CollectiveBlock {
 
   CONVOKE_INLINE void poison(size_t offset, size_t bytes) {
     for (int peer = 0; peer < (call_.output_stride == 0 ? 1 : call_.size); ++peer) {
+      // A block that is in place already may be the only copy of its data.
+      const std::byte* own_input = call_.input + peer * call_.input_stride;
+      const bool is_in_place = call_.output + peer * call_.output_stride == own_input;
+      if (call_.output_stride != 0 && peer == call_.rank && is_in_place) continue;
       fill_bytes(output_of(peer, offset, bytes), kPoisonByte, bytes, block_share());
     }
   }
