@@ -61,7 +61,8 @@ Communicator::Ptr Communicator::join(const Settings& settings, Duration timeout,
   JoinOptions options = settings.join;
   options.timeout = timeout;
   options.management_interfaces = cluster.management_interfaces;
-  const RdmaOptions rdma = {settings.rdma_devices, cluster.management_interfaces};
+  RdmaOptions rdma = settings.rdma;
+  rdma.management_interfaces = cluster.management_interfaces;
   options.transports =
       usable_transports(options.transports, settings.transports_named, rdma, options.encryption);
   const std::shared_ptr<Job> job =

@@ -8,6 +8,7 @@
 
 #include "base/time.hpp"
 #include "network/join_options.hpp"
+#include "network/rdma_options.hpp"
 
 namespace convoke {
 
@@ -15,7 +16,7 @@ struct Settings {
   JoinOptions join;
   std::string given_job;          // CONVOKE_JOB; without it, `join` may have the launcher's name
   bool transports_named = false;  // CONVOKE_TRANSPORTS asks for them by name
-  std::vector<std::string> rdma_devices;
+  RdmaOptions rdma;
   bool exact = false;
   std::string algorithm;  // one of algorithm_names(), or empty
   std::string topology_file;

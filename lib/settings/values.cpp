@@ -1,11 +1,13 @@
 #include "settings/values.hpp"
 
 #include <algorithm>
+#include <charconv>
 #include <utility>
 
 #include "algorithms/algorithm.hpp"
 #include "base/name_filter.hpp"
 #include "base/parse.hpp"
+#include "network/rdma_options.hpp"
 
 namespace convoke::values {
 namespace {
@@ -87,6 +89,16 @@ std::optional<std::vector<std::string>> read_devices(std::string_view value) {
   auto devices = read_interfaces(value);
   if (devices && std::ranges::any_of(*devices, has_bad_port)) return std::nullopt;
   return devices;
+}
+
+// The "0x" is required, since a bare number could be decimal, or a place in the port's table.
+std::optional<uint16_t> read_partition(std::string_view value) {
+  if (!parse::lower_case(value).starts_with("0x")) return std::nullopt;
+  uint16_t key = 0;
+  const char* end = value.data() + value.size();
+  const auto [stop, error] = std::from_chars(value.data() + 2, end, key, 16);
+  if (error != std::errc() || stop != end || (key & kPartitionBits) == 0) return std::nullopt;
+  return key;
 }
 
 std::optional<PortRange> read_ports(std::string_view value) {

@@ -22,6 +22,7 @@ std::optional<Encryption> read_encryption(std::string_view value);
 std::optional<TransportChoice> read_transports(std::string_view value);
 std::optional<std::vector<std::string>> read_interfaces(std::string_view value);
 std::optional<std::vector<std::string>> read_devices(std::string_view value);
+std::optional<uint16_t> read_partition(std::string_view value);
 std::optional<PortRange> read_ports(std::string_view value);
 std::optional<std::vector<AdvertisedAddress>> read_addresses(std::string_view value);
 std::optional<std::string> read_algorithm(std::string_view value);

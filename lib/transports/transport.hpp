@@ -15,6 +15,7 @@
 #include "base/time.hpp"
 #include "convoke.h"
 #include "network/connection.hpp"
+#include "network/rdma_options.hpp"
 
 namespace convoke {
 
@@ -125,11 +126,6 @@ class Transport {
   virtual ~Transport() = default;
 
   virtual std::unique_ptr<Channel> open(int peer, Connection connection) = 0;
-};
-
-struct RdmaOptions {
-  std::vector<std::string> devices;  // CONVOKE_RDMA_DEVICES: "name" or "name:port"; empty: all
-  std::vector<std::string> management_interfaces;  // as in JoinOptions
 };
 
 // The size and the largest message are the same on every rank of a lane.

@@ -29,8 +29,9 @@ TEST_CASE("a RoCE GID is usable if it is routable") {
   CHECK(roce_network(gid("fd00::1"), true) == Network::roce_v2_ipv6);
   CHECK(roce_network(gid("::ffff:10.0.0.1"), false) == Network::roce_v1);
   for (const char* address : {"::", "fe80::1", "::ffff:169.254.3.4"}) {
-    CHECK_FALSE(roce_network(gid(address), true));
+    CHECK_FALSE(is_routable(gid(address)));
   }
+  CHECK((is_routable(gid("::ffff:10.0.0.1")) && is_routable(gid("fd00::1"))));
 }
 
 TEST_CASE("ports on one subnet are matched first, whatever their order") {

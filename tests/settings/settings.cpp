@@ -97,7 +97,7 @@ TEST_CASE("a list may have spaces, a trailing comma or quotes") {
   CHECK(with("TRANSPORTS", "tcp").transports_named);
   CHECK(!with("TRANSPORTS", "^shm").transports_named);
   CHECK(with("INTERFACES", "eth[0,1] ib0,").join.interfaces == Strings{"eth[0,1]", "ib0"});
-  CHECK(with("RDMA_DEVICES", "mlx5_0 mlx5_1:2,").rdma_devices == Strings{"mlx5_0", "mlx5_1:2"});
+  CHECK(with("RDMA_DEVICES", "mlx5_0 mlx5_1:2,").rdma.devices == Strings{"mlx5_0", "mlx5_1:2"});
   CHECK(with("ADVERTISE", "a:1 [::1]:2,").join.advertised.size() == 2);
   CHECK(with("INTERFACES", "all").join.interfaces.empty());
 }
@@ -142,7 +142,7 @@ TEST_CASE("interfaces are listed as for NCCL") {
 TEST_CASE("RDMA devices are listed as for NCCL") {
   const Strings devices = {"mlx5_1", "mlx5_10", "irdma0"};
   const auto allows = [&](const std::string& list, const std::string& place) {
-    return name_filter::allows_port(with("RDMA_DEVICES", list).rdma_devices, place, devices);
+    return name_filter::allows_port(with("RDMA_DEVICES", list).rdma.devices, place, devices);
   };
   CHECK((allows("mlx5", "mlx5_10:1") && !allows("mlx5", "irdma0:1")));
   CHECK((allows("=mlx5_1:2", "mlx5_1") && allows("=mlx5_1:2", "mlx5_1:2")));
@@ -160,7 +160,9 @@ TEST_CASE("a bad value names its setting and what that accepts, as does the repo
       "TIMEOUT=0:61:00", "TIMEOUT=1,5s", "STORE=redis:6379", "ADVERTISE=,", "INTERFACES=^",
       "INTERFACES=eth{0,1}", "INTERFACES=10.0.0.0/8", "PORTS=0", "PORTS=9-1", "PORTS=1-70000",
       "PORTS=1-2-3", "ADVERTISE=a:b", "ADVERTISE=[::1", "EXACT=2", "ALGORITHM=magic", "LOG=loud",
-      "AUTHENTICATION=maybe", "ENCRYPTION=on");
+      "AUTHENTICATION=maybe", "ENCRYPTION=on", "RDMA_TRAFFIC_CLASS=256", "RDMA_SERVICE_LEVEL=16",
+      "RDMA_GID_INDEX=-1", "RDMA_PARTITION=8001", "RDMA_PARTITION=0x8000", "RDMA_PARTITION=0x18001",
+      "RDMA_PARTITION=0x", "RDMA_PARTITION=0x1g");
   CAPTURE(variable);
   const Environment environment = environment_of("CONVOKE_" + variable);
   int problems = 0;
@@ -175,9 +177,19 @@ TEST_CASE("a bad value names its setting and what that accepts, as does the repo
 }
 
 TEST_CASE("RDMA devices may have a port") {
-  CHECK(with("RDMA_DEVICES", "mlx5_0, mlx5_1:2").rdma_devices ==
+  CHECK(with("RDMA_DEVICES", "mlx5_0, mlx5_1:2").rdma.devices ==
         std::vector<std::string>{"mlx5_0", "mlx5_1:2"});
   CHECK_THROWS_WITH(with("RDMA_DEVICES", "mlx5_0:0"), contains("CONVOKE_RDMA_DEVICES"));
+}
+
+TEST_CASE("the RDMA settings are taken as a fabric's administrator gives them") {
+  const RdmaOptions usual = load("").rdma;
+  CHECK((usual.traffic_class == 0 && usual.service_level == 0));
+  CHECK((!usual.partition && !usual.gid_index));
+  CHECK(with("RDMA_TRAFFIC_CLASS", "106").rdma.traffic_class == 106);
+  CHECK(with("RDMA_SERVICE_LEVEL", "15").rdma.service_level == 15);
+  CHECK(with("RDMA_PARTITION", "0X800a").rdma.partition == 0x800a);
+  CHECK(load("", {.settings = {{"rdma_gid_index", "0"}}}).rdma.gid_index == 0);
 }
 
 TEST_CASE("a config wins over the environment, even a bad one") {

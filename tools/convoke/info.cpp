@@ -63,7 +63,7 @@ DeviceList list_devices(std::string_view name, auto report) {
 
 // A bad setting has its own line in the report.
 RdmaOptions rdma_options() try {
-  return {load_settings({.rank = 0, .size = 1}).rdma_devices};
+  return load_settings({.rank = 0, .size = 1}).rdma;
 } catch (const Error&) {
   return {};
 }

@@ -34,7 +34,7 @@ void check_store(const Settings& settings) {
 }
 
 void check_transports(const Settings& settings) {
-  usable_transports(settings.join.transports, settings.transports_named, {settings.rdma_devices},
+  usable_transports(settings.join.transports, settings.transports_named, settings.rdma,
                     settings.join.encryption);
 }
 

@@ -10,6 +10,8 @@ namespace {
 constexpr auto kNetworkNames = std::to_array<std::string_view>(
     {"InfiniBand", "RoCE v2 over IPv4", "RoCE v2 over IPv6", "RoCE v1"});
 
+constexpr Gid kIpv6LinkLocal = {0xfe, 0x80};
+constexpr Gid kIpv4LinkLocal = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 169, 254};
 constexpr uint8_t kGidBits = 128;
 constexpr uint8_t kLargestMtu = 5;
 
@@ -51,15 +53,14 @@ Endpoint read_endpoint(WireReader& reader) {
 
 std::string_view name_of(Network network) { return kNetworkNames[static_cast<size_t>(network)]; }
 
-std::optional<Network> roce_network(const Gid& gid, bool version_2) {
-  constexpr Gid kIpv6LinkLocal = {0xfe, 0x80};
-  constexpr Gid kIpv4LinkLocal = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 169, 254};
-  if (gid == Gid{} || share_prefix(gid, kIpv6LinkLocal, 10) ||
-      share_prefix(gid, kIpv4LinkLocal, 112)) {
-    return std::nullopt;
-  }
+Network roce_network(const Gid& gid, bool version_2) {
   if (!version_2) return Network::roce_v1;
   return share_prefix(gid, kIpv4LinkLocal, 96) ? Network::roce_v2_ipv4 : Network::roce_v2_ipv6;
+}
+
+bool is_routable(const Gid& gid) {
+  return gid != Gid{} && !share_prefix(gid, kIpv6LinkLocal, 10) &&
+         !share_prefix(gid, kIpv4LinkLocal, 112);
 }
 
 bool share_subnet(const PortAddress& a, const PortAddress& b) {

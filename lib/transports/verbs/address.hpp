@@ -21,8 +21,10 @@ enum class Network : uint8_t { infiniband, roce_v2_ipv4, roce_v2_ipv6, roce_v1 }
 
 std::string_view name_of(Network network);
 
-// The network of a RoCE GID. Null if it is link-local, and so cannot be relied on to reach a peer.
-std::optional<Network> roce_network(const Gid& gid, bool version_2);
+Network roce_network(const Gid& gid, bool version_2);
+
+// False for a link-local RoCE GID, which cannot be relied on to reach a peer.
+bool is_routable(const Gid& gid);
 
 struct PortAddress {
   Network network = Network::infiniband;

@@ -39,6 +39,7 @@ Library::Library() {
   library.load(query_device, "ibv_query_device");
   library.load(query_port, "ibv_query_port");
   library.load(query_gid_table, "_ibv_query_gid_table");
+  library.load(query_pkey, "ibv_query_pkey");
   library.load(alloc_pd, "ibv_alloc_pd");
   library.load(dealloc_pd, "ibv_dealloc_pd");
   library.load(reg_mr, "ibv_reg_mr");

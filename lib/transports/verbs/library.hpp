@@ -21,6 +21,7 @@ struct Library {
   decltype(&ibv_query_device) query_device;
   decltype(&ibv_query_port) query_port;
   decltype(&_ibv_query_gid_table) query_gid_table;
+  decltype(&ibv_query_pkey) query_pkey;
   decltype(&ibv_alloc_pd) alloc_pd;
   decltype(&ibv_dealloc_pd) dealloc_pd;
   decltype(&ibv_reg_mr) reg_mr;

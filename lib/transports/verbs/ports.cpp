@@ -46,23 +46,45 @@ uint8_t subnet_bits_of(const Gid& gid) {
   return bits;
 }
 
-// The first GID on the best network. Null if there is none.
-const ibv_gid_entry* choose_gid(Port& port, std::span<const ibv_gid_entry> table) {
+// The one at `index`, or else the first routable one on the best network. Null if there is none.
+const ibv_gid_entry* choose_gid(Port& port, std::span<const ibv_gid_entry> table,
+                                std::optional<uint8_t> index) {
   const ibv_gid_entry* best = nullptr;
   for (const ibv_gid_entry& entry : table) {
     if (entry.port_num != port.number || entry.gid_index > UINT8_MAX) continue;
     const auto gid = std::bit_cast<Gid>(entry.gid);
-    const std::optional<Network> network =
-        entry.gid_type == IBV_GID_TYPE_IB
-            ? Network::infiniband
-            : roce_network(gid, entry.gid_type == IBV_GID_TYPE_ROCE_V2);
-    if (!network || (best != nullptr && *network >= port.address.network)) continue;
+    const Network network = entry.gid_type == IBV_GID_TYPE_IB
+                                ? Network::infiniband
+                                : roce_network(gid, entry.gid_type == IBV_GID_TYPE_ROCE_V2);
+    const bool suits =
+        index ? entry.gid_index == *index : network == Network::infiniband || is_routable(gid);
+    if (!suits || (best != nullptr && network >= port.address.network)) continue;
     best = &entry;
     port.gid_index = entry.gid_index;
-    port.address.network = *network;
+    port.address.network = network;
     port.address.gid = gid;
   }
   return best;
+}
+
+// A table may list a partition twice. Two limited members cannot talk, so the full one wins.
+void choose_partition(Port& port, int table_size, uint16_t wanted) {
+  uint16_t chosen = 0;
+  std::string present;
+  for (int index = 0; index < table_size; ++index) {
+    __be16 entry = 0;
+    if (ibv().query_pkey(port.device->context(), port.number, index, &entry) != 0) continue;
+    const uint16_t key = ntohs(entry);
+    if ((key & kPartitionBits) == 0) continue;
+    present += text("{}{:#06x}", present.empty() ? "" : ", ", key);
+    if (((key ^ wanted) & kPartitionBits) != 0 || key < chosen) continue;
+    chosen = key;
+    port.partition_index = index;
+  }
+  if (chosen != 0)
+    return void(port.report.facts.emplace_back("partition", text("{:#06x}", chosen)));
+  port.report.problem = text("CONVOKE_RDMA_PARTITION is {:#06x}, but {} belongs only to {}", wanted,
+                             port.report.name, present);
 }
 
 void report_gid(Port& port, const ibv_gid_entry& entry) {
@@ -98,8 +120,13 @@ Gids sort_gids(std::span<const ibv_gid_entry> table, const RdmaOptions& options)
   return gids;
 }
 
-Port examine_port(const Device& device, uint8_t number, const Gids& gids) {
-  Port port{.report = {text("{}:{}", device.name(), number)}, .device = &device, .number = number};
+Port examine_port(const Device& device, uint8_t number, const Gids& gids,
+                  const RdmaOptions& options) {
+  Port port{.report = {text("{}:{}", device.name(), number)},
+            .device = &device,
+            .number = number,
+            .traffic_class = options.traffic_class,
+            .service_level = options.service_level};
   ibv_port_attr facts = {};
   if (const int error = query(port, facts)) device.fail_to("describe its ports", error);
   port.address.lid = facts.lid;
@@ -114,14 +141,20 @@ Port examine_port(const Device& device, uint8_t number, const Gids& gids) {
     port.report.problem = text("{} is not active; start a subnet manager, such as opensm", name);
   } else if (facts.state != IBV_PORT_ACTIVE) {
     port.report.problem = text("{} is down; check its cable, and bring its interface up", name);
-  } else if (const ibv_gid_entry* entry = choose_gid(port, gids.payload)) {
+  } else if (const ibv_gid_entry* entry = choose_gid(port, gids.payload, options.gid_index)) {
     if (entry->gid_type != IBV_GID_TYPE_IB) {
       port.address.subnet_bits = subnet_bits_of(port.address.gid);
     }
     report_gid(port, *entry);
+    if (options.partition) choose_partition(port, facts.pkey_tbl_len, *options.partition);
   } else if (std::ranges::count(gids.management, number, &ibv_gid_entry::port_num) > 0) {
     port.report.problem = text(
         "{} is on one of the cluster file's management_interfaces, which carry no payload", name);
+  } else if (options.gid_index) {
+    port.report.problem = text(
+        "CONVOKE_RDMA_GID_INDEX is {}, but {} has no such GID; unset it, or "
+        "choose one that `ibv_devinfo -v` lists",
+        *options.gid_index, name);
   } else {
     port.report.problem = text(
         "{} has no routable GID; give its interface an IP address in this network namespace", name);
@@ -144,7 +177,7 @@ std::vector<Port> examine_device(const std::string& name, const RdmaOptions& opt
 
   std::vector<Port> ports;
   for (int number = 1; number <= facts.phys_port_cnt; ++number) {
-    ports.push_back(examine_port(device, number, gids));
+    ports.push_back(examine_port(device, number, gids, options));
   }
   return ports;
 } catch (const Error& error) {

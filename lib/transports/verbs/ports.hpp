@@ -20,6 +20,9 @@ struct Port {
   const Device* device = nullptr;
   uint8_t number = 0;
   uint8_t gid_index = 0;
+  uint16_t partition_index = 0;
+  uint8_t traffic_class = 0;
+  uint8_t service_level = 0;
   PortAddress address;
 };
 

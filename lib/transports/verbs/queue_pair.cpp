@@ -33,8 +33,10 @@ ibv_sge part_of(std::span<const std::byte> bytes, uint32_t key = 0) {
 ibv_ah_attr route(const Port& from, const PortAddress& to) {
   return {.grh = {.dgid = std::bit_cast<ibv_gid>(to.gid),
                   .sgid_index = from.gid_index,
-                  .hop_limit = kHopLimit},
+                  .hop_limit = kHopLimit,
+                  .traffic_class = from.traffic_class},
           .dlid = to.lid,
+          .sl = from.service_level,
           .is_global = from.address.needs_global_route || to.needs_global_route ||
                        !share_subnet(from.address, to),
           .port_num = from.number};
@@ -48,7 +50,9 @@ QueuePair::QueuePair(Rail& rail) : rail_(rail), completions_(rail.create_complet
   // So that late packets for an earlier holder of the number are not taken for this one's.
   first_packet_ = Clock::now().time_since_epoch().count() % kPacketNumbers;
   move_to(IBV_QPS_INIT,
-          {.qp_access_flags = IBV_ACCESS_REMOTE_WRITE, .port_num = rail.port().number},
+          {.qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
+           .pkey_index = rail.port().partition_index,
+           .port_num = rail.port().number},
           IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX | IBV_QP_PORT);
   rail.subscribe(number_, arrivals_);
 }
