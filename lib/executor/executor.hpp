@@ -34,7 +34,8 @@ struct DeviceRun {
 
 class Executor {
  public:
-  explicit Executor(Links& links) : links_(links) {}
+  explicit Executor(Links& links)
+      : links_(links), scratch_(links.receive_buffers().are_for_nics()) {}
 
   // The plan and the reduction must last until the call has finished. Only messages that carry the
   // same signature are accepted.
@@ -139,7 +140,7 @@ class Executor {
   }
 
   Links& links_;
-  AlignedBuffer scratch_;
+  Scratch scratch_;
   AlignedBuffer callback_workspace_;
   std::array<Program, kPrograms> programs_;
 

@@ -31,7 +31,7 @@ size_t bytes_in(std::span<const Run> runs) {
 
 }  // namespace
 
-void Program::bind(const Plan& plan, const Binding& whole, AlignedBuffer& scratch,
+void Program::bind(const Plan& plan, const Binding& whole, Scratch& scratch,
                    const DeviceScratch& device) {
   const bool is_on_host = device.data == nullptr;
   const Tiling& tiling = is_on_host ? plan.tiling : device.tiling;
@@ -62,7 +62,7 @@ void Program::bind(const Plan& plan, const Binding& whole, AlignedBuffer& scratc
   can_move_ = is_short_ && parts == 1 && longest < kSmallestAnswer;
 }
 
-bool Program::try_to_move(const Plan& plan, const Binding& binding, const AlignedBuffer& scratch) {
+bool Program::try_to_move(const Plan& plan, const Binding& binding, const Scratch& scratch) {
   const Extent input = Extent::of(binding.input);
   const Extent output = Extent::of(binding.output);
   if (plan.serial != reusable_for_ || !can_move_ || scratch_ != scratch.data() ||
@@ -84,7 +84,7 @@ bool Program::try_to_move(const Plan& plan, const Binding& binding, const Aligne
   return true;
 }
 
-void Program::place_scratch(AlignedBuffer& scratch, const DeviceScratch& device) {
+void Program::place_scratch(Scratch& scratch, const DeviceScratch& device) {
   scratch_ =
       device.data != nullptr ? device.data : scratch.reserve(plan_->scratch_bytes(pipeline_));
   areas_.clear();

@@ -10,6 +10,7 @@
 #include "executor/action.hpp"
 #include "executor/binding.hpp"
 #include "executor/plan.hpp"
+#include "executor/scratch.hpp"
 
 namespace convoke {
 
@@ -21,17 +22,17 @@ struct DeviceScratch {
 
 class Program {
  public:
-  void bind(const Plan& plan, const Binding& binding, AlignedBuffer& scratch,
+  void bind(const Plan& plan, const Binding& binding, Scratch& scratch,
             const DeviceScratch& device = {});
 
-  bool is_bound_to(const Plan& plan, const Binding& binding, const AlignedBuffer& scratch) const {
+  bool is_bound_to(const Plan& plan, const Binding& binding, const Scratch& scratch) const {
     return plan.serial == reusable_for_ && Extent::of(binding.input) == input_ &&
            Extent::of(binding.output) == output_ && scratch_ == scratch.data();
   }
 
   // A small call's program depends on its buffers only through the addresses of its blocks, so it
   // can move to others of the same sizes. False if the program must be bound afresh.
-  bool try_to_move(const Plan& plan, const Binding& binding, const AlignedBuffer& scratch);
+  bool try_to_move(const Plan& plan, const Binding& binding, const Scratch& scratch);
 
   // Those of all stages, in order.
   std::span<const Action> actions() const { return actions_; }
@@ -118,7 +119,7 @@ class Program {
     size_t longest = 0;
   };
 
-  void place_scratch(AlignedBuffer& scratch, const DeviceScratch& device);
+  void place_scratch(Scratch& scratch, const DeviceScratch& device);
   void add_actions(const Binding& binding);
   void add_action(const Plan::Node& node, const Binding& binding);
   Memory memory_of(const Blocks& blocks, const Binding& binding);

@@ -5,7 +5,7 @@
 namespace convoke {
 namespace {
 
-// These stay pinned between calls, and an ordinary account may pin only 8 MiB in all.
+// Under a low memlock limit, since they stay pinned between calls.
 constexpr size_t kMostBytesRegistered = size_t{2} << 20;
 
 }  // namespace
@@ -23,7 +23,7 @@ std::unique_ptr<ReceiveBuffers::Buffer> ReceiveBuffers::take(size_t bytes) {
   buffer->capacity = std::bit_ceil(bytes);
   buffer->data = buffer->memory.reserve(buffer->capacity);
   if (for_nics_ && buffer->capacity >= kSmallestDirectMessage &&
-      bytes_registered_ + buffer->capacity <= kMostBytesRegistered) {
+      (bytes_registered_ + buffer->capacity <= kMostBytesRegistered || may_pin_freely())) {
     bytes_registered_ += buffer->capacity;
     buffer->registration.emplace(
         std::make_shared<Region>(std::span(buffer->data, buffer->capacity)));

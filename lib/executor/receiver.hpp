@@ -25,12 +25,12 @@ class ReceiveBuffers {
     std::optional<Registration> registration;
   };
 
-  // `for_nics`: the first few large ones are registered, so that RDMA writes to them without a
-  // copy.
+  // `for_nics`: large ones are registered, so that RDMA writes to them without a copy.
   explicit ReceiveBuffers(bool for_nics) : for_nics_(for_nics) {}
 
   std::unique_ptr<Buffer> take(size_t bytes);
   void give_back(std::unique_ptr<Buffer> buffer);
+  bool are_for_nics() const { return for_nics_; }
   size_t bytes_in_use() const { return bytes_in_use_; }
   void clear() { unused_.clear(); }
 

@@ -1,5 +1,7 @@
 #include "memory/regions.hpp"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <set>
@@ -63,6 +65,22 @@ std::shared_ptr<Region> find_region(const void* data, size_t size) {
 
 std::shared_ptr<Region> find_shared_region(const void* data, size_t size) {
   return find(data, size, true);
+}
+
+std::string gpu_in_use() {
+  Registry& registry = Registry::instance();
+  const std::lock_guard lock(registry.mutex);
+  std::set<std::string> gpus;
+  for (const auto& [start, region] : registry.by_start) {
+    if (region->device) gpus.insert(region->device->pci_address);
+  }
+  return gpus.size() == 1 ? *gpus.begin() : "";
+}
+
+bool may_pin_freely() {
+  constexpr rlim_t kAmple = rlim_t{1} << 30;
+  rlimit limit = {};
+  return ::getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur >= kAmple;
 }
 
 void take_back_pages(std::span<const std::byte> bytes) noexcept try {

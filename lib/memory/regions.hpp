@@ -25,6 +25,7 @@ struct DevicePages {
   int ordinal = 0;
   std::string pci_address;
   std::function<DmaBuf()> export_dma_buf;  // throws an Error that says why it cannot
+  int fabric_interface = 1;                // the vendor's value of libfabric's fi_hmem_iface
 };
 
 // Any thread may use it.
@@ -76,6 +77,13 @@ std::shared_ptr<Region> find_region(const void* data, size_t size);
 
 // The same, for a region that can be lent.
 std::shared_ptr<Region> find_shared_region(const void* data, size_t size);
+
+// The PCI address of the GPU that has regions. Empty if none has, or several have.
+std::string gpu_in_use();
+
+// Whether the memlock limit is so high that memory may stay pinned just for speed. An ordinary
+// account may pin only 8 MiB in all, and the transports' own buffers need that.
+bool may_pin_freely();
 
 // Cuts these bytes off from a peer that might yet write them, by replacing the pages that they
 // touch with zeroed ones. Segments and NICs keep the old pages, so their regions are never found

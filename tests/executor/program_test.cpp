@@ -18,7 +18,7 @@ bool copies_for_each_peer(std::string_view name, int ranks, size_t bytes) {
   const CallBuffer blocks{.data = memory.data(), .bytes = bytes, .longest = bytes};
   const Plan plan(find_algorithm(Operation::allreduce, name)->schedule({0, ranks, 0}), 0, name,
                   kTiling);
-  AlignedBuffer scratch;
+  Scratch scratch;
   Program program;
   program.bind(plan, {blocks, blocks}, scratch);
   const std::span actions = program.actions();
@@ -30,7 +30,7 @@ bool copies_for_each_peer(std::string_view name, int ranks, size_t bytes) {
 bool streams(std::byte* input, std::byte* output, size_t bytes) {
   const Plan plan(find_algorithm(Operation::broadcast, "one_shot")->schedule({1, 2, 0}), 1,
                   "one_shot", kTiling);
-  AlignedBuffer scratch;
+  Scratch scratch;
   Program program;
   program.bind(plan,
                {{.data = input, .bytes = bytes, .longest = bytes},
