@@ -20,12 +20,24 @@ std::vector<std::string> nearest_first(std::vector<std::string> device_names, in
 std::vector<std::string> nearest_first(std::vector<std::string> device_names,
                                        std::string_view gpu_pci_address);
 
-// The same two, on any machine.
+// Up to `most` of the devices that are equally best for the GPU, or without one, for the calling
+// thread's CPUs. GPUs, or else ranks, take turns at them. `device_names` must not be empty.
+std::vector<std::string> nearest_few(std::vector<std::string> device_names, size_t most,
+                                     std::string_view gpu_pci_address, int rank);
+
+// False if the machine does not tell. It discovers the devices, though there is no choice to make.
+bool are_on_different_numa_nodes(const std::string& device_name, std::string_view gpu_pci_address);
+
+// The same, on any machine.
 std::vector<std::string> nearest_first(const Machine& machine,
                                        const std::vector<std::string>& names,
                                        std::span<const int> cpus, int tie_breaker);
 std::vector<std::string> nearest_first(const Machine& machine,
                                        const std::vector<std::string>& names,
                                        std::string_view gpu_pci_address);
+std::vector<std::string> nearest_few(const Machine& machine, const std::vector<std::string>& names,
+                                     size_t most, std::string_view gpu_pci_address, int rank);
+bool are_on_different_numa_nodes(const Machine& machine, const std::string& device_name,
+                                 std::string_view gpu_pci_address);
 
 }  // namespace convoke::topology

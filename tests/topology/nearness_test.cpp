@@ -39,6 +39,19 @@ TEST_CASE("ranks take turns at equal NICs") {
   }
 }
 
+TEST_CASE("a GPU gets only the NICs that are equally near it, and ranks get different ones") {
+  const Machine rails = load("rails");
+  const std::string gpu = rails.parts[rails.all(CONVOKE_PART_GPU)[5]].pci_address;
+  CHECK(nearest_few(rails, {"mlx5_0", "mlx5_4", "mlx5_5"}, 4, gpu, 0) == Names{"mlx5_5"});
+  CHECK(nearest_few(rails, {"mlx5_0", "mlx5_4", "mlx5_6"}, 4, gpu, 0) == Names{"mlx5_4", "mlx5_6"});
+  CHECK(nearest_few(rails, {"a", "b", "c", "d"}, 2, "", 0) == Names{"a", "b"});
+  CHECK(nearest_few(rails, {"a", "b", "c", "d"}, 2, "", 1) == Names{"c", "d"});
+
+  CHECK(are_on_different_numa_nodes(rails, "mlx5_0", gpu));
+  CHECK_FALSE(are_on_different_numa_nodes(rails, "mlx5_4", gpu));
+  CHECK_FALSE(are_on_different_numa_nodes(rails, "unknown", gpu));
+}
+
 TEST_CASE("among other NUMA nodes, the same package wins, and then the lower latency") {
   const Names names = {"mlx5_0", "mlx5_1"};
   const Machine clustered = load("clustered");
