@@ -25,6 +25,11 @@ std::vector<int> ranks_of_color(std::span<const SplitChoice> choices, int color)
   return ranks;
 }
 
+// Half, so that a pair whose link stays down still has time to move to another transport.
+Duration longest_flap(Duration peer_timeout) {
+  return (peer_timeout == kForever ? JoinOptions().peer_timeout : peer_timeout) / 2;
+}
+
 // A split may succeed on other ranks and fail on this one. They must not wait for it in its part.
 class PromisedGroup {
  public:
@@ -63,6 +68,7 @@ Communicator::Ptr Communicator::join(const Settings& settings, Duration timeout,
   options.management_interfaces = cluster.management_interfaces;
   RdmaOptions rdma = settings.rdma;
   rdma.management_interfaces = cluster.management_interfaces;
+  rdma.longest_flap = longest_flap(options.peer_timeout);
   options.transports =
       usable_transports(options.transports, settings.transports_named, rdma, options.encryption);
   const std::shared_ptr<Job> job =

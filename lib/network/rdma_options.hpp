@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "base/time.hpp"
+
 namespace convoke {
 
 // The top bit of a partition key only tells a full member from a limited one.
@@ -18,6 +20,7 @@ struct RdmaOptions {
   uint8_t service_level = 0;
   std::optional<uint16_t> partition;  // a P_Key; without one, the first in the port's table
   std::optional<uint8_t> gid_index;   // without one, the port's best GID
+  Duration longest_flap = {};         // for which a pair that has lost its last rail waits for one
 };
 
 }  // namespace convoke

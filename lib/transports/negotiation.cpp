@@ -3,6 +3,8 @@
 // a round, so they always come to the same end.
 //
 // If the channel fails later, they trade one note for the handover, and then negotiate again.
+// The link may only have flapped, so they keep to the same transport for a while before they
+// fall back, which is for good.
 #include "transports/negotiation.hpp"
 
 #include <deque>
@@ -22,6 +24,7 @@ namespace {
 
 constexpr Duration kLongestProof = std::chrono::seconds(10);
 constexpr Duration kPollInterval = std::chrono::milliseconds(1);
+constexpr Duration kPauseInFlap = std::chrono::milliseconds(250);
 constexpr size_t kLongestReason = 1000;
 
 // A link that fails this often in a row, with no message across, passes its test and nothing else.
@@ -89,7 +92,7 @@ class NegotiatingChannel final : public Channel {
   }
 
   pollfd arm(Interest interest) override {
-    const bool polls = round_ == Round::proof || notes_.has_unsent();
+    const bool polls = !ours_ || round_ == Round::proof || notes_.has_unsent();
     armed_ = channel_ ? Armed::channel : polls ? Armed::timer : Armed::socket;
     if (channel_) return channel_->arm(interest);
     socket_->lock()->is_awaited = true;
@@ -136,6 +139,7 @@ class NegotiatingChannel final : public Channel {
     round_ = Round::handover;
     const bool was_of_use = std::exchange(progress_, handover_.progress()) != progress_;
     failures_ = was_of_use ? 1 : failures_ + 1;
+    flap_ends_ = from_now(transports_.rdma_options().longest_flap);
     socket_->lock()->needs_peer_lane = !theirs_;
     socket_->wake_lane();
   }
@@ -149,7 +153,12 @@ class NegotiatingChannel final : public Channel {
 
     const Note ours = *std::exchange(ours_, std::nullopt);
     const Note theirs = *std::exchange(theirs_, std::nullopt);
-    if (ours.failed) {
+    const auto is_final = [](const Note& note) { return note.failed && !note.may_pass; };
+    if ((ours.failed || theirs.failed) && !is_final(ours) && !is_final(theirs)) {
+      attempt_.reset();
+      round_ = Round::address;
+      next_try_ = from_now(kPauseInFlap);
+    } else if (ours.failed) {
       give_up(transports_.rank(), ours.body);
     } else if (theirs.failed) {
       give_up(peer_, parse::printable(theirs.body, kLongestReason));
@@ -175,15 +184,20 @@ class NegotiatingChannel final : public Channel {
     try {
       note = take_step();
     } catch (const Error& error) {
-      note = {true, error.message};
+      note = failure_note(error.message);
     }
     if (ours_ || !note) return;
     ours_ = std::move(note);
     notes_.write(*ours_);
   }
 
+  Note failure_note(std::string reason) const {
+    return {true, std::move(reason), untried_.front() == chosen_ && Clock::now() < flap_ends_};
+  }
+
   std::optional<Note> take_step() {
     if (round_ == Round::address) {
+      if (Clock::now() < next_try_) return std::nullopt;
       if (failures_ >= kMostFruitlessFailures && untried_.front() == chosen_) {
         return Note{true, "its link passes a test message, and then fails"};
       }
@@ -192,14 +206,14 @@ class NegotiatingChannel final : public Channel {
       return Note{.body = attempt_->address()};
     }
     if (round_ == Round::connection) {
-      attempt_->connect(peer_address_);
-      return Note{};
+      return attempt_->connect(peer_address_) ? std::optional(Note{}) : std::nullopt;
     }
     if (attempt_->prove() || (theirs_ && theirs_->failed)) return Note{};
     if (Clock::now() < proof_due_) return std::nullopt;
-    return Note{true, text("no test message got through in {}; check that the two ports share a "
-                           "network, and that no firewall lies between them",
-                           describe(kLongestProof))};
+    return failure_note(
+        text("no test message got through in {}; check that the two ports share a "
+             "network, and that no firewall lies between them",
+             describe(kLongestProof)));
   }
 
   void give_up(int rank_at_fault, const std::string& reason) {
@@ -256,6 +270,8 @@ class NegotiatingChannel final : public Channel {
   Handover handover_;
   uint64_t progress_ = 0;  // at the last failure
   int failures_ = 0;       // since the last message
+  Time flap_ends_;
+  Time next_try_;
   bool reads_gpu_memory_ = false;
 
   NoteSocket notes_;

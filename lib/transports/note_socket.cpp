@@ -15,7 +15,8 @@ constexpr uint32_t kLongestNote = 65536;
 constexpr Duration kLeastPatience = std::chrono::seconds(10);
 
 struct Prefix {
-  uint32_t failed = 0;
+  uint16_t failed = 0;
+  uint16_t may_pass = 0;
   uint32_t size = 0;
 };
 
@@ -30,7 +31,7 @@ NoteSocket::NoteSocket(const Connection& connection, RankPair ranks)
 }
 
 void NoteSocket::write(const Note& note) {
-  const Prefix prefix{note.failed, static_cast<uint32_t>(note.body.size())};
+  const Prefix prefix{note.failed, note.may_pass, static_cast<uint32_t>(note.body.size())};
   unsent_.append(reinterpret_cast<const char*>(&prefix), sizeof prefix).append(note.body);
 }
 
@@ -49,7 +50,8 @@ std::optional<Note> NoteSocket::read() {
     fail(CONVOKE_ERROR_SYSTEM, "a peer offered a transport in {} bytes", prefix.size);
   }
   if (!fill(sizeof prefix + prefix.size)) return std::nullopt;
-  return Note{prefix.failed != 0, std::exchange(received_, {}).substr(sizeof prefix)};
+  return Note{prefix.failed != 0, std::exchange(received_, {}).substr(sizeof prefix),
+              prefix.may_pass != 0};
 }
 
 // A note has records of its own, so libssl keeps nothing back that a sleeper could miss.

@@ -13,6 +13,7 @@ namespace convoke {
 struct Note {
   bool failed = false;
   std::string body;
+  bool may_pass = false;  // the failure may be a flap, so the same transport is worth another try
 };
 
 class NoteSocket final : private network::Tls::Buffers {

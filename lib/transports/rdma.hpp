@@ -35,8 +35,8 @@ class PairAttempt {
   // What the peer's `connect` needs.
   virtual std::string address() const = 0;
 
-  // The peer's bytes must be checked before use.
-  virtual void connect(std::string_view peer_address) = 0;
+  // The peer's bytes must be checked before use. It is called again for as long as it gives false.
+  virtual bool connect(std::string_view peer_address) = 0;
 
   // Called over and over, from when both ends have connected until both have said true. True once
   // a test message has gone each way.

@@ -4,11 +4,23 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "base/name_filter.hpp"
 #include "transports/negotiation.hpp"
+#include "transports/rdma_hardware.hpp"
 #include "transports/shm/shm.hpp"
 #include "transports/tcp/tcp.hpp"
 
 namespace convoke {
+namespace {
+
+bool may_use_native_fabric(const RdmaOptions& options) {
+  const std::vector<std::string> native = native_fabric_devices();
+  return std::ranges::any_of(native, [&](const std::string& device) {
+    return name_filter::allows_port(options.devices, device, native);
+  });
+}
+
+}  // namespace
 
 const RdmaKind& rdma_kind(convoke_transport transport) {
   return transport == CONVOKE_TRANSPORT_VERBS ? kVerbs : kFabric;
@@ -29,6 +41,11 @@ TransportSet usable_transports(TransportSet allowed, bool named, const RdmaOptio
     if (kind == CONVOKE_TRANSPORT_VERBS && !options.devices.empty()) wanted = true;
     reasons +=
         text("{}{} is unusable: {}", reasons.empty() ? "" : "; ", kTransportNames[kind], obstacle);
+  }
+  // Verbs would take such a host's management port, or Omni-Path, which emulates it in the kernel.
+  if (allowed.has(CONVOKE_TRANSPORT_FABRIC) && may_use_native_fabric(options)) {
+    allowed.remove(CONVOKE_TRANSPORT_VERBS);
+    wanted = named;
   }
   if (allowed.bits == 0) {
     fail(CONVOKE_ERROR_UNSUPPORTED, "CONVOKE_TRANSPORTS leaves no transport: {}", reasons);

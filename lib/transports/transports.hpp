@@ -36,6 +36,7 @@ class Transports {
   Transport& plain(convoke_transport kind);
   RdmaTransport& rdma(convoke_transport kind);
   int rank() const { return shape_.rank; }
+  const RdmaOptions& rdma_options() const { return shape_.rdma; }
 
   // One for all the pairs that are polling for their proofs.
   os::Timer& timer() { return timer_ ? *timer_ : timer_.emplace(); }

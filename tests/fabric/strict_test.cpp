@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <rdma/fi_tagged.h>
 
+#include "base/text.hpp"
 #include "fabric/strict/strict.hpp"
 #include "memory/regions.hpp"
 #include "transports/fabric/endpoint.hpp"
@@ -120,6 +121,31 @@ TEST_CASE("a GPU's region is registered with its ordinal, and used in place", "[
   Region other(exchange.memory, DevicePages{});
   CHECK_THAT(exchange.mesh(0, 1).register_device_memory(other).value_or(""),
              contains("cannot register a GPU's memory"));
+}
+
+TEST_CASE("a provider that needs the GPU's driver is given no GPU memory", "[efa]") {
+  fresh_record().needs_gpu_driver = true;
+  Mesh mesh(CONVOKE_TRANSPORT_FABRIC, 2);
+  Bytes memory(kLargestMessage);
+  Region region(memory, DevicePages{});
+  CHECK_THAT(mesh(0, 1).register_device_memory(region).value_or(""),
+             contains("would call the GPU's driver"));
+}
+
+// HWLOC_XMLFILE puts eth0 beside the first GPU, and eth1 beside the second, on another socket.
+TEST_CASE("a rank takes the NIC of its GPU, which no other socket's GPU may use", "[two_sockets]") {
+  fresh_record();
+  const std::array<std::string, 2> gpus = {"0000:01:00.0", "0000:15:00.0"};
+  const int own = GENERATE(0, 1);
+  Bytes memory(kLargestMessage);
+  const auto near = std::make_shared<Region>(memory, DevicePages{.pci_address = gpus[own]});
+  Region far(memory, DevicePages{.pci_address = gpus[1 - own]});
+  const Registration registration(near);
+  Mesh mesh(CONVOKE_TRANSPORT_FABRIC, 2);
+  CHECK(mesh(0, 1).register_device_memory(*near) == "");
+  CHECK_THAT(
+      mesh(0, 1).register_device_memory(far).value_or(""),
+      contains(text("eth{} and the GPU at {} are on different NUMA nodes", own, gpus[1 - own])));
 }
 
 // Posts two receives, with the mistake that MISTAKE names, if any.

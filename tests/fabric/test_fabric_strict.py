@@ -1,9 +1,13 @@
 """The rules that only hardware enforces, under the library in strict/."""
 
+import sys
 from pathlib import Path
 
 from harness import main, program, system_libfabric
 from stacks import FabricTest
+
+sys.path.append(str(Path(__file__).parents[1] / "topology"))
+import machines
 
 MISTAKES = {
     "no_descriptor": "FI_MR_LOCAL: a buffer has no descriptor",
@@ -38,6 +42,43 @@ class Strict(FabricTest):
         self.cluster.launch([program("ping_pong"), str(1 << 20), "5"], hosts, env).check()
         self.assertLess(hosts[0].traffic("eth0").sent, 200_000)
         self.assertGreater(hosts[0].traffic("eth1").sent, 5 << 20)
+
+    def efa_hosts(self):
+        """Two hosts with two NICs each, and the settings to use them."""
+        hosts = self.cluster.add_hosts(2)
+        self.cluster.add_link(*hosts)
+        for host in hosts:
+            device = "/sys/class/infiniband/rdmap0/device"
+            host.shell(
+                f"mount -t tmpfs tmpfs /sys/class; mkdir -p {device}; ln -s efa {device}/driver"
+            )
+        nics = "eth0,eth1"
+        return hosts, self.strict(STRICT_EFA=1, CONVOKE_RDMA_DEVICES=nics, TEST_RDMA_DEVICES=nics)
+
+    def test_efa_gets_rdma_and_all_its_nics(self):
+        hosts, env = self.efa_hosts()
+        self.cluster.launch([program("ping_pong"), str(1 << 20), "5"], hosts, env).check()
+        for nic in ("eth0", "eth1"):
+            self.assertGreater(hosts[0].traffic(nic).sent, 5 << 20)
+
+    def test_efa_passes_the_suites_on_two_nics(self):
+        hosts, env = self.efa_hosts()
+        hosts[0].start([program("test_transports")], env).check()
+        hosts[0].start([program("test_fabric"), "[efa]"], env).check()
+        self.cluster.launch([program("collectives"), "quick"], hosts, env).check()
+
+    def test_efa_with_fewer_nics_at_one_end(self):
+        hosts, env = self.efa_hosts()
+        env["TEST_RDMA_DEVICES"] = "eth0,eth1/eth0"
+        hosts[0].start([program("test_transports")], env).check()
+
+    def test_efa_on_two_sockets(self):
+        hosts, env = self.efa_hosts()
+        xml = machines.rails().replace('"eth0"', '"eno0"')
+        file = self.cluster.folder / "host.xml"
+        file.write_text(xml.replace('"mlx5_0"', '"eth0"').replace('"mlx5_4"', '"eth1"'))
+        env["HWLOC_XMLFILE"] = file
+        hosts[0].start([program("test_fabric"), "[two_sockets]"], env).check()
 
     def test_registration(self):
         self.run_cases("test_fabric", self.strict(), "[strict]")

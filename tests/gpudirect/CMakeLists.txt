@@ -7,7 +7,8 @@ if(convoke_has_verbs)
   find_library(VERBS_LIBRARY ibverbs REQUIRED)
   add_library(gpudirect_verbs MODULE verbs.cpp)
   target_include_directories(gpudirect_verbs SYSTEM PRIVATE ${VERBS_INCLUDE_DIR})
-  target_link_libraries(gpudirect_verbs PRIVATE simulated_cuda ${VERBS_LIBRARY} ${CMAKE_DL_LIBS})
+  target_link_libraries(gpudirect_verbs PRIVATE -Wl,--no-as-needed simulated_cuda ${VERBS_LIBRARY}
+                        ${CMAKE_DL_LIBS})
 
   add_executable(gpudirect_host_then_gpu host_then_gpu.c)
   target_compile_definitions(gpudirect_host_then_gpu PRIVATE _GNU_SOURCE)

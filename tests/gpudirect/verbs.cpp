@@ -1,19 +1,15 @@
 // Stands in front of the real libibverbs, by LD_PRELOAD, as a NIC with GPUDirect RDMA would.
 // Its features are dma_buf and peermem. Every rank of a job needs it, since it changes remote keys.
-#include <dlfcn.h>
-#include <infiniband/verbs.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstring>
 #include <span>
 #include <utility>
 
+#include "../rdma/hardware/preload.hpp"
 #include "wrapper.hpp"
-
-#undef ibv_reg_mr
 
 namespace gpudirect {
 namespace {
@@ -25,11 +21,6 @@ std::mutex mutex;
 auto& routes = *new std::map<std::pair<ibv_pd*, uint32_t>, std::string>;  // by local key
 
 decltype(ibv_context_ops::post_send) real_post_send;
-
-template <class Function>
-Function* next(const char* name) {
-  return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
-}
 
 ibv_mr* refuse(int error) {
   errno = error;
@@ -49,7 +40,7 @@ void check_access(int access) {
 ibv_mr* register_pages(ibv_pd* domain, void* pages, size_t length, uint64_t iova, int access,
                        const char* route) {
   check_access(access);
-  ibv_mr* memory = ibv_reg_mr_iova2(domain, pages, length, iova, access);
+  ibv_mr* memory = REAL_VERB(ibv_reg_mr_iova2, "1.8")(domain, pages, length, iova, access);
   demand(memory != nullptr, "the real library cannot register the backing pages");
   demand((memory->rkey & kRemoteGpu) == 0, "the real library's keys have no bit to spare");
   memory->rkey |= kRemoteGpu;
@@ -89,28 +80,18 @@ int post_send(ibv_qp* pair, ibv_send_wr* request, ibv_send_wr** refused) {
 
 using namespace gpudirect;
 
-// A program that loads libibverbs gets this library, whose handle also finds the real one's
-// symbols. It cannot just take that name, under which the real one's providers look for it.
-GPUDIRECT_EXPORT void* dlopen(const char* file, int flags) noexcept {
-  Dl_info self = {};
-  if (file != nullptr && std::strcmp(file, "libibverbs.so.1") == 0 && dladdr(&mutex, &self) != 0) {
-    file = self.dli_fname;
-  }
-  return next<decltype(dlopen)>("dlopen")(file, flags);
-}
-
 GPUDIRECT_EXPORT ibv_pd* ibv_alloc_pd(ibv_context* context) {
   intercept(context->ops.post_send, post_send, real_post_send);
-  // Without the version, some C libraries find the oldest.
-  return reinterpret_cast<decltype(&ibv_alloc_pd)>(
-      dlvsym(RTLD_NEXT, "ibv_alloc_pd", "IBVERBS_1.1"))(context);
+  return REAL_VERB(ibv_alloc_pd, "1.1")(context);
 }
 
 // Without peermem the kernel itself refuses device memory, as it would a real GPU's.
-GPUDIRECT_EXPORT ibv_mr* ibv_reg_mr(ibv_pd* pd, void* addr, size_t length, int access) {
-  const auto iova = reinterpret_cast<uintptr_t>(addr);
-  if (!is_on_gpu(addr) || !has("peermem")) return ibv_reg_mr_iova2(pd, addr, length, iova, access);
-  return register_pages(pd, backing_of(addr, length), length, iova, access, "peermem");
+GPUDIRECT_EXPORT ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, uint64_t iova,
+                                          unsigned access) {
+  if (!is_on_gpu(addr) || !has("peermem"))
+    return REAL_VERB(ibv_reg_mr_iova2, "1.8")(pd, addr, length, iova, access);
+  return register_pages(pd, backing_of(addr, length), length, iova, static_cast<int>(access),
+                        "peermem");
 }
 
 // The pages come from the descriptor and the offset alone, so a mistake in either spoils the data.

@@ -51,6 +51,20 @@ TEST_CASE("planes that look alike are not crossed, whichever is nearer to each e
   CHECK(match_ports(planes, Endpoints{planes[1], planes[0]}) == Matches{{0, 1}, {1, 0}});
 }
 
+TEST_CASE("rails share the paths evenly, and a slow one is only a spare") {
+  Endpoints rails = {roce("10.0.1.1"), roce("10.0.2.1"), roce("10.0.3.1")};
+  for (Endpoint& rail : rails) {
+    rail.port.megabits = 100'000;
+    rail.queue_pairs.resize(2);
+  }
+  const std::span all(rails);
+  CHECK(match_ports(all.first(1), all) == Matches{{0, 0, 0}, {0, 0, 1}});
+  CHECK(match_ports(all, all) == Matches{{0, 0, 0}, {1, 1, 0}, {2, 2, 0}});
+  rails[0].port.megabits = 25'000;
+  CHECK(match_ports(all, all) == Matches{{1, 1, 0}, {2, 2, 0}, {1, 1, 1}, {2, 2, 1}});
+  CHECK(match_ports(all.first(2), all) == Matches{{1, 1, 0}, {1, 1, 1}, {0, 0, 0}});
+}
+
 TEST_CASE("InfiniBand is never matched with RoCE") {
   const Endpoints both = {infiniband(1), roce("10.0.1.1")};
   CHECK(match_ports(both, Endpoints{roce("10.0.1.2")}) == Matches{{1, 0}});
@@ -65,6 +79,9 @@ TEST_CASE("an address survives the wire, and a damaged one is refused") {
   for (size_t size = 0; size < bytes.size(); ++size) {
     CHECK_THROWS_AS(Address::decode(bytes.substr(0, size)), Error);
   }
+  Address crowded = address;
+  crowded.endpoints[0].queue_pairs.resize(GENERATE(size_t{0}, kMostPathsOnRail + 1));
+  CHECK_THROWS_AS(Address::decode(crowded.encode()), Error);
   address.endpoints[1].port.subnet_bits = 129;
   CHECK_THROWS_AS(Address::decode(address.encode()), Error);
   CHECK_THROWS_AS(Address::decode(Address{}.encode()), Error);

@@ -6,6 +6,7 @@ export CONVOKE_TIMEOUT=120s CONVOKE_INTERFACES=rail0 TEST_EMULATED=1
 export XDG_CONFIG_HOME=/run/config # for the secret file
 
 rank=$build/tests/rdma/rdma_rank
+long_calls=$build/tests/rdma/rdma_long_calls
 collectives=$build/tests/abi/collectives
 transport_suite=$build/tests/transports/test_transports
 verbs_suite=$build/tests/rdma/test_rdma
@@ -86,6 +87,23 @@ carried_by() {
   for device in $1; do
     local packets=$(($(counter "$device" rcvd_pkts) - ${before[$device]}))
     ((packets >= $2)) || fail "$device received $packets packets, not $2"
+  done
+}
+
+# like_hardware QUIRKS: what starts from now on runs under the wrapper in hardware/verbs.cpp.
+like_hardware() {
+  local index
+  for index in "${!settings[@]}"; do
+    settings[index]="LD_PRELOAD=$build/tests/rdma/libhardware_verbs.so HARDWARE=$1 ${settings[index]}"
+  done
+}
+
+# expect_figure WHAT CONDITION FILE...: one of that wrapper's figures, and such as ">= 8".
+expect_figure() {
+  local file
+  for file in "${@:3}"; do
+    expect "hardware: $1 ([0-9]+)" "$file"
+    (("${BASH_REMATCH[1]} $2")) || fail "$file has $1 ${BASH_REMATCH[1]}, not $2"
   done
 }
 

@@ -5,6 +5,8 @@
 #include <thread>
 
 #include "base/error.hpp"
+#include "executor/receiver.hpp"
+#include "executor/scratch.hpp"
 #include "memory/regions.hpp"
 #include "os/shared_memory.hpp"
 #include "transports/stream.hpp"
@@ -106,30 +108,101 @@ TEST_CASE("a large message is striped over the rails", "[.guest]") {
   CHECK(counter("rxe1", "rcvd_pkts") - before[1] >= kPacketsInHalf);
 }
 
-TEST_CASE("all posted receives are granted at once, so that none waits a round trip", "[.guest]") {
-  constexpr size_t kMessages = 8;
-  Mesh mesh = mesh_on("rxe0/rxe1", 2);
-  Letters letters(2);
-  Bytes inbox(kMessages * kLargestMessage);
-  const Registration registration(std::make_shared<Region>(inbox));
-  Stream stream{&mesh(0, 1), &mesh(1, 0)};
-  std::vector<Receive> receives;
-  for (size_t i = 0; i < kMessages; ++i) {
-    const Message& tile = stream.messages.emplace_back(letters.write(kLargestMessage));
-    receives.push_back({tile.header, &inbox[i * kLargestMessage]});
+// Registered memory for some tiles, and a receive for each.
+struct PostedTiles {
+  PostedTiles(Mesh& mesh, size_t count)
+      : inbox(count * kLargestMessage), stream{&mesh(0, 1), &mesh(1, 0)} {
+    for (size_t i = 0; i < count; ++i) {
+      const Message& tile = stream.messages.emplace_back(letters.write(kLargestMessage));
+      receives.push_back({tile.header, &inbox[i * kLargestMessage]});
+    }
   }
-  const long before = counter("rxe0", "rdma_recvs");
-  stream.send();
 
-  // The sender is not polled, so it writes nothing.
-  repeat_until([&] { return counter("rxe0", "rdma_recvs") - before >= long{kMessages}; },
-               [&] { REQUIRE(stream.receiver->receive(receives) == 0); });
-  repeat_until([&] { return stream.all_sent(); }, [&] { stream.send(); });
-  size_t complete = 0;
-  repeat_until(
-      [&] { return complete == kMessages; },
-      [&] { complete += stream.receiver->receive(std::span(receives).subspan(complete)); });
-  CHECK(std::memcmp(receives.back().data, stream.messages.back().data, kLargestMessage) == 0);
+  // Returns once the sender has read a grant for each.
+  void post() {
+    const long before = counter("rxe0", "rdma_recvs");
+    REQUIRE(stream.receiver->receive(receives) == 0);
+    repeat_until([&] { return counter("rxe0", "rdma_recvs") - before >= std::ssize(receives); },
+                 [] {});
+    stream.sender->peek();
+  }
+
+  bool have_landed() const {
+    return std::ranges::equal(receives, stream.messages, [](auto& receive, auto& message) {
+      return std::memcmp(receive.data, message.data, kLargestMessage) == 0;
+    });
+  }
+
+  Letters letters{2};
+  Bytes inbox;
+  Registration source{std::make_shared<Region>(letters.paper)};
+  Registration destination{std::make_shared<Region>(inbox)};
+  Stream stream;
+  std::vector<Receive> receives;
+};
+
+TEST_CASE("a window of posted receives is filled by one send, with no round trip", "[.guest]") {
+  Mesh mesh = mesh_on("rxe0/rxe1", 2);
+  PostedTiles tiles(mesh, 16);
+  tiles.post();
+  tiles.stream.send();
+  repeat_until([&] { return tiles.have_landed(); }, [] { std::this_thread::sleep_for(10ms); });
+
+  repeat_until([&] { return tiles.stream.all_sent(); }, [&] { tiles.stream.send(); });
+  CHECK(tiles.stream.receiver->receive(tiles.receives) == tiles.receives.size());
+}
+
+TEST_CASE("a receive that was granted ahead gets no byte of another message", "[.guest]") {
+  Mesh mesh = mesh_on("rxe0/rxe1", 2);
+  PostedTiles tiles(mesh, 1);
+  Header& header = tiles.stream.messages[0].header;
+  header = GENERATE_COPY(Header{header.tag + 1, header.size}, Header{header.tag, header.size - 64},
+                         Header{header.tag, 8});
+  tiles.post();
+  repeat_until([&] { return tiles.stream.receiver->peek() != nullptr; },
+               [&] { tiles.stream.send(); });
+  CHECK_THROWS_AS(tiles.stream.receiver->receive(tiles.receives), UnexpectedHeader);
+  CHECK(tiles.inbox == Bytes(kLargestMessage));
+}
+
+TEST_CASE("the receive slots grow until a burst from all peers fits", "[.guest]") {
+  constexpr int kPeers = 6;
+  constexpr size_t kBurst = 16;  // from each, which is more than the first 64 slots hold
+  Mesh mesh = mesh_on("rxe0", kPeers + 1);
+  Letters letters(4);
+  std::vector<Stream> streams;
+  for (int peer = 1; peer <= kPeers; ++peer) streams.push_back({&mesh(peer, 0), &mesh(0, peer)});
+  // Rank 0 does not look until that many have been delivered.
+  const auto send_burst = [&](size_t delivered) {
+    size_t sent = 0;
+    for (Stream& stream : streams) {
+      for (size_t i = 0; i < kBurst; ++i) stream.messages.push_back(letters.write(8));
+    }
+    const long before = counter("rxe0", "rdma_recvs");
+    repeat_until([&] { return sent >= delivered; },
+                 [&] {
+                   std::ranges::for_each(streams, &Stream::send);
+                   sent = counter("rxe0", "rdma_recvs") - before;
+                 });
+    std::ranges::for_each(streams, drain);
+  };
+  send_burst(60);
+  send_burst(kPeers * kBurst);
+}
+
+TEST_CASE("a whole window of buffers and scratch is registered, where memlock is no limit",
+          "[.guest]") {
+  ReceiveBuffers buffers(true);
+  std::vector<std::unique_ptr<ReceiveBuffers::Buffer>> window;
+  while (window.size() < 32) window.push_back(buffers.take(kLargestMessage));
+  CHECK(find_region(window.back()->data, kLargestMessage) != nullptr);
+
+  Scratch scratch(true);
+  const std::weak_ptr<Region> first =
+      find_region(scratch.reserve(kLargestMessage), kLargestMessage);
+  CHECK(!first.expired());
+  CHECK(find_region(scratch.reserve(2 * kLargestMessage), 2 * kLargestMessage) != nullptr);
+  CHECK(first.expired());
 }
 
 TEST_CASE("pinned memory does not grow with the peers, though all send at once", "[.guest]") {
@@ -174,6 +247,26 @@ TEST_CASE("a GPU's memory that cannot be pinned is refused with both reasons", "
   const std::string obstacle = mesh(0, 1).register_device_memory(*pages.region).value_or("");
   CHECK(obstacle.find("this GPU exports nothing") != std::string::npos);
   CHECK(obstacle.find("nvidia-peermem") != std::string::npos);
+}
+
+// HWLOC_XMLFILE puts rxe0 beside the first of these GPUs, and rxe1 beside the second.
+TEST_CASE("GPUDirect stays on the GPU's own NUMA node", "[.two_sockets]") {
+  DevicePages gpu = gpu_without_dma_buf();
+  gpu.pci_address = "0000:01:00.0";
+  const Pages first('a', gpu);
+  gpu.pci_address = "0000:15:00.0";
+  const Pages second('b', gpu);
+
+  Mesh one_nic = mesh_on("rxe0", 2);
+  CHECK(one_nic(0, 1).register_device_memory(*first.region) == "");
+  CHECK_THAT(one_nic(0, 1).register_device_memory(*second.region).value_or(""),
+             contains("rxe0 and the GPU at 0000:15:00.0 are on different NUMA nodes"));
+
+  Mesh both = mesh_on("rxe0,rxe1", 2);
+  CHECK(both(0, 1).register_device_memory(*second.region) == "");
+  const long before = counter("rxe1", "rcvd_pkts");
+  transfer(both, Pages('c'), second);
+  CHECK(counter("rxe1", "rcvd_pkts") - before >= long{kLargestMessage / 4096});
 }
 
 }  // namespace

@@ -20,13 +20,16 @@ Duration nap_after(Duration quiet) { return std::min(kShortestNap + quiet / 3, k
 
 Alarm::Alarm() { watched_.add(timer_.ring_in(kLongestSleep).fd); }
 
-void Alarm::watch_socket(int fd, std::function<void()> on_readable) {
-  watched_.add_changes_of(fd);
-  sockets_[fd] = std::move(on_readable);
+// Without the lock, the control thread could be replacing the connection behind the descriptor.
+void Alarm::watch_socket(network::LaneSocket& socket, std::function<void()> on_readable) {
+  const auto lock = socket.lock();
+  watched_.add_changes_of(socket.fd());
+  sockets_[socket.fd()] = std::move(on_readable);
 }
 
-void Alarm::ignore_socket(int fd) {
-  if (sockets_.erase(fd) > 0) watched_.remove(fd);
+void Alarm::ignore_socket(network::LaneSocket& socket) {
+  const auto lock = socket.lock();
+  if (sockets_.erase(socket.fd()) > 0) watched_.remove(socket.fd());
 }
 
 void Alarm::arm(Outlook outlook) {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 
+#include "network/failover/lane_socket.hpp"
 #include "os/timer.hpp"
 #include "os/watch_list.hpp"
 
@@ -27,8 +28,8 @@ class Alarm {
   void ignore_provider(int fd) { watched_.remove(fd); }
 
   // `on_readable` runs in `disarm`.
-  void watch_socket(int fd, std::function<void()> on_readable);
-  void ignore_socket(int fd);
+  void watch_socket(network::LaneSocket& socket, std::function<void()> on_readable);
+  void ignore_socket(network::LaneSocket& socket);
 
   bool armed() const { return armed_; }
   pollfd handle() const { return watched_.handle(); }

@@ -47,7 +47,7 @@ FabricChannel::FabricChannel(Endpoint& endpoint, const LaneShape& shape, int pee
 FabricChannel::~FabricChannel() {
   quiesce();
   endpoint_.stop_listening(key_);
-  if (socket_) endpoint_.alarm().ignore_socket(socket_->fd());
+  if (socket_) endpoint_.alarm().ignore_socket(*socket_);
 }
 
 bool FabricChannel::prove() {
@@ -63,7 +63,7 @@ void FabricChannel::watch(std::shared_ptr<network::LaneSocket> socket) {
 }
 
 bool FabricChannel::attend() {
-  if (!peer_has_gone_) endpoint_.alarm().watch_socket(socket_->fd(), [this] { look_for_close(); });
+  if (!peer_has_gone_) endpoint_.alarm().watch_socket(*socket_, [this] { look_for_close(); });
   look_for_close();
   return false;
 }
@@ -260,7 +260,7 @@ bool FabricChannel::closed(Check check) {
 void FabricChannel::look_for_close() {
   if (peer_has_gone_ || !socket_ || !socket_->lock()->stream.status().peer_has_closed) return;
   peer_has_gone_ = true;
-  endpoint_.alarm().ignore_socket(socket_->fd());
+  endpoint_.alarm().ignore_socket(*socket_);
   if (!closed_) linger();
 }
 

@@ -29,6 +29,9 @@ class FabricChannel final : public Channel, private Endpoint::Listener {
   bool prove();
   void watch(std::shared_ptr<network::LaneSocket> socket);
 
+  // It has closed, though the peer is still there.
+  bool has_lost_path() const { return closed_ && !peer_has_gone_; }
+
   size_t send(std::span<const Message> queue) override;
   size_t receive(std::span<const Receive> queue) override;
   const Header* peek() override;

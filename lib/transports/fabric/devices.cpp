@@ -2,24 +2,25 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <filesystem>
 #include <set>
 
 #include "base/error.hpp"
 #include "base/name_filter.hpp"
 #include "base/parse.hpp"
 #include "network/interfaces.hpp"
+#include "os/environment.hpp"
+#include "transports/rdma_hardware.hpp"
 
 namespace convoke::fabric {
 namespace {
 
-// The interface that this code is written to.
-constexpr uint32_t kInterface = FI_VERSION(1, 17);
+// The interface that this code is written to. With an earlier one, most EFAs do without RDMA.
+constexpr uint32_t kInterface = FI_VERSION(1, 18);
 
 // Best first. The entry without a name stands for every other provider.
 constexpr Traits kProviders[] = {
-    {.name = "efa", .native = true},
-    {.name = "cxi", .native = true},
+    {.name = "efa", .native = true, .one_network = true},
+    {.name = "cxi", .native = true, .one_network = true},
     {.name = "opx", .native = true},
     {.name = "psm2", .native = true},
     {.name = "verbs"},
@@ -56,6 +57,16 @@ Info make_hints(uint64_t extra_capabilities) {
                                 FI_MR_PROV_KEY | FI_MR_MMU_NOTIFY | FI_MR_RMA_EVENT |
                                 FI_MR_ENDPOINT | FI_MR_HMEM | FI_MR_COLLECTIVE;
   return hints;
+}
+
+// EFA's receiver copies a message of under 1 MiB out of its packets, and every tile is that small.
+// The provider reads this setting when it is first listed.
+void let_efa_read_tiles() {
+  for (const std::string& device : kernel_rdma_devices()) {
+    if (rdma_driver_of(device) != "efa") continue;
+    return os::set_environment_default("FI_EFA_INTER_MIN_READ_MESSAGE_SIZE",
+                                       std::to_string(kSmallestDirectMessage));
+  }
 }
 
 // Null if nothing matches.
@@ -103,18 +114,8 @@ std::string join(const auto& names) {
 
 }  // namespace
 
-bool has_native_hardware() {
-  namespace fs = std::filesystem;
-  std::error_code ignored;
-  if (fs::directory_iterator("/sys/class/cxi", ignored) != fs::directory_iterator()) return true;
-  for (const auto& device : fs::directory_iterator("/sys/class/infiniband", ignored)) {
-    const fs::path driver = fs::read_symlink(device.path() / "device/driver", ignored).filename();
-    if (driver == "efa" || driver == "hfi1") return true;
-  }
-  return false;
-}
-
 std::vector<Device> list_devices() {
+  let_efa_read_tiles();
   const Info list = query(make_hints(0).get());
   std::vector<Device> devices;
   std::set<std::string> seen;

@@ -18,6 +18,7 @@ struct Traits {
 
   std::string_view name;
   bool native = false;             // its hardware is of little or no use without libfabric
+  bool one_network = false;        // any of its NICs reaches any other, so a pair can use several
   bool software = false;           // it runs over the kernel's sockets, or shared memory
   bool over_tcp = false;           // what it has written, the kernel delivers
   bool peer_reads_source = false;  // of a send, even once its endpoint is closed
@@ -32,9 +33,6 @@ struct Device {
   Traits traits;
   std::optional<network::IpAddress> address;
 };
-
-// Looks at sysfs alone, without loading libfabric.
-bool has_native_hardware();
 
 // All that have reliable, ordered, tagged messages, and that FI_PROVIDER allows. The best provider
 // comes first. Throws, with the cause and the cure, if there is none.

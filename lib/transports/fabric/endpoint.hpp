@@ -91,6 +91,8 @@ class Endpoint {
   Owned<fid_ep> open_endpoint();
 
   const Traits traits_;
+  const std::string nic_;
+  bool needs_gpu_driver_ = false;  // to reach a GPU's memory
   const Info info_;
   Alarm alarm_;
   int wait_object_ = -1;

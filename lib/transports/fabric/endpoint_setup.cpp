@@ -10,6 +10,7 @@
 #include "os/environment.hpp"
 #include "transports/fabric/endpoint.hpp"
 #include "transports/fabric/window.hpp"
+#include "transports/rdma_hardware.hpp"
 
 namespace convoke::fabric {
 namespace {
@@ -19,6 +20,18 @@ constexpr size_t kPostedPackets = kWindowMessages + 8;
 constexpr size_t kPacketsPerChunk = 16;
 constexpr size_t kLongestName = 1024;
 constexpr Duration kLongestCancel = std::chrono::milliseconds(100);
+
+// The headers of libfabric 1.17 lack this option.
+constexpr int kMayCallGpuDriver = FI_OPT_XPU_TRIGGER + 1;  // FI_OPT_CUDA_API_PERMITTED
+
+// A call to the GPU's driver may wait for a stream that itself waits for this transfer. False if
+// the provider cannot do without such calls.
+bool forbid_gpu_driver(fid_ep& endpoint, const fi_info& info) {
+  if ((info.caps & FI_HMEM) == 0 || info.fabric_attr->api_version < FI_VERSION(1, 18)) return true;
+  const bool permitted = false;
+  return fi_setopt(&endpoint.fid, FI_OPT_ENDPOINT, kMayCallGpuDriver, &permitted,
+                   sizeof permitted) != -FI_EOPNOTSUPP;
+}
 
 Info choose_info(const Device& device, const LaneShape& shape) {
   Info info = with_gpu_memory(device);
@@ -69,6 +82,7 @@ void drop_completions(fid_cq* queue) {
 
 Endpoint::Endpoint(const Device& device, const LaneShape& shape)
     : traits_(device.traits),
+      nic_(device.name),
       info_(choose_info(device, shape)),
       fabric_(open_fabric(*info_)),
       domain_(open_domain(*fabric_, *info_)),
@@ -125,6 +139,7 @@ Owned<fid_ep> Endpoint::open_endpoint() {
   Owned<fid_ep> endpoint = open<fid_ep>("open an endpoint", [&](fid_ep** made) {
     return fi_endpoint(domain_.get(), info_.get(), made, nullptr);
   });
+  needs_gpu_driver_ = !forbid_gpu_driver(*endpoint, *info_);
   check(fi_ep_bind(endpoint.get(), &addresses_->fid, 0), "bind an address vector");
   check(fi_ep_bind(endpoint.get(), &queue_->fid, FI_TRANSMIT | FI_RECV), "bind a completion queue");
   check(fi_enable(endpoint.get()), "enable an endpoint");
@@ -158,7 +173,13 @@ uint32_t Endpoint::listen(Listener& listener) {
 }
 
 std::string Endpoint::admit(Region& region) {
-  return endpoint_ ? registrar_.admit(region) : "the libfabric endpoint has been closed";
+  if (!endpoint_) return "the libfabric endpoint has been closed";
+  if (needs_gpu_driver_) {
+    return text("libfabric's provider {} would call the GPU's driver, which can deadlock",
+                info_->fabric_attr->prov_name);
+  }
+  const std::string obstacle = region.device ? gpudirect_obstacle(nic_, *region.device) : "";
+  return obstacle.empty() ? registrar_.admit(region) : obstacle;
 }
 
 // As far as the provider can. Each ends with a completion, of one kind or the other.

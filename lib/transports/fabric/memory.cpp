@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include <cstring>
 #include <mutex>
 #include <set>
 
@@ -144,8 +145,9 @@ Owned<fid_mr> Registrar::register_bytes(std::span<std::byte> bytes, const Device
   request.fields.access = FI_SEND | FI_RECV;
   if ((mode_ & FI_MR_PROV_KEY) == 0) request.fields.requested_key = ++last_key_;
   if (device != nullptr) {
-    request.fields.iface = FI_HMEM_CUDA;
-    request.fields.device.cuda = device->ordinal;
+    request.fields.iface = static_cast<fi_hmem_iface>(device->fabric_interface);
+    // The union starts with an int for every vendor.
+    std::memcpy(&request.fields.device, &device->ordinal, sizeof device->ordinal);
   }
   Owned<fid_mr> registration = open<fid_mr>(
       device != nullptr ? "register a GPU's memory" : "register memory",

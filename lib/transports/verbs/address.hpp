@@ -1,6 +1,7 @@
 // What the two ends of a pair tell each other, and how they match their ports. No I/O.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -12,7 +13,10 @@
 namespace convoke::verbs {
 
 inline constexpr size_t kMostPorts = 8;  // that a rank offers
-inline constexpr size_t kMostRails = 4;  // that a pair uses
+
+// A path is one queue pair at each end. A rail, which joins two ports, may carry several.
+inline constexpr size_t kMostPaths = 4;  // that a pair uses
+inline constexpr size_t kMostPathsOnRail = 2;
 
 using Gid = std::array<uint8_t, 16>;
 
@@ -33,15 +37,29 @@ struct PortAddress {
   uint16_t lid = 0;
   uint8_t mtu = 0;  // an ibv_mtu
   bool needs_global_route = false;
-  uint8_t ordinal = 0;  // among the rank's usable ports, in the order of their names
+  uint8_t ordinal = 0;     // among the rank's usable ports, in the order of their names
+  uint16_t partition = 0;  // within kPartitionBits
+  uint32_t megabits = 0;   // per second; 0: unknown
 };
 
 bool share_subnet(const PortAddress& a, const PortAddress& b);
 
+// The speed of a rail, in megabits per second.
+inline uint32_t speed_between(const PortAddress& a, const PortAddress& b) {
+  return std::min(a.megabits, b.megabits);
+}
+
+// Stripes are equal, so a rail that is this slow would hold the fastest back by more than it adds.
+inline bool is_slow(uint32_t speed, uint32_t fastest) { return speed != 0 && speed <= fastest / 2; }
+
+struct QueuePairId {
+  uint32_t number = 0;
+  uint32_t first_packet = 0;
+};
+
 struct Endpoint {
   PortAddress port;
-  uint32_t queue_pair = 0;
-  uint32_t first_packet = 0;
+  std::vector<QueuePairId> queue_pairs = {{}};
 };
 
 struct Address {
@@ -58,10 +76,12 @@ struct Match {
 
   size_t leader = 0;
   size_t follower = 0;
+  size_t queue_pair = 0;  // of both endpoints
 };
 
-// A pair's rails, best first. Ports on one subnet go together, and then any that could talk. Equal
+// A pair's paths, best first. Ports on one subnet go together, and then any that could talk. Equal
 // ordinals are preferred, since hosts are cabled alike and separate planes may look the same.
+// Slow rails come last, as spares.
 std::vector<Match> match_ports(std::span<const Endpoint> leader,
                                std::span<const Endpoint> follower);
 

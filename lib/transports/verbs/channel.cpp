@@ -5,6 +5,7 @@
 
 #include "base/log.hpp"
 #include "transports/rdma.hpp"
+#include "transports/rdma_hardware.hpp"
 #include "transports/verbs/inbox.hpp"
 #include "transports/verbs/outbox.hpp"
 
@@ -21,9 +22,9 @@ Part read(std::span<const std::byte> bytes, size_t offset) {
 
 class VerbsChannel final : public RecoverableChannel {
  public:
-  VerbsChannel(Hub& hub, int peer, QueuePairs rails, std::shared_ptr<network::LaneSocket> socket)
-      : peer_(peer), socket_(std::move(socket)), pair_(hub, std::move(rails)) {
-    hub.watch(socket_->fd(), *this);
+  VerbsChannel(Hub& hub, int peer, QueuePairs paths, std::shared_ptr<network::LaneSocket> socket)
+      : peer_(peer), socket_(std::move(socket)), pair_(hub, std::move(paths)) {
+    hub.watch(*socket_, *this);
   }
 
   ~VerbsChannel() override { stop(); }
@@ -42,10 +43,12 @@ class VerbsChannel final : public RecoverableChannel {
   }
 
   size_t receive(std::span<const Receive> queue) override {
-    const size_t complete = inbox_.receive(queue);
+    size_t complete = inbox_.receive(queue);
     if (complete == queue.size()) return complete;
     poll();
-    return complete + inbox_.receive(queue.subspan(complete));
+    complete += inbox_.receive(queue.subspan(complete));
+    if (!stopped_) inbox_.grant(queue.subspan(complete));
+    return complete;
   }
 
   bool closed(Check check) override {
@@ -54,7 +57,7 @@ class VerbsChannel final : public RecoverableChannel {
   }
 
   bool attend() override {
-    if (!stopped_) pair_.hub().watch(socket_->fd(), *this);
+    if (!stopped_) pair_.hub().watch(*socket_, *this);
     look_for_close();
     return false;
   }
@@ -75,8 +78,12 @@ class VerbsChannel final : public RecoverableChannel {
   }
 
   std::optional<std::string> register_device_memory(Region& region) override {
-    // The receiver chooses the rail, so every one must be able to reach the region.
-    for (const auto& queue_pair : pair_.rails()) {
+    if (const std::optional<DevicePages>& gpu = region.device) {
+      std::string obstacle = gpudirect_obstacle(pair_.device_near(*gpu).name(), *gpu);
+      if (!obstacle.empty()) return obstacle;
+    }
+    // The receiver chooses the path, so every one must be able to reach the region.
+    for (const auto& queue_pair : pair_.paths()) {
       const Pin& pin = queue_pair->rail().device().pin(region);
       if (!pin.memory) return pin.problem;
     }
@@ -84,7 +91,7 @@ class VerbsChannel final : public RecoverableChannel {
   }
 
   pollfd arm(Interest /*interest*/) override {
-    for (const auto& queue_pair : pair_.rails()) queue_pair->ask_for_notice();
+    for (const auto& queue_pair : pair_.paths()) queue_pair->ask_for_notice();
     return pair_.hub().arm();
   }
 
@@ -93,10 +100,11 @@ class VerbsChannel final : public RecoverableChannel {
  private:
   void poll() {
     if (stopped_) return;
-    for (const auto& queue_pair : pair_.rails()) {
+    for (const auto& queue_pair : pair_.paths()) {
       queue_pair->poll();
-      // A rail that failed its probe is merely left unused.
-      if (!queue_pair->fault().empty() && queue_pair->has_carried_data()) {
+      // A path that failed its probe is merely left unused.
+      if (!queue_pair->fault().empty() &&
+          (queue_pair->is_proven() || queue_pair->has_carried_data())) {
         return give_up(*queue_pair);
       }
     }
@@ -121,12 +129,12 @@ class VerbsChannel final : public RecoverableChannel {
 
   void stop() {
     if (std::exchange(stopped_, true)) return;
-    for (const auto& queue_pair : pair_.rails()) queue_pair->stop();
-    pair_.hub().forget(socket_->fd());
+    for (const auto& queue_pair : pair_.paths()) queue_pair->stop();
+    pair_.hub().forget(*socket_);
   }
 
   void take_arrivals() {
-    for (const auto& queue_pair : pair_.rails()) {
+    for (const auto& queue_pair : pair_.paths()) {
       auto& [frames, writes] = queue_pair->arrivals();
       while (!frames.empty()) {
         Parcel parcel = std::move(frames.front());
@@ -147,7 +155,7 @@ class VerbsChannel final : public RecoverableChannel {
       case Frame::Kind::offer:
         return inbox_.on_offer(frame);
       case Frame::Kind::grant:
-        return outbox_.on_grant(frame.rails, read<Target>(parcel.bytes(), sizeof frame));
+        return outbox_.on_grant(frame, read<Target>(parcel.bytes(), sizeof frame));
       case Frame::Kind::credit:
         return;
     }
@@ -165,9 +173,9 @@ class VerbsChannel final : public RecoverableChannel {
 
 }  // namespace
 
-std::unique_ptr<Channel> make_channel(Hub& hub, int peer, QueuePairs rails,
+std::unique_ptr<Channel> make_channel(Hub& hub, int peer, QueuePairs paths,
                                       std::shared_ptr<network::LaneSocket> socket) {
-  return std::make_unique<VerbsChannel>(hub, peer, std::move(rails), std::move(socket));
+  return std::make_unique<VerbsChannel>(hub, peer, std::move(paths), std::move(socket));
 }
 
 }  // namespace convoke::verbs

@@ -12,6 +12,10 @@ namespace {
 
 constexpr int kWritable = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
 
+// Many processors take a NIC's writes at full speed only if PCIe may reorder them. That is safe,
+// since nothing is read before its completion. libibverbs drops the flag where it is unknown.
+constexpr int kRelaxed = IBV_ACCESS_RELAXED_ORDERING;
+
 struct OpenDevices {
   // Never destroyed. A forked child starts afresh, since the lock may have been held at the fork.
   static OpenDevices& instance() {
@@ -57,15 +61,23 @@ Device::Device(ibv_device& device)
     : name_(device.name),
       context_(own(ibv().open_device(&device), "be opened")),
       domain_(own(ibv().alloc_pd(context()), "make a protection domain")),
-      commands_(context_->cmd_fd),
-      events_(context_->async_fd) {}
+      hidden_commands_(context_->cmd_fd),
+      hidden_events_(context_->async_fd),
+      events_(context(), name_) {
+  if (const int error = ibv().query_device(context(), &limits_)) fail_to("describe itself", error);
+}
 
 void Device::fail_to(std::string_view action, int error) const {
   fail(CONVOKE_ERROR_SYSTEM, "{} cannot {}: {}", name_, action, explain(error));
 }
 
+ibv_mr* Device::register_memory(std::span<std::byte> bytes, int access) const {
+  return ibv().reg_mr_iova2(domain(), bytes.data(), bytes.size(),
+                            reinterpret_cast<uintptr_t>(bytes.data()), access | kRelaxed);
+}
+
 Owned<ibv_mr> Device::register_buffers(std::span<std::byte> bytes, int access) const {
-  return own(ibv().reg_mr(domain(), bytes.data(), bytes.size(), access), "pin its buffers");
+  return own(register_memory(bytes, access), "pin its buffers");
 }
 
 const Pin& Device::pin(Region& region) const {
@@ -77,7 +89,7 @@ const Pin& Device::pin(Region& region) const {
 
 Pin Device::pin_host_memory(std::span<std::byte> bytes) const {
   for (const int access : {kWritable, 0}) {
-    ibv_mr* memory = ibv().reg_mr(domain(), bytes.data(), bytes.size(), access);
+    ibv_mr* memory = register_memory(bytes, access);
     if (memory != nullptr) return {Owned<ibv_mr>(memory), access == kWritable};
     if (is_memlock(errno)) break;
   }
@@ -96,14 +108,14 @@ Pin Device::pin_gpu_memory(std::span<std::byte> bytes, const DevicePages& pages)
       const DevicePages::DmaBuf exported = pages.export_dma_buf();
       return {own(ibv().reg_dmabuf_mr(domain(), exported.offset, bytes.size(),
                                       reinterpret_cast<uintptr_t>(bytes.data()),
-                                      exported.descriptor.get(), kWritable),
+                                      exported.descriptor.get(), kWritable | kRelaxed),
                   "import it"),
               true};
     }
   } catch (const Error& error) {
     without_dma_buf = error.message;
   }
-  ibv_mr* memory = ibv().reg_mr(domain(), bytes.data(), bytes.size(), kWritable);
+  ibv_mr* memory = register_memory(bytes, kWritable);
   if (memory != nullptr) {
     Pin pin = {Owned<ibv_mr>(memory), true};
     log(CONVOKE_LOG_INFO, "{} uses nvidia-peermem for the GPU's memory, and no dma-buf, since {}",

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "memory/regions.hpp"
-#include "transports/verbs/library.hpp"
+#include "transports/verbs/async_events.hpp"
 
 namespace convoke::verbs {
 
@@ -25,6 +25,8 @@ class Device {
   const std::string& name() const { return name_; }
   ibv_context* context() const { return context_.get(); }
   ibv_pd* domain() const { return domain_.get(); }
+  const ibv_device_attr& limits() const { return limits_; }
+  AsyncEvents& events() const { return events_; }
 
   // Takes what a libibverbs call has just returned. Throws if that is null.
   template <class Object>
@@ -44,14 +46,17 @@ class Device {
  private:
   explicit Device(ibv_device& device);
 
+  ibv_mr* register_memory(std::span<std::byte> bytes, int access) const;
   Pin pin_host_memory(std::span<std::byte> bytes) const;
   Pin pin_gpu_memory(std::span<std::byte> bytes, const DevicePages& pages) const;
 
   std::string name_;
   Owned<ibv_context> context_;
   Owned<ibv_pd> domain_;
-  os::HiddenFromChildren commands_;
-  os::HiddenFromChildren events_;
+  os::HiddenFromChildren hidden_commands_;
+  os::HiddenFromChildren hidden_events_;
+  mutable AsyncEvents events_;
+  ibv_device_attr limits_ = {};
 };
 
 }  // namespace convoke::verbs

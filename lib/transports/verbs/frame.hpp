@@ -1,11 +1,15 @@
 // The protocol. Each direction's frames are sends on one queue pair, and so stay in order.
 //
-//   small message:  eager ──▶                large message:  offer ──▶
-//                                                                  ◀── grant
-//                                                            write with immediate ──▶  (per rail)
+//   small message:  eager ──▶        large message:        ◀── grant
+//                                                    offer ──▶
+//                                     write with immediate ──▶  (on each path)
 //
 // An eager frame or an offer costs one credit, which comes back once the message has been taken.
-// The receiver grants offers in order.
+//
+// A receive is granted as soon as it is posted, so its message seldom waits. The grant names the
+// header that it expects, and the sender ignores it if the message has another. A receive whose
+// memory cannot be pinned is granted only after the offer, since it takes room that all peers
+// share.
 #pragma once
 
 #include <algorithm>
@@ -26,16 +30,18 @@ inline constexpr size_t kSmallestStripe = size_t{64} * 1024;
 
 static_assert(kLargestEager < kSmallestDirectMessage);
 
-// One bit for each of a pair's rails.
-using RailSet = uint8_t;
+// One bit for each of a pair's paths.
+using PathSet = uint8_t;
 
-constexpr bool has(RailSet rails, size_t rail) { return (rails >> rail & 1) != 0; }
+constexpr bool has(PathSet paths, size_t path) { return (paths >> path & 1) != 0; }
 
 struct Frame {
   enum class Kind : uint8_t { eager, offer, grant, credit };
 
+  Header header() const { return {tag, size}; }
+
   Kind kind = Kind::credit;
-  RailSet rails = 0;  // offer: the one nearest the sender's GPU, if any; grant: those to write on
+  PathSet paths = 0;  // offer: those nearest the sender's GPU, if any; grant: those to write on
   uint16_t credits = 0;
   uint32_t size = 0;  // the message's
   uint64_t tag = 0;
@@ -44,20 +50,24 @@ struct Frame {
 // Follows a grant's frame.
 struct Target {
   uint64_t address = 0;
-  std::array<uint32_t, kMostRails> keys = {};
-  uint32_t immediate = 0;  // to come back with each write
+  std::array<uint32_t, kMostPaths> keys = {};
+  uint32_t message = 0;  // its number, which comes back as each write's immediate
   uint32_t unused = 0;
 };
 
 static_assert(sizeof(Frame) == 16 && sizeof(Target) == 32);
 
+inline constexpr size_t kGrantBytes = sizeof(Frame) + sizeof(Target);
+
+// A power of two, so that two rails with two paths each carry equal shares.
 constexpr int most_stripes(size_t size) {
-  return static_cast<int>(std::clamp<size_t>(size / kSmallestStripe, 1, kMostRails));
+  return static_cast<int>(
+      std::bit_floor(std::clamp<size_t>(size / kSmallestStripe, 1, kMostPaths)));
 }
 
-// The rails take equal stripes, in order. The last may be shorter.
-constexpr size_t stripe_bytes(size_t size, RailSet rails) {
-  return round_up(divide_rounding_up(size, std::popcount(rails)), kCacheLine);
+// The paths take equal stripes, in order. The last may be shorter.
+constexpr size_t stripe_bytes(size_t size, PathSet paths) {
+  return round_up(divide_rounding_up(size, std::popcount(paths)), kCacheLine);
 }
 
 [[noreturn]] inline void fail_on_bad_frame(std::string_view what) {

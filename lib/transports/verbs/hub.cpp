@@ -21,8 +21,10 @@ std::vector<Port> usable_nearest_first(const std::vector<Port>& ports, int rank)
       devices.push_back(port.device->name());
     }
   }
+  const std::string gpu = gpu_in_use();
   std::vector<Port> ordered;
-  for (const std::string& device : topology::nearest_first(std::move(devices), rank)) {
+  for (const std::string& device : gpu.empty() ? topology::nearest_first(devices, rank)
+                                               : topology::nearest_first(devices, gpu)) {
     for (const Port& port : ports) {
       if (port.usable() && port.device->name() == device) ordered.push_back(port);
     }
@@ -34,20 +36,25 @@ std::vector<Port> usable_nearest_first(const std::vector<Port>& ports, int rank)
 
 Hub::Hub(const LaneShape& shape)
     : rank_(shape.rank),
+      options_(shape.rdma),
       largest_message_(shape.largest_message),
       inbound_(largest_lease(shape), kInboundMessages),
       outbound_(largest_lease(shape), kOutboundMessages),
       probe_(outbound_.take(Arena::kPage)) {
-  add_rails(shape.rdma);
-  for (const Rail& rail : rails_) watched_.add(rail.notices());
+  add_rails(shape.size);
+  for (const Rail& rail : rails_) {
+    watched_.add(rail.notices());
+    watched_.add_changes_of(rail.device().events().unread());
+    watched_.add_changes_of(rail.device().events().fatal_news());
+  }
 }
 
-void Hub::add_rails(const RdmaOptions& options) {
-  const std::vector<Port> ports = find_ports(options);
+void Hub::add_rails(int ranks) {
+  const std::vector<Port> ports = find_ports(options_);
   std::string problem = list_problems(ports);
   for (const Port& port : usable_nearest_first(ports, rank_)) {
     try {
-      if (rails_.size() < kMostPorts) rails_.emplace_back(port, inbound_, outbound_);
+      if (rails_.size() < kMostPorts) rails_.emplace_back(port, ranks, inbound_, outbound_);
     } catch (const Error& error) {
       problem = error.message;
       log(CONVOKE_LOG_INFO, "rank {} does without {}: {}", rank_, port.report.name, problem);
@@ -56,13 +63,16 @@ void Hub::add_rails(const RdmaOptions& options) {
   if (rails_.empty()) throw Error(CONVOKE_ERROR_SYSTEM, problem);
 }
 
-void Hub::watch(int socket, Channel& channel) {
-  watched_.add_changes_of(socket);
-  channels_by_socket_[socket] = &channel;
+// Without the lock, the control thread could be replacing the connection behind the descriptor.
+void Hub::watch(network::LaneSocket& socket, Channel& channel) {
+  const auto lock = socket.lock();
+  watched_.add_changes_of(socket.fd());
+  channels_by_socket_[socket.fd()] = &channel;
 }
 
-void Hub::forget(int socket) {
-  if (channels_by_socket_.erase(socket) > 0) watched_.remove(socket);
+void Hub::forget(network::LaneSocket& socket) {
+  const auto lock = socket.lock();
+  if (channels_by_socket_.erase(socket.fd()) > 0) watched_.remove(socket.fd());
 }
 
 // What has come already raises no notice, so it is handed out before any channel looks again.
@@ -81,6 +91,7 @@ void Hub::disarm(short ready_events) {
   watched_.for_each_ready([this](int fd) {
     for (Rail& rail : rails_) {
       if (rail.notices() == fd) rail.clear_notices();
+      if (rail.device().events().unread() == fd) rail.device().events().read();
     }
     const auto channel = channels_by_socket_.find(fd);
     if (channel != channels_by_socket_.end()) channel->second->closed(Check::thorough);

@@ -15,6 +15,7 @@ class Hub {
   explicit Hub(const LaneShape& shape);
 
   int rank() const { return rank_; }
+  const RdmaOptions& options() const { return options_; }
   size_t largest_message() const { return largest_message_; }
 
   // For payloads that cannot go straight to, or from, the caller's memory.
@@ -27,17 +28,18 @@ class Hub {
   std::list<Rail>& rails() { return rails_; }  // nearest first
 
   // The channel looks for its close when a sleep ends with news on the socket.
-  void watch(int socket, Channel& channel);
-  void forget(int socket);
+  void watch(network::LaneSocket& socket, Channel& channel);
+  void forget(network::LaneSocket& socket);
 
   // Each channel calls these around a sleep. The first does the work.
   pollfd arm();
   void disarm(short ready_events);
 
  private:
-  void add_rails(const RdmaOptions& options);
+  void add_rails(int ranks);
 
   int rank_;
+  RdmaOptions options_;
   size_t largest_message_;
   Arena inbound_;
   Arena outbound_;

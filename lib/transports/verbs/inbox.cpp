@@ -4,75 +4,99 @@
 
 namespace convoke::verbs {
 
-Inbox::Letter& Inbox::add(const Frame& frame) {
-  if (letters_.size() == kCredits || frame.size > pair_.hub().largest_message()) {
+Inbox::Incoming& Inbox::announce(const Frame& frame) {
+  if (announced_ == kCredits || frame.size > pair_.hub().largest_message()) {
     fail_on_bad_frame("a message beyond its limits");
   }
-  return letters_.emplace_back(Letter{{frame.tag, frame.size}, frame.rails});
+  if (announced_ == messages_.size()) messages_.emplace_back();
+  Incoming& message = messages_[announced_++];
+  // If it was granted under another header, nothing will be written, and its receive will fail.
+  if (message.header != frame.header()) message = {frame.header()};
+  return message;
 }
 
 void Inbox::on_eager(const Frame& frame, Parcel parcel) {
-  if (parcel.bytes().size() != sizeof frame + frame.size)
+  if (parcel.bytes().size() != sizeof frame + frame.size) {
     fail_on_bad_frame("an eager message of the wrong length");
-  Letter& letter = add(frame);
-  letter.parcel = std::move(parcel);
-  letter.place = letter.parcel.bytes().data() + sizeof frame;
+  }
+  Incoming& message = announce(frame);
+  message.parcel = std::move(parcel);
+  message.place = message.parcel.bytes().data() + sizeof frame;
 }
 
 void Inbox::on_offer(const Frame& frame) {
-  if (frame.size <= kLargestEager || std::popcount(frame.rails) > 1)
+  if (frame.size <= kLargestEager || frame.paths >> pair_.paths().size() != 0) {
     fail_on_bad_frame("a malformed offer");
-  add(frame);
+  }
+  announce(frame);
+  senders_paths_ = frame.paths;
 }
 
-void Inbox::on_write(uint32_t immediate) {
-  const uint32_t index = immediate - taken_;
-  if (index >= letters_.size() || letters_[index].writes_missing == 0)
+// A write may overtake its offer, which can take another path.
+void Inbox::on_write(uint32_t message) {
+  const uint32_t index = message - taken_;
+  if (index >= messages_.size() || messages_[index].writes_missing == 0) {
     fail_on_bad_frame("a write that was not granted");
-  --letters_[index].writes_missing;
+  }
+  --messages_[index].writes_missing;
 }
 
-// Every offer that has a receive is granted at once, so a long message is not a round trip late.
+bool Inbox::has_come(size_t index) const {
+  return index < announced_ && messages_[index].place != nullptr &&
+         messages_[index].writes_missing == 0;
+}
+
 size_t Inbox::receive(std::span<const Receive> queue) {
   size_t complete = 0;
-  for (; complete < queue.size() && !letters_.empty() && letters_.front().has_come(); ++complete) {
-    const Letter& letter = letters_.front();
+  for (; complete < queue.size() && has_come(0); ++complete) {
+    const Incoming& message = messages_.front();
     const auto& [header, destination] = queue[complete];
-    check_header(letter.header, header);
-    if (letter.place != destination) std::copy_n(letter.place, header.size, destination);
-    letters_.pop_front();
+    check_header(message.header, header);
+    if (message.place != destination) std::copy_n(message.place, header.size, destination);
+    messages_.pop_front();
     ++taken_;
+    --announced_;
+    if (considered_ > 0) --considered_;
     pair_.repay();
-  }
-
-  queue = queue.subspan(complete);
-  for (size_t index = 0; index < std::min(queue.size(), letters_.size()); ++index) {
-    if (letters_[index].place != nullptr) continue;
-    check_header(letters_[index].header, queue[index].header);
-    if (!grant_destination(index, queue[index].data) && !grant_lease(index)) break;
   }
   return complete;
 }
 
-size_t Inbox::drop_incomplete() {
-  letters_.erase(std::ranges::find_if_not(letters_, &Letter::has_come), letters_.end());
-  return letters_.size();
+void Inbox::grant(std::span<const Receive> queue) {
+  for (size_t index = 0; index < std::min(queue.size(), announced_); ++index) {
+    if (messages_[index].place != nullptr) continue;
+    check_header(messages_[index].header, queue[index].header);
+    if (!grant_destination(index, queue[index]) && !grant_lease(index)) break;
+  }
+  considered_ = std::max(considered_, announced_);
+  for (; considered_ < std::min(queue.size(), kCredits); ++considered_) {
+    grant_destination(considered_, queue[considered_]);
+  }
 }
 
-RailSet Inbox::rails_for(const Letter& letter, const Region* destination) {
-  if (const RailSet ours = pair_.rail_near(destination)) return ours;
-  const RailSet theirs = letter.senders_rail & pair_.rails_for(SIZE_MAX);
-  return theirs != 0 ? theirs : pair_.rails_for(letter.header.size);
+size_t Inbox::drop_incomplete() {
+  size_t whole = 0;
+  while (has_come(whole)) ++whole;
+  keep(whole);
+  return whole;
+}
+
+void Inbox::keep(size_t count) {
+  messages_.resize(count);
+  announced_ = considered_ = count;
 }
 
 // False if the peer cannot write there.
-bool Inbox::grant_destination(size_t index, std::byte* destination) {
-  Letter& letter = letters_[index];
-  std::shared_ptr<Region> region = region_of(destination, letter.header.size);
-  const RailSet rails = rails_for(letter, region.get());
-  if (!pair_.pin(region.get(), rails, true)) return false;
-  letter.region = std::move(region);
-  grant(index, destination, rails);
+bool Inbox::grant_destination(size_t index, const Receive& receive) {
+  std::shared_ptr<Region> region = region_of(receive.data, receive.header.size);
+  if (!region || receive.header.size > pair_.hub().largest_message()) return false;
+  const PathSet near = pair_.paths_near(region.get());
+  const PathSet paths = pair_.paths_for(receive.header.size, near != 0 ? near : senders_paths_);
+  if (!pair_.pin(region.get(), paths, true)) return false;
+  if (index >= messages_.size()) messages_.resize(index + 1);
+  messages_[index].header = receive.header;
+  messages_[index].region = std::move(region);
+  send_grant(index, receive.data, paths);
   return true;
 }
 
@@ -80,26 +104,26 @@ bool Inbox::grant_destination(size_t index, std::byte* destination) {
 // payload travel while the one before it is copied.
 bool Inbox::grant_lease(size_t index) {
   constexpr size_t kMostLeases = 2;
-  Letter& letter = letters_[index];
-  if (index < kMostLeases) letter.lease = pair_.hub().inbound().take(letter.header.size);
-  if (!letter.lease) return false;
-  grant(index, letter.lease.get(), rails_for(letter, nullptr));
+  Incoming& message = messages_[index];
+  if (index < kMostLeases) message.lease = pair_.hub().inbound().take(message.header.size);
+  if (!message.lease) return false;
+  send_grant(index, message.lease.get(), pair_.paths_for(message.header.size, senders_paths_));
   return true;
 }
 
-void Inbox::grant(size_t index, const std::byte* place, RailSet rails) {
-  Letter& letter = letters_[index];
-  letter.place = place;
-  letter.writes_missing = std::popcount(rails);
+void Inbox::send_grant(size_t index, const std::byte* place, PathSet paths) {
+  Incoming& message = messages_[index];
+  message.place = place;
+  message.writes_missing = std::popcount(paths);
 
   Target target{.address = reinterpret_cast<uintptr_t>(place),
-                .immediate = static_cast<uint32_t>(taken_ + index)};
-  for (size_t rail = 0; rail < pair_.rails().size(); ++rail) {
-    if (!has(rails, rail)) continue;
-    target.keys[rail] = letter.region ? pair_.pinned(*letter.region, rail).rkey
-                                      : pair_.rails()[rail]->rail().inbound_key();
+                .message = static_cast<uint32_t>(taken_ + index)};
+  for (size_t path = 0; path < pair_.paths().size(); ++path) {
+    if (!has(paths, path)) continue;
+    target.keys[path] = message.region ? pair_.pinned(*message.region, path).rkey
+                                       : pair_.paths()[path]->rail().inbound_key();
   }
-  pair_.frames().send_inline(pair_.stamp({Frame::Kind::grant, rails}),
+  pair_.frames().send_inline(pair_.frame_for(Frame::Kind::grant, message.header, paths),
                              std::as_bytes(std::span(&target, 1)), false);
 }
 

@@ -13,24 +13,24 @@ class Inbox {
 
   void on_eager(const Frame& frame, Parcel parcel);
   void on_offer(const Frame& frame);
-  void on_write(uint32_t immediate);
+  void on_write(uint32_t message);
 
   // As in Channel.
-  const Header* peek() const { return letters_.empty() ? nullptr : &letters_.front().header; }
+  const Header* peek() const { return announced_ == 0 ? nullptr : &messages_.front().header; }
   size_t receive(std::span<const Receive> queue);
 
+  // Lets the peer write to the receives that `receive` has left.
+  void grant(std::span<const Receive> queue);
+
   // The queue pairs must have been stopped.
-  void clear() { letters_.clear(); }
+  void clear() { keep(0); }
 
   // Likewise. It keeps the leading messages that have come whole, and returns their number.
   size_t drop_incomplete();
 
  private:
-  struct Letter {
-    bool has_come() const { return place != nullptr && writes_missing == 0; }
-
+  struct Incoming {
     Header header;
-    RailSet senders_rail = 0;
     const std::byte* place = nullptr;  // where the payload is, or will be; null until granted
     int writes_missing = 0;
 
@@ -40,15 +40,19 @@ class Inbox {
     std::shared_ptr<Region> region;
   };
 
-  Letter& add(const Frame& frame);
-  RailSet rails_for(const Letter& letter, const Region* destination);
-  bool grant_destination(size_t index, std::byte* destination);
+  bool has_come(size_t index) const;
+  void keep(size_t count);
+  Incoming& announce(const Frame& frame);
+  bool grant_destination(size_t index, const Receive& receive);
   bool grant_lease(size_t index);
-  void grant(size_t index, const std::byte* place, RailSet rails);
+  void send_grant(size_t index, const std::byte* place, PathSet paths);
 
   Pair& pair_;
-  std::deque<Letter> letters_;
-  uint32_t taken_ = 0;  // a write's immediate is its message's number, counted like this
+  uint32_t taken_ = 0;  // the number of the first message below
+  std::deque<Incoming> messages_;
+  size_t announced_ = 0;       // the leading ones, whose eager frames or offers have come
+  size_t considered_ = 0;      // the leading receives, which are past being granted ahead
+  PathSet senders_paths_ = 0;  // in its last offer
 };
 
 }  // namespace convoke::verbs

@@ -42,7 +42,7 @@ Library::Library() {
   library.load(query_pkey, "ibv_query_pkey");
   library.load(alloc_pd, "ibv_alloc_pd");
   library.load(dealloc_pd, "ibv_dealloc_pd");
-  library.load(reg_mr, "ibv_reg_mr");
+  library.load(reg_mr_iova2, "ibv_reg_mr_iova2");
   library.load(dereg_mr, "ibv_dereg_mr");
   library.load(create_comp_channel, "ibv_create_comp_channel");
   library.load(destroy_comp_channel, "ibv_destroy_comp_channel");
@@ -55,6 +55,9 @@ Library::Library() {
   library.load(create_qp, "ibv_create_qp");
   library.load(modify_qp, "ibv_modify_qp");
   library.load(destroy_qp, "ibv_destroy_qp");
+  library.load(get_async_event, "ibv_get_async_event");
+  library.load(ack_async_event, "ibv_ack_async_event");
+  library.load(event_type_str, "ibv_event_type_str");
   library.load(port_state_str, "ibv_port_state_str");
   library.load(wc_status_str, "ibv_wc_status_str");
   reg_dmabuf_mr = reinterpret_cast<decltype(reg_dmabuf_mr)>(library.find("ibv_reg_dmabuf_mr"));

@@ -24,7 +24,7 @@ struct Library {
   decltype(&ibv_query_pkey) query_pkey;
   decltype(&ibv_alloc_pd) alloc_pd;
   decltype(&ibv_dealloc_pd) dealloc_pd;
-  decltype(&ibv_reg_mr) reg_mr;
+  decltype(&ibv_reg_mr_iova2) reg_mr_iova2;
   decltype(&ibv_reg_dmabuf_mr) reg_dmabuf_mr;  // null before rdma-core 34
   decltype(&ibv_dereg_mr) dereg_mr;
   decltype(&ibv_create_comp_channel) create_comp_channel;
@@ -38,6 +38,9 @@ struct Library {
   decltype(&ibv_create_qp) create_qp;
   decltype(&ibv_modify_qp) modify_qp;
   decltype(&ibv_destroy_qp) destroy_qp;
+  decltype(&ibv_get_async_event) get_async_event;
+  decltype(&ibv_ack_async_event) ack_async_event;
+  decltype(&ibv_event_type_str) event_type_str;
   decltype(&ibv_port_state_str) port_state_str;
   decltype(&ibv_wc_status_str) wc_status_str;
 };

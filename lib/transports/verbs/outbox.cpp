@@ -7,10 +7,6 @@ namespace {
 
 bool is_eager(const Message& message) { return message.header.size <= kLargestEager; }
 
-Frame frame_for(const Message& message, Frame::Kind kind, RailSet rails = 0) {
-  return {kind, rails, 0, static_cast<uint32_t>(message.header.size), message.header.tag};
-}
-
 }  // namespace
 
 void Outbox::advance(std::span<const Message> queue) {
@@ -18,14 +14,15 @@ void Outbox::advance(std::span<const Message> queue) {
     if (flight.state == Flight::State::granted) write(flight);
   }
 
-  // One signal, on the last eager message, vouches for all of the batch.
   const size_t first = flights_.size();
-  size_t last_eager = 0;
-  for (size_t i = first; i < queue.size() && admit(queue[i]); ++i) {
-    if (is_eager(queue[i])) last_eager = i;
-  }
+  while (flights_.size() < queue.size() && admit(queue[flights_.size()])) continue;
   for (size_t i = first; i < flights_.size(); ++i) {
-    is_eager(queue[i]) ? send_eagerly(flights_[i], i == last_eager) : offer(flights_[i]);
+    // One signal, on the last frame, vouches for all of the batch.
+    const bool signal = i + 1 == flights_.size();
+    Flight& flight = flights_[i];
+    is_eager(flight.message) ? send_eagerly(flight, signal) : offer(flight, signal);
+    if (const auto grant = std::exchange(early_grant(i), std::nullopt)) accept(flight, *grant);
+    if (flight.state == Flight::State::granted) write(flight);
   }
 }
 
@@ -43,9 +40,9 @@ bool Outbox::admit(const Message& message) {
 }
 
 void Outbox::send_eagerly(Flight& flight, bool signal) {
-  const Frame frame = pair_.stamp(frame_for(flight.message, Frame::Kind::eager));
+  const Frame frame = pair_.frame_for(Frame::Kind::eager, flight.message.header);
   QueuePair& frames = pair_.frames();
-  Ticket& ticket = flight.tickets[pair_.frame_rail()];
+  Ticket& ticket = flight.tickets[pair_.frame_path()];
   if (std::byte* copy = flight.copy.get()) {
     std::memcpy(copy, &frame, sizeof frame);
     std::memcpy(copy + sizeof frame, flight.message.data, frame.size);
@@ -56,11 +53,12 @@ void Outbox::send_eagerly(Flight& flight, bool signal) {
   flight.state = Flight::State::posted;
 }
 
-void Outbox::offer(Flight& flight) {
-  flight.region = region_of(flight.message.data, flight.message.header.size);
-  const RailSet preferred = pair_.rail_near(flight.region.get());
-  pair_.frames().send_inline(pair_.stamp(frame_for(flight.message, Frame::Kind::offer, preferred)),
-                             {}, false);
+void Outbox::offer(Flight& flight, bool signal) {
+  const Header header = flight.message.header;
+  flight.region = region_of(flight.message.data, header.size);
+  const Frame frame =
+      pair_.frame_for(Frame::Kind::offer, header, pair_.paths_near(flight.region.get()));
+  flight.tickets[pair_.frame_path()] = pair_.frames().send_inline(frame, {}, signal);
 }
 
 void Outbox::add_credits(size_t credits) {
@@ -68,37 +66,52 @@ void Outbox::add_credits(size_t credits) {
   if (credits_ > kCredits) fail_on_bad_frame("too many credits");
 }
 
-void Outbox::on_grant(RailSet rails, const Target& target) {
-  const auto flight = std::ranges::find(flights_, Flight::State::offered, &Flight::state);
-  if (flight == flights_.end() || rails == 0 || rails >> pair_.rails().size() != 0 ||
-      std::popcount(rails) > most_stripes(flight->message.header.size)) {
-    fail_on_bad_frame("a grant that fits no offer");
+void Outbox::on_grant(const Frame& frame, const Target& target) {
+  if (frame.size <= kLargestEager || frame.paths == 0 || frame.paths >> pair_.paths().size() != 0 ||
+      std::popcount(frame.paths) > most_stripes(frame.size)) {
+    fail_on_bad_frame("a malformed grant");
   }
-  flight->rails = rails;
-  flight->target = target;
-  flight->state = Flight::State::granted;
+  const Grant grant = {frame.header(), frame.paths, target};
+  const uint32_t index = target.message - finished_;
+  // A receiver that expects the wrong message may grant one that has gone eagerly.
+  const bool is_late = finished_ - target.message <= kCredits;
+  if (index < flights_.size()) {
+    accept(flights_[index], grant);
+  } else if (index - flights_.size() < kCredits) {
+    early_grant(index) = grant;
+  } else if (!is_late) {
+    fail_on_bad_frame("a grant that fits no message");
+  }
+}
+
+// The receiver will find a difference in the headers for itself, and report it.
+void Outbox::accept(Flight& flight, const Grant& grant) {
+  if (grant.header != flight.message.header) return;
+  if (flight.state != Flight::State::offered) fail_on_bad_frame("a second grant for one message");
+  flight.grant = grant;
+  flight.state = Flight::State::granted;
 }
 
 // A copy is made only now, so that it holds the arena for no longer than the write takes.
 void Outbox::write(Flight& flight) {
-  std::span<const std::byte> rest(flight.message.data, flight.message.header.size);
-  if (!pair_.pin(flight.region.get(), flight.rails, false)) {
+  const auto& [header, paths, target] = flight.grant;
+  std::span<const std::byte> rest(flight.message.data, header.size);
+  if (!pair_.pin(flight.region.get(), paths, false)) {
     flight.copy = pair_.hub().outbound().take(rest.size());
     if (!flight.copy) return;
     std::memcpy(flight.copy.get(), rest.data(), rest.size());
     rest = {flight.copy.get(), rest.size()};
   }
 
-  const size_t stripe = stripe_bytes(rest.size(), flight.rails);
-  uint64_t address = flight.target.address;
-  for (size_t rail = 0; rail < pair_.rails().size(); ++rail) {
-    if (!has(flight.rails, rail)) continue;
-    QueuePair& queue_pair = *pair_.rails()[rail];
+  const size_t stripe = stripe_bytes(rest.size(), paths);
+  uint64_t address = target.address;
+  for (size_t path = 0; path < pair_.paths().size(); ++path) {
+    if (!has(paths, path)) continue;
+    QueuePair& queue_pair = *pair_.paths()[path];
     const Source source = {
         rest.first(std::min(stripe, rest.size())),
-        flight.copy ? queue_pair.rail().outbound_key() : pair_.pinned(*flight.region, rail).lkey};
-    flight.tickets[rail] =
-        queue_pair.write(source, address, flight.target.keys[rail], flight.target.immediate);
+        flight.copy ? queue_pair.rail().outbound_key() : pair_.pinned(*flight.region, path).lkey};
+    flight.tickets[path] = queue_pair.write(source, address, target.keys[path], target.message);
     rest = rest.subspan(source.bytes.size());
     address += stripe;
   }
@@ -107,8 +120,8 @@ void Outbox::write(Flight& flight) {
 
 bool Outbox::is_delivered(const Flight& flight) const {
   if (flight.state != Flight::State::posted) return false;
-  for (size_t rail = 0; rail < pair_.rails().size(); ++rail) {
-    if (!pair_.rails()[rail]->has_completed(flight.tickets[rail])) return presumed_delivered_;
+  for (size_t path = 0; path < pair_.paths().size(); ++path) {
+    if (!pair_.paths()[path]->has_completed(flight.tickets[path])) return presumed_delivered_;
   }
   return true;
 }
@@ -116,6 +129,7 @@ bool Outbox::is_delivered(const Flight& flight) const {
 size_t Outbox::collect() {
   size_t finished = 0;
   for (; !flights_.empty() && is_delivered(flights_.front()); ++finished) flights_.pop_front();
+  finished_ += finished;
   // An earlier message may be waiting for the room that later ones hold.
   for (Flight& flight : flights_) {
     if (flight.copy && is_delivered(flight)) flight.copy.reset();

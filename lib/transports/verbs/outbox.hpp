@@ -19,7 +19,7 @@ class Outbox {
   size_t collect();
 
   void add_credits(size_t credits);
-  void on_grant(RailSet rails, const Target& target);
+  void on_grant(const Frame& frame, const Target& target);
 
   // The peer may have taken all that was posted, and left before its acknowledgement got through.
   void presume_delivered() { presumed_delivered_ = true; }
@@ -28,6 +28,12 @@ class Outbox {
   void clear() { flights_.clear(); }
 
  private:
+  struct Grant {
+    Header header;
+    PathSet paths = 0;
+    Target target;
+  };
+
   struct Flight {
     enum class State : uint8_t { offered, granted, posted };
 
@@ -35,19 +41,24 @@ class Outbox {
     State state = State::offered;
     std::shared_ptr<Region> region;
     Arena::Lease copy;
-    RailSet rails = 0;
-    Target target;
-    std::array<Ticket, kMostRails> tickets = {};
+    Grant grant;
+    std::array<Ticket, kMostPaths> tickets = {};
   };
 
+  std::optional<Grant>& early_grant(size_t index) {
+    return early_grants_[(finished_ + index) % kCredits];
+  }
   bool admit(const Message& message);
   void send_eagerly(Flight& flight, bool signal);
-  void offer(Flight& flight);
+  void offer(Flight& flight, bool signal);
+  static void accept(Flight& flight, const Grant& grant);
   void write(Flight& flight);
   bool is_delivered(const Flight& flight) const;
 
   Pair& pair_;
+  uint32_t finished_ = 0;       // the number of the first message below
   std::deque<Flight> flights_;  // for the queue's leading messages
+  std::array<std::optional<Grant>, kCredits> early_grants_;  // for the next, by their numbers
   size_t credits_ = kCredits;
   bool presumed_delivered_ = false;
 };

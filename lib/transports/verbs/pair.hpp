@@ -13,30 +13,36 @@ using QueuePairs = std::vector<std::unique_ptr<QueuePair>>;
 
 class Pair {
  public:
-  // Both ends list the rails in the same order. At least one must be proven.
-  Pair(Hub& hub, QueuePairs rails);
+  // Both ends list the paths in the same order. At least one must be proven.
+  Pair(Hub& hub, QueuePairs paths);
 
   Hub& hub() const { return hub_; }
-  const QueuePairs& rails() const { return rails_; }
+  const QueuePairs& paths() const { return paths_; }
 
-  // This end's frames all go on one rail.
-  size_t frame_rail() const { return frame_rail_; }
-  QueuePair& frames() const { return *rails_[frame_rail_]; }
+  // This end's frames all go on one path.
+  size_t frame_path() const { return frame_path_; }
+  QueuePair& frames() const { return *paths_[frame_path_]; }
 
-  // The best proven rails, as many as suit a message of this size.
-  RailSet rails_for(size_t size) const;
+  // The paths that are proven and not slow.
+  PathSet usable() const;
 
-  // The proven rail that is nearest to the region's GPU. None for the host's memory.
-  RailSet rail_near(const Region* region);
+  // The best of those, as many as suit a message of this size. If any is preferred, only such.
+  PathSet paths_for(size_t size, PathSet preferred = 0) const;
 
-  // Whether the region, which may be null, could be pinned for all these rails.
-  bool pin(Region* region, RailSet rails, bool for_writing) const;
-  const ibv_mr& pinned(Region& region, size_t rail) const;
+  // Of the usable paths' devices, the nearest to a GPU.
+  const Device& device_near(const DevicePages& gpu);
 
-  // The frame, with the credits that are owed to the peer.
-  Frame stamp(Frame frame) {
-    frame.credits = std::exchange(credits_owed_, 0);
-    return frame;
+  // The paths of that device. None for the host's memory.
+  PathSet paths_near(const Region* region);
+
+  // Whether the region, which may be null, could be pinned for all these paths.
+  bool pin(Region* region, PathSet paths, bool for_writing) const;
+  const ibv_mr& pinned(Region& region, size_t path) const;
+
+  // It carries the credits that are owed to the peer.
+  Frame frame_for(Frame::Kind kind, Header header = {}, PathSet paths = 0) {
+    return {kind, paths, std::exchange(credits_owed_, 0), static_cast<uint32_t>(header.size),
+            header.tag};
   }
 
   // One of the peer's messages has been taken.
@@ -44,10 +50,10 @@ class Pair {
 
  private:
   Hub& hub_;
-  QueuePairs rails_;
-  size_t frame_rail_;
+  QueuePairs paths_;
+  size_t frame_path_;
   uint16_t credits_owed_ = 0;
-  std::map<std::string, RailSet> rail_near_gpu_;
+  std::map<std::string, const Device*> device_near_gpu_;
 };
 
 // The region that holds a payload, if the payload is large enough to go without a copy.

@@ -7,25 +7,26 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
-#include <filesystem>
 
 #include "base/error.hpp"
 #include "base/name_filter.hpp"
 #include "network/interfaces.hpp"
+#include "transports/rdma_hardware.hpp"
 
 namespace convoke::verbs {
 namespace {
 
 constexpr size_t kGidTableSize = 1024;
 
-std::vector<std::string> kernel_devices() {
-  std::vector<std::string> names;
-  std::error_code absent;
-  for (const auto& entry : std::filesystem::directory_iterator("/sys/class/infiniband", absent)) {
-    names.push_back(entry.path().filename());
-  }
-  std::ranges::sort(names);
-  return names;
+// The codes are those of ibv_query_port. 0 for one that is newer than this table.
+uint32_t megabits_of(const ibv_port_attr& facts) {
+  constexpr std::array<uint32_t, 8> kLaneMegabits = {2500,  5000,  10000, 10000,
+                                                     14000, 25000, 50000, 100000};
+  constexpr std::array<uint32_t, 5> kLanes = {1, 4, 8, 12, 2};
+  const size_t speed = std::countr_zero(facts.active_speed);
+  const size_t width = std::countr_zero(facts.active_width);
+  if (speed >= kLaneMegabits.size() || width >= kLanes.size()) return 0;
+  return kLaneMegabits[speed] * kLanes[width];
 }
 
 // A RoCE GID is one of an interface's addresses, with IPv4 mapped into IPv6.
@@ -67,22 +68,26 @@ const ibv_gid_entry* choose_gid(Port& port, std::span<const ibv_gid_entry> table
   return best;
 }
 
+// 0 for an empty entry.
+uint16_t partition_at(const Port& port, int index) {
+  __be16 entry = 0;
+  if (ibv().query_pkey(port.device->context(), port.number, index, &entry) != 0) return 0;
+  return ntohs(entry);
+}
+
 // A table may list a partition twice. Two limited members cannot talk, so the full one wins.
 void choose_partition(Port& port, int table_size, uint16_t wanted) {
   uint16_t chosen = 0;
   std::string present;
   for (int index = 0; index < table_size; ++index) {
-    __be16 entry = 0;
-    if (ibv().query_pkey(port.device->context(), port.number, index, &entry) != 0) continue;
-    const uint16_t key = ntohs(entry);
+    const uint16_t key = partition_at(port, index);
     if ((key & kPartitionBits) == 0) continue;
     present += text("{}{:#06x}", present.empty() ? "" : ", ", key);
-    if (((key ^ wanted) & kPartitionBits) != 0 || key < chosen) continue;
+    if (((key ^ wanted) & kPartitionBits) != 0 || key <= chosen) continue;
     chosen = key;
     port.partition_index = index;
   }
-  if (chosen != 0)
-    return void(port.report.facts.emplace_back("partition", text("{:#06x}", chosen)));
+  if (chosen != 0) return;
   port.report.problem = text("CONVOKE_RDMA_PARTITION is {:#06x}, but {} belongs only to {}", wanted,
                              port.report.name, present);
 }
@@ -110,7 +115,13 @@ struct Gids {
   std::vector<ibv_gid_entry> management;
 };
 
-Gids sort_gids(std::span<const ibv_gid_entry> table, const RdmaOptions& options) {
+Gids list_gids(const Device& device, const RdmaOptions& options) {
+  std::vector<ibv_gid_entry> table(kGidTableSize);
+  const ssize_t count =
+      ibv().query_gid_table(device.context(), table.data(), table.size(), 0, sizeof table[0]);
+  if (count < 0) device.fail_to("list its GIDs", static_cast<int>(-count));
+  table.resize(count);
+
   const auto managed = network::management_addresses(options.management_interfaces);
   Gids gids;
   for (const ibv_gid_entry& entry : table) {
@@ -131,6 +142,7 @@ Port examine_port(const Device& device, uint8_t number, const Gids& gids,
   if (const int error = query(port, facts)) device.fail_to("describe its ports", error);
   port.address.lid = facts.lid;
   port.address.mtu = facts.active_mtu;
+  port.address.megabits = megabits_of(facts);
   port.address.needs_global_route =
       facts.link_layer == IBV_LINK_LAYER_ETHERNET || (facts.flags & IBV_QPF_GRH_REQUIRED) != 0;
   port.report.facts = {{"state", ibv().port_state_str(facts.state)},
@@ -147,6 +159,9 @@ Port examine_port(const Device& device, uint8_t number, const Gids& gids,
     }
     report_gid(port, *entry);
     if (options.partition) choose_partition(port, facts.pkey_tbl_len, *options.partition);
+    const uint16_t partition = partition_at(port, port.partition_index);
+    port.address.partition = partition & kPartitionBits;
+    port.report.facts.emplace_back("partition", text("{:#06x}", partition));
   } else if (std::ranges::count(gids.management, number, &ibv_gid_entry::port_num) > 0) {
     port.report.problem = text(
         "{} is on one of the cluster file's management_interfaces, which carry no payload", name);
@@ -164,20 +179,12 @@ Port examine_port(const Device& device, uint8_t number, const Gids& gids,
 
 std::vector<Port> examine_device(const std::string& name, const RdmaOptions& options) try {
   const Device& device = Device::open(name);
-  ibv_device_attr facts = {};
-  if (const int error = ibv().query_device(device.context(), &facts)) {
-    device.fail_to("describe itself", error);
-  }
-  std::vector<ibv_gid_entry> table(kGidTableSize);
-  const ssize_t count =
-      ibv().query_gid_table(device.context(), table.data(), table.size(), 0, sizeof table[0]);
-  if (count < 0) device.fail_to("list its GIDs", static_cast<int>(-count));
-  table.resize(count);
-  const Gids gids = sort_gids(table, options);
-
+  device.events().read();
+  const uint32_t changes = device.events().port_changes();
+  const Gids gids = list_gids(device, options);
   std::vector<Port> ports;
-  for (int number = 1; number <= facts.phys_port_cnt; ++number) {
-    ports.push_back(examine_port(device, number, gids, options));
+  for (int number = 1; number <= device.limits().phys_port_cnt; ++number) {
+    ports.emplace_back(examine_port(device, number, gids, options)).changes_seen = changes;
   }
   return ports;
 } catch (const Error& error) {
@@ -186,16 +193,25 @@ std::vector<Port> examine_device(const std::string& name, const RdmaOptions& opt
 
 }  // namespace
 
-bool Port::is_still_active() const {
+void Port::refresh(const RdmaOptions& options) try {
+  device->events().read();
+  const uint32_t changes = device->events().port_changes();
   ibv_port_attr facts = {};
-  return query(*this, facts) == 0 && facts.state == IBV_PORT_ACTIVE;
+  const bool is_active = query(*this, facts) == 0 && facts.state == IBV_PORT_ACTIVE;
+  if (usable() && is_active && changes == changes_seen) return;
+  const uint8_t ordinal = address.ordinal;
+  *this = examine_port(*device, number, list_gids(*device, options), options);
+  address.ordinal = ordinal;
+  changes_seen = changes;
+} catch (const Error& error) {
+  report.problem = error.message;
 }
 
 std::vector<Port> find_ports(const RdmaOptions& options) {
   std::vector<Port> ports;
   std::string present;
   uint8_t usable = 0;
-  const std::vector<std::string> devices = kernel_devices();
+  const std::vector<std::string> devices = kernel_rdma_devices();
   for (const std::string& device : devices) {
     std::vector<Port> found = {Port{.report = {device}}};
     if (name_filter::allows_port(options.devices, device, devices)) {

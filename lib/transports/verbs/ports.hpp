@@ -13,7 +13,9 @@ namespace convoke::verbs {
 
 struct Port {
   bool usable() const { return report.problem.empty(); }
-  bool is_still_active() const;
+
+  // Examines it again if it may have changed: a port that comes back can have another address.
+  void refresh(const RdmaOptions& options);
 
   DeviceReport report;  // named as in "mlx5_0:1"
   bool wanted = true;   // CONVOKE_RDMA_DEVICES allows it
@@ -24,6 +26,7 @@ struct Port {
   uint8_t traffic_class = 0;
   uint8_t service_level = 0;
   PortAddress address;
+  uint32_t changes_seen = 0;  // as in AsyncEvents
 };
 
 // An entry for each port, and for each device or name in `options` that yields none. Where the

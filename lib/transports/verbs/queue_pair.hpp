@@ -1,4 +1,4 @@
-// A reliable connection to one peer, on one rail.
+// A reliable connection to one peer, on one rail: one end of a path.
 #pragma once
 
 #include <string>
@@ -24,14 +24,21 @@ class QueuePair {
   ~QueuePair() { stop(); }
 
   Rail& rail() const { return rail_; }
-  Endpoint endpoint() const { return {rail_.port().address, number_, first_packet_}; }
-  void connect(const Endpoint& peer);
+  QueuePairId id() const { return id_; }
+
+  // If the peer's address is not resolved in time, that is a fault only on the last try.
+  void connect(const PortAddress& port, QueuePairId peer, bool is_last_try);
+  bool is_connected() const { return is_connected_; }
+  uint32_t speed() const { return speed_; }  // as in speed_between
 
   // The first request. Its completion shows that packets of the full size get through.
   void probe(Source page);
   bool is_proven() const { return completed_ > 0; }
 
-  bool fits_inline(size_t payload) const { return sizeof(Frame) + payload <= most_inline_; }
+  // Whether `send_inline` can take it. A grant always fits.
+  bool fits_inline(size_t payload) const {
+    return sizeof(Frame) + payload <= std::max(most_inline_, kGrantBytes);
+  }
 
   // A request is seen to complete only once it, or a later one, has asked for a signal.
   Ticket send_inline(const Frame& frame, std::span<const std::byte> payload, bool signal);
@@ -53,15 +60,24 @@ class QueuePair {
 
  private:
   void create();
-  void move_to(ibv_qp_state state, ibv_qp_attr attributes, int mask);
+  int move_to(ibv_qp_state state, ibv_qp_attr attributes, int mask);
+  void note(int error);
   Ticket post(ibv_send_wr request, std::span<ibv_sge> parts, bool signal);
 
   Rail& rail_;
+  FatalEvent fatal_event_ = nullptr;
+  std::optional<ReceiveQueue> own_slots_;  // if the rail has no shared queue
   Arrivals arrivals_;
+
+  // If a grant does not fit inline: room for one at each place in the send queue.
+  os::Mapping frame_copies_;
+  Owned<ibv_mr> frame_memory_;
+
   Owned<ibv_cq> completions_;
   Owned<ibv_qp> pair_;  // null once stopped
-  uint32_t number_ = 0;
-  uint32_t first_packet_ = 0;
+  QueuePairId id_;
+  bool is_connected_ = false;
+  uint32_t speed_ = 0;
   size_t most_inline_ = 0;
   Ticket posted_ = 0;
   Ticket signalled_ = 0;

@@ -4,78 +4,100 @@
 
 #include <array>
 
+#include "base/log.hpp"
+
 namespace convoke::verbs {
 namespace {
 
-// When all are full, the devices hold senders back until this rank polls.
-constexpr size_t kSlots = 2 * kCredits;
-constexpr size_t kSlotBytes = round_up(sizeof(Frame) + kLargestEager, kCacheLine);
+// When all slots are full, the devices hold senders back until this rank polls. So the shared queue
+// doubles whenever it runs low.
+constexpr size_t kFirstSharedSlots = 2 * kCredits;
+constexpr size_t kMostSharedSlots = 1024;
 
 }  // namespace
 
-void Parcel::Repost::operator()(std::byte* slot) const { rail->post(slot); }
-
-Rail::Rail(Port port, const Arena& inbound, const Arena& outbound)
+Rail::Rail(Port port, int ranks, const Arena& inbound, const Arena& outbound)
     : port_(std::move(port)),
-      slots_(pages_for_device(kSlots * kSlotBytes)),
-      slots_memory_(
-          device().register_buffers({slots_.data(), slots_.size()}, IBV_ACCESS_LOCAL_WRITE)),
       inbound_(device().register_buffers(inbound.bytes(),
                                          IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE)),
       outbound_(device().register_buffers(outbound.bytes(), IBV_ACCESS_LOCAL_WRITE)),
       notices_(
           device().own(ibv().create_comp_channel(device().context()), "make a completion channel")),
-      hidden_notices_(notices()),
-      receipts_(create_completion_queue(kSlots)) {
+      hidden_notices_(notices()) {
   ::fcntl(notices(), F_SETFL, O_NONBLOCK);
-  ibv_srq_init_attr wanted = {.attr = {.max_wr = kSlots, .max_sge = 1}};
-  ring_ = device().own(ibv().create_srq(device().domain(), &wanted), "make a shared receive queue");
-  for (size_t slot = 0; slot < kSlots; ++slot) {
-    if (const int error = post(slots_.data() + slot * kSlotBytes)) {
-      device().fail_to("post a receive", error);
-    }
+  create_receive_queues(ranks);
+}
+
+void Rail::create_receive_queues(int ranks) {
+  const ibv_device_attr& limits = device().limits();
+  most_slots_ =
+      std::min<size_t>(may_pin_freely() ? kMostSharedSlots : kFirstSharedSlots, limits.max_srq_wr);
+  if (limits.max_srq > 0 && most_slots_ >= kFirstSharedSlots) {
+    ibv_srq_init_attr wanted = {&fault_,
+                                {.max_wr = static_cast<uint32_t>(most_slots_), .max_sge = 1}};
+    shared_queue_.reset(ibv().create_srq(device().domain(), &wanted));
+    if (!shared_queue_ && errno != EOPNOTSUPP)
+      device().fail_to("make a shared receive queue", errno);
   }
+  if (shared_queue_) {
+    shared_slots_.emplace(device(), shared_queue()).add_slots(kFirstSharedSlots);
+  } else {
+    most_slots_ = std::min<size_t>(ranks * kMostPathsOnRail * kOwnSlots, limits.max_cqe);
+  }
+  receipts_ = create_completion_queue(most_slots_, fault_);
 }
 
-Owned<ibv_cq> Rail::create_completion_queue(int size) const {
-  return device().own(ibv().create_cq(device().context(), size, nullptr, notices_.get(), 0),
-                      "make a completion queue");
+std::string Rail::obstacle(const RdmaOptions& options) {
+  port_.refresh(options);
+  if (fault() != nullptr) return text("{} has failed: {}", port_.report.name, fault());
+  if (!shared_queue_ && (subscribers_.size() + kMostPathsOnRail) * kOwnSlots > most_slots_) {
+    return text("{} has no shared receive queue, and no room for more peers", port_.report.name);
+  }
+  return port_.report.problem;
 }
 
+Owned<ibv_cq> Rail::create_completion_queue(size_t size, FatalEvent& fault) const {
+  return device().own(
+      ibv().create_cq(device().context(), static_cast<int>(size), &fault, notices_.get(), 0),
+      "make a completion queue");
+}
+
+// It reads no more than the queue can hold, since peers may go on sending.
 void Rail::poll() {
-  std::array<ibv_wc, kSlots> receipts;
-  const int count = ibv_poll_cq(receipts_.get(), receipts.size(), receipts.data());
-  for (int i = 0; i < count; ++i) deliver(receipts[i]);
+  constexpr int kBatch = 64;
+  const size_t posted = shared_slots_ ? shared_slots_->posted() : 0;
+  std::array<ibv_wc, kBatch> receipts;
+  size_t total = 0;
+  for (int count = kBatch; count == kBatch && total < most_slots_;) {
+    count = std::max(ibv_poll_cq(receipts_.get(), kBatch, receipts.data()), 0);
+    for (int i = 0; i < count; ++i) deliver(receipts[i]);
+    total += count;
+  }
+  if (shared_slots_ && total + shared_slots_->size() / 8 > posted) grow_shared_queue();
 }
 
 void Rail::deliver(const ibv_wc& receipt) {
-  --posted_;
-  Parcel::Slot slot(reinterpret_cast<std::byte*>(receipt.wr_id), {this});
   const auto subscriber = subscribers_.find(receipt.qp_num);
+  const bool has_gone = subscriber == subscribers_.end();
+  if (has_gone && !shared_queue_) return;  // and so have its slots
+  ReceiveQueue::FilledSlot slot = ReceiveQueue::take(receipt);
   // A receive that fails also fails its send, and the sender then closes the pair.
-  if (receipt.status != IBV_WC_SUCCESS || subscriber == subscribers_.end()) return;
+  if (has_gone || receipt.status != IBV_WC_SUCCESS) return;
 
   Arrivals& arrivals = *subscriber->second;
   const bool is_probe = (receipt.wc_flags & IBV_WC_WITH_IMM) != 0;
   if (receipt.opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
     arrivals.writes.push_back(receipt.imm_data);
-  } else if (is_probe) {
-    return;
-  } else if (posted_ >= kSlots / 2) {
+  } else if (!is_probe) {
     arrivals.frames.emplace_back(std::move(slot), receipt.byte_len);
-  } else {
-    // Messages that nobody wants yet must not keep out the one that is awaited.
-    arrivals.frames.emplace_back(std::span(slot.get(), receipt.byte_len));
   }
 }
 
-int Rail::post(std::byte* slot) {
-  ibv_sge part = {reinterpret_cast<uintptr_t>(slot), kSlotBytes, slots_memory_->lkey};
-  ibv_recv_wr request = {.wr_id = part.addr, .sg_list = &part, .num_sge = 1};
-  ibv_recv_wr* refused = nullptr;
-  const int error = ibv_post_srq_recv(ring_.get(), &request, &refused);
-  if (error == 0) ++posted_;
-  return error;
+void Rail::grow_shared_queue() try {
+  if (2 * shared_slots_->size() <= most_slots_) shared_slots_->add_slots(shared_slots_->size());
+} catch (const Error& error) {
+  most_slots_ = shared_slots_->size();
+  log(CONVOKE_LOG_DEBUG, "the receive queue stays at {} slots: {}", most_slots_, error.message);
 }
 
 void Rail::clear_notices() {

@@ -1,41 +1,20 @@
-// One port, as one lane uses it. All its queue pairs receive into one ring of slots.
+// One port, as one lane uses it. All its queue pairs receive into one shared queue, if the device
+// has such a thing, and otherwise each into its own. Either way, one queue gets their completions.
 #pragma once
 
 #include <deque>
 #include <map>
-#include <memory>
+#include <optional>
 #include <vector>
 
-#include "transports/verbs/arena.hpp"
 #include "transports/verbs/frame.hpp"
 #include "transports/verbs/ports.hpp"
+#include "transports/verbs/receive_queue.hpp"
 
 namespace convoke::verbs {
 
-class Rail;
-
-// A frame that has come. It holds its slot, or else a copy.
-class Parcel {
- public:
-  struct Repost {
-    void operator()(std::byte* slot) const;
-
-    Rail* rail;
-  };
-  using Slot = std::unique_ptr<std::byte, Repost>;
-
-  Parcel() = default;
-  Parcel(Slot slot, size_t size) : slot_(std::move(slot)), size_(size) {}
-  explicit Parcel(std::span<const std::byte> bytes)
-      : copy_(bytes.begin(), bytes.end()), size_(bytes.size()) {}
-
-  std::span<const std::byte> bytes() const { return {slot_ ? slot_.get() : copy_.data(), size_}; }
-
- private:
-  Slot slot_;
-  std::vector<std::byte> copy_;
-  size_t size_ = 0;
-};
+// The slots of a queue pair that has its own.
+inline constexpr size_t kOwnSlots = kCredits;
 
 // What has come for one queue pair.
 struct Arrivals {
@@ -45,16 +24,24 @@ struct Arrivals {
 
 class Rail {
  public:
-  Rail(Port port, const Arena& inbound, const Arena& outbound);
+  Rail(Port port, int ranks, const Arena& inbound, const Arena& outbound);
 
   const Port& port() const { return port_; }
   const Device& device() const { return *port_.device; }
   uint32_t inbound_key() const { return inbound_->rkey; }
   uint32_t outbound_key() const { return outbound_->lkey; }
 
-  Owned<ibv_cq> create_completion_queue(int size) const;
+  // Looks at the port again, and says why it cannot take a new queue pair. Empty if it can.
+  std::string obstacle(const RdmaOptions& options);
+
+  // The event that has broken all its queue pairs, or null.
+  const char* fault() const {
+    return fault_ != nullptr ? fault_.load() : device().events().device_fault();
+  }
+
+  Owned<ibv_cq> create_completion_queue(size_t size, FatalEvent& fault) const;
   ibv_cq* receipts() const { return receipts_.get(); }
-  ibv_srq* ring() const { return ring_.get(); }
+  ibv_srq* shared_queue() const { return shared_queue_.get(); }  // null if there is none
 
   void subscribe(uint32_t queue_pair, Arrivals& arrivals) { subscribers_[queue_pair] = &arrivals; }
   void unsubscribe(uint32_t queue_pair) { subscribers_.erase(queue_pair); }
@@ -67,21 +54,20 @@ class Rail {
   void clear_notices();
 
  private:
-  friend Parcel::Repost;
-
+  void create_receive_queues(int ranks);
   void deliver(const ibv_wc& receipt);
-  int post(std::byte* slot);
+  void grow_shared_queue();
 
   Port port_;
-  os::Mapping slots_;
-  Owned<ibv_mr> slots_memory_;
+  FatalEvent fault_ = nullptr;
   Owned<ibv_mr> inbound_;
   Owned<ibv_mr> outbound_;
   Owned<ibv_comp_channel> notices_;
   os::HiddenFromChildren hidden_notices_;
+  size_t most_slots_ = 0;  // in all its receive queues
+  std::optional<ReceiveQueue> shared_slots_;
   Owned<ibv_cq> receipts_;
-  Owned<ibv_srq> ring_;
-  size_t posted_ = 0;
+  Owned<ibv_srq> shared_queue_;
   std::map<uint32_t, Arrivals*> subscribers_;
 };
 

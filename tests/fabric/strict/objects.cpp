@@ -17,7 +17,10 @@ StrictRecord strict_record;
 namespace strict {
 namespace {
 
-constexpr std::string_view kPrefix = "strict;";
+const bool is_efa = std::getenv("STRICT_EFA") != nullptr;
+const std::string_view prefix = is_efa ? "efa;" : "strict;";
+constexpr uint32_t kEfaVersion = FI_VERSION(1, 18);
+constexpr int kCudaApiPermitted = 10;
 constexpr int kMemoryModes = FI_MR_LOCAL | FI_MR_ENDPOINT;
 
 std::mutex mutex;  // of the rules' state
@@ -40,8 +43,9 @@ auto undisguised(const fi_info* info) {
   copy->caps &= ~FI_HMEM;
   copy->mode &= ~FI_CONTEXT2;
   copy->domain_attr->mr_mode &= ~kMemoryModes;
+  copy->fabric_attr->api_version = std::min(copy->fabric_attr->api_version, REAL(fi_version)());
   char*& name = copy->fabric_attr->prov_name;
-  if (name != nullptr) rename(name, name + kPrefix.size());
+  if (name != nullptr) rename(name, name + prefix.size());
   return std::unique_ptr<fi_info, decltype(&fi_freeinfo)>(copy, REAL(fi_freeinfo));
 }
 
@@ -149,7 +153,15 @@ int bind_endpoint(fid* face, fid* other, uint64_t flags) {
 }
 
 int control_endpoint(fid* face, int command, void* argument) {
+  demand(!Endpoint::of(face).may_call_gpu_driver, "EFA: an endpoint may call the GPU's driver");
   return fi_control(&Endpoint::of(face).real->fid, command, argument);
+}
+
+int set_option(fid* face, int level, int name, const void* value, size_t size) {
+  if (level != FI_OPT_ENDPOINT || name != kCudaApiPermitted) return -FI_ENOPROTOOPT;
+  demand(size == sizeof(bool), "FI_OPT_CUDA_API_PERMITTED is a bool");
+  Endpoint::of(face).may_call_gpu_driver = *static_cast<const bool*>(value);
+  return strict_record.needs_gpu_driver ? -FI_EOPNOTSUPP : 0;
 }
 
 ssize_t cancel(fid* face, void* context) {
@@ -164,9 +176,10 @@ int open_endpoint(fid_domain* face, fi_info* info, fid_ep** made, void* context)
   static fi_ops ops = {sizeof(fi_ops), close_endpoint, bind_endpoint, control_endpoint};
   static fi_ops_cm naming = {.size = sizeof naming, .getname = name_endpoint};
   static fi_ops_tagged tagged = {.size = sizeof tagged, .recv = receive, .sendmsg = send};
-  static fi_ops_ep cancelling = {.size = sizeof cancelling, .cancel = cancel};
+  static fi_ops_ep basics = {.size = sizeof basics, .cancel = cancel, .setopt = set_option};
   auto endpoint = std::make_unique<Endpoint>();
-  endpoint->ops = &cancelling;
+  endpoint->may_call_gpu_driver = is_efa && Domain::of(face).reaches_gpus;
+  endpoint->ops = &basics;
   endpoint->fid.ops = &ops;
   endpoint->cm = &naming;
   endpoint->tagged = &tagged;
@@ -243,7 +256,7 @@ using namespace strict;
 
 #define EXPORTED [[gnu::visibility("default")]]
 
-EXPORTED uint32_t fi_version() { return REAL(fi_version)(); }
+EXPORTED uint32_t fi_version() { return std::max(REAL(fi_version)(), is_efa ? kEfaVersion : 0); }
 EXPORTED const char* fi_strerror(int code) { return REAL(fi_strerror)(code); }
 EXPORTED fi_info* fi_dupinfo(const fi_info* info) { return REAL(fi_dupinfo)(info); }
 EXPORTED void fi_freeinfo(fi_info* info) { REAL(fi_freeinfo)(info); }
@@ -254,16 +267,22 @@ EXPORTED int fi_getinfo(uint32_t version, const char* node, const char* service,
       (hints->domain_attr->mr_mode & kMemoryModes) != kMemoryModes) {
     return -FI_ENODATA;
   }
-  const int result =
-      REAL(fi_getinfo)(version, node, service, flags, undisguised(hints).get(), list);
+  if (is_efa) {
+    const char* least_read = std::getenv("FI_EFA_INTER_MIN_READ_MESSAGE_SIZE");
+    demand(version >= kEfaVersion, "EFA: this version of the interface turns RDMA off");
+    demand(least_read != nullptr && std::stoul(least_read) <= 65536, "EFA: a tile would be copied");
+  }
+  const int result = REAL(fi_getinfo)(std::min(version, REAL(fi_version)()), node, service, flags,
+                                      undisguised(hints).get(), list);
   for (fi_info* info = result == 0 ? *list : nullptr; info != nullptr; info = info->next) {
     info->caps |= hints->caps & FI_HMEM;
+    info->fabric_attr->api_version = version;
     info->mode |= FI_CONTEXT2;
     info->domain_attr->mr_mode |= kMemoryModes;
     info->ep_attr->max_msg_size = kLargestMessage;
     info->ep_attr->mem_tag_format = kTagFormat;
     char*& name = info->fabric_attr->prov_name;
-    rename(name, std::string(kPrefix) + name);
+    rename(name, std::string(prefix) + name);
   }
   return result;
 }
@@ -274,7 +293,8 @@ EXPORTED int fi_fabric(fi_fabric_attr* request, fid_fabric** made, void* context
   fabric->fid.ops = &closing_ops<Fabric>;
   fabric->ops = &ops;
   fi_fabric_attr plain = *request;
-  plain.prov_name += kPrefix.size();
+  plain.api_version = std::min(plain.api_version, REAL(fi_version)());
+  plain.prov_name += prefix.size();
   const int result = REAL(fi_fabric)(&plain, &fabric->real, context);
   if (result == 0) *made = fabric.release();
   return result;

@@ -108,6 +108,7 @@ struct Endpoint : Proxy<fid_ep, Endpoint> {
   std::set<Memory*> bound;
   std::map<char*, Memory*> pending;  // by context
   bool must_close = false;           // since memory has been taken from a pending operation
+  bool may_call_gpu_driver = false;
   unsigned posts = 0;
 };
 

@@ -4,6 +4,8 @@
 // A broken rule ends the process with status 70.
 //
 //   STRICT_LIBFABRIC  the real library's path
+//   STRICT_EFA       if set, it is provider efa of libfabric 1.18 or later, and demands all that
+//                    spares that provider copies and calls to the GPU's driver
 #pragma once
 
 #include <cstddef>
@@ -14,6 +16,8 @@ struct StrictRecord {
   size_t largest_registration = SIZE_MAX;  // a test may lower it, as a memlock limit would
   bool cancels = false;                    // fi_cancel works
   bool loses_acknowledgements = false;     // sends never complete
+
+  bool needs_gpu_driver = false;  // FI_OPT_CUDA_API_PERMITTED cannot be turned off
 
   // What moves within these addresses is counted.
   uintptr_t watched_begin = 0;

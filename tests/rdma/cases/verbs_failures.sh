@@ -1,6 +1,9 @@
 # shellcheck shell=bash disable=SC2030,SC2031,SC2034,SC2154
 # Failures in mid-job.
 
+# A pair waits for half of this before it takes a flap for a failure.
+impatient() { export CONVOKE_PEER_TIMEOUT=20s; }
+
 test_verbs_names_a_killed_rank_and_shrinks() {
   settings=("${two_devices[@]}")
   CONVOKE_TRANSPORTS=verbs start 3 "$rank" until_failure shrink sum
@@ -23,6 +26,7 @@ test_verbs_deadline() {
 }
 
 test_verbs_names_the_rank_whose_link_went_down() {
+  impatient
   add_switched_devices
   address_switched_devices
   settings=("${settings[0]}" "${settings[@]}")
@@ -35,6 +39,7 @@ test_verbs_names_the_rank_whose_link_went_down() {
 
 # Neither end can tell whose fault this is.
 test_verbs_names_a_link_that_drops_everything() {
+  impatient
   settings=("${two_devices[@]}")
   CONVOKE_TRANSPORTS=verbs start 2 "$rank" until_failure
   await running rank1
@@ -62,7 +67,25 @@ test_verbs_goes_on_over_its_other_rail() {
   expect "the link from (left|right):1 on rank [01] to rank [01] has failed" both
 }
 
+# The port comes back with another address.
+flap() {
+  ip link set right down
+  ip address flush dev right
+  sleep 8
+  ip -batch - <<<$'address add 203.0.113.7/24 dev right\nlink set right up'
+}
+
+test_verbs_rides_out_a_flap() {
+  add_switched_devices
+  address_switched_devices
+  CONVOKE_TRANSPORTS=verbs,tcp through_failure flap
+  expect "peers: verbs" rank0 rank1
+  cat rank0 rank1 >both
+  expect "the link from (left|right):1 on rank [01] to rank [01] has failed" both
+}
+
 test_verbs_goes_on_over_tcp_when_its_port_goes_down() {
+  impatient
   add_switched_devices
   address_switched_devices
   CONVOKE_TRANSPORTS=verbs,tcp through_failure ip link set right down
@@ -70,12 +93,14 @@ test_verbs_goes_on_over_tcp_when_its_port_goes_down() {
 }
 
 test_verbs_goes_on_over_tcp_when_its_link_drops_everything() {
+  impatient
   settings=("${two_devices[@]}")
   CONVOKE_TRANSPORTS=verbs,tcp through_failure shape loss 100%
   expect "peers: tcp" rank0 rank1
 }
 
 test_verbs_fails_over_though_the_receiver_is_between_calls() {
+  impatient
   settings=("${two_devices[@]}")
   CONVOKE_TRANSPORTS=verbs,tcp start 2 "$rank" idle_receiver
   await running rank0
