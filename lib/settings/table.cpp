@@ -100,7 +100,7 @@ constexpr Setting kSettings[] = {
      .apply = [](Text v,
                  Draft& d) { return assign(d.join.peer_timeout, values::read_timeout(v)); }},
     {.name = "CONVOKE_INTERFACES",
-     .meaning = "The network interfaces that may be used",
+     .meaning = "The network interfaces that TCP may use",
      .accepts =
          "a list of names, prefixes or shell patterns, such as ib0, ^docker,lo or eth*,^eth2",
      .default_value = "all",
