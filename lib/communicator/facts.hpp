@@ -24,7 +24,7 @@ class SharedFacts {
   Layout layout_of(std::span<const MemberId> group) const;
 
   // The job has more ranks on the member's host than CPUs for them.
-  bool is_crowded(MemberId member) const { return members_[member].ranks_per_cpu > 1; }
+  bool is_oversubscribed(MemberId member) const { return members_[member].ranks_per_cpu > 1; }
 
  private:
   struct Place {

@@ -50,12 +50,12 @@ struct Action {
   bool flushes = false;  // it is the last send of its stage
 
   // Hints for shared memory; see program_hints.cpp.
-  Lending lending = Lending::none;  // of a send
+  ZeroCopy zero_copy = ZeroCopy::none;  // of a send
   bool has_few_receivers = true;
-  bool streams = false;       // a copy that would only push more useful things out of the caches
-  bool answers = false;       // a reduce whose result may go straight into peers' buffers
-  bool sends_result = false;  // a send of the result of the reduce just before it
-  bool takes_answer = false;  // a copy that the peer's in-place reduction may make needless
+  bool streams = false;  // a copy that would only push more useful things out of the caches
+  bool reduces_in_place = false;    // a reduce whose result may go straight into peers' buffers
+  bool sends_result = false;        // a send of the result of the reduce just before it
+  bool awaits_in_place = false;     // a copy that the peer's in-place reduction may make needless
   const std::byte* cold = nullptr;  // a block to prefetch, since no cache is likely to hold it
 
   Memory target;        // what it writes or, in a send, what it sends

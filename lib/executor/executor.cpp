@@ -50,9 +50,9 @@ bool Executor::run_short() {
   }
 
   if (waiting_ == Waiting::not_yet) begin(action, piece);
-  if (waiting_ == Waiting::for_answer) [[unlikely]] {
-    if (take_receipt(action, piece)) return true;
-    if (waiting_ == Waiting::for_answer) return false;
+  if (waiting_ == Waiting::for_in_place) [[unlikely]] {
+    if (take_in_place_ack(action, piece)) return true;
+    if (waiting_ == Waiting::for_in_place) return false;
   }
   if (!take_messages(action, piece)) return false;
   const bool is_placed =
@@ -69,14 +69,15 @@ bool Executor::run_short() {
 }
 
 void Executor::send(const Action& action, const Piece& piece) {
-  const Message message{
-      .header = header_of(action, piece),
-      .data = piece.is_scattered ? pack(action, piece) : piece.target,
-      .serial = serial_before_call_ + program_->serial_of(action, piece),
-      .lending = action.lending == Lending::none ? Lending::none : lending_of(action, piece),
-      .has_few_receivers = action.has_few_receivers};
-  if (!answered_.empty()) [[unlikely]] {
-    send_receipts(message);
+  const Message message{.header = header_of(action, piece),
+                        .data = piece.is_scattered ? pack(action, piece) : piece.target,
+                        .serial = serial_before_call_ + program_->serial_of(action, piece),
+                        .zero_copy = action.zero_copy == ZeroCopy::none
+                                         ? ZeroCopy::none
+                                         : zero_copy_of(action, piece),
+                        .has_few_receivers = action.has_few_receivers};
+  if (!in_place_peers_.empty()) [[unlikely]] {
+    send_in_place_acks(message);
   } else if (action.flushes) {
     links_.send_now(action.peers, message);
   } else {
@@ -91,7 +92,7 @@ void Executor::begin(const Action& action, const Piece& piece) {
   for (const Source& source : action.sources) {
     *operand++ = source.is_message() || piece.is_joined ? nullptr : source.place.tile(piece.tile);
   }
-  waiting_ = action.takes_answer ? Waiting::for_answer : way_to_take(action, piece);
+  waiting_ = action.awaits_in_place ? Waiting::for_in_place : way_to_take(action, piece);
 }
 
 // A channel cannot copy past the caches, so an action that streams views its message in shared
@@ -99,11 +100,11 @@ void Executor::begin(const Action& action, const Piece& piece) {
 Executor::Waiting Executor::way_to_take(const Action& action, const Piece& piece) const {
   const Source& source = action.sources[0];
   if (action.verb != Verb::copy || !source.is_message() || piece.is_scattered) {
-    return Waiting::to_borrow;
+    return Waiting::to_view;
   }
   const bool streams =
       action.streams && engine_ == nullptr && links_.local_peer(source.peer) != nullptr;
-  return !streams && may_write(action, piece.tile) ? Waiting::to_place : Waiting::to_borrow;
+  return !streams && may_write(action, piece.tile) ? Waiting::to_place : Waiting::to_view;
 }
 
 bool Executor::may_write(const Action& action, size_t tile) const {
@@ -143,9 +144,9 @@ void Executor::compute(const Action& action, const Piece& piece) {
   if (piece.is_joined) return compute_joined(action, piece);
   if (action.streams && engine_ == nullptr) {
     copy_past_caches(piece.target, operands_[0], piece.bytes);
-  } else if (action.answers && engine_ == nullptr &&
-             claim_questions(program_->actions()[at_.action + 1])) {
-    reduce_and_answer(action, piece);
+  } else if (action.reduces_in_place && engine_ == nullptr &&
+             begin_in_place(program_->actions()[at_.action + 1])) {
+    reduce_in_place(action, piece);
   } else {
     apply(action.verb, piece.target, {operands_.data(), action.sources.size()}, piece.bytes);
   }

@@ -1,5 +1,6 @@
-// Runs any schedule over any transport, as a pipeline of tiles. algorithms/schedule.hpp has the
-// rules, and algorithms/tiling.hpp the order.
+// Runs any schedule over any transport. Each block is cut into tiles, and the schedule's stages run
+// as a pipeline: in one tick, each stage handles one tile. algorithms/schedule.hpp has the rules
+// for schedules, and algorithms/tiling.hpp the order of the tiles.
 //
 // Sends are queued, and receives are posted a window ahead, so both move while a step waits. A step
 // waits only for its own messages, and for the sends that still read its target.
@@ -54,7 +55,7 @@ class Executor {
     done_ = false;
   }
 
-  // The engine copies and reduces until `leave_device`.
+  // Starts a call whose copies and reductions go through the GPU's engine, until `leave_device`.
   void start(const Plan& plan, const Binding& binding, const Reduction& reduction,
              uint64_t signature, const DeviceRun& device);
   void leave_device() { engine_ = nullptr; }
@@ -76,14 +77,17 @@ class Executor {
     }
   }
 
-  // How many sources the action that is waiting has, with those that it does not lack.
+  // The number of sources of the action that is waiting, including those that have arrived. 0 if no
+  // action is waiting.
   size_t sources_of_wait() const {
     return waiting_ == Waiting::not_yet ? 0 : program_->actions()[at_.action].sources.size();
   }
 
  private:
-  // How the current action takes its messages. It cannot change its mind half way.
-  enum class Waiting : uint8_t { not_yet, for_answer, to_place, to_borrow };
+  // How the current action takes its messages: as the acknowledgement of an in-place reduction,
+  // straight into its target, or by viewing them where they lie. Once a receive has begun, this
+  // must not change.
+  enum class Waiting : uint8_t { not_yet, for_in_place, to_place, to_view };
 
   // Where a call stands.
   struct Progress {
@@ -93,15 +97,16 @@ class Executor {
     size_t slice = 0;
     size_t ticks_posted = 0;  // their receives have all been posted
     bool is_in_tick = false;
-    bool posted_in_part = false;  // the next tick's have been, so no later one's can be yet
+    bool posted_in_part = false;  // the tick after those is partly posted; later ones must wait
   };
 
-  // A loop's calls seldom need binding again, even if it has a few kinds, or changes its root.
+  // Programs are cached by plan, so that a loop seldom binds again, even if it makes a few kinds of
+  // call or changes its root.
   static constexpr size_t kPrograms = 8;
 
   void bind(const Plan& plan, const Binding& binding, const DeviceScratch& device);
 
-  // The order of the pieces: pipeline.cpp. Those that return a bool give false while they must
+  // The order of the pieces: pipeline.cpp. Those that return a bool return false while they must
   // wait.
   bool run_pipeline();
   bool begin_tick();
@@ -111,8 +116,8 @@ class Executor {
   bool post(const Action& action, const Piece& piece);
   void poll_posted();
 
-  // One piece: executor.cpp. The rarer paths take a copy of it, so that in a short call the
-  // compiler can see what it holds.
+  // Running one piece: executor.cpp. The rarer paths take the piece by value, so that its address
+  // does not escape and the compiler can optimise it away in a short call.
   bool run_short();
   bool run(const Action& action, const Piece& piece);
   void send(const Action& action, const Piece& piece);
@@ -127,14 +132,15 @@ class Executor {
              size_t bytes);
   ForeignMessage explain(int peer, const UnexpectedHeader& headers) const;
 
-  // answers.cpp
-  Lending lending_of(const Action& send, Piece piece) const;
-  bool claim_questions(const Action& send);
-  void reduce_and_answer(const Action& action, Piece piece);
-  void send_receipts(const Message& answer);
-  bool take_receipt(const Action& action, Piece piece);
+  // Reducing into a peer's buffer: in_place_reduction.cpp.
+  ZeroCopy zero_copy_of(const Action& send, Piece piece) const;
+  bool begin_in_place(const Action& send);
+  void reduce_in_place(const Action& action, Piece piece);
+  void send_in_place_acks(const Message& result);
+  bool take_in_place_ack(const Action& action, Piece piece);
 
-  // Messages carry the blocks' length too, which catches `v` counts that differ within one pair.
+  // The tag includes the blocks' length, so that two ranks that disagree on a count in a `v`
+  // collective see a mismatch.
   Header header_of(const Action& action, const Piece& piece) const {
     return {signature_ + action.bytes, piece.bytes};
   }
@@ -158,10 +164,11 @@ class Executor {
   Waiting waiting_ = Waiting::not_yet;
   std::vector<const void*> operands_;  // of the action; null for a message that has not come
 
-  // The peers that the action's result is for, as long as any has lent a tile to overwrite.
-  std::vector<std::byte*> claimed_;
-  std::vector<int> answered_;
-  std::vector<int> unanswered_;
+  // During an in-place reduction: the peers' tiles that the result overwrites, the peers that own
+  // them, and the peers that get the result as an ordinary message.
+  std::vector<std::byte*> peer_targets_;
+  std::vector<int> in_place_peers_;
+  std::vector<int> copied_peers_;
 };
 
 }  // namespace convoke

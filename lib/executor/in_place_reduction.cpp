@@ -25,26 +25,26 @@ size_t chunk_bytes(size_t sources) {
 
 // A failed call replaces the pages that a peer may still write to. So the peer may overwrite a tile
 // only if those pages hold nothing but the call's output.
-Lending Executor::lending_of(const Action& send, Piece piece) const {
-  const bool may_lend =
-      send.lending == Lending::to_read || program_->owns_pages_of(piece.target, piece.bytes);
-  return may_lend ? send.lending : Lending::none;
+ZeroCopy Executor::zero_copy_of(const Action& send, Piece piece) const {
+  const bool may_share =
+      send.zero_copy == ZeroCopy::to_read || program_->owns_pages_of(piece.target, piece.bytes);
+  return may_share ? send.zero_copy : ZeroCopy::none;
 }
 
 // Sorts the send's peers into those whose tiles can be overwritten and those that need a copy of
 // the result. True if there is any of the first kind.
-bool Executor::claim_questions(const Action& send) {
-  claimed_.clear();
-  unanswered_.clear();
+bool Executor::begin_in_place(const Action& send) {
+  peer_targets_.clear();
+  copied_peers_.clear();
   for (const int peer : send.peers) {
-    std::byte* question = links_.receiver(peer).claim();
-    if (question != nullptr) claimed_.push_back(question);
-    (question != nullptr ? answered_ : unanswered_).push_back(peer);
+    std::byte* peer_tile = links_.receiver(peer).begin_overwrite();
+    if (peer_tile != nullptr) peer_targets_.push_back(peer_tile);
+    (peer_tile != nullptr ? in_place_peers_ : copied_peers_).push_back(peer);
   }
-  return !claimed_.empty();
+  return !peer_targets_.empty();
 }
 
-void Executor::reduce_and_answer(const Action& action, Piece piece) {
+void Executor::reduce_in_place(const Action& action, Piece piece) {
   const std::span operands(operands_.data(), action.sources.size());
   const size_t chunk = chunk_bytes(operands.size());
   for (size_t at = 0; at < piece.bytes; at += chunk) {
@@ -52,20 +52,20 @@ void Executor::reduce_and_answer(const Action& action, Piece piece) {
     reduction_->apply(piece.target + at, operands, bytes, action.verb == Step::Verb::finish,
                       callback_workspace_);
     const std::byte* result = piece.target + at;
-    for (std::byte* question : claimed_) copy_in_pieces(question + at, result, bytes);
+    for (std::byte* peer_tile : peer_targets_) copy_in_pieces(peer_tile + at, result, bytes);
     for (const void*& operand : operands) operand = static_cast<const std::byte*>(operand) + bytes;
   }
 }
 
-void Executor::send_receipts(const Message& result) {
-  if (!unanswered_.empty()) links_.send(unanswered_, result);
-  links_.send_now(answered_, {.header = {result.header.tag, 0}, .serial = result.serial});
-  answered_.clear();
+void Executor::send_in_place_acks(const Message& result) {
+  if (!copied_peers_.empty()) links_.send(copied_peers_, result);
+  links_.send_now(in_place_peers_, {.header = {result.header.tag, 0}, .serial = result.serial});
+  in_place_peers_.clear();
 }
 
 // True once the peer has acknowledged that it wrote the result in place. If the peer sent the
 // result as an ordinary message, this switches the action to waiting for that.
-bool Executor::take_receipt(const Action& action, Piece piece) {
+bool Executor::take_in_place_ack(const Action& action, Piece piece) {
   const int peer = action.sources[0].peer;
   Channel* channel = links_.channel(peer);
   if (channel == nullptr) return false;

@@ -5,7 +5,7 @@ namespace {
 
 // How long a failed rank waits for a peer that is writing into its buffer. The write takes
 // microseconds, but the peer may first have to wait for a CPU.
-constexpr Duration kLongestClaim = std::chrono::milliseconds(30);
+constexpr Duration kLongestOverwrite = std::chrono::milliseconds(30);
 
 }  // namespace
 
@@ -32,9 +32,9 @@ void Links::quiesce() {
   for (const int peer : attached_) links_[peer].channel->quiesce();
   // Wait only after every channel has been quiesced. That ends this rank's own writes into its
   // peers' buffers, which those peers may be waiting for in the same way.
-  const Time limit = from_now(kLongestClaim);
+  const Time limit = from_now(kLongestOverwrite);
   for (const int peer : attached_) {
-    if (LocalPeer* local = local_peer(peer)) local->outlast_claim(limit);
+    if (LocalPeer* local = local_peer(peer)) local->await_overwrite(limit);
     links_[peer].receiver.clear();
   }
   for (const int peer : backlog_) links_[peer].unsent.clear();

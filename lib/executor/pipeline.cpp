@@ -48,7 +48,7 @@ constexpr size_t kMostBytesBuffered = size_t{8} << 20;
 bool Executor::begin_tick() {
   size_t window = program_->pipeline().lag;
   if (program_->may_outrun_window()) {
-    if (program_->asks_questions()) ++window;
+    if (program_->offers_in_place()) ++window;
     if (engine_ != nullptr) window += kGpuLead / std::max<size_t>(program_->sends_per_tick(), 1);
   }
   const size_t oldest = at_.tick - std::min(window, at_.tick);

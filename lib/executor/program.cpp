@@ -59,7 +59,7 @@ void Program::bind(const Plan& plan, const Binding& whole, Scratch& scratch,
   };
   parts == 1 ? bind_to(whole) : bind_to({whole.input.cut(parts), whole.output.cut(parts)});
   if (is_reusable) reusable_for_ = plan.serial;
-  can_move_ = is_short_ && parts == 1 && longest < kSmallestAnswer;
+  can_move_ = is_short_ && parts == 1 && longest < kSmallestInPlace;
 }
 
 bool Program::try_to_move(const Plan& plan, const Binding& binding, const Scratch& scratch) {

@@ -1,4 +1,5 @@
-// A plan bound to one call's memory. Every block has its address, so running it looks nothing up.
+// A program is a plan bound to one call's memory. Every block's address is worked out beforehand,
+// so running it looks nothing up.
 #pragma once
 
 #include <cstddef>
@@ -34,7 +35,7 @@ class Program {
   // can move to others of the same sizes. False if the program must be bound afresh.
   bool try_to_move(const Plan& plan, const Binding& binding, const Scratch& scratch);
 
-  // Those of all stages, in order.
+  // The actions of all stages, in order.
   std::span<const Action> actions() const { return actions_; }
   size_t stages() const { return stage_starts_.size() - 1; }
   size_t stage_start(size_t stage) const { return stage_starts_[stage]; }
@@ -45,7 +46,7 @@ class Program {
   }
   size_t ticks() const { return tick_of(stages() - 1, pipeline_.tiles); }
 
-  // The stages that have a tile at this tick are those from the first to before the end.
+  // The stages that have a tile at this tick are those in [first_stage_at, end_stage_at).
   size_t first_stage_at(size_t tick) const {
     return tick < pipeline_.tiles ? 0 : end_stage_at(tick - pipeline_.tiles);
   }
@@ -54,7 +55,7 @@ class Program {
   // Every action is one tile of one block.
   bool is_short() const { return is_short_; }
 
-  // Nothing if its blocks have ended before that tile. Even empty blocks have a first tile.
+  // Empty if the action's blocks are too short to have that tile. Even an empty block has tile 0.
   std::optional<Piece> piece(const Action& action, size_t tile, size_t slice) const {
     if (!action.target.runs.empty()) {
       const Piece piece = joined_piece(action, tile, slice);
@@ -66,7 +67,7 @@ class Program {
                  action.target.place.tile(tile)};
   }
 
-  // As much of one tile as lies side by side from this block on.
+  // The longest contiguous run of this tile of consecutive blocks, starting at `block`.
   Stretch stretch(const Memory& memory, size_t tile, int block) const;
 
   // Where a send's scattered piece is put together.
@@ -74,8 +75,8 @@ class Program {
     return areas_[send.node->packing_area].tile(piece.tile) + piece.begin * pipeline_.scratch_pitch;
   }
 
-  // Pieces are numbered from 1 in the order that they run, with gaps. So whether a send has ended
-  // takes one comparison, however many are queued.
+  // A piece's serial increases in the order that pieces run, from 1 and with gaps. So one
+  // comparison with the front of a peer's queue tells whether a send has ended.
   uint64_t serial_of(const Action& action, const Piece& piece) const {
     return action.serial + piece.tile * serials_per_tick_ + piece.slice;
   }
@@ -90,10 +91,11 @@ class Program {
     return action.node->overwrites[is_in_place_ ? 1 : 0];
   }
 
-  // Whether sends may fall behind the window. Scratch has only enough slots for the window.
+  // Whether a send may stay outstanding for longer than the window. A send from scratch may not,
+  // since scratch has only enough slots for the window.
   bool may_outrun_window() const { return !plan_->sends_scratch; }
   size_t sends_per_tick() const { return sends_; }
-  bool asks_questions() const { return asks_questions_; }
+  bool offers_in_place() const { return offers_in_place_; }
 
   // Whether every page that these bytes touch lies wholly in the call's output.
   bool owns_pages_of(const std::byte* data, size_t size) const {
@@ -101,8 +103,9 @@ class Program {
   }
 
  private:
-  // Below this, a loan's bookkeeping costs as much as the copies that an answer saves.
-  static constexpr size_t kSmallestAnswer = 4096;
+  // Below this many bytes, an in-place reduction's bookkeeping costs as much as the copies it
+  // saves.
+  static constexpr size_t kSmallestInPlace = 4096;
 
   // What tells one call's buffer from another's, unless its blocks are uneven.
   struct Extent {
@@ -127,17 +130,17 @@ class Program {
   Piece joined_piece(const Action& action, size_t tile, size_t slice) const;
 
   // program_hints.cpp
-  void add_hints(const Binding& binding, bool may_ask);
-  void mark_answers();
+  void add_hints(const Binding& binding, bool may_offer_in_place);
+  void mark_in_place_reductions();
   void mark_copied_replies();
-  void mark_questions(std::span<std::byte> output);
+  void mark_in_place_offers(std::span<std::byte> output);
   size_t messages_from(int peer, size_t stage) const;
-  void mark_lendable_sends(bool is_past_caches);
+  void mark_zero_copy_sends(bool is_past_caches);
   void mark_streaming_copies();
   void mark_cold_reads();
 
   const Plan* plan_ = nullptr;
-  uint64_t reusable_for_ = 0;  // a plan's serial; 0: the next call must bind afresh
+  uint64_t reusable_for_ = 0;  // the serial of its plan; 0 if the next call must bind afresh
   Extent input_;
   Extent output_;
   bool is_in_place_ = false;
@@ -152,14 +155,14 @@ class Program {
 
   std::vector<Action> actions_;
   std::vector<Source> sources_;
-  std::vector<std::vector<Run>> runs_;  // only the first are in use; the rest keep their room
+  std::vector<std::vector<Run>> runs_;  // entries past `runs_in_use_` are kept for reuse
   size_t runs_in_use_ = 0;
   std::vector<size_t> stage_starts_;  // and then the end of the last
 
   std::byte* scratch_ = nullptr;
   std::vector<Place> areas_;
 
-  bool asks_questions_ = false;
+  bool offers_in_place_ = false;
   std::span<const std::byte> own_pages_;
 };
 

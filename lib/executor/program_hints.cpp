@@ -26,7 +26,7 @@ constexpr size_t kSmallReply = 8192;
 
 // With zero copy the sender must wait for its readers at the end of the call. Only a call of
 // several tiles saves enough to pay for that.
-constexpr size_t kFewestTilesToLend = 4;
+constexpr size_t kFewestTilesForZeroCopy = 4;
 
 // A call that touches this many bytes evicts its own data, so the next call finds none of it
 // cached.
@@ -50,33 +50,33 @@ size_t distinct_bytes(std::span<const std::byte> a, std::span<const std::byte> b
 // is which messages to copy for each receiver.
 void Program::add_hints(const Binding& binding, bool may_offer_in_place) {
   const bool takes_all = !plan_->joins_blocks();
-  asks_questions_ = false;
-  if (takes_all) mark_answers();
+  offers_in_place_ = false;
+  if (takes_all) mark_in_place_reductions();
   mark_copied_replies();
 
-  if (takes_all && pipeline_.tiles >= kFewestTilesToLend) {
+  if (takes_all && pipeline_.tiles >= kFewestTilesForZeroCopy) {
     const std::span input = binding.input.extent();
     const std::span output = binding.output.extent();
     // Zero copy and prefetching pay off at smaller sizes than streaming does, so this test counts
     // the bytes of a call in place twice.
     const bool is_past_caches = input.size() + output.size() >= bytes_past_the_caches();
-    mark_lendable_sends(is_past_caches);
+    mark_zero_copy_sends(is_past_caches);
     if (is_past_caches) mark_cold_reads();
     if (distinct_bytes(input, output) >= bytes_past_the_caches()) mark_streaming_copies();
   }
-  if (takes_all && may_offer_in_place && binding.longest() >= kSmallestAnswer) {
-    mark_questions(binding.output.extent());
+  if (takes_all && may_offer_in_place && binding.longest() >= kSmallestInPlace) {
+    mark_in_place_offers(binding.output.extent());
   }
 }
 
-void Program::mark_answers() {
+void Program::mark_in_place_reductions() {
   for (size_t i = 1; i < actions_.size(); ++i) {
     Action& reduce = actions_[i - 1];
     Action& send = actions_[i];
     if ((reduce.verb == Verb::reduce || reduce.verb == Verb::finish) && send.verb == Verb::send &&
         send.node->stage == reduce.node->stage &&
         send.target.place.first == reduce.target.place.first) {
-      reduce.answers = reduce.bytes >= kSmallestAnswer;
+      reduce.reduces_in_place = reduce.bytes >= kSmallestInPlace;
       send.sends_result = true;
     }
   }
@@ -98,7 +98,7 @@ void Program::mark_copied_replies() {
 // Marks the sends whose receiver may reduce in place. The block must go to one peer, and its next
 // use must be to receive that peer's result. The result must be the peer's only message of its
 // stage, so that its acknowledgement cannot be mistaken for another message.
-void Program::mark_questions(std::span<std::byte> output) {
+void Program::mark_in_place_offers(std::span<std::byte> output) {
   if (!find_shared_region(output.data(), output.size())) return;
   const size_t page = os::page_size();
   const size_t lead = std::min(-reinterpret_cast<uintptr_t>(output.data()) % page, output.size());
@@ -122,9 +122,9 @@ void Program::mark_questions(std::span<std::byte> output) {
     const int peer = copy->sources[0].peer;
     if (std::ranges::equal(send->peers, std::array{peer}) && replaced_in == sent_in + 2 &&
         copy->bytes == send->bytes && messages_from(peer, replaced_in) == 1) {
-      send->lending = Lending::to_overwrite;
+      send->zero_copy = ZeroCopy::to_overwrite;
       send->cold = nullptr;  // it is the peer that reads it
-      copy->takes_answer = asks_questions_ = true;
+      copy->awaits_in_place = offers_in_place_ = true;
     }
   }
 }
@@ -141,7 +141,7 @@ size_t Program::messages_from(int peer, size_t stage) const {
 // than zero copy saves. So a block that the call has yet to write is always copied. One that it has
 // already written goes by zero copy only if it will have left the caches before the next call
 // writes it again.
-void Program::mark_lendable_sends(bool is_past_caches) {
+void Program::mark_zero_copy_sends(bool is_past_caches) {
   std::map<const std::byte*, const Action*> last_write;
   for (const Action& action : actions_) {
     if (action.verb != Verb::send) last_write[action.target.place.first] = &action;
@@ -149,7 +149,8 @@ void Program::mark_lendable_sends(bool is_past_caches) {
   for (Action& action : actions_) {
     if (action.verb != Verb::send) continue;
     const Action* write = last_write[action.target.place.first];
-    if (write == nullptr || (write < &action && is_past_caches)) action.lending = Lending::to_read;
+    if (write == nullptr || (write < &action && is_past_caches))
+      action.zero_copy = ZeroCopy::to_read;
   }
 }
 

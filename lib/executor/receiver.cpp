@@ -38,7 +38,7 @@ void ReceiveBuffers::give_back(std::unique_ptr<Buffer> buffer) {
 
 void Receiver::attach(Channel* channel, ReceiveBuffers& buffers) {
   channel_ = channel;
-  lender_ = dynamic_cast<Lender*>(channel);
+  zero_copy_reader_ = dynamic_cast<ZeroCopyReader*>(channel);
   buffers_ = &buffers;
 }
 

@@ -1,5 +1,5 @@
-// The receiving end of one channel. It is the only user of a Lender, so its callers need not know
-// whether a payload was read in shared memory, placed for them, or held in a buffer.
+// The receiving end of one channel. It is the only user of a ZeroCopyReader, so its callers need
+// not know whether a payload was read in shared memory, placed for them, or held in a buffer.
 #pragma once
 
 #include <memory>
@@ -46,7 +46,7 @@ class Receiver {
   void attach(Channel* channel, ReceiveBuffers& buffers);
 
   // Whether payloads are read where they lie, so that posting ahead would gain nothing.
-  bool reads_in_place() const { return lender_ != nullptr; }
+  bool reads_in_place() const { return zero_copy_reader_ != nullptr; }
 
   // Posts a receive behind the others. Without a destination, it gets a buffer.
   void post(Header header, std::byte* destination);
@@ -59,7 +59,7 @@ class Receiver {
   // valid until `release`. If the
   // message has no receive yet, this posts one; so later calls must have the same arguments.
   const std::byte* take(const Header& header, std::byte* destination = nullptr) {
-    if (lender_ == nullptr || !posted_.empty()) return take_posted(header, destination);
+    if (zero_copy_reader_ == nullptr || !posted_.empty()) return take_posted(header, destination);
     if (destination != nullptr) {
       const Receive receive{header, destination};
       return channel_->receive({&receive, 1}) == 1 ? destination : nullptr;
@@ -67,15 +67,17 @@ class Receiver {
     const Header* came = channel_->peek();
     if (came == nullptr) return nullptr;
     check_header(*came, header);
-    borrows_ = true;
-    return lender_->borrow();
+    is_viewing_ = true;
+    return zero_copy_reader_->view();
   }
 
   // The payload that was taken, if it is the sender's own memory and may be overwritten.
-  std::byte* claim() { return borrows_ ? lender_->claim() : nullptr; }
+  std::byte* begin_overwrite() {
+    return is_viewing_ ? zero_copy_reader_->begin_overwrite() : nullptr;
+  }
 
   void release() {
-    if (std::exchange(borrows_, false)) return lender_->release();
+    if (std::exchange(is_viewing_, false)) return zero_copy_reader_->release();
     if (!posted_.empty()) release_posted();
   }
 
@@ -92,8 +94,8 @@ class Receiver {
   void release_posted();
 
   Channel* channel_ = nullptr;
-  Lender* lender_ = nullptr;
-  bool borrows_ = false;
+  ZeroCopyReader* zero_copy_reader_ = nullptr;
+  bool is_viewing_ = false;
   ReceiveBuffers* buffers_ = nullptr;
   Fifo<Posted> posted_;       // those that have not been released
   Fifo<Receive> incomplete_;  // the last of them

@@ -36,7 +36,7 @@ std::shared_ptr<Region> find(const void* data, size_t size, bool shared) {
        ++entry) {
     const std::shared_ptr<Region>& region = entry->second;
     if (region->is_outdated || end - entry->first > region->bytes.size()) continue;
-    if (!shared || region->can_be_lent()) return region;
+    if (!shared || region->allows_zero_copy()) return region;
   }
   return nullptr;
 }

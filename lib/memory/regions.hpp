@@ -25,7 +25,7 @@ struct DevicePages {
   int ordinal = 0;
   std::string pci_address;
   std::function<DmaBuf()> export_dma_buf;  // throws an Error that says why it cannot
-  int fabric_interface = 1;                // the vendor's value of libfabric's fi_hmem_iface
+  int fabric_interface = 0;                // the vendor's value of libfabric's fi_hmem_iface
 };
 
 // Any thread may use it.
@@ -46,7 +46,7 @@ class Region {
   }
 
   // A forked child has the bytes, but not the descriptor.
-  bool can_be_lent() const { return segment && fork_generation_ == os::fork_generation(); }
+  bool allows_zero_copy() const { return segment && fork_generation_ == os::fork_generation(); }
 
   const std::span<std::byte> bytes;
   const std::optional<DevicePages> device;
@@ -75,7 +75,7 @@ class Registration {
 // A region that holds all these bytes, or null. Keep it no longer than the transfer that needs it.
 std::shared_ptr<Region> find_region(const void* data, size_t size);
 
-// The same, for a region that can be lent.
+// The same, for a region that allows zero copy.
 std::shared_ptr<Region> find_shared_region(const void* data, size_t size);
 
 // The PCI address of the GPU that has regions. Empty if none has, or several have.

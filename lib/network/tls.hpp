@@ -76,7 +76,7 @@ class Tls {
   // A dropped byte or a changed length shows only when more bytes come, and perhaps none will. So
   // `read` fails with ETIMEDOUT once a record has stood unfinished for this long, twice in a row.
   // Suspending the job uses up only one of the two waits.
-  void set_patience(Duration timeout) { timeout_ = timeout; }
+  void set_record_timeout(Duration timeout) { timeout_ = timeout; }
 
  private:
   struct Library;

@@ -48,8 +48,8 @@ bool CollectiveLane::advance() {
     } catch (const ForeignMessage& message) {
       report(task, message);
       return true;
-    } catch (const LoanRecalled& loan) {
-      halt({FailureReport::Kind::closed, task.call, {loan.peer}});
+    } catch (const BufferRevoked& revoked) {
+      halt({FailureReport::Kind::closed, task.call, {revoked.peer}});
       return true;
     }
   }

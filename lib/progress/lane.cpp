@@ -16,7 +16,7 @@ constexpr int kSpins = 256;
 constexpr int kEagerSpins = 32;  // the first spins skip the CPU's pause instruction, for latency
 // On an oversubscribed host, a rank that waits only for other CPUs spins this long before it
 // yields. It is a few context switches: enough for the ranks on those CPUs to run.
-constexpr Duration kLongestCrowdedSpin = std::chrono::microseconds(5);
+constexpr Duration kLongestOversubscribedSpin = std::chrono::microseconds(5);
 constexpr Duration kLongestYield = std::chrono::milliseconds(1);
 
 // How long closing waits for the channels to send what they still hold.
@@ -230,20 +230,21 @@ bool Lane::step() {
 }
 
 [[gnu::noinline]] void Lane::check_while_busy() {
-  attend_to_woken();
+  maintain_woken();
   check_deadlines(Clock::now());
 }
 
 // Waits a little after a step that moved nothing: by yielding at first, and later by sleeping. True
 // if something has moved since.
 [[gnu::noinline]] bool Lane::pause(Lock& lock, Time until) try {
-  if (attend_to_woken()) return true;
+  if (maintain_woken()) return true;
   const Time now = Clock::now();
   if (!stalled_) begin_stall(now);
   time_pause(now);
   if (!tasks_.empty() && now - stall_.since < kLongestYield) {
     if (now >= until) return false;
-    if (!setup_.may_spin && now - stall_.since < kLongestCrowdedSpin && has_nobody_to_yield_to()) {
+    if (!setup_.may_spin && now - stall_.since < kLongestOversubscribedSpin &&
+        has_nobody_to_yield_to()) {
       return false;
     }
     lock.unlock();

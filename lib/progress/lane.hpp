@@ -196,7 +196,7 @@ class Lane : public std::enable_shared_from_this<Lane> {
   // Events from the control thread: lane_events.cpp.
   void read_events();
   void attach(Connected connected);
-  bool attend_to_woken();
+  bool maintain_woken();
 
   // Where the time goes: lane_timing.cpp.
   using State = status::CallClock::State;
@@ -244,7 +244,7 @@ class Lane : public std::enable_shared_from_this<Lane> {
   std::condition_variable_any sleeper_left_;
   os::Doorbell doorbell_;
 
-  std::vector<int> woken_;  // the peers whose channels need `attend`
+  std::vector<int> woken_;  // the peers whose channels need `maintain`
   int shown_cpu_ = -1;
   bool stalled_ = false;
   Stall stall_;

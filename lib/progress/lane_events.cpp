@@ -70,11 +70,11 @@ void Lane::attach(Connected connected) try {
 }
 
 // Maintains the channels whose sockets asked for it. True if any of that work has finished.
-bool Lane::attend_to_woken() {
+bool Lane::maintain_woken() {
   if (!is_woken_) return false;
   const size_t finished = std::erase_if(woken_, [this](int peer) {
     Channel* channel = links_.channel(peer);
-    return halted_ || channel == nullptr || !channel->attend();
+    return halted_ || channel == nullptr || !channel->maintain();
   });
   const std::lock_guard lock(events_mutex_);
   is_woken_ = !woken_.empty() || has_events_;

@@ -73,9 +73,9 @@ class NegotiatingChannel final : public Channel {
   bool wind_down() override { return !channel_ || channel_->wind_down(); }
 
   // A note that comes to a working channel says that it has failed at the other end.
-  bool attend() override {
+  bool maintain() override {
     if (recoverable_ != nullptr && (theirs_ = notes_.read())) recover();
-    return agreed() != nullptr ? channel_->attend() : !notes_.closed();
+    return agreed() != nullptr ? channel_->maintain() : !notes_.closed();
   }
 
   void quiesce() override {

@@ -12,7 +12,7 @@ namespace {
 constexpr uint32_t kLongestNote = 65536;
 
 // For the rest of a TLS record, where the pair has no peer timeout to go by.
-constexpr Duration kLeastPatience = std::chrono::seconds(10);
+constexpr Duration kShortestRecordTimeout = std::chrono::seconds(10);
 
 struct Prefix {
   uint16_t failed = 0;
@@ -26,8 +26,8 @@ NoteSocket::NoteSocket(const Connection& connection, RankPair ranks)
     : socket_(connection.socket), tls_(connection.tls.get()), ranks_(ranks) {
   if (tls_ == nullptr) return;
   tls_->use_buffers(*this);
-  tls_->set_patience(
-      std::max(connection.paths ? connection.paths->peer_timeout : Duration{}, kLeastPatience));
+  tls_->set_record_timeout(std::max(connection.paths ? connection.paths->peer_timeout : Duration{},
+                                    kShortestRecordTimeout));
 }
 
 void NoteSocket::write(const Note& note) {

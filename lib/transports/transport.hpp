@@ -32,13 +32,13 @@ struct Header {
 // Zero copy, in shared memory: the receiver reads the sender's buffer directly, so the send ends
 // only when the receiver releases it. The receiver may also write there if the buffer is an output,
 // since a failed call replaces those pages.
-enum class Lending : uint8_t { none, to_read, to_overwrite };
+enum class ZeroCopy : uint8_t { none, to_read, to_overwrite };
 
 struct Message {
   Header header;
   const std::byte* data = nullptr;
   uint64_t serial = 0;  // counts from 1; equal serials mean equal payloads
-  Lending lending = Lending::none;
+  ZeroCopy zero_copy = ZeroCopy::none;
   bool has_few_receivers = true;  // a hint: few enough that a copy for each is cheap
 };
 
@@ -116,7 +116,7 @@ class Channel {
   // Does the channel's own upkeep when the control thread has woken the lane on its behalf, which
   // can happen between calls. While it returns true, the lane sleeps on the channel and calls it
   // again.
-  virtual bool attend() { return false; }
+  virtual bool maintain() { return false; }
 
   // Prepares this end to be destroyed. Returns false while sent messages have not left this host.
   virtual bool wind_down() { return true; }

@@ -10,25 +10,25 @@ namespace convoke {
 
 // Thrown by `release` if the payload was in the sender's own buffer and the sender has since
 // failed. The data that was read may be wrong.
-struct LoanRecalled {
+struct BufferRevoked {
   int peer = 0;
 };
 
 // Lets the receiver use a payload where it lies, instead of having `Channel::receive` copy it.
-class Lender {
+class ZeroCopyReader {
  public:
   // The payload of the message that `Channel::peek` shows, aligned to 8 bytes. It stays valid until
   // `release`. Null until all of it has come.
-  virtual const std::byte* borrow() = 0;
+  virtual const std::byte* view() = 0;
   virtual void release() = 0;
 
   // A writable pointer to the payload being viewed. Null unless it is in the sender's own buffer
   // and the sender allows overwriting. Call `release` promptly, since a sender that has failed
   // waits for it.
-  virtual std::byte* claim() = 0;
+  virtual std::byte* begin_overwrite() = 0;
 
  protected:
-  ~Lender() = default;
+  ~ZeroCopyReader() = default;
 };
 
 // A peer that shares memory with this rank.
@@ -37,7 +37,7 @@ class LocalPeer {
   // Call it after `Channel::quiesce`, when the peer may still be overwriting a payload in this
   // rank's buffer. It waits for the peer to finish. At the limit, it cuts the peer off from that
   // memory.
-  virtual void outlast_claim(Time limit) noexcept = 0;
+  virtual void await_overwrite(Time limit) noexcept = 0;
 
   // On an oversubscribed host each rank publishes the CPU that it runs on, so that a waiting rank
   // yields only when a peer needs its CPU.

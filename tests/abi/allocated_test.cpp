@@ -111,10 +111,12 @@ TEST_CASE("a forked child that frees a buffer leaves its parent's alone") {
 
 TEST_CASE("a forked child does not lend a buffer whose descriptor it has lost") {
   const Allocated buffer;
-  const auto is_lent = [&] { return find_shared_region(buffer.values.data(), 4) != nullptr; };
-  REQUIRE(is_lent());
+  const auto is_shared_with_peers = [&] {
+    return find_shared_region(buffer.values.data(), 4) != nullptr;
+  };
+  REQUIRE(is_shared_with_peers());
   const pid_t child = fork();
-  if (child == 0) _exit(is_lent() ? 1 : 0);
+  if (child == 0) _exit(is_shared_with_peers() ? 1 : 0);
   int status = -1;
   waitpid(child, &status, 0);
   CHECK(status == 0);

@@ -29,7 +29,7 @@ struct Wire {
     auto tls = test::shake_hands(sockets[0]->fd(), sockets[1]->fd(), [this] {
       for (const int end : {0, 1}) deliver(take(end), 1 - end);
     });
-    tls[1]->set_patience(patience);
+    tls[1]->set_record_timeout(patience);
     for (const int end : {0, 1}) {
       ends[end].emplace(sockets[end], std::move(tls[end]), pool, RankPair{end, 1 - end});
     }

@@ -167,7 +167,7 @@ struct Group {
         Wire& out = wires[rank * size + peer];
         Wire& in = wires[peer * size + rank];
         if (layout.host_of_rank[rank] == layout.host_of_rank[peer]) {
-          links.attach(peer, std::make_unique<UnrulyLender>(out, in, random));
+          links.attach(peer, std::make_unique<UnrulyZeroCopyChannel>(out, in, random));
         } else {
           links.attach(peer, std::make_unique<UnrulyChannel>(out, in, random));
         }
@@ -268,11 +268,12 @@ TEST_CASE("every algorithm is right whichever of its tiles are answered in place
                     .count = least + group.random() % 500,
                     .shared = true};
     CAPTURE(size, algorithm.name, name_of(operation), call.count);
-    UnrulyLender::claims = 0;
+    UnrulyZeroCopyChannel::claims = 0;
     for (Rank& rank : group.ranks) rank.start(call, true, 0);
     REQUIRE(group.run());
     for (const Rank& rank : group.ranks) REQUIRE(rank.memory == rank.expected);
-    if (operation == allreduce && algorithm.name == "two_shot") CHECK(UnrulyLender::claims > 0);
+    if (operation == allreduce && algorithm.name == "two_shot")
+      CHECK(UnrulyZeroCopyChannel::claims > 0);
   }
 }
 

@@ -14,7 +14,7 @@ class Witness final : public Channel, public LocalPeer {
 
   void quiesce() override { steps_ += 'q'; }
 
-  void outlast_claim(Time limit) noexcept override {
+  void await_overwrite(Time limit) noexcept override {
     steps_ += 'o';
     limits_.push_back(limit);
   }

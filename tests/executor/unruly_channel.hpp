@@ -84,38 +84,39 @@ class UnrulyChannel : public Channel {
 };
 
 // It lends the sender's buffer wherever it may.
-class UnrulyLender final : public UnrulyChannel, public Lender, public LocalPeer {
+class UnrulyZeroCopyChannel final : public UnrulyChannel, public ZeroCopyReader, public LocalPeer {
  public:
   using UnrulyChannel::UnrulyChannel;
 
-  const std::byte* borrow() override {
-    is_loan_ = in_.message->lending != Lending::none && header_->size > 0;
-    if (is_loan_) return in_.message->data;
-    lent_.resize(header_->size + 1);
-    return move_fragment(lent_.data()) ? lent_.data() : nullptr;
+  const std::byte* view() override {
+    is_zero_copy_ = in_.message->zero_copy != ZeroCopy::none && header_->size > 0;
+    if (is_zero_copy_) return in_.message->data;
+    payload_copy_.resize(header_->size + 1);
+    return move_fragment(payload_copy_.data()) ? payload_copy_.data() : nullptr;
   }
 
-  std::byte* claim() override {
-    if (!is_loan_ || in_.message->lending != Lending::to_overwrite || dawdles()) return nullptr;
+  std::byte* begin_overwrite() override {
+    if (!is_zero_copy_ || in_.message->zero_copy != ZeroCopy::to_overwrite || dawdles())
+      return nullptr;
     ++claims;
     return const_cast<std::byte*>(in_.message->data);
   }
 
   void release() override {
-    if (std::exchange(is_loan_, false)) in_.mark_taken();
+    if (std::exchange(is_zero_copy_, false)) in_.mark_taken();
     header_.reset();
-    std::ranges::fill(lent_, std::byte{0xdd});
+    std::ranges::fill(payload_copy_, std::byte{0xdd});
   }
 
-  void outlast_claim(Time /*limit*/) noexcept override {}
+  void await_overwrite(Time /*limit*/) noexcept override {}
   void show_cpu(int /*cpu*/) override {}
   std::optional<int> peer_cpu() const override { return std::nullopt; }
 
   static inline size_t claims = 0;
 
  private:
-  std::vector<std::byte> lent_;
-  bool is_loan_ = false;
+  std::vector<std::byte> payload_copy_;
+  bool is_zero_copy_ = false;
 };
 
 }  // namespace convoke::test

@@ -18,7 +18,8 @@ endif()
 if(convoke_has_fabric)
   set(strict ../fabric/strict/objects.cpp)
   set_source_files_properties(${strict} PROPERTIES
-                              COMPILE_DEFINITIONS "fi_getinfo=strict_getinfo;fi_fabric=strict_fabric")
+                              COMPILE_DEFINITIONS
+                              "fi_getinfo=strict_getinfo;fi_fabric=strict_fabric;fi_version=strict_version")
   add_library(gpudirect_fabric MODULE fabric.cpp ${strict})
   target_include_directories(gpudirect_fabric SYSTEM PRIVATE ${FABRIC_INCLUDE_DIR})
   target_link_libraries(gpudirect_fabric PRIVATE simulated_cuda ${CMAKE_DL_LIBS})

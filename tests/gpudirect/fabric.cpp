@@ -1,6 +1,6 @@
 // A libfabric.so.1 whose FI_HMEM reaches the simulated GPU. It adds to the strict library of
 // tests/fabric, which checks each transfer's descriptor and has no inject. Its features are hmem,
-// which providers offer, and registration, of device memory.
+// which providers offer, registration, of device memory, and version_1_18.
 #include <cuda.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
@@ -90,6 +90,8 @@ int open_domain(fid_fabric* fabric, fi_info* info, fid_domain** made, void* cont
 }  // namespace gpudirect
 
 using namespace gpudirect;
+
+GPUDIRECT_EXPORT uint32_t fi_version() { return FI_VERSION(1, has("version_1_18") ? 18 : 17); }
 
 GPUDIRECT_EXPORT int fi_getinfo(uint32_t version, const char* node, const char* service,
                                 uint64_t flags, const fi_info* hints, fi_info** info) {

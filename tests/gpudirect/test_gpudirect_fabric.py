@@ -75,6 +75,11 @@ class Hmem(ClusterTest):
     def test_a_provider_without_hmem(self):
         self.assert_first_rank_stages(".* offers no FI_HMEM", GPUDIRECT_WITHOUT="hmem")
 
+    def test_a_libfabric_that_cannot_be_kept_from_the_driver(self):
+        self.assert_first_rank_stages(
+            ".* would call the GPU's driver", GPUDIRECT_WITHOUT="version_1_18"
+        )
+
     def test_a_refused_registration(self):
         self.assert_first_rank_stages(
             ".*cannot register a GPU's memory", GPUDIRECT_WITHOUT="registration"

@@ -15,14 +15,14 @@ TEST_CASE("a reply lies in the slot that was just read, unless many others need 
   const auto pass = [&](int from, std::byte letter) {
     const Bytes bytes(5000, letter);
     const Message message{
-        {0, bytes.size()}, bytes.data(), ++serial, Lending::none, has_few_receivers};
+        {0, bytes.size()}, bytes.data(), ++serial, ZeroCopy::none, has_few_receivers};
     REQUIRE(mesh(from, 1 - from).send({&message, 1}) == 1);
     Channel& receiver = mesh(1 - from, from);
     REQUIRE(receiver.peek() != nullptr);
-    auto& lender = dynamic_cast<Lender&>(receiver);
-    const std::byte* slot = lender.borrow();
+    auto& zero_copy_reader = dynamic_cast<ZeroCopyReader&>(receiver);
+    const std::byte* slot = zero_copy_reader.view();
     CHECK(Bytes(slot, slot + bytes.size()) == bytes);
-    lender.release();
+    zero_copy_reader.release();
     return slot;
   };
   const std::byte* first = pass(0, std::byte{1});

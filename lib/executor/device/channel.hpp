@@ -21,7 +21,7 @@
 
 namespace convoke {
 
-class DeviceChannel final : public Channel, public Lender {
+class DeviceChannel final : public Channel, public ZeroCopyReader {
  public:
   // What one lane's wrappers share.
   struct Common {
@@ -44,16 +44,16 @@ class DeviceChannel final : public Channel, public Lender {
   size_t receive(std::span<const Receive> queue) override;
   const Header* peek() override;
   bool closed(Check check) override { return inner_->closed(check) && !lacks_room_; }
-  bool attend() override { return inner_->attend(); }
+  bool maintain() override { return inner_->maintain(); }
   bool wind_down() override { return inner_->wind_down(); }
   void quiesce() override;
   pollfd arm(Interest interest) override;
   void disarm(short ready_events) override { inner_->disarm(ready_events); }
 
   // If kernels do the call's arithmetic, the payload is put where they can read it.
-  const std::byte* borrow() override;
+  const std::byte* view() override;
   void release() override;
-  std::byte* claim() override { return nullptr; }
+  std::byte* begin_overwrite() override { return nullptr; }
 
   // Handles control messages. Call it whatever this rank is waiting for, since the peer may be
   // waiting for a reply.

@@ -49,7 +49,7 @@ bool DeviceChannel::receive_on_gpu(const Receive& receive) {
   return true;
 }
 
-const std::byte* DeviceChannel::borrow() {
+const std::byte* DeviceChannel::view() {
   if (announced_.empty()) {
     const Header header = *inner_->peek();
     const bool for_kernel = header.size > 0 && engine_.mode != DeviceEngine::Mode::host;

@@ -19,6 +19,8 @@ namespace {
 constexpr size_t kGranule = size_t{2} << 20;
 constexpr size_t kPinnedGranule = size_t{64} << 10;
 
+constexpr int kFabricInterface = 1;  // libfabric's FI_HMEM_CUDA
+
 // 0 where the driver does not know the attribute.
 int attribute(int device, int which) {
   int value = 0;
@@ -126,12 +128,14 @@ void Gpu::offer_to_nics(Block& block) const {
       problem = result == kSuccess ? "" : "the driver exports no dma-buf: " + describe(result);
     }
     const auto exported = std::make_shared<os::Descriptor>(problem.empty() ? fd : -1);
-    pages = {properties_.ordinal, properties_.pci_address, [exported, problem] {
+    pages = {properties_.ordinal, properties_.pci_address,
+             [exported, problem] {
                if (!problem.empty()) throw Error(CONVOKE_ERROR_UNSUPPORTED, problem);
                const int copy = ::fcntl(exported->get(), F_DUPFD_CLOEXEC, 0);
                if (copy < 0) fail_with_errno("copy a dma-buf's descriptor");
                return DevicePages::DmaBuf{os::Descriptor(copy)};
-             }};
+             },
+             kFabricInterface};
   }
   block.region = std::make_shared<Region>(block.bytes, std::move(pages));
   block.registration.emplace(block.region);

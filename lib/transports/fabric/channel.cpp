@@ -59,10 +59,10 @@ bool FabricChannel::prove() {
 
 void FabricChannel::watch(std::shared_ptr<network::LaneSocket> socket) {
   socket_ = std::move(socket);
-  attend();
+  maintain();
 }
 
-bool FabricChannel::attend() {
+bool FabricChannel::maintain() {
   if (!peer_has_gone_) endpoint_.alarm().watch_socket(*socket_, [this] { look_for_close(); });
   look_for_close();
   return false;

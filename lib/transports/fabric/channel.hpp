@@ -36,7 +36,7 @@ class FabricChannel final : public Channel, private Endpoint::Listener {
   size_t receive(std::span<const Receive> queue) override;
   const Header* peek() override;
   bool closed(Check check) override;
-  bool attend() override;
+  bool maintain() override;
   bool wind_down() override;
   void quiesce() override;
   std::optional<std::string> register_device_memory(Region& region) override;

@@ -21,13 +21,14 @@ constexpr size_t kPacketsPerChunk = 16;
 constexpr size_t kLongestName = 1024;
 constexpr Duration kLongestCancel = std::chrono::milliseconds(100);
 
-// The headers of libfabric 1.17 lack this option.
-constexpr int kMayCallGpuDriver = FI_OPT_XPU_TRIGGER + 1;  // FI_OPT_CUDA_API_PERMITTED
+// The option that lets a provider call the GPU's driver. The headers of libfabric 1.17 lack it.
+constexpr int kMayCallGpuDriver = FI_OPT_XPU_TRIGGER + 1;
 
 // A call to the GPU's driver may wait for a stream that itself waits for this transfer. False if
-// the provider cannot do without such calls.
+// the provider cannot do without such calls, or is too old to be told.
 bool forbid_gpu_driver(fid_ep& endpoint, const fi_info& info) {
-  if ((info.caps & FI_HMEM) == 0 || info.fabric_attr->api_version < FI_VERSION(1, 18)) return true;
+  if ((info.caps & FI_HMEM) == 0) return true;
+  if (info.fabric_attr->api_version < FI_VERSION(1, 18)) return false;
   const bool permitted = false;
   return fi_setopt(&endpoint.fid, FI_OPT_ENDPOINT, kMayCallGpuDriver, &permitted,
                    sizeof permitted) != -FI_EOPNOTSUPP;

@@ -45,7 +45,7 @@ struct Shared {
   PassedSegments passed;
 };
 
-class ShmChannel final : public Channel, public Lender, public LocalPeer {
+class ShmChannel final : public Channel, public ZeroCopyReader, public LocalPeer {
  public:
   ShmChannel(Shared& shared, int side, int peer, Connection connection)
       : out_(SegmentLayout::queue(connection.segment.data(), side)),
@@ -89,11 +89,11 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
     return &header_;
   }
 
-  const std::byte* borrow() override { return payload_; }
+  const std::byte* view() override { return payload_; }
 
   // Both sides store and then load, so either this rank sees `revoked`, or the buffer's owner sees
   // `overwriting` and waits in `await_overwrite`.
-  std::byte* claim() override {
+  std::byte* begin_overwrite() override {
     if (writable_ == nullptr) return nullptr;
     out_.overwriting.store(1 + taken_ % kCellsPerQueue, std::memory_order_seq_cst);
     return in_.revoked.load(std::memory_order_seq_cst) == 0 ? writable_ : nullptr;
@@ -123,7 +123,7 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
   }
 
   // The list is cleared, since by a second call the tiles belong to the application again.
-  void outlast_claim(Time limit) noexcept override {
+  void await_overwrite(Time limit) noexcept override {
     revoke(std::exchange(overwritable_, {}), in_, socket_.get(), limit);
   }
 
@@ -179,7 +179,7 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
     const bool revoked = in_.revoked.load(std::memory_order_relaxed) != 0;
     if (std::exchange(writable_, nullptr)) out_.overwriting.store(0, std::memory_order_release);
     count_as_taken();
-    if (revoked) throw LoanRecalled{peer_};
+    if (revoked) throw BufferRevoked{peer_};
   }
 
   bool has_room_for(const Message& message) const {
@@ -231,10 +231,10 @@ class ShmChannel final : public Channel, public Lender, public LocalPeer {
 
   // Places a payload that does not fit in its cell, and returns the value for Cell::slot.
   [[gnu::noinline]] uint32_t stow(const Message& message, Cell& cell) {
-    if (message.lending != Lending::none && in_.maps_buffers.load(std::memory_order_relaxed)) {
+    if (message.zero_copy != ZeroCopy::none && in_.maps_buffers.load(std::memory_order_relaxed)) {
       if (auto ref =
               exported_.share(message.data, message.header.size, shared_.passed, envelope())) {
-        if (message.lending == Lending::to_overwrite) {
+        if (message.zero_copy == ZeroCopy::to_overwrite) {
           ref->may_overwrite = 1;
           overwritable_[sent_ % kCellsPerQueue] = {message.data, message.header.size};
         }

@@ -44,7 +44,7 @@ class TcpChannel final : public Channel, private Network {
   bool closed(Check /*check*/) override { return stream_.closed(); }
 
   // Failover has put a new connection behind a socket's descriptor, which must be watched afresh.
-  bool attend() override {
+  bool maintain() override {
     if (watches_first_) for_each_socket([this](LaneSocket& socket) { watch(socket); });
     return false;
   }
@@ -100,7 +100,7 @@ class TcpChannel final : public Channel, private Network {
   std::unique_ptr<Socket> make_socket(std::shared_ptr<LaneSocket> socket,
                                       std::unique_ptr<network::Tls> tls) const {
     if (!tls) return std::make_unique<PlainSocket>(std::move(socket));
-    tls->set_patience(std::max(peer_timeout(), kShortestRecordTimeout));
+    tls->set_record_timeout(std::max(peer_timeout(), kShortestRecordTimeout));
     return std::make_unique<TlsSocket>(std::move(socket), std::move(tls), pool_, ranks_);
   }
 

@@ -56,7 +56,7 @@ class VerbsChannel final : public RecoverableChannel {
     return stopped_ && !has_failed_;
   }
 
-  bool attend() override {
+  bool maintain() override {
     if (!stopped_) pair_.hub().watch(*socket_, *this);
     look_for_close();
     return false;

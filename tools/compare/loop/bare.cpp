@@ -46,7 +46,7 @@ struct Rank {
 
 int rank = 0;
 int size = 0;
-bool crowded = false;
+bool oversubscribed = false;
 bool writes_to_peers = false;
 float* arenas = nullptr;
 Rank* ranks = nullptr;
@@ -58,7 +58,7 @@ void raise(std::atomic<uint64_t>& flag, uint64_t to) { flag.store(to, std::memor
 
 void await(const std::atomic<uint64_t>& flag, uint64_t number) {
   while (flag.load(std::memory_order_acquire) < number) {
-    if (crowded) sched_yield();
+    if (oversubscribed) sched_yield();
   }
 }
 
@@ -196,7 +196,7 @@ Place start() {
   rank = std::stoi(std::getenv("CONVOKE_RANK"));
   size = std::stoi(std::getenv("CONVOKE_SIZE"));
   if (size > kMostRanks) throw std::runtime_error("the bare loop takes 16 ranks at most");
-  crowded = std::getenv("BARE_CROWDED") != nullptr;
+  oversubscribed = std::getenv("BARE_CROWDED") != nullptr;
   writes_to_peers = std::getenv("BARE_FLOOR") != nullptr;
 
   const SharedFile file("-slots", size * (sizeof(Rank) + kArena * sizeof(float)));

@@ -37,7 +37,7 @@ void start_sum(convoke_comm* comm, std::span<int32_t> values, convoke_op op, Req
                        &request.options));
 }
 
-bool can_be_lent(const Allocated& buffer) {
+bool allows_zero_copy(const Allocated& buffer) {
   return find_shared_region(buffer.values.data(), 1) != nullptr;
 }
 
@@ -125,7 +125,7 @@ TEST_CASE("a buffer stays shared after a failure in which no peer was writing to
   linger();
   ok(convoke_comm_abort(ranks[0]));
   CHECK(request.wait().status == CONVOKE_ERROR_ABORTED);
-  CHECK(can_be_lent(buffers[0]));
+  CHECK(allows_zero_copy(buffers[0]));
 }
 
 }  // namespace
