@@ -98,7 +98,7 @@ def _view_of_dlpack(array: Any, name: str, writable: bool, stream: int | None) -
     device = array.__dlpack_device__()[0]
     on_device = device in _DLPACK_GPU_DEVICES
     if not on_device and device not in _DLPACK_HOST_DEVICES:
-        raise UnsupportedError(f"{name} is on {device!r}, which is neither the CPU nor CUDA")
+        raise UnsupportedError(f"{name} is on {device!r}, which Convoke cannot reach")
     capsule = _export(array, (stream or LEGACY_STREAM) if on_device else None)
     imported = _native.write_dlpack(capsule) if writable else _native.read_dlpack(capsule)
     if imported is None:

@@ -71,7 +71,7 @@ class MultirailChannel final : public Channel {
            std::ranges::any_of(rails_, &FabricChannel::has_lost_path);
   }
 
-  bool maintain() override { return count(std::mem_fn(&FabricChannel::attend)) > 0; }
+  bool maintain() override { return count(std::mem_fn(&FabricChannel::maintain)) > 0; }
   bool wind_down() override {
     return count(std::mem_fn(&FabricChannel::wind_down)) == rails_.size();
   }
