@@ -46,7 +46,7 @@ struct ImportedMemory {
 class StreamEvent {
  public:
   struct Options {
-    bool holds = false;  // the stream's later work waits until `release`
+    bool holds = false;                             // the stream's later work waits until `release`
     std::span<const std::span<std::byte>> outputs;  // what `poison` fills
   };
 

@@ -51,8 +51,9 @@ TEST_CASE("collectives and messages run on a second vendor's memory, staged or i
   Ranks ranks(3, {{"transports", transport}});
   const OnToy buffers[] = {OnToy(counting(count, 1, 1)), OnToy(counting(count, 2, 2)),
                            OnToy(counting(count, 3, 3))};
-  ranks.succeed(
-      [&](int rank, const convoke_options* options) { return buffers[rank].sum(ranks[rank], options); });
+  ranks.succeed([&](int rank, const convoke_options* options) {
+    return buffers[rank].sum(ranks[rank], options);
+  });
   for (const OnToy& buffer : buffers) CHECK((buffer.read() == counting(count, 6, 6)));
 
   const OnToy received((Numbers(count)));

@@ -163,7 +163,9 @@ class ToyVendor final : public Vendor {
   Device* current_device() override { return &device_; }
   bool is_capturing(void*) const override { return false; }
 
-  void* allocate_buffer(convoke_memory memory, size_t bytes) override { return take(memory, bytes); }
+  void* allocate_buffer(convoke_memory memory, size_t bytes) override {
+    return take(memory, bytes);
+  }
   bool free_buffer(void* buffer) override { return is_on_device(buffer); }
 
   int start() override { return 1; }

@@ -66,8 +66,8 @@ void time_kernel(std::byte* first, std::byte* second, std::byte* out) {
                           .source_count = 2,
                           .sources = {first, second}};
     report(text("reduction kernel, {}", type_info(dtype).name),
-           seconds(nullptr, [&] { gpu.wait(gpu.submit(task, &gpu)); }),
-           "copying as many bytes", 1.5 * copying, 0.85);
+           seconds(nullptr, [&] { gpu.wait(gpu.submit(task, &gpu)); }), "copying as many bytes",
+           1.5 * copying, 0.85);
   }
 }
 

@@ -74,7 +74,8 @@ std::vector<DeviceReport> report_gpus() {
   for (Vendor* vendor : all_vendors()) {
     try {
       const int count = vendor->start();
-      for (int ordinal = 0; ordinal < count; ++ordinal) reports.push_back(vendor->report_on(ordinal));
+      for (int ordinal = 0; ordinal < count; ++ordinal)
+        reports.push_back(vendor->report_on(ordinal));
     } catch (const Error&) {
       if (reports.empty() && vendor == all_vendors().back()) throw;
     }

@@ -52,7 +52,7 @@ void DeviceEngine::copy(std::byte* to, const std::byte* from, size_t bytes) {
     const size_t piece = std::min(bounce.size(), bytes - offset);
     if (uploads) std::memcpy(bounce.data(), from + offset, piece);
     workspace_->device.wait(uploads ? start_copy(to + offset, bounce.data(), piece)
-                                       : start_copy(bounce.data(), from + offset, piece));
+                                    : start_copy(bounce.data(), from + offset, piece));
     if (!uploads) std::memcpy(to + offset, bounce.data(), piece);
   }
 }

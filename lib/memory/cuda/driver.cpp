@@ -61,7 +61,8 @@ std::unique_ptr<Driver> read_driver(const std::string& path) {
 const Driver* loaded_driver() {
   const Driver* known = the_driver.load(std::memory_order_acquire);
   if (known != nullptr || !cuda_watch.may_be_loaded()) return known;
-  const std::string path = cuda_watch.find([](std::string_view file) { return file.starts_with(kDriverLibrary); });
+  const std::string path =
+      cuda_watch.find([](std::string_view file) { return file.starts_with(kDriverLibrary); });
   if (path.empty()) return nullptr;
   std::unique_ptr<Driver> found = read_driver(path);
   if (!found) {

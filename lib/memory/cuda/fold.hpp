@@ -1,5 +1,5 @@
-// One GPU thread's share of a DeviceTask. It is plain C++, so the host can run it too. The operator is
-// chosen at run time, which costs little beside the loads and keeps the compiled kernels small.
+// One GPU thread's share of a DeviceTask. It is plain C++, so the host can run it too. The operator
+// is chosen at run time, which costs little beside the loads and keeps the compiled kernels small.
 #pragma once
 
 #include "memory/cuda/mailbox.hpp"

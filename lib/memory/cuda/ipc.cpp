@@ -69,7 +69,8 @@ std::shared_ptr<ImportedMemory> import_memory(Context context, const MemoryHandl
 
   Address address = 0;
   Result result = export_result(handle);
-  if (result == kSuccess) result = driver().open_ipc(&address, exported.ipc_handle, kLazyPeerAccess);
+  if (result == kSuccess)
+    result = driver().open_ipc(&address, exported.ipc_handle, kLazyPeerAccess);
   if (result != kSuccess) return failed_import(describe(result));
   return {new ImportedMemory{{pointer_to(address), handle.bytes}},
           [&closer, address](const ImportedMemory* memory) {

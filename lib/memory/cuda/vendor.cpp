@@ -60,8 +60,8 @@ class Cuda final : public Vendor {
     size_t size = 0;
     int questions[] = {kPointerMemoryType, kPointerIsManaged,  kPointerContext,
                        kPointerOrdinal,    kPointerRangeStart, kPointerRangeSize};
-    void* answers[] = {&type,  &managed, static_cast<void*>(&place.context), &place.ordinal,
-                       &start, &size};
+    void* answers[] = {&type,          &managed, static_cast<void*>(&place.context),
+                       &place.ordinal, &start,   &size};
     const Result result =
         loaded->pointer_attributes(std::size(questions), questions, answers, address_of(address));
     if (result != kSuccess) return {.driver_is_running = result == kInvalidContext};
@@ -89,7 +89,8 @@ class Cuda final : public Vendor {
     int capture = kNotCapturing;
     const Result result = driver().capture_status(static_cast<Stream>(stream), &capture);
     if (result == kImplicitCapture) {
-      fail(CONVOKE_ERROR_UNSUPPORTED, "the default stream cannot be used while another is captured");
+      fail(CONVOKE_ERROR_UNSUPPORTED,
+           "the default stream cannot be used while another is captured");
     }
     check(result, "use the stream");
     return capture != kNotCapturing;

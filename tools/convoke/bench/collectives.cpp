@@ -23,7 +23,8 @@ convoke_status reduce_scatter(const Arguments& a) {
   return convoke_reduce_scatter(a.comm, a.send, a.recv, a.count, a.dtype, a.op, a.options);
 }
 convoke_status reduce_scatterv(const Arguments& a) {
-  return convoke_reduce_scatterv(a.comm, a.send, a.counts, nullptr, a.recv, a.dtype, a.op, a.options);
+  return convoke_reduce_scatterv(a.comm, a.send, a.counts, nullptr, a.recv, a.dtype, a.op,
+                                 a.options);
 }
 convoke_status allgather(const Arguments& a) {
   return convoke_allgather(a.comm, a.send, a.recv, a.count, a.dtype, a.options);
