@@ -67,11 +67,11 @@ void Options::read(const convoke_options* given, bool takes_stream) {
   awaited = (options.flags & CONVOKE_OPTION_AWAITED) != 0;
   algorithm = options.algorithm;
   if (options.timeout_ms != 0) timeout = read_timeout(options.timeout_ms);
+  if ((options.flags & (kStreamFlags | CONVOKE_OPTION_ONE_KERNEL)) == 0) return;
 
   const bool holds = (options.flags & CONVOKE_OPTION_STREAM) != 0;
   const bool one_kernel = (options.flags & CONVOKE_OPTION_ONE_KERNEL) != 0;
   if (one_kernel && !holds) refuse("CONVOKE_OPTION_ONE_KERNEL needs CONVOKE_OPTION_STREAM");
-  if ((options.flags & kStreamFlags) == 0) return;
   if ((options.flags & kStreamFlags) == kStreamFlags) {
     refuse("options set both CONVOKE_OPTION_STREAM and CONVOKE_OPTION_AFTER_STREAM");
   }

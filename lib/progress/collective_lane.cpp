@@ -82,11 +82,36 @@ inline void CollectiveLane::begin(CollectiveTask& task) {
   executor_.start(plan, task.binding, task.reduction, task.signature());
 }
 
-void CollectiveLane::end(CollectiveTask& task) {
+inline void CollectiveLane::end(CollectiveTask& task) {
   running_ = false;
   calls_.finish(task.call.sequence);
   if (task.on_success) task.on_success();
   finish(task);
+}
+
+// A call that runs as one kernel needs no work from the lane. This ends those at the front of the
+// queue that have finished, and reports a kernel's failure.
+[[gnu::noinline]] bool CollectiveLane::watch_kernels() {
+  bool moved = false;
+  while (!tasks_.empty()) {
+    auto& task = static_cast<CollectiveTask&>(*tasks_.front());
+    if (task.kernels == nullptr) break;
+    if (std::exchange(last_watched_, task.call.sequence) != task.call.sequence) {
+      calls_.record(task.call);
+    }
+    std::optional<FailureReport> failure = task.kernels->failure();
+    if (task.kernels->has_finished(task.ticket)) {
+      end(task);
+      moved = true;
+    } else if (failure) {
+      failure->call = task.call;
+      halt(std::move(*failure));
+      return true;
+    } else {
+      break;
+    }
+  }
+  return moved;
 }
 
 void CollectiveLane::report(const CollectiveTask& task, const ForeignMessage& message) {

@@ -84,6 +84,7 @@ class CollectiveLane final : public Lane {
   void begin(CollectiveTask& task);
   void begin_afresh(CollectiveTask& task);
   void end(CollectiveTask& task);
+  bool watch_kernels();
   void for_each_awaited(auto visit) const;
   bool halt_if_peer_has_gone(const Task& task);
   void report(const CollectiveTask& task, const ForeignMessage& message);
@@ -97,7 +98,6 @@ class CollectiveLane final : public Lane {
   void start_vote(const CollectiveTask& task, Phase phase, uint64_t own_vote, convoke_op op);
 
   // collective_lane_gpu.cpp
-  bool watch_kernels();
   void guard_operator(CollectiveTask& task);
   convoke_status call_operator(const void* left, const void* right, void* out, size_t count,
                                convoke_dtype dtype);

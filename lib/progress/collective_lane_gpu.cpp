@@ -55,31 +55,6 @@ void CollectiveLane::reserve_workspace(const CollectiveTask& task) {
   reserved_for_.insert(key);
 }
 
-// A call that runs as one kernel needs no work from the lane. This ends those at the front of the
-// queue that have finished, and reports a kernel's failure.
-bool CollectiveLane::watch_kernels() {
-  bool moved = false;
-  while (!tasks_.empty()) {
-    auto& task = static_cast<CollectiveTask&>(*tasks_.front());
-    if (task.kernels == nullptr) break;
-    if (std::exchange(last_watched_, task.call.sequence) != task.call.sequence) {
-      calls_.record(task.call);
-    }
-    std::optional<FailureReport> failure = task.kernels->failure();
-    if (task.kernels->has_finished(task.ticket)) {
-      end(task);
-      moved = true;
-    } else if (failure) {
-      failure->call = task.call;
-      halt(std::move(*failure));
-      return true;
-    } else {
-      break;
-    }
-  }
-  return moved;
-}
-
 void CollectiveLane::guard_operator(CollectiveTask& task) {
   users_operator_ = {task.reduction.callback, task.reduction.context};
   task.reduction.context = this;

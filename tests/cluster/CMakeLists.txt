@@ -1,6 +1,8 @@
 convoke_add_cluster_test(test_harness.py PROGRAMS delay_line)
 convoke_add_cluster_test(test_collectives.py PROGRAMS collectives)
 convoke_add_cluster_test(test_large.py PROGRAMS collectives footprint LABELS nosan)
+# Beside another test, a rank's peak over TCP varies by megabytes from run to run.
+set_tests_properties(cluster_large PROPERTIES PROCESSORS 2)
 
 foreach(program hello cycles confined closed_streams many_groups)
   add_executable(${program} programs/${program}.c)

@@ -110,7 +110,7 @@ TEST_CASE("a group with more ranks than the provider has tags is refused", "[str
 
 TEST_CASE("a GPU's region is registered with its ordinal, and used in place", "[strict]") {
   Exchange exchange;
-  Region region(exchange.memory, DevicePages{.ordinal = 3});
+  Region region(exchange.memory, DevicePages{.ordinal = 3, .fabric_interface = FI_HMEM_CUDA});
   CHECK(exchange.mesh(0, 1).register_device_memory(region) == "");
   CHECK(exchange.record.last_gpu == 3);
   CHECK(exchange.run() == kLargestMessage);
@@ -118,7 +118,7 @@ TEST_CASE("a GPU's region is registered with its ordinal, and used in place", "[
   CHECK(exchange.run() == 2 * kLargestMessage);
 
   exchange.record.largest_registration = 0;
-  Region other(exchange.memory, DevicePages{});
+  Region other(exchange.memory, DevicePages{.fabric_interface = FI_HMEM_CUDA});
   CHECK_THAT(exchange.mesh(0, 1).register_device_memory(other).value_or(""),
              contains("cannot register a GPU's memory"));
 }

@@ -195,7 +195,7 @@ TEST_CASE("a failed allgather in place keeps the rank's own block") {
   use_gpu();
   Group group(3);
   const convoke_options options =
-      group.streams[1].options(GENERATE(kOneKernel, uint32_t{CONVOKE_OPTION_STREAM}));
+      group.streams[1].options(GENERATE(as<uint32_t>(), kOneKernel, CONVOKE_OPTION_STREAM));
   uint8_t* data = group.buffers[1].data();
   ok(convoke_allgather(group.ranks[1], data + sizeof(int32_t), data, 1, CONVOKE_INT32, &options));
   ok(convoke_comm_abort(group.ranks[1]));

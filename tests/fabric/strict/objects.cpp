@@ -256,7 +256,7 @@ using namespace strict;
 
 #define EXPORTED [[gnu::visibility("default")]]
 
-EXPORTED uint32_t fi_version() { return std::max(REAL(fi_version)(), is_efa ? kEfaVersion : 0); }
+EXPORTED uint32_t fi_version() { return std::max(REAL(fi_version)(), kEfaVersion); }
 EXPORTED const char* fi_strerror(int code) { return REAL(fi_strerror)(code); }
 EXPORTED fi_info* fi_dupinfo(const fi_info* info) { return REAL(fi_dupinfo)(info); }
 EXPORTED void fi_freeinfo(fi_info* info) { REAL(fi_freeinfo)(info); }
