@@ -56,19 +56,23 @@ void refuse_handle(const convoke_comm* comm) {
   refuse("the communicator is not created yet: wait for its request first");
 }
 
+constexpr uint32_t kStreamFlags = CONVOKE_OPTION_STREAM | CONVOKE_OPTION_AFTER_STREAM;
+
 void Options::read(const convoke_options* given, bool takes_stream) {
-  constexpr uint32_t kStreamFlags = CONVOKE_OPTION_STREAM | CONVOKE_OPTION_AFTER_STREAM;
   constexpr uint32_t kFlags =
       kStreamFlags | CONVOKE_OPTION_EXACT | CONVOKE_OPTION_AWAITED | CONVOKE_OPTION_ONE_KERNEL;
   const auto options = read_struct(given, kFlags, "options");
-  outlet = RequestOutlet(options.request);
   asynchronous = options.request != nullptr;
+  if (asynchronous) outlet = RequestOutlet(options.request);
   exact = (options.flags & CONVOKE_OPTION_EXACT) != 0;
   awaited = (options.flags & CONVOKE_OPTION_AWAITED) != 0;
   algorithm = options.algorithm;
   if (options.timeout_ms != 0) timeout = read_timeout(options.timeout_ms);
   if ((options.flags & (kStreamFlags | CONVOKE_OPTION_ONE_KERNEL)) == 0) return;
+  read_stream(options, takes_stream);
+}
 
+[[gnu::noinline]] void Options::read_stream(const convoke_options& options, bool takes_stream) {
   const bool holds = (options.flags & CONVOKE_OPTION_STREAM) != 0;
   const bool one_kernel = (options.flags & CONVOKE_OPTION_ONE_KERNEL) != 0;
   if (one_kernel && !holds) refuse("CONVOKE_OPTION_ONE_KERNEL needs CONVOKE_OPTION_STREAM");

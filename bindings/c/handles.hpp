@@ -115,6 +115,7 @@ struct Options : CallOptions {
 
  private:
   void read(const convoke_options* given, bool takes_stream);
+  void read_stream(const convoke_options& options, bool takes_stream);
   static void hand_back_failure(const Request& request);
 };
 

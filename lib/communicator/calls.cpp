@@ -73,13 +73,13 @@ std::shared_ptr<Request> Communicator::collective(const CollectiveArguments& arg
 // memory may change its kind or its registration.
 bool Communicator::is_repeatable(const CollectiveArguments& arguments,
                                  const CallOptions& options) const {
-  const bool has_options =
-      options.asynchronous || options.exact || options.timeout || options.algorithm != nullptr;
+  if (options.timeout || options.asynchronous || options.exact || options.algorithm != nullptr) {
+    return false;
+  }
   const bool has_counts = arguments.send.counts != nullptr || arguments.recv.counts != nullptr;
   const bool may_pin =
       family_->offers_rdma && arguments.count >= kWorthPinning / kWidestElement / size();
-  return !has_options && !has_counts && arguments.op <= CONVOKE_BXOR && !may_pin &&
-         !may_have_gpu_memory();
+  return !has_counts && arguments.op <= CONVOKE_BXOR && !may_pin && !may_have_gpu_memory();
 }
 
 [[gnu::flatten, gnu::noinline]] std::shared_ptr<Request> Communicator::submit_collective(

@@ -67,7 +67,6 @@ inline void CollectiveLane::begin(CollectiveTask& task) {
 }
 
 [[gnu::noinline]] void CollectiveLane::begin_afresh(CollectiveTask& task) {
-  if (task.must_fail) fail(CONVOKE_ERROR_ABORTED, "the communicator has failed");
   if (task.algorithm == nullptr) return calls_.record(task.call);
   const Plan& plan = plan_of(task);
   if (task.last_run == 0) {
@@ -76,10 +75,15 @@ inline void CollectiveLane::begin(CollectiveTask& task) {
   }
   calls_.record(task.call);
   running_ = true;
-  if (task.reduction.callback != nullptr && task.request && Device::any_is_open())
-    guard_operator(task);
+  if (task.request) prepare_asynchronous(task);
   if (task.involves_gpus() || task.may_be_long) return begin_with_votes(task);
   executor_.start(plan, task.binding, task.reduction, task.signature());
+}
+
+// Only for such a call can a stream be waiting.
+[[gnu::noinline]] void CollectiveLane::prepare_asynchronous(CollectiveTask& task) {
+  if (task.must_fail) fail(CONVOKE_ERROR_ABORTED, "the communicator has failed");
+  if (task.reduction.callback != nullptr && Device::any_is_open()) guard_operator(task);
 }
 
 inline void CollectiveLane::end(CollectiveTask& task) {

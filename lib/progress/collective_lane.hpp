@@ -83,6 +83,7 @@ class CollectiveLane final : public Lane {
   }
   void begin(CollectiveTask& task);
   void begin_afresh(CollectiveTask& task);
+  void prepare_asynchronous(CollectiveTask& task);
   void end(CollectiveTask& task);
   bool watch_kernels();
   void for_each_awaited(auto visit) const;
