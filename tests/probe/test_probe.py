@@ -8,7 +8,8 @@ from pathlib import Path
 
 from harness import ClusterTest, main, program
 
-QUICK = ["--seconds", "0.01"]
+# Such brief timings vary too much to say that a link is slow. test_slow_links.py covers that.
+QUICK = ["--seconds", "0.01", "--threshold", "0.0001"]
 ON_A_TERMINAL = "import pty, sys; sys.exit(pty.spawn(sys.argv[1:]) != 0)"
 
 
