@@ -59,13 +59,16 @@ Info make_hints(uint64_t extra_capabilities) {
   return hints;
 }
 
-// EFA's receiver copies a message of under 1 MiB out of its packets, and every tile is that small.
-// The provider reads this setting when it is first listed.
-void let_efa_read_tiles() {
+// Providers read these settings when they are first listed.
+void set_provider_defaults() {
   for (const std::string& device : kernel_rdma_devices()) {
+    // Without a shared receive queue, RxM over verbs may crash as an endpoint closes.
+    os::set_environment_default("FI_OFI_RXM_USE_SRX", "1");
     if (rdma_driver_of(device) != "efa") continue;
-    return os::set_environment_default("FI_EFA_INTER_MIN_READ_MESSAGE_SIZE",
-                                       std::to_string(kSmallestDirectMessage));
+    // EFA's receiver copies a message of under 1 MiB out of its packets, and every tile is that
+    // small.
+    os::set_environment_default("FI_EFA_INTER_MIN_READ_MESSAGE_SIZE",
+                                std::to_string(kSmallestDirectMessage));
   }
 }
 
@@ -115,7 +118,7 @@ std::string join(const auto& names) {
 }  // namespace
 
 std::vector<Device> list_devices() {
-  let_efa_read_tiles();
+  set_provider_defaults();
   const Info list = query(make_hints(0).get());
   std::vector<Device> devices;
   std::set<std::string> seen;

@@ -4,7 +4,7 @@
 # use_libfabric 1|2: Debian's or conda-forge's.
 use_libfabric() {
   export CONVOKE_TRANSPORTS=fabric TEST_TRANSPORTS=fabric
-  export FI_PROVIDER='verbs;ofi_rxm' FI_UNIVERSE_SIZE=16 FI_OFI_RXM_USE_SRX=1
+  export FI_PROVIDER='verbs;ofi_rxm' FI_UNIVERSE_SIZE=16
   # The default queues pin and fill tens of megabytes for each connection.
   export FI_OFI_RXM_MSG_RX_SIZE=32 FI_OFI_RXM_MSG_TX_SIZE=32
   (($1 == 1)) || export LD_LIBRARY_PATH=$cache/libfabric/lib
