@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(Convoke VERSION 1.0.0 LANGUAGES C CXX
+project(Convoke VERSION 2.0.0 LANGUAGES C CXX
         DESCRIPTION "Collective communication for heterogeneous clusters")
 
 option(CONVOKE_WERROR "Treat warnings as errors" OFF)

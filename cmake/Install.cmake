@@ -21,7 +21,7 @@ install(TARGETS convoke_static EXPORT ConvokeStaticTargets)
 
 install(EXPORT ConvokeTargets NAMESPACE Convoke:: DESTINATION ${package_dir})
 install(EXPORT ConvokeStaticTargets NAMESPACE Convoke:: DESTINATION ${package_dir})
-write_basic_package_version_file(ConvokeConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+write_basic_package_version_file(ConvokeConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/ConvokeConfig.cmake ${PROJECT_BINARY_DIR}/ConvokeConfigVersion.cmake
         DESTINATION ${package_dir})
 

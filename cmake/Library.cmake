@@ -32,7 +32,7 @@ target_link_libraries(convoke_headers INTERFACE ${convoke_libraries})
 # Reading the headers takes most of a file's time, so compiling a folder as one file is two to three
 # times as quick. Left out are the algorithms' families, which reuse names, the reduction kernels,
 # which include themselves, and two files that define macros of their own.
-option(CONVOKE_UNITY_BUILD "Compile each of the library's folders as one file" OFF)
+option(CONVOKE_UNITY_BUILD "Compile each folder as one file" OFF)
 if(CONVOKE_UNITY_BUILD)
   set(joined_sources ${convoke_sources})
   list(FILTER joined_sources EXCLUDE REGEX "/lib/(algorithms/families|reduce)/[^/]*$|/(kernel_image|text).cpp$")
@@ -91,7 +91,8 @@ target_link_libraries(convoke_static INTERFACE
                       "$<INSTALL_INTERFACE:$<$<LINK_LANGUAGE:C>:stdc++$<SEMICOLON>m>>")
 
 set(convoke_version_script ${PROJECT_SOURCE_DIR}/bindings/c/convoke.map)
-set_target_properties(convoke PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1
+# The ABI only grows, so its version stays 1 whatever the release.
+set_target_properties(convoke PROPERTIES VERSION 1.${PROJECT_VERSION} SOVERSION 1
                       LINK_DEPENDS ${convoke_version_script})
 # nodelete: the library's threads and fork handlers must outlive a dlclose.
 target_link_options(convoke PRIVATE LINKER:--version-script=${convoke_version_script}

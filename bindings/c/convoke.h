@@ -27,7 +27,7 @@ extern "C" {
 
 /* ---- Version -------------------------------------------------------------------------------- */
 
-#define CONVOKE_VERSION_MAJOR 1
+#define CONVOKE_VERSION_MAJOR 2
 #define CONVOKE_VERSION_MINOR 0
 #define CONVOKE_VERSION_PATCH 0
 #define CONVOKE_VERSION \

@@ -58,7 +58,7 @@ def installed_files():
         "lib/libconvoke.a",
         "lib/libconvoke.so",
         "lib/libconvoke.so.1",
-        f"lib/libconvoke.so.{VERSION}",
+        f"lib/libconvoke.so.1.{VERSION}",
         "lib/pkgconfig/convoke-shared.pc",
         "lib/pkgconfig/convoke.pc",
         "share/doc/convoke/copyright",

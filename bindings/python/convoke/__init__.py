@@ -23,7 +23,7 @@ from ._errors import (
 )
 from ._files import include_dir, library_path
 
-__version__ = "1.0.0"
+__version__ = "2.0.0"
 
 __all__ = [
     "AbortedError",
