@@ -10,7 +10,8 @@ using namespace std::chrono_literals;
 constexpr Duration kShortestNap = 50us;
 constexpr Duration kLongestNap = 10ms;
 
-// In case a wait object misses something, such as a retransmission that falls due.
+// Every sleep is bounded, in case the wait object misses something, such as a retransmission that
+// falls due.
 constexpr Duration kLongestSleep = 250ms;
 
 }  // namespace

@@ -36,13 +36,13 @@ class Alarm {
   void arm(Outlook outlook);
   void disarm(bool rang);
 
-  // Something has happened, which a sleeper may have missed.
+  // Wakes a sleeping lane, since the wait object may not report work that has been done already.
   void note_activity() {
     active_ = true;
     if (armed_ && outlook_ != Outlook::busy) set(Outlook::busy);
   }
 
-  // Something must be tried again, of which no wait object will tell.
+  // Limits the sleep to a short one, for a retry that the wait object will not report.
   void keep_polling() {
     if (armed_ && outlook_ == Outlook::dependable) set(Outlook::uncertain);
   }
@@ -55,7 +55,7 @@ class Alarm {
   std::map<int, std::function<void()>> sockets_;
   bool armed_ = false;
   Outlook outlook_ = Outlook::busy;
-  bool active_ = true;  // since the last `arm`
+  bool active_ = true;  // there has been activity since the last `arm`
   Time quiet_since_;
 };
 

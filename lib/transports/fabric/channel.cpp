@@ -14,7 +14,8 @@ using namespace std::chrono_literals;
 constexpr size_t kMostOutgoing = 16;
 constexpr size_t kMostIncoming = 8;
 
-// Twice this always fits a TCP socket's buffer, on which Endpoint::send relies.
+// The window can be exceeded by one packet. Twice this always fits in a TCP socket's buffer, which
+// Endpoint::send relies on.
 constexpr size_t kInlineWindowOverTcp = kLargestInline;
 
 // The pair's socket may close before the peer's last messages come, as they take another path.
@@ -25,10 +26,10 @@ bool holds_memory(const Endpoint::Transfer& transfer) {
   return transfer && transfer->pending && transfer->kind != Operation::Kind::packet_out;
 }
 
-// Some providers cannot be trusted with a body that nobody has asked for yet. RxM crashes if it is
-// asked for after its sender has gone. In shm, it holds up later sends to other peers, which can
-// deadlock a collective. These get one body at a time, since RxM also crashes if its endpoint is
-// closed while several are under way.
+// Some providers mishandle a body that arrives before its receive is posted. RxM crashes if the
+// receive is posted after the sender has exited. In shm, the body holds up later sends to other
+// peers, which can deadlock a collective. These providers also get only one body at a time, since
+// RxM crashes if its endpoint is closed while several are under way.
 bool needs_receive_first(const Endpoint& endpoint) {
   const std::string_view provider = endpoint.info().fabric_attr->prov_name;
   return provider.ends_with("ofi_rxm") || (endpoint.traits().software && provider != "tcp");
@@ -152,7 +153,8 @@ void FabricChannel::on_packet(const Packet& packet, std::span<const std::byte> p
 
 const Header* FabricChannel::peek() {
   Arrival& next = arrival(0);
-  // A caller that comes back to a message without taking it must not hold up those behind it.
+  // Also poll if the caller has seen this message before and left it, so that later ones still
+  // arrive.
   if (!next.present || (next.seen && incoming_.empty())) progress();
   if (!next.present) return nullptr;
   next.seen = true;
@@ -229,8 +231,8 @@ void FabricChannel::progress() {
       fault_);
 }
 
-// A peer that takes its last message and exits may take the acknowledgement with it. If it died
-// instead, the control plane says so.
+// A peer may receive its last message and exit before the acknowledgement is sent. If it crashed
+// instead, the control plane reports that.
 void FabricChannel::presume_delivered() {
   for (; !outgoing_.empty() && !holds_memory(outgoing_.front().transfer); outgoing_.pop_front()) {
     if (outgoing_.front().ends_message) ++finished_;
@@ -270,7 +272,8 @@ bool FabricChannel::wind_down() {
   return !signal_ || closes_at_ != kNever;
 }
 
-// This ends the endpoint's other channels too, but they belong to the same lane.
+// Shutting the endpoint ends its other channels too. That is acceptable, since they belong to the
+// same lane.
 void FabricChannel::quiesce() {
   if (std::ranges::any_of(incoming_, holds_memory, &Incoming::transfer) ||
       std::ranges::any_of(outgoing_, holds_memory, &Outgoing::transfer)) {

@@ -10,7 +10,7 @@
 
 namespace convoke::fabric {
 
-// A message may be longer than the lane's largest.
+// A channel over one libfabric endpoint. It also takes messages longer than the lane's largest.
 class FabricChannel final : public Channel, private Endpoint::Listener {
  public:
   // What the two ends have agreed on.
@@ -56,7 +56,7 @@ class FabricChannel final : public Channel, private Endpoint::Listener {
     bool seen = false;
     Header header;
     AlignedBuffer payload;
-    size_t pieces_missing = 0;  // of its body: those that have been asked for
+    size_t pieces_missing = 0;  // pieces of its body whose receives are posted but not complete
   };
 
   struct Incoming {
@@ -94,20 +94,20 @@ class FabricChannel final : public Channel, private Endpoint::Listener {
 
   SendWindow sending_;
   std::deque<Outgoing> outgoing_;
-  Transfer signal_;                    // the last packet that was not a message
-  size_t posted_ = 0;                  // of the messages that `send` has not yet returned
-  size_t finished_ = 0;                // of those
-  std::optional<size_t> body_posted_;  // of the next message, once its packet has gone
-  uint32_t pieces_sent_ = 0;           // of bodies
-  uint32_t pieces_wanted_ = 0;         // by the peer
+  Transfer signal_;      // the last packet that was not a message
+  size_t posted_ = 0;    // messages that are posted, and that `send` has not yet counted as done
+  size_t finished_ = 0;  // how many of those are complete
+  std::optional<size_t> body_posted_;  // bytes posted of the next message, once its packet has gone
+  uint32_t pieces_sent_ = 0;           // pieces of bodies, in total
+  uint32_t pieces_wanted_ = 0;         // pieces for which the peer has posted receives, in total
 
   ReceiveWindow receiving_;
   uint32_t pieces_awaited_ = 0;
   bool owes_ready_ = false;
   std::array<Arrival, kWindowMessages> inbox_;
   std::deque<Incoming> incoming_;
-  size_t asked_ = 0;       // of the receives that are not complete, those that the provider has
-  size_t body_asked_ = 0;  // the bytes of the next one
+  size_t asked_ = 0;       // incomplete receives that the provider has in full
+  size_t body_asked_ = 0;  // the bytes that it has of the next receive
 
   std::shared_ptr<network::LaneSocket> socket_;
   bool peer_has_gone_ = false;

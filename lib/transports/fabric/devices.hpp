@@ -13,16 +13,16 @@ namespace convoke::fabric {
 
 // What must be known of a provider, but is not in its fi_info.
 struct Traits {
-  // Of the rest, psm3 and ucx fall back to the kernel's sockets by themselves.
+  // Other providers may use the kernel's sockets. Even psm3 and ucx fall back to them unasked.
   bool is_always_rdma() const { return native || name == "verbs"; }
 
   std::string_view name;
   bool native = false;             // its hardware is of little or no use without libfabric
   bool one_network = false;        // any of its NICs reaches any other, so a pair can use several
   bool software = false;           // it runs over the kernel's sockets, or shared memory
-  bool over_tcp = false;           // what it has written, the kernel delivers
-  bool peer_reads_source = false;  // of a send, even once its endpoint is closed
-  bool wakes_sleepers = true;      // if it has a wait object, that tells of all that needs progress
+  bool over_tcp = false;           // the kernel delivers what it has written to a socket
+  bool peer_reads_source = false;  // the peer reads a send's buffer, even after the endpoint closes
+  bool wakes_sleepers = true;      // its wait object, if any, reports all that needs progress
 };
 
 // One way to open an endpoint.
@@ -46,7 +46,7 @@ std::vector<Device> usable_devices(const RdmaOptions& options);
 // The same device with FI_HMEM, which lets it reach a GPU's memory. Null if it has none.
 Info with_gpu_memory(const Device& device);
 
-// "1.17".
+// Formats a libfabric version, as in "1.17".
 std::string describe_version(uint32_t version);
 
 }  // namespace convoke::fabric

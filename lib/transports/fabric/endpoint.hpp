@@ -20,12 +20,12 @@ namespace convoke::fabric {
 struct Operation {
   enum class Kind : uint8_t { packet_in, packet_out, body_in, body_out };
 
-  fi_context2 context = {};  // the provider's; a completion gives its address
+  fi_context2 context = {};  // for the provider's use; a completion gives its address
   Kind kind = Kind::packet_in;
   bool pending = false;
   bool abandoned = false;
   int error = 0;
-  std::span<std::byte> bytes;  // of a body that comes in
+  std::span<std::byte> bytes;  // the destination of an incoming body
   Registrar::Access access;
   Buffer buffer;  // holds a packet, or a body that cannot be registered where it is
 };
@@ -74,7 +74,7 @@ class Endpoint {
   pollfd arm();
   Alarm& alarm() { return alarm_; }
 
-  // Drops every operation, for good. No other way to recall them works on all providers.
+  // Drops every operation, for good. No other way to cancel them works on all providers.
   void shut();
 
  private:
@@ -108,7 +108,7 @@ class Endpoint {
   BufferPool bodies_;
   std::deque<Operation> operations_;
   std::vector<Operation*> unused_;
-  std::vector<Operation*> unposted_;  // each has a buffer for a packet to come
+  std::vector<Operation*> unposted_;  // packet receives that have yet to be posted
   size_t transfers_pending_ = 0;
   std::unordered_map<uint32_t, Listener*> listeners_;
 };

@@ -1,4 +1,4 @@
-// The transport over libfabric: when it is offered, and how two ranks come to have a channel.
+// The transport over libfabric: when it is offered, and how two ranks set up a channel.
 #include <algorithm>
 #include <map>
 
@@ -137,8 +137,8 @@ class FabricTransport final : public RdmaTransport {
     return nearest_;
   }
 
-  // A provider that runs over the kernel's network goes the way that the pair's socket has found,
-  // which obeys CONVOKE_INTERFACES.
+  // A provider that runs over the kernel's network takes the interface of the pair's socket, so
+  // that it obeys CONVOKE_INTERFACES.
   const Device* device_for(int socket) const {
     const network::IpAddress own = network::own_end(socket).address;
     if (own == network::IpAddress{}) return devices_.data();

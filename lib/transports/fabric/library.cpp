@@ -8,9 +8,9 @@
 namespace convoke::fabric {
 namespace {
 
-// These are the symbols' newest versions, whatever our headers' version. The library allocates
-// every fi_info and only ever appends fields, while an older fi_dupinfo would make short copies,
-// which its own providers would read past.
+// This loads the newest version of each symbol, whatever the version of our headers. That is safe,
+// since the library allocates every fi_info and only ever appends fields. An older fi_dupinfo would
+// make short copies, which the library's own providers would read past.
 Library load() {
   const Shield shield;
   const os::SharedLibrary file("libfabric.so.1", "fabric");

@@ -24,7 +24,8 @@ struct Library {
   decltype(&fi_strerror) strerror;
 };
 
-// Providers install signal handlers as they are loaded, listed and opened.
+// Protects the program's signal handlers. Providers install their own as they are loaded, listed
+// and opened.
 struct Shield : os::SignalShield {
   Shield() : SignalShield("libfabric.so") {}
 };
@@ -57,7 +58,7 @@ Owned<Object> open(std::string_view action, auto make) {
   return Owned<Object>(object);
 }
 
-// A newer library may use fields that it has added to a struct since our headers were written.
+// Pads a struct with zeros, since a newer library may use fields that our headers lack.
 template <class Struct>
 struct WithRoom {
   Struct fields = {};

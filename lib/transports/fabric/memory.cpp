@@ -16,7 +16,7 @@ namespace convoke::fabric {
 struct OpenPins {
   void close(fid_mr* registration) {
     const std::lock_guard lock(mutex);
-    // A forked child would close its parent's.
+    // A forked child must not close its parent's registrations.
     if (registrations.erase(registration) > 0 && generation == os::fork_generation()) {
       fi_close(&registration->fid);
     }
@@ -79,7 +79,7 @@ Registrar::Registrar(const fi_info& info, fid_domain& domain, fid_ep& endpoint)
 Registrar::~Registrar() {
   close_all();
   const std::lock_guard lock(open_->mutex);
-  open_->registrations.clear();  // no Pin may try after the domain has gone
+  open_->registrations.clear();  // so that no Pin calls fi_close after the domain is closed
 }
 
 std::optional<Registrar::Access> Registrar::access(std::span<const std::byte> bytes) {

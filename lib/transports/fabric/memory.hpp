@@ -1,4 +1,4 @@
-// Makes memory fit to be given to a provider, which may need it registered first.
+// Registers memory for the providers that need it.
 #pragma once
 
 #include <rdma/fi_domain.h>
@@ -36,7 +36,7 @@ class Registrar {
   // For memory that this transport owns. Throws if it cannot be registered.
   Access access_own(std::span<std::byte> bytes);
 
-  // Lets `access` accept a GPU's region. Returns why it cannot, or nothing.
+  // Lets `access` accept a GPU's region. Returns why it cannot, or an empty string.
   std::string admit(Region& region);
 
   bool pins_host_memory() const { return (mode_ & FI_MR_LOCAL) != 0; }

@@ -34,7 +34,8 @@ class RoundRobin {
 
  private:
   size_t next_ = 0;
-  std::vector<size_t> ahead_;  // for each rail: its items that are done before an earlier one
+  // For each rail, the number of its items that are done while an earlier item is not.
+  std::vector<size_t> ahead_;
   std::vector<Item> share_;
 };
 

@@ -13,9 +13,9 @@ namespace convoke::fabric {
 struct Packet {
   enum class Kind : uint32_t {
     message,  // sequence: how many came before it, since completions may be out of order
-    plea,     // the sender's window is full; sequence: the last `taken` that it has heard
-    credit,   // answers a plea
-    ready,    // sequence: how many receives for bodies have been posted, where the sender must know
+    plea,     // requests credit for a full window; sequence: the last `taken` received
+    credit,   // answers a request for credit
+    ready,    // sequence: the body receives posted so far, for providers that need them first
     greeting  // proves that the path works
   };
 
@@ -33,7 +33,7 @@ static_assert(kLargestInline < kSmallestDirectMessage);
 
 inline constexpr uint64_t kPacketTag = 0;
 
-// Bodies from one rank need no more than this, since they are matched in the order sent.
+// One tag for each sender is enough, since its bodies are matched in the order sent.
 inline uint64_t body_tag(int sender) { return kPacketTag + 1 + sender; }
 
 }  // namespace convoke::fabric

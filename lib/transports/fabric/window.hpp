@@ -1,9 +1,9 @@
-// Flow control. Providers hold messages that nobody has asked for without any limit, so a sender
-// keeps within a window of those that its peer has not yet taken.
+// Flow control. Providers buffer unexpected messages without limit, so a sender bounds the messages
+// that its peer has not yet taken.
 //
-// Every packet tells what its sender has taken. A packet is sent for that alone only to a peer that
-// has said that it is waiting: one that came after the peer had exited could reset a connection,
-// and lose what the peer had sent.
+// Every packet says how many messages its sender has taken. A packet that carries only this count,
+// a credit, is sent only on request. If one arrived after the peer had exited, it could reset the
+// connection and lose what the peer had sent.
 #pragma once
 
 #include <array>
@@ -20,7 +20,7 @@ class SendWindow {
  public:
   explicit SendWindow(size_t most_inline_bytes) : most_inline_bytes_(most_inline_bytes) {}
 
-  // The next message may be of any size.
+  // If there is room, the next message may be of any size.
   bool has_room() const {
     return sent_ - taken_ < kWindowMessages && held_.bytes < kWindowBytes &&
            held_.inline_bytes < most_inline_bytes_;
@@ -35,7 +35,8 @@ class SendWindow {
     held_.inline_bytes += inline_bytes;
   }
 
-  // News may be stale, since packets can overtake each other.
+  // Takes the peer's count of taken messages. It may be stale, since packets can overtake each
+  // other.
   void hear(uint32_t taken) {
     if (taken - taken_ > sent_ - taken_) return;
     for (; taken_ != taken; ++taken_) {
@@ -69,15 +70,15 @@ class ReceiveWindow {
   void note_arrival() { ++arrived_; }
   void note_taking() { ++taken_; }
 
-  // If later news is on its way, the plea is answered already.
+  // Notes a request for credit, unless a packet with a newer count is already on its way.
   void hear_plea(uint32_t heard) { pleaded_ = pleaded_ || heard == told_; }
 
-  // Waiting for half keeps credits few.
+  // A credit waits until half of the outstanding messages have been taken, so that few are sent.
   bool owes_credit() const {
     return pleaded_ && taken_ != told_ && taken_ - told_ >= arrived_ - taken_;
   }
 
-  // A packet has left with `taken`.
+  // Notes that a packet has carried the current `taken` to the peer.
   void note_telling() {
     if (told_ != taken_) pleaded_ = false;
     told_ = taken_;

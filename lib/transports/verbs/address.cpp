@@ -24,7 +24,8 @@ bool share_prefix(const Gid& a, const Gid& b, int bits) {
 
 constexpr int kFarthest = 3;
 
-// The less, the likelier that a cable joins them. Null if they cannot talk.
+// The smaller the distance, the likelier it is that a cable joins the two ports. Empty if they
+// cannot communicate.
 std::optional<int> distance_between(const PortAddress& a, const PortAddress& b) {
   if (a.network != b.network || a.partition != b.partition) return std::nullopt;
   return (share_subnet(a, b) ? 0 : 2) + (a.ordinal == b.ordinal ? 0 : 1);

@@ -12,15 +12,15 @@
 
 namespace convoke::verbs {
 
-inline constexpr size_t kMostPorts = 8;  // that a rank offers
+inline constexpr size_t kMostPorts = 8;  // the most that a rank offers
 
 // A path is one queue pair at each end. A rail, which joins two ports, may carry several.
-inline constexpr size_t kMostPaths = 4;  // that a pair uses
+inline constexpr size_t kMostPaths = 4;  // the most that a pair of ranks uses
 inline constexpr size_t kMostPathsOnRail = 2;
 
 using Gid = std::array<uint8_t, 16>;
 
-// Two ports can talk only if this is equal. Best first.
+// Two ports can communicate only if they are on the same kind of network. The best comes first.
 enum class Network : uint8_t { infiniband, roce_v2_ipv4, roce_v2_ipv6, roce_v1 };
 
 std::string_view name_of(Network network);
@@ -33,7 +33,7 @@ bool is_routable(const Gid& gid);
 struct PortAddress {
   Network network = Network::infiniband;
   Gid gid = {};
-  uint8_t subnet_bits = 64;  // of the GID
+  uint8_t subnet_bits = 64;  // the length of the GID's subnet prefix
   uint16_t lid = 0;
   uint8_t mtu = 0;  // an ibv_mtu
   bool needs_global_route = false;
@@ -49,7 +49,8 @@ inline uint32_t speed_between(const PortAddress& a, const PortAddress& b) {
   return std::min(a.megabits, b.megabits);
 }
 
-// Stripes are equal, so a rail that is this slow would hold the fastest back by more than it adds.
+// Every path carries an equal share of a message, so a rail of half the fastest one's speed or less
+// would not make the transfer faster.
 inline bool is_slow(uint32_t speed, uint32_t fastest) { return speed != 0 && speed <= fastest / 2; }
 
 struct QueuePairId {
@@ -76,7 +77,7 @@ struct Match {
 
   size_t leader = 0;
   size_t follower = 0;
-  size_t queue_pair = 0;  // of both endpoints
+  size_t queue_pair = 0;  // an index into the `queue_pairs` of both endpoints
 };
 
 // A pair's paths, best first. Ports on one subnet go together, and then any that could talk. Equal

@@ -1,4 +1,5 @@
-// Registered memory that all of a lane's pairs share, so that it does not grow with them.
+// Registered memory that all of a lane's pairs share, so that its size does not grow with the
+// number of peers.
 #pragma once
 
 #include <algorithm>

@@ -20,7 +20,8 @@ AsyncEvents::AsyncEvents(ibv_context* context, std::string device)
   ::fcntl(unread(), F_SETFL, O_NONBLOCK);
 }
 
-// A queue cannot be destroyed until its event has been acknowledged, so its context is still there.
+// A queue cannot be destroyed until its event has been acknowledged, so the FatalEvent that is its
+// context is valid until then.
 void AsyncEvents::read() {
   for (ibv_async_event event = {}; ibv().get_async_event(context_, &event) == 0;) {
     const char* name = ibv().event_type_str(event.event_type);

@@ -1,5 +1,5 @@
-// A device's asynchronous events. They are the only word of a queue that has broken, since such a
-// queue may give no more completions, and of a port whose address has changed.
+// A device's asynchronous events. Only they report that a queue has broken, since such a queue may
+// give no more completions, or that a port's address has changed.
 #pragma once
 
 #include <atomic>
@@ -19,13 +19,14 @@ class AsyncEvents {
  public:
   AsyncEvents(ibv_context* context, std::string device);
 
-  // Acts on all that have come.
+  // Handles every pending event.
   void read();
 
-  // Readable while there is something to read.
+  // A descriptor that is readable while events are pending.
   int unread() const { return context_->async_fd; }
 
-  // This changes with each fatal event, to wake the lanes other than the one that read it.
+  // A descriptor that is signalled at each fatal event. It wakes the lanes that did not read the
+  // event themselves.
   int fatal_news() const { return doorbell_.handle().fd; }
 
   const char* device_fault() const { return device_fault_; }

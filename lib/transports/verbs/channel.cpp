@@ -1,4 +1,5 @@
-// Joins an inbox and an outbox: hands them their frames, and ends them when the pair does.
+// A channel over verbs. It passes incoming frames to its inbox and outbox, and stops them when the
+// link fails or the peer exits.
 #include "transports/verbs/channel.hpp"
 
 #include <cstring>
@@ -31,7 +32,7 @@ class VerbsChannel final : public RecoverableChannel {
 
   size_t send(std::span<const Message> queue) override {
     poll();
-    // Finished messages give back the room that others need, so they go first.
+    // Finished messages are collected first, since that frees the buffers that new ones need.
     const size_t finished = outbox_.collect();
     if (!stopped_) outbox_.advance(queue.subspan(finished));
     return finished;

@@ -4,8 +4,9 @@
 
 namespace convoke::verbs {
 
-// The socket closes when the peer goes. One that gives up on the link sends a byte first, since it
-// may lack what it was sent.
+// `socket` closes when the peer exits, and what was posted to it then counts as delivered. A peer
+// that only gives up on the link writes a byte to the socket first, since it may have missed
+// messages.
 std::unique_ptr<Channel> make_channel(Hub& hub, int peer, QueuePairs paths,
                                       std::shared_ptr<network::LaneSocket> socket);
 

@@ -9,7 +9,7 @@
 
 namespace convoke::verbs {
 
-// A device's hold on a region of the caller's.
+// The registration of one of the caller's memory regions with a device.
 struct Pin {
   Owned<ibv_mr> memory;  // null if it failed
   bool writable = false;
@@ -40,7 +40,7 @@ class Device {
   // Registers memory of the transport's own.
   Owned<ibv_mr> register_buffers(std::span<std::byte> bytes, int access) const;
 
-  // Tried once for each region, and ends with it.
+  // Registers a region. That is tried only once, and the result lasts as long as the region.
   const Pin& pin(Region& region) const;
 
  private:

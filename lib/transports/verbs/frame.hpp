@@ -41,17 +41,18 @@ struct Frame {
   Header header() const { return {tag, size}; }
 
   Kind kind = Kind::credit;
-  PathSet paths = 0;  // offer: those nearest the sender's GPU, if any; grant: those to write on
+  // In an offer, the paths nearest the sender's GPU, if any. In a grant, the paths to write on.
+  PathSet paths = 0;
   uint16_t credits = 0;
   uint32_t size = 0;  // the message's
   uint64_t tag = 0;
 };
 
-// Follows a grant's frame.
+// Where the sender must write a message. It follows the frame of a grant.
 struct Target {
   uint64_t address = 0;
   std::array<uint32_t, kMostPaths> keys = {};
-  uint32_t message = 0;  // its number, which comes back as each write's immediate
+  uint32_t message = 0;  // the message's number, which comes back as each write's immediate
   uint32_t unused = 0;
 };
 

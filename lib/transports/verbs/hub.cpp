@@ -6,7 +6,7 @@
 namespace convoke::verbs {
 namespace {
 
-// The arenas' sizes, in a lane's largest messages.
+// The arenas' sizes, as multiples of the lane's largest message.
 constexpr size_t kInboundMessages = 3;
 constexpr size_t kOutboundMessages = 4;
 
@@ -75,7 +75,8 @@ void Hub::forget(network::LaneSocket& socket) {
   if (channels_by_socket_.erase(socket.fd()) > 0) watched_.remove(socket.fd());
 }
 
-// What has come already raises no notice, so it is handed out before any channel looks again.
+// A completion that is already in the queue raises no event, so each rail is polled after its
+// notification has been requested.
 pollfd Hub::arm() {
   if (!std::exchange(armed_, true)) {
     for (Rail& rail : rails_) {

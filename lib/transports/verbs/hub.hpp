@@ -27,11 +27,12 @@ class Hub {
 
   std::list<Rail>& rails() { return rails_; }  // nearest first
 
-  // The channel looks for its close when a sleep ends with news on the socket.
+  // If the socket has become ready during a sleep, `disarm` makes the channel check whether its
+  // peer has closed it.
   void watch(network::LaneSocket& socket, Channel& channel);
   void forget(network::LaneSocket& socket);
 
-  // Each channel calls these around a sleep. The first does the work.
+  // Each channel calls these around a sleep. Only the first channel's call does anything.
   pollfd arm();
   void disarm(short ready_events);
 

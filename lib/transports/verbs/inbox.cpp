@@ -32,7 +32,7 @@ void Inbox::on_offer(const Frame& frame) {
   senders_paths_ = frame.paths;
 }
 
-// A write may overtake its offer, which can take another path.
+// A write may overtake its offer, since the two can take different paths.
 void Inbox::on_write(uint32_t message) {
   const uint32_t index = message - taken_;
   if (index >= messages_.size() || messages_[index].writes_missing == 0) {

@@ -19,13 +19,14 @@ class Inbox {
   const Header* peek() const { return announced_ == 0 ? nullptr : &messages_.front().header; }
   size_t receive(std::span<const Receive> queue);
 
-  // Lets the peer write to the receives that `receive` has left.
+  // Lets the peer write into the buffers of the receives that `receive` could not complete.
   void grant(std::span<const Receive> queue);
 
   // The queue pairs must have been stopped.
   void clear() { keep(0); }
 
-  // Likewise. It keeps the leading messages that have come whole, and returns their number.
+  // Keeps only the leading messages that have arrived in full, and returns their number. The queue
+  // pairs must have been stopped.
   size_t drop_incomplete();
 
  private:
@@ -34,7 +35,7 @@ class Inbox {
     const std::byte* place = nullptr;  // where the payload is, or will be; null until granted
     int writes_missing = 0;
 
-    // What keeps that place.
+    // Whichever of these is set keeps `place` valid.
     Parcel parcel;
     Arena::Lease lease;
     std::shared_ptr<Region> region;
@@ -48,11 +49,11 @@ class Inbox {
   void send_grant(size_t index, const std::byte* place, PathSet paths);
 
   Pair& pair_;
-  uint32_t taken_ = 0;  // the number of the first message below
+  uint32_t taken_ = 0;  // the sequence number of the first of `messages_`
   std::deque<Incoming> messages_;
-  size_t announced_ = 0;       // the leading ones, whose eager frames or offers have come
-  size_t considered_ = 0;      // the leading receives, which are past being granted ahead
-  PathSet senders_paths_ = 0;  // in its last offer
+  size_t announced_ = 0;       // leading messages whose eager frame or offer has arrived
+  size_t considered_ = 0;      // leading receives that need no attempt at an early grant
+  PathSet senders_paths_ = 0;  // the paths that the peer's last offer preferred
 };
 
 }  // namespace convoke::verbs

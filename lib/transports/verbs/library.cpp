@@ -11,8 +11,8 @@
 namespace convoke::verbs {
 namespace {
 
-// Since Linux 5.12 a fork copies pinned pages. Before that they must be kept from the child, or
-// the parent's next store would move a page away from under the device.
+// Since Linux 5.12, fork copies pinned pages. Older kernels need ibv_fork_init, or copy-on-write
+// would give the parent a new page while the device still uses the old one.
 void prepare_for_forks(const os::SharedLibrary& library) {
   const auto status =
       reinterpret_cast<decltype(&ibv_is_fork_initialized)>(library.find("ibv_is_fork_initialized"));

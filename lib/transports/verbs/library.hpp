@@ -1,5 +1,6 @@
-// libibverbs, loaded on demand. Its header's inline functions for posting, polling and asking for
-// notice go through the device's own table, and so need no symbol. All others must come from here.
+// libibverbs, loaded on demand. Its header's inline functions for posting, polling and requesting
+// notification go through the device's own table, and so need no symbol. All others must come from
+// here.
 #pragma once
 
 #include <infiniband/verbs.h>

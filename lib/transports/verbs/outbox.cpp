@@ -17,7 +17,7 @@ void Outbox::advance(std::span<const Message> queue) {
   const size_t first = flights_.size();
   while (flights_.size() < queue.size() && admit(queue[flights_.size()])) continue;
   for (size_t i = first; i < flights_.size(); ++i) {
-    // One signal, on the last frame, vouches for all of the batch.
+    // Work requests complete in order, so only the last frame of the batch is signalled.
     const bool signal = i + 1 == flights_.size();
     Flight& flight = flights_[i];
     is_eager(flight.message) ? send_eagerly(flight, signal) : offer(flight, signal);
@@ -92,7 +92,8 @@ void Outbox::accept(Flight& flight, const Grant& grant) {
   flight.state = Flight::State::granted;
 }
 
-// A copy is made only now, so that it holds the arena for no longer than the write takes.
+// A payload that cannot be pinned is copied here and no earlier, so that it occupies the arena only
+// during the write.
 void Outbox::write(Flight& flight) {
   const auto& [header, paths, target] = flight.grant;
   std::span<const std::byte> rest(flight.message.data, header.size);

@@ -1,5 +1,5 @@
-// The sending half of a channel. A message is finished with once the peer's device has acknowledged
-// it, since until then it would die with this process.
+// The sending half of a channel. A message is finished once the peer's device has acknowledged it.
+// Until then it would be lost if this process exited.
 #pragma once
 
 #include <deque>
@@ -15,13 +15,14 @@ class Outbox {
   // Starts what it can of the queue that Channel::send was given.
   void advance(std::span<const Message> queue);
 
-  // Drops the leading messages that are finished with, and returns their number.
+  // Drops the leading messages that are finished, and returns their number.
   size_t collect();
 
   void add_credits(size_t credits);
   void on_grant(const Frame& frame, const Target& target);
 
-  // The peer may have taken all that was posted, and left before its acknowledgement got through.
+  // Counts all that was posted as delivered. The peer may have received it, and exited before its
+  // acknowledgement got through.
   void presume_delivered() { presumed_delivered_ = true; }
 
   // The queue pairs must have been stopped.
@@ -56,9 +57,10 @@ class Outbox {
   bool is_delivered(const Flight& flight) const;
 
   Pair& pair_;
-  uint32_t finished_ = 0;       // the number of the first message below
+  uint32_t finished_ = 0;       // the sequence number of the first of `flights_`
   std::deque<Flight> flights_;  // for the queue's leading messages
-  std::array<std::optional<Grant>, kCredits> early_grants_;  // for the next, by their numbers
+  // Grants for messages that are not in `flights_` yet, indexed by sequence number.
+  std::array<std::optional<Grant>, kCredits> early_grants_;
   size_t credits_ = kCredits;
   bool presumed_delivered_ = false;
 };

@@ -58,7 +58,7 @@ bool Pair::pin(Region* region, PathSet paths, bool for_writing) const {
     if (!has(paths, path)) continue;
     const Pin& pin = paths_[path]->rail().device().pin(*region);
     if (pin.memory && (pin.writable || !for_writing)) continue;
-    // The processor must not copy it instead.
+    // Host memory can be copied through the arena instead, but the CPU cannot copy a GPU's.
     if (region->device) throw Error(CONVOKE_ERROR_SYSTEM, pin.problem);
     return false;
   }

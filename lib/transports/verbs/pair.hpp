@@ -13,7 +13,7 @@ using QueuePairs = std::vector<std::unique_ptr<QueuePair>>;
 
 class Pair {
  public:
-  // Both ends list the paths in the same order. At least one must be proven.
+  // Both ends list the paths in the same order. At least one must have passed its probe.
   Pair(Hub& hub, QueuePairs paths);
 
   Hub& hub() const { return hub_; }
@@ -23,29 +23,30 @@ class Pair {
   size_t frame_path() const { return frame_path_; }
   QueuePair& frames() const { return *paths_[frame_path_]; }
 
-  // The paths that are proven and not slow.
+  // The paths that have passed their probe and are not slow.
   PathSet usable() const;
 
-  // The best of those, as many as suit a message of this size. If any is preferred, only such.
+  // The best usable paths, as many as suit a message of this size. If any of `preferred` is usable,
+  // the others are left out.
   PathSet paths_for(size_t size, PathSet preferred = 0) const;
 
   // Of the usable paths' devices, the nearest to a GPU.
   const Device& device_near(const DevicePages& gpu);
 
-  // The paths of that device. None for the host's memory.
+  // The paths through the device nearest to the region's GPU. Empty for host memory.
   PathSet paths_near(const Region* region);
 
   // Whether the region, which may be null, could be pinned for all these paths.
   bool pin(Region* region, PathSet paths, bool for_writing) const;
   const ibv_mr& pinned(Region& region, size_t path) const;
 
-  // It carries the credits that are owed to the peer.
+  // Makes a frame, which also returns the credits that are owed to the peer.
   Frame frame_for(Frame::Kind kind, Header header = {}, PathSet paths = 0) {
     return {kind, paths, std::exchange(credits_owed_, 0), static_cast<uint32_t>(header.size),
             header.tag};
   }
 
-  // One of the peer's messages has been taken.
+  // Owes the peer a credit for a message that has been received. Credits are returned in batches.
   void repay();
 
  private:

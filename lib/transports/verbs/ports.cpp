@@ -75,7 +75,8 @@ uint16_t partition_at(const Port& port, int index) {
   return ntohs(entry);
 }
 
-// A table may list a partition twice. Two limited members cannot talk, so the full one wins.
+// A table may list a partition twice. Two limited members cannot talk, so the key with full
+// membership wins.
 void choose_partition(Port& port, int table_size, uint16_t wanted) {
   uint16_t chosen = 0;
   std::string present;
@@ -109,7 +110,8 @@ int query(const Port& port, ibv_port_attr& facts) {
                           reinterpret_cast<_compat_ibv_port_attr*>(&facts));
 }
 
-// A device's GIDs. A port may have both kinds, on different VLANs.
+// A device's GIDs, divided by whether they are on a management interface. A port may have both
+// kinds, on different VLANs.
 struct Gids {
   std::vector<ibv_gid_entry> payload;
   std::vector<ibv_gid_entry> management;

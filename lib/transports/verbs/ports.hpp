@@ -26,7 +26,7 @@ struct Port {
   uint8_t traffic_class = 0;
   uint8_t service_level = 0;
   PortAddress address;
-  uint32_t changes_seen = 0;  // as in AsyncEvents
+  uint32_t changes_seen = 0;  // AsyncEvents::port_changes() when the port was last examined
 };
 
 // An entry for each port, and for each device or name in `options` that yields none. Where the

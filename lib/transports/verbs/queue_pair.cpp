@@ -8,7 +8,8 @@
 namespace convoke::verbs {
 namespace {
 
-// Room for a frame and a write for each credit, a grant for each of the peer's, and the rest.
+// The send queue's depth. For each credit it has room for a frame, a write and a grant. The last
+// quarter is for credit frames and for requests whose completion has not been seen.
 constexpr uint32_t kDepth = 4 * kCredits;
 
 // Only a completion frees places in the send queue.
@@ -48,7 +49,8 @@ ibv_ah_attr route(const Port& from, const PortAddress& to) {
 QueuePair::QueuePair(Rail& rail)
     : rail_(rail), completions_(rail.create_completion_queue(kDepth, fatal_event_)) {
   create();
-  // So that late packets for an earlier holder of the number are not taken for this one's.
+  // The first packet sequence number comes from the clock, so that late packets for an earlier
+  // queue pair of the same number are rejected.
   id_ = {pair_->qp_num,
          static_cast<uint32_t>(Clock::now().time_since_epoch().count() % kPacketNumbers)};
   note(move_to(IBV_QPS_INIT,
@@ -85,8 +87,9 @@ void QueuePair::create() {
   rail_.device().fail_to("make a reliable queue pair", errno);
 }
 
-// On RoCE the kernel looks for the peer's Ethernet address in the first step, so that is where no
-// route shows. It waits only a second, which is too short for ARP while a large job starts.
+// On RoCE the kernel resolves the peer's Ethernet address during the move to RTR, so a missing
+// route fails there. It waits only a second, which is too short for ARP while a large job starts,
+// so a timeout is tried again.
 void QueuePair::connect(const PortAddress& port, QueuePairId peer, bool is_last_try) {
   const Port& own = rail_.port();
   const int error = move_to(IBV_QPS_RTR,
@@ -188,8 +191,8 @@ void QueuePair::ask_for_notice() {
   if (pair_) ibv_req_notify_cq(completions_.get(), 0);
 }
 
-// Some drivers drop a destroyed queue pair's receipts, and with them slots of the shared queue.
-// Others keep them, so the rail is polled both before and after.
+// Some drivers drop a destroyed queue pair's receive completions, and with them slots of the shared
+// queue. Others keep them, so the rail is polled both before and after.
 void QueuePair::stop() {
   if (!pair_) return;
   if (own_slots_) own_slots_->stop();

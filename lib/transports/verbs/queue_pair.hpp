@@ -31,11 +31,11 @@ class QueuePair {
   bool is_connected() const { return is_connected_; }
   uint32_t speed() const { return speed_; }  // as in speed_between
 
-  // The first request. Its completion shows that packets of the full size get through.
+  // Posts the first request. Its completion shows that packets of the full size get through.
   void probe(Source page);
   bool is_proven() const { return completed_ > 0; }
 
-  // Whether `send_inline` can take it. A grant always fits.
+  // Whether `send_inline` can take a payload of this size. A grant always fits.
   bool fits_inline(size_t payload) const {
     return sizeof(Frame) + payload <= std::max(most_inline_, kGrantBytes);
   }
@@ -69,7 +69,8 @@ class QueuePair {
   std::optional<ReceiveQueue> own_slots_;  // if the rail has no shared queue
   Arrivals arrivals_;
 
-  // If a grant does not fit inline: room for one at each place in the send queue.
+  // Used only if the device cannot send a grant inline. It holds one frame for each entry of the
+  // send queue.
   os::Mapping frame_copies_;
   Owned<ibv_mr> frame_memory_;
 

@@ -79,7 +79,7 @@ void Rail::poll() {
 void Rail::deliver(const ibv_wc& receipt) {
   const auto subscriber = subscribers_.find(receipt.qp_num);
   const bool has_gone = subscriber == subscribers_.end();
-  if (has_gone && !shared_queue_) return;  // and so have its slots
+  if (has_gone && !shared_queue_) return;  // the queue pair's own slots were freed with it
   ReceiveQueue::FilledSlot slot = ReceiveQueue::take(receipt);
   // A receive that fails also fails its send, and the sender then closes the pair.
   if (has_gone || receipt.status != IBV_WC_SUCCESS) return;

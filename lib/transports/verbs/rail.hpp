@@ -13,7 +13,7 @@
 
 namespace convoke::verbs {
 
-// The slots of a queue pair that has its own.
+// The number of receive slots of a queue pair, where there is no shared queue.
 inline constexpr size_t kOwnSlots = kCredits;
 
 // What has come for one queue pair.
@@ -46,10 +46,10 @@ class Rail {
   void subscribe(uint32_t queue_pair, Arrivals& arrivals) { subscribers_[queue_pair] = &arrivals; }
   void unsubscribe(uint32_t queue_pair) { subscribers_.erase(queue_pair); }
 
-  // Hands all that has come to its queue pairs.
+  // Reads the receive completions, and adds each to its queue pair's Arrivals.
   void poll();
 
-  // Readable once a completion queue that asked for notice has an entry.
+  // Readable once a completion queue whose notification was requested has an entry.
   int notices() const { return notices_->fd; }
   void clear_notices();
 

@@ -41,7 +41,8 @@ int ReceiveQueue::post(Slot& slot) {
   return error;
 }
 
-// Messages that nobody wants yet must not keep out the one that is awaited.
+// Once half of the slots are in use, a frame is copied and its slot is posted again. Otherwise
+// unexpected messages could fill every slot, and block the one that a receive waits for.
 Parcel::Parcel(ReceiveQueue::FilledSlot slot, size_t size) : size_(size) {
   if (slot->queue->posted() >= slot->queue->size() / 2) {
     slot_ = std::move(slot);

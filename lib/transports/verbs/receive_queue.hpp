@@ -1,4 +1,4 @@
-// The slots into which frames come. A write's immediate uses up a slot too.
+// The posted buffers, or slots, that receive frames. A write with an immediate uses up a slot too.
 #pragma once
 
 #include <deque>

@@ -1,4 +1,4 @@
-// The verbs transport, for InfiniBand and RoCE: how a pair comes to have a channel.
+// The verbs transport, for InfiniBand and RoCE: how two ranks set up a channel.
 #include <atomic>
 
 #include "base/log.hpp"
@@ -64,7 +64,8 @@ class Attempt final : public PairAttempt {
     return std::ranges::none_of(paths_, is_pending);
   }
 
-  // An acknowledgement crosses the link both ways, and needs nothing of the peer's process.
+  // Probes each path. The probe's acknowledgement shows that the link works in both directions, and
+  // the peer's device sends it without the help of the peer's process.
   bool prove() override {
     const bool first = !std::exchange(probed_, true);
     for (const auto& path : paths_) {
@@ -131,7 +132,7 @@ class Attempt final : public PairAttempt {
   Hub& hub_;
   int peer_;
   Address address_;
-  std::vector<QueuePairs> offered_;  // for each of its endpoints
+  std::vector<QueuePairs> offered_;  // one entry for each of `address_.endpoints`
   QueuePairs paths_;
   std::vector<FarEnd> far_ends_;  // of each path
   int tries_ = 0;
