@@ -91,7 +91,8 @@ void imply_store(const Environment& environment, const std::optional<Launcher>& 
 
 // Under a launcher that is not known here, each process would otherwise work alone and succeed.
 void check_nothing_hints_at_more(const Environment& environment) {
-  // These account for any other ranks: one started a single rank inside the other's job.
+  // If every launcher reports a single rank, it was started inside a larger job on purpose. That
+  // explains any sign of more ranks.
   for (const Launcher& launcher : find_launchers(environment)) {
     if (launcher.kind == Kind::torchrun || environment.number(launcher.size_variable) != 1) return;
   }
@@ -108,7 +109,7 @@ std::optional<Launcher> launcher_for(const Environment& environment,
   return innermost_launcher(environment);
 } catch (const Error&) {
   if (!draft.rank || !draft.size) throw;
-  return std::nullopt;  // the launchers have nothing left to disagree about
+  return std::nullopt;  // the rank and size are given, so a conflict does not matter
 }
 
 void set_rank_and_size(const Environment& environment, const std::optional<Launcher>& launcher,
@@ -156,7 +157,8 @@ void place_in_job(const Environment& environment, SettingsDraft& draft) {
       environment.number(launcher->size_variable) != join.size) {
     launcher.reset();
   }
-  // One that gives no size may have more ranks elsewhere, unless its own numbers are this group's.
+  // A launcher that gives no size may have more ranks elsewhere, so it is trusted only if it
+  // numbered this group's ranks.
   if (launcher && launcher->size_variable.empty() && draft.rank) launcher.reset();
   // Ranks that the user numbers may come from several of the launcher's jobs, on purpose.
   join.job = draft.given_job.empty() && launcher && !draft.rank ? launcher->job : draft.given_job;

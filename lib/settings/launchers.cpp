@@ -88,7 +88,7 @@ std::string hydra_job(const Environment& environment) {
 Launcher pmi(const Environment& environment) {
   const bool hydra = environment.has("MPI_LOCALNRANKS");
   const bool by_port = !environment.has("PMI_RANK");
-  // One process made every local rank's socket.
+  // One proxy process made the PMI_FD socket of every local rank, so its pid identifies the job.
   const auto fd = parse::number(environment.get("PMI_FD"), 0, INT_MAX);
   const auto proxy = fd ? os::peer_process(static_cast<int>(*fd)) : std::nullopt;
   return {.name = !hydra    ? "PMI"
@@ -232,8 +232,8 @@ std::vector<Launcher> find_launchers(const Environment& environment) {
   return found;
 }
 
-// Counts of an allocation's slots, such as SLURM_NTASKS or NSLOTS, are no sign: its script runs
-// once.
+// Counts of an allocation's slots, such as SLURM_NTASKS or NSLOTS, do not suggest more ranks, since
+// the allocation's script runs only once.
 std::optional<std::string> sign_of_more_ranks(const Environment& environment) {
   for (const auto& [name, value] : environment.variables) {
     const bool is_rank = ends_in_any(name, {"WORLD_RANK", "GLOBAL_RANK", "LOCAL_RANK", "NODE_RANK",
@@ -250,7 +250,8 @@ std::optional<std::string> sign_of_more_ranks(const Environment& environment) {
 
 // The ports lie below those that Linux hands out, and neighbouring jobs and steps get their own.
 // Slurm sorts the nodes, so in a heterogeneous job or an arbitrary distribution task 0 may not be
-// on the first. No variable says where it is, which is why the first node's own first task serves.
+// on the first. No variable says where it is, which is why the first node's own first task serves
+// the store.
 std::optional<SlurmStore> slurm_store(const Environment& environment) {
   constexpr uint64_t kFirstPort = 20000;
   constexpr uint64_t kPorts = 9000;

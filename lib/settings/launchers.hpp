@@ -12,7 +12,8 @@ namespace convoke {
 
 struct Launcher {
   // From the kind that usually runs inside the others to the one that is always outermost. The last
-  // two can come from any of those: a protocol such as PMI, and RANK as any script may set it.
+  // two are outside that order: any launcher may speak a protocol such as PMI, and any script may
+  // set RANK.
   enum class Kind : uint8_t { torchrun, mpi, flux, scheduler, kubernetes, protocol, script };
 
   std::string_view name;

@@ -59,13 +59,14 @@ class Nesting {
     return false;
   }
 
-  // `first` is of the kind that comes first.
+  // Picks the inner of two launchers. The kind of `first` must not come after that of `second`.
   const Launcher& inner_of(const Launcher& first, const Launcher& second) const {
     if (second.kind == Kind::kubernetes || is_seen_inside(first, second)) return first;
     if (first.kind == Kind::kubernetes || is_seen_inside(second, first)) return second;
 
     const bool sizes_agree = !size(first) || !size(second) || size(first) == size(second);
-    // A launcher that gives no size is not made up for by a scheduler that happens to agree.
+    // If `first` gives no size, a protocol or a script may supply it. A scheduler may not, since
+    // its rank may agree by chance.
     if (rank(first) == rank(second) && sizes_agree) {
       return !size(first) && second.kind >= Kind::protocol ? second : first;
     }
@@ -79,7 +80,7 @@ class Nesting {
         describe(first), describe(second));
   }
 
-  // "Open MPI gives OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=3"
+  // As in "Open MPI gives OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=3"
   std::string describe(const Launcher& launcher) const {
     std::string words = text("{} gives", launcher.name);
     for (const std::string_view variable : {launcher.rank_variable, launcher.size_variable}) {

@@ -111,8 +111,8 @@ void warn_of_unknown_variables(const Environment& environment) {
   }
 }
 
-// The XDG specification has relative paths ignored. HOME is missing under `srun --export=NONE` and
-// in many services, where ~ still means the account's home.
+// The XDG specification says to ignore relative paths. HOME is missing under `srun --export=NONE`
+// and in many services, where ~ still means the account's home.
 std::string own_secret_file(const Environment& environment) {
   const std::string_view config = parse::unquote(environment.get("XDG_CONFIG_HOME"));
   if (config.starts_with('/')) return text("{}/convoke/secret", config);

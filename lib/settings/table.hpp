@@ -27,7 +27,7 @@ struct Setting {
   // Returns false for a value that `accepts` rules out, or throws an Error that says more.
   bool (*apply)(std::string_view value, SettingsDraft& draft);
   Privacy privacy = Privacy::none;
-  std::span<const std::string_view> (*choices)() = nullptr;  // they follow `accepts`
+  std::span<const std::string_view> (*choices)() = nullptr;  // listed after `accepts`
 };
 
 std::span<const Setting> all_settings();

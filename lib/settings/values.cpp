@@ -50,7 +50,7 @@ std::optional<convoke_log_level> read_log_level(std::string_view value) {
                                             {"debug trace", CONVOKE_LOG_DEBUG}});
 }
 
-// "on" is refused, since it could mean either of the first two.
+// "on" is refused, since it could mean either "auto" or "always".
 std::optional<Encryption> read_encryption(std::string_view value) {
   if (read_switch(value) == false) return Encryption::off;
   return look_up<Encryption>(value, {{"auto automatic", Encryption::automatic},
