@@ -1,6 +1,6 @@
 # The Python package: a wheel under pip, and otherwise BUILD/python, a folder for PYTHONPATH.
 if(NOT PROJECT_NAME)
-  # pip was given this folder. The root's project comes back to it.
+  # pip was given this folder, so build the repository's root, which includes this file again.
   cmake_minimum_required(VERSION 3.22)
   project(ConvokePython LANGUAGES C CXX)
   add_subdirectory(../.. convoke)

@@ -36,7 +36,7 @@ _BY_DLPACK_TYPE = {_DLPACK_TYPES[name]: number for number, name in NAMES.items()
 
 _DLPACK_HOST_DEVICES = (1, 3)  # ordinary and pinned
 _DLPACK_GPU_DEVICES = (2, 13)  # kDLCUDA and kDLCUDAManaged
-LEGACY_STREAM = 1  # the default stream, which DLPack may not call 0
+LEGACY_STREAM = 1  # DLPack's number for the default stream, since it forbids 0
 
 
 class View(NamedTuple):

@@ -16,7 +16,11 @@ Result = TypeVar("Result")
 
 
 class Call:
-    """As a context manager, it uses up a collective's turn if the arguments are refused."""
+    """One call of an operation.
+
+    Collectives use it as a context manager. If the arguments are refused, it still counts as a
+    call, so that the peers' call is not matched with this rank's next one.
+    """
 
     def __init__(self, group: Group, options: _options.Options) -> None:
         self._group = group
@@ -88,7 +92,7 @@ class Call:
         try:
             self._group.witness.wait(self.request)
         finally:
-            if self.request.is_pending():  # a signal came, and the arrays must go back
+            if self.request.is_pending():  # interrupted: the library must let go of the arrays
                 with contextlib.suppress(InvalidArgumentError):
                     self._group.comm.abort()
                 self.request.settle()

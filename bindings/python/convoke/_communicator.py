@@ -200,7 +200,7 @@ class Asynchronous(Operations[Request[None]]):
     """A communicator's operations, each of which returns a Request at once."""
 
     def __init__(self, communicator: Communicator) -> None:
-        self._communicator = communicator  # which would close if it were collected
+        self._communicator = communicator  # kept alive, since garbage collection closes it
         self._group = communicator._group
 
     def recv(

@@ -48,7 +48,8 @@ def over_bytes(
     def callback(left: memoryview, right: memoryview, out: memoryview, dtype: int) -> None:
         with witness.watching():
             name = _arrays.NAMES[dtype]
-            # Copies, since the function or its traceback may keep them after the library's go.
+            # These are copies, since the function or its traceback may keep them after the library
+            # has reused its buffers.
             operands = [np.frombuffer(side, name).copy() for side in (left, right)]
             result = combine(*operands)
             np.frombuffer(out, name)[:] = result

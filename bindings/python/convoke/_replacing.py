@@ -6,7 +6,7 @@ _OFF = "", "0", "false", "f", "off", "no", "n", "disable", "disabled"
 
 
 def replaces_gloo() -> bool:
-    """A value that means nothing counts as yes, so that the library gets to refuse it."""
+    """An invalid value counts as yes, so that the library is loaded and reports it."""
     return _value().strip().strip("'\"").strip().lower() not in _OFF
 
 

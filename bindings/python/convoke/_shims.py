@@ -59,7 +59,7 @@ class Shim:
         if os.path.exists(ready := READY / self.file_name):
             return ready
         if os.path.exists(cached := _cache_in_home() / self.file_name) and cached.is_absolute():
-            return cached  # that home may be read-only by now
+            return cached  # looked for here too, since _cache() skips a read-only home
         return cached if (cached := _cache() / self.file_name).exists() else None
 
     def provide(self) -> Path:
@@ -127,7 +127,10 @@ class Shim:
 
 
 def _cache_in_home() -> Path:
-    """It is relative if there is no home. Hosts that share one may differ in their C library."""
+    """The cache under the user's home, or a relative path if there is no home.
+
+    It is named after the C library, since hosts that share a home may have different ones.
+    """
     own = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return Path(own, "convoke", "shims", "".join(platform.libc_ver()))
 

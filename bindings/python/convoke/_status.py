@@ -42,7 +42,7 @@ class RankStatus:
 
 @dataclass(frozen=True)
 class JobStatus:
-    """Who or what slows the job. Each of the `interfaces` at fault is a host's name and its own."""
+    """Who or what slows the job. `interfaces` are those at fault, as (host name, interface)."""
 
     health: Health
     ranks: list[RankStatus]

@@ -9,7 +9,7 @@ from ._replacing import replaces_gloo
 
 
 def register() -> None:
-    # A version that takes no such registration has no use for it either.
+    # `import torch` must not fail. A version that refuses this could not use the backend anyway.
     with contextlib.suppress(Exception):
         import torch.distributed as dist
 
@@ -20,7 +20,7 @@ def register() -> None:
         from ._frameworks import check_torch_version
 
         check_torch_version(importlib.import_module("torch").__version__)
-        importlib.import_module("convoke.torch")  # which replaces it
+        importlib.import_module("convoke.torch")  # importing it replaces Gloo
 
 
 def accelerator() -> str | None:

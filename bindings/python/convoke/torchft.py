@@ -16,7 +16,7 @@ __all__ = ["ProcessGroupConvoke"]
 
 
 class ProcessGroupConvoke(ProcessGroupWrapper):  # type: ignore[misc]
-    """Stands where torchft's ProcessGroupGloo does. It takes the same `timeout`."""
+    """Replaces torchft's ProcessGroupGloo. It takes the same `timeout`."""
 
     def _create_pg(self, store: Any, rank: int, world_size: int) -> Any:
         backend = convoke_torch.ProcessGroupConvoke(store, rank, world_size, self._timeout)

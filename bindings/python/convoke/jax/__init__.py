@@ -73,7 +73,9 @@ def _replace_gloo() -> None:
         internals = _import_internals()
         if _handlers is not None or not internals.would_use_gloo():
             return internals.make_usual_client()
-        handlers = Handlers()  # first, since the others wait for this client if it must compile
+        # This may compile, so it comes first. The other processes then wait in JAX's start-up, and
+        # not in Convoke's.
+        handlers = Handlers()
         client = internals.make_client_with_idle_gloo()
         _connect(handlers, client, stand_in_settings())
         return client

@@ -18,7 +18,7 @@ class CoordinationStore:
         self._closed = False
 
     def close(self) -> None:
-        """Fails the meetings that are still waiting for a key."""
+        """Fails the rendezvous of any rank that is still waiting for a key."""
         self._closed = True
 
     def set(self, key: str, value: bytes) -> None:
@@ -67,7 +67,7 @@ def keep_gloo_on_loopback() -> None:
 
 
 def transform_programs(transform: Callable[[bytes], bytes | None], name: str) -> None:
-    """Passes every CPU program through `transform`, and lets no cache give an untouched one."""
+    """Passes every CPU program through `transform`, and keeps caches from bypassing it."""
     register_hlo_module_transformation(transform, name=name, platforms="cpu")
     earlier_hook = cache_key.custom_hook
     cache_key.custom_hook = lambda: earlier_hook() + name

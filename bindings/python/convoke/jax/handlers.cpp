@@ -74,7 +74,7 @@ struct Collective {
   ffi::RemainingRets results;
   Requests requests;
 
-  // The last result is the turn, which carries no data.
+  // The last result carries no data. It only orders this call before the next one.
   size_t buffer_count() const { return results.size() - 1; }
   ffi::AnyBuffer operand(size_t index) const { return *operands.get<ffi::AnyBuffer>(index); }
   ffi::AnyBuffer result(size_t index) const { return **results.get<ffi::AnyBuffer>(index); }

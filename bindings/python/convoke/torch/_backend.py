@@ -1,4 +1,4 @@
-"""Makes instances of the C++ backend, and offers what PyTorch has no words for."""
+"""Makes instances of the C++ backend, and offers the calls that PyTorch's interface lacks."""
 
 import ctypes
 import os
@@ -145,8 +145,10 @@ def _carrier_for(group: Any) -> Any:
 
 
 def _reach(store: Any, is_from_init: bool) -> dict[str, str]:
-    """A group as large as a one-host launch would listen only on loopback. That is wrong for one
-    that joins several launches, as torchft's do, which shows in its store or in how it is made.
+    """The settings that let ranks on other hosts reach this one, where the group may have any.
+
+    A group as large as a one-host launch would listen only on loopback. That is wrong for one that
+    joins several launches, as torchft's do. Its store, or the way it is made, identifies it.
     """
     store = getattr(store, "_underlying_non_prefix_store", store)
     if isinstance(store, dist.TCPStore):
@@ -157,7 +159,9 @@ def _reach(store: Any, is_from_init: bool) -> dict[str, str]:
 
 
 def _has_staged_device() -> bool:
-    """A guess from PyTorch's names, since asking the library would start the device. If it is
+    """Whether this host has an accelerator whose tensors must be copied through host memory.
+
+    It is a guess from PyTorch's names, since asking the library would start the device. If it is
     wrong, large calls are only slower.
     """
     device = accelerator()

@@ -64,7 +64,7 @@ def _repeating(action: Callable[[], None], seconds: float) -> Iterator[None]:
     is_over = threading.Event()
 
     def repeat() -> None:
-        with contextlib.suppress(RuntimeError):  # the meeting reports a store that fails
+        with contextlib.suppress(RuntimeError):  # the rendezvous reports a failing store
             while not is_over.wait(seconds):
                 action()
 

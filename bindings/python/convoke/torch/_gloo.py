@@ -55,7 +55,7 @@ class ProcessGroupGloo(metaclass=_backend.BackendClass):
         elif not isinstance(timeout, timedelta):
             timeout = timedelta(seconds=timeout)
         devices = options._devices if options is not None else _devices_of_the_environment()
-        caller = sys._getframe(2).f_globals.get("__name__")  # beyond BackendClass.__call__
+        caller = sys._getframe(2).f_globals.get("__name__")  # skips BackendClass.__call__
         return _backend.create(
             store,
             rank,

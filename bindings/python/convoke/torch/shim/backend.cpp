@@ -1,4 +1,4 @@
-// A backend's state, and its end.
+// A backend's state, its errors and its shutdown.
 #include "backend.hpp"
 
 #include <c10/util/ScopeExit.h>
@@ -10,7 +10,8 @@
 namespace convoke::pytorch {
 namespace {
 
-// Waits for the group's calls that are due. Its other failures up to then count as seen too.
+// Waits for the calls that must end before the group does, and returns the oldest failure that the
+// program has not seen. The group's other failures then count as seen too.
 std::optional<Failure> take_unseen_failure(Group& group) {
   group.await_my_turn();
   for (const auto& operation : Backlog::instance().all()) {
@@ -26,7 +27,8 @@ std::optional<Failure> take_unseen_failure(Group& group) {
   return oldest;
 }
 
-// The program has given up the messages that are left, but not a call that is due.
+// Closes the group. Pending messages are then aborted without a report, unless a collective or a
+// message that a stream waits for is pending too.
 void give_up(Group& group) {
   note_failed_replays();
   if (group.is_usable() && !Backlog::instance().oldest_due(&group)) group.mark_failure_seen();

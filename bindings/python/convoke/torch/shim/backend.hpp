@@ -17,7 +17,7 @@ using Splits = std::vector<int64_t>;
 
 class Backend final : public GlooDecoy {
  public:
-  // A group that has not met can only be reconfigured.
+  // A group without a communicator can only be reconfigured.
   Backend(Setup setup, StorePtr store, std::shared_ptr<Group> group, int rank, int size,
           Milliseconds timeout);
   ~Backend() override;
@@ -54,12 +54,14 @@ class Backend final : public GlooDecoy {
   bool supportsTensorAlloc(c10::DeviceIndex device) override { return device < 0; }
   at::Tensor allocateTensor(long size, at::TensorOptions options) override;
 
-  // PyTorch has no words for these, so the Python package offers them.
+  // PyTorch's interface lacks these, so the Python package offers them.
   bool agree(bool ok);
   std::vector<int> ranks_at_fault() const;
-  void check() const;  // waits for the calls that are due, and throws a failure that is unseen
+  // Waits for pending collectives, and for messages that a stream waits for. Throws a failure that
+  // the program has not seen.
+  void check() const;
 
-  // supportsCoalescing stays false, so that batch_isend_irecv gives one Work a message.
+  // supportsCoalescing stays false, so that batch_isend_irecv gives one Work for each message.
   void startCoalescing() override;
   WorkPtr endCoalescing() override;
 

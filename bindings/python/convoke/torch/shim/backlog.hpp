@@ -1,6 +1,7 @@
-// The process's asynchronous operations that have started and are not settled yet.
+// The process's asynchronous operations that have started and are not settled yet. To settle one
+// that has ended is to fill its outputs and record its failure.
 //
-// Whatever tells a caller that one operation is over also tells it of others, such as every
+// A caller who learns that one operation is over may assume the same of others, such as every
 // collective before a barrier. So all that have ended are settled before any is reported.
 //
 // A group's collectives end in order, so only the oldest is looked at. Messages end in any order,
@@ -40,7 +41,7 @@ class Backlog {
   std::vector<Share> all();
 
  private:
-  // The group, the source (or kSent), the tag, and the turn.
+  // The group, the source (or kSent), the tag, and the order of posting.
   using MessageKey = std::tuple<const Group*, int, int, uint64_t>;
 
   static constexpr int kSent = -2;

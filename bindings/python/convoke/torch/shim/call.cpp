@@ -30,7 +30,8 @@ Call::~Call() {
   operation_->has_thrown_ = true;
   operation_->staging_.cancel_deliveries();
   if (is_collective() && !reached_library_) {
-    // A call with no type is refused, but takes its turn. No peer's call then meets our next one.
+    // The library refuses a call with no type, but counts it. So the peers' call is not matched
+    // with this rank's next one.
     const auto skip = [group = group_] {
       convoke_broadcast(group->share_if_open().get(), nullptr, 0, {}, 0, {});
     };
@@ -122,8 +123,9 @@ void Call::start() {
   operation.start();
 }
 
-// A blocking call only holds its stream, so it can be captured in a graph. A collective whose
-// results must be copied holds it too, since its outputs must be filled before a later one's.
+// A blocking call makes its stream wait (holds it) and not the host, so it can be captured in a
+// graph. A collective whose results must be copied holds it too, since its outputs must be filled
+// before a later one's.
 void Call::start_on_stream() {
   Operation& operation = *operation_;
   // It cannot be deferred, since it follows what is on the stream now.

@@ -24,7 +24,7 @@ class Call {
   template <class Options>
   Call(Backend& backend, Kind kind, const Options& options, at::TensorList shown)
       : Call(backend, kind, options.timeout, options.asyncOp, shown) {
-    raise_orphaned_failure();  // here, so that the destructor runs and the call takes its turn
+    raise_orphaned_failure();  // here, so that the destructor runs and the peers stay in step
   }
   Call(const Call&) = delete;
   ~Call();

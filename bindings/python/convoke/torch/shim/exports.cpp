@@ -40,8 +40,8 @@ Backend& backend_of(c10d::ProcessGroup& carrier) {
   return dynamic_cast<Backend&>(*carrier.getBackend(at::kCPU));
 }
 
-// Peers may still need this rank's part in the calls that are due. They are given up if one stalls,
-// or at once if the program has failed.
+// Peers may still need this rank's part in its pending calls. Those are given up if one stalls, or
+// at once if the program has failed.
 void finish_calls_at_exit(bool has_failed) {
   while (wait_interruptibly(&jobs_end_within, kLongestWaitAtExit) && !has_failed) {
     const auto operation = Backlog::instance().oldest_due();
@@ -67,7 +67,7 @@ struct Description {
   size_t setting_count;
   bool has_staged_device;
   bool meets_now;  // or else at its first reconfigure
-  bool timed_out;  // is set if that is why the meeting failed
+  bool timed_out;  // is set if the rendezvous timed out
 };
 
 // Makes a backend whose ranks meet through the carrier's store, as the carrier's CPU backend.

@@ -62,7 +62,7 @@ class UnseenFailures {
   void forget_seen();
   bool print_all();
 
-  std::atomic<bool> is_empty_ = true;  // spares every call the lock
+  std::atomic<bool> is_empty_ = true;  // lets the common case skip the lock
   std::mutex mutex_;
   std::list<Entry> entries_;
 };

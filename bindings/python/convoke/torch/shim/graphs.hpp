@@ -1,5 +1,5 @@
-// Finds the failures of calls that a graph replays. No operation stands for those, so only their
-// communicator tells.
+// Finds the failures of calls that a graph replays. Those have no Operation, so only the
+// communicator's status shows a failure.
 #pragma once
 
 #include <memory>

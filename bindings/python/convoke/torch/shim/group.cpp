@@ -84,7 +84,7 @@ void Group::open(convoke_comm* comm, convoke_request* creation) try {
   throw;
 }
 
-// Every rank has just left the meeting, so this call is short.
+// Every rank has just finished the rendezvous, so this call is short.
 void Group::agree_on_pipelining(bool has_staged_device, Milliseconds timeout) {
   const Comm comm = share();
   convoke_peer_info self = CONVOKE_PEER_INFO_INIT;

@@ -28,7 +28,7 @@ inline constexpr const char* kTimeoutHint =
 // Options for a blocking call. PyTorch's timeout of zero is one that has passed already.
 convoke_options options_with(Milliseconds timeout);
 
-// What a rank brings to every meeting of one backend.
+// The configuration with which a backend creates each of its communicators.
 struct Setup {
   std::string backend_name;  // "gloo" where Convoke stands in for it
   std::map<std::string, std::string> settings;
@@ -45,7 +45,8 @@ class Group {
   // Takes a communicator that was made from `parent`'s. With a request, it is still being made.
   void adopt(const Group& parent, convoke_comm* comm, convoke_request* request = nullptr);
 
-  // A call holds its share, so that another thread's `close` cannot destroy the handle under it.
+  // Each call holds a reference, so that another thread's `close` cannot destroy the handle under
+  // it.
   Comm share() const;
   Comm share_if_open() const;
   void abort() const;  // the calls that it fails count as seen

@@ -42,8 +42,8 @@ bool wait_interruptibly(c10::function_ref<bool(Milliseconds)> attempt,
 bool python_is_exiting() { return Py_IsInitialized() == 0; }
 
 // Before 3.14, an exiting Python unwinds a thread that waits for the GIL. PyTorch waits for it in
-// destructors, where unwinding calls std::terminate with no exception. Such a thread is parked
-// instead, as later versions of Python do themselves.
+// destructors, where unwinding calls std::terminate with no exception. Such a thread is put to
+// sleep for good instead, as later versions of Python do themselves.
 void park_threads_at_exit() {
   static const std::terminate_handler usual = std::set_terminate([] {
     if (!is_main_thread() && !std::current_exception()) park();

@@ -1,7 +1,8 @@
 // Threads that conclude operations for which nobody is waiting.
 //
 // The library's own threads cannot do it: a future's callback may take the GIL, start a collective
-// and wait for it. For the same reason no job ever queues behind a running one.
+// and wait for it. For the same reason the pool grows whenever queued jobs are stuck behind running
+// ones.
 #pragma once
 
 #include <functional>

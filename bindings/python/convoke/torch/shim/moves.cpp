@@ -47,7 +47,8 @@ WorkPtr Backend::barrier(const c10d::BarrierOptions& options) {
   return call.finish({});
 }
 
-// Any barrier tells every rank of all that are missing. This adds the words that PyTorch documents.
+// Convoke's plain barrier already tells every rank which ranks are missing. This only adds the
+// error text that PyTorch documents.
 void Backend::monitoredBarrier(const c10d::BarrierOptions& options, bool /*wait_for_all*/) {
   Call call(*this, {"barrier", OpType::BARRIER}, Timing{options.timeout, /*asyncOp=*/false}, {});
   try {

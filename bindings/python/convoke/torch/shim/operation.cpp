@@ -45,7 +45,7 @@ void Operation::start_after_downloads() {
   group_->sequence().defer_and_hold([job] { run_later(job); });
 }
 
-// Gives a function that starts the operation. It shares the operation, and does not throw.
+// Gives a function that starts the operation. It keeps the operation alive, and does not throw.
 std::function<void()> Operation::deferred_start() {
   const auto started = std::make_shared<std::promise<void>>();
   deferred_start_ = started->get_future();
@@ -178,7 +178,7 @@ void Operation::conclude() {
 void Operation::watch() {
   if (watched_.exchange(true)) return;
   if (!is_collective_) Backlog::instance().add(shared_from_this());
-  // The share moves into the job, since freeing the tensors may take the GIL.
+  // The reference moves into the job, since freeing the tensors may take the GIL.
   ending()->addCallback([self = shared_from_this()](c10::ivalue::Future& /*ending*/) mutable {
     if (!self->is_collective()) Backlog::instance().note_end(self);
     run_later([operation = std::move(self)] {
@@ -197,7 +197,7 @@ const Future& Operation::ending() {
   return ending_;
 }
 
-// Has `ending_` completed when the last request ends.
+// Arranges for `ending_` to complete when the last request ends.
 void Operation::complete_ending() {
   const auto on_end = [](void* context, convoke_status status) {
     using enum c10d::WorkResult;

@@ -45,7 +45,7 @@ class Operation : public std::enable_shared_from_this<Operation> {
   void settle();
   void conclude();
 
-  // Has it concluded in the background, so that no caller needs to wait.
+  // Arranges for a background thread to conclude it, so that no caller needs to wait.
   void watch();
 
   // Its Work has been dropped.
@@ -100,7 +100,7 @@ class Operation : public std::enable_shared_from_this<Operation> {
   std::optional<StreamOrder> order_;         // if it is on a stream
   std::function<void()> end_profile_;
 
-  // A message may be posted long before it is due, so its timeout counts from the wait.
+  // A message may be posted long before its peer's call, so its timeout counts from the wait.
   std::optional<Milliseconds> patience_;
   std::optional<int> peer_;
   int tag_ = 0;
@@ -119,7 +119,7 @@ class Operation : public std::enable_shared_from_this<Operation> {
 
   // These say who can still learn of a failure, and who needs to.
   std::optional<Failure> failure_;
-  std::atomic<bool> has_thrown_ = false;  // while it was being made
+  std::atomic<bool> has_thrown_ = false;  // the call threw while it was being set up
   std::atomic<bool> is_abandoned_ = false;
   std::atomic<bool> is_awaited_by_stream_ = false;
   std::atomic<bool> was_told_complete_ = false;

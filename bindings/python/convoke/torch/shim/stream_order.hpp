@@ -39,7 +39,7 @@ class StreamOrder {
   // uses may then be freed at once.
   void set_follower(const c10::Stream& stream, at::TensorList used);
 
-  // These two do nothing, and give true, while there is no follower.
+  // While there is no follower, the first does nothing and the second returns true.
   void make_wait(const c10::Stream& stream) const;
   bool has_follower_arrived() const { return !end_ || end_->query(); }
 

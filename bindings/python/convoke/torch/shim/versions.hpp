@@ -21,7 +21,8 @@ constexpr bool kTellsItsHandle = requires(Stream stream) {
   stream.native_handle();
 };
 
-// The driver's own handle, which PyTorch tells from 2.11. Before, every device is staged.
+// The driver's own handle, which PyTorch exposes from 2.11 on. With older versions, every device's
+// tensors are copied through host memory.
 template <class Stream>
 void* native_handle(const Stream& stream) {
   if constexpr (kTellsItsHandle<Stream>) return stream.native_handle();

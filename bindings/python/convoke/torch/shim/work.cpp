@@ -43,8 +43,8 @@ Tensors Work::result() {
   return all;
 }
 
-// A message may be posted long before it is due, and must not hold a stream for so long. Programs
-// that were written for Gloo expect a future to bring its call's failure.
+// A message may be posted long before its peer's call, and must not block a stream for so long.
+// Programs that were written for Gloo expect a future to bring its call's failure.
 Future Work::getFuture() {
   const auto can_complete_now = [](const Part& part) {
     const Operation& operation = *part.operation;
