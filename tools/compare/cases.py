@@ -17,16 +17,16 @@ class Case:
     transport: str
     mean_goal: float | None = None
     worst_goal: float | None = None
-    bare_goal: float | None = None  # Convoke's mean time, over the bare loop's
+    bare_goal: float | None = None  # the most for Convoke's time divided by the bare loop's
     operation: str = "allreduce"
     allocated: bool = False  # buffers come from the contestant's own allocator
     framework: bool = False  # each call has a deadline, and other buffers than the last
-    smallest: int = 0  # of the preset sizes
+    smallest: int = 0  # preset sizes outside these two bounds are skipped
     largest: int | None = None
     shared_cores: int | None = None  # all ranks share so many cores; else each has its own
 
     def environment(self) -> dict[str, str]:
-        """What tells the timing loop of this case."""
+        """The variables that describe this case to the timing loop."""
         flags = {"LOOP_ALLOCATED": self.allocated, "LOOP_FRAMEWORK": self.framework}
         return {"LOOP_OPERATION": self.operation} | {name: "1" for name in flags if flags[name]}
 

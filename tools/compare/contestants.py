@@ -88,7 +88,7 @@ def mpich(case: Case) -> Launch:
 
 
 def gloo(case: Case) -> Launch:
-    """Always on TCP, having no shared-memory path. Unbound, having two threads a rank."""
+    """Gloo has only TCP between processes. It is not bound, since each rank has two threads."""
     return Launch(convoke_run(case, bind=False), builds.gloo_loop(), {}, bound=False)
 
 

@@ -1,4 +1,4 @@
-"""Finds whether this machine's cores move between two distances. loop/distance.hpp says why."""
+"""Finds whether the latency between two cores changes, as it can on a virtual machine."""
 
 import math
 from dataclasses import dataclass, replace
@@ -23,12 +23,12 @@ class Distances:
 
     @staticmethod
     def of(samples: list[float]) -> "Distances | None":
-        """None unless each distance has some percent of the samples."""
+        """None unless the samples show two distinct latencies, each in at least 4% of them."""
         cuts = quantiles(samples, n=25)
         return Distances(cuts[0], cuts[-1]) if cuts[-1] >= LEAST_RATIO * cuts[0] else None
 
     def hold(self, side: str, case: Case, launch: Launch) -> Launch:
-        """Has the loop time only at that distance, if the case has two cores."""
+        """Makes the loop keep only the times taken at that distance, if the case has two cores."""
         if (case.shared_cores or case.ranks) != 2 or not launch.bound:
             return launch
         border = math.sqrt(self.near * self.far)

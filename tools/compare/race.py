@@ -16,7 +16,8 @@ from .contestants import CONVOKE, PEERS, Launch
 # A peer is dropped after the first round if it is this many times slower than the fastest one.
 HOPELESS_AT_BEST = 1.5
 HOPELESS_ON_AVERAGE = 5
-# One that spins on a shared core takes seconds a call, so its first round is cut short as well.
+# A peer that spins on a shared core takes seconds a call. So its first round is stopped once it has
+# taken this many times as long as the quickest peer's.
 HOPELESS_ROUND = 6
 
 # The loop says this if the hypervisor kept the cores at the other distance. That is no fault of
@@ -50,7 +51,7 @@ class Race:
         return min(self.peers(), key=lambda name: self.time(name, size))
 
     def speed_ups(self, over: str | None = None) -> dict[int, float]:
-        """Convoke's, over that contestant or else over the fastest peer at each size."""
+        """Convoke's speed-up at each size, over that contestant or else over the fastest peer."""
         if CONVOKE not in self.rounds or not (over in self.rounds if over else self.peers()):
             return {}
         return {

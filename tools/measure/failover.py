@@ -29,7 +29,11 @@ def call_time(job: RailJob, count: int, meanwhile: Callable[[], object] = lambda
 
 
 def pause(job: RailJob, count: int, fault: Callable[[], object]) -> float:
-    """What six calls take, beyond six like the last. Only a large one can be struck on its way."""
+    """The time that the fault adds to six calls, taking the last as the usual time.
+
+    The fault comes during the first call if that is large. A small one is too short for that, so
+    the fault comes just before it.
+    """
     if count == SMALL:
         fault()
     times = [call_time(job, count) if count == SMALL else call_time(job, count, fault)]

@@ -20,7 +20,7 @@ def slowest(replies: list[Reply], event: float) -> float:
 
 
 def start_calls(scene: Scene, **env: object) -> tuple[Group, list[Pending]]:
-    """Returns a group in the middle of back-to-back calls, and those of all but the victim."""
+    """Returns a group in the middle of back-to-back calls, and the survivors' pending calls."""
     group = scene.start_busy(SPREAD, **env)
     calls = group.begin("allreduce", count=scene.count, repeat=0, thread=1)
     time.sleep(0.05)

@@ -52,7 +52,7 @@ def race(coordinator: str, rank: int) -> None:
         return lambda: program(x).block_until_ready()
 
     def seconds(call: Callable[[], object]) -> float:
-        """The mean of a round. It runs in spurts, since Gloo's pace can change thirtyfold."""
+        """A round's mean time. It runs in short batches, since Gloo's speed varies thirtyfold."""
         times: list[float] = []
         while broadcast_one_to_all(SPURT * sum(times) < ROUND_SECONDS):
             call()

@@ -80,7 +80,7 @@ def capped(mbits: float = 800, flow_mbits: float = 100) -> Network:
 
 
 def sites(mbits: float = 200, round_trip_ms: float = 40, size: int = 64 * MIB) -> Network:
-    """Convoke's file only names the sites. Ranks are in the order of their hosts."""
+    """The cluster file only names the sites. Ranks are in the order of their hosts."""
 
     def build(cluster: Cluster) -> list[Host]:
         west, east = cluster.add_sites([2, 2], mbits=mbits, round_trip_ms=round_trip_ms).hosts

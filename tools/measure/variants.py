@@ -49,7 +49,7 @@ def measure_alignment() -> None:
 
 
 def changes(ranks: int, transport: str) -> list[tuple[int, str]]:
-    """The last size of each algorithm, and the change after it."""
+    """The largest size at which each algorithm is chosen, and which one takes over."""
 
     def algorithm_at(count: int) -> str:
         command = [program("convoke_tool"), "plan", "--json", "--ranks-per-host", str(ranks)]

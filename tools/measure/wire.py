@@ -9,7 +9,8 @@ from network_race.model import Goal, Network, Row, link_flags, of_limit, traffic
 
 SIZE = 16 * MIB
 MTU = 9000  # headers count against a shaped rate: 0.7% here, and 4.4% at 1500
-TOUR = (0, 1, 2, 5, 3, 4, 7, 8, 6)  # of the torus, from neighbour to neighbour
+# the torus's hosts, in an order where each is cabled to the next
+TOUR = (0, 1, 2, 5, 3, 4, 7, 8, 6)
 
 
 def behind_a_switch(name: str, title: str, spread: tuple[int, ...], mbits: float = 400) -> Network:

@@ -39,7 +39,8 @@ struct alignas(128) Flag {
 };
 
 struct Rank {
-  std::array<std::array<Slot, kSlots>, kMostRanks> to;  // its own entry is for all
+  // by receiver; its own index holds what all peers read
+  std::array<std::array<Slot, kSlots>, kMostRanks> to;
   Flag summed;
   Flag done;
 };
@@ -153,7 +154,7 @@ void two_shot(float* values, Parts parts) {
       });
 }
 
-// Each piece is handed out while it is still in the first-level cache.
+// Each piece is copied to the peers while it is still in the first-level cache.
 void sum_for_all(size_t first, size_t count) {
   constexpr size_t kPiece = 2048 / sizeof(float);
   for (size_t at = first; at < first + count; at += kPiece) {
@@ -267,7 +268,8 @@ void alltoall(std::span<const float> send, std::span<float> recv) {
       });
 }
 
-// A root hears from nobody, so it asks before it fills a slot again.
+// A root receives nothing, so it must check that its peers have read a slot before it fills it
+// again.
 void broadcast(std::span<float> values, int root) {
   static std::array<uint64_t, kMostRanks> known_done = {};
   pipeline(values.size(), [&](Tile tile) {

@@ -26,8 +26,8 @@ class Distance {
     library::agreed_max(0);
   }
 
-  // For a cache line to pass one way. The quickest of a few rallies leaves out interruptions.
-  // Not a number while all ranks are on one core.
+  // The time for a cache line to pass one way. It is the quickest of a few ping-pong rounds, which
+  // leaves out interruptions. NaN while all ranks are on one core.
   double nanoseconds() {
     const int cpu = sched_getcpu();
     const int side = cpu == library::agreed_max(cpu) ? 1 : 0;

@@ -1,7 +1,7 @@
 // In place of the timing loop: makes the calls that `./dev measure` orders, when it says so.
 //
-// Across a long link, ranks leave a library's barrier at different times, so none can start the
-// clock. tools/measure/network_race/control.py has the protocol.
+// Across a long link, ranks leave a library's barrier at different times, so a barrier cannot start
+// the timing. tools/measure/network_race/control.py has the protocol.
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -32,7 +32,7 @@ class Control {
     }
   }
 
-  // Empty after the last.
+  // Empty once the driver has closed the socket.
   std::string next_order() const {
     std::string line;
     for (char letter = 0; recv(socket_, &letter, 1, 0) == 1 && letter != '\n';) line += letter;

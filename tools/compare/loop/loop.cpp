@@ -39,7 +39,8 @@ struct Tally {
   double per_call() const { return seconds / calls; }
 };
 
-// Keeps the timing to while the cores are at the distance that LOOP_DISTANCE asks for, if any.
+// Says whether the cores are at the distance that LOOP_DISTANCE asks for, if any. Only the times
+// taken then are kept.
 class Window {
  public:
   explicit Window(library::Place place) {

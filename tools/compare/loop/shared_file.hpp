@@ -10,7 +10,8 @@
 #include <stdexcept>
 #include <string>
 
-// The name lasts as long as this object, which must wait for every rank. The memory lasts for good.
+// The name lasts as long as this object, so keep it until every rank has opened the file. The
+// memory lasts for good.
 class SharedFile {
  public:
   static constexpr size_t kHugePage = size_t{2} << 20;  // the memory starts on one

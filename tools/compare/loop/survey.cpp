@@ -1,4 +1,4 @@
-// Shows the distances at which two ranks' cores come to lie.
+// Samples the latency between two ranks' cores, which a hypervisor may move at each sleep.
 //
 // Rank 0 prints "distance NANOSECONDS" after each of many naps.
 #include <cstdio>

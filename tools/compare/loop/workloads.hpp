@@ -65,7 +65,7 @@ class Allreduce {
   std::span<float> values_;
 };
 
-// The operations that go out of place, between blocks that say where they are from and for.
+// The out-of-place operations. Each block's values encode its source and its destination.
 class Blockwise {
  public:
   explicit Blockwise(const Setting& setting)
@@ -136,7 +136,7 @@ struct Alltoall : Blockwise {
   size_t count_wrong(int /*calls*/) const { return count_wrong_from_each(rank_); }
 };
 
-// The root rotates, so that it cannot run ahead. Each adds one to the first value, which thus
+// The root rotates, so that it cannot run ahead. Each root adds one to the first value, which thus
 // counts the calls that were right.
 class Broadcast {
  public:

@@ -33,7 +33,7 @@ def setting(argument: str) -> tuple[str, str]:
 
 
 def callers_path(argument: str) -> Path:
-    """`./dev` has left the folder that it was run in."""
+    """Resolves a path against the user's folder, since `./dev` changes directory."""
     return Path(os.environ.get("CALLERS_FOLDER", ""), argument)
 
 

@@ -48,7 +48,7 @@ class Driver:
         return (max(map(float, ends)) - min(map(float, starts))) / calls
 
     def close(self) -> None:
-        """Idle ranks end by themselves. Of busy ones, only mpiexec knows where they are."""
+        """Idle ranks exit when their socket closes. Busy ones get SIGTERM, which mpiexec relays."""
         for connection in [self._listener, *self._ranks]:
             connection.close()
         for process in self.job if self._busy else []:
@@ -57,7 +57,7 @@ class Driver:
         wait_until(lambda: all(process.status is not None for process in self.job), STOP_SECONDS)
 
     def _report(self) -> str:
-        """Of one process for each thing that was said."""
+        """The job's report, with only one process for each distinct output."""
         return Job({process.output: process for process in reversed(self.job)}.values()).report()
 
     def _ask(self, order: str, patience: float) -> list[str]:

@@ -27,7 +27,7 @@ def count_wrong(values: Any, expected: Any) -> int:
 
 
 def allreduce(rank: int, size: int, count: int, calls: int) -> Batch:
-    """Later calls multiply by the number of ranks, so that must be a power of two for them."""
+    """Each later call multiplies by the number of ranks, which is exact for a power of two."""
     values = ramp(count, rank)
     first, later = size * (size - 1) / 2, float(size) ** (calls - 1)
     return Batch(
@@ -75,7 +75,8 @@ def tagged(operation: str, rank: int, count: int) -> Batch:
     if rank == 1 and "shuffled" in operation:
         random.Random(0).shuffle(tags)
     messages = [([values[tag : tag + 1]], 1 - rank, tag) for tag in tags]
-    start = dist.group.WORLD.send if rank == 0 else dist.group.WORLD.recv  # with the least Python
+    # the group's own methods skip the overhead of torch.distributed's wrappers
+    start = dist.group.WORLD.send if rank == 0 else dist.group.WORLD.recv
     goes_first = (rank == 1) == ("posted" in operation)
 
     def call() -> None:

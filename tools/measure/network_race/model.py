@@ -41,10 +41,10 @@ class Row:
     operation: str  # as tools/compare/loop/driven.cpp names it
     size: int  # bytes of the larger buffer
     goal: Goal | None = None
-    traffic: tuple[Transfer, ...] = ()  # what the yardstick moves
+    traffic: tuple[Transfer, ...] = ()  # what plain TCP moves for comparison
     limit: float | None = None  # the seconds that the links need for it
     calls: int = 1  # that are timed together, back to back
-    likely_flows: int = 1  # where the search for the yardstick's best number starts
+    likely_flows: int = 1  # where the search for plain TCP's best number of flows starts
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def wire_seconds(size: float, mbits: float, round_trip_ms: float = 0, mtu: int =
 
 
 def traffic_of(operation: str, hosts: int) -> tuple[Transfer, ...]:
-    """That of a ring, but for alltoall. A broadcast's ring is open, and all of it sends at once."""
+    """The transfers of a ring, except for alltoall. A broadcast is a pipelined chain."""
     everyone = range(hosts)
     if operation == "alltoall":
         return tuple(Transfer(a, b, 1 / hosts) for a in everyone for b in everyone if a != b)

@@ -8,9 +8,9 @@ from compare import CompareError
 
 
 class Result(NamedTuple):
-    seconds: float  # a call's, at best
+    seconds: float  # the best time for one call
     finished: bool = True  # if not, it was stopped after so long
-    flows: int | None = None  # the yardstick's
+    flows: int | None = None  # plain TCP's best number of flows
 
 
 class Results:
@@ -22,7 +22,7 @@ class Results:
         return self._rows.get(row, {}).get(contestant)
 
     def set(self, row: str, contestant: str, result: Result | None) -> None:
-        """None forgets an earlier time, which would hide a failure."""
+        """None removes an earlier time, which would otherwise hide a failure of this run."""
         contestants = self._rows.setdefault(row, {})
         contestants.pop(contestant, None)
         if result is not None:

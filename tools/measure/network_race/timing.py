@@ -16,8 +16,8 @@ from .model import Network, Row, Transfer
 from .report import milliseconds
 from .results import Result
 
-# The best time counts, since BBR stalls a connection for 200 ms every 10 s. The next three are
-# multiples of the row's limit.
+# The best time counts, since BBR stalls a connection for 200 ms every 10 s. The next three
+# constants are multiples of the row's limit, the time that its links need.
 UNBEATABLE = 1.02
 FAR_BEHIND = (2, 1.2)  # after one timing, and after two
 PATIENCE = 6.5
@@ -27,7 +27,7 @@ AGREEMENT = 1.03  # two timings as close as this need no third
 QUICK_TIMINGS = 7  # where one takes under QUICK seconds, and the machine's noise counts for more
 QUICK = 0.3
 COSTLY = 3  # seconds; a shorter timing is repeated however far behind it is
-LEAST_WARMING = 0.05  # the seconds that a quick call counts for
+LEAST_WARMING = 0.05  # seconds; a shorter warm-up call counts as this long
 FLOWS = (1, 2, 4, 8)
 
 

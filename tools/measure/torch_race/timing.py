@@ -24,7 +24,7 @@ def seconds_of(step: Step, repeats: int) -> float:
 
 
 def medians(steps: list[Step], rounds: int) -> list[float]:
-    """The steps take turns, after two that warm them up."""
+    """Each step's median time. The steps take turns, after two runs each to warm up."""
     once = [min(seconds_of(step, 1) for _ in range(2)) for step in steps]
     repeats = [max(1, min(int(SECONDS_A_TURN / seconds), 2000)) for seconds in once]
     turns = [list(map(seconds_of, steps, repeats)) for _ in range(rounds)]
