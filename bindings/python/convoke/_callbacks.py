@@ -7,12 +7,12 @@ from . import _native
 from ._errors import Error
 
 
-class Witness:
+class CallbackErrors:
     def __init__(self) -> None:
         self._cause: BaseException | None = None
 
     @contextlib.contextmanager
-    def watching(self) -> Iterator[None]:
+    def capturing(self) -> Iterator[None]:
         try:
             yield
         except BaseException as exception:

@@ -90,7 +90,7 @@ class Call:
 
     def wait(self) -> None:
         try:
-            self._group.witness.wait(self.request)
+            self._group.callback_errors.wait(self.request)
         finally:
             if self.request.is_pending():  # interrupted: the library must let go of the arrays
                 with contextlib.suppress(InvalidArgumentError):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from . import _arrays, _inspection, _native, _operators, _options
-from ._callbacks import Witness
+from ._callbacks import CallbackErrors
 from ._calls import Call
 from ._errors import Error, InvalidArgumentError
 from ._group import Group
@@ -47,11 +47,11 @@ class Communicator(Operations[None]):
         """
         if size is not None and size < 1:
             raise InvalidArgumentError(f"size must be 1 or more, not {size}")
-        witness = Witness()
+        errors = CallbackErrors()
         table = [
             (name, str(value)) for name, value in (settings or {}).items() if value is not None
         ]
-        self._adopt(*_native.create(rank, size or 0, open_store(store, witness), table), witness)
+        self._adopt(*_native.create(rank, size or 0, open_store(store, errors), table), errors)
 
     @property
     def rank(self) -> int:
@@ -125,7 +125,9 @@ class Communicator(Operations[None]):
         self, size: int, store: str | KeyValueStore | None = None, *, timeout: float | None = None
     ) -> Communicator:
         """A larger group. Each newcomer makes a Communicator with that size and store."""
-        return self._derive(_native.grow, timeout, size, open_store(store, self._group.witness))
+        return self._derive(
+            _native.grow, timeout, size, open_store(store, self._group.callback_errors)
+        )
 
     def abort(self) -> None:
         """Fails the communicator on every rank, which releases its blocked calls."""
@@ -137,7 +139,7 @@ class Communicator(Operations[None]):
 
     def operator(self, combine: Combine, *, commutes: bool = False) -> Operator:
         """An operator from an associative function of two flat NumPy arrays, run on any thread."""
-        callback = _operators.over_bytes(combine, self._group.witness)
+        callback = _operators.over_bytes(combine, self._group.callback_errors)
         self._group.operands.append(callback)
         comm = self._group.comm
         return Operator(comm, _native.create_operator(comm, callback, commutes))
@@ -175,9 +177,9 @@ class Communicator(Operations[None]):
     def _conclude(self, call: Call) -> None:
         call.finish()
 
-    def _adopt(self, comm: _native.Comm, creation: _native.Request, witness: Witness) -> None:
+    def _adopt(self, comm: _native.Comm, creation: _native.Request, errors: CallbackErrors) -> None:
         try:
-            witness.wait(creation)
+            errors.wait(creation)
         except BaseException:
             comm.close()
             raise
@@ -192,7 +194,7 @@ class Communicator(Operations[None]):
     ) -> Communicator:
         options = _options.lower({"timeout": timeout})
         child = Communicator.__new__(Communicator)
-        child._adopt(*function(self._group.comm, options, *arguments), self._group.witness)
+        child._adopt(*function(self._group.comm, options, *arguments), self._group.callback_errors)
         return child
 
 

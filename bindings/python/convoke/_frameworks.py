@@ -28,7 +28,7 @@ def torch_shim(root: Path, version: str) -> Shim:
         headers=root / "include" if is_whole else Path(sys.prefix, "include"),
         flags=["-DNDEBUG"],  # as in PyTorch's own build: some of its classes' layouts depend on it
         libraries=[root / "lib" / name for name in ("libtorch_cpu.so", "libc10.so")],
-        telling_headers=[f"torch/csrc/distributed/c10d/{name}.hpp" for name in _C10D_HEADERS],
+        hashed_headers=[f"torch/csrc/distributed/c10d/{name}.hpp" for name in _C10D_HEADERS],
     )
 
 

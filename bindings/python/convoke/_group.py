@@ -4,7 +4,7 @@ import contextlib
 import threading
 
 from . import _native, _options
-from ._callbacks import Witness
+from ._callbacks import CallbackErrors
 from ._errors import Error
 
 
@@ -43,7 +43,7 @@ class Group:
         self.comm = comm
         self.rank = comm.rank()
         self.size = comm.size()
-        self.witness = Witness()
+        self.callback_errors = CallbackErrors()
         self.pending = Pending()
         self.operands: list[object] = []  # operators' functions and factors
 

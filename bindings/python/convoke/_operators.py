@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _arrays, _native
-from ._callbacks import Witness
+from ._callbacks import CallbackErrors
 from ._errors import InvalidArgumentError
 
 # In the order of the C ABI's numbers.
@@ -43,10 +43,10 @@ def number_of(op: Op, comm: _native.Comm) -> int:
 
 
 def over_bytes(
-    combine: Combine, witness: Witness
+    combine: Combine, errors: CallbackErrors
 ) -> Callable[[memoryview, memoryview, memoryview, int], None]:
     def callback(left: memoryview, right: memoryview, out: memoryview, dtype: int) -> None:
-        with witness.watching():
+        with errors.capturing():
             name = _arrays.NAMES[dtype]
             # These are copies, since the function or its traceback may keep them after the library
             # has reused its buffers.

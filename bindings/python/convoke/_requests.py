@@ -45,6 +45,6 @@ class Request(Generic[Result]):
 
     def _wait(self, milliseconds: int) -> bool:
         try:
-            return self._group.witness.wait(self._native, milliseconds)
+            return self._group.callback_errors.wait(self._native, milliseconds)
         finally:
             self._group.pending.drop_if_ended(self._native)

@@ -39,7 +39,7 @@ class Shim:
     flags: Sequence[str] = ()
     libraries: Sequence[Path] = ()
     # Headers in which a vendor's build may differ from the release that it is named after.
-    telling_headers: Sequence[str] = ()
+    hashed_headers: Sequence[str] = ()
 
     def __str__(self) -> str:
         return f"Convoke's backend for {self.framework} {self.version}"
@@ -49,7 +49,7 @@ class Shim:
         """It depends on no path, so the framework and this package may both be moved."""
         digest = hashlib.sha256(repr([platform.machine(), *FLAGS, *self.flags]).encode())
         own = *sorted(self.sources.glob("*.[ch]pp")), include_dir() / "convoke.h"
-        theirs = (self.headers / name for name in self.telling_headers)
+        theirs = (self.headers / name for name in self.hashed_headers)
         for file in *own, *filter(Path.exists, theirs):
             digest.update(file.read_bytes())
         return f"{self.framework}-{self.version}-{digest.hexdigest()[:16]}.so"

@@ -81,7 +81,7 @@ def create(
     if accelerator() is None:
         os.environ.setdefault("DDP_DISABLE_COMM_MEM", "0")
 
-    settings = {**_reach(store, is_from_init), **(settings or {})}
+    settings = {**_listening_settings(store, is_from_init), **(settings or {})}
     words = [os.fsencode(word) for setting in settings.items() for word in setting]
     description = _Description(
         name.encode(),
@@ -100,7 +100,7 @@ def create(
                 _shim.call("attach", carrier, ctypes.byref(description), *ranks)
             return carrier._get_backend(torch.device("cpu"))
         except dist.DistBackendError:
-            if not (description.timed_out and watch.take_news()):
+            if not (description.timed_out and watch.peer_was_compiling()):
                 raise
 
 
@@ -144,7 +144,7 @@ def _carrier_for(group: Any) -> Any:
     raise ValueError(f"this process group uses {dist.get_backend(group)}, not Convoke")
 
 
-def _reach(store: Any, is_from_init: bool) -> dict[str, str]:
+def _listening_settings(store: Any, is_from_init: bool) -> dict[str, str]:
     """The settings that let ranks on other hosts reach this one, where the group may have any.
 
     A group as large as a one-host launch would listen only on loopback. That is wrong for one that

@@ -39,7 +39,7 @@ class Watch:
     def looking(self) -> contextlib.AbstractContextManager[None]:
         return _repeating(self._look, _SECONDS_BETWEEN_LOOKS)
 
-    def take_news(self) -> bool:
+    def peer_was_compiling(self) -> bool:
         """Whether a peer has been compiling since this was last asked."""
         self._look()
         has_changed, self._has_changed = self._has_changed, False
