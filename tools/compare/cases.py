@@ -31,7 +31,7 @@ class Case:
         return {"LOOP_OPERATION": self.operation} | {name: "1" for name in flags if flags[name]}
 
 
-def crowded(ranks: int) -> Case:
+def oversubscribed(ranks: int) -> Case:
     title = f"Allreduce, {ranks} ranks on 2 cores, shared memory"
     return Case(f"shm{ranks}", title, ranks, "shm", 1.7, 1.0, 1.3, largest=16 * MIB, shared_cores=2)
 
@@ -43,9 +43,9 @@ def other(operation: str, title: str, mean_goal: float, worst_goal: float) -> Ca
 
 CASES = (
     Case("shm", "Allreduce, 2 ranks, shared memory", 2, "shm", 1.6, 1.05, 1.3),
-    crowded(3),
-    crowded(4),
-    crowded(8),
+    oversubscribed(3),
+    oversubscribed(4),
+    oversubscribed(8),
     Case("tcp", "Allreduce, 2 ranks, TCP on loopback", 2, "tcp", 1.1, 0.9),
     other("reduce_scatter", "Reduce-scatter", 1.3, 0.95),
     other("allgather", "Allgather", 1.05, 0.9),

@@ -95,7 +95,7 @@ def gloo(case: Case) -> Launch:
 def bare(case: Case) -> Launch | None:
     if case.transport != "shm":
         return None
-    environment = {"BARE_CROWDED": "1"} if case.shared_cores else {}
+    environment = {"BARE_OVERSUBSCRIBED": "1"} if case.shared_cores else {}
     return Launch(convoke_run(case, bind=not case.shared_cores), builds.bare_loop(), environment)
 
 

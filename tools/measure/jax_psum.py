@@ -16,7 +16,7 @@ from harness import Cluster, sandbox
 SIZES = [1024 * 4**step for step in range(9)]
 ROUNDS = 5
 ROUND_SECONDS = 0.05
-SPURT = 4
+BATCH_CALLS = 4
 GOAL = 2
 
 SET_UP = """
@@ -54,12 +54,12 @@ def race(coordinator: str, rank: int) -> None:
     def seconds(call: Callable[[], object]) -> float:
         """A round's mean time. It runs in short batches, since Gloo's speed varies thirtyfold."""
         times: list[float] = []
-        while broadcast_one_to_all(SPURT * sum(times) < ROUND_SECONDS):
+        while broadcast_one_to_all(BATCH_CALLS * sum(times) < ROUND_SECONDS):
             call()
             start = time.perf_counter()
-            for _ in range(SPURT):
+            for _ in range(BATCH_CALLS):
                 call()
-            times.append((time.perf_counter() - start) / SPURT)
+            times.append((time.perf_counter() - start) / BATCH_CALLS)
         return mean(times)
 
     # What is compiled before Convoke starts stays on Gloo.

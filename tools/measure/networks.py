@@ -110,12 +110,14 @@ def sites(mbits: float = 200, round_trip_ms: float = 40, size: int = 64 * MIB) -
     )
 
 
-def crowded_rails(count: int, ranks: int = 40, mbits: float = 100, size: int = 16 * MIB) -> Network:
+def oversubscribed_rails(
+    count: int, ranks: int = 40, mbits: float = 100, size: int = 16 * MIB
+) -> Network:
     """The rails are slow, so that two cores can do the arithmetic of so many ranks in time."""
     links = [Rail(mbits)] * count
     goal = Goal("{:.2f}× one rail", "1rail/allreduce", least_speed=1.7) if count > 1 else None
-    crowding = math.ceil(2 * ranks / len(os.sched_getaffinity(0)))
-    shape = ["--hosts", 2, "--ranks-per-host", ranks, "--ranks-per-cpu", crowding]
+    ranks_per_cpu = math.ceil(2 * ranks / len(os.sched_getaffinity(0)))
+    shape = ["--hosts", 2, "--ranks-per-host", ranks, "--ranks-per-cpu", ranks_per_cpu]
     return Network(
         f"{count}rail{'s' * (count > 1)}",
         f"2 hosts × {ranks}, {' + '.join([str(mbits)] * count)} Mbit/s",
@@ -161,8 +163,8 @@ NETWORKS = (
     *(switched(*shape, ms) for shape in ((2, 1000), (4, 500)) for ms in (0, 20, 80)),
     capped(),
     sites(),
-    crowded_rails(1),
-    crowded_rails(2),
+    oversubscribed_rails(1),
+    oversubscribed_rails(2),
     slow_rail_first("far_rail", Rail(1000, 10), 8),
     slow_rail_first("thin_rail", Rail(10, 2), 16 * KIB),
     tags(1, "in_order", "reversed", "shuffled", "shuffled_posted"),

@@ -197,7 +197,7 @@ Place start() {
   rank = std::stoi(std::getenv("CONVOKE_RANK"));
   size = std::stoi(std::getenv("CONVOKE_SIZE"));
   if (size > kMostRanks) throw std::runtime_error("the bare loop takes 16 ranks at most");
-  oversubscribed = std::getenv("BARE_CROWDED") != nullptr;
+  oversubscribed = std::getenv("BARE_OVERSUBSCRIBED") != nullptr;
   writes_to_peers = std::getenv("BARE_FLOOR") != nullptr;
 
   const SharedFile file("-slots", size * (sizeof(Rank) + kArena * sizeof(float)));

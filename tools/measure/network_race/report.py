@@ -12,7 +12,7 @@ from . import CONVOKE, PEERS, TITLES, YARDSTICK
 from .model import Network, Row
 from .results import Result, Results
 
-PEERS_LEAD = 1.05
+MOST_PEER_LEAD = 1.05
 PREDICTION_ERROR = 0.25
 
 
@@ -57,7 +57,7 @@ def judge_peers(key: str, own: Result, results: Results) -> Verdict:
     best = min(peers)
     if not own.finished:
         return Verdict("behind", met=False) if best.finished else Verdict()
-    met = own.seconds <= PEERS_LEAD * best.seconds
+    met = own.seconds <= MOST_PEER_LEAD * best.seconds
     return Verdict(f"{'' if best.finished else 'over '}{best.seconds / own.seconds:.2f}×", met)
 
 
@@ -113,7 +113,7 @@ def report(chosen: Sequence[tuple[Network, Sequence[Row]]], results: Results) ->
             lines.append([title, row.name, *times, *map(str, verdicts)])
     claims = (
         "The goal holds",
-        f"No peer is over {PEERS_LEAD - 1:.0%} ahead",
+        f"No peer is over {MOST_PEER_LEAD - 1:.0%} ahead",
         f"The prediction is within {PREDICTION_ERROR:.0%}",
     )
     summary = []

@@ -20,20 +20,22 @@ TOKENS = 16
 BACKENDS = "gloo", "convoke", "fake"
 
 
-def generate(backend: str, store: Any, judge: Any) -> tuple[float, Any]:
+def generate(backend: str, store: Any, timing_group: Any) -> tuple[float, Any]:
     """The slowest rank's seconds a token, and the tokens. transformers uses the default group."""
-    dist.init_process_group(backend, store=store, rank=judge.rank(), world_size=judge.size())
-    sharding = transformers.distributed.DistributedConfig(tp_size=judge.size())
+    dist.init_process_group(
+        backend, store=store, rank=timing_group.rank(), world_size=timing_group.size()
+    )
+    sharding = transformers.distributed.DistributedConfig(tp_size=timing_group.size())
     model = transformers.AutoModelForCausalLM.from_pretrained(
         MODEL, dtype=torch.float32, distributed_config=sharding
     )
     prompt = transformers.AutoTokenizer.from_pretrained(MODEL)(PROMPT, return_tensors="pt")
     for count in 2, TOKENS:  # the first warms it up
-        judge.barrier().wait()
+        timing_group.barrier().wait()
         start = time.perf_counter()
         tokens = model.generate(**prompt, min_new_tokens=count, max_new_tokens=count)
     seconds = torch.tensor((time.perf_counter() - start) / TOKENS)
-    judge.allreduce([seconds], dist.ReduceOp.MAX).wait()
+    timing_group.allreduce([seconds], dist.ReduceOp.MAX).wait()
     dist.destroy_process_group()
     return float(seconds), tokens
 
@@ -41,12 +43,12 @@ def generate(backend: str, store: Any, judge: Any) -> tuple[float, Any]:
 def race(rank: int, size: int, folder: str, rounds: int) -> None:
     transformers.logging.disable_progress_bar()
     store = dist.FileStore(f"{folder}/store")
-    judge = convoke.torch.ProcessGroupConvoke(store, rank, size)
+    timing_group = convoke.torch.ProcessGroupConvoke(store, rank, size)
     times = []
     for number in range(rounds):
         seconds, tokens = zip(
             *(
-                generate(name, dist.PrefixStore(f"{name} {number}", store), judge)
+                generate(name, dist.PrefixStore(f"{name} {number}", store), timing_group)
                 for name in BACKENDS
             ),
             strict=True,
