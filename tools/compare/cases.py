@@ -17,21 +17,21 @@ class Case:
     transport: str
     mean_goal: float | None = None
     worst_goal: float | None = None
-    bare_goal: float | None = None  # Convoke's mean time, over the bare loop's
+    bare_goal: float | None = None  # the most for Convoke's time divided by the bare loop's
     operation: str = "allreduce"
     allocated: bool = False  # buffers come from the contestant's own allocator
     framework: bool = False  # each call has a deadline, and other buffers than the last
-    smallest: int = 0  # of the preset sizes
+    smallest: int = 0  # preset sizes outside these two bounds are skipped
     largest: int | None = None
     shared_cores: int | None = None  # all ranks share so many cores; else each has its own
 
     def environment(self) -> dict[str, str]:
-        """What tells the timing loop of this case."""
+        """The variables that describe this case to the timing loop."""
         flags = {"LOOP_ALLOCATED": self.allocated, "LOOP_FRAMEWORK": self.framework}
         return {"LOOP_OPERATION": self.operation} | {name: "1" for name in flags if flags[name]}
 
 
-def crowded(ranks: int) -> Case:
+def oversubscribed(ranks: int) -> Case:
     title = f"Allreduce, {ranks} ranks on 2 cores, shared memory"
     return Case(f"shm{ranks}", title, ranks, "shm", 1.7, 1.0, 1.3, largest=16 * MIB, shared_cores=2)
 
@@ -43,9 +43,9 @@ def other(operation: str, title: str, mean_goal: float, worst_goal: float) -> Ca
 
 CASES = (
     Case("shm", "Allreduce, 2 ranks, shared memory", 2, "shm", 1.6, 1.05, 1.3),
-    crowded(3),
-    crowded(4),
-    crowded(8),
+    oversubscribed(3),
+    oversubscribed(4),
+    oversubscribed(8),
     Case("tcp", "Allreduce, 2 ranks, TCP on loopback", 2, "tcp", 1.1, 0.9),
     other("reduce_scatter", "Reduce-scatter", 1.3, 0.95),
     other("allgather", "Allgather", 1.05, 0.9),

@@ -88,14 +88,14 @@ def mpich(case: Case) -> Launch:
 
 
 def gloo(case: Case) -> Launch:
-    """Always on TCP, having no shared-memory path. Unbound, having two threads a rank."""
+    """Gloo has only TCP between processes. It is not bound, since each rank has two threads."""
     return Launch(convoke_run(case, bind=False), builds.gloo_loop(), {}, bound=False)
 
 
 def bare(case: Case) -> Launch | None:
     if case.transport != "shm":
         return None
-    environment = {"BARE_CROWDED": "1"} if case.shared_cores else {}
+    environment = {"BARE_OVERSUBSCRIBED": "1"} if case.shared_cores else {}
     return Launch(convoke_run(case, bind=not case.shared_cores), builds.bare_loop(), environment)
 
 

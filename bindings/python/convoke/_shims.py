@@ -39,7 +39,7 @@ class Shim:
     flags: Sequence[str] = ()
     libraries: Sequence[Path] = ()
     # Headers in which a vendor's build may differ from the release that it is named after.
-    telling_headers: Sequence[str] = ()
+    hashed_headers: Sequence[str] = ()
 
     def __str__(self) -> str:
         return f"Convoke's backend for {self.framework} {self.version}"
@@ -49,7 +49,7 @@ class Shim:
         """It depends on no path, so the framework and this package may both be moved."""
         digest = hashlib.sha256(repr([platform.machine(), *FLAGS, *self.flags]).encode())
         own = *sorted(self.sources.glob("*.[ch]pp")), include_dir() / "convoke.h"
-        theirs = (self.headers / name for name in self.telling_headers)
+        theirs = (self.headers / name for name in self.hashed_headers)
         for file in *own, *filter(Path.exists, theirs):
             digest.update(file.read_bytes())
         return f"{self.framework}-{self.version}-{digest.hexdigest()[:16]}.so"
@@ -59,7 +59,7 @@ class Shim:
         if os.path.exists(ready := READY / self.file_name):
             return ready
         if os.path.exists(cached := _cache_in_home() / self.file_name) and cached.is_absolute():
-            return cached  # that home may be read-only by now
+            return cached  # looked for here too, since _cache() skips a read-only home
         return cached if (cached := _cache() / self.file_name).exists() else None
 
     def provide(self) -> Path:
@@ -127,7 +127,10 @@ class Shim:
 
 
 def _cache_in_home() -> Path:
-    """It is relative if there is no home. Hosts that share one may differ in their C library."""
+    """The cache under the user's home, or a relative path if there is no home.
+
+    It is named after the C library, since hosts that share a home may have different ones.
+    """
     own = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return Path(own, "convoke", "shims", "".join(platform.libc_ver()))
 
