@@ -21,7 +21,10 @@ void end(Attempt& attempt, Result result, std::string remark) {
 void end_with_errno(Attempt& attempt, int code) {
   Result result = Result::blocked;
   if (code == ECONNREFUSED) result = Result::closed_port;
-  if (code == ECONNRESET || code == EPIPE || code == EAGAIN) result = Result::hung_up;
+  // ECONNABORTED is a reset that was made on this host, as by `ss --kill`.
+  if (code == ECONNRESET || code == ECONNABORTED || code == EPIPE || code == EAGAIN) {
+    result = Result::hung_up;
+  }
   if (is_out_of_descriptors(code)) result = Result::out_of_descriptors;
   end(attempt, result, explain(code));
 }

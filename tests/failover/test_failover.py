@@ -71,16 +71,19 @@ class Rails(unittest.TestCase):
         side_by_side(self, case, variants(interface=["eth0", "eth1"]))
 
     def test_one_rejects_while_the_other_is_slow_to_answer(self):
-        def case(cluster):
+        def case(cluster, aborts_dials):
             job = RailJob(cluster, mbits=100)
             silence(job.hosts[:1], "eth1")
             reject(job.hosts[1:], "iifname eth0")
             calls = job.group.begin("allreduce", count=SMALL)
             time.sleep(0.5)
+            if aborts_dials:
+                # A dialler gets the same error if `reset` strikes just after it has connected.
+                job.hosts[0].shell("ss --kill --tcp --numeric state syn-sent >/dev/null")
             heal(job.hosts[:1])
             succeed(calls)
 
-        side_by_side(self, case, [{}])
+        side_by_side(self, case, variants(aborts_dials=[False, True]))
 
     def test_control_traffic_and_new_communicators_take_the_other(self):
         def case(cluster, how):
