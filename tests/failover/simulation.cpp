@@ -60,6 +60,7 @@ class ResumableSocket final : public Socket {
   }
   bool has_hung_up() const override { return stream_.has_hung_up(); }
   bool is_drained() const override { return stream_.is_drained(); }
+  bool was_read_interrupted() const override { return stream_.was_read_interrupted(); }
   os::TcpFlow status() override { return stream_.status(); }
   void limit_unsent(size_t bytes) override { end_.socket->limit_unsent(bytes); }
   void acknowledge() override {}
@@ -138,6 +139,14 @@ struct Keeper {
   int moves = 0;
 };
 
+// Puts each of the world's new connections under a Keeper.
+void keep_connections(World& world, std::list<Keeper>& keepers) {
+  world.wrap = [&keepers](std::array<std::unique_ptr<Socket>, 2>& sockets) {
+    Keeper& keeper = keepers.emplace_back(std::move(sockets[0]), std::move(sockets[1]));
+    for (const int end : {0, 1}) sockets[end] = std::make_unique<ResumableSocket>(keeper.ends[end]);
+  };
+}
+
 TEST_CASE("random messages come whole and in order, while their connections fail at random") {
   const uint64_t seeds = sample_size({.sanitized = 4, .usual = 40, .soak = 1000});
   int moves = 0;
@@ -146,11 +155,7 @@ TEST_CASE("random messages come whole and in order, while their connections fail
     std::mt19937 random(seed);
     World world(random_links(random), true);
     std::list<Keeper> keepers;
-    world.wrap = [&](std::array<std::unique_ptr<Socket>, 2>& sockets) {
-      Keeper& keeper = keepers.emplace_back(std::move(sockets[0]), std::move(sockets[1]));
-      for (const int end : {0, 1})
-        sockets[end] = std::make_unique<ResumableSocket>(keeper.ends[end]);
-    };
+    keep_connections(world, keepers);
     const uint32_t steps_between_faults = one_of(random, 1000, 4000);
     exchange_at_random(world, random, [&] {
       for (Keeper& keeper : keepers) keeper.play(world, random, steps_between_faults);
@@ -159,6 +164,49 @@ TEST_CASE("random messages come whole and in order, while their connections fail
     for (const Keeper& keeper : keepers) moves += keeper.moves;
   }
   CHECK(moves > 2 * static_cast<int>(seeds));
+}
+
+// The receiver's kernel acknowledges the padding on the new connection, so the sender uses the rail
+// before the receiver's lane can read any of it.
+TEST_CASE("a receiver waits for a new rail that only the sender has resumed") {
+  const bool sender_leaves = GENERATE(false, true);
+  CAPTURE(sender_leaves);
+  World world({{.mbits = 200}, {.mbits = 200}}, true);
+  std::list<Keeper> keepers;
+  keep_connections(world, keepers);
+  std::array<std::optional<Stream>, 2> ends = open_streams(world);
+  const auto run = [&](const auto& each_step) {
+    for (const Time until = world.now + 500ms; world.now < until; world.step()) each_step();
+  };
+
+  world.hosts[1].dial_rails();
+  run([&] { ends[1]->peek(); });
+  Keeper& rail = keepers.back();
+  for (const int end : {0, 1}) rail.detach(end);
+  rail.wire = &world.add_wire(1);
+  rail.resume(0);
+  run([&] { ends[0]->peek(); });
+
+  const std::vector<std::byte> paper(kLargest, std::byte{1});
+  Player sender;
+  Player receiver = {.inbox = std::vector<std::byte>(8 * kLargest)};
+  for (size_t offset = 0; offset < receiver.inbox.size(); offset += kLargest) {
+    sender.messages.push_back({{offset, kLargest}, paper.data()});
+    receiver.receives.push_back({{offset, kLargest}, &receiver.inbox[offset]});
+  }
+  std::mt19937 random(0);
+  const auto exchange = [&] {
+    if (ends[0]) sender.play(*ends[0], random);
+    if (sender_leaves && sender.has_finished()) ends[0].reset();
+    receiver.play(*ends[1], random);
+  };
+  run(exchange);
+  REQUIRE(sender.has_finished());
+  REQUIRE(!receiver.has_finished());
+  rail.resume(1);
+  run(exchange);
+  CHECK(receiver.has_finished());
+  CHECK(receiver.inbox == std::vector(receiver.inbox.size(), paper[0]));
 }
 
 }  // namespace

@@ -87,6 +87,7 @@ void ResumableStream::shrink_to_fit() {
 
 // It returns less than is wanted only when the kernel has no more, so it is then safe to sleep.
 size_t ResumableStream::receive(std::span<iovec> parts) {
+  was_read_interrupted_ = needs_connection();
   size_t size = 0;
   while (!parts.empty()) {
     if (!has_read_ahead()) {
@@ -109,6 +110,7 @@ size_t ResumableStream::receive(std::span<iovec> parts) {
 }
 
 size_t ResumableStream::discard(size_t most) {
+  was_read_interrupted_ = needs_connection();
   const size_t size = take_read_ahead(most).size();
   if (size == most || state_ != State::open || peer_has_closed_) return size;
   iovec nowhere = {nullptr, most - size};

@@ -67,6 +67,10 @@ class ResumableStream {
   bool has_hung_up() const { return peer_has_closed_ || state_ == State::over; }
   bool is_drained() const { return has_hung_up() && !has_read_ahead(); }
 
+  // Whether the last `receive` or `discard` found it between connections. This host may then have
+  // acknowledged bytes, on the old connection or the new, which that call could not read.
+  bool was_read_interrupted() const { return was_read_interrupted_; }
+
   // Its bytes are counted across connections. It also brings `has_hung_up` up to date.
   os::TcpFlow status();
 
@@ -127,6 +131,7 @@ class ResumableStream {
   std::string ahead_;
   size_t ahead_taken_ = 0;
   bool peer_has_closed_ = false;
+  bool was_read_interrupted_ = false;
 };
 
 }  // namespace convoke::network

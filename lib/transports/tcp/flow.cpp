@@ -78,6 +78,12 @@ void Flow::skip_padding() {
   if (padding_to_read_ == 0) socket_->acknowledge();
 }
 
+// The peer sends frames only after this host has acknowledged all of its padding. So none can have
+// been sent while padding is missing, unless a failover kept the last read from reaching it.
+bool Flow::may_bring_frames() const {
+  return (padding_to_read_ == 0 || socket_->was_read_interrupted()) && !socket_->is_drained();
+}
+
 void Flow::limit_unsent(size_t bytes) {
   if (std::exchange(unsent_limit_, bytes) != bytes) socket_->limit_unsent(bytes);
 }

@@ -37,7 +37,7 @@ class Flow {
 
   // Receiving.
   void skip_padding();
-  bool may_bring_frames() const { return padding_to_read_ == 0 && !socket_->is_drained(); }
+  bool may_bring_frames() const;
   const Frame* frame() const { return frame_read_ == sizeof frame_ ? &frame_ : nullptr; }
   bool read_frame();
   bool read_payload(std::byte* message);

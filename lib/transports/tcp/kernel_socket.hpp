@@ -13,6 +13,7 @@ class KernelSocket : public Socket {
   bool has_room() final { return socket_->has_room(); }
   bool has_hung_up() const final { return lock()->stream.has_hung_up(); }
   bool is_drained() const final { return !has_read_ahead() && lock()->stream.is_drained(); }
+  bool was_read_interrupted() const final { return lock()->stream.was_read_interrupted(); }
   os::TcpFlow status() final { return lock()->stream.status(); }
   void limit_unsent(size_t bytes) final { socket_->limit_unsent(bytes); }
   void shut_down() final { lock()->stream.shut_down(); }

@@ -34,6 +34,10 @@ class Socket {
   // Whether the peer has hung up, and all that it sent has been read.
   virtual bool is_drained() const = 0;
 
+  // Whether the last read came while the connection was being replaced, and so may have missed
+  // bytes that this host has acknowledged.
+  virtual bool was_read_interrupted() const { return false; }
+
   // Whether it is drained, and is known to have ended in the middle of one of the peer's writes.
   virtual bool is_cut_short() const { return false; }
 

@@ -122,9 +122,7 @@ bool Stream::closed() {
   const auto may_bring_next = [this](const Flow& flow) { return may_bring_next_message(flow); };
   if (broken_) return true;
   if (std::ranges::any_of(paths_.flows(), may_bring_next)) return false;
-  // A connection that still lacks padding cannot bring a message, since the peer sends on it only
-  // after this host has acknowledged all of that. So read whatever padding has come, and look
-  // again.
+  // A connection may have been ruled out for lack of padding that has come since its last read.
   for (Flow& flow : paths_.flows()) flow.skip_padding();
   return std::ranges::none_of(paths_.flows(), may_bring_next);
 }
