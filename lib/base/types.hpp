@@ -60,8 +60,10 @@ struct TransportSet {
   constexpr bool has(convoke_transport transport) const { return (bits >> transport & 1U) != 0; }
   constexpr void add(convoke_transport transport) { bits |= 1U << transport; }
   constexpr void remove(convoke_transport transport) { bits &= ~(1U << transport); }
+
+  // Every transport after tcp counts as RDMA.
   constexpr bool has_rdma() const {
-    return has(CONVOKE_TRANSPORT_VERBS) || has(CONVOKE_TRANSPORT_FABRIC);
+    return ((bits & all().bits) >> (CONVOKE_TRANSPORT_TCP + 1)) != 0;
   }
 
   uint32_t bits = 0;

@@ -23,7 +23,10 @@ bool may_use_native_fabric(const RdmaOptions& options) {
 }  // namespace
 
 const RdmaKind& rdma_kind(convoke_transport transport) {
-  return transport == CONVOKE_TRANSPORT_VERBS ? kVerbs : kFabric;
+  for (const auto& [listed, kind] : kRdmaKinds) {
+    if (listed == transport) return *kind;
+  }
+  fail(CONVOKE_ERROR_UNSUPPORTED, "{} is not in kRdmaKinds", kTransportNames[transport]);
 }
 
 TransportSet usable_transports(TransportSet allowed, bool named, const RdmaOptions& options,

@@ -1,10 +1,13 @@
 // Chooses among the transports.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <map>
 #include <memory>
 #include <optional>
+#include <tuple>
+#include <utility>
 
 #include "network/join_options.hpp"
 #include "os/timer.hpp"
@@ -14,8 +17,15 @@
 namespace convoke {
 
 // Best first.
-inline constexpr convoke_transport kRdmaTransports[] = {CONVOKE_TRANSPORT_VERBS,
-                                                        CONVOKE_TRANSPORT_FABRIC};
+inline constexpr auto kRdmaKinds = std::to_array<std::pair<convoke_transport, const RdmaKind*>>({
+    {CONVOKE_TRANSPORT_VERBS, &kVerbs},
+    {CONVOKE_TRANSPORT_FABRIC, &kFabric},
+});
+static_assert(kRdmaKinds.size() == kTransportNames.size() - (CONVOKE_TRANSPORT_TCP + 1),
+              "each transport after tcp needs a row in kRdmaKinds and a name in kTransportNames");
+
+inline constexpr auto kRdmaTransports =
+    std::apply([](auto... rows) { return std::array{rows.first...}; }, kRdmaKinds);
 
 const RdmaKind& rdma_kind(convoke_transport transport);
 
