@@ -11,6 +11,10 @@ namespace convoke {
 
 // What an algorithm asks of a rank, in closed form. Each count is that of the rank where it is
 // highest.
+//
+// Tests compare `rounds`, `messages()`, `sent`, `received` and `tiles_held` with the schedules.
+// `rounds` must be the number of stages less one. The other terms are taken on trust, and leaving
+// one out makes the algorithm look cheaper than it is.
 struct Work {
   // Messages sent and received. The blocks of one exchange share a message, unless they are long.
   constexpr int64_t messages() const { return std::min(sent + received, 2 * exchanges); }

@@ -1,5 +1,6 @@
 // Transports that a pair must try before it can rely on them. negotiation.cpp drives both ends
 // through the same steps, over the pair's socket, and falls back to the next transport.
+// Every transport but shm and tcp is one of these, whether or not it uses RDMA.
 #pragma once
 
 #include <memory>
@@ -12,7 +13,8 @@
 
 namespace convoke {
 
-// A channel that can hand its pair over to another when its device or link fails.
+// A channel that can hand its pair over to another when its device or link fails. This is
+// optional: `finish` may return a plain Channel.
 class RecoverableChannel : public Channel {
  public:
   // Whether it has stopped for that reason.
@@ -42,7 +44,8 @@ class PairAttempt {
   // a test message has gone each way.
   virtual bool prove() = 0;
 
-  // The channel must not read the socket, which only tells it when the peer has gone.
+  // The channel must not read the socket, which only tells it when the peer has gone:
+  // `socket->lock()->stream.status().peer_has_closed`. The attempt is destroyed afterwards.
   virtual std::unique_ptr<Channel> finish(std::shared_ptr<network::LaneSocket> socket) = 0;
 };
 
@@ -64,9 +67,11 @@ struct RdmaKind {
   // Called when a lane first tries it. An Error fails that attempt.
   std::unique_ptr<RdmaTransport> (*make)(const LaneShape& shape);
 
+  // The devices that `convoke info` lists, if any. It is called even where there is an obstacle.
   std::vector<DeviceReport> (*report)(const RdmaOptions& options);
 };
 
+// Each is defined in its folder, and has a row in kRdmaKinds (transports.hpp).
 extern const RdmaKind kVerbs;
 extern const RdmaKind kFabric;
 

@@ -94,10 +94,13 @@ class Channel {
   // header has passed `check_header`.
   virtual size_t receive(std::span<const Receive> queue) = 0;
 
-  // The header of the next message to be received, or null if it has not come yet.
+  // The header of the next message to be received, or null if it has not come yet. It throws an
+  // Error rather than show a size above the lane's `largest_message`, unless the pair has already
+  // checked that their limits are equal.
   virtual const Header* peek() = 0;
 
-  // Whether the peer has gone. What it sent before can still be received.
+  // Whether the peer has gone. What it sent before can still be received. Sending to such a peer
+  // raises no signal and throws nothing, but its messages soon stop completing.
   virtual bool closed(Check check) = 0;
 
   // Lets `send` and `receive` use this region of a GPU's memory, for payloads of
@@ -127,7 +130,8 @@ class Channel {
   virtual void quiesce() {}
 };
 
-// Opens one lane's channels of one kind, and holds what they share. It must outlive them.
+// Opens one lane's channels of one kind, and holds what they share. It must outlive them. Only shm
+// and tcp implement this. A new transport implements rdma.hpp instead.
 class Transport {
  public:
   virtual ~Transport() = default;
