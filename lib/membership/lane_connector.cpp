@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "membership/liveness.hpp"
 
 namespace convoke::membership {
 namespace {
@@ -15,9 +16,6 @@ constexpr uint32_t kMostDoublings = 4;
 // the other side. So a departure waits for connections that are on their way.
 constexpr Duration kHandshakeTime = 50ms;
 constexpr Duration kOwnDialTime = 300ms;
-
-// A member that is only suspected of being disconnected has this long to refute it.
-constexpr Duration kTimeToRefute = 1s;
 
 }  // namespace
 

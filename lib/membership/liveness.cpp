@@ -66,12 +66,30 @@ void Liveness::on_state(MemberId member, const MemberState& state) {
   }
   peers_[member].state = state;
   peers_[member].state_since = context_.now();
-  context_.network.set_present(member, state.presence == Presence::present);
+  if (state.presence == Presence::disconnected) {
+    refutation_timer_.fire_within(kTimeToRefute);
+  } else {
+    context_.network.set_present(member, state.presence == Presence::present);
+  }
   if (state.presence >= Presence::refused) graph_.retire(member);
   if (state.presence != Presence::present && holds(context_.on_host, member)) {
     absent_here_.insert(member);
     confirm_pause_ = kFirstConfirmPause;
     confirm_timer_.fire_within(confirm_pause_);
+  }
+}
+
+// A socket that stops failing over is lost for good, so a suspected member first gets time to
+// reply.
+void Liveness::give_up_on_unrefuted() {
+  for (const auto& [member, peer] : peers_) {
+    if (peer.state.presence != Presence::disconnected) continue;
+    const Time due = peer.state_since + kTimeToRefute;
+    if (due <= context_.now()) {
+      context_.network.set_present(member, false);
+    } else {
+      refutation_timer_.fire_by(due);
+    }
   }
 }
 

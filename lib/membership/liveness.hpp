@@ -10,6 +10,9 @@
 
 namespace convoke::membership {
 
+// A member that is only suspected of being disconnected has this long to refute it.
+inline constexpr Duration kTimeToRefute = 1s;
+
 class Liveness {
  public:
   Liveness(Context& context, Graph& graph, Router& router, Heartbeat heartbeat,
@@ -54,6 +57,7 @@ class Liveness {
   void watch_for_silence();
   void suspect(MemberId member, Presence presence, Duration delay);
   void announce_due_suspicions();
+  void give_up_on_unrefuted();
   void confirm_deaths();
   void announce(MemberId member, MemberState state);
 
@@ -68,6 +72,7 @@ class Liveness {
   Duration confirm_pause_{};
   Timer confirm_timer_{context_.timers, [this] { confirm_deaths(); }};
   Timer heartbeat_timer_{context_.timers, [this] { send_heartbeat(); }};
+  Timer refutation_timer_{context_.timers, [this] { give_up_on_unrefuted(); }};
   Timer silence_timer_{context_.timers, [this] { watch_for_silence(); }};
   Timer suspicion_timer_{context_.timers, [this] { announce_due_suspicions(); }};
 };

@@ -69,6 +69,23 @@ TEST_CASE("nobody is blamed for") {
   for (const int rank : cluster.everyone()) CHECK(cluster.observer(rank).departures.empty());
 }
 
+TEST_CASE("a suspected member's lanes go on reconnecting, unless it fails to reply") {
+  const bool replies = GENERATE(true, false);
+  Cluster cluster({.shortest_delay = 2ms});
+  cluster.run_for(1s);
+  cluster.reset_link(2, 3);
+  cluster.run_for(3ms);  // the link has closed, and its redial is on the way
+  if (replies) {
+    cluster.cut(2, 3);
+  } else {
+    cluster.partition({3});
+  }
+  cluster.run_for(500ms);
+  CHECK(cluster.given_up_on.empty());
+  cluster.run_for(1s);
+  CHECK(cluster.given_up_on.contains(3) == !replies);
+}
+
 TEST_CASE("the shortest peer timeout applies to all") {
   Cluster cluster({.size = 16, .peer_timeout = kForever, .peer_timeouts = {{0, 400ms}, {7, 60s}}});
   expect_no_failure(cluster, cluster.everyone(), 5s);

@@ -84,6 +84,10 @@ class Cluster::Node final : public ControlNetwork {
     return cluster_.hosts_.at(cluster_.options_.host_of(self_));
   }
 
+  void set_present(MemberId member, bool is_present) override {
+    if (!is_present) cluster_.given_up_on.insert(member);
+  }
+
   void forget(GroupId group) override {
     const auto in_group = [&](const Target& t) {
       return !t.second.control && t.second.group == group;

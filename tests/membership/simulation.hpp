@@ -115,6 +115,9 @@ class Cluster {
   // How long after the accepting end a lane's dialling end finishes its handshake.
   Duration handshake_lag{};
 
+  // The members to which some other member has stopped reconnecting its lanes.
+  std::set<MemberId> given_up_on;
+
   struct Traffic {
     size_t frames = 0;
     size_t bytes = 0;
