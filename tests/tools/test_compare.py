@@ -13,7 +13,7 @@ from compare.race import Race, run_race
 from tool import TOOL
 
 CASE = {case.name: case for case in CASES}
-SHM, TCP, CROWDED = CASE["shm"], CASE["tcp"], CASE["shm8"]
+SHM, TCP, OVERSUBSCRIBED = CASE["shm"], CASE["tcp"], CASE["shm8"]
 
 
 def race_the_loop(ranks=2, case=SHM, **variables):
@@ -96,7 +96,7 @@ class Scoring(unittest.TestCase):
         self.assertIsNone(Distances.of([30, 40] * 50 + [900]))
         distances = Distances.of([25] * 20 + [100] * 80)
         launch = scripted("")
-        windows = [distances.hold(side, CROWDED, launch).environment for side in (NEAR, FAR)]
+        windows = [distances.hold(side, OVERSUBSCRIBED, launch).environment for side in (NEAR, FAR)]
         self.assertEqual(windows, [{"LOOP_DISTANCE": "0 50.0"}, {"LOOP_DISTANCE": "50.0 inf"}])
 
     def test_stolen_time_is_reported(self):
@@ -104,8 +104,8 @@ class Scoring(unittest.TestCase):
         self.assertIn("NOISY: the hypervisor took 20%", report.as_table(race))
 
     def test_sizes_are_presets_or_whole_elements(self):
-        self.assertEqual(sizes_for(CROWDED, ["standard"])[-1], 16 * MIB)
-        self.assertEqual(sizes_for(CROWDED, ["32MiB", "12"]), [12, 32 * MIB])
+        self.assertEqual(sizes_for(OVERSUBSCRIBED, ["standard"])[-1], 16 * MIB)
+        self.assertEqual(sizes_for(OVERSUBSCRIBED, ["32MiB", "12"]), [12, 32 * MIB])
         with self.assertRaisesRegex(ValueError, "multiple of 4"):
             sizes_for(SHM, ["7"])
 

@@ -82,8 +82,9 @@ bool FabricChannel::post(const Message& message) {
   const std::span payload(message.data, message.header.size);
   if (!body_posted_) {
     if (!sending_.has_room()) {
-      if (!sending_.has_pleaded() && signal(Packet::Kind::plea, sending_.taken())) {
-        sending_.note_plea();
+      if (!sending_.has_requested_credit() &&
+          signal(Packet::Kind::credit_request, sending_.taken())) {
+        sending_.note_credit_request();
       }
       return false;
     }
@@ -118,7 +119,7 @@ Endpoint::Transfer FabricChannel::send_packet(Packet packet, std::span<const std
   packet.key = route_.key;
   packet.taken = receiving_.taken();
   Transfer transfer = endpoint_.send_packet(route_.address, packet, payload);
-  if (transfer) receiving_.note_telling();
+  if (transfer) receiving_.note_reported();
   return transfer;
 }
 
@@ -135,7 +136,7 @@ void FabricChannel::on_packet(const Packet& packet, std::span<const std::byte> p
   if (closes_at_ != kNever) linger();
   sending_.hear(packet.taken);
   if (packet.kind == Packet::Kind::greeting) was_greeted_ = true;
-  if (packet.kind == Packet::Kind::plea) receiving_.hear_plea(packet.sequence);
+  if (packet.kind == Packet::Kind::credit_request) receiving_.on_credit_request(packet.sequence);
   if (packet.kind == Packet::Kind::ready) pieces_wanted_ = packet.sequence;
   if (packet.kind != Packet::Kind::message) return;
 

@@ -12,9 +12,9 @@ namespace convoke::fabric {
 
 struct Packet {
   enum class Kind : uint32_t {
-    message,  // sequence: how many came before it, since completions may be out of order
-    plea,     // requests credit for a full window; sequence: the last `taken` received
-    credit,   // answers a request for credit
+    message,         // sequence: how many came before it, since completions may be out of order
+    credit_request,  // requests credit for a full window; sequence: the last `taken` received
+    credit,          // answers a request for credit
     ready,    // sequence: the body receives posted so far, for providers that need them first
     greeting  // proves that the path works
   };

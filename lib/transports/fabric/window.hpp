@@ -45,8 +45,8 @@ class SendWindow {
     }
   }
 
-  bool has_pleaded() const { return pleaded_at_ == taken_; }
-  void note_plea() { pleaded_at_ = taken_; }
+  bool has_requested_credit() const { return requested_at_ == taken_; }
+  void note_credit_request() { requested_at_ = taken_; }
 
  private:
   struct Load {
@@ -57,7 +57,7 @@ class SendWindow {
   const size_t most_inline_bytes_;
   uint32_t sent_ = 0;
   uint32_t taken_ = 0;
-  std::optional<uint32_t> pleaded_at_;
+  std::optional<uint32_t> requested_at_;
   Load held_;
   std::array<Load, kWindowMessages> loads_;
 };
@@ -71,24 +71,26 @@ class ReceiveWindow {
   void note_taking() { ++taken_; }
 
   // Notes a request for credit, unless a packet with a newer count is already on its way.
-  void hear_plea(uint32_t heard) { pleaded_ = pleaded_ || heard == told_; }
+  void on_credit_request(uint32_t heard) {
+    is_credit_requested_ = is_credit_requested_ || heard == reported_;
+  }
 
   // A credit waits until half of the outstanding messages have been taken, so that few are sent.
   bool owes_credit() const {
-    return pleaded_ && taken_ != told_ && taken_ - told_ >= arrived_ - taken_;
+    return is_credit_requested_ && taken_ != reported_ && taken_ - reported_ >= arrived_ - taken_;
   }
 
   // Notes that a packet has carried the current `taken` to the peer.
-  void note_telling() {
-    if (told_ != taken_) pleaded_ = false;
-    told_ = taken_;
+  void note_reported() {
+    if (reported_ != taken_) is_credit_requested_ = false;
+    reported_ = taken_;
   }
 
  private:
   uint32_t arrived_ = 0;
   uint32_t taken_ = 0;
-  uint32_t told_ = 0;
-  bool pleaded_ = false;
+  uint32_t reported_ = 0;
+  bool is_credit_requested_ = false;
 };
 
 }  // namespace convoke::fabric

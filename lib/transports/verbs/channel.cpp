@@ -92,7 +92,7 @@ class VerbsChannel final : public RecoverableChannel {
   }
 
   pollfd arm(Interest /*interest*/) override {
-    for (const auto& queue_pair : pair_.paths()) queue_pair->ask_for_notice();
+    for (const auto& queue_pair : pair_.paths()) queue_pair->request_completion_event();
     return pair_.hub().arm();
   }
 
@@ -138,25 +138,25 @@ class VerbsChannel final : public RecoverableChannel {
     for (const auto& queue_pair : pair_.paths()) {
       auto& [frames, writes] = queue_pair->arrivals();
       while (!frames.empty()) {
-        Parcel parcel = std::move(frames.front());
+        ReceivedFrame received = std::move(frames.front());
         frames.pop_front();  // first, as a bad frame throws
-        take(std::move(parcel));
+        take(std::move(received));
       }
       for (const uint32_t immediate : writes) inbox_.on_write(immediate);
       writes.clear();
     }
   }
 
-  void take(Parcel parcel) {
-    const auto frame = read<Frame>(parcel.bytes(), 0);
+  void take(ReceivedFrame received) {
+    const auto frame = read<Frame>(received.bytes(), 0);
     outbox_.add_credits(frame.credits);
     switch (frame.kind) {
       case Frame::Kind::eager:
-        return inbox_.on_eager(frame, std::move(parcel));
+        return inbox_.on_eager(frame, std::move(received));
       case Frame::Kind::offer:
         return inbox_.on_offer(frame);
       case Frame::Kind::grant:
-        return outbox_.on_grant(frame, read<Target>(parcel.bytes(), sizeof frame));
+        return outbox_.on_grant(frame, read<Target>(received.bytes(), sizeof frame));
       case Frame::Kind::credit:
         return;
     }

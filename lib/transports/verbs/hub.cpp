@@ -43,7 +43,7 @@ Hub::Hub(const LaneShape& shape)
       probe_(outbound_.take(Arena::kPage)) {
   add_rails(shape.size);
   for (const Rail& rail : rails_) {
-    watched_.add(rail.notices());
+    watched_.add(rail.completion_events());
     watched_.add_changes_of(rail.device().events().unread());
     watched_.add_changes_of(rail.device().events().fatal_news());
   }
@@ -80,7 +80,7 @@ void Hub::forget(network::LaneSocket& socket) {
 pollfd Hub::arm() {
   if (!std::exchange(armed_, true)) {
     for (Rail& rail : rails_) {
-      ibv_req_notify_cq(rail.receipts(), 0);
+      ibv_req_notify_cq(rail.receive_completions(), 0);
       rail.poll();
     }
   }
@@ -91,7 +91,7 @@ void Hub::disarm(short ready_events) {
   if (!std::exchange(armed_, false) || ready_events == 0) return;
   watched_.for_each_ready([this](int fd) {
     for (Rail& rail : rails_) {
-      if (rail.notices() == fd) rail.clear_notices();
+      if (rail.completion_events() == fd) rail.clear_completion_events();
       if (rail.device().events().unread() == fd) rail.device().events().read();
     }
     const auto channel = channels_by_socket_.find(fd);

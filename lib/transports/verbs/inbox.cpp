@@ -15,13 +15,13 @@ Inbox::Incoming& Inbox::announce(const Frame& frame) {
   return message;
 }
 
-void Inbox::on_eager(const Frame& frame, Parcel parcel) {
-  if (parcel.bytes().size() != sizeof frame + frame.size) {
+void Inbox::on_eager(const Frame& frame, ReceivedFrame received) {
+  if (received.bytes().size() != sizeof frame + frame.size) {
     fail_on_bad_frame("an eager message of the wrong length");
   }
   Incoming& message = announce(frame);
-  message.parcel = std::move(parcel);
-  message.place = message.parcel.bytes().data() + sizeof frame;
+  message.received = std::move(received);
+  message.place = message.received.bytes().data() + sizeof frame;
 }
 
 void Inbox::on_offer(const Frame& frame) {
@@ -57,7 +57,7 @@ size_t Inbox::receive(std::span<const Receive> queue) {
     ++taken_;
     --announced_;
     if (considered_ > 0) --considered_;
-    pair_.repay();
+    pair_.return_credit();
   }
   return complete;
 }

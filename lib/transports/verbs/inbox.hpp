@@ -11,7 +11,7 @@ class Inbox {
  public:
   explicit Inbox(Pair& pair) : pair_(pair) {}
 
-  void on_eager(const Frame& frame, Parcel parcel);
+  void on_eager(const Frame& frame, ReceivedFrame received);
   void on_offer(const Frame& frame);
   void on_write(uint32_t message);
 
@@ -36,7 +36,7 @@ class Inbox {
     int writes_missing = 0;
 
     // Whichever of these is set keeps `place` valid.
-    Parcel parcel;
+    ReceivedFrame received;
     Arena::Lease lease;
     std::shared_ptr<Region> region;
   };

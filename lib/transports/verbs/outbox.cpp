@@ -10,55 +10,55 @@ bool is_eager(const Message& message) { return message.header.size <= kLargestEa
 }  // namespace
 
 void Outbox::advance(std::span<const Message> queue) {
-  for (Flight& flight : flights_) {
-    if (flight.state == Flight::State::granted) write(flight);
+  for (PendingSend& send : pending_) {
+    if (send.state == PendingSend::State::granted) write(send);
   }
 
-  const size_t first = flights_.size();
-  while (flights_.size() < queue.size() && admit(queue[flights_.size()])) continue;
-  for (size_t i = first; i < flights_.size(); ++i) {
+  const size_t first = pending_.size();
+  while (pending_.size() < queue.size() && admit(queue[pending_.size()])) continue;
+  for (size_t i = first; i < pending_.size(); ++i) {
     // Work requests complete in order, so only the last frame of the batch is signalled.
-    const bool signal = i + 1 == flights_.size();
-    Flight& flight = flights_[i];
-    is_eager(flight.message) ? send_eagerly(flight, signal) : offer(flight, signal);
-    if (const auto grant = std::exchange(early_grant(i), std::nullopt)) accept(flight, *grant);
-    if (flight.state == Flight::State::granted) write(flight);
+    const bool signal = i + 1 == pending_.size();
+    PendingSend& send = pending_[i];
+    is_eager(send.message) ? send_eagerly(send, signal) : offer(send, signal);
+    if (const auto grant = std::exchange(early_grant(i), std::nullopt)) accept(send, *grant);
+    if (send.state == PendingSend::State::granted) write(send);
   }
 }
 
 // False while the message must wait for a credit, or for room.
 bool Outbox::admit(const Message& message) {
-  if (credits_ == 0 || flights_.size() == kCredits) return false;
+  if (credits_ == 0 || pending_.size() == kCredits) return false;
   Arena::Lease copy;
   if (is_eager(message) && !pair_.frames().fits_inline(message.header.size)) {
     copy = pair_.hub().outbound().take(sizeof(Frame) + message.header.size);
     if (!copy) return false;
   }
   --credits_;
-  flights_.push_back({.message = message, .copy = std::move(copy)});
+  pending_.push_back({.message = message, .copy = std::move(copy)});
   return true;
 }
 
-void Outbox::send_eagerly(Flight& flight, bool signal) {
-  const Frame frame = pair_.frame_for(Frame::Kind::eager, flight.message.header);
+void Outbox::send_eagerly(PendingSend& send, bool signal) {
+  const Frame frame = pair_.frame_for(Frame::Kind::eager, send.message.header);
   QueuePair& frames = pair_.frames();
-  Ticket& ticket = flight.tickets[pair_.frame_path()];
-  if (std::byte* copy = flight.copy.get()) {
+  Ticket& ticket = send.tickets[pair_.frame_path()];
+  if (std::byte* copy = send.copy.get()) {
     std::memcpy(copy, &frame, sizeof frame);
-    std::memcpy(copy + sizeof frame, flight.message.data, frame.size);
+    std::memcpy(copy + sizeof frame, send.message.data, frame.size);
     ticket = frames.send({{copy, sizeof frame + frame.size}, frames.rail().outbound_key()}, signal);
   } else {
-    ticket = frames.send_inline(frame, {flight.message.data, frame.size}, signal);
+    ticket = frames.send_inline(frame, {send.message.data, frame.size}, signal);
   }
-  flight.state = Flight::State::posted;
+  send.state = PendingSend::State::posted;
 }
 
-void Outbox::offer(Flight& flight, bool signal) {
-  const Header header = flight.message.header;
-  flight.region = region_of(flight.message.data, header.size);
+void Outbox::offer(PendingSend& send, bool signal) {
+  const Header header = send.message.header;
+  send.region = region_of(send.message.data, header.size);
   const Frame frame =
-      pair_.frame_for(Frame::Kind::offer, header, pair_.paths_near(flight.region.get()));
-  flight.tickets[pair_.frame_path()] = pair_.frames().send_inline(frame, {}, signal);
+      pair_.frame_for(Frame::Kind::offer, header, pair_.paths_near(send.region.get()));
+  send.tickets[pair_.frame_path()] = pair_.frames().send_inline(frame, {}, signal);
 }
 
 void Outbox::add_credits(size_t credits) {
@@ -75,9 +75,9 @@ void Outbox::on_grant(const Frame& frame, const Target& target) {
   const uint32_t index = target.message - finished_;
   // A receiver that expects the wrong message may grant one that has gone eagerly.
   const bool is_late = finished_ - target.message <= kCredits;
-  if (index < flights_.size()) {
-    accept(flights_[index], grant);
-  } else if (index - flights_.size() < kCredits) {
+  if (index < pending_.size()) {
+    accept(pending_[index], grant);
+  } else if (index - pending_.size() < kCredits) {
     early_grant(index) = grant;
   } else if (!is_late) {
     fail_on_bad_frame("a grant that fits no message");
@@ -85,23 +85,24 @@ void Outbox::on_grant(const Frame& frame, const Target& target) {
 }
 
 // The receiver will find a difference in the headers for itself, and report it.
-void Outbox::accept(Flight& flight, const Grant& grant) {
-  if (grant.header != flight.message.header) return;
-  if (flight.state != Flight::State::offered) fail_on_bad_frame("a second grant for one message");
-  flight.grant = grant;
-  flight.state = Flight::State::granted;
+void Outbox::accept(PendingSend& send, const Grant& grant) {
+  if (grant.header != send.message.header) return;
+  if (send.state != PendingSend::State::offered)
+    fail_on_bad_frame("a second grant for one message");
+  send.grant = grant;
+  send.state = PendingSend::State::granted;
 }
 
 // A payload that cannot be pinned is copied here and no earlier, so that it occupies the arena only
 // during the write.
-void Outbox::write(Flight& flight) {
-  const auto& [header, paths, target] = flight.grant;
-  std::span<const std::byte> rest(flight.message.data, header.size);
-  if (!pair_.pin(flight.region.get(), paths, false)) {
-    flight.copy = pair_.hub().outbound().take(rest.size());
-    if (!flight.copy) return;
-    std::memcpy(flight.copy.get(), rest.data(), rest.size());
-    rest = {flight.copy.get(), rest.size()};
+void Outbox::write(PendingSend& send) {
+  const auto& [header, paths, target] = send.grant;
+  std::span<const std::byte> rest(send.message.data, header.size);
+  if (!pair_.pin(send.region.get(), paths, false)) {
+    send.copy = pair_.hub().outbound().take(rest.size());
+    if (!send.copy) return;
+    std::memcpy(send.copy.get(), rest.data(), rest.size());
+    rest = {send.copy.get(), rest.size()};
   }
 
   const size_t stripe = stripe_bytes(rest.size(), paths);
@@ -111,29 +112,29 @@ void Outbox::write(Flight& flight) {
     QueuePair& queue_pair = *pair_.paths()[path];
     const Source source = {
         rest.first(std::min(stripe, rest.size())),
-        flight.copy ? queue_pair.rail().outbound_key() : pair_.pinned(*flight.region, path).lkey};
-    flight.tickets[path] = queue_pair.write(source, address, target.keys[path], target.message);
+        send.copy ? queue_pair.rail().outbound_key() : pair_.pinned(*send.region, path).lkey};
+    send.tickets[path] = queue_pair.write(source, address, target.keys[path], target.message);
     rest = rest.subspan(source.bytes.size());
     address += stripe;
   }
-  flight.state = Flight::State::posted;
+  send.state = PendingSend::State::posted;
 }
 
-bool Outbox::is_delivered(const Flight& flight) const {
-  if (flight.state != Flight::State::posted) return false;
+bool Outbox::is_delivered(const PendingSend& send) const {
+  if (send.state != PendingSend::State::posted) return false;
   for (size_t path = 0; path < pair_.paths().size(); ++path) {
-    if (!pair_.paths()[path]->has_completed(flight.tickets[path])) return presumed_delivered_;
+    if (!pair_.paths()[path]->has_completed(send.tickets[path])) return presumed_delivered_;
   }
   return true;
 }
 
 size_t Outbox::collect() {
   size_t finished = 0;
-  for (; !flights_.empty() && is_delivered(flights_.front()); ++finished) flights_.pop_front();
+  for (; !pending_.empty() && is_delivered(pending_.front()); ++finished) pending_.pop_front();
   finished_ += finished;
   // An earlier message may be waiting for the room that later ones hold.
-  for (Flight& flight : flights_) {
-    if (flight.copy && is_delivered(flight)) flight.copy.reset();
+  for (PendingSend& send : pending_) {
+    if (send.copy && is_delivered(send)) send.copy.reset();
   }
   return finished;
 }

@@ -26,7 +26,7 @@ class Outbox {
   void presume_delivered() { presumed_delivered_ = true; }
 
   // The queue pairs must have been stopped.
-  void clear() { flights_.clear(); }
+  void clear() { pending_.clear(); }
 
  private:
   struct Grant {
@@ -35,7 +35,7 @@ class Outbox {
     Target target;
   };
 
-  struct Flight {
+  struct PendingSend {
     enum class State : uint8_t { offered, granted, posted };
 
     Message message;
@@ -50,16 +50,16 @@ class Outbox {
     return early_grants_[(finished_ + index) % kCredits];
   }
   bool admit(const Message& message);
-  void send_eagerly(Flight& flight, bool signal);
-  void offer(Flight& flight, bool signal);
-  static void accept(Flight& flight, const Grant& grant);
-  void write(Flight& flight);
-  bool is_delivered(const Flight& flight) const;
+  void send_eagerly(PendingSend& send, bool signal);
+  void offer(PendingSend& send, bool signal);
+  static void accept(PendingSend& send, const Grant& grant);
+  void write(PendingSend& send);
+  bool is_delivered(const PendingSend& send) const;
 
   Pair& pair_;
-  uint32_t finished_ = 0;       // the sequence number of the first of `flights_`
-  std::deque<Flight> flights_;  // for the queue's leading messages
-  // Grants for messages that are not in `flights_` yet, indexed by sequence number.
+  uint32_t finished_ = 0;            // the sequence number of the first of `pending_`
+  std::deque<PendingSend> pending_;  // for the queue's leading messages
+  // Grants for messages that are not in `pending_` yet, indexed by sequence number.
   std::array<std::optional<Grant>, kCredits> early_grants_;
   size_t credits_ = kCredits;
   bool presumed_delivered_ = false;

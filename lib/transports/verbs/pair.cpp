@@ -69,7 +69,7 @@ const ibv_mr& Pair::pinned(Region& region, size_t path) const {
   return *paths_[path]->rail().device().pin(region).memory;
 }
 
-void Pair::repay() {
+void Pair::return_credit() {
   if (++credits_owed_ >= kCredits / 2)
     frames().send_inline(frame_for(Frame::Kind::credit), {}, false);
 }

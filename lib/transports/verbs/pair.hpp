@@ -47,7 +47,7 @@ class Pair {
   }
 
   // Owes the peer a credit for a message that has been received. Credits are returned in batches.
-  void repay();
+  void return_credit();
 
  private:
   Hub& hub_;

@@ -72,7 +72,7 @@ void QueuePair::create() {
   for (const uint32_t size : kInlineSizes) {
     ibv_qp_init_attr wanted = {.qp_context = &fatal_event_,
                                .send_cq = completions_.get(),
-                               .recv_cq = rail_.receipts(),
+                               .recv_cq = rail_.receive_completions(),
                                .srq = rail_.shared_queue(),
                                .cap = {.max_send_wr = kDepth,
                                        .max_recv_wr = shares ? 0 : uint32_t{kOwnSlots},
@@ -187,7 +187,7 @@ void QueuePair::poll() {
   }
 }
 
-void QueuePair::ask_for_notice() {
+void QueuePair::request_completion_event() {
   if (pair_) ibv_req_notify_cq(completions_.get(), 0);
 }
 

@@ -48,7 +48,7 @@ class QueuePair {
 
   // Reads its completions, and the rail's.
   void poll();
-  void ask_for_notice();
+  void request_completion_event();
   Arrivals& arrivals() { return arrivals_; }
 
   // Why it has stopped working, or empty.

@@ -21,10 +21,10 @@ Rail::Rail(Port port, int ranks, const Arena& inbound, const Arena& outbound)
       inbound_(device().register_buffers(inbound.bytes(),
                                          IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE)),
       outbound_(device().register_buffers(outbound.bytes(), IBV_ACCESS_LOCAL_WRITE)),
-      notices_(
+      completion_events_(
           device().own(ibv().create_comp_channel(device().context()), "make a completion channel")),
-      hidden_notices_(notices()) {
-  ::fcntl(notices(), F_SETFL, O_NONBLOCK);
+      hidden_events_(completion_events()) {
+  ::fcntl(completion_events(), F_SETFL, O_NONBLOCK);
   create_receive_queues(ranks);
 }
 
@@ -44,7 +44,7 @@ void Rail::create_receive_queues(int ranks) {
   } else {
     most_slots_ = std::min<size_t>(ranks * kMostPathsOnRail * kOwnSlots, limits.max_cqe);
   }
-  receipts_ = create_completion_queue(most_slots_, fault_);
+  receive_completions_ = create_completion_queue(most_slots_, fault_);
 }
 
 std::string Rail::obstacle(const RdmaOptions& options) {
@@ -57,39 +57,39 @@ std::string Rail::obstacle(const RdmaOptions& options) {
 }
 
 Owned<ibv_cq> Rail::create_completion_queue(size_t size, FatalEvent& fault) const {
-  return device().own(
-      ibv().create_cq(device().context(), static_cast<int>(size), &fault, notices_.get(), 0),
-      "make a completion queue");
+  return device().own(ibv().create_cq(device().context(), static_cast<int>(size), &fault,
+                                      completion_events_.get(), 0),
+                      "make a completion queue");
 }
 
 // It reads no more than the queue can hold, since peers may go on sending.
 void Rail::poll() {
   constexpr int kBatch = 64;
   const size_t posted = shared_slots_ ? shared_slots_->posted() : 0;
-  std::array<ibv_wc, kBatch> receipts;
+  std::array<ibv_wc, kBatch> completions;
   size_t total = 0;
   for (int count = kBatch; count == kBatch && total < most_slots_;) {
-    count = std::max(ibv_poll_cq(receipts_.get(), kBatch, receipts.data()), 0);
-    for (int i = 0; i < count; ++i) deliver(receipts[i]);
+    count = std::max(ibv_poll_cq(receive_completions_.get(), kBatch, completions.data()), 0);
+    for (int i = 0; i < count; ++i) deliver(completions[i]);
     total += count;
   }
   if (shared_slots_ && total + shared_slots_->size() / 8 > posted) grow_shared_queue();
 }
 
-void Rail::deliver(const ibv_wc& receipt) {
-  const auto subscriber = subscribers_.find(receipt.qp_num);
+void Rail::deliver(const ibv_wc& completion) {
+  const auto subscriber = subscribers_.find(completion.qp_num);
   const bool has_gone = subscriber == subscribers_.end();
   if (has_gone && !shared_queue_) return;  // the queue pair's own slots were freed with it
-  ReceiveQueue::FilledSlot slot = ReceiveQueue::take(receipt);
+  ReceiveQueue::FilledSlot slot = ReceiveQueue::take(completion);
   // A receive that fails also fails its send, and the sender then closes the pair.
-  if (has_gone || receipt.status != IBV_WC_SUCCESS) return;
+  if (has_gone || completion.status != IBV_WC_SUCCESS) return;
 
   Arrivals& arrivals = *subscriber->second;
-  const bool is_probe = (receipt.wc_flags & IBV_WC_WITH_IMM) != 0;
-  if (receipt.opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
-    arrivals.writes.push_back(receipt.imm_data);
+  const bool is_probe = (completion.wc_flags & IBV_WC_WITH_IMM) != 0;
+  if (completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
+    arrivals.writes.push_back(completion.imm_data);
   } else if (!is_probe) {
-    arrivals.frames.emplace_back(std::move(slot), receipt.byte_len);
+    arrivals.frames.emplace_back(std::move(slot), completion.byte_len);
   }
 }
 
@@ -100,10 +100,11 @@ void Rail::grow_shared_queue() try {
   log(CONVOKE_LOG_DEBUG, "the receive queue stays at {} slots: {}", most_slots_, error.message);
 }
 
-void Rail::clear_notices() {
+void Rail::clear_completion_events() {
   ibv_cq* queue = nullptr;
   void* context = nullptr;
-  while (ibv().get_cq_event(notices_.get(), &queue, &context) == 0) ibv().ack_cq_events(queue, 1);
+  while (ibv().get_cq_event(completion_events_.get(), &queue, &context) == 0)
+    ibv().ack_cq_events(queue, 1);
 }
 
 }  // namespace convoke::verbs

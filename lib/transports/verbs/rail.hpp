@@ -18,7 +18,7 @@ inline constexpr size_t kOwnSlots = kCredits;
 
 // What has come for one queue pair.
 struct Arrivals {
-  std::deque<Parcel> frames;
+  std::deque<ReceivedFrame> frames;
   std::vector<uint32_t> writes;  // their immediates
 };
 
@@ -40,7 +40,7 @@ class Rail {
   }
 
   Owned<ibv_cq> create_completion_queue(size_t size, FatalEvent& fault) const;
-  ibv_cq* receipts() const { return receipts_.get(); }
+  ibv_cq* receive_completions() const { return receive_completions_.get(); }
   ibv_srq* shared_queue() const { return shared_queue_.get(); }  // null if there is none
 
   void subscribe(uint32_t queue_pair, Arrivals& arrivals) { subscribers_[queue_pair] = &arrivals; }
@@ -50,23 +50,23 @@ class Rail {
   void poll();
 
   // Readable once a completion queue whose notification was requested has an entry.
-  int notices() const { return notices_->fd; }
-  void clear_notices();
+  int completion_events() const { return completion_events_->fd; }
+  void clear_completion_events();
 
  private:
   void create_receive_queues(int ranks);
-  void deliver(const ibv_wc& receipt);
+  void deliver(const ibv_wc& completion);
   void grow_shared_queue();
 
   Port port_;
   FatalEvent fault_ = nullptr;
   Owned<ibv_mr> inbound_;
   Owned<ibv_mr> outbound_;
-  Owned<ibv_comp_channel> notices_;
-  os::HiddenFromChildren hidden_notices_;
+  Owned<ibv_comp_channel> completion_events_;
+  os::HiddenFromChildren hidden_events_;
   size_t most_slots_ = 0;  // in all its receive queues
   std::optional<ReceiveQueue> shared_slots_;
-  Owned<ibv_cq> receipts_;
+  Owned<ibv_cq> receive_completions_;
   Owned<ibv_srq> shared_queue_;
   std::map<uint32_t, Arrivals*> subscribers_;
 };

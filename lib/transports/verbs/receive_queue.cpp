@@ -20,8 +20,8 @@ void ReceiveQueue::add_slots(size_t count) {
   }
 }
 
-ReceiveQueue::FilledSlot ReceiveQueue::take(const ibv_wc& receipt) {
-  FilledSlot slot(reinterpret_cast<Slot*>(receipt.wr_id));
+ReceiveQueue::FilledSlot ReceiveQueue::take(const ibv_wc& completion) {
+  FilledSlot slot(reinterpret_cast<Slot*>(completion.wr_id));
   --slot->queue->posted_;
   return slot;
 }
@@ -43,7 +43,7 @@ int ReceiveQueue::post(Slot& slot) {
 
 // Once half of the slots are in use, a frame is copied and its slot is posted again. Otherwise
 // unexpected messages could fill every slot, and block the one that a receive waits for.
-Parcel::Parcel(ReceiveQueue::FilledSlot slot, size_t size) : size_(size) {
+ReceivedFrame::ReceivedFrame(ReceiveQueue::FilledSlot slot, size_t size) : size_(size) {
   if (slot->queue->posted() >= slot->queue->size() / 2) {
     slot_ = std::move(slot);
   } else {

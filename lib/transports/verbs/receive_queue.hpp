@@ -34,7 +34,7 @@ class ReceiveQueue {
   void stop() { owner_ = {}; }
 
   // The slot that a completion is for.
-  static FilledSlot take(const ibv_wc& receipt);
+  static FilledSlot take(const ibv_wc& completion);
 
   size_t size() const { return slots_.size(); }
   size_t posted() const { return posted_; }
@@ -55,10 +55,10 @@ class ReceiveQueue {
 };
 
 // A frame that has come. It holds its slot, or else a copy.
-class Parcel {
+class ReceivedFrame {
  public:
-  Parcel() = default;
-  Parcel(ReceiveQueue::FilledSlot slot, size_t size);
+  ReceivedFrame() = default;
+  ReceivedFrame(ReceiveQueue::FilledSlot slot, size_t size);
 
   std::span<const std::byte> bytes() const { return {slot_ ? slot_->data : copy_.data(), size_}; }
 

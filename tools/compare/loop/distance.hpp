@@ -21,8 +21,8 @@
 class Distance {
  public:
   explicit Distance(library::Place place) : rank_(place.rank) {
-    const SharedFile file("-ball", sizeof *ball_);
-    ball_ = static_cast<std::atomic<uint64_t>*>(file.memory());
+    const SharedFile file("-counter", sizeof *counter_);
+    counter_ = static_cast<std::atomic<uint64_t>*>(file.memory());
     library::agreed_max(0);
   }
 
@@ -38,31 +38,33 @@ class Distance {
 
     double quickest = INFINITY;
     for (int count = 0; count < kRallies; ++count, strokes_ += kStrokes) {
-      quickest = std::min(quickest, players[side] == rank_ ? rally(side) : 0);
+      quickest = std::min(quickest, players[side] == rank_ ? time_round_trips(side) : 0);
     }
     return library::agreed_max(quickest);
   }
 
-  static void invite_a_move() { std::this_thread::sleep_for(std::chrono::milliseconds(1)); }
+  static void let_hypervisor_move_cores() {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
 
  private:
   static constexpr int kRallies = 3;
   static constexpr int kStrokes = 32;
   static constexpr int kSpinsBetweenYields = 100'000;
 
-  double rally(int side) {
+  double time_round_trips(int side) {
     const auto start = std::chrono::steady_clock::now();
     for (uint64_t turn = strokes_ + side; turn < strokes_ + kStrokes; turn += 2) {
-      for (int spins = 1; ball_->load(std::memory_order_acquire) != turn; ++spins) {
+      for (int spins = 1; counter_->load(std::memory_order_acquire) != turn; ++spins) {
         if (spins % kSpinsBetweenYields == 0) sched_yield();
       }
-      ball_->store(turn + 1, std::memory_order_release);
+      counter_->store(turn + 1, std::memory_order_release);
     }
     const auto time = std::chrono::steady_clock::now() - start;
     return std::chrono::duration<double, std::nano>(time).count() / kStrokes;
   }
 
-  std::atomic<uint64_t>* ball_ = nullptr;
+  std::atomic<uint64_t>* counter_ = nullptr;
   uint64_t strokes_ = 0;
   int rank_;
 };

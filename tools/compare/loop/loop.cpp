@@ -62,7 +62,7 @@ class Window {
   double wait_until_open(double give_up_at) {
     if (!distance_) return 0;
     const double start = now();
-    for (; now() < give_up_at; Distance::invite_a_move()) {
+    for (; now() < give_up_at; Distance::let_hypervisor_move_cores()) {
       if (is_open()) return agreed_max(now() - start);
     }
     throw std::runtime_error("the cores would not stay at that distance; try --cores any");

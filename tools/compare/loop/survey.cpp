@@ -12,7 +12,7 @@ int main() try {
   const library::Place place = library::start();
   Distance distance(place);
   for (int nap = 0; nap < kNaps; ++nap) {
-    Distance::invite_a_move();
+    Distance::let_hypervisor_move_cores();
     const double nanoseconds = distance.nanoseconds();
     if (place.rank == 0) std::printf("distance %.1f\n", nanoseconds);
   }
