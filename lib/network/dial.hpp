@@ -122,7 +122,7 @@ class Dial {
   std::vector<Route> routes();
   std::vector<Route> tcp_routes();
   std::string prepare(const Endpoint& endpoint, int socket) const;
-  bool both_allow(convoke_transport transport) const;
+  TransportSet shared_transports() const;  // those that both ends allow
   bool may_use_local_socket() const;
   bool may_use_rdma() const;
   bool may_use_tcp() const;

@@ -66,23 +66,23 @@ std::string Dial::prepare(const Endpoint& endpoint, int socket) const {
   return "";
 }
 
-bool Dial::both_allow(convoke_transport transport) const {
-  return context_.book.peer(context_.identity.self).member.transports.has(transport) &&
-         context_.book.peer(target_.member).member.transports.has(transport);
+TransportSet Dial::shared_transports() const {
+  const TransportSet own = context_.book.peer(context_.identity.self).member.transports;
+  return {own.bits & context_.book.peer(target_.member).member.transports.bits};
 }
 
 bool Dial::may_use_local_socket() const {
   if (target_.purpose.is_further_path() || moves_a_socket()) return false;
-  return target_.purpose.control || (both_allow(CONVOKE_TRANSPORT_SHM) && segments_pass_);
+  return target_.purpose.control ||
+         (shared_transports().has(CONVOKE_TRANSPORT_SHM) && segments_pass_);
 }
 
-bool Dial::may_use_rdma() const {
-  return both_allow(CONVOKE_TRANSPORT_VERBS) || both_allow(CONVOKE_TRANSPORT_FABRIC);
-}
+bool Dial::may_use_rdma() const { return shared_transports().has_rdma(); }
 
 // The RDMA transports are set up over TCP.
 bool Dial::may_use_tcp() const {
-  return target_.purpose.control || both_allow(CONVOKE_TRANSPORT_TCP) || may_use_rdma();
+  return target_.purpose.control || shared_transports().has(CONVOKE_TRANSPORT_TCP) ||
+         may_use_rdma();
 }
 
 std::string Dial::advice() const {

@@ -100,7 +100,10 @@ TEST_CASE("the wire is that of its version") {
       describe_signature() + describe_choices({0, 0, 0}) + describe_choices({0, 1, 1, 2, 2, 2, 3}) +
       describe_choices(std::vector<int>(8), 4) + describe_choices(std::vector<int>(16), 8);
   const std::string path = text("{}/wire-{}.txt", SAMPLES, kWireVersion);
-  if (std::getenv("UPDATE_BASELINE") != nullptr) std::ofstream(path) << today;
+  if (std::getenv("UPDATE_BASELINE") != nullptr) {
+    const bool could_write_the_sample = (std::ofstream(path) << today).good();
+    REQUIRE(could_write_the_sample);
+  }
   std::ostringstream kept;
   kept << std::ifstream(path).rdbuf();
   CHECK(today == kept.str());

@@ -90,10 +90,11 @@ TEST_CASE("a time may be written as people write it") {
 }
 
 TEST_CASE("a list may have spaces, a trailing comma or quotes") {
-  for (const char* list : {"shm tcp", "shm,tcp,", "'shm, tcp'", "shm;tcp\r", "^verbs,fabric"}) {
+  for (const char* list : {"shm tcp", "shm,tcp,", "'shm, tcp'", "shm;tcp\r"}) {
     CAPTURE(list);
     CHECK(with("TRANSPORTS", list).join.transports.bits == 0b110);
   }
+  CHECK(with("TRANSPORTS", "^shm,tcp").join.transports.bits == (TransportSet::all().bits & ~0b110));
   CHECK(with("TRANSPORTS", "tcp").transports_named);
   CHECK(!with("TRANSPORTS", "^shm").transports_named);
   CHECK(with("INTERFACES", "eth[0,1] ib0,").join.interfaces == Strings{"eth[0,1]", "ib0"});
