@@ -31,6 +31,8 @@ function(convoke_add_suite name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(test_${name} ${sources})
   target_link_libraries(test_${name} PRIVATE convoke_catch convoke_internals)
+  set_target_properties(test_${name} PROPERTIES UNITY_BUILD ${CONVOKE_UNITY_BUILD}
+                        UNITY_BUILD_BATCH_SIZE 0)
   if(CONVOKE_SANITIZE)
     set(filter "~[nosan]~[.]")
   endif()

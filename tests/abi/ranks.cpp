@@ -15,7 +15,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-Result result_of(const convoke_outcome& outcome) {
+Result from_outcome(const convoke_outcome& outcome) {
   return {outcome.status,
           outcome.message,
           {outcome.ranks_at_fault, outcome.ranks_at_fault + outcome.fault_count}};
@@ -73,13 +73,13 @@ Result result_of(convoke_status status) {
 Result result_of(const convoke_request* request) {
   convoke_outcome outcome = CONVOKE_OUTCOME_INIT;
   ok(convoke_request_outcome(request, &outcome));
-  return result_of(outcome);
+  return from_outcome(outcome);
 }
 
 Result result_of(const convoke_comm* comm) {
   convoke_outcome outcome = CONVOKE_OUTCOME_INIT;
   ok(convoke_comm_outcome(comm, &outcome));
-  return result_of(outcome);
+  return from_outcome(outcome);
 }
 
 Result Request::wait() const {

@@ -7,9 +7,9 @@ namespace {
 
 constexpr size_t kAgreements = 3;
 
-class Run {
+class AgreementRun {
  public:
-  explicit Run(uint64_t seed)
+  explicit AgreementRun(uint64_t seed)
       : only_crashes_(seed % 2 == 0),
         cluster_({.size = 2 + static_cast<int>(seed / 2 % 6), .seed = seed, .peer_timeout = 2s}),
         ranks_(cluster_.size()) {}
@@ -129,7 +129,7 @@ TEST_CASE("every rank gets the same answer, which is ok only if all of them said
   const uint64_t seeds = sample_size({.sanitized = 300, .usual = 3000, .soak = 50000});
   for (uint64_t seed = 0; seed < seeds; ++seed) {
     INFO("seed " << seed);
-    Run(seed).check();
+    AgreementRun(seed).check();
   }
 }
 

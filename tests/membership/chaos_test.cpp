@@ -8,9 +8,9 @@ namespace {
 
 enum class Faults { crashes, crashes_and_stops, partitions, all, firewalls };
 
-class Run {
+class ChaosRun {
  public:
-  Run(uint64_t seed, Faults faults)
+  ChaosRun(uint64_t seed, Faults faults)
       : faults_(faults),
         hosts_((faults == Faults::firewalls ? 2 : 1) + static_cast<int>(seed / 16 % 8)),
         cluster_(options(seed)),
@@ -210,7 +210,7 @@ class Run {
 TEST_CASE("no two groups disagree, and the survivors settle", "[chaos]") {
   const uint64_t seeds = sample_size({.sanitized = 1000, .usual = 10000, .soak = 100000});
   for (uint64_t seed = 0; seed < seeds; ++seed) {
-    const std::string violation = Run(seed, static_cast<Faults>(seed % 4)).check();
+    const std::string violation = ChaosRun(seed, static_cast<Faults>(seed % 4)).check();
     INFO("seed " << seed << ": " << violation);
     CHECK(violation.empty());
   }
@@ -219,7 +219,7 @@ TEST_CASE("no two groups disagree, and the survivors settle", "[chaos]") {
 TEST_CASE("a firewall that answers with resets never leaves two groups", "[chaos]") {
   const uint64_t seeds = sample_size({.sanitized = 500, .usual = 10000, .soak = 100000});
   for (uint64_t seed = 0; seed < seeds; ++seed) {
-    const std::string violation = Run(seed, Faults::firewalls).check();
+    const std::string violation = ChaosRun(seed, Faults::firewalls).check();
     INFO("seed " << seed << ": " << violation);
     CHECK(violation.empty());
   }

@@ -14,14 +14,14 @@ using Json = nlohmann::ordered_json;
 // It rises when a field goes or changes its meaning, but not when one is added.
 constexpr int kFormatVersion = 1;
 
-Json describe(const Rank& rank) {
+Json json_of(const Rank& rank) {
   return {{"host", rank.host},
           {"host_name", rank.host_name},
           {"numa_node", rank.numa_node < 0 ? Json() : Json(rank.numa_node)},
           {"cipher_bits_per_second", std::llround(rank.cipher_bits_per_second)}};
 }
 
-Json describe(const Survey& survey, const Link& link) {
+Json json_of(const Survey& survey, const Link& link) {
   return {{"ranks", {link.ranks.first, link.ranks.second}},
           {"transport", kTransportNames[link.transport]},
           {"latency_us", link.microseconds},
@@ -32,11 +32,11 @@ Json describe(const Survey& survey, const Link& link) {
           {"limited_by_cipher", is_limited_by_cipher(survey, link)}};
 }
 
-Json describe(const Warning& warning) {
+Json json_of(const Warning& warning) {
   return {{"kind", warning.kind}, {"message", warning.message}, {"ranks", warning.ranks}};
 }
 
-Json describe(const Survey& survey, const SlowLink& slow) {
+Json json_of(const Survey& survey, const SlowLink& slow) {
   const auto [a, b] = slow.worst.ranks;
   Json pairs = Json::array();
   for (const Pair pair : slow.pairs) pairs.push_back({pair.first, pair.second});
@@ -48,7 +48,7 @@ Json describe(const Survey& survey, const SlowLink& slow) {
           {"directions", ways}};
 }
 
-Json describe(Directions slow) {
+Json json_of(Directions slow) {
   return slow.sending == slow.receiving ? "both" : slow.sending ? "sending" : "receiving";
 }
 
@@ -60,8 +60,8 @@ std::string to_json(const Survey& survey) {
                           "slow_interfaces", "unreachable", "warnings"}) {
     json[key] = Json::array();
   }
-  for (const Rank& rank : survey.ranks) json["ranks"].push_back(describe(rank));
-  for (const Link& link : survey.links) json["links"].push_back(describe(survey, link));
+  for (const Rank& rank : survey.ranks) json["ranks"].push_back(json_of(rank));
+  for (const Link& link : survey.links) json["links"].push_back(json_of(survey, link));
   for (int site = 0; site < std::ssize(survey.site_names); ++site) {
     json["sites"].push_back(
         {{"name", survey.site_names[site]}, {"hosts", host_names_in(survey, site)}});
@@ -74,25 +74,25 @@ std::string to_json(const Survey& survey) {
   }
   for (const SlowLink& slow : survey.slow_links) {
     if (!slow.has_slow_host && !slow.has_slow_interface)
-      json["slow_links"].push_back(describe(survey, slow));
+      json["slow_links"].push_back(json_of(survey, slow));
   }
   for (const int host : survey.slow_hosts) {
     json["slow_hosts"].push_back({{"host", host},
                                   {"host_name", survey.host_name(host)},
-                                  {"direction", describe(slow_directions(survey, host))}});
+                                  {"direction", json_of(slow_directions(survey, host))}});
   }
   for (const SlowInterface& slow : survey.slow_interfaces) {
     json["slow_interfaces"].push_back({{"host", slow.host},
                                        {"host_name", survey.host_name(slow.host)},
                                        {"interface", slow.name},
-                                       {"direction", describe(slow.directions)},
+                                       {"direction", json_of(slow.directions)},
                                        {"bits_per_second", std::llround(slow.bits_per_second)}});
   }
   for (const auto [a, b] : survey.unreachable) {
     json["unreachable"].push_back(
         {{"hosts", Json::array({survey.host_name(a), survey.host_name(b)})}});
   }
-  for (const Warning& warning : survey.warnings) json["warnings"].push_back(describe(warning));
+  for (const Warning& warning : survey.warnings) json["warnings"].push_back(json_of(warning));
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 

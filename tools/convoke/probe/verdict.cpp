@@ -16,13 +16,13 @@ constexpr double kHarmlessMicroseconds = 20;
 
 // Links are compared within each of these classes, whatever their transports. So one that fell back
 // on TCP shows as slow.
-enum class Reach { numa_node, host, network };
+enum class LinkClass { numa_node, host, network };
 
-Reach reach_of(const Survey& survey, Pair pair) {
+LinkClass class_of(const Survey& survey, Pair pair) {
   const Rank& a = survey.ranks[pair.first];
   const Rank& b = survey.ranks[pair.second];
-  if (a.host != b.host) return Reach::network;
-  return a.numa_node == b.numa_node ? Reach::numa_node : Reach::host;
+  if (a.host != b.host) return LinkClass::network;
+  return a.numa_node == b.numa_node ? LinkClass::numa_node : LinkClass::host;
 }
 
 // The better quartile rather than the median, since one slow host of four spoils half of the links.
@@ -46,17 +46,17 @@ std::map<int, std::set<int>> hosts_by_site(const Survey& survey) {
 
 // Sites may have different hardware, so each is compared only with itself. A site of one or two
 // hosts has too few links for that, and is compared with the links inside all sites.
-std::map<std::pair<int, Reach>, Typical> find_typicals(const Survey& survey) {
-  std::map<std::pair<int, Reach>, std::vector<const Link*>> in_site;
-  std::map<Reach, std::vector<const Link*>> in_any_site;
+std::map<std::pair<int, LinkClass>, Typical> find_typicals(const Survey& survey) {
+  std::map<std::pair<int, LinkClass>, std::vector<const Link*>> in_site;
+  std::map<LinkClass, std::vector<const Link*>> in_any_site;
   for (const Link& link : survey.links) {
     if (survey.crosses_sites(link.ranks)) continue;
-    const Reach reach = reach_of(survey, link.ranks);
-    in_site[{survey.ranks[link.ranks.first].site, reach}].push_back(&link);
-    in_any_site[reach].push_back(&link);
+    const LinkClass link_class = class_of(survey, link.ranks);
+    in_site[{survey.ranks[link.ranks.first].site, link_class}].push_back(&link);
+    in_any_site[link_class].push_back(&link);
   }
   const std::map<int, std::set<int>> hosts = hosts_by_site(survey);
-  std::map<std::pair<int, Reach>, Typical> typicals;
+  std::map<std::pair<int, LinkClass>, Typical> typicals;
   for (const auto& [key, links] : in_site) {
     typicals[key] = typical(hosts.at(key.first).size() > 2 ? links : in_any_site[key.second]);
   }
@@ -64,17 +64,17 @@ std::map<std::pair<int, Reach>, Typical> find_typicals(const Survey& survey) {
 }
 
 std::vector<SlowLink> find_slow_links(const Survey& survey, double threshold) {
-  const std::map<std::pair<int, Reach>, Typical> typicals = find_typicals(survey);
+  const std::map<std::pair<int, LinkClass>, Typical> typicals = find_typicals(survey);
   const std::vector<bool> oversubscribed = short_of_cores(survey.ranks);
   std::map<std::pair<Pair, Cause>, SlowLink> found;
   for (const Link& link : survey.links) {
     if (survey.crosses_sites(link.ranks)) continue;
-    const Reach reach = reach_of(survey, link.ranks);
-    const Typical& usual = typicals.at({survey.ranks[link.ranks.first].site, reach});
+    const LinkClass link_class = class_of(survey, link.ranks);
+    const Typical& usual = typicals.at({survey.ranks[link.ranks.first].site, link_class});
     // Ranks that wait for a core measure the scheduler, not the link. Only long bursts over a
     // network still count.
     const bool waits = oversubscribed[link.ranks.first] || oversubscribed[link.ranks.second];
-    const bool is_narrow = (!waits || reach == Reach::network) &&
+    const bool is_narrow = (!waits || link_class == LinkClass::network) &&
                            link.bits_per_second() < threshold * usual.bits_per_second;
     const bool is_late =
         !waits && link.microseconds > usual.microseconds / threshold + kHarmlessMicroseconds;
@@ -192,8 +192,8 @@ bool is_limited_by_cipher(const Survey& survey, const Link& link) {
 
 std::optional<Typical> typical_between_hosts(const Survey& survey) {
   std::optional<Typical> slowest;
-  for (const auto& [site_and_reach, usual] : find_typicals(survey)) {
-    if (site_and_reach.second != Reach::network) continue;
+  for (const auto& [site_and_class, usual] : find_typicals(survey)) {
+    if (site_and_class.second != LinkClass::network) continue;
     slowest = {std::min(usual.bits_per_second, slowest.value_or(usual).bits_per_second),
                std::max(usual.microseconds, slowest.value_or(usual).microseconds)};
   }
