@@ -83,7 +83,7 @@ add_backends() {
   {
     printf 'torch %s\n' ${WHEEL_TORCH:-${torch_releases[*]}}
     printf 'jaxlib %s\n' ${WHEEL_JAX:-${jax_releases[*]}}
-  } | xargs -L 1 -P "$(nproc)" bash -euc 'add_backend "$@"' add_backend "$1" >&2
+  } | xargs -L 1 -P "$CMAKE_BUILD_PARALLEL_LEVEL" bash -euc 'add_backend "$@"' add_backend "$1" >&2
 }
 
 # add_licences FOLDER: those of the packages that an unpacked wheel carries code of.

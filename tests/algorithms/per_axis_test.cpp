@@ -15,7 +15,7 @@ using enum Operation;
 constexpr Operation kServed[] = {barrier,        broadcast,       allreduce, reduce,
                                  reduce_scatter, reduce_scatterv, allgather, allgatherv};
 
-const int kSamples = soaking() ? 2000 : 40;
+const int kSamples = sample_size({.sanitized = 10, .usual = 40, .soak = 2000});
 
 int up_to(int most, std::mt19937& random) { return 1 + static_cast<int>(random() % most); }
 

@@ -217,7 +217,7 @@ TEST_CASE(
                                  Layout{.host_of_rank = {0, 1, 0, 2, 0}}, hosts(3, 2), hosts(7, 1),
                                  in_sites(hosts(4, 2), 2), hosts(13, 1));
   const int size = layout.size();
-  const int rounds = soaking() ? 200 : 8;
+  const int rounds = sample_size({.sanitized = 3, .usual = 8, .soak = 200});
   Group group(layout, size);
   for (const Algorithm& algorithm : all_algorithms()) {
     const Operation operation = algorithm.operation;

@@ -98,7 +98,7 @@ struct LoneRank {
 };
 
 TEST_CASE("the executor's work for each message does not grow with the ranks") {
-  const Layout layout = GENERATE(hosts(8, 8), hosts(1024, 1), hosts(8192, 8));
+  const Layout layout = GENERATE(hosts(8, 8), hosts(1024, 1), hosts(kSanitized ? 256 : 8192, 8));
   for (const Operation operation : {allreduce, reduce_scatter, allgather, broadcast}) {
     for (const size_t bytes : {size_t{8} * layout.size(), size_t{32} << 20}) {
       const LoneRank rank(layout, 1, operation, bytes);

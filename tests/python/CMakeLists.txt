@@ -19,9 +19,11 @@ if(CONVOKE_TORCH_PYTHON AND CONVOKE_JAX_PYTHON)
   # The soak gives the wheel every supported release's backend.
   set(releases WHEEL_TORCH=${CONVOKE_TESTED_TORCH} WHEEL_JAX=${CONVOKE_TESTED_JAX})
   set(folder PACKAGES_FOLDER=${CMAKE_CURRENT_BINARY_DIR}/packages)
+  # It starts first and takes one core, so that other tests fill the time in which it downloads.
   add_test(NAME python_wheel_builds COMMAND ${PROJECT_SOURCE_DIR}/scripts/package.sh wheel)
   set_tests_properties(python_wheel_builds PROPERTIES FIXTURES_SETUP wheel LABELS "all;nosan"
-                       ENVIRONMENT "${folder};${releases}" PROCESSORS 2 TIMEOUT 2400)
+                       ENVIRONMENT "${folder};${releases};CMAKE_BUILD_PARALLEL_LEVEL=1"
+                       COST 1000 TIMEOUT 2400)
   convoke_add_python_test(python_wheel ${CONVOKE_PYTHON} test_wheel.py ${folder}
                           TORCH_PYTHON=${CONVOKE_TORCH_PYTHON} JAX_PYTHON=${CONVOKE_JAX_PYTHON})
   set_tests_properties(python_wheel PROPERTIES FIXTURES_REQUIRED wheel SKIP_RETURN_CODE 77)

@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2030,SC2031,SC2034,SC2154
 # The shared transport suite on libfabric's verbs provider.
 
-test_fabric_1_transport_suite() {
+soak_fabric_1_transport_suite() {
   use_libfabric 1
   TEST_RDMA_DEVICES=rxe0/rxe1 carried_by "rxe0 rxe1" 200 "$transport_suite"
 }

@@ -92,7 +92,7 @@ test_verbs_goes_on_over_tcp_when_its_port_goes_down() {
   expect "peers: tcp" rank0 rank1
 }
 
-test_verbs_goes_on_over_tcp_when_its_link_drops_everything() {
+soak_verbs_goes_on_over_tcp_when_its_link_drops_everything() {
   impatient
   settings=("${two_devices[@]}")
   CONVOKE_TRANSPORTS=verbs,tcp through_failure shape loss 100%
