@@ -90,6 +90,12 @@ struct Tls::Library {
     const std::unique_lock lock(tables, std::chrono::system_clock::now() + std::chrono::seconds(1));
   }
 
+  // Whether a read or a write would need tables that are gone. Either call first finishes a
+  // handshake that is under way.
+  bool forbids(const SSL* ssl, bool updates_key) const {
+    return is_closed && (updates_key || SSL_is_init_finished(ssl) == 0);
+  }
+
   static int send(BIO* bio, const char* bytes, int size) {
     Tls& tls = *static_cast<Tls*>(BIO_get_data(bio));
     const ssize_t sent = tls.send_ciphertext({bytes, static_cast<size_t>(size)});
@@ -187,7 +193,7 @@ ssize_t Tls::read(std::span<char> buffer) {
   const std::shared_lock lock(library.tables);
   if (is_corrupt_) return fail_with(EBADMSG);
   const bool begins_record = !has_plaintext();
-  if (begins_record && records_read_ == kRecordsPerKey && library.is_closed) {
+  if (library.forbids(ssl_, begins_record && records_read_ == kRecordsPerKey)) {
     return fail_with(EAGAIN);
   }
 
@@ -203,8 +209,8 @@ ssize_t Tls::write(std::string_view bytes) {
   Library& library = Library::instance();
   const std::shared_lock lock(library.tables);
   if (is_corrupt_) return fail_with(EBADMSG);
+  if (library.forbids(ssl_, records_written_ == kRecordsPerKey)) return fail_with(EAGAIN);
   if (records_written_ == kRecordsPerKey) {
-    if (library.is_closed) return fail_with(EAGAIN);
     // The peer is not asked to update its own key, since it would have to answer.
     SSL_key_update(ssl_, SSL_KEY_UPDATE_NOT_REQUESTED);
     records_written_ = 0;

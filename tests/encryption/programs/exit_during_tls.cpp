@@ -25,17 +25,15 @@ void require(bool holds, const char* claim) {
 }
 
 struct Pair {
-  Pair() {
+  // The ends take turns, and the handshake is over after four.
+  explicit Pair(int turns = 4) {
     int ends[2];
     require(::socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0, "a socket pair opens");
     sockets[0] = Descriptor(ends[0]);
     sockets[1] = Descriptor(ends[1]);
     writer = std::make_unique<Tls>(ends[0], "test", "key");
     reader = std::make_unique<Tls>(ends[1], [](std::string_view) { return "key"; });
-    for (int flight = 0; flight < 3; ++flight) {
-      writer->handshake();
-      reader->handshake();
-    }
+    for (int turn = 0; turn < turns; ++turn) (turn % 2 == 0 ? writer : reader)->handshake();
   }
 
   bool read() const {
@@ -50,6 +48,7 @@ struct Pair {
 };
 
 Pair* fresh;
+Pair* half_open[4];
 Pair* must_update_key;
 Pair* must_hear_of_update;
 std::atomic<int> rounds[2];
@@ -64,6 +63,8 @@ void after_libssl_has_gone() {
   require(OPENSSL_init_ssl(0, nullptr) == 0, "libssl has shut down");
   wait_for_threads();
   require(fresh->pass(), "records still cross");
+  for (const Pair* pair : half_open)
+    require(!pair->pass() && !pair->read(), "no handshake goes on");
   require(!must_update_key->pass(), "no key is updated for writing");
   require(!must_hear_of_update->read(), "no key is updated for reading");
   ::send(fresh->sockets[0].get(), "garbage", 7, 0);
@@ -78,6 +79,7 @@ int main() {
   require(OPENSSL_init_ssl(0, nullptr) == 1, "libssl starts");
 
   fresh = new Pair;
+  for (int turns = 0; turns < 4; ++turns) half_open[turns] = new Pair(turns);
   for (Pair** pair : {&must_update_key, &must_hear_of_update}) {
     *pair = new Pair;
     for (uint32_t i = 0; i < Tls::kRecordsPerKey; ++i) require((*pair)->pass(), "a record crosses");
