@@ -31,11 +31,14 @@ target_link_libraries(convoke_headers INTERFACE ${convoke_libraries})
 
 # Reading the headers takes most of a file's time, so compiling a folder as one file is two to three
 # times as quick. Left out are the algorithms' families, which reuse names, the reduction kernels,
-# which include themselves, and two files that define macros of their own.
+# which include themselves, and two files that define macros of their own. So are the files that use
+# gnu::flatten, which would inline most of their folder and take minutes.
 option(CONVOKE_UNITY_BUILD "Compile each folder as one file" OFF)
 if(CONVOKE_UNITY_BUILD)
   set(joined_sources ${convoke_sources})
   list(FILTER joined_sources EXCLUDE REGEX "/lib/(algorithms/families|reduce)/[^/]*$|/(kernel_image|text).cpp$")
+  list(FILTER joined_sources EXCLUDE REGEX
+       "/lib/(progress/lane|executor/executor|communicator/(arguments|calls)).cpp$")
   list(REMOVE_ITEM convoke_sources ${joined_sources})
   set(folders "")
   foreach(source ${joined_sources})
