@@ -33,13 +33,14 @@ test_preset() {
     failed+=("$preset")
 }
 
-failed=()
+failed=() background_jobs=()
 install_packages "${build_packages[@]}" "${test_packages[@]}"
 # Each of these installs what one group of tests needs, and may read $all.
 for needs in scripts/needs/*.sh; do
   # shellcheck source=/dev/null
   source "$needs"
 done
+for job in "${background_jobs[@]}"; do wait "$job"; done
 if $all; then
   install_packages "${sanitizer_packages[@]}"
   test_preset release none

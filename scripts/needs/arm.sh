@@ -20,5 +20,7 @@ if $all && [[ $(uname -m) == x86_64 ]]; then
   unpack_arm_packages libhwloc15 libhwloc-dev libudev1 libssl3 libssl-dev
   say "Building (arm)"
   configure arm
-  cmake --build build/arm --target test_reduce collectives digest
+  # It builds while the other needs are downloaded.
+  cmake --build build/arm --target test_reduce collectives digest &
+  background_jobs+=($!)
 fi

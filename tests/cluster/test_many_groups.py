@@ -2,7 +2,7 @@
 
 import re
 import resource
-from itertools import product
+from itertools import cycle, product
 
 from harness import SOAK, ClusterTest, Job, main, program
 
@@ -58,9 +58,10 @@ class ManyGroups(ClusterTest):
 
     def test_the_rank_that_runs_out_is_named_with_its_limit(self):
         # The limit decides which step is the first to find no descriptor.
-        for kind, (short, limit) in product(KINDS, [(0, 512), (9, 520)]):
+        limits = [(0, 512), (9, 520)]
+        for kind, (short, limit) in product(KINDS, limits) if SOAK else zip(KINDS, cycle(limits)):
             self.expect_named(1, kind, short, limit)
-        for kind in KINDS:
+        for kind in KINDS if SOAK else KINDS[:1]:
             self.expect_named(4, kind, 15, 514)
         self.expect_named(1, "subgroup", 9, 520, env={"CONVOKE_TRANSPORTS": "shm"})
         self.expect_named(1, "split", 3, 4096 if SOAK else 1100)

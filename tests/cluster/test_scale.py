@@ -1,6 +1,6 @@
 """Many ranks in one job, and many jobs in one process."""
 
-from harness import ClusterTest, main, program
+from harness import SOAK, ClusterTest, main, program
 from reports import convoke_run, read_hellos, run_cycles
 
 STORE = "tcp://node-0:29500"
@@ -14,11 +14,12 @@ EXACT_MEMORY = {
 
 
 class Scale(ClusterTest):
-    def test_1024_ranks_on_16_hosts_with_1024_descriptors(self):
+    def test_many_ranks_on_16_hosts_with_1024_descriptors(self):
+        size = 1024 if SOAK else 256
         hosts = self.cluster.add_hosts(16)
         command = [*LIMITED, program("hello"), "more"]
-        hellos = read_hellos(convoke_run(hosts, 64, STORE, command).check(), 1024)
-        # A connection to every peer would take at least 1023.
+        hellos = read_hellos(convoke_run(hosts, size // 16, STORE, command).check(), size)
+        # A connection to every peer would take at least 255.
         self.assertLess(max(hello.descriptors for hello in hellos), 128)
 
     def test_what_rank_0_sends_is_linear_in_the_size(self):

@@ -4,7 +4,7 @@ import test_fabric_failures
 import test_fabric_providers
 import test_fabric_setup
 import test_fabric_strict
-from harness import main
+from harness import SOAK, main
 from stacks import LIBFABRIC_2
 
 
@@ -23,8 +23,10 @@ class Providers(OnVersion2, test_fabric_providers.Providers):
         self.check("tcp")
 
 
-class Strict(OnVersion2, test_fabric_strict.Strict):
-    pass
+if SOAK:
+
+    class Strict(OnVersion2, test_fabric_strict.Strict):
+        pass
 
 
 class Failures(OnVersion2, test_fabric_failures.Failures):

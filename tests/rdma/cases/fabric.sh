@@ -29,7 +29,7 @@ test_fabric_with_awkward_programs() {
   job 2 "$rank" fork remap unpinnable flood exit_at_once
 }
 
-test_fabric_with_packet_loss() {
+soak_fabric_with_packet_loss() {
   use_libfabric 1
   settings=("${two_devices[@]}")
   shape loss 1%

@@ -38,7 +38,7 @@ test_verbs_names_the_rank_whose_link_went_down() {
 }
 
 # Neither end can tell whose fault this is.
-test_verbs_names_a_link_that_drops_everything() {
+soak_verbs_names_a_link_that_drops_everything() {
   impatient
   settings=("${two_devices[@]}")
   CONVOKE_TRANSPORTS=verbs start 2 "$rank" until_failure
