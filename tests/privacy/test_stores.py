@@ -1,5 +1,8 @@
 """What a file store and Redis hold, during a meeting and after it."""
 
+import contextlib
+import os
+
 import situations
 from harness import main, program
 from members import BRIEFLY, STRANGERS_VALUE, MemberTest, place
@@ -13,7 +16,12 @@ class Stores(MemberTest):
         self.store = self.folder / "new" / "store"
 
     def files(self):
-        return [path for path in self.store.rglob("*") if path.is_file()]
+        """Each file's mode and content. Ranks may rename a draft before it is opened."""
+        found = {}
+        for path in self.store.rglob("*"):
+            with contextlib.suppress(FileNotFoundError, IsADirectoryError), path.open("rb") as file:
+                found[path] = os.fstat(file.fileno()).st_mode & 0o777, file.read()
+        return found
 
     def rank(self, host, rank, env=None):
         command = ["sh", "-c", 'umask 0; exec "$0" 1', program("member")]
@@ -28,11 +36,13 @@ class Stores(MemberTest):
         ranks = self.start_all_but_the_last(SECRET)
         for folder in self.store, self.store.parent:
             self.assertEqual(folder.stat().st_mode & 0o777, 0o700)
-        for file in self.files():
-            self.assertEqual(file.stat().st_mode & 0o777, 0o600)
-            self.assertNotIn(b"open-sesame", file.name.encode() + file.read_bytes())
+        files = self.files()
+        self.assertGreaterEqual(len(files), 2)
+        for file, (mode, content) in files.items():
+            self.assertEqual(mode, 0o600)
+            self.assertNotIn(b"open-sesame", file.name.encode() + content)
         self.assert_sum([*ranks, self.rank(self.b, 2, SECRET)], 3)
-        self.assertEqual(self.files(), [])
+        self.assertEqual(self.files(), {})
 
     def test_no_key_stays_in_redis(self):
         situations.start_redis(self.c)
@@ -54,11 +64,11 @@ class Stores(MemberTest):
 
         ranks = [held(self.a, 0), held(self.b, 1)]
         self.await_that(lambda: sum("draft" not in file.name for file in self.files()) >= 2)
-        copy = {file: file.read_bytes() for file in self.files()}
+        copy = self.files()
         ranks.append(held(self.b, 2))
         for rank in ranks:
             rank.expect("sum")
-        for file, content in copy.items():
+        for file, (_, content) in copy.items():
             file.write_bytes(content)
         self.assert_refused(self.start(self.c, place(2, 3, self.store) | BRIEFLY), "TIMEOUT")
         for rank in ranks:
