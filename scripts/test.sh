@@ -15,6 +15,29 @@ for argument in "$@"; do
   esac
 done
 
+build_preset() {
+  say "Building ($1)"
+  configure "$1" -DBUILD_TESTING=ON
+  cmake --build "build/$1"
+}
+
+# while_sanitizers_build COMMAND...
+#
+# Many tests mostly wait, so these builds get the time in which a core is idle. Linux shares the cores
+# between sessions before it looks at a process's priority, so they have a session with the lowest.
+# An error here comes again in build_preset, which shows it.
+while_sanitizers_build() {
+  configure asan
+  configure tsan
+  setsid chrt --idle 0 sh -c 'echo 19 >/proc/self/autogroup
+    cmake --build build/asan && cmake --build build/tsan' &>/dev/null &
+  local builds=$!
+  trap 'kill -- "-$builds"; exit 130' INT TERM
+  "$@"
+  wait "$builds" || true
+  trap - INT TERM
+}
+
 # test_preset PRESET LABELS_LEFT_OUT
 test_preset() {
   local preset=$1 wrapper=() if_no_tests=error
@@ -23,9 +46,6 @@ test_preset() {
   # Older sanitizer runtimes crash at random under newer kernels' address randomisation.
   if [[ $preset != release ]] && setarch -R true 2>/dev/null; then wrapper=(setarch -R); fi
 
-  say "Building ($preset)"
-  configure "$preset" -DBUILD_TESTING=ON
-  cmake --build "build/$preset"
   say "Testing ($preset)"
   "${wrapper[@]}" ctest --test-dir "build/$preset" --output-on-failure --no-tests=$if_no_tests \
     --parallel "${CTEST_PARALLEL_LEVEL:-2}" --output-junit results.xml \
@@ -41,11 +61,14 @@ for needs in scripts/needs/*.sh; do
   source "$needs"
 done
 for job in "${background_jobs[@]}"; do wait "$job"; done
+build_preset release
 if $all; then
   install_packages "${sanitizer_packages[@]}"
-  test_preset release none
-  test_preset asan nosan
-  test_preset tsan nosan
+  while_sanitizers_build test_preset release none
+  for preset in asan tsan; do
+    build_preset $preset
+    test_preset $preset nosan
+  done
 else
   test_preset release all
 fi
