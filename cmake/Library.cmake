@@ -29,39 +29,12 @@ target_compile_definitions(convoke_headers INTERFACE ASIO_STANDALONE ASIO_NO_DEP
                            ASIO_DISABLE_FENCED_BLOCK ASIO_HAS_CO_AWAIT=1 ASIO_HAS_STD_COROUTINE=1)
 target_link_libraries(convoke_headers INTERFACE ${convoke_libraries})
 
-# Reading the headers takes most of a file's time, so compiling a folder as one file is two to three
-# times as quick. Left out are the algorithms' families, which reuse names, the reduction kernels,
-# which include themselves, and two files that define macros of their own. So are the files that use
-# gnu::flatten, which would inline most of their folder and take minutes.
-option(CONVOKE_UNITY_BUILD "Compile each folder as one file" OFF)
-if(CONVOKE_UNITY_BUILD)
-  set(joined_sources ${convoke_sources})
-  list(FILTER joined_sources EXCLUDE REGEX "/lib/(algorithms/families|reduce)/[^/]*$|/(kernel_image|text).cpp$")
-  list(FILTER joined_sources EXCLUDE REGEX
-       "/lib/(progress/lane|executor/executor|communicator/(arguments|calls)).cpp$")
-  list(REMOVE_ITEM convoke_sources ${joined_sources})
-  set(folders "")
-  foreach(source ${joined_sources})
-    cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
-    cmake_path(GET source PARENT_PATH folder)
-    list(APPEND folders ${folder})
-    string(APPEND includes_of_${folder} "#include \"${source}\"\n")
-  endforeach()
-  list(REMOVE_DUPLICATES folders)
-  foreach(folder ${folders})
-    set(whole ${PROJECT_BINARY_DIR}/unity/${folder}/whole.cpp)
-    file(CONFIGURE OUTPUT ${whole} CONTENT "${includes_of_${folder}}")
-    set_source_files_properties(${whole} PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR})
-    list(APPEND convoke_sources ${whole})
-  endforeach()
-endif()
-
+# The algorithms' families reuse names, the reduction kernels include themselves, and two files
+# define macros of their own.
+convoke_join_folders(convoke_sources "/lib/(algorithms/families|reduce)/[^/]*$"
+                     "/(kernel_image|text).cpp$")
 add_library(convoke_objects OBJECT ${convoke_sources})
 target_link_libraries(convoke_objects PRIVATE convoke_headers)
-if(CONVOKE_UNITY_BUILD)
-  # g++ takes an included source for a header, in which a coroutine's lambdas would be a mistake.
-  target_compile_options(convoke_objects PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
-endif()
 
 # Most of the code is off the data path, where -O3 would only slow the build and swell the library.
 set(convoke_cold_sources ${convoke_sources})

@@ -60,10 +60,9 @@ changed_units() {
 
 clang_tidy() {
   local unit units=()
-  configure release -DBUILD_TESTING=ON || return
-  configure_python_package || return
+  configure_python_package lint || return
   while read -r unit; do
-    if grep -qF "\"$PWD/$unit\"" build/release/compile_commands.json; then
+    if grep -qF "\"$PWD/$unit\"" build/lint/compile_commands.json; then
       units+=("$unit")
     else
       echo "$unit is left out: CMake does not build it"
@@ -71,7 +70,7 @@ clang_tidy() {
   done < <(if $all; then files '*.c' '*.cpp'; else changed_units; fi)
   echo "${#units[@]} files"
   printf '%s\n' "${units[@]}" |
-    xargs -r -n 1 -P 2 clang-tidy -p build/release --quiet 2>&1 |
+    xargs -r -n 1 -P 2 clang-tidy -p build/lint --quiet 2>&1 |
     sed -E '/^[0-9]+ warnings? generated\.$/d'
 }
 

@@ -44,8 +44,7 @@ build() {
   CC=$compilers-gcc CXX=$compilers-g++ LDFLAGS="-static-libstdc++ -Wl,--exclude-libs,ALL" \
     CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_PREFIX_PATH=$toolchain \
     "$toolchain/bin/python" -m build --wheel --outdir "$work/built" "$work/source" \
-    -Cbuild-dir="$work/objects" -Cbuild.tool-args=-k0 -Ccmake.define.CONVOKE_WERROR=ON \
-    -Ccmake.define.CONVOKE_UNITY_BUILD=ON >&2
+    -Cbuild-dir="$work/objects" -Cbuild.tool-args=-k0 -Ccmake.define.CONVOKE_WERROR=ON >&2
 }
 
 with_toolchain() { PATH=$toolchain/bin:$PATH "$@" >&2; }

@@ -8,12 +8,13 @@ jax_releases=(0.10.2 0.11.0 0.11.1 0.11.2 0.12.0 0.12.0.1 0.12.1 0.12.2)
 tested_torch=${torch_releases[-1]}
 tested_jax=${jax_releases[0]}
 
-# Makes the release build lay the package out in build/release/python: target convoke_python.
+# configure_python_package PRESET
+# Makes that build lay the package out in build/PRESET/python: target convoke_python.
 configure_python_package() {
   local environment
   install_packages python3-dev python3-venv
   environment=$(python_environment package nanobind==3.1.0 numpy ml_dtypes) || return
-  configure release -DCONVOKE_PYTHON="$environment/bin/python"
+  configure "$1" -DCONVOKE_PYTHON="$environment/bin/python"
 }
 
 # Prints the path of a Python that has PyTorch.

@@ -5,11 +5,11 @@
 source "$(dirname "$0")/common.sh"
 source scripts/python.sh
 
-# Everything builds with clang, with no warnings, and the result works.
+# Every file builds by itself with clang, with no warnings, and the result works.
 check_clang() {
   install_packages "${build_packages[@]}" "${test_packages[@]}" clang
   CC=clang CXX=clang++ WERROR=1 configure release -B build/clang -DCMAKE_BUILD_TYPE=None \
-    -DCONVOKE_WITH_CUDA=OFF
+    -DCONVOKE_WITH_CUDA=OFF -DCONVOKE_UNITY_BUILD=OFF
   cmake --build build/clang -- -k0
   CONVOKE_INTERFACES=lo build/clang/bin/convoke bench -n 2 -e 64K -f 8
 }

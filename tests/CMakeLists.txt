@@ -25,14 +25,16 @@ if(CONVOKE_SANITIZE)
 endif()
 target_link_libraries(convoke_catch PUBLIC Catch2::Catch2)
 
-# Makes this folder's *.cpp one Catch2 program, test_NAME, and one CTest test, NAME. The sanitizers'
-# runs leave out the cases that are tagged [nosan].
+# convoke_add_suite(NAME [SOURCE...])
+#
+# Makes this folder's *.cpp and those sources one Catch2 program, test_NAME, and one CTest test, NAME.
+# The sanitizers' runs leave out the cases that are tagged [nosan]. Set a source's properties first.
 function(convoke_add_suite name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  list(APPEND sources ${ARGN})
+  convoke_join_folders(sources)
   add_executable(test_${name} ${sources})
   target_link_libraries(test_${name} PRIVATE convoke_catch convoke_internals)
-  set_target_properties(test_${name} PROPERTIES UNITY_BUILD ${CONVOKE_UNITY_BUILD}
-                        UNITY_BUILD_BATCH_SIZE 0)
   if(CONVOKE_SANITIZE)
     set(filter "~[nosan]~[.]")
   endif()

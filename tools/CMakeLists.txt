@@ -3,30 +3,26 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS convoke/*.cpp)
-add_library(convoke_tool_objects OBJECT ${tool_sources})
-target_include_directories(convoke_tool_objects PRIVATE convoke)
-target_link_libraries(convoke_tool_objects PRIVATE convoke_internals CLI11::CLI11
-                      nlohmann_json::nlohmann_json)
 if(CONVOKE_SANITIZE)
   # Instrumented code is slow to optimise, so only the filling and checking of buffers is.
-  target_compile_options(convoke_tool_objects PRIVATE -O0)
+  set(tool_optimisation -O0)
   set_source_files_properties(convoke/bench/pattern.cpp PROPERTIES COMPILE_OPTIONS -O1)
 else()
   # Optimising the two large header-only libraries would only make the build slower.
   file(GLOB_RECURSE tool_slow_sources convoke/main.cpp convoke/*command.cpp convoke/*json.cpp)
   set_source_files_properties(${tool_slow_sources} PROPERTIES COMPILE_OPTIONS -O0)
 endif()
-set_target_properties(convoke_tool_objects PROPERTIES UNITY_BUILD ${CONVOKE_UNITY_BUILD}
-                      UNITY_BUILD_MODE GROUP)
-foreach(source ${tool_sources})
-  cmake_path(GET source PARENT_PATH folder)
-  cmake_path(GET folder FILENAME folder)
-  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
-endforeach()
 # --replace-nccl finds the drop-in from where the command is, so the prefix can be moved.
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_source_files_properties(convoke/run/nccl_preload.cpp PROPERTIES
                             COMPILE_DEFINITIONS CONVOKE_BIN_TO_LIB="${bin_to_lib}")
+
+convoke_join_folders(tool_sources)
+add_library(convoke_tool_objects OBJECT ${tool_sources})
+target_compile_options(convoke_tool_objects PRIVATE ${tool_optimisation})
+target_include_directories(convoke_tool_objects PRIVATE convoke)
+target_link_libraries(convoke_tool_objects PRIVATE convoke_internals CLI11::CLI11
+                      nlohmann_json::nlohmann_json)
 
 add_executable(convoke_tool)
 target_link_libraries(convoke_tool PRIVATE convoke_tool_objects)

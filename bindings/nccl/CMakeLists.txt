@@ -4,6 +4,7 @@ if(NOT CONVOKE_WITH_NCCL)
 endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+convoke_join_folders(sources)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 add_library(convoke_nccl SHARED ${sources})
 target_include_directories(convoke_nccl PRIVATE .)

@@ -7,8 +7,8 @@ foreach(program collectives footprint)
   target_link_libraries(${program} PRIVATE Convoke::convoke ${CMAKE_DL_LIBS})
 endforeach()
 
-convoke_add_suite(abi)
-add_dependencies(test_abi collectives)
 set_source_files_properties(collective.cpp reference.cpp PROPERTIES COMPILE_OPTIONS -O2)
 set_source_files_properties(deadlines_test.cpp PROPERTIES
                             COMPILE_DEFINITIONS COLLECTIVES_PROGRAM="$<TARGET_FILE:collectives>")
+convoke_add_suite(abi)
+add_dependencies(test_abi collectives)

@@ -19,9 +19,9 @@ string(REGEX REPLACE "(  const int\\* ranks_at_fault;[^\n]*\n)(  size_t fault_co
 file(CONFIGURE OUTPUT swapped/convoke.h CONTENT "${header}" @ONLY)
 
 file(GLOB abi_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/bindings/c/*.cpp)
-add_library(described SHARED ${abi_sources})
-add_library(described_swapped SHARED ${PROJECT_SOURCE_DIR}/bindings/c/requests.cpp)
+convoke_join_folders(abi_sources)
 foreach(library described described_swapped)
+  add_library(${library} SHARED ${abi_sources})
   target_compile_options(${library} PRIVATE -g)
   target_link_libraries(${library} PRIVATE convoke_internals)
   target_link_options(${library} PRIVATE LINKER:--version-script=${convoke_version_script})

@@ -1,2 +1,1 @@
-convoke_add_suite(device)
-target_sources(test_device PRIVATE ../abi/ranks.cpp)
+convoke_add_suite(device ../abi/ranks.cpp)

@@ -23,6 +23,7 @@ set_source_files_properties(driver/kernels.cpp PROPERTIES
 file(GLOB test_sources CONFIGURE_DEPENDS *_test.cpp)
 add_library(gpu_support OBJECT support.cpp ../abi/ranks.cpp ../abi/reference.cpp)
 target_link_libraries(gpu_support PUBLIC convoke_catch convoke_internals simulated_cuda)
+convoke_join_folders(test_sources)
 add_executable(test_gpu ${test_sources})
 target_link_libraries(test_gpu PRIVATE gpu_support)
 set_source_files_properties(support.cpp ../abi/reference.cpp PROPERTIES COMPILE_OPTIONS -O1)

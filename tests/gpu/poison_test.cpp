@@ -4,16 +4,12 @@
 #include "support.hpp"
 
 namespace convoke::test {
-namespace {
-
-constexpr uint32_t kAfter = CONVOKE_OPTION_AFTER_STREAM;
-
-}  // namespace
 
 TEST_CASE("a failed call's output is NaN, wherever it is and however far its stream has got") {
   use_gpu();
   const auto kind = GENERATE(CONVOKE_MEMORY_DEVICE, CONVOKE_MEMORY_MANAGED, CONVOKE_MEMORY_PINNED);
-  const uint32_t flag = GENERATE(as<uint32_t>(), CONVOKE_OPTION_STREAM, kAfter);
+  const uint32_t flag =
+      GENERATE(as<uint32_t>(), CONVOKE_OPTION_STREAM, CONVOKE_OPTION_AFTER_STREAM);
   const bool is_late = GENERATE(false, true);
   const bool holds_first = GENERATE(false, true);
   CAPTURE(kind, flag, is_late, holds_first);

@@ -66,7 +66,8 @@ class Subdirectory(unittest.TestCase):
 class Switches(unittest.TestCase):
     def test_each_part_is_reported_and_can_be_switched_off(self):
         build = scratch(type(self))
-        report = run(CMAKE, "-S", SOURCE, "-B", build, "-DBUILD_TESTING=OFF")
+        options = "-DBUILD_TESTING=OFF", "-DCONVOKE_UNITY_BUILD=OFF"
+        report = run(CMAKE, "-S", SOURCE, "-B", build, *options)
         for switch, (name, pattern) in PARTS.items():
             with self.subTest(name):
                 self.assertRegex(report, f"Convoke: {name} is (built|left out, since)")

@@ -1,11 +1,9 @@
 find_package(nlohmann_json REQUIRED)
 set(tool ${PROJECT_SOURCE_DIR}/tools/convoke)
-convoke_add_suite(probe)
-target_sources(test_probe PRIVATE ${tool}/display/words.cpp ${tool}/probe/cluster_text.cpp
-               ${tool}/probe/cluster_update.cpp ${tool}/probe/interfaces.cpp
-               ${tool}/probe/json_editor.cpp
-               ${tool}/probe/rounds.cpp ${tool}/probe/sites.cpp
-               ${tool}/probe/verdict.cpp ${tool}/probe/warnings.cpp)
+convoke_add_suite(probe ${tool}/display/words.cpp ${tool}/probe/cluster_text.cpp
+                  ${tool}/probe/cluster_update.cpp ${tool}/probe/interfaces.cpp
+                  ${tool}/probe/json_editor.cpp ${tool}/probe/rounds.cpp ${tool}/probe/sites.cpp
+                  ${tool}/probe/verdict.cpp ${tool}/probe/warnings.cpp)
 target_link_libraries(test_probe PRIVATE nlohmann_json::nlohmann_json)
 target_include_directories(test_probe PRIVATE ${tool})
 

@@ -1,6 +1,5 @@
 set(tool ${PROJECT_SOURCE_DIR}/tools/convoke)
-convoke_add_suite(status)
-target_sources(test_status PRIVATE ${tool}/display/words.cpp ${tool}/status/table.cpp)
+convoke_add_suite(status ${tool}/display/words.cpp ${tool}/status/table.cpp)
 target_include_directories(test_status PRIVATE ${tool})
 
 add_executable(trainer trainer.c)

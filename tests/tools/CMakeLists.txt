@@ -1,7 +1,6 @@
 find_package(Python3 3.10 REQUIRED QUIET COMPONENTS Interpreter)
 
-convoke_add_suite(tools)
-target_sources(test_tools PRIVATE ${PROJECT_SOURCE_DIR}/tools/convoke/run/cores.cpp)
+convoke_add_suite(tools ${PROJECT_SOURCE_DIR}/tools/convoke/run/cores.cpp)
 target_include_directories(test_tools PRIVATE ${PROJECT_SOURCE_DIR}/tools/convoke)
 
 # Both benchmarks again, over an allreduce that can be made to give a wrong element.
