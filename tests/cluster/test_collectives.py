@@ -21,6 +21,9 @@ class Collectives(ClusterTest):
         job = self.cluster.launch([program("collectives"), *arguments], placement, env)
         job.check()
         reports = job.expect(r"\Apassed: shm (?P<shm>\d+), tcp (?P<tcp>\d+)\n\Z")
+        # A soak starts more ranks than it may have descriptors.
+        for rank in job:
+            rank.close()
         return [{name: int(report[name]) for name in TRANSPORTS} for report in reports]
 
     def run_on(self, transport, size, env=None, arguments=()):
