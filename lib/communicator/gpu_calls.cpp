@@ -87,10 +87,8 @@ std::string Communicator::obstacle_to_one_kernel(const CollectiveTask& task,
 // The first use blocks, for two collectives of its own.
 KernelGroup& Communicator::kernel_group(Device& device, const CallOptions& options) {
   if (KernelGroup* group = kernel_group_) {
-    if (&group->device == &device) return *group;
-    refuse(
-        "a rank keeps to one GPU and context: its earlier calls used GPU {}, and this one GPU {}",
-        group->device.facts.ordinal, device.facts.ordinal);
+    group->device.require_same(device);
+    return *group;
   }
   const auto gather = [&]<class T>(const T& own) {
     std::vector<T> all(size());

@@ -79,6 +79,9 @@ class Device {
   // Whether the library has opened any GPU in this process.
   static bool any_is_open();
 
+  // Refuses a call on `other`, if the rank's earlier calls used this device.
+  void require_same(const Device& other) const;
+
   // At least this many bytes of device or pinned memory. It calls the driver; dropping it does not.
   virtual std::shared_ptr<Allocation> allocate(convoke_memory memory, size_t bytes,
                                                bool for_nics) = 0;

@@ -131,14 +131,15 @@ bool fails_at_once(const Request& request, const StreamOrder& order) {
   return !order.has_request && request.error() != nullptr;
 }
 
-bool is_read_by_stream(const Task& task) {
+bool stream_may_read_outputs(const Task& task) {
   return task.request && (task.gpu || task.request->holds_stream());
 }
 
 // Until a stream has got to the call, its earlier work may still use the outputs. So the stream
 // itself must then fill them, and other streams must wait for that.
 void poison_outputs(Task& task) noexcept try {
-  if (!is_read_by_stream(task) || (task.gpu && std::exchange(task.gpu->is_poisoned, true))) return;
+  if (!stream_may_read_outputs(task) || (task.gpu && std::exchange(task.gpu->is_poisoned, true)))
+    return;
   const std::shared_ptr<StreamEvent> event = task.gpu ? task.gpu->event : nullptr;
   if (!event || !event->poison()) poison_now(task);
   task.request->follow(event);

@@ -61,7 +61,7 @@ std::shared_ptr<Request> start_at_event(Lane& lane, std::unique_ptr<Task> task,
 bool fails_at_once(const Request& request, const StreamOrder& order);
 
 // Whether a stream may go on to read the task's outputs, with no look at how it ended.
-bool is_read_by_stream(const Task& task);
+bool stream_may_read_outputs(const Task& task);
 
 // For a task that has failed, and whose buffers nothing else touches any more. If a stream may read
 // its outputs, no stream will go on before they have been filled with kPoisonByte.

@@ -190,7 +190,7 @@ void Lane::apply_failure() {
     if (spared(current)) continue;
     // Failing a call fills its outputs with poison if a stream may read them. An earlier call may
     // still be using those buffers, so such a call fails only when its turn comes.
-    current.must_fail = !halted_ && is_read_by_stream(current);
+    current.must_fail = !halted_ && stream_may_read_outputs(current);
     if (!current.must_fail) fail_task(current);
   }
 }

@@ -22,11 +22,7 @@ std::shared_ptr<Workspace> Lane::workspace_on(Device& gpu) {
                                                         .reduces = id_ == LaneId::collectives,
                                                         .for_nics = setup_.offers_rdma});
   }
-  if (&workspace_->device != &gpu) {
-    refuse(
-        "a rank keeps to one GPU and context: its earlier calls used GPU {}, and this one GPU {}",
-        workspace_->device.facts.ordinal, gpu.facts.ordinal);
-  }
+  workspace_->device.require_same(gpu);
   return workspace_;
 }
 
@@ -78,7 +74,7 @@ void Lane::interrupt_operator() {
 // The thread that has the lane's lock is at a user's operator, and stays there meanwhile.
 void Lane::release_streams_early() {
   for (const Task* task = tasks_.front(); task != nullptr; task = task->next) {
-    has_released_early_ = has_released_early_ || is_read_by_stream(*task);
+    has_released_early_ = has_released_early_ || stream_may_read_outputs(*task);
   }
   if (!has_released_early_) return;
   try {

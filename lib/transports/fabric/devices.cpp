@@ -61,12 +61,14 @@ Info make_hints(uint64_t extra_capabilities) {
 
 // Providers read these settings when they are first listed.
 void set_provider_defaults() {
-  for (const std::string& device : kernel_rdma_devices()) {
-    // Without a shared receive queue, RxM over verbs may crash as an endpoint closes.
-    os::set_environment_default("FI_OFI_RXM_USE_SRX", "1");
-    if (rdma_driver_of(device) != "efa") continue;
-    // EFA's receiver copies a message of under 1 MiB out of its packets, and every tile is that
-    // small.
+  const auto devices = kernel_rdma_devices();
+  // Without a shared receive queue, RxM over verbs may crash as an endpoint closes.
+  if (!devices.empty()) os::set_environment_default("FI_OFI_RXM_USE_SRX", "1");
+
+  // EFA's receiver copies a message of under 1 MiB out of its packets, and every tile is that
+  // small.
+  const auto is_efa = [](const std::string& device) { return rdma_driver_of(device) == "efa"; };
+  if (std::ranges::any_of(devices, is_efa)) {
     os::set_environment_default("FI_EFA_INTER_MIN_READ_MESSAGE_SIZE",
                                 std::to_string(kSmallestDirectMessage));
   }
