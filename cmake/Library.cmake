@@ -29,10 +29,10 @@ target_compile_definitions(convoke_headers INTERFACE ASIO_STANDALONE ASIO_NO_DEP
                            ASIO_DISABLE_FENCED_BLOCK ASIO_HAS_CO_AWAIT=1 ASIO_HAS_STD_COROUTINE=1)
 target_link_libraries(convoke_headers INTERFACE ${convoke_libraries})
 
-# The algorithms' families reuse names, the reduction kernels include themselves, and two files
-# define macros of their own.
+# The algorithms' families reuse names, and the reduction kernels include themselves. Three files
+# need macros that must be defined before any header is read.
 convoke_join_folders(convoke_sources "/lib/(algorithms/families|reduce)/[^/]*$"
-                     "/(kernel_image|text).cpp$")
+                     "/(event_loop|kernel_image|text).cpp$")
 add_library(convoke_objects OBJECT ${convoke_sources})
 target_link_libraries(convoke_objects PRIVATE convoke_headers)
 

@@ -3,6 +3,10 @@
 // them higher. Include this before Asio.
 #pragma once
 
+#ifdef ASIO_DETAIL_CONFIG_HPP
+#error "Asio has been included already, so its descriptors would keep their low numbers"
+#endif
+
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
