@@ -1,4 +1,6 @@
 // What every store must do.
+#include <sys/resource.h>
+
 #include <condition_variable>
 #include <deque>
 #include <random>
@@ -396,7 +398,11 @@ TEST_CASE("addresses past the limit are refused") {
 
 TEST_CASE("many ranks meet, and each logs its store requests") {
   const Venue venue(GENERATE("tcp", "file"));
-  const int size = soaking() ? 256 : 64;
+  // These ranks are threads, so they share one limit on descriptors.
+  constexpr rlim_t kDescriptorsOfARank = 8;
+  rlimit limit = {};
+  REQUIRE(::getrlimit(RLIMIT_NOFILE, &limit) == 0);
+  const int size = soaking() ? std::min<rlim_t>(256, limit.rlim_max / kDescriptorsOfARank) : 64;
   const CapturedLog log;
   require_one_meeting(meet_on_threads(venue.everyone(size)));
   CHECK(std::ranges::count_if(log.lines, [&](const std::string& line) {

@@ -36,6 +36,7 @@ class FrameworkTest(ClusterTest):
             "HOME": folder,
             "XDG_CACHE_HOME": CACHE.parent,
             "TORCH_EXTENSIONS_DIR": folder,
+            "CCACHE_DIR": folder / "ccache",  # PyTorch compiles DeepSpeed's extension through it
             "HF_HUB_CACHE": CACHE / "models",
             "HF_HUB_OFFLINE": 1,  # these hosts reach no network
             "RAY_USAGE_STATS_ENABLED": 0,
