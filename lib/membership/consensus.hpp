@@ -17,6 +17,7 @@
 // That is still safe, because news of a death cannot overtake what the dead member voted on:
 // - A member forwards each ballot and proposal before it votes on it.
 // - Its goodbye follows those on every link.
+// - The members on its host stay linked to each other for as long as they live.
 // - A member that saw it die reads all that it sent before announcing the death.
 #pragma once
 

@@ -71,8 +71,11 @@ void Liveness::on_state(MemberId member, const MemberState& state) {
   } else {
     context_.network.set_present(member, state.presence == Presence::present);
   }
-  if (state.presence >= Presence::refused) graph_.retire(member);
-  if (state.presence != Presence::present && holds(context_.on_host, member)) {
+  // A refused member may be alive, and see this one die if they share a host. It must then have
+  // heard all that this one voted on (see consensus.hpp), so it keeps its link until it has ended.
+  const bool is_on_host = holds(context_.on_host, member);
+  if (state.presence >= (is_on_host ? Presence::died : Presence::refused)) graph_.retire(member);
+  if (state.presence != Presence::present && is_on_host) {
     absent_here_.insert(member);
     confirm_pause_ = kFirstConfirmPause;
     confirm_timer_.fire_within(confirm_pause_);

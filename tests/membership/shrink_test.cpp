@@ -1,3 +1,4 @@
+#include "membership/messages.hpp"
 #include "scenario.hpp"
 
 namespace convoke::simulation {
@@ -81,6 +82,24 @@ TEST_CASE("a witness on the host is proof, though it is neither a neighbour nor 
   cluster.kill(0);
   cluster.shrink(1, 2);
   expect_survivors(cluster, {1}, 70ms, 2);
+}
+
+TEST_CASE("a rank that a firewall made seem dead learns of a decision before its host's deaths") {
+  using namespace membership;
+  Cluster cluster({.size = 4, .host_of = [](int member) { return member / 3; }});
+  const Version last = {UINT32_MAX, static_cast<uint32_t>(Presence::refused)};
+  const Announcement refusal = {1, last, 3, MemberState{Presence::refused}};
+  for (const int member : {0, 2, 3}) cluster[member].on_frame(member == 3 ? 0 : 3, encode(refusal));
+  shrink_all(cluster, {0, 2, 3});
+  expect_survivors(cluster, {0, 2, 3}, 1s);
+
+  // Rank 1 sees these two end. It would win a tie with rank 3, which has gone on.
+  cluster.kill(0);
+  cluster.kill(2);
+  cluster.run_for(100ms);
+  cluster.shrink(1);
+  CHECK_THAT(expect_error(cluster, {1}, 70s, CONVOKE_ERROR_EXCLUDED).message,
+             contains("was dropped"));
 }
 
 TEST_CASE("a side that was cut off learns of a decision before the deaths of those who made it") {
