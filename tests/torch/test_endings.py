@@ -1,5 +1,6 @@
 """Ctrl-C while a peer is absent, and programs that end with calls under way or failed."""
 
+import os
 import signal
 import unittest
 
@@ -57,11 +58,19 @@ class CtrlC(GroupTest):
         self.interrupt(lambda: dist.barrier(async_op=True).get_future().then(id).wait())
         self.aborted(dist.group.WORLD)
 
-    @since(2, 10)  # before, the abort's error is raised first, and KeyboardInterrupt in its handler
     @on_ranks(2)
     def test_a_backward_pass(self):
+        def backward():
+            try:
+                loss.backward()
+            finally:
+                # Older releases raise the abort's error. Python runs the handler at the next call.
+                if torch.__version__ < (2, 12):
+                    os.getpid()
+
         model = DistributedDataParallel(torch.nn.Linear(2, 1))
-        self.interrupt(model(torch.ones(2)).backward)
+        loss = model(torch.ones(2))
+        self.interrupt(backward)
         self.aborted(dist.group.WORLD)
 
     @on_ranks(2)
