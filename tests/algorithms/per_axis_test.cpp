@@ -1,5 +1,6 @@
 #include <cstdlib>
 #include <map>
+#include <numeric>
 #include <set>
 
 #include "algorithms/checker/checker.hpp"
@@ -133,6 +134,14 @@ TEST_CASE("on a torus it passes the checker, and only neighbours talk") {
     check_algorithms(layout, random);
     check_only_neighbours_talk(layout);
   }
+}
+
+TEST_CASE("on a long way round a torus, the work counts the sums that wait for their round") {
+  std::mt19937 random(1);
+  std::vector<int> line(12);
+  std::iota(line.begin(), line.end(), 0);
+  check_algorithms(on_torus({16}, line, 2), random);
+  check_algorithms(torus({32}, 2), random);
 }
 
 TEST_CASE("a part of a torus is rings, a patch, or hosts that need routes") {

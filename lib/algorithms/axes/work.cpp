@@ -64,6 +64,16 @@ AxisWork of_dealt(const Shape& shape, const Pattern& pattern, const Axis& axis, 
           share(leaving, axis.fewest_hosts * directions * std::ssize(shape.nests()))};
 }
 
+// For how many stages a partial result stays in scratch, on average. A host's own sums are ready
+// before the first round on a torus, and each then waits for the round in which it is passed on.
+int stages_held(const Shape& shape, const Pattern& pattern, const Axis& axis) {
+  const int usual = std::min(pattern.rounds() + 1, 3);
+  const bool follows_host = &axis != &shape.axes().front() && (&axis - 1)->is_inside_host();
+  if (!follows_host || !axis.is_on_torus()) return usual;
+  return std::max(usual,
+                  axis.kind == Axis::Kind::patch ? pattern.rounds() : pattern.rounds() * 2 / 3);
+}
+
 }  // namespace
 
 ShapedWork converging_work(const Shape& shape, Cut cut) {
@@ -84,7 +94,7 @@ ShapedWork converging_work(const Shape& shape, Cut cut) {
     const bool holds_only_own = pattern.kind() == star && &axis == &shape.axes().front();
     const int64_t held = share(blocks, holds_only_own ? axis.widest : axis.fewest_ranks);
     work.tiles_held +=
-        held * std::min(pattern.rounds() + 1, 3) + (pattern.kind() == star ? axis.widest : 2);
+        held * stages_held(shape, pattern, axis) + (pattern.kind() == star ? axis.widest : 2);
   }
   return work;
 }
