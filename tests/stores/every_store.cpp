@@ -399,7 +399,7 @@ TEST_CASE("addresses past the limit are refused") {
 TEST_CASE("many ranks meet, and each logs its store requests") {
   const Venue venue(GENERATE("tcp", "file"));
   // These ranks are threads, so they share one limit on descriptors.
-  constexpr rlim_t kDescriptorsOfARank = 8;
+  constexpr rlim_t kDescriptorsOfARank = 16;
   rlimit limit = {};
   REQUIRE(::getrlimit(RLIMIT_NOFILE, &limit) == 0);
   const int size = soaking() ? std::min<rlim_t>(256, limit.rlim_max / kDescriptorsOfARank) : 64;
