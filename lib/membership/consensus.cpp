@@ -104,9 +104,17 @@ void Consensus::progress() {
 }
 
 bool Consensus::has_leader() const {
-  return leader_ && *leader_ != group_.self && !group_.is_gone(*leader_) &&
+  return leader_ && *leader_ != group_.self && !has_leader_ended() &&
          group_.context.now() - leader_heard_ <
              (kLeaderTimeout + 2 * group_.gather_time()) * std::max(1, campaigns_);
+}
+
+// A leader that was refused, but still sends ballots, is alive. Two such would otherwise preempt
+// each other for ever.
+bool Consensus::has_leader_ended() const {
+  if (group_.presence(*leader_) != Presence::refused) return group_.is_gone(*leader_);
+  const Time refused = group_.liveness.peer(group_.roster.member(*leader_)).state_since;
+  return leader_heard_ - refused < kFirstRepeat;
 }
 
 void Consensus::begin_campaign() {

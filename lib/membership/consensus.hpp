@@ -83,6 +83,7 @@ class Consensus {
   Topic ballots() const { return Topic::of<Ballot>(group_.id, instance_); }
   void progress();
   bool has_leader() const;
+  bool has_leader_ended() const;
   void begin_campaign();
   void gather();
   void seek_acceptance();
