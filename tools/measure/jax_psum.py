@@ -23,7 +23,7 @@ SET_UP = """
 source scripts/common.sh
 all=true
 source scripts/python.sh
-configure_python_package
+configure_python_package release
 source scripts/needs/jax.sh
 cmake --build build/release --target convoke_python >&2
 echo "$jax_environment/bin/python"

@@ -11,7 +11,7 @@ from pathlib import Path
 
 SET_UP = """
 source scripts/common.sh && source scripts/python.sh
-configure_python_package
+configure_python_package release
 cmake --build build/release --target convoke_python >&2
 echo "${1:-$(torch_python)}"
 """
