@@ -113,8 +113,7 @@ bool Consensus::has_leader() const {
 // each other for ever.
 bool Consensus::has_leader_ended() const {
   if (group_.presence(*leader_) != Presence::refused) return group_.is_gone(*leader_);
-  const Time refused = group_.liveness.peer(group_.roster.member(*leader_)).state_since;
-  return leader_heard_ - refused < kFirstRepeat;
+  return leader_heard_ - group_.presence_since(*leader_) < kFirstRepeat;
 }
 
 void Consensus::begin_campaign() {

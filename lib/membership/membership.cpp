@@ -229,7 +229,7 @@ class Protocol final : public Membership, private Router::Listener {
       if (const auto rank = roster.rank_of(member)) group.on_closed_by(*rank, activity);
     }
     for (const int rank : group.absent_ranks()) {
-      group.connector.on_presence(rank, liveness_.peer(roster.member(rank)).state_since);
+      group.connector.on_presence(rank, group.presence_since(rank));
     }
   }
 

@@ -28,6 +28,7 @@ class OpenGroup {
 
   // In this group. Closing it counts as leaving.
   Presence presence(int rank) const;
+  Time presence_since(int rank) const { return liveness.peer(roster.member(rank)).state_since; }
   bool is_gone(int rank) const { return presence(rank) >= Presence::refused; }
   std::vector<int> absent_ranks() const;  // those that are not `present`, with repeats
 

@@ -86,7 +86,7 @@ bool VoteCount::counts(int rank) const { return !group_.is_gone(rank) && !has_st
 // Whether a member on this rank's host may yet confirm its death, which would shrink the quorum.
 bool VoteCount::may_yet_be_witnessed(int rank) const {
   if (group_.presence(rank) != Presence::refused || has_stood_down(rank)) return false;
-  const Time since = group_.liveness.peer(group_.roster.member(rank)).state_since;
+  const Time since = group_.presence_since(rank);
   return group_.context.now() - since < kGrace + group_.gather_time();
 }
 
@@ -94,7 +94,7 @@ bool VoteCount::is_dropped(int rank, bool has_quorum) const {
   const Time now = group_.context.now();
   const Entry& entry = ranks_[rank];
   if (group_.presence(rank) == Presence::disconnected) {
-    const Time since = group_.liveness.peer(group_.roster.member(rank)).state_since;
+    const Time since = group_.presence_since(rank);
     const Duration waited = now - std::max(entry.heard, since);
     // A refutation, or proof of the death, may yet make a quorum.
     if (!has_quorum) return waited >= group_.router.longest_flood() + kGrace;
