@@ -24,9 +24,11 @@ target_include_directories(convoke_headers INTERFACE lib bindings/c)
 target_include_directories(convoke_headers SYSTEM INTERFACE ${ASIO_INCLUDE_DIR} ${FMT_INCLUDE_DIR}
                            ${HIGHWAY_INCLUDE_DIR} ${convoke_include_dirs})
 # Each Asio loop runs on one thread, so it needs no fences, which ThreadSanitizer cannot follow.
-# Asio 1.22 does not know that Clang has standard coroutines.
+# Asio 1.22 does not know that Clang has standard coroutines. It finds aligned_alloc only in files that
+# include a standard header before it, and the others would give those blocks to operator delete.
 target_compile_definitions(convoke_headers INTERFACE ASIO_STANDALONE ASIO_NO_DEPRECATED
-                           ASIO_DISABLE_FENCED_BLOCK ASIO_HAS_CO_AWAIT=1 ASIO_HAS_STD_COROUTINE=1)
+                           ASIO_DISABLE_FENCED_BLOCK ASIO_HAS_CO_AWAIT=1 ASIO_HAS_STD_COROUTINE=1
+                           ASIO_HAS_STD_ALIGNED_ALLOC=1)
 target_link_libraries(convoke_headers INTERFACE ${convoke_libraries})
 
 # The algorithms' families reuse names, and the reduction kernels include themselves. Three files

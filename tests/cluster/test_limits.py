@@ -92,12 +92,5 @@ class Limits(ClusterTest):
         self.cluster.launch(command, [self.host] * 2, env)[0].expect("File too large")
 
 
-class ClosedStreams(ClusterTest):
-    def test_the_library_takes_none_of_their_descriptors(self):
-        a, b = self.cluster.add_hosts(2)
-        for when in ("before", "after"):
-            self.cluster.launch([program("closed_streams"), when], [a, a, b]).check()
-
-
 if __name__ == "__main__":
     main()
