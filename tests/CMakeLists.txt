@@ -1,17 +1,16 @@
 find_package(Catch2 REQUIRED)
 
-# Test code is left unoptimised, which makes it several times quicker to compile.
-add_compile_options(-O0)
-
 if(CONVOKE_SANITIZE MATCHES "address")
   add_library(convoke_forked_leaks OBJECT support/forked_leaks.c)
   link_libraries(convoke_forked_leaks)
 endif()
 
-# A soak's samples are up to fifty times as long, and a sanitizer slows each one.
+# Test code is left unoptimised, which makes it several times quicker to compile. A soak's samples are
+# up to fifty times as long, though, and a sanitizer slows each one.
 if("$ENV{SOAK}" STREQUAL "1" AND CONVOKE_SANITIZE)
-  set(suite_seconds 3600)
+  set(suite_seconds 14400)
 else()
+  add_compile_options(-O0)
   set(suite_seconds 1200)
 endif()
 
