@@ -1,6 +1,8 @@
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <random>
 
 #include "base/hash.hpp"
@@ -8,7 +10,7 @@
 #include "fixtures.hpp"
 #include "os/local_socket.hpp"
 #include "rendezvous/records.hpp"
-#include "rendezvous/stores/tcp_protocol.hpp"
+#include "rendezvous/stores/tcp_server.hpp"
 
 namespace convoke::test {
 namespace {
@@ -113,6 +115,27 @@ TEST_CASE("one secret admits ranks that have it from different places") {
   require_one_meeting(meet_on_threads(ranks));
 }
 
+TEST_CASE("a rank with no secret that dials before the Unix socket is there still waits for it") {
+  const Venue venue("tcp");
+  const Access access(venue.options(0, 2));
+  const std::array loopback = {network::IpAddress::parse("127.0.0.1").value()};
+  std::vector<os::Descriptor> listeners =
+      network::TcpListeners::open(venue.port(), loopback, false).value().sockets;
+  Rank one(venue.options(1, 2));
+  pollfd dialled = {.fd = listeners[0].get(), .events = POLLIN};
+  REQUIRE(::poll(&dialled, 1, kPatience / 1ms) == 1);
+  {
+    // This store refuses the rank over TCP, and is too busy to answer on its Unix socket.
+    const os::Descriptor busy = os::listen_locally(local_name_of(access.address));
+    Server server(std::move(listeners));
+    server.start(access.credentials, 2);
+    std::this_thread::sleep_for(1s);
+  }
+  Rank zero(venue.options(0, 2));
+  REQUIRE_THAT(one.outcome().error.message, !contains("secret"));
+  require_one_meeting({zero.outcome(), one.outcome()});
+}
+
 TEST_CASE("ranks that must agree on authentication are told so") {
   const Venue venue(GENERATE("tcp", "local"));
   std::vector<JoinOptions> ranks = venue.everyone(2);
@@ -141,6 +164,8 @@ TEST_CASE("the store holds few connections, and those that it sends away still l
   std::vector<JoinOptions> ranks = venue.everyone(kSize);
   ranks.pop_back();
   ranks[0].timeout = 3s;
+  // Rank 0 starts last, so that its time is not spent on starting the other threads.
+  std::ranges::reverse(ranks);
   for (const Outcome& outcome : meet_on_threads(ranks)) {
     require_error(outcome, CONVOKE_ERROR_TIMEOUT, text("rank {} never arrived", kSize - 1));
   }

@@ -15,6 +15,8 @@ using namespace network;
 constexpr Duration kConnectTimeout = 1500ms;
 constexpr Duration kHandshakeTimeout = 10s;
 
+constexpr const char* kGaveWay = "its Unix socket is used instead";
+
 bool leads_to_this_host(const Route& route) {
   const auto* endpoint = std::get_if<Endpoint>(&route);
   return endpoint != nullptr &&
@@ -22,13 +24,11 @@ bool leads_to_this_host(const Route& route) {
           std::ranges::count(list_interfaces(), endpoint->address, &InterfaceAddress::address) > 0);
 }
 
-// Refuses a TCP route to this host if the store's Unix socket is there. Otherwise TCP could win the
-// race just as the store comes up, and it needs a secret where the Unix socket does not.
-std::string defer_to_unix_socket(const std::string& name, const Endpoint& endpoint,
-                                 int /*socket*/) {
-  const bool is_needless = !name.empty() && leads_to_this_host(endpoint) &&
-                           os::leads_to_own_user(os::connect_locally(name).get());
-  return is_needless ? "its Unix socket is used instead" : "";
+// TCP could win the race just as the store comes up, and it needs a secret where the Unix socket
+// does not. So a route to this host gives way once that socket is there.
+bool gives_way(const Route& route, const std::string& local_name) {
+  return !local_name.empty() && leads_to_this_host(route) &&
+         os::leads_to_own_user(os::connect_locally(local_name).get());
 }
 
 }  // namespace
@@ -40,7 +40,9 @@ StoreDialer::StoreDialer(EventLoop& loop, const MeetingClock& clock,
       local_name_(std::move(local_name)),
       race_(loop, {},
             {std::move(credentials), kConnectTimeout, kHandshakeTimeout,
-             std::bind_front(defer_to_unix_socket, local_name_)}) {
+             [name = local_name_](const Endpoint& endpoint, int /*socket*/) {
+               return gives_way(endpoint, name) ? kGaveWay : "";
+             }}) {
   add(routes);
 }
 
@@ -51,6 +53,11 @@ Async<Attempt*> StoreDialer::next(Time until) {
     if (attempt == nullptr) co_return nullptr;
     if (attempt->result == Attempt::Result::out_of_descriptors) {
       fail(CONVOKE_ERROR_SYSTEM, "cannot dial the store: {}", attempt->remark);
+    }
+    // The Unix socket may have come up since this route was dialled.
+    if (attempt->result == Attempt::Result::refused && gives_way(attempt->route, local_name_)) {
+      attempt->result = Attempt::Result::blocked;
+      attempt->remark = kGaveWay;
     }
     if (attempt->result != Attempt::Result::resolved) co_return attempt;
     add({attempt->endpoints.begin(), attempt->endpoints.end()});
